@@ -1,0 +1,1 @@
+//! Reads the cluster, executes plans, and keeps the record and the lock.

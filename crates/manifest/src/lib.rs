@@ -1,0 +1,19 @@
+//! The object tree, object identity, YAML and JSON in and out, and source positions.
+//!
+//! Invariant: no I/O. Trees are copy-on-write, so a clone costs a reference count.
+
+mod diagnostic;
+mod map;
+mod node;
+mod object;
+mod path;
+mod position;
+mod serde_impls;
+
+pub use diagnostic::{Diagnostic, Severity, nearest};
+pub use ecow::{EcoString as Text, EcoVec};
+pub use map::Map;
+pub use node::{List, Node, Number, Value};
+pub use object::{GroupKind, Object, ObjectId};
+pub use path::{FieldPath, Segment};
+pub use position::{FileName, Position};

@@ -1,0 +1,1 @@
+//! Schemas, three-way merge, JSON patch and field-level diff.

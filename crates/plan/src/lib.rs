@@ -1,0 +1,1 @@
+//! Order, hooks, ownership, prune, checksums and health rules.

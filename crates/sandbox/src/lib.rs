@@ -1,0 +1,1 @@
+//! A local, real Kubernetes control plane with a simulated node.
