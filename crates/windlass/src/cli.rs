@@ -1,0 +1,28 @@
+//! The list of commands. Each one's arguments stand beside its code, in [`crate::commands`].
+
+use clap::{Parser, Subcommand};
+
+use crate::commands::Outcome;
+use crate::output::Format;
+
+/// Takes Kubernetes manifests to a healthy application: render, plan, apply.
+#[derive(Parser)]
+#[command(name = "windlass", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub fn run(self) -> Outcome {
+        match self {}
+    }
+
+    /// The format in which a failure is reported.
+    pub fn format(&self) -> Format {
+        match *self {}
+    }
+}

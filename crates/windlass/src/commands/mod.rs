@@ -1,0 +1,17 @@
+//! One module a command.
+
+use std::process::ExitCode;
+
+use windlass_manifest::Diagnostic;
+
+/// A command's exit code, or the problems that stopped it, which `main` reports.
+pub type Outcome = Result<ExitCode, Vec<Diagnostic>>;
+
+/// Runs the asynchronous part of a command. Commands that only render never pay for a runtime.
+pub fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = tokio::runtime::Runtime::new().map_err(|why| Diagnostic::error(format!("cannot start: {why}")))?;
+    let outcome = runtime.block_on(work);
+    // A read of standard input may still be blocked; it must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}

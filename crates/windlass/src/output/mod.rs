@@ -1,0 +1,20 @@
+//! Everything that is printed. Results go to standard output, progress and problems to standard error.
+
+mod diagnostics;
+pub mod terminal;
+
+pub use diagnostics::{report, report_failure};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct FormatArg {
+    /// The format of the result
+    #[arg(short = 'o', long = "output", value_enum, default_value_t, value_name = "FORMAT")]
+    pub format: Format,
+}

@@ -1,0 +1,74 @@
+//! The two output streams, colour, and the defusing of text that came from elsewhere.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use windlass_manifest::Diagnostic;
+
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const NOTABLE: Style = AnsiColor::Yellow.on_default();
+pub const QUIET: Style = Style::new().dimmed();
+pub const STRONG: Style = Style::new().bold();
+
+/// Writes data to standard output, byte for byte.
+pub fn print_data(data: &str) -> Result<(), Diagnostic> {
+    write_result(io::stdout().lock(), data)
+}
+
+/// Writes text made with [`paint`] to standard output; colour is kept only where it is wanted.
+pub fn print_styled(text: &str) -> Result<(), Diagnostic> {
+    write_result(anstream::stdout().lock(), text)
+}
+
+/// Writes one line of JSON to standard output.
+pub fn print_json(value: &impl serde::Serialize) -> Result<(), Diagnostic> {
+    let json = serde_json::to_string(value).map_err(|why| Diagnostic::error(format!("cannot write JSON: {why}")))?;
+    print_data(&(json + "\n"))
+}
+
+fn write_result(mut stream: impl Write, text: &str) -> Result<(), Diagnostic> {
+    match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
+        // A reader that has seen enough, such as `head`, is no failure.
+        Err(why) if why.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Diagnostic::error(format!("cannot write to standard output: {why}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes progress or problems to standard error. If that fails there is nowhere left to say so.
+pub fn tell(text: &str) {
+    let _ = anstream::stderr().lock().write_all(text.as_bytes());
+}
+
+/// `text` in a style, made [`printable`].
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{}{style:#}", printable(text))
+}
+
+/// Escapes what a terminal would obey instead of showing: control characters and changes of direction.
+pub fn printable(text: impl Display) -> String {
+    let is_command =
+        |c: char| (c.is_control() && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut shown = String::new();
+    for c in text.to_string().chars() {
+        if is_command(c) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn foreign_text_cannot_command_the_terminal() {
+        assert_eq!(printable("a\x1b[2J\r\n\u{202e}é\tb"), "a\\u{1b}[2J\\r\\n\\u{202e}é\tb");
+    }
+}
