@@ -1,1 +1,3 @@
 //! Order, hooks, ownership, prune, checksums and health rules.
+
+pub mod health;

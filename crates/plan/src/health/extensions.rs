@@ -1,0 +1,106 @@
+//! The rules for widely used custom kinds.
+
+use windlass_manifest::{Node, Object};
+
+use super::Status::{Degraded, Healthy, Progressing, Suspended, Unknown};
+use super::{Conditions, Health, Status, UNSEEN, generation, observed_generation, status_text};
+
+/// The verdict in the words of `status.message`, or else of the phase.
+pub fn phase_means(live: &Object, status: Status) -> Health {
+    let words = [status_text(live, "message"), status_text(live, "phase")];
+    status.because(words.into_iter().find(|text| !text.is_empty()).unwrap_or(UNSEEN))
+}
+
+pub fn analysis_run(live: &Object) -> Health {
+    let status = match status_text(live, "phase") {
+        "Successful" => Healthy,
+        "Failed" | "Error" => Degraded,
+        "Inconclusive" => Unknown,
+        _ => Progressing,
+    };
+    phase_means(live, status)
+}
+
+pub fn workflow(live: &Object) -> Health {
+    let status = match status_text(live, "phase") {
+        "" | "Pending" | "Running" => Progressing,
+        "Succeeded" => Healthy,
+        "Failed" | "Error" => Degraded,
+        _ => Unknown,
+    };
+    phase_means(live, status)
+}
+
+fn by_condition(live: &Object, kind: &str) -> Health {
+    let is_behind = generation(live).zip(observed_generation(live)).is_some_and(|(wanted, seen)| seen < wanted);
+    match Conditions::of(live).get(kind).filter(|condition| !is_behind && !condition.is_stale(live)) {
+        Some(condition) if condition.is_true() => Healthy.because(""),
+        Some(condition) if condition.is_false() => condition.means(Degraded),
+        Some(condition) => condition.means(Progressing),
+        None => Progressing.because(UNSEEN),
+    }
+}
+
+pub fn ready(live: &Object) -> Health {
+    by_condition(live, "Ready")
+}
+
+pub fn sealed_secret(live: &Object) -> Health {
+    by_condition(live, "Synced")
+}
+
+pub fn certificate(live: &Object) -> Health {
+    // cert-manager reports these a moment before another of its controllers starts to issue.
+    const NEEDS_ISSUING: [&str; 4] = ["DoesNotExist", "SecretMismatch", "RequestChanged", "IncorrectIssuer"];
+    let conditions = Conditions::of(live);
+    match (conditions.get("Issuing"), conditions.with_reason("Ready", &NEEDS_ISSUING)) {
+        (Some(issuing), _) if issuing.is_true() => issuing.means(Progressing),
+        (None, Some(unissued)) => unissued.means(Progressing),
+        _ => ready(live),
+    }
+}
+
+pub fn scaled_object(live: &Object) -> Health {
+    let conditions = Conditions::of(live);
+    match conditions.if_false("Ready").or(conditions.if_true("Fallback")) {
+        Some(fault) => fault.means(Degraded),
+        None if !conditions.is_true("Ready") => Progressing.because(UNSEEN),
+        None if conditions.is_true("Paused") => Suspended.because("paused"),
+        None => Healthy.because(""),
+    }
+}
+
+fn conditions_in(holder: &Node) -> Conditions<'_> {
+    Conditions(holder.items_at(&["conditions"]))
+}
+
+fn is_outdated(set: Conditions, live: &Object) -> bool {
+    set.iter().any(|condition| condition.is_stale(live))
+}
+
+pub fn gateway(live: &Object) -> Health {
+    let own = Conditions::of(live);
+    if is_outdated(own, live) {
+        return Progressing.because(UNSEEN);
+    }
+    by_condition_sets([own].into_iter().chain(live.items_at(&["status", "listeners"]).iter().map(conditions_in)))
+}
+
+pub fn route(live: &Object) -> Health {
+    let parents = live.items_at(&["status", "parents"]).iter().map(conditions_in);
+    by_condition_sets(parents.filter(|parent| !is_outdated(*parent, live)))
+}
+
+fn by_condition_sets<'a>(sets: impl Iterator<Item = Conditions<'a>>) -> Health {
+    let mut verdict = Progressing.because(UNSEEN);
+    for set in sets.filter(|set| !set.is_empty()) {
+        if let Some(fault) = set.if_false("ResolvedRefs").or(set.if_false("Accepted")) {
+            return fault.means(Degraded);
+        }
+        if let Some(pending) = set.get("Programmed").filter(|programmed| !programmed.is_true()) {
+            return pending.means(Progressing);
+        }
+        verdict = Healthy.because("");
+    }
+    verdict
+}
