@@ -9,6 +9,7 @@ mod object;
 mod path;
 mod position;
 mod serde_impls;
+pub mod yaml;
 
 pub use diagnostic::{Diagnostic, Severity, nearest};
 pub use ecow::{EcoString as Text, EcoVec};

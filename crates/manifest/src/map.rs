@@ -14,6 +14,11 @@ impl Map {
         Self::default()
     }
 
+    /// The caller has sorted `entries` by key and left no key twice.
+    pub(crate) fn from_sorted(entries: EcoVec<(Text, Node)>) -> Self {
+        Self(entries)
+    }
+
     pub fn len(&self) -> usize {
         self.0.len()
     }

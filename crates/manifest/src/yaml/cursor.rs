@@ -1,0 +1,220 @@
+//! A place in the text, and the white space and comments between tokens.
+
+use std::borrow::Cow;
+
+use crate::{Diagnostic, FileName, Position};
+
+/// Boxed so that the happy path moves small values.
+pub(super) type Parsed<T> = Result<T, Box<Diagnostic>>;
+
+/// What [`Cursor::peek`] gives past the end. [`normalize`] refuses it in the text.
+pub(super) const END: u8 = 0;
+
+pub(super) fn is_blank(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t')
+}
+
+pub(super) fn is_separator(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t' | b'\n' | END)
+}
+
+/// kubectl takes a text that opens with a brace for JSON.
+pub(super) fn looks_like_json(text: &str) -> bool {
+    text.trim_ascii_start().starts_with('{')
+}
+
+/// Refuses control characters, and leaves `\n` as the only line break.
+pub(super) fn normalize(text: &str, file: FileName) -> Result<Cow<'_, str>, Diagnostic> {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    // Without branches, so that it compiles to vector instructions. 0xc2 and 0xef start the wider suspects.
+    let suspect = |b: u8| ((b < b' ') & (b != b'\n') & (b != b'\t')) | (b == 0x7f) | (b == 0xc2) | (b == 0xef);
+    if !text.as_bytes().iter().fold(false, |found, byte| found | suspect(*byte)) {
+        return Ok(Cow::Borrowed(text));
+    }
+    let json = looks_like_json(text);
+    let mut text = Cow::Borrowed(text);
+    // Joining files with `cat` leaves a byte order mark at the start of a document.
+    let replacements = [("\r\n", "\n"), ("\r", "\n"), ("---\n\u{feff}", "---\n"), ("\u{85}", "\n")];
+    for (from, to) in replacements {
+        if text.contains(from) && !(json && from == "\u{85}") {
+            text = Cow::Owned(text.replace(from, to));
+        }
+    }
+    let forbidden = |c: char| match c {
+        '\n' | '\t' => false,
+        '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => !json,
+        _ => c < ' ',
+    };
+    let Some((offset, character)) = text.char_indices().find(|(_, c)| forbidden(*c)) else { return Ok(text) };
+    let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() as u32 + 1;
+    let hint = match character {
+        '\0' => "save the file as UTF-8: it is binary, or UTF-16 without a byte order mark",
+        _ => "remove it, or write it as an escape in a double-quoted string",
+    };
+    Err(Diagnostic::error(format!("YAML does not allow the control character U+{:04X}", character as u32))
+        .at(Position { file, line })
+        .hint(hint))
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Cursor<'a> {
+    text: &'a str,
+    file: FileName,
+    pub offset: usize,
+    pub line: u32,
+    line_start: usize,
+    /// Where the spaces that open this line end.
+    indent_end: usize,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(text: &'a str, file: FileName) -> Self {
+        let mut cursor = Self { text, file, offset: 0, line: 1, line_start: 0, indent_end: 0 };
+        cursor.skip_indent();
+        cursor
+    }
+
+    #[inline]
+    pub fn peek(&self) -> u8 {
+        self.ahead(0)
+    }
+
+    #[inline]
+    pub fn ahead(&self, distance: usize) -> u8 {
+        self.text.as_bytes().get(self.offset + distance).copied().unwrap_or(END)
+    }
+
+    #[inline]
+    pub fn rest(&self) -> &'a [u8] {
+        self.text.as_bytes().get(self.offset..).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn slice(&self, start: usize, end: usize) -> &'a str {
+        self.text.get(start..end).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn since(&self, start: usize) -> &'a str {
+        self.slice(start, self.offset)
+    }
+
+    #[inline]
+    pub fn skip_while(&mut self, wanted: impl Fn(u8) -> bool) {
+        let rest = self.rest();
+        self.offset += rest.iter().position(|byte| !wanted(*byte)).unwrap_or(rest.len());
+    }
+
+    pub fn column(&self) -> isize {
+        (self.offset - self.line_start) as isize
+    }
+
+    pub fn opens_line(&self) -> bool {
+        self.offset == self.indent_end
+    }
+
+    /// Whether `indicator` is next, with white space after it.
+    #[inline]
+    pub fn at_indicator(&self, indicator: u8) -> bool {
+        self.peek() == indicator && is_separator(self.ahead(1))
+    }
+
+    /// Whether the text ends here, or `---` or `...` ends the document.
+    #[inline]
+    pub fn at_document_end(&self) -> bool {
+        match self.peek() {
+            END => true,
+            mark @ (b'-' | b'.') if self.offset == self.line_start => {
+                self.ahead(1) == mark && self.ahead(2) == mark && is_separator(self.ahead(3))
+            }
+            _ => false,
+        }
+    }
+
+    #[inline]
+    fn skip_indent(&mut self) {
+        self.skip_while(|byte| byte == b' ');
+        self.indent_end = self.offset;
+    }
+
+    /// Steps over a line break and the spaces after it.
+    #[inline]
+    pub fn next_line(&mut self) {
+        self.offset += 1;
+        self.line = self.line.saturating_add(1);
+        self.line_start = self.offset;
+        self.skip_indent();
+    }
+
+    pub fn skip_to_line_end(&mut self) {
+        let rest = self.text.get(self.offset..).unwrap_or_default();
+        self.offset += rest.find('\n').unwrap_or(rest.len());
+    }
+
+    /// The rest of the line, with the spaces that stand past column `indent`.
+    pub fn take_line_from(&mut self, indent: usize) -> &'a str {
+        self.skip_to_line_end();
+        self.since(self.line_start + indent)
+    }
+
+    /// Skips white space and comments where indentation means nothing.
+    pub fn skip_in_flow(&mut self) {
+        loop {
+            match self.peek() {
+                b' ' | b'\t' => self.offset += 1,
+                b'\n' => self.next_line(),
+                b'#' => self.skip_to_line_end(),
+                _ => return,
+            }
+        }
+    }
+
+    /// Skips white space and comments, and refuses a token that is indented by a tab.
+    #[inline]
+    pub fn skip_in_block(&mut self) -> Parsed<()> {
+        loop {
+            match self.peek() {
+                b' ' => self.offset += 1,
+                b'\n' => self.next_line(),
+                b'#' => self.skip_to_line_end(),
+                b'\t' => self.skip_tabs()?,
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    fn skip_tabs(&mut self) -> Parsed<()> {
+        let indents = self.opens_line();
+        self.skip_while(is_blank);
+        if indents && !matches!(self.peek(), b'\n' | b'#' | END) {
+            return Err(self.tab_error());
+        }
+        Ok(())
+    }
+
+    pub fn position(&self, line: u32) -> Option<Position> {
+        Some(Position { file: self.file, line })
+    }
+
+    #[cold]
+    pub fn tab_error(&self) -> Box<Diagnostic> {
+        self.error("this line is indented with a tab", "indent with spaces: YAML does not allow tabs there")
+    }
+
+    #[cold]
+    pub fn error(&self, message: &str, hint: &str) -> Box<Diagnostic> {
+        self.error_at(self.line, message, hint)
+    }
+
+    /// On a line with what looks like a template, that is the likelier cause, and takes the place of `hint`.
+    #[cold]
+    pub fn error_at(&self, line: u32, message: &str, hint: &str) -> Box<Diagnostic> {
+        let text = self.text.lines().nth((line as usize).saturating_sub(1)).unwrap_or_default();
+        let hint = if text.contains("{{") {
+            "`{{ }}` looks like a template that was not rendered: name the chart's directory, or quote the value"
+        } else {
+            hint
+        };
+        Box::new(Diagnostic::error(message).at(self.position(line)).hint(hint))
+    }
+}

@@ -1,0 +1,60 @@
+//! YAML and JSON in, as kubectl or kustomize read them, and YAML out, as kustomize prints it.
+//!
+//! The reader is one recursive descent from bytes to [`Node`]s, with no tokens or events between.
+//! Invariant: an error never quotes the text, which could be secret.
+
+mod block;
+mod collect;
+mod cursor;
+mod flow;
+mod key_order;
+mod properties;
+mod reader;
+mod resolve;
+mod scalars;
+mod timestamp;
+mod write_string;
+mod writer;
+
+use crate::{Diagnostic, FileName, Node};
+
+/// How many maps and lists may lie within each other.
+pub const MAX_DEPTH: usize = 200;
+
+/// Whose reading of YAML to follow. They differ in few places:
+///
+/// | | kubectl | kustomize |
+/// |---|---|---|
+/// | `yes`, `no`, `on`, `off`, `y`, `n` | booleans | strings |
+/// | `2024-01-01` | that string | `2024-01-01T00:00:00Z` |
+/// | a key given twice | the last one wins | an error |
+/// | a key before a `<<` that also has it | is overridden | wins |
+/// | a key such as `0x10` | `16` | as it is spelt |
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Kubectl,
+    Kustomize,
+}
+
+/// One node for each document of `text` that is neither empty nor null.
+pub fn parse(text: &str, file: FileName, dialect: Dialect) -> Result<Vec<Node>, Diagnostic> {
+    let text = cursor::normalize(text, file)?;
+    reader::Reader::new(&text, file, dialect).documents().map_err(|error| *error)
+}
+
+/// Appends one document, byte for byte as `kustomize build` prints it.
+pub fn write(node: &Node, out: &mut String) {
+    writer::document(node, out);
+}
+
+/// The documents with `---` between them.
+pub fn write_all<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> String {
+    let mut out = String::new();
+    for node in nodes {
+        if !out.is_empty() {
+            out.push_str("---\n");
+        }
+        write(node, &mut out);
+    }
+    out
+}

@@ -1,0 +1,102 @@
+//! Writes trees in block style, indented by two, with lists in their key's column.
+
+use std::fmt::Write;
+
+use super::write_string::{self, Place};
+use super::{key_order, resolve};
+use crate::{Map, Node, Number, Value};
+
+/// A longer key is written after a `?`.
+const MAX_SIMPLE_KEY: usize = 128;
+
+pub(super) fn document(node: &Node, out: &mut String) {
+    compact(node, 0, out);
+}
+
+/// Writes a node that starts in column `indent`, where the line now stands, and ends the line.
+fn compact(node: &Node, indent: usize, out: &mut String) {
+    match &node.value {
+        Value::Map(entries) if !entries.is_empty() => map(entries, indent, out),
+        Value::List(items) if !items.is_empty() => list(items, indent, out),
+        value => leaf(value, Place { column: indent, indent: indent.max(2) }, out),
+    }
+}
+
+fn list(items: &[Node], indent: usize, out: &mut String) {
+    for (index, item) in items.iter().enumerate() {
+        if index > 0 {
+            write_string::pad(indent, out);
+        }
+        out.push_str("- ");
+        compact(item, indent + 2, out);
+    }
+}
+
+fn map(map: &Map, indent: usize, out: &mut String) {
+    let write = |(index, (key, value)): (usize, (&crate::Text, &Node))| {
+        if index > 0 {
+            write_string::pad(indent, out);
+        }
+        entry(key, value, indent, out);
+    };
+    if map.keys().is_sorted_by(|a, b| key_order::precedes(a, b)) {
+        map.iter().enumerate().for_each(write);
+    } else {
+        let mut entries: Vec<_> = map.iter().collect();
+        key_order::sort(&mut entries);
+        entries.into_iter().enumerate().for_each(write);
+    }
+}
+
+fn entry(key: &str, value: &Node, indent: usize, out: &mut String) {
+    let start = out.len();
+    if key.len() > MAX_SIMPLE_KEY || !write_string::simple_key(key, out) {
+        out.push_str("? ");
+        write_string::value(key, Place { column: indent + 2, indent: indent + 2 }, out);
+        write_string::pad(indent, out);
+        out.push_str(": ");
+        return compact(value, indent + 2, out);
+    }
+    match &value.value {
+        Value::Map(entries) if !entries.is_empty() => {
+            out.push_str(":\n");
+            write_string::pad(indent + 2, out);
+            map(entries, indent + 2, out);
+        }
+        Value::List(items) if !items.is_empty() => {
+            out.push_str(":\n");
+            write_string::pad(indent, out);
+            list(items, indent, out);
+        }
+        value => {
+            out.push_str(": ");
+            let width = if key.is_ascii() { out.len() - start } else { out[start..].chars().count() };
+            leaf(value, Place { column: indent + width, indent: indent + 2 }, out);
+        }
+    }
+}
+
+fn leaf(value: &Value, place: Place, out: &mut String) {
+    match value {
+        Value::String(text) => return write_string::value(text, place, out),
+        Value::Null => out.push_str("null"),
+        Value::Bool(flag) => out.push_str(if *flag { "true" } else { "false" }),
+        Value::Number(value) => number(*value, out),
+        Value::List(_) => out.push_str("[]"),
+        Value::Map(_) => out.push_str("{}"),
+    }
+    out.push('\n');
+}
+
+fn number(number: Number, out: &mut String) {
+    // Writing to a string cannot fail.
+    let _ = match number {
+        Number::Int(n) => write!(out, "{n}"),
+        Number::Unsigned(n) => write!(out, "{n}"),
+        // kustomize's output has been through JSON, where a whole float turns into an integer.
+        Number::Float(n) => match n.to_string().parse::<i128>() {
+            Ok(whole) if (i128::from(i64::MIN)..=i128::from(u64::MAX)).contains(&whole) => write!(out, "{whole}"),
+            _ => out.write_str(&resolve::float_text(n)),
+        },
+    };
+}
