@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::Outcome;
+use crate::commands::{self, Outcome};
 use crate::output::Format;
 
 /// Takes Kubernetes manifests to a healthy application: render, plan, apply.
@@ -14,15 +14,22 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Print the objects that sources give; needs no cluster
+    Render(commands::render::Args),
+}
 
 impl Command {
     pub fn run(self) -> Outcome {
-        match self {}
+        match self {
+            Self::Render(args) => commands::render::run(args),
+        }
     }
 
     /// The format in which a failure is reported.
     pub fn format(&self) -> Format {
-        match *self {}
+        match self {
+            Self::Render(args) => args.output.format,
+        }
     }
 }

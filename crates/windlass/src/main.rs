@@ -3,6 +3,7 @@
 mod cli;
 mod commands;
 mod output;
+mod sources;
 
 use std::process::ExitCode;
 

@@ -1,5 +1,7 @@
 //! One module a command.
 
+pub mod render;
+
 use std::process::ExitCode;
 
 use windlass_manifest::Diagnostic;

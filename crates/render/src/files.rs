@@ -1,0 +1,70 @@
+//! Reads the user's files, within a limit.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use windlass_manifest::{Diagnostic, FileName, Position};
+
+const MAX_MIB: u64 = 256;
+const MAX_BYTES: u64 = MAX_MIB << 20;
+
+/// The text of a UTF-8 file, or of a UTF-16 one with a byte order mark.
+pub fn read_text(path: &Path) -> Result<String, Diagnostic> {
+    decode(read_bytes(path)?).map_err(|problem| problem.at(whole(path)))
+}
+
+pub fn read_bytes(path: &Path) -> Result<Vec<u8>, Diagnostic> {
+    let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
+    let (size, file) = opened.map_err(|why| unreadable(path, &why))?;
+    read_all(file, size).map_err(|why| unreadable(path, &why))
+}
+
+pub(crate) fn read_stdin(name: FileName) -> Result<String, Diagnostic> {
+    let bytes = read_all(io::stdin().lock(), 0);
+    let text = bytes.map_err(|why| Diagnostic::error(format!("cannot read standard input: {why}"))).and_then(decode);
+    text.map_err(|problem| problem.at(Position::whole_file(name)))
+}
+
+/// `size` is what the file system says, which is nothing for a pipe.
+fn read_all(reader: impl Read, size: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if size <= MAX_BYTES {
+        bytes.reserve_exact(size as usize + 1);
+        reader.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    }
+    if size.max(bytes.len() as u64) > MAX_BYTES {
+        return Err(io::Error::other(format!("it is larger than the limit of {MAX_MIB} MiB")));
+    }
+    Ok(bytes)
+}
+
+fn decode(bytes: Vec<u8>) -> Result<String, Diagnostic> {
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(Cow::into_owned(text)),
+        (text, encoding, true) => {
+            let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
+            let message = format!("line {line} is not valid {}", encoding.name());
+            Err(Diagnostic::error(message).hint("save the file in the UTF-8 encoding"))
+        }
+    }
+}
+
+/// The name under which positions in `path` are reported.
+pub fn name(path: &Path) -> FileName {
+    FileName::new(&path.to_string_lossy())
+}
+
+pub fn whole(path: &Path) -> Position {
+    Position::whole_file(name(path))
+}
+
+pub(crate) fn unreadable(path: &Path, why: &io::Error) -> Diagnostic {
+    Diagnostic::error(format!("cannot read {}: {why}", path.display()))
+}
+
+/// In any letter case.
+pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|found| extensions.iter().any(|wanted| found.eq_ignore_ascii_case(wanted)))
+}
