@@ -9,6 +9,8 @@ mod extensions;
 mod pod;
 mod revision;
 mod rollout;
+#[cfg(test)]
+mod tests;
 mod workloads;
 
 use std::fmt;
