@@ -3,6 +3,7 @@
 //! Invariant: no I/O. Trees are copy-on-write, so a clone costs a reference count.
 
 mod diagnostic;
+mod json;
 mod map;
 mod node;
 mod object;
@@ -13,6 +14,7 @@ pub mod yaml;
 
 pub use diagnostic::{Diagnostic, Severity, nearest};
 pub use ecow::{EcoString as Text, EcoVec};
+pub use json::from_json;
 pub use map::Map;
 pub use node::{List, Node, Number, Value};
 pub use object::{GroupKind, Object, ObjectId};

@@ -6,7 +6,7 @@ use super::Dialect;
 use super::cursor::Parsed;
 use super::reader::{Content, Reader};
 use super::{resolve, timestamp};
-use crate::{Map, Node, Number, Text, Value};
+use crate::{Diagnostic, Map, Node, Number, Text, Value};
 
 pub(super) struct OpenMap {
     start: usize,
@@ -35,13 +35,15 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn plain_value(&self, text: &str) -> Value {
+        // kustomize writes what it read and reads it again. Within brackets it quotes what is empty or has a colon.
+        if self.dialect == Dialect::Kustomize && self.in_flow && (text.is_empty() || text.contains(':')) {
+            return Value::String(text.into());
+        }
         if let Some(value) = resolve::non_string(text, self.dialect) {
             return value;
         }
-        // kustomize writes what it read and reads it again, and so quotes what has a colon within brackets.
         if self.dialect == Dialect::Kustomize
             && let Some(time) = timestamp::parse(text)
-            && !(self.in_flow && text.contains(':'))
         {
             return Value::String(time.to_rfc3339());
         }
@@ -75,7 +77,7 @@ impl<'a> Reader<'a> {
         let value = self.node(value, line)?;
         let key = match key {
             Content::Plain(text) if text == "<<" => return self.merge(map, &value, line),
-            Content::Plain(text) if self.dialect == Dialect::Kubectl => {
+            Content::Plain(text) if self.dialect != Dialect::Kustomize => {
                 match resolve::non_string(&text, self.dialect) {
                     Some(value) => self.key_text(value, line)?,
                     None => Text::from(&*text),
@@ -109,7 +111,7 @@ impl<'a> Reader<'a> {
             return Err(self.cursor.error_at(line, "`<<` takes a map or a list of maps", "write it as `<<: *anchor`"));
         };
         match self.dialect {
-            Dialect::Kubectl => self.entries.extend(sources.iter().rev().flat_map(owned_entries)),
+            Dialect::Kubectl | Dialect::Settings => self.entries.extend(sources.iter().rev().flat_map(owned_entries)),
             Dialect::Kustomize => map.defaults.extend(sources),
         }
         Ok(())
@@ -120,10 +122,11 @@ impl<'a> Reader<'a> {
         let entries = &mut self.entries[map.start..];
         entries.sort_by(|a, b| a.0.as_bytes().cmp(b.0.as_bytes()));
         let repeated = entries.windows(2).find(|pair| pair[0].0 == pair[1].0);
-        let lines = repeated.map(|pair| [&pair[0], &pair[1]].map(|(_, node)| node.position.map_or(0, |at| at.line)));
+        let lines = repeated.map(|pair| [&pair[0], &pair[1]].map(|(_, node)| node.position));
         if let (Some([first, second]), Dialect::Kustomize) = (lines, self.dialect) {
-            let message = format!("this key is already in the map, on line {first}");
-            return Err(self.cursor.error_at(second, &message, "remove one of the two, or is a `---` missing?"));
+            let message = format!("this key is already in the map, on line {}", first.map_or(0, |at| at.line));
+            let problem = Diagnostic::error(message).at(second).hint("remove one of the two, or add a missing `---`");
+            return Err(Box::new(problem));
         }
         let own = self.entries.drain(map.start..);
         let map = if lines.is_none() && map.defaults.is_empty() {

@@ -1,13 +1,12 @@
 //! A place in the text, and the white space and comments between tokens.
 
-use std::borrow::Cow;
-
+use super::input::Input;
 use crate::{Diagnostic, FileName, Position};
 
 /// Boxed so that the happy path moves small values.
 pub(super) type Parsed<T> = Result<T, Box<Diagnostic>>;
 
-/// What [`Cursor::peek`] gives past the end. [`normalize`] refuses it in the text.
+/// What [`Cursor::peek`] gives past the end. [`Input`] refuses it in the text.
 pub(super) const END: u8 = 0;
 
 pub(super) fn is_blank(byte: u8) -> bool {
@@ -18,47 +17,10 @@ pub(super) fn is_separator(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\n' | END)
 }
 
-/// kubectl takes a text that opens with a brace for JSON.
-pub(super) fn looks_like_json(text: &str) -> bool {
-    text.trim_ascii_start().starts_with('{')
-}
-
-/// Refuses control characters, and leaves `\n` as the only line break.
-pub(super) fn normalize(text: &str, file: FileName) -> Result<Cow<'_, str>, Diagnostic> {
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    // Without branches, so that it compiles to vector instructions. 0xc2 and 0xef start the wider suspects.
-    let suspect = |b: u8| ((b < b' ') & (b != b'\n') & (b != b'\t')) | (b == 0x7f) | (b == 0xc2) | (b == 0xef);
-    if !text.as_bytes().iter().fold(false, |found, byte| found | suspect(*byte)) {
-        return Ok(Cow::Borrowed(text));
-    }
-    let json = looks_like_json(text);
-    let mut text = Cow::Borrowed(text);
-    // Joining files with `cat` leaves a byte order mark at the start of a document.
-    let replacements = [("\r\n", "\n"), ("\r", "\n"), ("---\n\u{feff}", "---\n"), ("\u{85}", "\n")];
-    for (from, to) in replacements {
-        if text.contains(from) && !(json && from == "\u{85}") {
-            text = Cow::Owned(text.replace(from, to));
-        }
-    }
-    let forbidden = |c: char| match c {
-        '\n' | '\t' => false,
-        '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => !json,
-        _ => c < ' ',
-    };
-    let Some((offset, character)) = text.char_indices().find(|(_, c)| forbidden(*c)) else { return Ok(text) };
-    let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() as u32 + 1;
-    let hint = match character {
-        '\0' => "save the file as UTF-8: it is binary, or UTF-16 without a byte order mark",
-        _ => "remove it, or write it as an escape in a double-quoted string",
-    };
-    Err(Diagnostic::error(format!("YAML does not allow the control character U+{:04X}", character as u32))
-        .at(Position { file, line })
-        .hint(hint))
-}
-
 #[derive(Clone, Copy)]
 pub(super) struct Cursor<'a> {
     text: &'a str,
+    separators: &'a [(u32, char)],
     file: FileName,
     pub offset: usize,
     pub line: u32,
@@ -68,8 +30,9 @@ pub(super) struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    pub fn new(text: &'a str, file: FileName) -> Self {
-        let mut cursor = Self { text, file, offset: 0, line: 1, line_start: 0, indent_end: 0 };
+    pub fn new(input: &'a Input<'_>, file: FileName) -> Self {
+        let (text, separators) = (&*input.text, &*input.separators);
+        let mut cursor = Self { text, separators, file, offset: 0, line: 1, line_start: 0, indent_end: 0 };
         cursor.skip_indent();
         cursor
     }
@@ -140,7 +103,7 @@ impl<'a> Cursor<'a> {
     /// Steps over a line break and the spaces after it.
     #[inline]
     pub fn next_line(&mut self) {
-        self.offset += 1;
+        self.offset = self.text.len().min(self.offset + 1);
         self.line = self.line.saturating_add(1);
         self.line_start = self.offset;
         self.skip_indent();
@@ -192,7 +155,17 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
+    /// The last `count` line breaks before the cursor, as they were written.
+    pub fn last_breaks(&self, count: u32) -> impl Iterator<Item = char> {
+        (self.line - count..self.line).map(|line| {
+            self.separators.binary_search_by_key(&line, |(line, _)| *line).map_or('\n', |at| self.separators[at].1)
+        })
+    }
+
+    #[inline]
     pub fn position(&self, line: u32) -> Option<Position> {
+        // Editors do not count the lines that a separator ends.
+        let line = line - self.separators.partition_point(|(ended, _)| *ended < line) as u32;
         Some(Position { file: self.file, line })
     }
 

@@ -71,7 +71,11 @@ impl<'a> Reader<'a> {
     fn flow_key(&mut self, parent: isize) -> Parsed<(Content<'a>, bool)> {
         let explicit = self.cursor.peek() == b'?';
         self.cursor.offset += usize::from(explicit);
-        Ok((self.flow_node(parent)?, explicit))
+        let (line, node) = (self.cursor.line, self.flow_node(parent)?);
+        if self.cursor.line != line && self.cursor.peek() == b':' && !explicit && !self.is_json {
+            return Err(self.cursor.error_at(line, "this key runs over several lines", "add the missing comma"));
+        }
+        Ok((node, explicit))
     }
 
     fn flow_value(&mut self, parent: isize) -> Parsed<Option<Content<'a>>> {

@@ -7,9 +7,11 @@ mod block;
 mod collect;
 mod cursor;
 mod flow;
+mod input;
 mod key_order;
 mod properties;
 mod reader;
+mod refold;
 mod resolve;
 mod scalars;
 mod timestamp;
@@ -29,17 +31,23 @@ pub const MAX_DEPTH: usize = 200;
 /// | `2024-01-01` | that string | `2024-01-01T00:00:00Z` |
 /// | a key given twice | the last one wins | an error |
 /// | a key before a `<<` that also has it | is overridden | wins |
+/// | `{key: }` | null | the empty string |
+/// | `>` with indented lines | as YAML says | line breaks are added or lost |
+/// | a block in a file with no last line break | ends in one | does not |
 /// | a key such as `0x10` | `16` | as it is spelt |
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     Kubectl,
     Kustomize,
+    /// A file of settings, such as a kustomization or a chart's values: as `Kubectl`, but a block that ends the
+    /// file gains no line break.
+    Settings,
 }
 
 /// One node for each document of `text` that is neither empty nor null.
 pub fn parse(text: &str, file: FileName, dialect: Dialect) -> Result<Vec<Node>, Diagnostic> {
-    let text = cursor::normalize(text, file)?;
-    reader::Reader::new(&text, file, dialect).documents().map_err(|error| *error)
+    let input = input::Input::new(text, file)?;
+    reader::Reader::new(&input, file, dialect).documents().map_err(|error| *error)
 }
 
 /// Appends one document, byte for byte as `kustomize build` prints it.

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use super::cursor::{Cursor, END, Parsed, looks_like_json};
+use super::cursor::{Cursor, END, Parsed};
+use super::input::Input;
 use super::{Dialect, MAX_DEPTH};
 use crate::{Diagnostic, FileName, Node, Text, Value};
 
@@ -35,11 +36,11 @@ impl Content<'_> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(text: &'a str, file: FileName, dialect: Dialect) -> Self {
+    pub fn new(input: &'a Input<'_>, file: FileName, dialect: Dialect) -> Self {
         Self {
-            cursor: Cursor::new(text, file),
+            cursor: Cursor::new(input, file),
             dialect,
-            is_json: looks_like_json(text),
+            is_json: input.is_json,
             depth: 0,
             in_flow: false,
             anchors: HashMap::new(),

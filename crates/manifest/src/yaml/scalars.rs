@@ -1,10 +1,10 @@
 //! The text of scalars: plain, quoted, literal and folded.
 
 use std::borrow::Cow;
-use std::iter::repeat_n;
 
 use super::cursor::{END, Parsed, is_blank, is_separator};
 use super::reader::Reader;
+use super::{Dialect, refold};
 
 /// The bytes at which a plain scalar may end, as a table because this is the reader's hottest loop.
 const fn stops(bytes: &[u8]) -> [bool; 256] {
@@ -19,12 +19,16 @@ const fn stops(bytes: &[u8]) -> [bool; 256] {
 static BLOCK_STOPS: [bool; 256] = stops(b"\n:#");
 static FLOW_STOPS: [bool; 256] = stops(b"\n:#,?[]{}");
 
-/// One line break reads as a space; of several, the first is dropped.
-fn fold(text: &mut String, breaks: usize) {
-    if breaks == 1 { text.push(' ') } else { text.extend(repeat_n('\n', breaks.saturating_sub(1))) }
-}
-
 impl<'a> Reader<'a> {
+    /// One line break reads as a space; of several, the first is dropped.
+    fn fold(&self, text: &mut String, breaks: u32) {
+        match self.cursor.last_breaks(breaks).next() {
+            Some('\n') if breaks == 1 => text.push(' '),
+            Some('\n') => text.extend(self.cursor.last_breaks(breaks - 1)),
+            _ => text.extend(self.cursor.last_breaks(breaks)),
+        }
+    }
+
     #[inline]
     pub fn plain_scalar(&mut self, parent: isize) -> Cow<'a, str> {
         let mut text = Cow::Borrowed(self.plain_line());
@@ -35,7 +39,7 @@ impl<'a> Reader<'a> {
                 break;
             }
             let text = text.to_mut();
-            fold(text, breaks);
+            self.fold(text, breaks);
             text.push_str(line);
         }
         text
@@ -61,7 +65,7 @@ impl<'a> Reader<'a> {
 
     /// Moves to the next line with text. If that continues the scalar, returns the line breaks before it.
     #[inline]
-    fn plain_continuation(&mut self, parent: isize) -> Option<usize> {
+    fn plain_continuation(&mut self, parent: isize) -> Option<u32> {
         let mut breaks = 0;
         loop {
             self.cursor.next_line();
@@ -99,7 +103,8 @@ impl<'a> Reader<'a> {
                 b'\\' if self.cursor.ahead(1) == b'\n' => {
                     self.cursor.offset += 1;
                     text.push_str(run);
-                    text.extend(repeat_n('\n', self.quoted_breaks(opened)? - 1));
+                    let breaks = self.quoted_breaks(opened)?;
+                    text.extend(self.cursor.last_breaks(breaks - 1));
                 }
                 b'\\' => {
                     text.push_str(run);
@@ -107,13 +112,14 @@ impl<'a> Reader<'a> {
                 }
                 _ => {
                     text.push_str(run.trim_ascii_end());
-                    fold(&mut text, self.quoted_breaks(opened)?);
+                    let breaks = self.quoted_breaks(opened)?;
+                    self.fold(&mut text, breaks);
                 }
             }
         }
     }
 
-    fn quoted_breaks(&mut self, opened: u32) -> Parsed<usize> {
+    fn quoted_breaks(&mut self, opened: u32) -> Parsed<u32> {
         let mut breaks = 0;
         while self.cursor.peek() == b'\n' {
             self.cursor.next_line();
@@ -186,19 +192,24 @@ impl<'a> Reader<'a> {
             }
             let folds = folded && !line.starts_with([' ', '\t']);
             if folds && previous_folds {
-                fold(&mut text, breaks)
+                self.fold(&mut text, breaks)
             } else {
-                text.extend(repeat_n('\n', breaks))
+                text.extend(self.cursor.last_breaks(breaks))
             }
             text.push_str(line);
             (breaks, previous_folds) = (0, folds);
         }
+        // kubectl reads line by line, and ends the last line if the file does not.
+        if self.dialect == Dialect::Kubectl && counted > 0 && self.cursor.peek() == END && self.cursor.column() > 0 {
+            self.cursor.next_line();
+            breaks += 1;
+        }
         match chomping {
-            Some(b'+') => text.extend(repeat_n('\n', breaks)),
-            None if breaks > 0 && !text.is_empty() => text.push('\n'),
+            Some(b'+') => text.extend(self.cursor.last_breaks(breaks)),
+            None if !text.is_empty() => text.extend(self.cursor.last_breaks(breaks).next()),
             _ => {}
         }
-        Ok(text)
+        Ok(if folded && self.dialect == Dialect::Kustomize { refold::as_kustomize(text) } else { text })
     }
 
     /// The chomping sign and the stated indentation. Leaves the cursor at the end of the line.

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use super::input::SEPARATORS;
 use super::{Dialect, resolve, timestamp};
 
 /// A line is broken at the first space past this column.
@@ -49,8 +50,9 @@ pub(super) fn pad(mut columns: usize, out: &mut String) {
 
 /// Writes `key` on one line, unless it holds a line break.
 pub(super) fn simple_key(key: &str, out: &mut String) -> bool {
-    let style = style_of(key);
-    if style != Style::Plain && key.contains(['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}']) {
+    // Unquoted, this would be read back as a merge.
+    let style = if key == "<<" { Style::Double } else { style_of(key) };
+    if style != Style::Plain && key.contains(|c| is_break(c) || matches!(c, '\r' | '\u{85}')) {
         return false;
     }
     inline(key, style, None, out);
@@ -68,14 +70,13 @@ pub(super) fn value(text: &str, place: Place, out: &mut String) {
     }
 }
 
-/// kustomize escapes tabs, and everything past U+FFFF. It leaves U+2028 and U+2029 bare, which YAML 1.1 reads
-/// as line breaks and YAML 1.2 does not; escaped, they mean the same to all readers.
-fn needs_escape(character: char) -> bool {
-    match character {
-        '\u{2028}' | '\u{2029}' | '\u{feff}' => true,
-        '\n' | ' '..='~' | '\u{a0}'..='\u{fffd}' => false,
-        _ => true,
-    }
+/// Tabs and everything past U+FFFF are among these.
+pub(super) fn needs_escape(character: char) -> bool {
+    character == '\u{feff}' || !matches!(character, '\n' | ' '..='~' | '\u{a0}'..='\u{fffd}')
+}
+
+pub(super) fn is_break(character: char) -> bool {
+    character == '\n' || SEPARATORS.contains(&character)
 }
 
 fn style_of(text: &str) -> Style {
@@ -88,6 +89,8 @@ fn style_of(text: &str) -> Style {
     }
     if unusual && text.contains(needs_escape) {
         Style::Double
+    } else if unusual && text.contains(SEPARATORS) {
+        style_with_separators(text)
     } else if has_break {
         if text.ends_with(' ') || text.contains(" \n") { Style::Double } else { Style::Literal }
     } else if reads_as_another_type(text) {
@@ -97,6 +100,16 @@ fn style_of(text: &str) -> Style {
     } else {
         Style::Plain
     }
+}
+
+fn style_with_separators(text: &str) -> Style {
+    let lines = || text.split(is_break);
+    let space_before_break = lines().rev().skip(1).any(|line| line.ends_with(' '));
+    let (style, loses_space) = match text.contains('\n') {
+        true => (Style::Literal, text.ends_with(' ')),
+        false => (Style::Single, lines().skip(1).any(|line| line.starts_with(' '))),
+    };
+    if space_before_break || loses_space { Style::Double } else { style }
 }
 
 fn reads_as_another_type(text: &str) -> bool {
@@ -133,18 +146,23 @@ fn has_awkward_edge(text: &str) -> bool {
 fn inline(text: &str, style: Style, place: Option<Place>, out: &mut String) {
     match style {
         Style::Plain => folded(text, place, out),
-        Style::Single => {
-            let place = place.map(|place| Place { column: place.column + 1, ..place });
-            out.push('\'');
-            if text.contains('\'') {
-                folded(&text.replace('\'', "''"), place, out)
-            } else {
-                folded(text, place, out)
-            }
-            out.push('\'');
-        }
+        Style::Single => single_quoted(text, place, out),
         Style::Double | Style::Literal => double_quoted(text, place, out),
     }
+}
+
+fn single_quoted(text: &str, place: Option<Place>, out: &mut String) {
+    out.push('\'');
+    for (index, line) in text.replace('\'', "''").split_inclusive(SEPARATORS).enumerate() {
+        let words = line.trim_end_matches(SEPARATORS);
+        let place = place.map(|at| Place { column: if index == 0 { at.column + 1 } else { at.indent }, ..at });
+        if index > 0 && !words.is_empty() {
+            pad(place.map_or(0, |at| at.indent), out);
+        }
+        folded(words, place, out);
+        out.push_str(&line[words.len()..]);
+    }
+    out.push('\'');
 }
 
 /// Breaks lines at spaces that stand alone between two words.
@@ -175,7 +193,7 @@ fn double_quoted(text: &str, place: Option<Place>, out: &mut String) {
     out.push('"');
     for (at, character) in text.char_indices() {
         let start = out.len();
-        if escape_all || matches!(character, '"' | '\\' | '\n') || needs_escape(character) {
+        if escape_all || matches!(character, '"' | '\\') || is_break(character) || needs_escape(character) {
             escape(character, out);
             column += out.len() - start;
         } else if let Some(Place { indent, .. }) = place
@@ -196,7 +214,7 @@ fn double_quoted(text: &str, place: Option<Place>, out: &mut String) {
             out.push(character);
             column += 1;
         }
-        after_space = character == ' ' && at > 0;
+        after_space = character == ' ';
     }
     out.push('"');
 }
@@ -214,17 +232,26 @@ fn escape(character: char, out: &mut String) {
 }
 
 fn literal(text: &str, indent: usize, out: &mut String) {
-    out.push_str(if text.starts_with([' ', '\n']) { "|2" } else { "|" });
-    out.push_str(match text.as_bytes() {
-        [b'\n'] | [.., b'\n', b'\n'] => "+\n",
-        [.., b'\n'] => "\n",
-        _ => "-\n",
+    out.push_str(if text.starts_with(|c| c == ' ' || is_break(c)) { "|2" } else { "|" });
+    let unbroken = text.strip_suffix(is_break);
+    out.push_str(match unbroken {
+        None => "-\n",
+        Some(rest) if rest.is_empty() || rest.ends_with(is_break) => "+\n",
+        Some(_) => "\n",
     });
-    for line in text.split_terminator('\n') {
-        if !line.is_empty() {
+    let write_line = |line: &str| {
+        if !line.starts_with(is_break) {
             pad(indent, out);
-            out.push_str(line);
         }
+        out.push_str(line);
+    };
+    // Searching for one byte is much the faster.
+    if text.is_ascii() {
+        text.split_inclusive('\n').for_each(write_line);
+    } else {
+        text.split_inclusive(is_break).for_each(write_line);
+    }
+    if unbroken.is_none() {
         out.push('\n');
     }
 }
