@@ -4,16 +4,18 @@ use std::fmt;
 
 use ecow::EcoVec;
 
+use crate::yaml::Spelling;
 use crate::{Map, Position, Text};
 
 pub type List = EcoVec<Node>;
 
 /// A value and where it was written. The value of a map entry carries the line of its key.
-/// Equality ignores positions.
+/// Equality ignores positions and spellings.
 #[derive(Clone, Default)]
 pub struct Node {
     pub value: Value,
     pub position: Option<Position>,
+    pub spelling: Spelling,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -66,7 +68,7 @@ impl PartialEq for Number {
 
 impl Node {
     pub fn new(value: Value, position: Option<Position>) -> Self {
-        Self { value, position }
+        Self { value, position, spelling: Spelling::default() }
     }
 
     pub fn is_null(&self) -> bool {

@@ -5,7 +5,7 @@ use ecow::{EcoVec, eco_format};
 use super::Dialect;
 use super::cursor::Parsed;
 use super::reader::{Content, Reader};
-use super::{resolve, timestamp};
+use super::{Spelling, resolve, timestamp};
 use crate::{Diagnostic, Map, Node, Number, Text, Value};
 
 pub(super) struct OpenMap {
@@ -21,16 +21,20 @@ pub(super) struct OpenList {
 impl<'a> Reader<'a> {
     #[inline]
     pub fn node(&self, content: Content<'a>, line: u32) -> Parsed<Node> {
-        let value = match content {
-            Content::Plain(text) => self.plain_value(&text),
-            Content::Quoted(text) => Value::String(Text::from(&*text)),
-            Content::Resolved(value) => value,
+        let keeps_spelling = self.dialect == Dialect::Kustomize;
+        let (spelling, value) = match content {
+            Content::Plain(text) => {
+                let value = self.plain_value(&text);
+                (keeps_spelling.then(|| Spelling::of_plain(&text, &value)), value)
+            }
+            Content::Quoted(text) => (keeps_spelling.then_some(Spelling::QUOTED), Value::String(Text::from(&*text))),
+            Content::Resolved(value) => (None, value),
         };
         if matches!(value, Value::Number(Number::Float(n)) if !n.is_finite()) {
             let message = "a Kubernetes object cannot hold infinity or NaN";
             return Err(self.cursor.error_at(line, message, "put the value in quotes if it is meant as text"));
         }
-        Ok(Node::new(value, self.cursor.position(line)))
+        Ok(Node { value, position: self.cursor.position(line), spelling: spelling.unwrap_or_default() })
     }
 
     #[inline]
@@ -74,7 +78,7 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn add_entry(&mut self, map: &mut OpenMap, key: Content<'a>, value: Content<'a>, line: u32) -> Parsed<()> {
-        let value = self.node(value, line)?;
+        let mut value = self.node(value, line)?;
         let key = match key {
             Content::Plain(text) if text == "<<" => return self.merge(map, &value, line),
             Content::Plain(text) if self.dialect != Dialect::Kustomize => {
@@ -82,6 +86,10 @@ impl<'a> Reader<'a> {
                     Some(value) => self.key_text(value, line)?,
                     None => Text::from(&*text),
                 }
+            }
+            Content::Plain(text) if resolve::non_string(&text, self.dialect).is_some() => {
+                value.spelling = value.spelling.under_typed_key();
+                Text::from(&*text)
             }
             Content::Plain(text) | Content::Quoted(text) => Text::from(&*text),
             Content::Resolved(value) => self.key_text(value, line)?,

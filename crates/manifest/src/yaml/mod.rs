@@ -14,11 +14,13 @@ mod reader;
 mod refold;
 mod resolve;
 mod scalars;
+mod spelling;
 mod timestamp;
 mod write_string;
 mod writer;
 
 use crate::{Diagnostic, FileName, Node};
+pub use spelling::{Spelling, needs_quotes, plain_scalar, text_of};
 
 /// How many maps and lists may lie within each other.
 pub const MAX_DEPTH: usize = 200;

@@ -79,6 +79,10 @@ pub(super) fn is_break(character: char) -> bool {
     character == '\n' || SEPARATORS.contains(&character)
 }
 
+pub(super) fn is_plain(text: &str) -> bool {
+    style_of(text) == Style::Plain
+}
+
 fn style_of(text: &str) -> Style {
     // One pass without branches tells the common string, which needs no closer look.
     let (mut unusual, mut has_break, mut has_sign) = (false, false, false);
