@@ -17,12 +17,15 @@ pub struct Cli {
 pub enum Command {
     /// Print the objects that sources give; needs no cluster
     Render(commands::render::Args),
+    /// Start or stop a local Kubernetes control plane with a simulated node
+    Sandbox(commands::sandbox::Args),
 }
 
 impl Command {
     pub fn run(self) -> Outcome {
         match self {
             Self::Render(args) => commands::render::run(args),
+            Self::Sandbox(args) => commands::sandbox::run(args),
         }
     }
 
@@ -30,6 +33,7 @@ impl Command {
     pub fn format(&self) -> Format {
         match self {
             Self::Render(args) => args.output.format,
+            Self::Sandbox(args) => args.format(),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! One module a command.
 
 pub mod render;
+pub mod sandbox;
 
 use std::process::ExitCode;
 

@@ -1,0 +1,72 @@
+//! Plays the external provisioner of every StorageClass. The real controller manager does the binding.
+
+use serde_json::{Value, json};
+
+use super::api::{Api, Result, text};
+
+const DRIVER: &str = "sandbox.windlass.dev";
+const CLASSES: &str = "/apis/storage.k8s.io/v1/storageclasses";
+const VOLUMES: &str = "/api/v1/persistentvolumes";
+
+pub async fn create_classes(api: &Api) {
+    for (name, mode, default) in [("standard", "Immediate", "true"), ("on-demand", "WaitForFirstConsumer", "false")] {
+        let class = json!({
+            "apiVersion": "storage.k8s.io/v1",
+            "kind": "StorageClass",
+            "metadata": {"name": name, "annotations": {"storageclass.kubernetes.io/is-default-class": default}},
+            "provisioner": DRIVER,
+            "volumeBindingMode": mode,
+        });
+        while let Err(error) = api.apply(&format!("{CLASSES}/{name}"), &class).await {
+            api.pause_after(CLASSES, &error).await;
+        }
+    }
+}
+
+pub async fn run(api: &Api) {
+    tokio::join!(
+        api.for_each("/api/v1/persistentvolumeclaims", async |claim| provision(api, claim).await),
+        api.for_each(VOLUMES, async |volume| reclaim(api, volume).await),
+    );
+}
+
+async fn provision(api: &Api, claim: &Value) -> Result<()> {
+    let (metadata, spec) = (&claim["metadata"], &claim["spec"]);
+    // The controller manager sets this once a volume is due, which may be when the first consumer is scheduled.
+    let provisioner = &metadata["annotations"]["volume.kubernetes.io/storage-provisioner"];
+    if provisioner.is_null() || !spec["volumeName"].is_null() || !metadata["deletionTimestamp"].is_null() {
+        return Ok(());
+    }
+    let classes = api.list(CLASSES, "").await?.items;
+    let Some(class) = classes.iter().find(|class| class["metadata"]["name"] == spec["storageClassName"]) else {
+        return Ok(());
+    };
+    let name = format!("pvc-{}", text(&metadata["uid"]));
+    let volume = json!({
+        "apiVersion": "v1",
+        "kind": "PersistentVolume",
+        "metadata": {"name": name, "annotations": {"pv.kubernetes.io/provisioned-by": provisioner}},
+        "spec": {
+            "capacity": {"storage": spec["resources"]["requests"]["storage"]},
+            "accessModes": spec["accessModes"],
+            "volumeMode": spec["volumeMode"],
+            "storageClassName": spec["storageClassName"],
+            "persistentVolumeReclaimPolicy": class["reclaimPolicy"],
+            "claimRef": {
+                "apiVersion": "v1", "kind": "PersistentVolumeClaim",
+                "namespace": metadata["namespace"], "name": metadata["name"], "uid": metadata["uid"],
+            },
+            "csi": {"driver": DRIVER, "volumeHandle": name},
+        },
+    });
+    api.apply(&format!("{VOLUMES}/{name}"), &volume).await.map(drop)
+}
+
+async fn reclaim(api: &Api, volume: &Value) -> Result<()> {
+    let (metadata, spec) = (&volume["metadata"], &volume["spec"]);
+    let is_due = volume["status"]["phase"] == "Released" && spec["persistentVolumeReclaimPolicy"] == "Delete";
+    if is_due && spec["csi"]["driver"] == DRIVER && metadata["deletionTimestamp"].is_null() {
+        api.delete(&format!("{VOLUMES}/{}", text(&metadata["name"])), text(&metadata["uid"])).await?;
+    }
+    Ok(())
+}

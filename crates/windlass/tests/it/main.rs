@@ -1,0 +1,5 @@
+//! Tests of the `windlass` program as users run it. They are one binary, so that they link once and share a sandbox.
+#![cfg(test)]
+
+mod sandbox;
+pub mod support;

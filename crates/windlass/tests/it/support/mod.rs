@@ -1,0 +1,26 @@
+//! What the tests share: clusters, an application to deploy, and ways to run programs and judge their output.
+
+mod app;
+mod cluster;
+mod run;
+
+use std::time::{Duration, Instant};
+
+pub use app::TestApp;
+pub use cluster::{Cluster, path_with_kubernetes};
+pub use run::{Outcome, Run};
+
+pub const WINDLASS: &str = env!("CARGO_BIN_EXE_windlass");
+
+/// Polls until `check` gives a value. The limit is generous, since only a failing test reaches it.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(90);
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "timed out waiting until {what}");
+        std::thread::sleep(Duration::from_millis(200));
+    }
+}
