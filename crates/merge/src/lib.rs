@@ -1,8 +1,32 @@
-//! Schemas, three-way merge, JSON patch and field-level diff.
+//! Schemas, three-way merge, JSON patch and field-level diff. `docs/merge.md` has the rules.
+//!
+//! A manifest goes through [`prepare`], then [`reconcile`] says what the live object should become, and whether
+//! a plain server-side apply gets there.
 //!
 //! Invariant: no I/O, and no message quotes a value.
 
+mod diff;
+mod findings;
 pub mod json_patch;
+mod keys;
+mod ownership;
+mod prepare;
+mod reconcile;
 mod schema;
+mod stored;
+mod three_way;
+mod validate;
+mod view;
 
+pub use diff::{Change, diff};
+pub use findings::{Problem, Repair, RepairKind};
+pub use ownership::{FIELD_MANAGER, is_folded_manager, managers_of, settle_ownership};
+pub use prepare::{Prepared, prepare};
+pub use reconcile::{Inputs, Reconciled, reconcile};
 pub use schema::{ListType, OpenApi, OpenApiError, PatchStrategy, Schema};
+pub use three_way::{conflicts, three_way};
+pub use validate::validate;
+pub use view::declared_view;
+
+/// The annotation in which kubectl keeps the manifest that it last applied.
+pub const KUBECTL_LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

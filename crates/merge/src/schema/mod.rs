@@ -6,10 +6,11 @@ mod openapi;
 mod table;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use windlass_manifest::{Node, Segment, Text, Value};
 
+use crate::stored::is_empty_collection;
 pub use openapi::{OpenApi, OpenApiError};
 pub(crate) use table::Scalar;
 use table::{Entry, ListMark, Marks, Shape, Table, TypeId};
@@ -140,8 +141,18 @@ impl Schema {
 }
 
 /// What only this crate asks.
-#[allow(dead_code)]
 impl Schema {
+    /// For a whole object: even of an unknown kind, the metadata is known.
+    pub(crate) fn or_any_object(&self) -> Self {
+        static ANY_OBJECT: LazyLock<Schema> = LazyLock::new(|| openapi::custom_resource(&Node::default()));
+        if self.is_unknown() { ANY_OBJECT.clone() } else { self.clone() }
+    }
+
+    /// Whether `node` is an empty list or dictionary of a built-in type, which the server does not store.
+    pub(crate) fn omits(&self, node: &Node) -> bool {
+        is_empty_collection(node) && self.is_native() && (self.is_list() || self.is_dictionary())
+    }
+
     /// Whether `node`, a value of this type, is merged and owned as a whole.
     pub(crate) fn is_atomic(&self, node: &Node) -> bool {
         match node.value {
@@ -190,6 +201,11 @@ impl Schema {
     pub(crate) fn field_names(&self) -> impl Iterator<Item = &str> {
         let fields = if let Some(Shape::Map { fields, .. }) = self.shape() { &**fields } else { &[] };
         fields.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// Whether the schema names this field, as opposed to allowing any.
+    pub(crate) fn has_field(&self, name: &str) -> bool {
+        matches!(self.shape(), Some(Shape::Map { fields, .. }) if fields.binary_search_by(|(field, _)| field.as_str().cmp(name)).is_ok())
     }
 
     /// Groups of this map's fields of which the schema allows only one.

@@ -1,0 +1,55 @@
+//! What this crate has to say about an object.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use windlass_manifest::FieldPath;
+
+/// A fault of a manifest. It never quotes a value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    pub path: FieldPath,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+/// Something done beyond a plain server-side apply of the manifest.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Repair {
+    pub kind: RepairKind,
+    /// Empty for an adoption, which is about the whole object.
+    pub path: FieldPath,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RepairKind {
+    StringData,
+    ServerFilled,
+    DuplicateKey,
+    Adoption,
+    Removal,
+    LeftAlone,
+    Union,
+    Clash,
+    Mirror,
+    Emptied,
+}
+
+impl fmt::Display for Repair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = &self.path;
+        match self.kind {
+            RepairKind::StringData => write!(f, "send stringData as data"),
+            RepairKind::ServerFilled => write!(f, "leave {path} for the cluster to fill"),
+            RepairKind::DuplicateKey => write!(f, "keep only the last {path}"),
+            RepairKind::Adoption => write!(f, "take over the fields of the tool that applied it before"),
+            RepairKind::Removal => write!(f, "remove {path}, which an apply alone would leave behind"),
+            RepairKind::LeftAlone => write!(f, "let go of {path} and keep its value"),
+            RepairKind::Union => write!(f, "remove {path}, which the manifest's choice rules out"),
+            RepairKind::Clash => write!(f, "remove {path}, which clashes with the manifest"),
+            RepairKind::Mirror => write!(f, "keep {path} in step with its alias"),
+            RepairKind::Emptied => write!(f, "empty {path}, which an apply alone would make null"),
+        }
+    }
+}

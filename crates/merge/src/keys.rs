@@ -1,0 +1,65 @@
+//! Telling the items of a list apart.
+
+use std::collections::HashMap;
+
+use windlass_manifest::{Map, Node, Segment};
+
+use crate::Schema;
+
+/// Equal for the same item in a manifest, a live object and managedFields.
+pub type ItemId = String;
+
+/// The items of a keyed list or a set, by identity.
+pub struct Keyed<'a> {
+    pub items: Vec<(ItemId, &'a Node)>,
+    last: HashMap<ItemId, usize>,
+}
+
+impl<'a> Keyed<'a> {
+    pub fn new(list: &Schema, items: &'a [Node]) -> Self {
+        let items: Vec<_> = items.iter().map(|item| (id_of(list, item), item)).collect();
+        let last = items.iter().enumerate().map(|(index, (id, _))| (id.clone(), index)).collect();
+        Self { items, last }
+    }
+
+    /// Of several items with this identity, the last.
+    pub fn index_of(&self, id: &str) -> Option<usize> {
+        self.last.get(id).copied()
+    }
+
+    pub fn get(&self, id: &str) -> Option<&'a Node> {
+        self.index_of(id).map(|index| self.items[index].1)
+    }
+
+    pub fn contains(&self, id: &str) -> bool {
+        self.last.contains_key(id)
+    }
+
+    pub fn has_duplicates(&self) -> bool {
+        self.last.len() < self.items.len()
+    }
+
+    /// Whether a later item has the same identity as the one at `index`.
+    pub fn is_overridden(&self, index: usize) -> bool {
+        self.items.get(index).is_some_and(|(id, _)| self.index_of(id) != Some(index))
+    }
+}
+
+pub fn id_of(list: &Schema, item: &Node) -> ItemId {
+    match list.key_of(item) {
+        Some(Segment::Key(fields)) => id_of_key(fields.into_iter().collect()),
+        Some(_) => item.to_json(),
+        None => id_of_key(Map::new()),
+    }
+}
+
+pub fn id_of_key(mut key: Map) -> ItemId {
+    // The server leaves out an empty name, and still counts it as a key.
+    key.retain(|_, value| value.as_str() != Some(""));
+    Node::from(key).to_json()
+}
+
+/// The step from a list to its item: by key where it has one.
+pub fn segment_of(list: &Schema, item: &Node, index: usize) -> Segment {
+    list.key_of(item).unwrap_or(Segment::Index(index))
+}

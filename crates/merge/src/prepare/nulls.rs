@@ -1,0 +1,61 @@
+//! Takes nulls out of a manifest. Server-side apply would store them as empty values, or refuse them.
+
+use windlass_manifest::{FieldPath, Node, Segment, Value};
+
+use crate::Schema;
+use crate::keys::segment_of;
+
+/// Removes the nulls that mean "no such field", and returns the paths of those that a merge has to act on.
+/// A null stays where the schema makes it a value: in a nullable field, and in free-form content such as a
+/// chart's values.
+pub fn take_nulls(object: &mut Node, schema: &Schema) -> Vec<FieldPath> {
+    let mut taker = Taker::default();
+    taker.value(object, schema, true);
+    taker.taken
+}
+
+#[derive(Default)]
+struct Taker {
+    path: FieldPath,
+    taken: Vec<FieldPath>,
+}
+
+fn holds_null(node: &Node) -> bool {
+    node.is_null() || node.items_at(&[]).iter().any(holds_null) || node.entries_at(&[]).any(|(_, v)| holds_null(v))
+}
+
+impl Taker {
+    /// `merges` is false inside an atomic list, which replaces the live one anyway.
+    fn value(&mut self, node: &mut Node, schema: &Schema, merges: bool) {
+        if schema.is_free_form() || !holds_null(node) {
+            return;
+        }
+        let merges = merges && (node.as_map().is_some() || !schema.is_atomic(node));
+        match &mut node.value {
+            Value::Map(map) => map.retain(|name, child| self.keeps(name, child, schema, merges)),
+            Value::List(items) => {
+                for (index, item) in items.make_mut().iter_mut().enumerate() {
+                    self.path.0.push(segment_of(schema, item, index));
+                    self.value(item, &schema.items(), merges);
+                    self.path.0.pop();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn keeps(&mut self, name: &str, child: &mut Node, parent: &Schema, merges: bool) -> bool {
+        let schema = parent.field(name);
+        let is_taken = child.is_null() && !schema.is_free_form() && !schema.is_nullable();
+        // Templates leave these blank. Nobody means by it that other tools' annotations should go.
+        let is_blank = parent.type_name() == "ObjectMeta" && matches!(name, "annotations" | "creationTimestamp");
+        self.path.0.push(Segment::Field(name.into()));
+        if !is_taken {
+            self.value(child, &schema, merges);
+        } else if merges && !is_blank {
+            self.taken.push(self.path.clone());
+        }
+        self.path.0.pop();
+        !is_taken
+    }
+}

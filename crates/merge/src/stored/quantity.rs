@@ -1,0 +1,78 @@
+//! Resource quantities, which the server respells: `0.5` as `500m`, `1024Mi` as `1Gi`.
+
+use windlass_manifest::{Node, Value};
+
+/// `digits × 10^exponent`, without trailing zeros in `digits`.
+#[derive(PartialEq)]
+pub struct Quantity {
+    digits: i128,
+    exponent: i64,
+    notation: Notation,
+}
+
+/// The server keeps this much of a spelling.
+#[derive(Clone, Copy, PartialEq)]
+enum Notation {
+    Decimal,
+    Binary,
+    Scientific,
+}
+
+impl Quantity {
+    pub fn is_well_formed(text: &str) -> bool {
+        let (number, suffix) = split(text);
+        !text.is_empty() && number.matches('.').count() <= 1 && scale(suffix).is_some()
+    }
+
+    pub fn is_respelt_as(sent: &Node, live: &Node) -> bool {
+        Self::of(sent).is_some_and(|sent| Some(sent) == Self::of(live))
+    }
+
+    fn of(node: &Node) -> Option<Self> {
+        match &node.value {
+            Value::String(text) => Self::parse(text),
+            Value::Number(_) => Self::parse(&node.to_json()),
+            _ => None,
+        }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (number, suffix) = split(text);
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        let (factor, exponent, mut notation) = scale(suffix)?;
+        let mut digits = format!("{whole}{fraction}").parse::<i128>().ok()?.checked_mul(factor)?;
+        let mut exponent = exponent - i64::try_from(fraction.len()).ok()?;
+        while digits != 0 && digits % 10 == 0 {
+            digits /= 10;
+            exponent += 1;
+        }
+        if digits == 0 {
+            (exponent, notation) = (0, Notation::Decimal);
+        }
+        // The server has no binary spelling for a fraction of a byte.
+        if notation == Notation::Binary && exponent < 0 {
+            notation = Notation::Decimal;
+        }
+        Some(Self { digits, exponent, notation })
+    }
+}
+
+fn split(text: &str) -> (&str, &str) {
+    let text = text.trim();
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let suffix = unsigned.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    (text.strip_suffix(suffix).unwrap_or(text), suffix)
+}
+
+/// A suffix as a factor and a power of ten.
+fn scale(suffix: &str) -> Option<(i128, i64, Notation)> {
+    let among = |suffixes: &[&str]| suffixes.iter().position(|candidate| *candidate == suffix);
+    if let Some(index) = among(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
+        return Some((1, 3 * index as i64 - 9, Notation::Decimal));
+    }
+    if let Some(index) = among(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
+        return Some((1024 << (10 * index), 0, Notation::Binary));
+    }
+    let exponent: i32 = suffix.strip_prefix(['e', 'E'])?.parse().ok()?;
+    Some((1, exponent.into(), Notation::Scientific))
+}

@@ -1,0 +1,154 @@
+//! Decides the fate of a live field or item that the manifest does not declare.
+
+use windlass_manifest::{Map, Node, Value};
+
+use super::merger::{Dialect, Merger, Place};
+use crate::ownership::Who;
+use crate::prepare::{SERVER_METADATA, is_filled_by_a_controller};
+use crate::stored::{Fill, fill_of, is_default, is_empty_collection};
+use crate::{RepairKind, Schema};
+
+/// Set by `kubectl rollout restart` and the namespace admission, whichever manager came to own them.
+const NEVER_INHERITED: [&str; 2] = ["kubectl.kubernetes.io/restartedAt", "kubernetes.io/metadata.name"];
+
+/// What holds the leftover.
+#[derive(Clone, Copy)]
+pub enum Holder<'a> {
+    Map { schema: &'a Schema, name: &'a str },
+    List,
+}
+
+/// Why a leftover may be ours to remove.
+#[derive(Clone, Copy, PartialEq)]
+enum Claim {
+    None,
+    /// A tool whose place we take wrote it, but it may be a default.
+    Written,
+    /// An earlier manifest declared it.
+    Declared,
+    /// The manifest sets it to null.
+    Null,
+}
+
+impl Merger<'_> {
+    /// What stays of `live`.
+    pub(super) fn leftover(&mut self, holder: Holder, place: &Place, live: &Node) -> Option<Node> {
+        // The server takes the owner of any part of a field for an owner of the field, but not so for an item.
+        let owners = if matches!(holder, Holder::List) { place.owners.here } else { place.owners.within };
+        let apply_removes_it =
+            self.dialect == Dialect::ServerSide && owners.has(Who::APPLIED) && !owners.has(Who::OTHER);
+        if self.left_alone.iter().any(|path| path.0.starts_with(&self.path.0)) {
+            if apply_removes_it {
+                self.repair(RepairKind::LeftAlone);
+            }
+            return if self.left_alone.contains(&self.path) {
+                Some(live.clone())
+            } else {
+                self.others_part(place, live)
+            };
+        }
+        let claim = self.claim(place, owners);
+        let Holder::Map { schema: parent, name } = holder else {
+            return if claim == Claim::None { Some(live.clone()) } else { self.remove(place, apply_removes_it) };
+        };
+        let is_ours = claim == Claim::Null || !place.recorded.is_empty() || owners.has(Who::APPLIED);
+        let is_tended = owners.has(Who::FOREIGN) && is_filled_by_a_controller(parent, name);
+        let is_scaled = place.owners.here.has(Who::SCALER);
+        match claim {
+            _ if self.is_the_servers(name) => Some(live.clone()),
+            Claim::None if owners.has(Who::WRITTEN) => self.others_part(place, live),
+            Claim::None => Some(live.clone()),
+            _ if is_default(parent, name, live) || (!is_ours && NEVER_INHERITED.contains(&name)) => Some(live.clone()),
+            Claim::Written | Claim::Declared if is_tended || is_scaled => Some(live.clone()),
+            Claim::Written if may_be_default(parent, name, &place.schema, live) => {
+                self.others_part(place, live).or_else(|| empty_default(parent, name))
+            }
+            Claim::Written | Claim::Declared if !apply_removes_it && self.is_shared(name, place, live) => {
+                self.others_part(place, live)
+            }
+            _ => self.remove(place, apply_removes_it).or_else(|| empty_default(parent, name)),
+        }
+    }
+
+    fn claim(&self, place: &Place, owners: Who) -> Claim {
+        if self.nulls.contains(&self.path) {
+            Claim::Null
+        } else if !place.recorded.is_empty() || owners.has(Who::APPLIED | Who::INHERITED) {
+            Claim::Declared
+        } else if place.owners.here.has(Who::WRITTEN) {
+            Claim::Written
+        } else {
+            Claim::None
+        }
+    }
+
+    fn is_the_servers(&self, name: &str) -> bool {
+        match self.path.0.len() {
+            1 => matches!(name, "apiVersion" | "kind" | "status"),
+            2 if self.path.starts_with(&["metadata"]) => {
+                matches!(name, "name" | "namespace") || SERVER_METADATA.contains(&name)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether this is a collection whose other entries stay when the manifest no longer has any. Anything
+    /// else goes as a whole: what remained of a probe or a volume would not be valid.
+    fn is_shared(&self, name: &str, place: &Place, live: &Node) -> bool {
+        let is_vital = matches!(name, "annotations" | "finalizers" | "ownerReferences");
+        let is_collection = place.schema.is_dictionary() || live.as_list().is_some();
+        let is_metadata = place.schema.type_name() == "ObjectMeta";
+        self.merges(&place.schema, live)
+            && match self.dialect {
+                Dialect::Plain => {
+                    name == "annotations" && self.path.0.len() == 2 && self.path.starts_with(&["metadata"])
+                }
+                Dialect::ClientSide => is_metadata || (is_collection && (is_vital || place.recorded.is_empty())),
+                Dialect::ServerSide => is_metadata || is_collection,
+            }
+    }
+
+    /// `live` without the parts that are ours to remove; nothing if those were all.
+    fn others_part(&mut self, place: &Place, live: &Node) -> Option<Node> {
+        let empty: Node = match live.value {
+            _ if !self.merges(&place.schema, live) => return Some(live.clone()),
+            Value::List(_) => Vec::new().into(),
+            _ => Map::new().into(),
+        };
+        let noted = self.repairs.len();
+        let rest = self.value(place, &empty, live);
+        if !is_empty_collection(&rest) || is_empty_collection(live) {
+            return Some(rest);
+        }
+        if self.repairs.len() == noted && !place.schema.omits(&rest) {
+            self.remove(place, false);
+        }
+        None
+    }
+
+    fn remove(&mut self, place: &Place, apply_removes_it: bool) -> Option<Node> {
+        let is_adopted = self.repairs.first().is_some_and(|repair| repair.kind == RepairKind::Adoption);
+        let adoption_says_it = is_adopted && !place.owners.within.has(Who::FOREIGN);
+        if !apply_removes_it && !adoption_says_it {
+            self.repair(RepairKind::Removal);
+        }
+        None
+    }
+}
+
+/// Whether the server may have filled this field, or some of what is in it.
+fn may_be_default(parent: &Schema, name: &str, schema: &Schema, live: &Node) -> bool {
+    match fill_of(parent, name) {
+        Some(Fill::Varies) => true,
+        Some(Fill::Always(_)) => !schema.is_atomic(live),
+        None => false,
+    }
+}
+
+/// The `{}` that the server shows for some fields however they are removed.
+fn empty_default(parent: &Schema, name: &str) -> Option<Node> {
+    match fill_of(parent, name) {
+        Some(Fill::Always(default)) if is_empty_collection(&default) => Some(default),
+        _ => None,
+    }
+}

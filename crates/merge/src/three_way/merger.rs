@@ -1,0 +1,188 @@
+//! The walk over the fields that the manifest declares.
+
+use windlass_manifest::{FieldPath, Map, Node, Segment, Value};
+
+use super::leftover::Holder;
+use super::order::{self, Slot};
+use crate::keys::{Keyed, segment_of};
+use crate::ownership::{Owners, Who};
+use crate::reconcile::{Siblings, repair_fields};
+use crate::stored::{Zeros, is_empty_collection, is_forgotten, is_stored_as};
+use crate::{ListType, Repair, RepairKind, Schema};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    /// kubectl's merge and no more.
+    Plain,
+    /// kubectl's merge, with the repairs in place of `retainKeys`.
+    ClientSide,
+    /// The server's merge, with the repairs.
+    ServerSide,
+}
+
+/// What is known about one place in the object, besides its desired and live values.
+pub struct Place<'a> {
+    pub schema: Schema,
+    /// Its value in each recorded manifest that has one.
+    pub recorded: Vec<&'a Node>,
+    pub owners: &'a Owners,
+}
+
+impl Place<'_> {
+    fn field(&self, name: &str) -> Self {
+        let recorded = self.recorded.iter().filter_map(|parent| parent.get(name)).collect();
+        Self { schema: self.schema.field(name), recorded, owners: self.owners.child(name) }
+    }
+
+    /// If we applied a zero here and the server shows none, it does not store one.
+    fn zeros(&self, desired: &Node) -> Zeros {
+        let is_unchanged = self.recorded.iter().all(|recorded| *recorded == desired);
+        let was_applied = self.owners.here.has(Who::APPLIED) && !self.recorded.is_empty();
+        if was_applied && is_unchanged { Zeros::Forgotten } else { Zeros::Kept }
+    }
+}
+
+pub struct Merger<'a> {
+    pub(super) dialect: Dialect,
+    pub(super) nulls: &'a [FieldPath],
+    pub(super) left_alone: &'a [FieldPath],
+    pub(super) path: FieldPath,
+    pub repairs: Vec<Repair>,
+}
+
+impl<'a> Merger<'a> {
+    pub fn new(dialect: Dialect, nulls: &'a [FieldPath], left_alone: &'a [FieldPath]) -> Self {
+        Self { dialect, nulls, left_alone, path: FieldPath::default(), repairs: Vec::new() }
+    }
+
+    pub fn value(&mut self, place: &Place, desired: &Node, live: &Node) -> Node {
+        let merged = match (&desired.value, &live.value) {
+            (Value::Map(wanted), Value::Map(found)) if self.merges(&place.schema, desired) => {
+                Value::Map(self.map(place, wanted, found))
+            }
+            (Value::List(wanted), Value::List(found)) if self.merges(&place.schema, desired) => {
+                Value::List(self.list(place, wanted, found).into())
+            }
+            _ if is_stored_as(desired, live, &place.schema, place.zeros(desired)) => return live.clone(),
+            _ => return desired.clone(),
+        };
+        Node::new(merged, desired.position)
+    }
+
+    /// Whether `node` merges part by part. kubectl knows nothing of atomic maps.
+    pub(super) fn merges(&self, schema: &Schema, node: &Node) -> bool {
+        match node.value {
+            Value::Map(_) if self.dialect != Dialect::ServerSide => !schema.patch_strategy().replace,
+            _ => !schema.is_atomic(node),
+        }
+    }
+
+    /// Notes where a server-side apply would fall short.
+    pub(super) fn repair(&mut self, kind: RepairKind) {
+        if self.dialect == Dialect::ServerSide {
+            self.repairs.push(Repair { kind, path: self.path.clone() });
+        }
+    }
+
+    fn at<T>(&mut self, step: Segment, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.path.0.push(step);
+        let result = work(self);
+        self.path.0.pop();
+        result
+    }
+
+    fn map(&mut self, place: &Place, desired: &Map, live: &Map) -> Map {
+        let mut entries = Vec::new();
+        for (name, wanted) in desired.iter() {
+            let merged =
+                self.at(Segment::Field(name.clone()), |m| m.declared(&place.field(name), wanted, live.get(name)));
+            entries.extend(merged.map(|value| (name.clone(), value)));
+        }
+        for (name, found) in live.iter().filter(|(name, _)| !desired.contains_key(name)) {
+            let holder = Holder::Map { schema: &place.schema, name };
+            let kept = self.at(Segment::Field(name.clone()), |m| m.leftover(holder, &place.field(name), found));
+            entries.extend(kept.map(|value| (name.clone(), value)));
+        }
+        let mut merged = Map::from_iter(entries);
+        if self.dialect != Dialect::Plain {
+            let siblings = Siblings { schema: &place.schema, path: &self.path, desired, live, merged: &mut merged };
+            self.repairs.extend(repair_fields(siblings));
+        } else if place.schema.patch_strategy().retain_keys {
+            merged.retain(|name, _| desired.contains_key(name));
+        }
+        merged
+    }
+
+    fn declared(&mut self, place: &Place, desired: &Node, live: Option<&Node>) -> Option<Node> {
+        let Some(live) = live else {
+            return (!is_forgotten(desired, &place.schema, place.zeros(desired))).then(|| desired.clone());
+        };
+        let merged = self.value(place, desired, live);
+        if !is_empty_collection(&merged) || is_empty_collection(live) {
+            return Some(merged);
+        }
+        if place.schema.omits(&merged) {
+            return None;
+        }
+        if self.merges(&place.schema, desired) {
+            self.repair(RepairKind::Emptied);
+        }
+        Some(merged)
+    }
+
+    fn list(&mut self, place: &Place, desired: &[Node], live: &[Node]) -> Vec<Node> {
+        let schema = &place.schema;
+        let (desired, live) = (Keyed::new(schema, desired), Keyed::new(schema, live));
+        let recorded: Vec<_> = place.recorded.iter().map(|list| Keyed::new(schema, list.items_at(&[]))).collect();
+        let item_place = |id: &str| Place {
+            schema: schema.items(),
+            recorded: recorded.iter().filter_map(|list| list.get(id)).collect(),
+            owners: place.owners.child(id),
+        };
+        let mut others: Vec<Option<Node>> = Vec::new();
+        for (index, (id, found)) in live.items.iter().enumerate() {
+            others.push(self.at(segment_of(schema, found, index), |m| {
+                let kept = (!desired.contains(id)).then(|| m.leftover(Holder::List, &item_place(id), found)).flatten();
+                // The server merges with neither of two items that share a key.
+                if kept.is_none() && live.is_overridden(index) {
+                    m.repair(RepairKind::DuplicateKey);
+                }
+                kept
+            }));
+        }
+        let mut merged = Vec::new();
+        for slot in self.order(schema, &desired, &live, &others) {
+            merged.extend(match slot {
+                Slot::Live(index) => others[index].take(),
+                Slot::Desired(index) if desired.is_overridden(index) => None,
+                Slot::Desired(index) => {
+                    let (id, wanted) = &desired.items[index];
+                    let step = segment_of(schema, wanted, index);
+                    Some(self.at(step, |m| m.item(schema, &item_place(id), wanted, live.get(id))))
+                }
+            });
+        }
+        merged
+    }
+
+    fn item(&mut self, list: &Schema, place: &Place, desired: &Node, live: Option<&Node>) -> Node {
+        let mut merged = live.map_or_else(|| desired.clone(), |live| self.value(place, desired, live));
+        if let Some(fields) = merged.as_map_mut()
+            && self.dialect == Dialect::Plain
+            && list.patch_strategy().retain_keys
+        {
+            fields.retain(|name, _| desired.get(name).is_some());
+        }
+        merged
+    }
+
+    fn order(&self, schema: &Schema, desired: &Keyed, live: &Keyed, others: &[Option<Node>]) -> Vec<Slot> {
+        if self.dialect == Dialect::ServerSide {
+            return order::as_the_server(desired, live);
+        }
+        let kept: Vec<usize> = (0..others.len()).filter(|index| others[*index].is_some()).collect();
+        let undeclared = live.items.iter().filter(|(id, _)| !desired.contains(id)).count();
+        let freed = if schema.list_type() == ListType::Set { 0 } else { undeclared - kept.len() };
+        order::as_kubectl(desired, live, &kept, freed)
+    }
+}

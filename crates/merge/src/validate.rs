@@ -1,0 +1,122 @@
+//! Checks an object's field names and types against its schema.
+
+use base64::Engine;
+use base64::alphabet::STANDARD;
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use windlass_manifest::{FieldPath, Map, Node, Segment, Value, nearest};
+
+use crate::keys::Keyed;
+use crate::schema::Scalar;
+use crate::stored::Quantity;
+use crate::{ListType, Problem, Schema};
+
+/// The unknown fields and wrong types in `object`. It finds only what the server would refuse, and not all of
+/// that: required fields, ranges and rules are the server's to check.
+pub fn validate(object: &Node, schema: &Schema) -> Vec<Problem> {
+    let mut validator = Validator::default();
+    validator.value(object, schema);
+    validator.problems
+}
+
+#[derive(Default)]
+struct Validator {
+    path: FieldPath,
+    problems: Vec<Problem>,
+}
+
+impl Validator {
+    fn report(&mut self, message: String, hint: Option<String>) {
+        self.problems.push(Problem { path: self.path.clone(), message, hint });
+    }
+
+    fn value(&mut self, node: &Node, schema: &Schema) {
+        match (&node.value, schema.scalar()) {
+            (Value::Null, _) => {}
+            (_, Some(scalar)) => self.scalar(node, scalar, schema.is_native()),
+            (Value::Map(map), _) if schema.is_map() => self.map(map, schema),
+            (Value::List(items), _) if schema.is_list() => self.list(items, schema),
+            (Value::Map(_), _) if schema.is_list() => {
+                self.wrong_type(node, "a list", Some("start each item with `- `"))
+            }
+            _ if schema.is_list() => self.wrong_type(node, "a list", None),
+            _ if schema.is_map() => self.wrong_type(node, "a map", None),
+            _ => {}
+        }
+    }
+
+    fn map(&mut self, map: &Map, schema: &Schema) {
+        // The server takes any content for an object that is declared without fields.
+        let is_closed = schema.field_names().next().is_some();
+        for (name, value) in map.iter() {
+            self.path.0.push(Segment::Field(name.clone()));
+            let field = schema.field(name);
+            if field.is_unknown() && is_closed && !value.is_null() {
+                self.report("unknown field".into(), hint_for_unknown(name, schema));
+            }
+            self.value(value, &field);
+            self.path.0.pop();
+        }
+    }
+
+    fn list(&mut self, items: &[Node], schema: &Schema) {
+        // The members of a set are values, which a path must not quote.
+        let by_key = matches!(schema.list_type(), ListType::Map(_)) && !Keyed::new(schema, items).has_duplicates();
+        for (index, item) in items.iter().enumerate() {
+            let key = by_key.then(|| schema.key_of(item)).flatten().filter(|key| is_stated(key, item));
+            self.path.0.push(key.unwrap_or(Segment::Index(index)));
+            self.value(item, &schema.items());
+            self.path.0.pop();
+        }
+    }
+
+    fn scalar(&mut self, node: &Node, scalar: Scalar, is_native: bool) {
+        let is_integer = matches!(node.value, Value::Number(number) if number.as_f64().fract() == 0.0);
+        let unquote = node.as_str().map(|_| "write it without quotes");
+        match (scalar, &node.value) {
+            (Scalar::Bytes, Value::String(text)) if is_native && !is_base64(text) => {
+                self.report("is not valid base64".into(), None);
+            }
+            (Scalar::Quantity, Value::String(text)) if !Quantity::is_well_formed(text) => {
+                self.report("is not a quantity".into(), Some("write it like 500m, 2 or 128Mi".into()));
+            }
+            (Scalar::String | Scalar::Bytes | Scalar::IntOrString | Scalar::Quantity, Value::String(_))
+            | (Scalar::Number | Scalar::Quantity, Value::Number(_))
+            | (Scalar::Boolean, Value::Bool(_)) => {}
+            (Scalar::Integer | Scalar::IntOrString, _) if is_integer => {}
+            (Scalar::String | Scalar::Bytes, Value::Number(_) | Value::Bool(_)) => {
+                self.wrong_type(node, "a string", Some("put it in quotes"));
+            }
+            (Scalar::String | Scalar::Bytes, _) => self.wrong_type(node, "a string", None),
+            (Scalar::Integer, Value::Number(_)) => self.report("must be a whole number".into(), None),
+            (Scalar::Integer, _) => self.wrong_type(node, "a whole number", unquote),
+            (Scalar::Number, _) => self.wrong_type(node, "a number", unquote),
+            (Scalar::Boolean, _) => self.wrong_type(node, "true or false", unquote),
+            (Scalar::IntOrString, _) => self.wrong_type(node, "a whole number or a string", None),
+            (Scalar::Quantity, _) => self.wrong_type(node, "a quantity", None),
+        }
+    }
+
+    fn wrong_type(&mut self, node: &Node, wanted: &str, hint: Option<&str>) {
+        self.report(format!("must be {wanted}, not {}", node.type_name()), hint.map(String::from));
+    }
+}
+
+/// Whether the item can be found again by this key, which is not so if all of it comes from defaults.
+fn is_stated(key: &Segment, item: &Node) -> bool {
+    matches!(key, Segment::Key(fields) if fields.iter().any(|(name, _)| item.get(name).is_some()))
+}
+
+/// A misspelling, or else a field that is indented too little.
+fn hint_for_unknown(name: &str, parent: &Schema) -> Option<String> {
+    if let Some(meant) = nearest(name, parent.field_names()) {
+        return Some(format!("did you mean `{meant}`?"));
+    }
+    let holds_it = |field: &&str| *field != "status" && parent.field(field).field_names().any(|inner| inner == name);
+    parent.field_names().find(holds_it).map(|field| format!("did you mean to put it under `{field}`?"))
+}
+
+/// As Go reads it: line breaks and stray bits in the last character do not count.
+fn is_base64(text: &str) -> bool {
+    let lenient = GeneralPurpose::new(&STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
+    lenient.decode(text.replace(['\r', '\n'], "")).is_ok()
+}
