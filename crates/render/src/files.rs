@@ -7,6 +7,8 @@ use std::path::Path;
 
 use windlass_manifest::{Diagnostic, FileName, Position};
 
+/// What positions call standard input.
+pub(crate) const STDIN: &str = "<stdin>";
 const MAX_MIB: u64 = 256;
 const MAX_BYTES: u64 = MAX_MIB << 20;
 
@@ -21,10 +23,10 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>, Diagnostic> {
     read_all(file, size).map_err(|why| unreadable(path, &why))
 }
 
-pub(crate) fn read_stdin(name: FileName) -> Result<String, Diagnostic> {
+pub(crate) fn read_stdin() -> Result<String, Diagnostic> {
     let bytes = read_all(io::stdin().lock(), 0);
     let text = bytes.map_err(|why| Diagnostic::error(format!("cannot read standard input: {why}"))).and_then(decode);
-    text.map_err(|problem| problem.at(Position::whole_file(name)))
+    text.map_err(|problem| problem.at(Position::whole_file(FileName::new(STDIN))))
 }
 
 /// `size` is what the file system says, which is nothing for a pipe.

@@ -2,8 +2,11 @@
 //!
 //! Each source is rendered by the module for its kind; what they give is then checked as one whole.
 
+mod alternates;
 mod detect;
 pub mod files;
+mod helm;
+mod job;
 mod objects;
 mod options;
 mod plain;
@@ -15,6 +18,8 @@ use rayon::prelude::*;
 use windlass_manifest::{Diagnostic, Object};
 
 use detect::Kind;
+pub use helm::HelmOptions;
+use job::Job;
 pub use options::{Cluster, Destination, Options};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,28 +43,32 @@ pub struct Rendered {
 
 /// Renders all sources, or reports all that is wrong with them. No objects at all is not an error.
 pub fn render(sources: &[Source], options: &Options) -> Result<Rendered, Vec<Diagnostic>> {
-    let parts: Vec<_> = sources.par_iter().map(|source| render_source(source, options)).collect();
+    let jobs = all(sources.par_iter().map(|source| Job::prepare(source, options)).collect::<Vec<_>>())?;
+    let kinds: Vec<Kind> = jobs.iter().map(Job::kind).collect();
+    options.check_against(sources, &kinds)?;
+    let parts = all(jobs.par_iter().map(|job| job.render(options)).collect::<Vec<_>>())?;
+    if !(options.find_alternates && jobs.iter().any(|job| job.helm.has_rendered())) {
+        return assemble(parts, &kinds, options);
+    }
+    let again =
+        |(job, part): (&Job, &Rendered)| if job.helm.has_rendered() { job.render(options) } else { Ok(part.clone()) };
+    let second = assemble(all(jobs.par_iter().zip(&parts).map(again).collect::<Vec<_>>())?, &kinds, options)?;
+    let first = assemble(parts, &kinds, options)?;
+    Ok(Rendered { alternates: alternates::differing(&first.objects, &second.objects), ..first })
+}
+
+/// Makes one whole of what each source gave.
+fn assemble(parts: Vec<Rendered>, kinds: &[Kind], _options: &Options) -> Result<Rendered, Vec<Diagnostic>> {
     let mut rendered = Rendered::default();
-    for part in all(parts)? {
+    for part in parts {
         rendered.objects.extend(part.objects);
         rendered.warnings.extend(part.warnings);
     }
-    rendered.objects = objects::without_twins(rendered.objects)?;
-    Ok(rendered)
-}
-
-fn render_source(source: &Source, _options: &Options) -> Result<Rendered, Vec<Diagnostic>> {
-    let (path, kind) = match source {
-        Source::Stdin => return plain::render_stdin(),
-        Source::Kustomization(path) => (path, Kind::Kustomization),
-        Source::Path(path) => (path, detect::kind_of(path)),
-    };
-    match kind {
-        Kind::Plain => plain::render(path),
-        Kind::Kustomization | Kind::Chart | Kind::Jsonnet => {
-            Err(Diagnostic::error(format!("cannot render {kind}")).at(files::whole(path)).into())
-        }
+    // A kustomization has its own rule for twins, under which two versions of one object may stand side by side.
+    if kinds != [Kind::Kustomization] {
+        rendered.objects = objects::without_twins(rendered.objects)?;
     }
+    Ok(rendered)
 }
 
 /// Every value, or every problem.

@@ -64,7 +64,7 @@ fn check(object: &Object) -> Result<(), Diagnostic> {
     require_text(object, &["metadata", if is_generated { "generateName" } else { "name" }])
 }
 
-fn is_encrypted(document: &Node) -> bool {
+pub(crate) fn is_encrypted(document: &Node) -> bool {
     ["mac", "version", "lastmodified"].iter().any(|field| document.at(&["sops", field]).is_some())
 }
 

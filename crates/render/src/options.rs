@@ -1,12 +1,34 @@
 //! What the caller tells the sources.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use windlass_manifest::Diagnostic;
+
+use crate::detect::Kind;
+use crate::{HelmOptions, Source};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub destination: Destination,
     /// Render twice whatever ran Helm, to find the fields that differ each time.
     pub find_alternates: bool,
+    pub helm: HelmOptions,
+}
+
+impl Options {
+    /// Refuses settings that would be lost without a word.
+    pub(crate) fn check_against(&self, sources: &[Source], kinds: &[Kind]) -> Result<(), Diagnostic> {
+        if self.helm.needs_a_chart() && !kinds.contains(&Kind::Chart) {
+            return Err(Diagnostic::error("there are flags for a Helm chart, but no source is one")
+                .hint("name a directory with a Chart.yaml, a .tgz archive, or a remote chart"));
+        }
+        let values_on_stdin = self.helm.values.iter().filter(|file| *file == Path::new("-")).count();
+        let charts = kinds.iter().filter(|kind| **kind == Kind::Chart).count();
+        if values_on_stdin * charts + usize::from(sources.contains(&Source::Stdin)) > 1 {
+            return Err(Diagnostic::error("standard input can be read only once").hint("put the values in a file"));
+        }
+        Ok(())
+    }
 }
 
 /// What a source may want to know of where it goes.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use windlass_manifest::Diagnostic;
-use windlass_render::{Destination, Options, Rendered, Source};
+use windlass_render::{Destination, HelmOptions, Options, Rendered, Source};
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
@@ -18,6 +18,64 @@ pub struct SourceArgs {
     /// A directory that must hold a kustomization
     #[arg(short = 'k', long = "kustomize", value_name = "DIR")]
     kustomizations: Vec<PathBuf>,
+
+    #[command(flatten)]
+    helm: HelmArgs,
+}
+
+#[derive(clap::Args)]
+struct HelmArgs {
+    /// A file of values for the chart; of several, the last wins
+    #[arg(long, value_name = "FILE", help_heading = "Helm")]
+    values: Vec<PathBuf>,
+
+    /// Set values, as in Helm: a.b=1,c=2
+    #[arg(long, value_name = "KEY=VALUE", help_heading = "Helm")]
+    set: Vec<String>,
+
+    /// Set values that stay strings
+    #[arg(long, value_name = "KEY=VALUE", help_heading = "Helm")]
+    set_string: Vec<String>,
+
+    /// The repository of the chart that PATH names
+    #[arg(long, value_name = "URL", help_heading = "Helm")]
+    repo: Option<String>,
+
+    /// The version of a remote chart, or a range [default: the latest]
+    #[arg(long, value_name = "VERSION", help_heading = "Helm")]
+    version: Option<String>,
+
+    /// The name of the release [default: the application's]
+    #[arg(long, value_name = "NAME", help_heading = "Helm")]
+    release_name: Option<String>,
+
+    /// The Kubernetes version that a chart sees where there is no cluster
+    #[arg(long, value_name = "VERSION", help_heading = "Helm")]
+    kube_version: Option<String>,
+
+    /// Further APIs that a chart sees where there is no cluster
+    #[arg(long, value_name = "GROUP/VERSION", value_delimiter = ',', help_heading = "Helm")]
+    api_versions: Vec<String>,
+
+    /// Reach OCI registries without TLS
+    #[arg(long, help_heading = "Helm")]
+    plain_http: bool,
+}
+
+impl HelmArgs {
+    fn options(&self) -> HelmOptions {
+        HelmOptions {
+            values: self.values.clone(),
+            set: self.set.clone(),
+            set_string: self.set_string.clone(),
+            repo: self.repo.clone(),
+            version: self.version.clone(),
+            release_name: self.release_name.clone(),
+            kube_version: self.kube_version.clone(),
+            api_versions: self.api_versions.clone(),
+            plain_http: self.plain_http,
+        }
+    }
 }
 
 impl SourceArgs {
@@ -35,6 +93,10 @@ impl SourceArgs {
     }
 
     fn options(&self, destination: &Destination) -> Options {
-        Options { destination: destination.clone(), find_alternates: destination.cluster.is_some() }
+        Options {
+            destination: destination.clone(),
+            find_alternates: destination.cluster.is_some(),
+            helm: self.helm.options(),
+        }
     }
 }

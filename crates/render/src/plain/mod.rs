@@ -11,6 +11,10 @@ use windlass_manifest::{Diagnostic, FileName, Object, Severity};
 use crate::{Rendered, all, detect, files, objects};
 
 pub(crate) fn render(path: &Path) -> Result<Rendered, Vec<Diagnostic>> {
+    if path.starts_with("http:") || path.starts_with("https:") {
+        let problem = Diagnostic::error("manifests are not read from a URL");
+        return Err(problem.hint("download the file, or list the URL under `resources` in a kustomization").into());
+    }
     if !path.is_dir() {
         return Ok(Rendered { objects: read_file(path)?, ..Rendered::default() });
     }
@@ -25,8 +29,7 @@ pub(crate) fn render(path: &Path) -> Result<Rendered, Vec<Diagnostic>> {
 }
 
 pub(crate) fn render_stdin() -> Result<Rendered, Vec<Diagnostic>> {
-    let name = FileName::new("<stdin>");
-    Ok(Rendered { objects: read(&files::read_stdin(name)?, name)?, ..Rendered::default() })
+    Ok(Rendered { objects: read(&files::read_stdin()?, FileName::new(files::STDIN))?, ..Rendered::default() })
 }
 
 fn read_file(path: &Path) -> Result<Vec<Object>, Vec<Diagnostic>> {

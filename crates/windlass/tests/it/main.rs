@@ -2,4 +2,5 @@
 #![cfg(test)]
 
 mod sandbox;
+mod sources;
 pub mod support;

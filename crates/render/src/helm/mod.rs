@@ -1,0 +1,40 @@
+//! Helm charts, through the real `helm` program.
+//!
+//! Invariant: the user's chart directory is only read. Whatever is fetched goes to a temporary directory.
+//! Invariant: text given to helm is data. Flags are written `--flag=value`, and other arguments follow `--`.
+
+mod dependencies;
+mod output;
+mod program;
+mod source;
+mod template;
+
+use std::path::PathBuf;
+
+pub(crate) use program::{Helm, Remote};
+pub(crate) use source::{ChartSource, is_remote};
+pub(crate) use template::Template;
+
+/// The settings of a chart that is named as a source.
+#[derive(Clone, Debug, Default)]
+pub struct HelmOptions {
+    /// Files of values, weakest first; `-` is standard input.
+    pub values: Vec<PathBuf>,
+    pub set: Vec<String>,
+    pub set_string: Vec<String>,
+    pub repo: Option<String>,
+    pub version: Option<String>,
+    pub release_name: Option<String>,
+    pub kube_version: Option<String>,
+    pub api_versions: Vec<String>,
+    /// Reach OCI registries without TLS.
+    pub plain_http: bool,
+}
+
+impl HelmOptions {
+    /// Whether anything is set that would be lost without a chart among the sources.
+    pub(crate) fn needs_a_chart(&self) -> bool {
+        !(self.values.is_empty() && self.set.is_empty() && self.set_string.is_empty())
+            || [&self.repo, &self.version, &self.release_name].iter().any(|setting| setting.is_some())
+    }
+}
