@@ -3,6 +3,7 @@
 mod clashes;
 mod mirror;
 mod unions;
+mod versions;
 
 use windlass_manifest::{FieldPath, Map, Object, Segment};
 
@@ -64,7 +65,9 @@ pub fn reconcile(inputs: &Inputs) -> Reconciled {
     if drops_annotation && desired.at(&["metadata", "annotations"]).is_none() {
         desired.set_at(&["metadata", "annotations"], Map::new());
     }
-    let recorded = inputs.recorded.iter().chain(&kubectl_record).map(|object| &object.0).collect();
+    let manifests = inputs.recorded.iter().chain(&kubectl_record);
+    let recorded: Vec<_> = manifests.map(|manifest| versions::in_version(manifest, live.api_version())).collect();
+    let recorded = recorded.iter().collect();
     let merged = merger.value(&Place { schema, recorded, owners: &owners }, &desired, live);
     merger.repairs.dedup();
     Reconciled { merged: Object(merged), repairs: merger.repairs }

@@ -5,7 +5,7 @@ use windlass_manifest::{Map, Node, Value};
 use super::merger::{Dialect, Merger, Place};
 use crate::ownership::Who;
 use crate::prepare::{SERVER_METADATA, is_filled_by_a_controller};
-use crate::stored::{Fill, fill_of, is_default, is_empty_collection};
+use crate::stored::{Fill, empty_default, fill_of, is_default, is_empty_collection};
 use crate::{RepairKind, Schema};
 
 /// Set by `kubectl rollout restart` and the namespace admission, whichever manager came to own them.
@@ -47,7 +47,7 @@ impl Merger<'_> {
                 self.others_part(place, live)
             };
         }
-        let claim = self.claim(place, owners);
+        let claim = self.claim(holder, place, owners);
         let Holder::Map { schema: parent, name } = holder else {
             return if claim == Claim::None { Some(live.clone()) } else { self.remove(place, apply_removes_it) };
         };
@@ -70,10 +70,16 @@ impl Merger<'_> {
         }
     }
 
-    fn claim(&self, place: &Place, owners: Who) -> Claim {
-        if self.nulls.contains(&self.path) {
+    fn claim(&self, holder: Holder, place: &Place, owners: Who) -> Claim {
+        let was_declared = !place.recorded.is_empty() || owners.has(Who::APPLIED | Who::INHERITED);
+        // A null asks for the default, which is what a field that nobody chose already has.
+        let is_filled = || match holder {
+            Holder::Map { schema, name } => matches!(fill_of(schema, name), Some(Fill::Varies)),
+            Holder::List => false,
+        };
+        if self.nulls.contains(&self.path) && (was_declared || owners.has(Who::FOREIGN) || !is_filled()) {
             Claim::Null
-        } else if !place.recorded.is_empty() || owners.has(Who::APPLIED | Who::INHERITED) {
+        } else if was_declared {
             Claim::Declared
         } else if place.owners.here.has(Who::WRITTEN) {
             Claim::Written
@@ -142,13 +148,5 @@ fn may_be_default(parent: &Schema, name: &str, schema: &Schema, live: &Node) -> 
         Some(Fill::Varies) => true,
         Some(Fill::Always(_)) => !schema.is_atomic(live),
         None => false,
-    }
-}
-
-/// The `{}` that the server shows for some fields however they are removed.
-fn empty_default(parent: &Schema, name: &str) -> Option<Node> {
-    match fill_of(parent, name) {
-        Some(Fill::Always(default)) if is_empty_collection(&default) => Some(default),
-        _ => None,
     }
 }

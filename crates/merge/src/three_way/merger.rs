@@ -7,7 +7,7 @@ use super::order::{self, Slot};
 use crate::keys::{Keyed, segment_of};
 use crate::ownership::{Owners, Who};
 use crate::reconcile::{Siblings, repair_fields};
-use crate::stored::{Zeros, is_empty_collection, is_forgotten, is_stored_as};
+use crate::stored::{Zeros, empty_default, is_empty_collection, is_forgotten, is_stored_as};
 use crate::{ListType, Repair, RepairKind, Schema};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +38,7 @@ impl Place<'_> {
     fn zeros(&self, desired: &Node) -> Zeros {
         let is_unchanged = self.recorded.iter().all(|recorded| *recorded == desired);
         let was_applied = self.owners.here.has(Who::APPLIED) && !self.recorded.is_empty();
-        if was_applied && is_unchanged { Zeros::Forgotten } else { Zeros::Kept }
+        if was_applied && is_unchanged { Zeros::Forgotten } else { Zeros::InDoubt }
     }
 }
 
@@ -94,8 +94,7 @@ impl<'a> Merger<'a> {
     fn map(&mut self, place: &Place, desired: &Map, live: &Map) -> Map {
         let mut entries = Vec::new();
         for (name, wanted) in desired.iter() {
-            let merged =
-                self.at(Segment::Field(name.clone()), |m| m.declared(&place.field(name), wanted, live.get(name)));
+            let merged = self.at(Segment::Field(name.clone()), |m| m.declared(place, name, wanted, live.get(name)));
             entries.extend(merged.map(|value| (name.clone(), value)));
         }
         for (name, found) in live.iter().filter(|(name, _)| !desired.contains_key(name)) {
@@ -113,18 +112,20 @@ impl<'a> Merger<'a> {
         merged
     }
 
-    fn declared(&mut self, place: &Place, desired: &Node, live: Option<&Node>) -> Option<Node> {
+    fn declared(&mut self, parent: &Place, name: &str, desired: &Node, live: Option<&Node>) -> Option<Node> {
+        let place = parent.field(name);
         let Some(live) = live else {
-            return (!is_forgotten(desired, &place.schema, place.zeros(desired))).then(|| desired.clone());
+            return (!is_forgotten(&parent.schema, name, desired, place.zeros(desired))).then(|| desired.clone());
         };
-        let merged = self.value(place, desired, live);
-        if !is_empty_collection(&merged) || is_empty_collection(live) {
+        let merged = self.value(&place, desired, live);
+        if merged == *live {
             return Some(merged);
         }
-        if place.schema.omits(&merged) {
+        if is_forgotten(&parent.schema, name, &merged, Zeros::InDoubt) {
             return None;
         }
-        if self.merges(&place.schema, desired) {
+        let is_emptied = is_empty_collection(&merged) && self.merges(&place.schema, desired);
+        if is_emptied && !(parent.schema.is_native() && empty_default(&parent.schema, name).is_some()) {
             self.repair(RepairKind::Emptied);
         }
         Some(merged)

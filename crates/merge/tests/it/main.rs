@@ -1,5 +1,6 @@
 #![cfg(test)]
 
+mod corpus;
 mod json_patch;
 mod schema;
 
