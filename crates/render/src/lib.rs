@@ -5,11 +5,13 @@
 mod alternates;
 mod detect;
 pub mod files;
+pub mod formats;
 mod helm;
 mod job;
 mod objects;
 mod options;
 mod plain;
+mod workload;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -21,6 +23,7 @@ use detect::Kind;
 pub use helm::HelmOptions;
 use job::Job;
 pub use options::{Cluster, Destination, Options};
+pub use workload::{Past, Storage};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -58,7 +61,7 @@ pub fn render(sources: &[Source], options: &Options) -> Result<Rendered, Vec<Dia
 }
 
 /// Makes one whole of what each source gave.
-fn assemble(parts: Vec<Rendered>, kinds: &[Kind], _options: &Options) -> Result<Rendered, Vec<Diagnostic>> {
+fn assemble(parts: Vec<Rendered>, kinds: &[Kind], options: &Options) -> Result<Rendered, Vec<Diagnostic>> {
     let mut rendered = Rendered::default();
     for part in parts {
         rendered.objects.extend(part.objects);
@@ -68,6 +71,7 @@ fn assemble(parts: Vec<Rendered>, kinds: &[Kind], _options: &Options) -> Result<
     if kinds != [Kind::Kustomization] {
         rendered.objects = objects::without_twins(rendered.objects)?;
     }
+    rendered.objects = workload::expand_all(rendered.objects, options, &mut rendered.warnings)?;
     Ok(rendered)
 }
 

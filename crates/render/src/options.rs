@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use windlass_manifest::Diagnostic;
 
 use crate::detect::Kind;
-use crate::{HelmOptions, Source};
+use crate::{HelmOptions, Past, Source, Storage};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -13,6 +13,8 @@ pub struct Options {
     /// Render twice whatever ran Helm, to find the fields that differ each time.
     pub find_alternates: bool,
     pub helm: HelmOptions,
+    /// The shared volumes that Workloads may use.
+    pub storage: Vec<Storage>,
 }
 
 impl Options {
@@ -39,6 +41,8 @@ pub struct Destination {
     /// The namespace of a Helm release. Objects that name none are left so.
     pub namespace: Option<String>,
     pub cluster: Option<Cluster>,
+    /// [`Past::of`] the last completed revision. Without it, an init Job runs again whenever its pod changes.
+    pub past: Past,
 }
 
 /// What a chart may learn of the cluster, and how its `lookup` reaches it.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use windlass_manifest::Diagnostic;
-use windlass_render::{Destination, HelmOptions, Options, Rendered, Source};
+use windlass_render::{Destination, HelmOptions, Options, Rendered, Source, Storage};
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
@@ -18,6 +18,10 @@ pub struct SourceArgs {
     /// A directory that must hold a kustomization
     #[arg(short = 'k', long = "kustomize", value_name = "DIR")]
     kustomizations: Vec<PathBuf>,
+
+    /// The shared volumes that the cluster offers to Workloads: efs, fsx or both
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    storage: Vec<Storage>,
 
     #[command(flatten)]
     helm: HelmArgs,
@@ -97,6 +101,7 @@ impl SourceArgs {
             destination: destination.clone(),
             find_alternates: destination.cluster.is_some(),
             helm: self.helm.options(),
+            storage: self.storage.clone(),
         }
     }
 }

@@ -27,7 +27,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let rendered = args.sources.render(&Destination { app: args.app, namespace: args.namespace, cluster: None })?;
+    let rendered =
+        args.sources.render(&Destination { app: args.app, namespace: args.namespace, ..Destination::default() })?;
     output::report(&rendered.warnings);
     print(&rendered.objects, args.output.format)?;
     // Freeing a large tree takes time, and the process is about to end.

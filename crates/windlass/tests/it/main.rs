@@ -4,3 +4,4 @@
 mod sandbox;
 mod sources;
 pub mod support;
+mod workload;

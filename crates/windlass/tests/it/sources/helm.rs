@@ -183,7 +183,12 @@ spec: {{ (lookup `v1` `ConfigMap` .Release.Namespace `shop`).data.key }}\n---\n"
     );
     let kubeconfig = Some(app.cluster().kubeconfig().to_owned());
     let cluster = Cluster { kube_version: "v1.34.3".into(), is_upgrade: true, kubeconfig, ..Cluster::default() };
-    let destination = Destination { app: Some("r".into()), namespace: Some(app.name.clone()), cluster: Some(cluster) };
+    let destination = Destination {
+        app: Some("r".into()),
+        namespace: Some(app.name.clone()),
+        cluster: Some(cluster),
+        ..Destination::default()
+    };
     let Rendered { objects, warnings, alternates } = render_twice(Source::Path(app.dir().join("c")), destination);
     assert_eq!(Vec::from_iter(objects.iter().map(|it| it.name())), ["ws.x.example", "shop", "plain", "hook"]);
     assert_eq!(objects[1].str_at(&["data", "release"]), Some(&*format!("r {} true", app.name)));

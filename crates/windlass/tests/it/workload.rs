@@ -1,0 +1,185 @@
+//! Workloads, from the command line to a real API server.
+
+use serde_json::{Value, json};
+
+use crate::support::TestApp;
+
+const EXAMPLE: &str = include_str!("../../../../examples/workload/shop.yaml");
+
+fn workload(name: &str, spec: &str) -> String {
+    format!("---\napiVersion: windlass.dev/v1\nkind: Workload\nmetadata: {{name: {name}}}\nspec:\n{spec}\n")
+}
+
+/// Every field that is independent of the controller and the load balancer.
+const EVERYTHING: &str = "
+  image: example.com/shop:1
+  command: [shop]
+  args: [--zone, $(DATA_CENTER)]
+  env: {MODE: live, TOKEN: {secretKeyRef: {name: shop, key: token}}}
+  envFrom: [{configMapRef: {name: shared}}]
+  ports: [{port: 53, protocol: UDP}, {name: serviceport, port: 8080, appProtocol: http}]
+  resources: {requests: {cpu: 0.25, memory: 64Mi}, limits: {cpu: 1}}
+  probes: {readiness: {httpGet: {path: /ready}}, liveness: {grpc: {}}}
+  shutdown: {graceSeconds: 10}
+  config: {files: {shop.ini: ''}}
+  secrets: [{name: tls, mountPath: /tls}]
+  claims: [{name: data, mountPath: /data, size: 1Gi, accessMode: ReadWriteMany}]
+  efs: [{name: uploads, mountPath: /uploads, subPath: shop}]
+  fsx: [{name: models, mountPath: /models, volumeName: models, readOnly: true}]
+  init: {command: [seed]}
+  serviceAccount: {annotations: {eks.amazonaws.com/role-arn: role}}
+  hpa: {minReplicas: 2, maxReplicas: 4, cpu: 60, memory: 80}
+  pod: {dnsConfig: {nameservers: [192.0.2.1]}}
+  canary:
+    steps: [{name: setWeight, value: 10}, {name: pause, value: 5m}, {name: pause, value: 30}, {name: manualPromotion}]
+    stickinessDuration: 60
+    analysis: {startingStep: 1, args: [{name: service, value: shop}]}
+    currentStrategy: canary";
+
+const ANNOTATIONS: &str = ", annotations: {windlass.dev/update-dns-policy: None, windlass.dev/data-center: eu,
+  windlass.dev/update-strategy-on-delete: 'true', windlass.dev/grpc-public-host: example.com}";
+
+const BALANCERS: [&str; 5] = [
+    "alb, host: shop.example.com, scheme: internet-facing, certificateArn: arn",
+    "sharedAlbAcrossNamespace, host: '*.example.com', path: /shop",
+    "nginx, host: shop.example.com, tlsSecret: tls",
+    "nlb, host: shop.example.com",
+    "gateway, host: shop.example.com, gateway: {name: edge, namespace: edge, sectionName: https}",
+];
+
+/// A full Workload for each valid combination, and a bare one for each controller.
+fn combinations(controllers: &[&str], balancers: &[&str], extra: &str) -> Vec<String> {
+    let mut documents = Vec::new();
+    for controller in controllers {
+        documents.push(workload(controller, &format!("  image: a\n  controller: {controller}")));
+        for balancer in balancers {
+            let has_canaries = matches!(*controller, "windlass" | "argo") && !balancer.starts_with("nlb");
+            let strategies = ["rollingUpdate", "canary", "rollingUpdateWithCanaryMixIn"];
+            for strategy in strategies.iter().take(if has_canaries { 3 } else { 1 }) {
+                let choices = format!(
+                    "controller: {controller}\n  strategy: {strategy}\n  loadBalancers: [{{type: {balancer}}}]"
+                );
+                let name = format!("{controller}-{}{ANNOTATIONS}", documents.len());
+                documents.push(workload(&name, &format!("{EVERYTHING}\n  {choices}\n  {extra}")));
+            }
+        }
+    }
+    documents
+}
+
+/// Returns the kinds that the server accepted.
+fn dry_run_strictly(app: &TestApp, documents: &[String]) -> String {
+    let mut list =
+        app.windlass("render - -n $APP -o json --storage efs,fsx").stdin(documents.concat()).succeeds().json();
+    let items = list["items"].as_array_mut().unwrap();
+    items.retain(|item| item["kind"] != "Canary");
+    let mut kinds: Vec<String> = items.iter().map(|item| item["kind"].as_str().unwrap().to_owned()).collect();
+    let sent = app.kubectl("create --dry-run=server --validate=strict -o name -f -").stdin(list.to_string()).succeeds();
+    assert_eq!(sent.stdout.lines().count(), kinds.len());
+    sent.never_says("Warning");
+    kinds.sort();
+    kinds.dedup();
+    kinds.join(" ")
+}
+
+#[test]
+fn the_server_accepts_every_built_in_kind() {
+    let documents = combinations(&["windlass", "deployment", "statefulset"], &BALANCERS[..4], "");
+    assert_eq!(
+        dry_run_strictly(&TestApp::shared(), &documents),
+        "ConfigMap Deployment HorizontalPodAutoscaler Ingress Job PersistentVolumeClaim PodDisruptionBudget Service \
+         ServiceAccount StatefulSet"
+    );
+}
+
+fn ids(list: &Value) -> String {
+    let id =
+        |item: &Value| format!("{}/{}", item["kind"].as_str().unwrap(), item["metadata"]["name"].as_str().unwrap());
+    list["items"].as_array().unwrap().iter().map(id).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn renders_the_example() {
+    let rendered = TestApp::offline().manifests(EXAMPLE).windlass("render manifests -o json").succeeds();
+    assert_eq!(rendered.stderr, "");
+    assert_eq!(
+        ids(&rendered.json()),
+        "ServiceAccount/shop ConfigMap/shop Service/shop PodDisruptionBudget/shop Deployment/shop \
+         HorizontalPodAutoscaler/shop Ingress/shop"
+    );
+}
+
+#[test]
+fn storage_is_a_flag() {
+    let app = TestApp::offline();
+    app.manifests(&workload("shop", "  image: a\n  efs: [{name: up, mountPath: /up}]"));
+    app.windlass("render manifests")
+        .succeeds()
+        .stderr_has("app.yaml:7")
+        .stderr_has("--storage efs")
+        .never_says("shop-up");
+    app.windlass("render manifests --storage fsx,efs")
+        .succeeds()
+        .stdout_has("claimName: shop-up")
+        .never_says("warning");
+    app.windlass("render manifests --storage ebs").fails().stderr_has("use `efs` or `fsx`");
+}
+
+#[test]
+fn a_misspelt_field_fails_with_its_line() {
+    let app = TestApp::offline();
+    let refused = app.manifests(&EXAMPLE.replace("hpa:", "hap:")).windlass("render manifests").fails();
+    assert_eq!(refused.stdout, "");
+    refused.stderr_has("app.yaml:18").stderr_has("did you mean `hpa`?");
+}
+
+#[test]
+fn a_generated_object_cannot_also_be_written_out() {
+    let app = TestApp::offline();
+    app.manifests(&format!("{EXAMPLE}---\n{{apiVersion: v1, kind: Service, metadata: {{name: shop}}}}"));
+    app.windlass("render manifests").fails().stderr_has("Service/shop is defined twice").stderr_has("app.yaml:10");
+}
+
+#[test]
+fn prints_a_canary_as_it_was_written() {
+    let canary = json!({
+        "apiVersion": "windlass.dev/v1",
+        "kind": "Canary",
+        "metadata": {"name": "web"},
+        "spec": {"steps": [{"setWeight": 20}, {"pause": {}}]},
+    });
+    let rendered = TestApp::offline().windlass("render - -o json").stdin(canary.to_string()).succeeds();
+    assert_eq!(rendered.json()["items"], json!([canary]));
+}
+
+mod corpus {
+    use std::path::PathBuf;
+
+    use super::{BALANCERS, combinations, dry_run_strictly};
+    use crate::support::{Cluster, TestApp};
+
+    #[test]
+    #[ignore = "needs WINDLASS_CORPUS"]
+    fn the_server_accepts_every_controller_and_load_balancer() {
+        let crds = PathBuf::from(std::env::var_os("WINDLASS_CORPUS").unwrap()).join("crds");
+        // Other tests count on these kinds being unknown.
+        let app = TestApp::on(Cluster::private());
+        for file in [
+            "argo-rollouts/rollout-crd.yaml",
+            "argo-rollouts/analysis-template-crd.yaml",
+            "gateway-api/httproutes.yaml",
+        ] {
+            app.kubectl("create -f").arg(crds.join(file)).succeeds();
+        }
+        app.kubectl("wait --for condition=Established crd --all --timeout 90s").succeeds();
+        let template =
+            "analysisTemplate: {args: [{name: service}], metrics: [{name: ok, interval: 30s, failureLimit: 1,
+            successCondition: 'result[0] > 0.99', provider: {prometheus: {address: 'http://metrics', query: up}}}]}";
+        let documents = combinations(&["windlass", "deployment", "argo", "statefulset"], &BALANCERS, template);
+        assert_eq!(
+            dry_run_strictly(&app, &documents),
+            "AnalysisTemplate ConfigMap Deployment HTTPRoute HorizontalPodAutoscaler Ingress Job PersistentVolumeClaim \
+             PodDisruptionBudget Rollout Service ServiceAccount StatefulSet"
+        );
+    }
+}
