@@ -17,7 +17,7 @@ pub struct Problem {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Repair {
     pub kind: RepairKind,
-    /// Empty for an adoption, which is about the whole object.
+    /// Empty for a repair of the whole object.
     pub path: FieldPath,
 }
 
@@ -28,6 +28,7 @@ pub enum RepairKind {
     ServerFilled,
     DuplicateKey,
     Adoption,
+    ApiVersion,
     Removal,
     LeftAlone,
     Union,
@@ -44,6 +45,7 @@ impl fmt::Display for Repair {
             RepairKind::ServerFilled => write!(f, "leave {path} for the cluster to fill"),
             RepairKind::DuplicateKey => write!(f, "keep only the last {path}"),
             RepairKind::Adoption => write!(f, "take over the fields of the tool that applied it before"),
+            RepairKind::ApiVersion => write!(f, "move the record of field owners to this apiVersion"),
             RepairKind::Removal => write!(f, "remove {path}, which an apply alone would leave behind"),
             RepairKind::LeftAlone => write!(f, "let go of {path} and keep its value"),
             RepairKind::Union => write!(f, "remove {path}, which the manifest's choice rules out"),

@@ -14,7 +14,7 @@ const IGNORED: [&str; 4] = ["/status", "/metadata/resourceVersion", "/metadata/g
 /// it survives changes of status and of unrelated fields, and fails if somebody changed what it touches.
 pub fn between(live: &Node, merged: &Node) -> Node {
     let write = |budget| {
-        let mut writer = Writer { operations: Vec::new(), budget };
+        let mut writer = Writer { operations: Vec::new(), budget, version: live.at(&["metadata", "resourceVersion"]) };
         if let Some(uid) = live.at(&["metadata", "uid"]) {
             writer.push("test", "/metadata/uid", Some(uid));
         }
@@ -25,17 +25,26 @@ pub fn between(live: &Node, merged: &Node) -> Node {
     if fine.len() <= MAX_OPERATIONS { fine.into() } else { write(0).into() }
 }
 
-struct Writer {
+struct Writer<'a> {
     operations: Vec<Node>,
+    version: Option<&'a Node>,
     /// A value that takes more operations than this is replaced as a whole.
     budget: usize,
 }
 
-impl Writer {
+impl Writer<'_> {
     fn push(&mut self, op: &str, path: &str, value: Option<&Node>) {
         let fields = [("op", Some(op.into())), ("path", Some(path.into())), ("value", value.cloned())];
         let operation: Map = fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
         self.operations.push(operation.into());
+    }
+
+    fn guard(&mut self, path: &str, old: &Node) {
+        match self.version {
+            // The server drops the connection when asked to compare a null item.
+            Some(version) if has_null_item(old) => self.push("test", "/metadata/resourceVersion", Some(version)),
+            _ => self.push("test", path, Some(old)),
+        }
     }
 
     fn change(&mut self, path: &str, old: &Node, new: &Node) {
@@ -56,7 +65,7 @@ impl Writer {
     }
 
     fn replace(&mut self, path: &str, old: &Node, new: &Node) {
-        self.push("test", path, Some(old));
+        self.guard(path, old);
         self.push("replace", path, Some(new));
     }
 
@@ -67,7 +76,7 @@ impl Writer {
                 _ if IGNORED.contains(&path.as_str()) => {}
                 (Some(old), Some(new)) => self.change(&path, old, new),
                 (Some(old), None) => {
-                    self.push("test", &path, Some(old));
+                    self.guard(&path, old);
                     self.push("remove", &path, None);
                 }
                 (None, new) => {
@@ -85,6 +94,11 @@ impl Writer {
             self.change(&format!("{path}/{index}"), old, new);
         }
     }
+}
+
+fn has_null_item(node: &Node) -> bool {
+    node.items_at(&[]).iter().any(|item| item.is_null() || has_null_item(item))
+        || node.entries_at(&[]).any(|(_, value)| has_null_item(value))
 }
 
 /// Whether each index holds the same item in both lists, and a test of its name can show that it still does.

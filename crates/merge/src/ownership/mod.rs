@@ -6,7 +6,7 @@ mod settle;
 
 use windlass_manifest::Node;
 
-use crate::KUBECTL_LAST_APPLIED;
+use crate::{KUBECTL_LAST_APPLIED, Schema};
 pub use lookup::managers_of;
 pub use owners::{Owners, Who};
 pub use settle::settle_ownership;
@@ -16,19 +16,18 @@ pub const FIELD_MANAGER: &str = "windlass";
 /// Whether this manager applies manifests as we do, so that adoption takes its place. People's edits and
 /// controllers are not among them: their fields stay.
 pub fn is_folded_manager(name: &str) -> bool {
-    matches!(
-        name,
-        "kubectl"
-            | "kubectl-client-side-apply"
-            | "kubectl-last-applied"
-            | "helm"
-            | "Helm"
-            | "helmfile"
-            | "argocd-controller"
-            | "argocd-application-controller"
-            | "kustomize-controller"
-            | "helm-controller"
-    )
+    APPLIERS.contains(&name) || is_helm_or_alike(name)
+}
+
+/// These apply on the server or leave kubectl's annotation. Any other update of theirs is something else: a
+/// `kubectl rollout undo`, or a controller tending its own kind of object.
+const APPLIERS: [&str; 6] =
+    ["kubectl", "kubectl-last-applied", "kustomize-controller", "argocd-application-controller", "tanka", "kluctl"];
+
+/// These also write manifests by plain updates.
+fn is_helm_or_alike(name: &str) -> bool {
+    matches!(name, "helm" | "helm-controller" | "argocd-controller" | "kubectl-client-side-apply")
+        || name.starts_with("terraform-provider-helm")
 }
 
 /// One manager's entry.
@@ -59,12 +58,28 @@ impl<'a> Entry<'a> {
 
     /// Whether adoption replaces this entry.
     pub fn is_folded(self) -> bool {
-        // `kubectl rollout undo` updates under the bare name, as `kubectl apply` did before 1.19.
-        let is_an_edit = self.text("manager") == "kubectl" && !self.is_apply() && !self.owns_last_applied();
-        is_folded_manager(self.text("manager")) && self.text("subresource").is_empty() && !is_an_edit
+        let manager = self.text("manager");
+        let holds_a_manifest = self.is_apply() || self.owns_last_applied() || is_helm_or_alike(manager);
+        is_folded_manager(manager) && holds_a_manifest && self.text("subresource").is_empty()
+    }
+
+    /// Whether this entry of a custom resource is of a version that can make an apply fail. The server converts
+    /// the result to each entry's version, and gives up if that lacks one of its fields or is no longer defined.
+    pub fn is_outdated(self, live: &Node) -> bool {
+        let (own, current) = (self.text("apiVersion"), live.str_at(&["apiVersion"]).unwrap_or_default());
+        let is_behind = if self.is_ours() { own != current } else { maturity(own) < maturity(current) };
+        is_behind && Schema::builtin(current, live.str_at(&["kind"]).unwrap_or_default()).is_unknown()
     }
 
     pub fn owns_last_applied(self) -> bool {
         self.0.at(&["fieldsV1", "f:metadata", "f:annotations", &format!("f:{KUBECTL_LAST_APPLIED}")]).is_some()
     }
+}
+
+/// Orders `v1alpha1`, `v1beta1`, `v1beta2`, `v1`, `v2beta1`, `v2` as they follow one another in time.
+fn maturity(api_version: &str) -> (u32, u8, u32) {
+    let version = api_version.rsplit('/').next().unwrap_or_default().trim_start_matches('v');
+    let staged = |(name, stage)| version.split_once::<&str>(name).map(|(major, minor)| (major, stage, minor));
+    let (major, stage, minor) = [("alpha", 0), ("beta", 1)].into_iter().find_map(staged).unwrap_or((version, 2, ""));
+    (major.parse().unwrap_or(0), stage, minor.parse().unwrap_or(0))
 }

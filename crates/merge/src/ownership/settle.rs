@@ -16,7 +16,11 @@ pub fn settle_ownership(live: &Node, left_alone: &[FieldPath], adopting: bool) -
     let is_dropped = |entry: &Entry| entry.is_ours() || (adopting && entry.is_folded());
     let is_settled = |entry: Entry| entry.is_ours() && entry.is_apply() && entry.text("apiVersion") == api_version;
     let is_ours = |path: &FieldPath| managers_of(live, path).iter().any(|manager| manager == FIELD_MANAGER);
-    if entries(live).filter(is_dropped).all(is_settled) && !left_alone.iter().chain(&bound_fields(live)).any(is_ours) {
+    if entries(live).next().is_some()
+        && entries(live).filter(is_dropped).all(is_settled)
+        && !entries(live).any(|entry| entry.is_outdated(live))
+        && !left_alone.iter().chain(&bound_fields(live)).any(is_ours)
+    {
         return None;
     }
     // With no entry at all, the server would hand every field to a manager named `before-first-apply`.
@@ -27,6 +31,12 @@ pub fn settle_ownership(live: &Node, left_alone: &[FieldPath], adopting: bool) -
         "fieldsType": "FieldsV1",
         "fieldsV1": {"f:metadata": {"f:name": {}}},
     });
-    let kept = entries(live).filter(|entry| !is_dropped(entry)).map(|entry| entry.0.clone());
+    let kept = entries(live).filter(|entry| !is_dropped(entry)).map(|entry| {
+        let mut kept = entry.0.clone();
+        if entry.is_outdated(live) {
+            kept.set_at(&["apiVersion"], api_version);
+        }
+        kept
+    });
     Some(std::iter::once(placeholder.into()).chain(kept).collect::<Vec<Node>>().into())
 }

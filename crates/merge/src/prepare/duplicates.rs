@@ -63,9 +63,10 @@ fn repeated(list: &Schema, path: &FieldPath, first: usize, last: usize) -> Probl
         ListType::Map(keys) => keys.join(" and "),
         _ => "value".into(),
     };
+    let other = FieldPath(path.0.last().cloned().into_iter().chain([Segment::Index(first)]).collect());
     Problem {
         path: path.join(Segment::Index(last)),
-        message: format!("has the same {same} as item {first} of the list"),
+        message: format!("has the same {same} as {other}"),
         hint: Some("remove one of them, or merge the two".into()),
     }
 }

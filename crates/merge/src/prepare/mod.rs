@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use windlass_manifest::{FieldPath, Map, Node, Object, Segment, Value};
 
+use crate::keys::segment_of;
 use crate::{KUBECTL_LAST_APPLIED, Problem, Repair, RepairKind, Schema};
 pub use filled::{bound_fields, is_filled_by_a_controller};
 pub use nulls::take_nulls;
@@ -122,7 +123,7 @@ fn visit_all(
         }
         Value::List(items) if items.iter().any(is_collection) => {
             for (index, item) in items.make_mut().iter_mut().enumerate() {
-                enter(crate::keys::segment_of(schema, item, index), item, &schema.items());
+                enter(segment_of(schema, item, index), item, &schema.items());
             }
         }
         _ => {}

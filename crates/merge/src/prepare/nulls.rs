@@ -47,8 +47,9 @@ impl Taker {
     fn keeps(&mut self, name: &str, child: &mut Node, parent: &Schema, merges: bool) -> bool {
         let schema = parent.field(name);
         let is_taken = child.is_null() && !schema.is_free_form() && !schema.is_nullable();
-        // Templates leave these blank. Nobody means by it that other tools' annotations should go.
-        let is_blank = parent.type_name() == "ObjectMeta" && matches!(name, "annotations" | "creationTimestamp");
+        // Templates leave these blank. Nobody means by it that what controllers put there should go.
+        let is_blank = parent.type_name() == "ObjectMeta"
+            && matches!(name, "annotations" | "finalizers" | "ownerReferences" | "creationTimestamp");
         self.path.0.push(Segment::Field(name.into()));
         if !is_taken {
             self.value(child, &schema, merges);

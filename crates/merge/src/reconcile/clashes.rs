@@ -6,14 +6,18 @@ use windlass_manifest::{Map, Node, Segment, Text};
 
 use super::Siblings;
 use crate::keys::{Keyed, id_of, segment_of};
+use crate::stored::is_zero;
 use crate::{ListType, Repair, RepairKind, Schema};
 
 const CONTAINERS: [&str; 2] = ["containers", "initContainers"];
 
 pub fn repair(fields: &mut Siblings) -> Vec<Repair> {
     let mut removed = Vec::new();
-    for (name, desired) in fields.desired.iter().filter(|(_, desired)| desired.as_list().is_some()) {
-        removed.extend(same_unique_fields(fields, name, desired));
+    for (name, desired) in fields.desired.iter() {
+        if let Some(desired) = desired.as_list().filter(|_| !unique_fields(&fields.schema.field(name)).is_empty()) {
+            removed.extend(reassigned_fields(fields, name, desired));
+            removed.extend(items_with_our_values(fields, name, desired));
+        }
     }
     if CONTAINERS.iter().chain(&["volumes"]).all(|name| fields.schema.has_field(name)) {
         removed.extend(containers_of_the_same_name(fields));
@@ -69,31 +73,52 @@ fn unique_fields(list: &Schema) -> &'static [&'static [&'static str]] {
     }
 }
 
-fn same_unique_fields(fields: &mut Siblings, name: &str, desired: &Node) -> Vec<Steps> {
+/// The values that an item has for one group of unique fields, led by the name of the group's first field.
+type Claim = (&'static str, Vec<Option<String>>);
+
+fn claims(list: &Schema, item: &Node) -> Vec<Claim> {
+    let value = |field: &&str| match item.get(field) {
+        Some(value) => (!is_zero(value)).then(|| value.to_json()),
+        None => list.items().field(field).default_value().map(Node::to_json),
+    };
+    let claim = |group: &&'static [&str]| {
+        let first = group.first().filter(|first| value(first).is_some())?;
+        Some((*first, group.iter().map(value).collect()))
+    };
+    unique_fields(list).iter().filter_map(claim).collect()
+}
+
+/// Takes from our own items what somebody else gave them, and the manifest now gives to another item.
+fn reassigned_fields(fields: &mut Siblings, name: &str, desired: &[Node]) -> Vec<Steps> {
     let schema = fields.schema.field(name);
-    let groups = unique_fields(&schema);
-    if groups.is_empty() {
-        return Vec::new();
-    }
-    let (desired, item_schema) = (desired.items_at(&[]), schema.items());
-    let value = |item: &Node, field: &str| match item.get(field) {
-        Some(value) => (!crate::stored::is_zero(value)).then(|| value.to_json()),
-        None => item_schema.field(field).default_value().map(Node::to_json),
-    };
-    let claims = |item: &Node| -> Vec<(&str, Vec<Option<String>>)> {
-        let claim =
-            |group: &&'static [&str]| (group[0], group.iter().map(|field| value(item, field)).collect::<Vec<_>>());
-        groups.iter().map(claim).filter(|(_, values)| values[0].is_some()).collect()
-    };
+    let taken: HashSet<_> = desired.iter().flat_map(|item| claims(&schema, item)).collect();
     let declared = Keyed::new(&schema, desired);
-    let ours: Vec<Node> =
-        items(fields.merged, name).iter().filter(|item| declared.contains(&id_of(&schema, item))).cloned().collect();
-    let taken: HashSet<_> = ours.iter().flat_map(claims).collect();
+    let mut removed = Vec::new();
+    let merged = fields.merged.get_mut(name).and_then(Node::as_list_mut);
+    for (index, item) in merged.into_iter().flat_map(|items| items.make_mut()).enumerate() {
+        let Some(wanted) = declared.get(&id_of(&schema, item)) else { continue };
+        for (field, _) in claims(&schema, item).into_iter().filter(|claim| taken.contains(claim)) {
+            if wanted.get(field).is_none() && item.remove_at(&[field]).is_some() {
+                let step = segment_of(&schema, item, index);
+                removed.push(vec![Segment::Field(name.into()), step, Segment::Field(field.into())]);
+            }
+        }
+    }
+    removed
+}
+
+fn items_with_our_values(fields: &mut Siblings, name: &str, desired: &[Node]) -> Vec<Steps> {
+    let schema = fields.schema.field(name);
+    let declared = Keyed::new(&schema, desired);
+    let ours = || items(fields.merged, name).iter().filter(|item| declared.contains(&id_of(&schema, item)));
+    let taken: HashSet<_> = ours().flat_map(|item| claims(&schema, item)).collect();
     // A Service's only port may go without a name, but none of several.
-    let is_unnamed = |port: &Node| item_schema.type_name() == "ServicePort" && value(port, "name").is_none();
-    let stands_alone = ours.iter().any(is_unnamed);
+    let is_unnamed = |port: &Node| schema.items().type_name() == "ServicePort" && port.get("name").is_none_or(is_zero);
+    let stands_alone = ours().any(is_unnamed);
     let clashes = |item: &Node| {
-        stands_alone || (is_unnamed(item) && !ours.is_empty()) || claims(item).iter().any(|claim| taken.contains(claim))
+        stands_alone
+            || (is_unnamed(item) && !desired.is_empty())
+            || claims(&schema, item).iter().any(|claim| taken.contains(claim))
     };
     remove_items(fields.merged, fields.schema, name, desired, clashes)
 }

@@ -56,8 +56,10 @@ pub fn reconcile(inputs: &Inputs) -> Reconciled {
     let left_alone = [inputs.left_alone, &bound_fields(live)].concat();
     let dialect = if client_side { Dialect::ClientSide } else { Dialect::ServerSide };
     let mut merger = Merger::new(dialect, &nulls, &left_alone);
-    if drops_annotation || (adopting && !client_side && entries(live).any(Entry::is_folded)) {
-        merger.repairs.push(Repair { kind: RepairKind::Adoption, path: FieldPath::default() });
+    if drops_annotation || (adopting && entries(live).any(Entry::is_folded)) {
+        merger.repair(RepairKind::Adoption);
+    } else if entries(live).any(|entry| entry.is_outdated(live)) {
+        merger.repair(RepairKind::ApiVersion);
     }
 
     // The annotations are merged even if `desired` has none, for the sake of kubectl's.

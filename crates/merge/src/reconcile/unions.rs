@@ -3,7 +3,7 @@
 use windlass_manifest::{Map, Node, Segment, Text};
 
 use super::Siblings;
-use crate::keys::{Keyed, segment_of};
+use crate::keys::{Keyed, id_of, segment_of};
 use crate::{Repair, RepairKind, Schema};
 
 /// Unions that no schema states, known by the fields that a type has, so that they are also found in the
@@ -40,7 +40,7 @@ pub fn repair(fields: &mut Siblings) -> Vec<Repair> {
 
 /// The fields of `found` that cannot stand beside one that `desired` declares.
 pub fn rivals<'a>(schema: &Schema, desired: &Map, found: &'a Map) -> Vec<&'a Text> {
-    let undeclared = found.keys().filter(|name| !desired.contains_key(name));
+    let undeclared = found.keys().filter(|name| schema.has_field(name) && !desired.contains_key(name));
     undeclared.filter(|name| desired.keys().any(|declared| exclude_each_other(schema, name, declared))).collect()
 }
 
@@ -115,8 +115,7 @@ fn node_ports(service: &mut Siblings) -> Vec<Repair> {
     let mut removed = Vec::new();
     let ports = service.merged.get_mut("ports").and_then(Node::as_list_mut);
     for (index, port) in ports.into_iter().flat_map(|ports| ports.make_mut()).enumerate() {
-        let is_declared =
-            declared.get(&crate::keys::id_of(&schema, port)).is_some_and(|port| port.get("nodePort").is_some());
+        let is_declared = declared.get(&id_of(&schema, port)).is_some_and(|port| port.get("nodePort").is_some());
         if !is_declared && port.remove_at(&["nodePort"]).is_some() {
             removed.push([
                 Segment::Field("ports".into()),

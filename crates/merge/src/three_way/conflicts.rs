@@ -15,31 +15,45 @@ pub fn conflicts(recorded: &Node, desired: &Node, live: &Node, schema: &Schema) 
     let widen_to_atomic_list = |mut change: Change| {
         if let Some(depth) = change.path.0.iter().position(|step| matches!(step, Segment::Index(_))) {
             change.path.0.truncate(depth);
-            (change.old, change.new) = (change.path.find(live).cloned(), change.path.find(&merged).cloned());
+            [change.old, change.new] = [live, &merged].map(|side| find(&change.path.0, side, &schema).cloned());
         }
         change
     };
     let mut changes: Vec<_> = diff(live, &merged, &schema).into_iter().map(widen_to_atomic_list).collect();
     changes.dedup();
     changes.retain(|change| {
-        let is_named = change.path.find(recorded).or_else(|| change.path.find(desired)).is_some();
+        let recorded = find(&change.path.0, recorded, &schema);
+        let is_named = recorded.is_some() || find(&change.path.0, desired, &schema).is_some();
         is_named && has_drifted(change, recorded, &schema)
     });
     changes
 }
 
-fn has_drifted(change: &Change, recorded: &Node, root: &Schema) -> bool {
-    let Some((last, parents)) = change.path.0.split_last() else { return change.old.as_ref() != Some(recorded) };
-    let step = |schema: &Schema, segment: &Segment| match segment {
-        Segment::Field(name) => schema.field(name),
-        _ => schema.items(),
-    };
-    let parent = parents.iter().fold(root.clone(), |schema, segment| step(&schema, segment));
-    let schema = step(&parent, last);
-    match (change.path.find(recorded), &change.old, last) {
+fn has_drifted(change: &Change, recorded: Option<&Node>, root: &Schema) -> bool {
+    let Some((last, parents)) = change.path.0.split_last() else { return change.old.as_ref() != recorded };
+    let parent = parents.iter().fold(root.clone(), |schema, step| below(&schema, step));
+    let schema = below(&parent, last);
+    match (recorded, &change.old, last) {
         (_, Some(order), _) if change.new.is_some() && order.as_list().is_some() && !schema.is_atomic(order) => false,
         (Some(recorded), Some(live), _) => !is_stored_as(recorded, live, &schema, Zeros::Forgotten),
         (None, Some(live), Segment::Field(name)) => !is_default(&parent, name, live),
         (recorded, live, _) => recorded.is_some() != live.is_some(),
     }
+}
+
+fn below(schema: &Schema, step: &Segment) -> Schema {
+    match step {
+        Segment::Field(name) => schema.field(name),
+        _ => schema.items(),
+    }
+}
+
+/// Unlike `FieldPath::find`, this knows that a port without a protocol is the TCP one.
+fn find<'a>(steps: &[Segment], node: &'a Node, schema: &Schema) -> Option<&'a Node> {
+    let Some((step, rest)) = steps.split_first() else { return Some(node) };
+    let child = match step {
+        Segment::Field(name) => node.get(name)?,
+        key => node.as_list()?.iter().rfind(|item| schema.key_of(item).as_ref() == Some(key))?,
+    };
+    find(rest, child, &below(schema, step))
 }

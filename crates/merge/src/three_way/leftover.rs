@@ -11,6 +11,9 @@ use crate::{RepairKind, Schema};
 /// Set by `kubectl rollout restart` and the namespace admission, whichever manager came to own them.
 const NEVER_INHERITED: [&str; 2] = ["kubectl.kubernetes.io/restartedAt", "kubernetes.io/metadata.name"];
 
+/// Losing a controller's entry in one of these orphans something, so they go only on a manifest's word.
+const LIFECYCLE: [&str; 2] = ["finalizers", "ownerReferences"];
+
 /// What holds the leftover.
 #[derive(Clone, Copy)]
 pub enum Holder<'a> {
@@ -56,6 +59,7 @@ impl Merger<'_> {
         let is_scaled = place.owners.here.has(Who::SCALER);
         match claim {
             _ if self.is_the_servers(name) => Some(live.clone()),
+            Claim::None | Claim::Written if LIFECYCLE.contains(&name) => Some(live.clone()),
             Claim::None if owners.has(Who::WRITTEN) => self.others_part(place, live),
             Claim::None => Some(live.clone()),
             _ if is_default(parent, name, live) || (!is_ours && NEVER_INHERITED.contains(&name)) => Some(live.clone()),
@@ -101,7 +105,7 @@ impl Merger<'_> {
     /// Whether this is a collection whose other entries stay when the manifest no longer has any. Anything
     /// else goes as a whole: what remained of a probe or a volume would not be valid.
     fn is_shared(&self, name: &str, place: &Place, live: &Node) -> bool {
-        let is_vital = matches!(name, "annotations" | "finalizers" | "ownerReferences");
+        let is_vital = name == "annotations" || LIFECYCLE.contains(&name);
         let is_collection = place.schema.is_dictionary() || live.as_list().is_some();
         let is_metadata = place.schema.type_name() == "ObjectMeta";
         self.merges(&place.schema, live)

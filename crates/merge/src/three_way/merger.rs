@@ -34,6 +34,12 @@ impl Place<'_> {
         Self { schema: self.schema.field(name), recorded, owners: self.owners.child(name) }
     }
 
+    /// An atomic map of ours whose keys neither a record nor managedFields lists.
+    fn is_ours_as_a_whole(&self) -> bool {
+        let is_ours = self.owners.here.has(Who::APPLIED | Who::INHERITED | Who::WRITTEN);
+        is_ours && self.recorded.is_empty() && self.schema.is_atomic_map()
+    }
+
     /// If we applied a zero here and the server shows none, it does not store one.
     fn zeros(&self, desired: &Node) -> Zeros {
         let is_unchanged = self.recorded.iter().all(|recorded| *recorded == desired);
@@ -57,7 +63,9 @@ impl<'a> Merger<'a> {
 
     pub fn value(&mut self, place: &Place, desired: &Node, live: &Node) -> Node {
         let merged = match (&desired.value, &live.value) {
-            (Value::Map(wanted), Value::Map(found)) if self.merges(&place.schema, desired) => {
+            (Value::Map(wanted), Value::Map(found))
+                if self.merges(&place.schema, desired) && !place.is_ours_as_a_whole() =>
+            {
                 Value::Map(self.map(place, wanted, found))
             }
             (Value::List(wanted), Value::List(found)) if self.merges(&place.schema, desired) => {
@@ -78,7 +86,7 @@ impl<'a> Merger<'a> {
     }
 
     /// Notes where a server-side apply would fall short.
-    pub(super) fn repair(&mut self, kind: RepairKind) {
+    pub fn repair(&mut self, kind: RepairKind) {
         if self.dialect == Dialect::ServerSide {
             self.repairs.push(Repair { kind, path: self.path.clone() });
         }

@@ -95,3 +95,13 @@ fn a_patch_is_spelt_as_go_would() {
         r#"["a \u0026\u0026 \u003cb\u003e\u2028é\n",0.000001,1e-7,1.5,1e+21,2]"#
     );
 }
+
+#[test]
+fn a_list_with_a_null_is_guarded_by_the_resource_version() {
+    let live = node!({"metadata": {"resourceVersion": "7"}, "list": [[null]]});
+    let want = node!([
+        {"op": "test", "path": "/metadata/resourceVersion", "value": "7"},
+        {"op": "remove", "path": "/list"},
+    ]);
+    assert_eq!(between(&live, &node!({"metadata": {}})), want);
+}
