@@ -117,7 +117,13 @@ pub fn merge(target: &mut Node, patch: &Node) {
             for (key, change) in changes.iter() {
                 match change.is_null() {
                     true => drop(own.remove(key)),
-                    false => merge(own.entry(key), change),
+                    false => {
+                        let field = own.entry(key);
+                        if key.ends_with("Probe") || key == "preStop" {
+                            give_way(field, change, &["exec", "httpGet", "tcpSocket", "grpc", "sleep"]);
+                        }
+                        merge(field, change);
+                    }
                 }
             }
         }
@@ -125,12 +131,25 @@ pub fn merge(target: &mut Node, patch: &Node) {
             let generated = own.len();
             for change in changes {
                 match own.make_mut().iter_mut().take(generated).find(|item| item.get("name") == change.get("name")) {
-                    Some(item) => merge(item, change),
+                    Some(item) => {
+                        give_way(item, change, &["value", "valueFrom"]);
+                        merge(item, change);
+                    }
                     None => own.push(without_nulls(change)),
                 }
             }
         }
         _ => *target = without_nulls(patch),
+    }
+}
+
+/// Of fields that exclude each other, the one that a patch sets takes the place of the generated one.
+fn give_way(target: &mut Node, patch: &Node, rivals: &[&str]) {
+    let is_set = |field: &&str| patch.get(field).is_some_and(|value| !value.is_null());
+    if rivals.iter().any(is_set) {
+        for field in rivals.iter().filter(|field| !is_set(field)) {
+            target.remove_at(&[field]);
+        }
     }
 }
 

@@ -41,10 +41,6 @@ pub fn main(context: &Context) -> Node {
         },
     ]);
     if let Some(own) = &spec.container {
-        // A handler of the user's own takes the place of ours: a hook can have only one.
-        if own.node.at(&["lifecycle", "preStop"]).is_some() {
-            container.remove_at(&["lifecycle", "preStop"]);
-        }
         merge(&mut container, &own.node);
     }
     if context.annotations.disables_liveness_probe {

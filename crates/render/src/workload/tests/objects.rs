@@ -296,6 +296,22 @@ fn anything_can_be_patched() {
 }
 
 #[test]
+fn a_patched_handler_or_value_replaces_its_rival() {
+    let objects = expand(
+        "env: {A: a}; container: {env: [{name: A, valueFrom: {fieldRef: {fieldPath: p}}}],
+        readinessProbe: {exec: {command: [up]}}, livenessProbe: {failureThreshold: 9}}",
+    );
+    assert_fields(
+        &objects,
+        &[
+            ("Deployment CONTAINER env", "[{name: A, valueFrom: {fieldRef: {fieldPath: p}}}]"),
+            ("Deployment CONTAINER readinessProbe", "{exec: {command: [up]}, periodSeconds: 5, timeoutSeconds: 3}"),
+            ("Deployment CONTAINER livenessProbe", "{tcpSocket: {port: 8080}, failureThreshold: 9, timeoutSeconds: 3}"),
+        ],
+    );
+}
+
+#[test]
 fn fields_know_the_line_that_they_came_from() {
     let objects = expand(
         "image: a; maxSurge: 9; hpa: {maxReplicas: 2}; env: {A: a}; pod: {hostname: h}; loadBalancers: [{type: alb}]",
