@@ -1,1 +1,19 @@
 //! Reads the cluster, executes plans, and keeps the record and the lock.
+//!
+//! A run is [`plan`], then [`Planned::lock`] and [`Planned::execute`]. It prints nothing: it emits [`Event`]s.
+
+mod cluster;
+mod event;
+mod evidence;
+mod execute;
+mod inspect;
+mod lock;
+mod observe;
+mod planning;
+mod store;
+
+pub use cluster::{Cluster, Connection};
+pub use event::{Emit, Event, Outcome, Summary};
+pub use inspect::{AppStatus, AppSummary, Deployed, ObjectStatus, State, deployed, list, status};
+pub use lock::Lock;
+pub use planning::{Planned, plan};

@@ -18,17 +18,31 @@ impl Segment {
     fn find<'a>(&self, parent: &'a Node) -> Option<&'a Node> {
         match self {
             Self::Field(name) => parent.get(name),
-            Self::Index(index) => parent.as_list()?.get(*index),
-            Self::Member(member) => parent.as_list()?.iter().find(|item| *item == member),
+            _ => parent.as_list()?.get(self.index_in(parent)?),
+        }
+    }
+
+    fn find_mut<'a>(&self, parent: &'a mut Node) -> Option<&'a mut Node> {
+        match self {
+            Self::Field(name) => parent.get_mut(name),
+            _ => self.index_in(parent).and_then(|index| parent.as_list_mut()?.make_mut().get_mut(index)),
+        }
+    }
+
+    fn index_in(&self, list: &Node) -> Option<usize> {
+        let items = list.as_list()?;
+        match self {
+            Self::Field(_) => None,
+            Self::Index(index) => (*index < items.len()).then_some(*index),
+            Self::Member(member) => items.iter().position(|item| item == member),
             Self::Key(fields) => {
-                let items = parent.as_list()?;
-                let stated = |item: &&Node| fields.iter().all(|(name, value)| item.get(name) == Some(value));
+                let stated = |item: &Node| fields.iter().all(|(name, value)| item.get(name) == Some(value));
                 // A manifest may leave out a key field that has a default, such as a port's protocol.
-                let implied = |item: &&Node| {
+                let implied = |item: &Node| {
                     fields.iter().all(|(name, value)| item.get(name).is_none_or(|own| own == value))
                         && fields.iter().any(|(name, _)| item.get(name).is_some())
                 };
-                items.iter().find(stated).or_else(|| items.iter().find(implied))
+                items.iter().position(stated).or_else(|| items.iter().position(implied))
             }
         }
     }
@@ -58,6 +72,19 @@ impl FieldPath {
 
     pub fn find<'a>(&self, root: &'a Node) -> Option<&'a Node> {
         self.0.iter().try_fold(root, |node, segment| segment.find(node))
+    }
+
+    pub fn find_mut<'a>(&self, root: &'a mut Node) -> Option<&'a mut Node> {
+        self.0.iter().try_fold(root, |node, segment| segment.find_mut(node))
+    }
+
+    pub fn remove_from(&self, root: &mut Node) -> Option<Node> {
+        let (last, parents) = self.0.split_last()?;
+        let parent = parents.iter().try_fold(root, |node, segment| segment.find_mut(node))?;
+        match last {
+            Segment::Field(name) => parent.as_map_mut()?.remove(name),
+            _ => last.index_in(parent).and_then(|index| Some(parent.as_list_mut()?.remove(index))),
+        }
     }
 
     /// Where the field was written, or else its nearest parent that was.

@@ -1,3 +1,52 @@
-//! Order, hooks, ownership, prune, checksums and health rules.
+//! Turns rendered objects and a snapshot of the cluster into an ordered [`Plan`].
+//!
+//! Invariant: no I/O, clock or randomness. Time and the app's key arrive in the [`Snapshot`], and dry runs are
+//! [`Question`]s that the caller answers.
 
+mod arrivals;
+mod candidate;
+mod checks;
+mod checksum;
+mod compare;
+mod context;
+mod desired;
+mod digest;
+mod directives;
+mod document;
 pub mod health;
+mod hooks;
+mod kinds;
+mod ledger;
+mod manifest;
+mod marks;
+mod order;
+mod ordinary;
+mod plan;
+mod planner;
+mod prune;
+mod record;
+mod rejection;
+mod rights;
+mod saved;
+mod secrets;
+mod snapshot;
+mod volatile;
+
+pub use arrivals::{Excuse, KIND_NOT_SERVED};
+pub use checksum::referenced_by;
+pub use context::Request;
+pub use desired::{Desired, Manifests, Schemas};
+pub use digest::{AppKey, ManifestsDigest};
+pub use directives::Phase;
+pub use document::{ChangeDocument, ClusterIdentity, PLAN_FORMAT, PlanDocument, StepDocument};
+pub use kinds::{Catalog, KindInfo, is_secret, runs_to_completion};
+pub use ledger::Ledger;
+pub use marks::{APP_LABEL, App};
+pub use plan::{Action, Goal, Options, Plan, Stage, Step, Wait, Write};
+pub use planner::{Planner, empty_render};
+pub use record::{Entry, HookRun, JobRun, RECORD_FORMAT, Record, Revision};
+pub use rejection::{Cause, Rejection};
+pub use rights::Right;
+pub use secrets::{HIDDEN, Redactor};
+pub use snapshot::{Answer, Question, Snapshot};
+pub use windlass_merge::FIELD_MANAGER;

@@ -84,6 +84,7 @@ fn require_text(object: &Object, path: &[&str]) -> Result<(), Diagnostic> {
 
 /// Keeps the first of identical objects, and refuses those that share an identity but differ.
 pub(crate) fn without_twins(objects: Vec<Object>) -> Result<Vec<Object>, Vec<Diagnostic>> {
+    const HOOK_ANNOTATIONS: [&str; 2] = ["argocd.argoproj.io/hook", "helm.sh/hook"];
     let mut kept: Vec<Object> = Vec::with_capacity(objects.len());
     let mut indexes = HashMap::with_capacity(objects.len());
     let mut problems = Vec::new();
@@ -91,6 +92,8 @@ pub(crate) fn without_twins(objects: Vec<Object>) -> Result<Vec<Object>, Vec<Dia
         match indexes.entry(object.id()) {
             // Each object with a generated name is one of its own.
             _ if object.name().is_empty() => kept.push(object),
+            // Hooks for different events may share a name; the planner knows which do.
+            _ if HOOK_ANNOTATIONS.iter().any(|key| object.annotation(key).is_some()) => kept.push(object),
             Entry::Vacant(slot) => {
                 slot.insert(kept.len());
                 kept.push(object);

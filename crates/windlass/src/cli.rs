@@ -17,6 +17,18 @@ pub struct Cli {
 pub enum Command {
     /// Print the objects that sources give; needs no cluster
     Render(commands::render::Args),
+    /// Show what an apply would do; never writes
+    Plan(commands::plan::Args),
+    /// Show the plan as a unified diff; exits 0 if there is none, 1 if there is one, 2 on failure
+    Diff(commands::diff::Args),
+    /// Bring the cluster in line with the sources, and wait until the app is healthy
+    Apply(commands::apply::Args),
+    /// List the apps of a namespace
+    List(commands::list::Args),
+    /// Show an app's revision and the health of its objects
+    Status(commands::status::Args),
+    /// Remove an app from the cluster
+    Delete(commands::delete::Args),
     /// Start or stop a local Kubernetes control plane with a simulated node
     Sandbox(commands::sandbox::Args),
 }
@@ -25,6 +37,12 @@ impl Command {
     pub fn run(self) -> Outcome {
         match self {
             Self::Render(args) => commands::render::run(args),
+            Self::Plan(args) => commands::plan::run(args),
+            Self::Diff(args) => commands::diff::run(args),
+            Self::Apply(args) => commands::apply::run(args),
+            Self::List(args) => commands::list::run(args),
+            Self::Status(args) => commands::status::run(args),
+            Self::Delete(args) => commands::delete::run(args),
             Self::Sandbox(args) => commands::sandbox::run(args),
         }
     }
@@ -33,6 +51,12 @@ impl Command {
     pub fn format(&self) -> Format {
         match self {
             Self::Render(args) => args.output.format,
+            Self::Plan(args) => args.format(),
+            Self::Diff(args) => args.output.format,
+            Self::Apply(args) => args.run.output.format,
+            Self::List(args) => args.output.format,
+            Self::Status(args) => args.output.format,
+            Self::Delete(args) => args.run.output.format,
             Self::Sandbox(args) => args.format(),
         }
     }

@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod output;
 mod sources;
+mod target;
 
 use std::process::ExitCode;
 
@@ -15,7 +16,10 @@ fn main() -> ExitCode {
         Err(usage) => {
             let _ = usage.print();
             // clap would exit 2, which here means that a plan found changes.
-            return if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+            // Only `diff` keeps it, as there 1 means that.
+            let is_diff = std::env::args_os().nth(1).is_some_and(|command| command == "diff");
+            let failure = if is_diff { commands::diff::TROUBLE.into() } else { ExitCode::FAILURE };
+            return if usage.use_stderr() { failure } else { ExitCode::SUCCESS };
         }
     };
     let format = cli.command.format();

@@ -88,6 +88,10 @@ impl SourceArgs {
         windlass_render::render(&self.sources(), &self.options(destination))
     }
 
+    pub fn release_name(&self) -> Option<&str> {
+        self.helm.release_name.as_deref()
+    }
+
     fn sources(&self) -> Vec<Source> {
         let detected = self.paths.iter().chain(&self.files);
         detected

@@ -1,7 +1,14 @@
 //! One module a command.
 
+pub mod apply;
+pub mod delete;
+pub mod diff;
+mod execution;
+pub mod list;
+pub mod plan;
 pub mod render;
 pub mod sandbox;
+pub mod status;
 
 use std::process::ExitCode;
 

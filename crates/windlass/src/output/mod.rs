@@ -1,6 +1,10 @@
 //! Everything that is printed. Results go to standard output, progress and problems to standard error.
 
 mod diagnostics;
+pub mod markdown;
+pub mod plan;
+pub mod progress;
+pub mod table;
 pub mod terminal;
 
 pub use diagnostics::{report, report_failure};

@@ -1,0 +1,176 @@
+//! Reading and writing objects of any kind.
+
+use http::Method;
+use serde_json::json;
+use windlass_manifest::{GroupKind, Node, Object, ObjectId, Text};
+use windlass_plan::{FIELD_MANAGER, KIND_NOT_SERVED, Rejection, Write};
+
+use super::transport::{Reply, escape, failure};
+use super::{Call, Cluster};
+
+const PAGE: &str = "500";
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+/// The objects of one kind in one namespace, or in all if that is empty.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Collection {
+    pub kind: GroupKind,
+    pub version: Text,
+    pub namespace: Text,
+}
+
+impl Collection {
+    pub fn new(group: &str, version: &str, kind: &str, namespace: &str) -> Self {
+        Self { kind: GroupKind::new(group, kind), version: version.into(), namespace: namespace.into() }
+    }
+
+    pub fn of(id: &ObjectId, version: &str) -> Self {
+        Self::new(&id.group, version, &id.kind, &id.namespace)
+    }
+
+    pub fn api_version(&self) -> String {
+        format!("{}/{}", self.kind.group, self.version).trim_start_matches('/').into()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    DryRun,
+    Real,
+}
+
+pub(crate) struct Listing {
+    pub objects: Vec<Object>,
+    pub resource_version: String,
+}
+
+impl Cluster {
+    pub(crate) fn collection_url(&self, collection: &Collection) -> Result<String, Rejection> {
+        let catalog = self.catalog();
+        let Collection { kind: GroupKind { group, kind }, version, namespace } = collection;
+        let Some(info) = catalog.kinds.get(&collection.kind).filter(|info| info.serves(version)) else {
+            let message = format!("the cluster does not serve {kind} in {}", collection.api_version());
+            return Err(Rejection { code: 404, reason: KIND_NOT_SERVED.into(), ..failure(message) });
+        };
+        let root = if group.is_empty() { "/api".into() } else { format!("/apis/{}", escape(group)) };
+        let scope = if info.namespaced && !namespace.is_empty() {
+            format!("/namespaces/{}", escape(namespace))
+        } else {
+            String::new()
+        };
+        Ok(format!("{root}/{}{scope}/{}", escape(version), escape(&info.plural)))
+    }
+
+    pub(crate) fn object_url(&self, id: &ObjectId, version: &str) -> Result<String, Rejection> {
+        Ok(format!("{}/{}", self.collection_url(&Collection::of(id, version))?, escape(&id.name)))
+    }
+
+    pub(crate) async fn get(&self, id: &ObjectId, version: &str) -> Result<Option<Object>, Rejection> {
+        match async { self.fetch(Call::get(self.object_url(id, version)?)).await }.await {
+            Err(rejection) if rejection.is_not_found() => Ok(None),
+            found => found,
+        }
+    }
+
+    /// `filter` is a query parameter, such as `labelSelector`, and its value.
+    pub(crate) async fn list(
+        &self,
+        collection: &Collection,
+        filter: Option<(&str, &str)>,
+    ) -> Result<Listing, Rejection> {
+        self.list_as("application/json", collection, filter).await
+    }
+
+    pub(crate) async fn list_metadata(
+        &self,
+        collection: &Collection,
+        filter: Option<(&str, &str)>,
+    ) -> Result<Vec<Object>, Rejection> {
+        Ok(self.list_as(METADATA_ONLY, collection, filter).await?.objects)
+    }
+
+    async fn list_as(
+        &self,
+        accept: &'static str,
+        collection: &Collection,
+        filter: Option<(&str, &str)>,
+    ) -> Result<Listing, Rejection> {
+        let url = self.collection_url(collection)?;
+        let api_version = Text::from(collection.api_version());
+        let (mut objects, mut token) = (Vec::new(), String::new());
+        loop {
+            let call = Call::get(&url).accepting(accept).query("limit", PAGE).query("continue", &token);
+            let page: Node =
+                self.fetch(filter.into_iter().fold(call, |call, (key, value)| call.query(key, value))).await?;
+            objects.extend(page.items_at(&["items"]).iter().map(|item| {
+                // The items of a built-in kind's list do not say what they are.
+                let mut object = Object(item.clone());
+                object.set_at(&["apiVersion"], api_version.clone());
+                object.set_at(&["kind"], collection.kind.kind.clone());
+                object
+            }));
+            token = page.str_at(&["metadata", "continue"]).unwrap_or_default().into();
+            if token.is_empty() {
+                let resource_version = page.str_at(&["metadata", "resourceVersion"]).unwrap_or_default().into();
+                return Ok(Listing { objects, resource_version });
+            }
+        }
+    }
+
+    /// Sends a write that is one request.
+    pub(crate) async fn write(
+        &self,
+        id: &ObjectId,
+        version: &str,
+        write: &Write,
+        mode: Mode,
+    ) -> Result<Reply, Rejection> {
+        const APPLY: &str = "application/apply-patch+yaml";
+        let url = self.object_url(id, version)?;
+        let made: Node;
+        let call = match write {
+            Write::Create(body) => {
+                // The server ignores the version when it creates, and no object that exists has this one.
+                let mut body = body.0.clone();
+                body.set_at(&["metadata", "resourceVersion"], "1");
+                made = body;
+                Call::with_body(Method::PATCH, url, APPLY, &made)
+            }
+            Write::Post(body) => Call::json(Method::POST, self.collection_url(&Collection::of(id, version))?, body),
+            Write::Apply { body, force } => {
+                Call::with_body(Method::PATCH, url, APPLY, body).query("force", &force.to_string())
+            }
+            Write::Patch(patch) => Call::with_body(Method::PATCH, url, "application/json-patch+json", patch),
+            Write::Delete { uid } => {
+                let dry_run = (mode == Mode::DryRun).then_some(["All"]);
+                made =
+                    json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}, "dryRun": dry_run}).into();
+                return self.send(Call::json(Method::DELETE, url, &made).harmless(mode == Mode::DryRun)).await;
+            }
+            Write::SettleOwnership { .. } | Write::AwaitGone => return Err(failure("not a single request".into())),
+        };
+        let call = call.query("fieldManager", FIELD_MANAGER).query("fieldValidation", "Strict");
+        self.send(if mode == Mode::DryRun { call.query("dryRun", "All").harmless(true) } else { call }).await
+    }
+
+    pub(crate) async fn create(&self, object: &Object) -> Result<Object, Rejection> {
+        self.write(&object.id(), object.version(), &Write::Post(object.clone()), Mode::Real).await?.parse()
+    }
+
+    /// Fails with a conflict unless the object still has the resourceVersion that `object` carries.
+    pub(crate) async fn update(&self, object: &Object) -> Result<Object, Rejection> {
+        let url = self.object_url(&object.id(), object.version())?;
+        self.fetch(Call::json(Method::PUT, url, object).query("fieldManager", FIELD_MANAGER)).await
+    }
+
+    /// Deletes one of our own bookkeeping objects, unless it has changed since it was read.
+    pub(crate) async fn delete(&self, object: &Object) -> Result<(), Rejection> {
+        let preconditions =
+            json!({"uid": object.metadata("uid"), "resourceVersion": object.metadata("resourceVersion")});
+        let options = json!({"preconditions": preconditions}).into();
+        match self.send(Call::json(Method::DELETE, self.object_url(&object.id(), object.version())?, &options)).await {
+            Err(rejection) if !rejection.is_not_found() => Err(rejection),
+            _ => Ok(()),
+        }
+    }
+}

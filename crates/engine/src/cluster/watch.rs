@@ -1,0 +1,118 @@
+//! Follows a collection: list, then watch from the list's version, and list again when that has expired.
+
+use std::io;
+use std::time::Duration;
+
+use futures::stream::{self, BoxStream};
+use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
+use http_body_util::BodyExt;
+use tokio::time::{sleep, timeout};
+use windlass_manifest::{Node, Object};
+use windlass_plan::Rejection;
+
+use super::transport::{failure, from_status, rejection};
+use super::{Call, Cluster, Collection};
+
+/// The server ends each watch after this long, so a longer silence means that the connection is dead.
+const WATCH_SECONDS: u64 = 30;
+const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 10);
+
+pub(crate) enum Sighting {
+    /// All that there is now.
+    Listed(Vec<Object>),
+    Changed(Object),
+    Deleted(Object),
+    /// The stream goes on, and tries again.
+    Failed(Rejection),
+}
+
+struct Follower {
+    cluster: Cluster,
+    collection: Collection,
+    selector: String,
+    resource_version: Option<String>,
+    lines: Option<BoxStream<'static, io::Result<String>>>,
+    has_failed: bool,
+}
+
+impl Cluster {
+    /// An endless stream that starts with a list.
+    pub(crate) fn follow(&self, collection: Collection, selector: String) -> BoxStream<'static, Sighting> {
+        let follower = Follower {
+            cluster: self.clone(),
+            collection,
+            selector,
+            resource_version: None,
+            lines: None,
+            has_failed: false,
+        };
+        let next = |mut follower: Follower| async move {
+            if follower.has_failed {
+                sleep(Duration::from_secs(1)).await;
+            }
+            let sighting = follower.next().await;
+            follower.has_failed = sighting.is_err();
+            Some((sighting.unwrap_or_else(Sighting::Failed), follower))
+        };
+        stream::unfold(follower, next).boxed()
+    }
+}
+
+impl Follower {
+    async fn next(&mut self) -> Result<Sighting, Rejection> {
+        loop {
+            let Some(resource_version) = self.resource_version.clone() else {
+                let listing = self.cluster.list(&self.collection, Some(("labelSelector", &self.selector))).await?;
+                self.resource_version = Some(listing.resource_version);
+                return Ok(Sighting::Listed(listing.objects));
+            };
+            match self.next_event(&resource_version).await {
+                Ok(Some(sighting)) => return Ok(sighting),
+                // The pause keeps a server that hangs up at once from being hammered.
+                Ok(None) => sleep(Duration::from_millis(100)).await,
+                Err(rejection) => {
+                    self.resource_version = None;
+                    if rejection.code != 410 {
+                        return Err(rejection);
+                    }
+                }
+            }
+        }
+    }
+
+    /// None when the watch has ended, and can be resumed.
+    async fn next_event(&mut self, resource_version: &str) -> Result<Option<Sighting>, Rejection> {
+        let mut lines = match self.lines.take() {
+            Some(lines) => lines,
+            None => timeout(SILENCE, self.watch(resource_version))
+                .await
+                .map_err(|_| failure("no answer to a watch".into()))??,
+        };
+        let Ok(Some(Ok(line))) = timeout(SILENCE, lines.next()).await else { return Ok(None) };
+        let Ok(event) = windlass_manifest::from_json::<Node>(line.as_bytes()) else { return Ok(None) };
+        let object = Object(event.get("object").cloned().unwrap_or_default());
+        if event.str_at(&["type"]) == Some("ERROR") {
+            return Err(from_status(&object));
+        }
+        self.resource_version = object.metadata("resourceVersion").map(String::from);
+        self.lines = Some(lines);
+        Ok(Some(if event.str_at(&["type"]) == Some("DELETED") {
+            Sighting::Deleted(object)
+        } else {
+            Sighting::Changed(object)
+        }))
+    }
+
+    async fn watch(&mut self, resource_version: &str) -> Result<BoxStream<'static, io::Result<String>>, Rejection> {
+        let call = Call::get(self.cluster.collection_url(&self.collection)?)
+            .query("watch", "true")
+            .query("labelSelector", &self.selector)
+            .query("resourceVersion", resource_version)
+            .query("timeoutSeconds", &WATCH_SECONDS.to_string());
+        let (head, body) = self.cluster.open(&call).await?.into_parts();
+        if !head.status.is_success() {
+            return Err(rejection(head.status.as_u16(), &body.collect_bytes().await.unwrap_or_default()));
+        }
+        Ok(body.into_data_stream().map_err(io::Error::other).into_async_read().lines().boxed())
+    }
+}

@@ -1,0 +1,147 @@
+//! Watches the pods of slow workloads, so that one that keeps crashing fails the run long before the timeout.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::{BoxStream, SelectAll};
+use tokio::time::Instant;
+use windlass_manifest::{Object, ObjectId};
+use windlass_plan::health::{self, PodTrouble, TroubleKind};
+
+use crate::cluster::{Collection, Sighting};
+use crate::{Cluster, evidence};
+
+/// A pod may crash once or twice while what it needs is starting. The kubelet's back-off reaches this in about 40 s.
+const RESTARTS: i64 = 3;
+/// For a pod that crashes slowly, or is already deep in back-off.
+const CRASHING_FOR: Duration = Duration::from_secs(70);
+/// Without a readiness probe, a pod counts as ready between two crashes.
+const STAYS_UP_FOR: Duration = Duration::from_secs(10);
+/// Trouble that passes sooner is not worth the user's attention.
+const REPORTED_AFTER: Duration = Duration::from_secs(5);
+
+struct Troubled {
+    pod: Object,
+    /// None while it is over.
+    trouble: Option<PodTrouble>,
+    kind: TroubleKind,
+    since: Instant,
+    first_restarts: i64,
+    ended: Option<Instant>,
+}
+
+#[derive(Default)]
+pub(super) struct Assessment {
+    /// What holds a pod up right now.
+    pub current: Option<String>,
+    /// The same, once for each workload and kind of trouble.
+    pub to_report: Option<String>,
+    pub fatal: Option<String>,
+    pub crashed_lately: bool,
+}
+
+pub(super) struct Crashes {
+    cluster: Cluster,
+    followed: HashSet<Collection>,
+    sightings: SelectAll<BoxStream<'static, (Collection, Sighting)>>,
+    replica_sets: Vec<Object>,
+    troubled: HashMap<ObjectId, Troubled>,
+    reported: Vec<(ObjectId, TroubleKind)>,
+}
+
+impl Crashes {
+    pub fn new(cluster: &Cluster) -> Self {
+        Self {
+            cluster: cluster.clone(),
+            followed: HashSet::new(),
+            sightings: SelectAll::new(),
+            replica_sets: Vec::new(),
+            troubled: HashMap::new(),
+            reported: Vec::new(),
+        }
+    }
+
+    /// Pods do not carry the app's label, so this watches all of the namespace's.
+    pub fn watch_pods_of(&mut self, workload: &Object) {
+        for collection in evidence::pod_collections(workload) {
+            if self.followed.insert(collection.clone()) {
+                let stream = self.cluster.follow(collection.clone(), String::new());
+                self.sightings.push(stream.map(move |sighting| (collection.clone(), sighting)).boxed());
+            }
+        }
+    }
+
+    /// Takes in what the watches bring, for as long as it is polled.
+    pub async fn listen<Never>(&mut self) -> Never {
+        while let Some((collection, sighting)) = self.sightings.next().await {
+            match sighting {
+                Sighting::Listed(objects) => {
+                    let present: HashSet<_> = objects.iter().map(Object::id).collect();
+                    self.troubled.retain(|id, _| Collection::of(id, "v1") != collection || present.contains(id));
+                    objects.into_iter().for_each(|object| self.note(object));
+                }
+                Sighting::Changed(object) => self.note(object),
+                Sighting::Deleted(object) => drop(self.troubled.remove(&object.id())),
+                // Without pods the wait still works; it only says less.
+                Sighting::Failed(_) => {}
+            }
+        }
+        std::future::pending().await
+    }
+
+    fn note(&mut self, object: Object) {
+        if object.kind() != "Pod" {
+            self.replica_sets.retain(|known| known.metadata("uid") != object.metadata("uid"));
+            return self.replica_sets.push(object);
+        }
+        let (id, now) = (object.id(), Instant::now());
+        let trouble = health::pod_trouble(&object).filter(|_| !object.is_terminating());
+        let before = self.troubled.remove(&id).filter(|before| before.pod.metadata("uid") == object.metadata("uid"));
+        let troubled = match (before, trouble) {
+            (None, None) => return,
+            (Some(before), None) => {
+                Troubled { pod: object, trouble: None, ended: before.ended.or(Some(now)), ..before }
+            }
+            // Between two crashes a pod may be merely unready; it is still the same crash loop.
+            (Some(before), Some(trouble)) if before.kind == trouble.kind || before.kind == TroubleKind::CrashLoop => {
+                Troubled { pod: object, trouble: Some(trouble), ended: None, ..before }
+            }
+            (_, Some(trouble)) => {
+                let (kind, first_restarts) = (trouble.kind, trouble.restarts);
+                Troubled { pod: object, trouble: Some(trouble), kind, since: now, first_restarts, ended: None }
+            }
+        };
+        self.troubled.insert(id, troubled);
+    }
+
+    pub fn assess(&mut self, workload: &Object) -> Assessment {
+        let mut assessment = Assessment::default();
+        let mut pods: Vec<_> = self
+            .troubled
+            .iter()
+            .filter(|(_, it)| health::is_current_pod(workload, &it.pod, &self.replica_sets))
+            .collect();
+        pods.sort_by_key(|(id, _)| *id);
+        for (_, troubled) in pods {
+            let is_crash = troubled.kind == TroubleKind::CrashLoop;
+            assessment.crashed_lately |= is_crash && troubled.ended.is_none_or(|ended| ended.elapsed() < STAYS_UP_FOR);
+            let Some(trouble) = troubled.trouble.as_ref().filter(|it| it.kind != TroubleKind::NotReady) else {
+                continue;
+            };
+            let text = evidence::describe(&troubled.pod, trouble);
+            let keeps_crashing = trouble.restarts >= RESTARTS.max(troubled.first_restarts + 1)
+                || troubled.since.elapsed() >= CRASHING_FOR;
+            if trouble.hopeless || (trouble.kind == TroubleKind::CrashLoop && keeps_crashing) {
+                assessment.fatal.get_or_insert_with(|| text.clone());
+            }
+            let news = (workload.id(), trouble.kind);
+            if troubled.since.elapsed() >= REPORTED_AFTER && !self.reported.contains(&news) {
+                self.reported.push(news);
+                assessment.to_report = Some(text.clone());
+            }
+            assessment.current.get_or_insert(text);
+        }
+        assessment
+    }
+}

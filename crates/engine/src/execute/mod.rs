@@ -1,0 +1,202 @@
+//! Carries out a plan. It is the only code that writes an app's objects, and it decides nothing.
+
+mod crashes;
+mod stage;
+mod waiter;
+mod writer;
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use futures::future::join_all;
+use serde_json::json;
+use tokio::time::Instant;
+use windlass_manifest::{Diagnostic, Object, ObjectId};
+use windlass_plan::{Goal, Ledger, Phase, Plan, Stage, Step, Write};
+
+use crate::cluster::Mode;
+use crate::store::Store;
+use crate::{Cluster, Emit, Event, Lock, Outcome, Planned, Summary};
+
+type Problems = Vec<Diagnostic>;
+
+impl Planned {
+    /// Takes the app's lock, first creating the namespace that it lives in.
+    pub async fn lock(&self, cluster: &Cluster, patience: Duration, emit: Emit<'_>) -> Result<Lock, Diagnostic> {
+        let (plan, namespace) = (&self.plan, self.plan.app.namespace.as_str());
+        if plan.new_namespaces.iter().any(|name| name == namespace) {
+            let bare: Object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}).into();
+            let (id, post) = (bare.id(), Write::Post(bare));
+            let declared = plan.steps().find(|step| step.id == id).and_then(|step| step.writes.last());
+            match cluster.write(&id, "v1", declared.unwrap_or(&post), Mode::Real).await {
+                Err(rejection) if rejection.code != 409 => {
+                    return Err(Diagnostic::error(format!(
+                        "cannot create {id}: {}",
+                        rejection.summary(&id, &plan.redactor)
+                    )));
+                }
+                _ => {}
+            }
+        }
+        Lock::acquire(cluster, &plan.app, patience, emit).await
+    }
+
+    /// Runs the plan until it is done, has failed, or `interrupt` completes. Without a lock nothing is written:
+    /// that is for a plan that needs no writing, whose run only waits for health.
+    pub async fn execute(
+        &self,
+        cluster: &Cluster,
+        lock: Option<&Lock>,
+        timeout: Duration,
+        interrupt: impl Future<Output = ()>,
+        emit: Emit<'_>,
+    ) -> Summary {
+        let plan = &self.plan;
+        let mut run = Run {
+            cluster: cluster.fenced(lock.map_or_else(Lock::closed_fence, |lock| lock.fence.clone())),
+            plan,
+            emit,
+            timeout,
+            deadline: Instant::now() + timeout,
+            store: lock.map(|_| self.store.clone()),
+            ledger: plan.ledger.clone(),
+            written: HashMap::new(),
+            uids: plan
+                .steps()
+                .filter_map(|step| Some((step.id.clone(), step.live.as_ref()?.metadata("uid")?.into())))
+                .collect(),
+            touched: HashSet::new(),
+        };
+        emit(Event::Started { steps: plan.steps().filter(|step| step.is_change()).count() });
+        let (outcome, diagnostics) = tokio::select! {
+            result = run.run() => result.map_or_else(|problems| (Outcome::Failed, problems), |()| (Outcome::Succeeded, Vec::new())),
+            () = interrupt => (Outcome::Interrupted, Vec::new()),
+        };
+        let changes = plan.steps().filter(|step| !step.writes.is_empty());
+        let (changed, not_started): (Vec<_>, Vec<_>) = changes.partition(|step| run.touched.contains(&key(step)));
+        let ids = |steps: Vec<&Step>| steps.into_iter().map(|step| step.id.clone()).collect();
+        let revision =
+            plan.ledger.record().revisions().next_back().filter(|_| plan.goal == Goal::Apply).map(|it| it.number);
+        Summary { outcome, revision, diagnostics, changed: ids(changed), not_started: ids(not_started) }
+    }
+}
+
+/// A hook may be a step of several phases.
+type StepKey = (ObjectId, Phase);
+
+fn key(step: &Step) -> StepKey {
+    (step.id.clone(), step.phase)
+}
+
+struct Run<'a> {
+    cluster: Cluster,
+    plan: &'a Plan,
+    emit: Emit<'a>,
+    timeout: Duration,
+    deadline: Instant,
+    /// None in a run that writes nothing.
+    store: Option<Store>,
+    ledger: Ledger,
+    /// The steps whose writes are done, with the server's last answer until the stage has waited for it.
+    written: HashMap<StepKey, Option<Object>>,
+    uids: HashMap<ObjectId, String>,
+    /// The steps of which at least one write has happened.
+    touched: HashSet<StepKey>,
+}
+
+impl<'a> Run<'a> {
+    async fn run(&mut self) -> Result<(), Problems> {
+        self.begin().await?;
+        self.prepare_namespaces().await?;
+        let plan = self.plan;
+        for (index, stage) in plan.stages.iter().enumerate() {
+            let is_last = !plan.stages[index + 1..].iter().flat_map(Stage::steps).any(Step::is_change);
+            if let Err(problems) = self.run_stage(stage, is_last).await {
+                return Err(self.fail(problems).await);
+            }
+        }
+        self.clean_up_hooks(true).await?;
+        let Some(store) = &mut self.store else { return Ok(()) };
+        if plan.goal == Goal::Delete {
+            return Ok(store.remove(&self.cluster).await?);
+        }
+        self.ledger.complete();
+        let outdated = store.record.revisions().count() > 1;
+        store.save(&self.cluster, self.ledger.record()).await?;
+        if outdated {
+            store.tidy(&self.cluster).await?;
+        }
+        Ok(())
+    }
+
+    /// Stores the revision and the grown inventory before any object is written.
+    async fn begin(&mut self) -> Result<(), Diagnostic> {
+        let Some(store) = &mut self.store else { return Ok(()) };
+        let record = self.ledger.record();
+        if self.plan.goal == Goal::Delete && !store.exists() {
+            return Ok(());
+        }
+        store.save_key(&self.cluster).await?;
+        if let Some((revision, objects)) = record.pending.as_ref().zip(self.plan.revision_objects.as_ref()) {
+            store.tidy(&self.cluster).await?;
+            store.save_revision(&self.cluster, revision, objects).await?;
+        }
+        let supersedes = store.record.pending.is_some() && store.record.pending != record.pending;
+        store.save(&self.cluster, record).await?;
+        if supersedes { store.tidy(&self.cluster).await } else { Ok(()) }
+    }
+
+    async fn save(&mut self) -> Result<(), Diagnostic> {
+        match &mut self.store {
+            Some(store) => store.save(&self.cluster, self.ledger.record()).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Creates the new namespaces, and dry-runs there what the plan could only try in a stand-in.
+    async fn prepare_namespaces(&mut self) -> Result<(), Problems> {
+        let plan = self.plan;
+        let is_new_namespace =
+            |step: &&Step| step.id.is("", "Namespace") && plan.new_namespaces.contains(&step.id.name);
+        self.write_batches([plan.steps().filter(is_new_namespace).collect()]).await?;
+        let recheck = async |step: &'a Step| {
+            let rejection =
+                self.cluster.write(&step.id, &step.version, step.writes.last()?, Mode::DryRun).await.err()?;
+            plan.excuse(step, &rejection).is_none().then(|| rejection.diagnose(step, &plan.redactor))
+        };
+        let problems: Problems = join_all(plan.steps().filter(|step| step.recheck).map(recheck))
+            .await
+            .into_iter()
+            .flatten()
+            .flatten()
+            .collect();
+        if problems.is_empty() { Ok(()) } else { Err(problems) }
+    }
+
+    /// Runs the SyncFail hooks, and keeps what has been learnt for the next attempt.
+    async fn fail(&mut self, mut problems: Problems) -> Problems {
+        if let Some(stage) = &self.plan.on_failure {
+            self.deadline = Instant::now() + self.timeout;
+            problems.extend(self.run_stage(stage, true).await.err().into_iter().flatten());
+        }
+        problems.extend(self.clean_up_hooks(false).await.err().into_iter().flatten());
+        problems.extend(self.save().await.err());
+        problems
+    }
+
+    async fn clean_up_hooks(&mut self, success: bool) -> Result<(), Problems> {
+        let plan = self.plan;
+        let steps = plan.steps().chain(plan.on_failure.iter().flat_map(Stage::steps));
+        let reached = |step: &&Step| self.written.contains_key(&key(step));
+        let doomed: HashMap<_, _> =
+            steps.filter(|step| step.is_deleted_after(success)).filter(reached).map(|it| (&it.id, it)).collect();
+        let delete = async |step: &'a Step| {
+            let delete = Write::Delete { uid: Some(self.uids.get(&step.id)?.clone()) };
+            let rejection = self.cluster.write(&step.id, &step.version, &delete, Mode::Real).await.err()?;
+            (!matches!(rejection.code, 404 | 409)).then(|| rejection.diagnose(step, &plan.redactor))
+        };
+        let problems: Problems =
+            join_all(doomed.into_values().map(delete)).await.into_iter().flatten().flatten().collect();
+        if problems.is_empty() { Ok(()) } else { Err(problems) }
+    }
+}

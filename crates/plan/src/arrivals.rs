@@ -1,0 +1,108 @@
+//! Tells a rejection that an earlier step of the same plan will cure from one that will stay.
+
+use std::time::Duration;
+
+use windlass_manifest::{GroupKind, Node, ObjectId};
+
+use crate::directives::has_option;
+use crate::kinds::{defined_by, is_namespace};
+use crate::{Action, Phase, Rejection, Step};
+
+/// The reason that the engine gives to a request for a kind that discovery does not list.
+pub const KIND_NOT_SERVED: &str = "KindNotServed";
+
+/// The server's caches follow a write within moments; a rejection that outlasts this is real.
+const CACHE_LAG: Option<Duration> = Some(Duration::from_secs(20));
+
+pub struct Excuse {
+    pub reason: String,
+    /// How long to retry; None is until the run's timeout.
+    pub patience: Option<Duration>,
+}
+
+struct Arrival {
+    id: ObjectId,
+    when: (Phase, i64),
+    is_new: bool,
+    defines: Option<GroupKind>,
+}
+
+#[derive(Default)]
+pub(crate) struct Arrivals {
+    written: Vec<Arrival>,
+    /// What the server's message holds when a webhook of this app does not answer.
+    webhook_signs: Vec<String>,
+}
+
+impl Arrivals {
+    pub fn of<'a>(steps: impl Iterator<Item = &'a Step>) -> Self {
+        let mut arrivals = Self::default();
+        for step in steps {
+            let (id, body) = (&step.id, step.subject.as_ref().map(|subject| &subject.body));
+            if id.is("", "Service") {
+                arrivals.webhook_signs.push(format!("//{}.{}.svc", id.name, id.namespace));
+            }
+            let webhooks = body.or(step.live.as_ref()).map(|object| object.items_at(&["webhooks"])).unwrap_or_default();
+            let names = webhooks.iter().filter_map(|webhook: &Node| webhook.str_at(&["name"]));
+            arrivals.webhook_signs.extend(names.map(|name| format!("\"{name}\"")));
+            if let Some(body) = body.filter(|_| step.is_change()) {
+                let is_new = step.live.is_none() || step.action == Action::Replace;
+                let when = (step.phase, step.wave);
+                arrivals.written.push(Arrival { id: id.clone(), when, is_new, defines: defined_by(body) });
+            }
+        }
+        arrivals
+    }
+
+    pub fn excuse(&self, step: &Step, rejection: &Rejection) -> Option<Excuse> {
+        let message = &rejection.message;
+        let unanswered = message.contains("failed calling webhook") || message.contains("conversion webhook");
+        if unanswered && self.webhook_signs.iter().any(|sign| message.contains(sign)) {
+            return Some(Excuse { reason: "its webhook comes with this app and is not ready".into(), patience: None });
+        }
+        let kind_is_missing = rejection.reason == KIND_NOT_SERVED || rejection.code == 503;
+        let earlier = |arrival: &&Arrival| arrival.when <= (step.phase, step.wave) && arrival.id != step.id;
+        let from_arrival = self.written.iter().filter(earlier).find_map(|arrival| {
+            let provides_api = arrival.defines.as_ref().is_some_and(|kind| step.id.is(&kind.group, &kind.kind))
+                || (arrival.id.kind == "APIService" && serves_group(&arrival.id, &step.id.group));
+            let patience = if provides_api && kind_is_missing { None } else { CACHE_LAG };
+            let cured = (provides_api && rejection.code != 403) || cures(arrival, step, rejection);
+            cured.then(|| Excuse { reason: format!("it depends on {}, which this plan writes", arrival.id), patience })
+        });
+        let may_lack_kind = step.subject.as_ref().is_some_and(|it| has_option(&it.body, SKIP_DRY_RUN));
+        from_arrival.or_else(|| {
+            (kind_is_missing && may_lack_kind)
+                .then(|| Excuse { reason: "its kind is not served yet".into(), patience: None })
+        })
+    }
+}
+
+pub(crate) const SKIP_DRY_RUN: &str = "SkipDryRunOnMissingResource=true";
+
+/// An APIService is named `VERSION.GROUP`.
+pub(crate) fn serves_group(api_service: &ObjectId, group: &str) -> bool {
+    api_service.name.split_once('.').is_some_and(|(_, served)| served == group)
+}
+
+fn cures(arrival: &Arrival, step: &Step, rejection: &Rejection) -> bool {
+    let (id, message) = (&arrival.id, &rejection.message);
+    let says = |phrase: &str| message.contains(phrase);
+    let says_missing = says("not found") || says("was found") || says("does not exist");
+    let in_reach = id.namespace.is_empty() || id.namespace == step.id.namespace;
+    let names_it = || {
+        let mut words = message.split(|c: char| !(c.is_alphanumeric() || "-.:".contains(c)));
+        words.any(|word| word.trim_end_matches([':', '.']) == id.name)
+            && message.to_lowercase().contains(id.kind.to_lowercase().as_str())
+    };
+    match id.kind.as_str() {
+        // A controller gives a new namespace its default ServiceAccount.
+        _ if is_namespace(id) && id.name == step.id.namespace => {
+            says("PodSecurity") || (arrival.is_new && says_missing)
+        }
+        "ResourceQuota" => in_reach && says("quota"),
+        "LimitRange" => in_reach && (says("usage per") || says("ratio per")),
+        "StorageClass" if says("support resize") => true,
+        "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => !arrival.is_new && names_it(),
+        _ => arrival.is_new && in_reach && says_missing && names_it(),
+    }
+}

@@ -1,0 +1,84 @@
+//! Refusals that no dry run would give.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use windlass_manifest::{Diagnostic, FieldPath, Node, Object};
+
+use crate::compare::node_ports;
+use crate::context::Context;
+use crate::desired::is_canary;
+use crate::kinds::is_namespace;
+use crate::{Action, Redactor, Step};
+
+/// A dry run reserves nothing, so two Services that ask for the same port or address both pass it.
+pub(crate) fn double_allocations(steps: &[Step]) -> Vec<Diagnostic> {
+    let mut taken = BTreeMap::new();
+    let mut errors = Vec::new();
+    for step in steps.iter().filter(|step| step.id.is("", "Service")) {
+        let Some(body) = step.subject.as_ref().map(|subject| &subject.body) else { continue };
+        let addresses = body.items_at(&["spec", "clusterIPs"]).iter().chain(body.at(&["spec", "clusterIP"]));
+        let addresses = addresses.filter_map(Node::as_str).filter(|address| !["", "None"].contains(address));
+        let claims = node_ports(body).map(|port| format!("node port {port}"));
+        for claim in claims.chain(addresses.map(|address| format!("cluster IP {address}"))) {
+            if let Some(other) = taken.insert(claim.clone(), &step.id).filter(|other| **other != step.id) {
+                let text = format!("{:#} asks for {claim}, and so does {other:#}", step.id);
+                errors.push(Diagnostic::error(text).at(step.position()).hint("change one, or leave it to the cluster"));
+            }
+        }
+    }
+    errors
+}
+
+pub(crate) fn missing_namespaces(steps: &[Step], context: &Context) -> Vec<Diagnostic> {
+    let mut accounted_for: BTreeSet<&str> = steps
+        .iter()
+        .filter(|step| is_namespace(&step.id) && step.subject.is_some())
+        .map(|step| step.id.name.as_str())
+        .collect();
+    accounted_for.insert(&context.request.app.namespace);
+    let homeless = steps.iter().filter(|step| step.recheck && accounted_for.insert(&step.id.namespace));
+    let refuse = |step: &Step| {
+        let position =
+            step.subject.as_ref().and_then(|it| FieldPath::of(&["metadata", "namespace"]).position_in(&it.body));
+        let error = Diagnostic::error(format!("{}: the namespace {} does not exist", step.id, step.id.namespace));
+        error.at(position).hint("add its Namespace to the manifests, or create it first")
+    };
+    homeless.map(refuse).collect()
+}
+
+/// For `--fail-on-conflict`: every field that would be taken from another manager.
+pub(crate) fn conflicts(step: &Step, redactor: &Redactor) -> Vec<Diagnostic> {
+    let Some(subject) = &step.subject else { return Vec::new() };
+    let contested = step.changes.iter().filter(|field| !field.changed_by.is_empty());
+    let refuse = |field: &crate::plan::FieldChange| {
+        let path = &field.change.path;
+        let show = |value: &Option<Node>| {
+            value.as_ref().map_or("nothing".into(), |it| redactor.mask(&step.id, path, it).to_json())
+        };
+        let (theirs, ours, managers) = (show(&field.change.old), show(&field.change.new), field.changed_by.join(", "));
+        Diagnostic::error(format!("{}: {path}: conflict with {managers}", step.id))
+            .at(path.position_in(&subject.body))
+            .note(format!("{managers} set {theirs}; the manifest gives {ours}"))
+            .hint("put that value in the manifest, or apply without --fail-on-conflict to take the field back")
+    };
+    contested.map(refuse).collect()
+}
+
+/// Replacing all pods at once would be the opposite of what a Canary asks for.
+pub(crate) fn canaries(steps: &[Step], context: &Context) -> Vec<Diagnostic> {
+    let rolls = |canary: &&Object| {
+        let is_its_deployment = |step: &&Step| {
+            step.id.is("apps", "Deployment") && step.id.name == canary.name() && step.id.namespace == canary.namespace()
+        };
+        steps.iter().filter(is_its_deployment).any(|step| step.action != Action::Create && step.restarts_pods())
+    };
+    let refuse = |canary: &Object| {
+        Diagnostic::error(format!(
+            "Deployment/{} is to roll out by canary, which this version cannot run",
+            canary.name()
+        ))
+        .at(canary.position)
+        .hint("remove the Canary, or give the Workload `controller: argo` or `strategy: rollingUpdate`")
+    };
+    context.desired.set_aside.iter().filter(|object| is_canary(object)).filter(rolls).map(refuse).collect()
+}

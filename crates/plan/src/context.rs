@@ -1,0 +1,97 @@
+//! Everything that the planning of one object may consult.
+
+use std::collections::{HashMap, HashSet};
+
+use windlass_manifest::{FieldPath, Object, ObjectId};
+
+use crate::desired::Item;
+use crate::{App, Catalog, Desired, Entry, Goal, Options, Snapshot};
+
+/// What a plan is made for.
+#[derive(Clone)]
+pub struct Request {
+    pub app: App,
+    pub goal: Goal,
+    pub options: Options,
+    /// The plan will only be shown. So a missing permission leaves a step unverified, instead of refusing it.
+    pub preview: bool,
+}
+
+pub(crate) struct Context<'a> {
+    pub request: &'a Request,
+    pub desired: &'a Desired,
+    pub snapshot: &'a Snapshot,
+    pub catalog: &'a Catalog,
+    recorded: Vec<HashMap<ObjectId, &'a Object>>,
+    /// Workloads under an autoscaler, as namespace, kind and name.
+    autoscaled: HashSet<(&'a str, &'a str, &'a str)>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(request: &'a Request, desired: &'a Desired, snapshot: &'a Snapshot, catalog: &'a Catalog) -> Self {
+        let by_id = |objects: &'a Vec<Object>| objects.iter().map(|object| (object.id(), object)).collect();
+        // Our own autoscalers count as the manifests have them, not as they are now.
+        let listed = snapshot.autoscalers.values().flatten().flatten();
+        let foreign = listed.filter(|autoscaler| !request.app.has_marked(autoscaler));
+        Self {
+            request,
+            desired,
+            snapshot,
+            catalog,
+            recorded: snapshot.recorded.iter().map(by_id).collect(),
+            autoscaled: desired
+                .items
+                .iter()
+                .map(|item| &item.manifest)
+                .chain(foreign)
+                .filter_map(scale_target)
+                .collect(),
+        }
+    }
+
+    pub fn options(&self) -> Options {
+        self.request.options
+    }
+
+    pub fn live(&self, id: &ObjectId) -> Option<&'a Object> {
+        self.snapshot.live.get(id)
+    }
+
+    pub fn entry(&self, id: &ObjectId) -> Option<&'a Entry> {
+        self.snapshot.record.inventory.get(id)
+    }
+
+    /// Ownership takes both the inventory and the mark.
+    pub fn owns(&self, id: &ObjectId, live: &Object) -> bool {
+        self.entry(id).is_some() && self.request.app.has_marked(live)
+    }
+
+    /// The manifests that earlier revisions had for `item`, the newest last.
+    pub fn recorded(&self, item: &Item) -> Vec<Object> {
+        if self.recorded.is_empty() {
+            return self.entry(&item.id).map(|_| item.prepared.object.clone()).into_iter().collect();
+        }
+        let manifests = self.recorded.iter().filter_map(|revision| revision.get(&item.id));
+        manifests.filter_map(|manifest| Some(windlass_merge::prepare(manifest, &item.schema).ok()?.object)).collect()
+    }
+
+    pub fn is_autoscaled(&self, id: &ObjectId) -> bool {
+        if self.autoscaled.contains(&(&id.namespace, &id.kind, &id.name)) {
+            return true;
+        }
+        // Without the right to list autoscalers, one can still be told by its hand on the field.
+        let is_unlisted = self.snapshot.autoscalers.get(&id.namespace).is_some_and(Option::is_none);
+        let managers = |live: &Object| windlass_merge::managers_of(live, &FieldPath::of(&REPLICAS));
+        is_unlisted && self.live(id).is_some_and(|live| managers(live).iter().any(|it| it == "kube-controller-manager"))
+    }
+}
+
+pub(crate) const REPLICAS: [&str; 2] = ["spec", "replicas"];
+
+fn scale_target(autoscaler: &Object) -> Option<(&str, &str, &str)> {
+    if !autoscaler.is("autoscaling", "HorizontalPodAutoscaler") && !autoscaler.is("keda.sh", "ScaledObject") {
+        return None;
+    }
+    let target = |field| autoscaler.str_at(&["spec", "scaleTargetRef", field]);
+    Some((autoscaler.namespace(), target("kind").unwrap_or("Deployment"), target("name")?))
+}

@@ -1,0 +1,108 @@
+//! Keeps the record true while a plan is executed. The executor reports what happened, and stores what it is given.
+
+use std::collections::BTreeMap;
+
+use windlass_manifest::{Object, ObjectId};
+
+use crate::checksum::{Configuration, stamp_of};
+use crate::compare::fingerprint;
+use crate::health::{self, Status};
+use crate::hooks::progress_key;
+use crate::kinds::rolls_pods;
+use crate::{Action, AppKey, JobRun, ManifestsDigest, Phase, Record, Step};
+
+#[derive(Clone)]
+pub struct Ledger {
+    record: Record,
+    key: AppKey,
+    manifests: ManifestsDigest,
+    /// What the pods run with once the revision is complete.
+    configuration: BTreeMap<ObjectId, String>,
+    /// SyncFail hooks are listed before it is known whether they will ever exist.
+    unborn: Vec<ObjectId>,
+    pub(crate) is_out_of_date: bool,
+}
+
+impl Ledger {
+    /// Opens the books: `record` gains an entry for all that the steps may create.
+    pub(crate) fn open<'a>(
+        record: Record,
+        steps: impl Iterator<Item = &'a Step>,
+        configuration: &Configuration,
+        manifests: ManifestsDigest,
+        key: AppKey,
+    ) -> Self {
+        let is_out_of_date = record.pending.is_some();
+        let mut ledger =
+            Self { record, key, manifests, configuration: BTreeMap::new(), unborn: Vec::new(), is_out_of_date };
+        for step in steps {
+            let Some(subject) = &step.subject else { continue };
+            if step.phase == Phase::SyncFail && step.live.is_none() && !ledger.record.inventory.contains_key(&step.id) {
+                ledger.unborn.push(step.id.clone());
+            }
+            let entry = ledger.record.inventory.entry(step.id.clone()).or_default();
+            entry.hook = step.is_hook;
+            if let Some(Some(versions)) = configuration.0.get(&step.id) {
+                entry.configuration = Some(versions.in_use.clone());
+                ledger.configuration.insert(step.id.clone(), versions.desired.clone());
+            } else if rolls_pods(&step.id) {
+                let current = step.live.as_ref().map(|live| stamp_of(live).into());
+                entry.configuration = entry.configuration.take().or(current);
+                ledger.configuration.insert(step.id.clone(), stamp_of(&subject.body).into());
+            }
+            if let Some(live) =
+                step.live.as_ref().filter(|_| step.action == Action::Unchanged && step.unverified.is_none())
+            {
+                ledger.written(step, live);
+            }
+        }
+        ledger
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    /// `live` is the server's answer to the step's last write.
+    pub fn written(&mut self, step: &Step, live: &Object) {
+        let Some(subject) = step.subject.as_ref().filter(|_| !step.is_hook) else { return };
+        let Some(entry) = self.record.inventory.get_mut(&step.id) else { return };
+        entry.fingerprint = fingerprint(subject, live, &self.key);
+        if step.id.is("batch", "Job") {
+            let complete = health::assess(live).status == Status::Healthy;
+            entry.job = Some(JobRun { manifest: subject.digest.clone(), complete });
+        }
+    }
+
+    /// Notes that a hook or a Job has run to its end. Returns whether that must be stored at once, so that it does
+    /// not run again.
+    pub fn succeeded(&mut self, step: &Step) -> bool {
+        if step.is_hook {
+            let run = self.record.hook_run.as_mut().filter(|_| step.phase != Phase::SyncFail);
+            return run.is_some_and(|run| run.succeeded.insert(progress_key(step)));
+        }
+        let job = self.record.inventory.get_mut(&step.id).and_then(|entry| entry.job.as_mut());
+        job.is_some_and(|job| !std::mem::replace(&mut job.complete, true))
+    }
+
+    /// The object is gone, or released.
+    pub fn removed(&mut self, id: &ObjectId) {
+        self.record.inventory.remove(id);
+    }
+
+    pub fn complete(&mut self) {
+        let record = &mut self.record;
+        for id in self.unborn.drain(..) {
+            record.inventory.remove(&id);
+        }
+        for (id, configuration) in std::mem::take(&mut self.configuration) {
+            if let Some(entry) = record.inventory.get_mut(&id) {
+                entry.configuration = Some(configuration);
+            }
+        }
+        record.last = record.pending.take().or(record.last.take());
+        record.hooks_completed = Some(self.manifests.clone());
+        record.hook_run = None;
+        record.installed = true;
+    }
+}

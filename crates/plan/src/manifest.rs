@@ -1,0 +1,100 @@
+//! Makes the body that is sent for a desired object: its manifest, less what others look after, plus our marks.
+
+use windlass_manifest::{Diagnostic, FieldPath, Node, Object, Value};
+
+use crate::checksum::{STAMP, Stamp, stamp_of};
+use crate::context::{Context, REPLICAS};
+use crate::desired::Item;
+use crate::directives::has_option;
+use crate::kinds::is_secret;
+use crate::marks::KUBECTL_RECORD;
+use crate::plan::Subject;
+
+/// All annotations of an object may hold 256 KiB; this leaves room for the others.
+const LARGEST_KUBECTL_RECORD: usize = 240 * 1024;
+
+#[derive(Default)]
+pub(crate) struct RandomFields {
+    pub kept: Vec<FieldPath>,
+    pub renewed: Vec<FieldPath>,
+}
+
+/// The prepared manifest, with the live values of the fields that are rendered at random.
+pub(crate) fn with_live_random_fields(item: &Item, live: Option<&Object>) -> (Object, RandomFields) {
+    let (mut object, mut fields) = (item.prepared.object.clone(), RandomFields::default());
+    for field in &item.volatile {
+        let current = live.and_then(|live| field.path.find(live));
+        match (current, field.path.find_mut(&mut object)) {
+            (Some(current), _) if !field.fits(current) => fields.renewed.push(field.path.clone()),
+            (Some(current), Some(value)) => {
+                value.value = current.value.clone();
+                fields.kept.push(field.path.clone());
+            }
+            _ => fields.kept.push(field.path.clone()),
+        }
+    }
+    (object, fields)
+}
+
+pub(crate) fn is_client_side(item: &Item, context: &Context) -> bool {
+    let options = |option| has_option(&item.manifest, option);
+    options("ServerSideApply=false") || (context.options().client_side && !options("ServerSideApply=true"))
+}
+
+pub(crate) fn subject(
+    item: &Item,
+    mut body: Object,
+    stamp: &Stamp,
+    context: &Context,
+    warnings: &mut Vec<Diagnostic>,
+) -> Subject {
+    let live = context.live(&item.id);
+    let mut left_alone = Vec::new();
+    if context.is_autoscaled(&item.id) {
+        body.remove_at(&REPLICAS);
+        left_alone.push(FieldPath::of(&REPLICAS));
+    }
+    if is_client_side(item, context) {
+        match kubectl_record(item, &body, live) {
+            Some(record) => body.set_at(&["metadata", "annotations", KUBECTL_RECORD], record),
+            None => warnings.push(
+                Diagnostic::warning(format!("{} is too large for kubectl's last-applied annotation", item.id))
+                    .at(body.position)
+                    .note("it is applied without one, so `kubectl apply` will not remove its fields"),
+            ),
+        }
+    }
+    match stamp {
+        Stamp::Renew { checksum, .. } => body.set_at(&STAMP, checksum.as_str()),
+        _ => {
+            let current = live.map(stamp_of).filter(|stamp| !stamp.is_empty());
+            if let Some(current) = current.filter(|_| body.at(&STAMP[..2]).is_some()) {
+                body.set_at(&STAMP, current);
+            }
+        }
+    }
+    marked(item, body, left_alone, context)
+}
+
+pub(crate) fn marked(item: &Item, mut body: Object, left_alone: Vec<FieldPath>, context: &Context) -> Subject {
+    let digest = context.snapshot.key.digest(&item.id, &body.to_json()).unwrap_or_default();
+    context.request.app.mark(&mut body, &digest);
+    let (schema, nulls) = (item.schema.clone(), item.prepared.nulls.clone());
+    Subject { body, digest, schema, nulls, left_alone, plural: item.kind.plural.clone() }
+}
+
+/// The annotation that kubectl merges against. It only needs to know which keys there were, so a Secret's values
+/// stay out.
+fn kubectl_record(item: &Item, body: &Object, live: Option<&Object>) -> Option<String> {
+    let mut record = body.clone();
+    if record.at(&["metadata", "annotations"]).is_none() {
+        record.set_at(&["metadata", "annotations"], Value::Map(Default::default()));
+    }
+    if let Some(data) = record.get_mut("data").and_then(Node::as_map_mut).filter(|_| is_secret(&item.id)) {
+        data.iter_mut().for_each(|(_, value)| *value = "".into());
+    }
+    // kubectl spells the same JSON in its own way, and that is no reason for a write.
+    let current = live.and_then(|live| live.annotation(KUBECTL_RECORD));
+    let same = current.filter(|text| serde_json::from_str::<Object>(text).is_ok_and(|current| current == record));
+    Some(same.map_or_else(|| record.to_json() + "\n", String::from)).filter(|text| text.len() <= LARGEST_KUBECTL_RECORD)
+}

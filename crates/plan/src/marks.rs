@@ -1,0 +1,111 @@
+//! The label and annotations that tie an object to its app, and what they say of who owns it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use windlass_manifest::{Diagnostic, Object, ObjectId};
+
+/// For listing only: controllers copy labels.
+pub const APP_LABEL: &str = "windlass.dev/app";
+/// Names the app and this very object, so a copy under another name belongs to nobody.
+pub(crate) const OWNER: &str = "windlass.dev/primary-resource";
+pub(crate) const DIGEST: &str = "windlass.dev/last-applied";
+pub(crate) const CHECKSUM: &str = "windlass.dev/configuration-checksum";
+pub(crate) const HOOK_RUN: &str = "windlass.dev/hook-run";
+pub(crate) const KUBECTL_RECORD: &str = windlass_merge::KUBECTL_LAST_APPLIED;
+
+/// An application. Its record lives in its namespace; its objects may be anywhere.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct App {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl App {
+    pub fn new(name: &str, namespace: &str) -> Result<Self, Diagnostic> {
+        for (what, text) in [("an app", name), ("a namespace", namespace)] {
+            if !is_dns_label(text) {
+                return Err(Diagnostic::error(format!("`{text}` cannot be the name of {what}"))
+                    .hint("use up to 63 lower-case letters, digits and inner dashes"));
+            }
+        }
+        Ok(Self { namespace: namespace.into(), name: name.into() })
+    }
+
+    /// The name of the record and of the lock, and the prefix of the app's own Secrets.
+    pub fn record_name(&self) -> String {
+        format!("windlass.{}", self.name)
+    }
+
+    pub(crate) fn mark(&self, object: &mut Object, digest: &str) {
+        let ObjectId { group, kind, namespace, name } = object.id();
+        object.set_at(&["metadata", "labels", APP_LABEL], self.name.as_str());
+        object.set_at(&["metadata", "annotations", OWNER], format!("{self}:{group}/{kind}:{namespace}/{name}"));
+        object.set_at(&["metadata", "annotations", DIGEST], digest);
+    }
+
+    /// The app that `live` says it belongs to.
+    pub fn marked_on(live: &Object) -> Option<Self> {
+        let (namespace, name) = claimant(live, OWNER)?.split_once('/')?;
+        Self::new(name, namespace).ok()
+    }
+
+    pub(crate) fn has_marked(&self, live: &Object) -> bool {
+        Self::marked_on(live).as_ref() == Some(self)
+    }
+}
+
+impl fmt::Display for App {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+pub(crate) fn is_dns_label(text: &str) -> bool {
+    (1..=63).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+        && !text.starts_with('-')
+        && !text.ends_with('-')
+}
+
+/// Reads `CLAIMANT:GROUP/KIND:NAMESPACE/NAME`, the form of our annotation and of Argo CD's, if it names `live`.
+fn claimant<'a>(live: &'a Object, annotation: &str) -> Option<&'a str> {
+    let (claimant, object) = live.annotation(annotation)?.split_once(':')?;
+    let (kind, place) = object.split_once(':')?;
+    let (namespace, name) = place.split_once('/')?;
+    // The claim on a cluster-scoped object may have been written before its scope was known.
+    let same_namespace = live.namespace().is_empty() || namespace == live.namespace();
+    (kind.split_once('/') == Some((live.group(), live.kind())) && same_namespace && name == live.name())
+        .then_some(claimant)
+}
+
+/// Takes our marks off a live object, or off a manifest that was exported from a cluster.
+pub(crate) fn unmark(object: &mut Object) {
+    object.remove_at(&["metadata", "labels", APP_LABEL]);
+    for annotation in [OWNER, DIGEST, HOOK_RUN] {
+        object.remove_at(&["metadata", "annotations", annotation]);
+    }
+}
+
+/// A controller that would fight us for an object, and how to make it let go.
+pub(crate) struct Controller {
+    pub name: String,
+    pub detach: &'static str,
+}
+
+pub(crate) fn controller_of(live: &Object) -> Option<Controller> {
+    if let Some(app) = claimant(live, "argocd.argoproj.io/tracking-id") {
+        let detach = "delete the Application with `argocd app delete --cascade=false`";
+        return Some(Controller { name: format!("Argo CD's application {app}"), detach });
+    }
+    [("Kustomization", "kustomize.toolkit.fluxcd.io/name"), ("HelmRelease", "helm.toolkit.fluxcd.io/name")]
+        .into_iter()
+        .find_map(|(kind, label)| {
+            let detach = "suspend it, and only then delete it";
+            Some(Controller { name: format!("Flux's {kind} {}", live.label(label)?), detach })
+        })
+}
+
+pub(crate) fn is_from_helm_release(live: &Object) -> bool {
+    live.annotation("meta.helm.sh/release-name").is_some()
+}

@@ -1,0 +1,76 @@
+//! When each step runs: phase, wave, kind and name, with Namespaces and CRDs hoisted before their users.
+
+use windlass_manifest::{GroupKind, ObjectId};
+
+use crate::kinds::{defined_by, is_crd, is_namespace};
+use crate::{Phase, Stage, Step};
+
+#[rustfmt::skip]
+const KINDS: [&str; 35] = [
+    "Namespace", "NetworkPolicy", "ResourceQuota", "LimitRange", "PodSecurityPolicy", "PodDisruptionBudget",
+    "ServiceAccount", "Secret", "SecretList", "ConfigMap", "StorageClass", "PersistentVolume", "PersistentVolumeClaim",
+    "CustomResourceDefinition", "ClusterRole", "ClusterRoleList", "ClusterRoleBinding", "ClusterRoleBindingList",
+    "Role", "RoleList", "RoleBinding", "RoleBindingList", "Service", "DaemonSet", "Pod", "ReplicationController",
+    "ReplicaSet", "Deployment", "HorizontalPodAutoscaler", "StatefulSet", "Job", "CronJob", "IngressClass", "Ingress",
+    "APIService",
+];
+
+fn rank(id: &ObjectId) -> usize {
+    KINDS.iter().position(|kind| id.kind == *kind).unwrap_or(KINDS.len())
+}
+
+fn sort(steps: &mut [Step]) {
+    steps.sort_by_cached_key(|step| (step.phase, step.wave, rank(&step.id), step.id.name.clone(), step.id.clone()));
+}
+
+/// Moves each provider to just before its earliest user, if that is ahead of it.
+fn hoist<P>(steps: &mut [Step], provides: impl Fn(&Step) -> Option<P>, uses: impl Fn(&Step, &P) -> bool) {
+    for index in 0..steps.len() {
+        let Some(provided) = provides(&steps[index]) else { continue };
+        if let Some(user) = steps[..index].iter().position(|step| uses(step, &provided)) {
+            (steps[index].phase, steps[index].wave) = (steps[user].phase, steps[user].wave);
+            steps[user..=index].rotate_right(1);
+        }
+    }
+}
+
+/// Orders the steps that create or change. A cluster-scoped object counts as a user of the app's namespace.
+pub(crate) fn forwards(mut steps: Vec<Step>, app_namespace: &str) -> Vec<Stage> {
+    sort(&mut steps);
+    hoist(
+        &mut steps,
+        |step| is_namespace(&step.id).then(|| step.id.name.clone()),
+        |step, name| step.id.namespace == *name || (step.id.namespace.is_empty() && name == app_namespace),
+    );
+    hoist(
+        &mut steps,
+        |step| defined_by(&step.subject.as_ref()?.body),
+        |step, kind: &GroupKind| step.id.is(&kind.group, &kind.kind),
+    );
+    into_stages(steps, |a, b| a.kind == b.kind)
+}
+
+/// Orders the steps that remove. Whatever their waves, CRDs and Namespaces go after all that they could hold.
+pub(crate) fn backwards(mut steps: Vec<Step>) -> Vec<Stage> {
+    sort(&mut steps);
+    steps.reverse();
+    steps.sort_by_key(|step| (is_namespace(&step.id), is_crd(&step.id), step.prunes_last()));
+    // Custom objects go together, since the finalizer of one may wait for another.
+    into_stages(steps, |a, b| rank(a) == rank(b))
+}
+
+fn into_stages(steps: Vec<Step>, concurrent: impl Fn(&ObjectId, &ObjectId) -> bool) -> Vec<Stage> {
+    let mut stages: Vec<Stage> = Vec::new();
+    for step in steps {
+        let wave = if step.phase == Phase::SyncFail { 0 } else { step.wave };
+        let Some(stage) = stages.last_mut().filter(|stage| (stage.phase, stage.wave) == (step.phase, wave)) else {
+            stages.push(Stage { phase: step.phase, wave, batches: vec![vec![step]] });
+            continue;
+        };
+        match stage.batches.last_mut().filter(|batch| concurrent(&batch[0].id, &step.id)) {
+            Some(batch) => batch.push(step),
+            None => stage.batches.push(vec![step]),
+        }
+    }
+    stages
+}

@@ -1,0 +1,227 @@
+//! A plan: every write of a run, in order, and what to wait for between them.
+//!
+//! These types hold secret values, so none of them can be printed. [`crate::PlanDocument`] is the view that can.
+
+use serde::{Deserialize, Serialize};
+use windlass_manifest::{Diagnostic, FieldPath, Node, Object, ObjectId, Position, Text};
+use windlass_merge::{Change, Repair, Schema};
+
+use crate::arrivals::Arrivals;
+use crate::directives::{has_option, is_deleted_after, wave};
+use crate::marks::{DIGEST, OWNER};
+use crate::{App, AppKey, Excuse, Ledger, ManifestsDigest, Phase, Redactor, Rejection};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Goal {
+    Apply,
+    Delete,
+}
+
+/// The user's choices that shape a plan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Options {
+    pub no_wait: bool,
+    pub no_prune: bool,
+    pub prune_data: bool,
+    pub confirm_prune: bool,
+    pub replace_immutable: bool,
+    pub take_over: bool,
+    pub client_side: bool,
+    pub fail_on_conflict: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Create,
+    Update,
+    /// An update of an object that did not belong to the app.
+    Adopt,
+    /// Delete, then create.
+    Replace,
+    Hook,
+    Delete,
+    /// Take the app's marks off, and leave the object running.
+    Release,
+    /// The credentials cannot read enough to tell.
+    Unknown,
+    Unchanged,
+}
+
+#[derive(Clone)]
+pub enum Write {
+    /// A server-side apply that conflicts if the object exists.
+    Create(Object),
+    Post(Object),
+    /// A server-side apply to the object whose UID the body carries.
+    Apply {
+        body: Object,
+        force: bool,
+    },
+    /// A JSON patch, which guards itself.
+    Patch(Node),
+    /// Rewrites managedFields after a patch, so that the apply that follows owns what it should.
+    SettleOwnership {
+        left_alone: Vec<FieldPath>,
+        adopting: bool,
+    },
+    /// Without a UID: the hook that this run made in an earlier phase.
+    Delete {
+        uid: Option<String>,
+    },
+    AwaitGone,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Nothing,
+    Health,
+    /// A hook's success or failure.
+    Outcome,
+}
+
+/// The manifest of a step, as it is sent.
+#[derive(Clone)]
+pub(crate) struct Subject {
+    pub body: Object,
+    pub digest: String,
+    pub schema: Schema,
+    pub nulls: Vec<FieldPath>,
+    pub left_alone: Vec<FieldPath>,
+    pub plural: Text,
+}
+
+pub(crate) struct FieldChange {
+    pub change: Change,
+    /// The manifest has not changed here; the live object has.
+    pub drift: bool,
+    pub changed_by: Vec<String>,
+}
+
+pub struct Step {
+    pub id: ObjectId,
+    /// The API version to write with, without its group.
+    pub version: Text,
+    pub action: Action,
+    pub phase: Phase,
+    pub wave: i64,
+    pub writes: Vec<Write>,
+    pub wait: Wait,
+    pub live: Option<Object>,
+    /// Its namespace is new, so it is dry-run again once that exists and before anything else is written.
+    pub recheck: bool,
+    pub(crate) subject: Option<Subject>,
+    pub(crate) after: Option<Object>,
+    pub(crate) changes: Vec<FieldChange>,
+    pub(crate) repairs: Vec<Repair>,
+    pub(crate) notes: Vec<String>,
+    pub(crate) unverified: Option<String>,
+    pub(crate) is_hook: bool,
+}
+
+impl Step {
+    pub(crate) fn new(id: ObjectId, object: &Object, phase: Phase, action: Action) -> Self {
+        Self {
+            id,
+            version: object.version().into(),
+            action,
+            phase,
+            wave: wave(object),
+            writes: Vec::new(),
+            wait: Wait::Nothing,
+            live: None,
+            recheck: false,
+            subject: None,
+            after: None,
+            changes: Vec::new(),
+            repairs: Vec::new(),
+            notes: Vec::new(),
+            unverified: None,
+            is_hook: false,
+        }
+    }
+
+    pub fn position(&self) -> Option<Position> {
+        self.subject.as_ref()?.body.position
+    }
+
+    pub fn is_change(&self) -> bool {
+        !matches!(self.action, Action::Unchanged | Action::Unknown)
+    }
+
+    /// Whether this is a hook whose policy deletes it when the whole run succeeds, or fails.
+    pub fn is_deleted_after(&self, success: bool) -> bool {
+        self.is_hook && self.subject.as_ref().is_some_and(|subject| is_deleted_after(&subject.body, success))
+    }
+
+    /// Whether `live` is what this very step creates, so that finding it there is no conflict.
+    pub fn has_made(&self, live: &Object) -> bool {
+        let same = |body: &Object, key| live.annotation(key) == body.annotation(key);
+        !live.is_terminating()
+            && self.subject.as_ref().is_some_and(|it| same(&it.body, OWNER) && same(&it.body, DIGEST))
+    }
+
+    pub(crate) fn prunes_last(&self) -> bool {
+        self.live.as_ref().is_some_and(|live| has_option(live, "PruneLast=true"))
+    }
+
+    pub(crate) fn restarts_pods(&self) -> bool {
+        crate::kinds::rolls_pods(&self.id)
+            && (self.action == Action::Replace
+                || self.changes.iter().any(|field| field.change.path.starts_with(&["spec", "template"])))
+    }
+}
+
+/// The steps of one phase and wave. Batches run one after another, and the steps of a batch side by side.
+pub struct Stage {
+    pub phase: Phase,
+    pub wave: i64,
+    pub batches: Vec<Vec<Step>>,
+}
+
+impl Stage {
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.batches.iter().flatten()
+    }
+}
+
+pub struct Plan {
+    pub app: App,
+    pub goal: Goal,
+    pub options: Options,
+    pub stages: Vec<Stage>,
+    /// The SyncFail hooks.
+    pub on_failure: Option<Stage>,
+    pub warnings: Vec<Diagnostic>,
+    pub ledger: Ledger,
+    pub redactor: Redactor,
+    /// The objects to store, if this run begins a revision.
+    pub revision_objects: Option<Vec<Object>>,
+    pub key: AppKey,
+    /// Namespaces that do not exist yet.
+    pub new_namespaces: Vec<Text>,
+    pub(crate) manifests: ManifestsDigest,
+    pub(crate) arrivals: Arrivals,
+}
+
+impl Plan {
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.stages.iter().flat_map(Stage::steps)
+    }
+
+    pub fn has_changes(&self) -> bool {
+        self.steps().any(Step::is_change)
+    }
+
+    /// Why a rejection of `step` will pass, if the plan has an explanation for it.
+    pub fn excuse(&self, step: &Step, rejection: &Rejection) -> Option<Excuse> {
+        self.arrivals.excuse(step, rejection)
+    }
+
+    /// False for an unchanged app, whose run takes no lock and writes nothing.
+    pub fn needs_writing(&self) -> bool {
+        self.goal == Goal::Delete || self.has_changes() || self.ledger.is_out_of_date
+    }
+}

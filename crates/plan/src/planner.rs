@@ -1,0 +1,219 @@
+//! Drives planning: a first pass that asks for dry runs, their answers, and a last pass that gives the plan.
+
+use std::collections::{BTreeSet, HashMap};
+
+use windlass_manifest::{Diagnostic, Severity};
+
+use crate::arrivals::Arrivals;
+use crate::candidate::{Candidate, judge};
+use crate::checksum::Configuration;
+use crate::compare::is_material;
+use crate::context::Context;
+use crate::directives::Role;
+use crate::hooks::Hooks;
+use crate::kinds::is_crd;
+use crate::marks::{controller_of, is_from_helm_release};
+use crate::ordinary::UNKNOWN_CHECKSUM;
+use crate::prune::Leftovers;
+use crate::rejection::schema_errors;
+use crate::{
+    Action, Answer, Catalog, Desired, Goal, HookRun, Ledger, ManifestsDigest, Phase, Plan, Question, Record, Redactor,
+    Request, Revision, Snapshot, Stage, Step, Wait, checks, order, ordinary, prune,
+};
+
+pub struct Planner<'a> {
+    context: Context<'a>,
+    manifests: ManifestsDigest,
+    /// The record as this run will store it before its first write.
+    record: Record,
+    configuration: Configuration,
+    redactor: Redactor,
+    candidates: Vec<Candidate>,
+    leftovers: Leftovers,
+    diagnostics: Vec<Diagnostic>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(request: &'a Request, desired: &'a Desired, snapshot: &'a Snapshot, catalog: &'a Catalog) -> Self {
+        let context = Context::new(request, desired, snapshot, catalog);
+        let manifests = desired.digest(&snapshot.key);
+        let record = open_record(&context, &manifests);
+        let configuration = Configuration::of(&context);
+        let known = desired.manifests().chain(snapshot.live.values()).chain(snapshot.recorded.iter().flatten());
+        let redactor = Redactor::default().learning(known);
+
+        let mut diagnostics = desired.diagnostics.clone();
+        let hooks = |run| {
+            Hooks { context: &context, run, installed: record.installed, manifests_digest: &manifests.public }.plan()
+        };
+        let mut candidates = record.hook_run.as_ref().map(hooks).unwrap_or_default();
+        let mut leftovers = prune::plan(&context, &candidates, &mut diagnostics);
+        let items = desired.items.iter().filter(|item| item.role == Role::Ordinary);
+        candidates.extend(items.map(|item| ordinary::plan(item, &configuration, &context, &mut diagnostics)));
+        candidates.append(&mut leftovers.candidates);
+        Self { context, manifests, record, configuration, redactor, candidates, leftovers, diagnostics }
+    }
+
+    /// The dry runs that are needed next. An answer may lead to more, so ask until there are none.
+    pub fn questions(&self) -> Vec<Question> {
+        self.candidates.iter().filter_map(Candidate::question).collect()
+    }
+
+    /// Takes the answers in the order of the questions.
+    pub fn hear(&mut self, answers: Vec<Answer>) {
+        for (candidate, answer) in self.candidates.iter_mut().filter(|it| it.is_asking()).zip(answers) {
+            candidate.hear(answer, &self.context, &self.redactor);
+        }
+    }
+
+    /// The plan, and the errors that forbid executing it.
+    pub fn finish(mut self) -> (Plan, Vec<Diagnostic>) {
+        self.candidates.iter_mut().for_each(Candidate::conclude);
+        if self.only_adopts() {
+            self.candidates.retain(|candidate| !candidate.step.is_hook);
+            self.record.hook_run = None;
+            self.record.hooks_completed = Some(self.manifests.clone());
+        }
+        let mut rejections = HashMap::new();
+        let mut steps = Vec::new();
+        for mut candidate in std::mem::take(&mut self.candidates) {
+            rejections
+                .extend(candidate.take_rejection().map(|it| ((candidate.step.id.clone(), candidate.step.phase), it)));
+            self.diagnostics.append(&mut candidate.diagnostics);
+            if candidate.step.action == Action::Unchanged
+                && candidate.step.unverified.as_deref() == Some(UNKNOWN_CHECKSUM)
+            {
+                candidate.step.action = Action::Unknown;
+            }
+            steps.push(candidate.step);
+        }
+        self.check(&steps);
+        let mut stages = self.order(steps);
+        let arrivals = Arrivals::of(stages.iter().flat_map(Stage::steps));
+        for step in stages.iter_mut().flat_map(|stage| stage.batches.iter_mut().flatten()) {
+            // Hoisting may have moved an ordinary object out of the phase that it was planned in.
+            let planned_in = if step.is_hook || step.phase == Phase::Prune { step.phase } else { Phase::Sync };
+            if let Some(rejection) = rejections.remove(&(step.id.clone(), planned_in)) {
+                self.diagnostics.extend(judge(step, rejection, &arrivals, &self.context, &self.redactor));
+            }
+        }
+        self.assemble(stages, arrivals)
+    }
+
+    /// A first revision that finds everything in place has nothing to migrate.
+    fn only_adopts(&self) -> bool {
+        let mut ordinary = self.candidates.iter().map(|it| &it.step).filter(|step| !step.is_hook).peekable();
+        self.context.request.goal == Goal::Apply
+            && self.context.snapshot.record.revisions().next().is_none()
+            && ordinary.peek().is_some()
+            && ordinary.all(|step| step.action == Action::Adopt && !step.changes.iter().any(is_material))
+    }
+
+    fn check(&mut self, steps: &[Step]) {
+        let context = &self.context;
+        if context.request.goal == Goal::Apply
+            && context.desired.items.is_empty()
+            && !self.diagnostics.iter().any(is_error)
+        {
+            self.diagnostics.push(empty_render());
+        }
+        self.diagnostics.extend(checks::double_allocations(steps));
+        self.diagnostics.extend(checks::missing_namespaces(steps, context));
+        self.diagnostics.extend(checks::canaries(steps, context));
+        if context.options().fail_on_conflict {
+            self.diagnostics.extend(steps.iter().flat_map(|step| checks::conflicts(step, &self.redactor)));
+        }
+        // A dry run answers for the CRD as it is now, not as this plan leaves it.
+        let changed_crds = steps.iter().filter(|step| is_crd(&step.id) && step.is_change());
+        let redefined: BTreeSet<_> =
+            changed_crds.filter_map(|step| crate::kinds::defined_by(&step.subject.as_ref()?.body)).collect();
+        for step in steps.iter().filter(|step| step.is_change() && redefined.contains(&step.id.group_kind())) {
+            self.diagnostics.extend(step.subject.iter().flat_map(|subject| schema_errors(&step.id, subject)));
+        }
+    }
+
+    fn order(&self, steps: Vec<Step>) -> Vec<Stage> {
+        let (removals, others) = steps.into_iter().partition(|step| step.phase == Phase::Prune);
+        let mut stages = order::forwards(others, &self.context.request.app.namespace);
+        let last_wave = stages.iter_mut().rfind(|stage| stage.phase == Phase::Sync);
+        if let Some(stage) = last_wave.filter(|_| self.context.options().no_wait) {
+            stage
+                .batches
+                .iter_mut()
+                .flatten()
+                .filter(|step| step.wait == Wait::Health)
+                .for_each(|it| it.wait = Wait::Nothing);
+        }
+        stages.extend(order::backwards(removals));
+        stages.sort_by_key(|stage| stage.phase);
+        stages
+    }
+
+    fn assemble(mut self, mut stages: Vec<Stage>, arrivals: Arrivals) -> (Plan, Vec<Diagnostic>) {
+        let Context { request, desired, snapshot, .. } = self.context;
+        for id in self.leftovers.gone.iter().chain(&self.leftovers.disowned) {
+            self.record.inventory.remove(id);
+        }
+        let begins_revision = self.record.pending.is_some() && self.record.pending != snapshot.record.pending;
+        let steps = || stages.iter().flat_map(Stage::steps);
+        let mut ledger =
+            Ledger::open(self.record, steps(), &self.configuration, self.manifests.clone(), snapshot.key.clone());
+        ledger.is_out_of_date |= !self.leftovers.disowned.is_empty();
+        let mut seen = BTreeSet::new();
+        self.diagnostics.retain(|it| seen.insert((it.message.clone(), it.position.map(|place| place.to_string()))));
+        let (errors, warnings) = self.diagnostics.into_iter().partition(is_error);
+        let on_failure = stages.pop_if(|stage| stage.phase == Phase::SyncFail);
+        let plan = Plan {
+            app: request.app.clone(),
+            goal: request.goal,
+            options: request.options,
+            stages,
+            on_failure,
+            warnings,
+            ledger,
+            redactor: self.redactor,
+            revision_objects: begins_revision.then(|| desired.manifests().cloned().collect()),
+            key: snapshot.key.clone(),
+            new_namespaces: snapshot.missing_namespaces.iter().cloned().collect(),
+            manifests: self.manifests,
+            arrivals,
+        };
+        (plan, errors)
+    }
+}
+
+fn is_error(diagnostic: &Diagnostic) -> bool {
+    diagnostic.severity == Severity::Error
+}
+
+pub fn empty_render() -> Diagnostic {
+    Diagnostic::error("the sources hold no object to apply, and applying nothing would prune the whole app")
+        .hint("check the path and any template conditions; to remove the app, use `windlass delete`")
+}
+
+/// Decides whether the run begins a revision, resumes one or only repairs drift, and whether hooks are due.
+fn open_record(context: &Context, manifests: &ManifestsDigest) -> Record {
+    let (mut record, now) = (context.snapshot.record.clone(), context.snapshot.now);
+    let mut hooks_are_due = true;
+    let mut revision = None;
+    if context.request.goal == Goal::Apply {
+        let newest = record.revisions().next_back();
+        if !newest.is_some_and(|newest| newest.manifests.matches(manifests)) {
+            let number = newest.map_or(1, |newest| newest.number.saturating_add(1));
+            record.pending = Some(Revision { number, manifests: manifests.clone(), started: now });
+        }
+        revision = record.revisions().next_back().map(|newest| newest.number);
+        hooks_are_due = !record.hooks_completed.as_ref().is_some_and(|done| done.matches(manifests));
+        let mut found = context
+            .desired
+            .items
+            .iter()
+            .filter(|item| item.role == Role::Ordinary)
+            .filter_map(|item| context.live(&item.id));
+        record.installed |= found.any(|live| is_from_helm_release(live) || controller_of(live).is_some());
+    }
+    let resumed = record.hook_run.take().filter(|run| run.revision == revision);
+    record.hook_run =
+        hooks_are_due.then(|| resumed.unwrap_or(HookRun { revision, started: now, succeeded: BTreeSet::new() }));
+    record
+}

@@ -1,0 +1,43 @@
+//! What the planner is told of the cluster: a snapshot first, then the answers to its dry runs.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use jiff::Timestamp;
+use windlass_manifest::{Object, ObjectId, Text};
+
+use crate::{AppKey, Record, Rejection, Write};
+
+pub struct Snapshot {
+    pub now: Timestamp,
+    pub record: Record,
+    pub key: AppKey,
+    /// Whatever exists of the desired and the inventoried objects.
+    pub live: HashMap<ObjectId, Object>,
+    /// Objects of which it is not known whether they exist.
+    pub unreadable: HashMap<ObjectId, Rejection>,
+    /// Objects marked for another app whose record does not list them.
+    pub abandoned: HashSet<ObjectId>,
+    pub missing_namespaces: BTreeSet<Text>,
+    /// An existing namespace, in which the objects of a missing one are dry-run.
+    pub stand_in: Text,
+    /// The autoscalers of the namespaces that hold our workloads; None where they cannot be listed.
+    pub autoscalers: HashMap<Text, Option<Vec<Object>>>,
+    /// The objects of the last and the pending revision. Left empty where they equal the manifests.
+    pub recorded: Vec<Vec<Object>>,
+}
+
+/// A write to try as a dry run.
+pub struct Question {
+    pub id: ObjectId,
+    pub version: Text,
+    pub write: Write,
+    /// The resourceVersion that the planner holds. If the answer has another, the object is read again.
+    pub seen_version: Option<String>,
+}
+
+pub struct Answer {
+    pub result: Result<Object, Rejection>,
+    /// The live object, if it has moved since the snapshot.
+    pub moved: Option<Object>,
+    pub warnings: Vec<String>,
+}

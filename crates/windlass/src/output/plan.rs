@@ -1,0 +1,217 @@
+//! A plan in words: each step, and under it the fields that change.
+
+use anstyle::Style;
+use similar::{ChangeTag, TextDiff};
+use windlass_manifest::{Node, ObjectId, yaml};
+use windlass_plan::{Action, App, ChangeDocument, Goal, HIDDEN, Phase, PlanDocument, StepDocument};
+
+use super::terminal::{BAD, GOOD, NOTABLE, QUIET, STRONG, paint};
+
+const LONGEST_INLINE: usize = 100;
+/// Of one added or removed value; `diff` shows it all.
+const MOST_LINES: usize = 30;
+
+pub struct Line {
+    /// `+`, `-`, `~`, `!`, `>`, `?` or a space.
+    pub sign: char,
+    pub depth: usize,
+    pub text: String,
+    style: Style,
+}
+
+impl Line {
+    fn new(sign: char, depth: usize, text: String) -> Self {
+        let style = match sign {
+            '+' => GOOD,
+            '-' => BAD,
+            '~' | '!' => NOTABLE,
+            _ => Style::new(),
+        };
+        Self { sign, depth, text, style }
+    }
+
+    fn quiet(depth: usize, text: String) -> Self {
+        Self { style: QUIET, ..Self::new(' ', depth, text) }
+    }
+}
+
+pub fn text(plan: &PlanDocument) -> String {
+    let lines = lines(plan);
+    if lines.is_empty() {
+        return summary(plan) + "\n";
+    }
+    let mut text = format!("{}\n", paint(STRONG, title(plan)));
+    for Line { sign, depth, text: words, style } in lines {
+        let line = if depth == 0 { words } else { format!("{}{sign} {words}", "    ".repeat(depth - 1)) };
+        text += &format!("{}\n", paint(style, line));
+    }
+    format!("{text}{}\n", summary(plan))
+}
+
+pub fn title(plan: &PlanDocument) -> String {
+    format!("{} -> context {}, namespace {}", plan.app.name, plan.cluster.context, plan.app.namespace)
+}
+
+/// The namespace is named only where it is not the app's.
+pub fn name(id: &ObjectId, app: &App) -> String {
+    if id.namespace == app.namespace.as_str() { id.to_string() } else { format!("{id:#}") }
+}
+
+pub fn stage_name(phase: Phase, wave: i64) -> String {
+    let phase = match phase {
+        Phase::SyncFail => "SyncFail, only if a step fails".into(),
+        _ => phase.to_string(),
+    };
+    if wave == 0 { phase } else { format!("{phase}, wave {wave}") }
+}
+
+pub fn summary(plan: &PlanDocument) -> String {
+    let count = |action| plan.summary.get(&action).copied().unwrap_or(0);
+    let unverified =
+        plan.steps.iter().filter(|step| step.unverified.is_some() && step.action != Action::Unknown).count();
+    let mut text = if plan.summary.keys().any(|action| *action != Action::Unchanged) {
+        let counts: Vec<_> =
+            plan.summary.iter().map(|(action, count)| format!("{count} {}", verb(*action, plan.goal))).collect();
+        format!("Plan: {}.", counts.join(", "))
+    } else if plan.goal == Goal::Delete {
+        "No objects are left to delete; only the app's record goes.".into()
+    } else {
+        let objects = if count(Action::Unchanged) == 1 { "object matches" } else { "objects match" };
+        format!("No changes. {} {objects} the cluster.", count(Action::Unchanged))
+    };
+    if unverified > 0 {
+        text += &format!(" The server could not verify {unverified} of these.");
+    }
+    if let Some(number) = plan.resumes_revision {
+        text += &format!(" Revision {number} is unfinished; an apply finishes it.");
+    }
+    text
+}
+
+fn verb(action: Action, goal: Goal) -> &'static str {
+    match action {
+        Action::Create => "create",
+        Action::Update => "update",
+        Action::Adopt => "adopt",
+        Action::Replace => "replace",
+        Action::Hook => "hook",
+        Action::Delete if goal == Goal::Apply => "prune",
+        Action::Delete => "delete",
+        Action::Release => "release",
+        Action::Unknown => "unknown",
+        Action::Unchanged => "unchanged",
+    }
+}
+
+pub fn lines(plan: &PlanDocument) -> Vec<Line> {
+    let steps: Vec<_> = plan.steps.iter().map(|step| (name(&step.id, &plan.app), step)).collect();
+    let width = steps.iter().map(|(name, _)| name.chars().count()).filter(|width| *width <= 50).max().unwrap_or(0);
+    let stages = steps.chunk_by(|(_, a), (_, b)| (a.phase, a.wave) == (b.phase, b.wave) || a.phase == Phase::SyncFail);
+    let stages: Vec<_> = stages.collect();
+    let mut lines = Vec::new();
+    for stage in &stages {
+        let first = stage[0].1;
+        if stages.len() > 1 || first.action == Action::Hook {
+            lines.push(Line::quiet(0, stage_name(first.phase, first.wave)));
+        }
+        for (name, step) in *stage {
+            step_lines(&format!("{name:width$}"), step, plan.goal, &mut lines);
+        }
+    }
+    for step in &plan.unchanged {
+        step_lines(&format!("{:width$}", name(&step.id, &plan.app)), step, plan.goal, &mut lines);
+    }
+    lines
+}
+
+fn step_lines(name: &str, step: &StepDocument, goal: Goal, lines: &mut Vec<Line>) {
+    let sign = match step.action {
+        Action::Create => '+',
+        Action::Update | Action::Adopt | Action::Release => '~',
+        Action::Replace => '!',
+        Action::Hook => '>',
+        Action::Delete => '-',
+        Action::Unknown => '?',
+        Action::Unchanged => ' ',
+    };
+    let restarts = if step.restarts_pods { "; restarts pods" } else { "" };
+    let keeps = if step.action == Action::Release { ", and leave it running" } else { "" };
+    lines.push(Line::new(sign, 1, format!("{name}  {}{keeps}{restarts}", verb(step.action, goal))));
+    step.changes.iter().for_each(|change| change_lines(change, lines));
+    let repairs = step.repairs.iter().map(|repair| format!("repair: {repair}"));
+    let unverified = step.unverified.iter().map(|why| format!("unverified: {why}"));
+    lines.extend(step.notes.iter().cloned().chain(repairs).chain(unverified).map(|note| Line::quiet(2, note)));
+}
+
+fn change_lines(change: &ChangeDocument, lines: &mut Vec<Line>) {
+    let managers = change.changed_by.join(", ");
+    let cause = match (change.drift, managers.is_empty()) {
+        (true, false) => format!("  (drift: changed by {managers})"),
+        (true, true) => "  (drift)".into(),
+        (false, false) => format!("  (also set by {managers})"),
+        (false, true) => String::new(),
+    };
+    let head = |sign, value: &str| Line::new(sign, 2, format!("{}:{value}{cause}", change.path));
+    match (&change.old, &change.new) {
+        // They differ only in what is masked.
+        (Some(old), Some(new)) if old == new => lines.push(head('~', &format!(" changed {HIDDEN}"))),
+        (Some(old), Some(new)) => match inline(old).zip(inline(new)) {
+            Some((old, new)) => lines.push(head('~', &format!(" {old} -> {new}"))),
+            None => {
+                lines.push(head('~', ""));
+                line_diff(&block(old), &block(new), lines);
+            }
+        },
+        (old, new) => {
+            let Some((sign, value)) = old.as_ref().map(|old| ('-', old)).or(new.as_ref().map(|new| ('+', new))) else {
+                return;
+            };
+            let Some(value) = inline(value) else {
+                lines.push(head(sign, ""));
+                return whole_block(sign, &block(value), lines);
+            };
+            lines.push(head(sign, &format!(" {value}")));
+        }
+    }
+}
+
+/// The value on one line, quoted where it could be mistaken for another; None if it needs more.
+fn inline(value: &Node) -> Option<String> {
+    let json = value.to_json();
+    match value.as_str() {
+        Some(text) if text.trim_end().contains('\n') => None,
+        Some(text) => {
+            let is_plain = json.len() == text.len() + 2 && !text.is_empty() && !text.contains(' ');
+            Some(if is_plain && serde_json::from_str::<Node>(text).is_err() { text.into() } else { json })
+        }
+        None => Some(json).filter(|json| json.len() <= LONGEST_INLINE),
+    }
+}
+
+fn block(value: &Node) -> String {
+    value.as_str().map_or_else(|| yaml::write_all(std::slice::from_ref(value)), String::from)
+}
+
+fn whole_block(sign: char, text: &str, lines: &mut Vec<Line>) {
+    lines.extend(text.lines().take(MOST_LINES).map(|line| Line::new(sign, 3, line.into())));
+    if let Some(more) = text.lines().count().checked_sub(MOST_LINES).filter(|more| *more > 0) {
+        lines.push(Line::quiet(3, format!("({more} more lines; `windlass diff` shows them)")));
+    }
+}
+
+fn line_diff(old: &str, new: &str, lines: &mut Vec<Line>) {
+    let diff = TextDiff::from_lines(old, new);
+    for group in diff.grouped_ops(2) {
+        if let Some(start) = group.first().map(|op| op.new_range().start).filter(|start| *start > 0) {
+            lines.push(Line::quiet(3, format!("(line {})", start + 1)));
+        }
+        for change in group.iter().flat_map(|op| diff.iter_changes(op)) {
+            let text = change.value().trim_end_matches('\n').to_owned();
+            lines.push(match change.tag() {
+                ChangeTag::Equal => Line::quiet(3, text),
+                ChangeTag::Delete => Line::new('-', 3, text),
+                ChangeTag::Insert => Line::new('+', 3, text),
+            });
+        }
+    }
+}
