@@ -26,7 +26,7 @@ const UNIONS: [(&[&str], &[&str]); 8] = [
 const DISCRIMINATORS: [&str; 2] = ["type", "strategy"];
 
 pub fn repair(fields: &mut Siblings) -> Vec<Repair> {
-    let mut ruled_out: Vec<Text> = rivals(fields.schema, fields.desired, fields.merged).into_iter().cloned().collect();
+    let mut ruled_out: Vec<Text> = rivals(fields.schema, fields.desired, fields.live).into_iter().cloned().collect();
     let mut repairs = Vec::new();
     if fields.schema.type_name() == "ServiceSpec" {
         ruled_out.extend(service_fields(fields.live, fields.merged).map(Text::from));
@@ -38,10 +38,12 @@ pub fn repair(fields: &mut Siblings) -> Vec<Repair> {
     repairs
 }
 
-/// The fields of `found` that cannot stand beside one that `desired` declares.
-pub fn rivals<'a>(schema: &Schema, desired: &Map, found: &'a Map) -> Vec<&'a Text> {
-    let undeclared = found.keys().filter(|name| schema.has_field(name) && !desired.contains_key(name));
-    undeclared.filter(|name| desired.keys().any(|declared| exclude_each_other(schema, name, declared))).collect()
+/// The fields of `live` that cannot stand beside one that `desired` would add. Two that it already has
+/// evidently can.
+pub fn rivals<'a>(schema: &Schema, desired: &Map, live: &'a Map) -> Vec<&'a Text> {
+    let added = || desired.keys().filter(|name| !live.contains_key(name));
+    let undeclared = live.keys().filter(|name| schema.has_field(name) && !desired.contains_key(name));
+    undeclared.filter(|name| added().any(|declared| exclude_each_other(schema, name, declared))).collect()
 }
 
 fn exclude_each_other(schema: &Schema, a: &str, b: &str) -> bool {

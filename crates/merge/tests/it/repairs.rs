@@ -140,6 +140,8 @@ fn one_member_of_a_union_replaces_another() {
 fn a_custom_schema_names_its_own_unions() {
     check_drift(widget, "source: {git: x}", "source: {oci: x, note: x}", "source.git=x -source.oci Union(source.oci)");
     check_drift(widget, "auth: {token: x}", "auth: {key: x, user: x}", "-auth.key auth.token=x Union(auth.key)");
+    check_drift(widget, "auth: {token: x}", "auth: {token: x, key: x}", "");
+    check_drift(widget, "auth: {token: x}", "auth: {user: x}", "auth.token=x");
     let s3 = "store: {type: S3, s3: {bucket: b}}";
     check_drift(widget, "store: {type: Disk}", s3, "-store.s3 store.type=Disk Union(store.s3)");
     check_drift(widget, "store: {type: S3}", s3, "");
