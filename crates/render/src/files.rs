@@ -5,7 +5,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use windlass_manifest::{Diagnostic, FileName, Position};
+use windlass_manifest::yaml::{self, Dialect};
+use windlass_manifest::{Diagnostic, FileName, Node, Position};
 
 /// What positions call standard input.
 pub(crate) const STDIN: &str = "<stdin>";
@@ -15,6 +16,11 @@ const MAX_BYTES: u64 = MAX_MIB << 20;
 /// The text of a UTF-8 file, or of a UTF-16 one with a byte order mark.
 pub fn read_text(path: &Path) -> Result<String, Diagnostic> {
     decode(read_bytes(path)?).map_err(|problem| problem.at(whole(path)))
+}
+
+/// The first document of a file of settings, in YAML or JSON.
+pub(crate) fn read_settings(path: &Path) -> Result<Node, Diagnostic> {
+    Ok(yaml::parse(&read_text(path)?, name(path), Dialect::Settings)?.into_iter().next().unwrap_or_default())
 }
 
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>, Diagnostic> {

@@ -53,7 +53,7 @@ impl<'a> Job<'a> {
             Input::Stdin => plain::render_stdin(),
             Input::Plain(path) => plain::render(path),
             Input::Chart(chart) => chart.render(options, &self.helm),
-            Input::Jsonnet(path) => Err(Diagnostic::error("cannot render jsonnet").at(files::whole(path)).into()),
+            Input::Jsonnet(path) => crate::jsonnet::render(path, options, &self.helm),
 
             Input::Kustomization(path) => Err(Diagnostic::error("cannot render this").at(files::whole(path)).into()),
         }?;

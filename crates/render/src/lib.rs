@@ -8,9 +8,11 @@ pub mod files;
 pub mod formats;
 mod helm;
 mod job;
+mod jsonnet;
 mod objects;
 mod options;
 mod plain;
+mod secrets;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -22,6 +24,7 @@ use windlass_manifest::{Diagnostic, Object};
 use detect::Kind;
 pub use helm::HelmOptions;
 use job::Job;
+pub use jsonnet::{JsonnetArgument, JsonnetOptions};
 pub use options::{Cluster, Destination, Options};
 pub use workload::{Past, Storage};
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use windlass_manifest::Diagnostic;
 
 use crate::detect::Kind;
-use crate::{HelmOptions, Past, Source, Storage};
+use crate::{HelmOptions, JsonnetOptions, Past, Source, Storage};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -13,6 +13,7 @@ pub struct Options {
     /// Render twice whatever ran Helm, to find the fields that differ each time.
     pub find_alternates: bool,
     pub helm: HelmOptions,
+    pub jsonnet: JsonnetOptions,
     /// The shared volumes that Workloads may use.
     pub storage: Vec<Storage>,
 }
@@ -23,6 +24,10 @@ impl Options {
         if self.helm.needs_a_chart() && !kinds.contains(&Kind::Chart) {
             return Err(Diagnostic::error("there are flags for a Helm chart, but no source is one")
                 .hint("name a directory with a Chart.yaml, a .tgz archive, or a remote chart"));
+        }
+        if self.jsonnet.needs_a_program() && !kinds.contains(&Kind::Jsonnet) {
+            return Err(Diagnostic::error("there are flags for jsonnet, but no source is jsonnet")
+                .hint("name a .jsonnet file, or a directory with a main.jsonnet"));
         }
         let values_on_stdin = self.helm.values.iter().filter(|file| *file == Path::new("-")).count();
         let charts = kinds.iter().filter(|kind| **kind == Kind::Chart).count();

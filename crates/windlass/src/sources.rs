@@ -1,9 +1,11 @@
 //! The arguments that name sources, shared by every command that renders.
 
+use std::collections::BTreeMap;
+use std::env;
 use std::path::{Path, PathBuf};
 
 use windlass_manifest::Diagnostic;
-use windlass_render::{Destination, HelmOptions, Options, Rendered, Source, Storage};
+use windlass_render::{Destination, HelmOptions, JsonnetArgument, JsonnetOptions, Options, Rendered, Source, Storage};
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
@@ -25,6 +27,64 @@ pub struct SourceArgs {
 
     #[command(flatten)]
     helm: HelmArgs,
+
+    #[command(flatten)]
+    jsonnet: JsonnetArgs,
+}
+
+#[derive(clap::Args)]
+struct JsonnetArgs {
+    /// A directory to search for imports; of several, the last wins
+    #[arg(short = 'J', long, value_name = "DIR", help_heading = "Jsonnet")]
+    jpath: Vec<PathBuf>,
+
+    /// A string for std.extVar; without =VALUE, that of the environment variable NAME
+    #[arg(long, value_name = "NAME[=VALUE]", help_heading = "Jsonnet")]
+    ext_str: Vec<String>,
+
+    /// Code for std.extVar
+    #[arg(long, value_name = "NAME[=CODE]", help_heading = "Jsonnet")]
+    ext_code: Vec<String>,
+
+    /// A string argument for a program that is a function
+    #[arg(long, value_name = "NAME[=VALUE]", help_heading = "Jsonnet")]
+    tla_str: Vec<String>,
+
+    /// A code argument for a program that is a function
+    #[arg(long, value_name = "NAME[=CODE]", help_heading = "Jsonnet")]
+    tla_code: Vec<String>,
+
+    /// Which of several inline Tanka environments to take
+    #[arg(long, value_name = "NAME", help_heading = "Jsonnet")]
+    tanka_env: Option<String>,
+}
+
+impl JsonnetArgs {
+    fn options(&self) -> Result<JsonnetOptions, Diagnostic> {
+        Ok(JsonnetOptions {
+            library_paths: self.jpath.iter().rev().cloned().collect(),
+            fallback_paths: env::var_os("JSONNET_PATH").iter().flat_map(env::split_paths).collect(),
+            external: jsonnet_arguments(&self.ext_str, &self.ext_code)?,
+            top_level: jsonnet_arguments(&self.tla_str, &self.tla_code)?,
+            environment: self.tanka_env.clone(),
+        })
+    }
+}
+
+fn jsonnet_arguments(texts: &[String], codes: &[String]) -> Result<BTreeMap<String, JsonnetArgument>, Diagnostic> {
+    let texts = texts.iter().map(|it| assignment(it).map(|(name, text)| (name, JsonnetArgument::Text(text))));
+    let codes = codes.iter().map(|it| assignment(it).map(|(name, code)| (name, JsonnetArgument::Code(code))));
+    texts.chain(codes).collect()
+}
+
+fn assignment(argument: &str) -> Result<(String, String), Diagnostic> {
+    match argument.split_once('=') {
+        Some((name, value)) => Ok((name.into(), value.into())),
+        None => env::var(argument).map(|value| (argument.into(), value)).map_err(|_| {
+            Diagnostic::error(format!("the environment variable {argument} is not set"))
+                .hint("set it, or write NAME=VALUE")
+        }),
+    }
 }
 
 #[derive(clap::Args)]
@@ -85,7 +145,7 @@ impl HelmArgs {
 impl SourceArgs {
     /// With a cluster in `destination`, the result also says which objects differ each time they are rendered.
     pub fn render(&self, destination: &Destination) -> Result<Rendered, Vec<Diagnostic>> {
-        windlass_render::render(&self.sources(), &self.options(destination))
+        windlass_render::render(&self.sources(), &self.options(destination)?)
     }
 
     pub fn release_name(&self) -> Option<&str> {
@@ -100,12 +160,13 @@ impl SourceArgs {
             .collect()
     }
 
-    fn options(&self, destination: &Destination) -> Options {
-        Options {
+    fn options(&self, destination: &Destination) -> Result<Options, Diagnostic> {
+        Ok(Options {
             destination: destination.clone(),
             find_alternates: destination.cluster.is_some(),
             helm: self.helm.options(),
+            jsonnet: self.jsonnet.options()?,
             storage: self.storage.clone(),
-        }
+        })
     }
 }

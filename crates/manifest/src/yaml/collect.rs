@@ -120,7 +120,7 @@ impl<'a> Reader<'a> {
         };
         match self.dialect {
             Dialect::Kubectl | Dialect::Settings => self.entries.extend(sources.iter().rev().flat_map(owned_entries)),
-            Dialect::Kustomize => map.defaults.extend(sources),
+            Dialect::Kustomize | Dialect::Jsonnet => map.defaults.extend(sources),
         }
         Ok(())
     }

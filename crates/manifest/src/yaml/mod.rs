@@ -44,6 +44,8 @@ pub enum Dialect {
     /// A file of settings, such as a kustomization or a chart's values: as `Kubectl`, but a block that ends the
     /// file gains no line break.
     Settings,
+    /// Jsonnet's `parseYaml`: as `Settings`, but `yes` and its like are strings, and null documents are kept.
+    Jsonnet,
 }
 
 /// One node for each document of `text` that is neither empty nor null.
@@ -54,7 +56,14 @@ pub fn parse(text: &str, file: FileName, dialect: Dialect) -> Result<Vec<Node>, 
 
 /// Appends one document, byte for byte as `kustomize build` prints it.
 pub fn write(node: &Node, out: &mut String) {
-    writer::document(node, out);
+    writer::Layout::KUSTOMIZE.document(node, out);
+}
+
+/// One document indented by four, lists too, and with no line folded, as Tanka writes YAML.
+pub fn write_wide(node: &Node) -> String {
+    let mut out = String::new();
+    writer::Layout::WIDE.document(node, &mut out);
+    out
 }
 
 /// The documents with `---` between them.

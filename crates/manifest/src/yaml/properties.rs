@@ -133,7 +133,7 @@ impl<'a> Reader<'a> {
             ("float", Some(Value::Number(n))) => Some(Value::Number(Number::Float(n.as_f64()))),
             ("null" | "bool" | "int" | "float", _) => None,
             ("timestamp", _) => timestamp::parse(text).map(|time| match self.dialect {
-                Dialect::Kubectl | Dialect::Settings => Value::String(text.into()),
+                Dialect::Kubectl | Dialect::Settings | Dialect::Jsonnet => Value::String(text.into()),
                 Dialect::Kustomize => Value::String(time.to_rfc3339()),
             }),
             ("binary", _) => {

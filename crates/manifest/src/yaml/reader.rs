@@ -57,7 +57,7 @@ impl<'a> Reader<'a> {
             let line = self.cursor.line;
             let content = self.block_node(-1, super::block::After::DocumentStart)?;
             let document = self.node(content, line)?;
-            if !document.is_null() {
+            if !document.is_null() || self.dialect == Dialect::Jsonnet {
                 documents.push(document);
             }
             self.end_document()?;
@@ -65,7 +65,7 @@ impl<'a> Reader<'a> {
         Ok(documents)
     }
 
-    /// Steps over markers and directives. False at the end of the text.
+    /// Steps over directives, and the marker that opens a document. False at the end of the text.
     fn start_document(&mut self) -> Parsed<bool> {
         loop {
             if self.is_json {
@@ -75,7 +75,12 @@ impl<'a> Reader<'a> {
             match self.cursor.peek() {
                 END => return Ok(false),
                 b'%' if self.at_directive() => self.cursor.skip_to_line_end(),
-                _ if self.cursor.at_document_end() => self.cursor.offset += 3,
+                mark if self.cursor.at_document_end() => {
+                    self.cursor.offset += 3;
+                    if mark == b'-' {
+                        return Ok(true);
+                    }
+                }
                 _ => return Ok(true),
             }
         }

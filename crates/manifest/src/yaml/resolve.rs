@@ -17,7 +17,7 @@ pub(super) fn non_string(text: &str, dialect: Dialect) -> Option<Value> {
 }
 
 fn word(text: &str, dialect: Dialect) -> Option<Value> {
-    let old_booleans = dialect != Dialect::Kustomize;
+    let old_booleans = matches!(dialect, Dialect::Kubectl | Dialect::Settings);
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Some(Value::Null),
         "true" | "True" | "TRUE" => Some(Value::Bool(true)),

@@ -24,11 +24,14 @@ pub(super) const NAMED_ESCAPES: [(u8, char); 13] = [
     (b'P', '\u{2029}'),
 ];
 
-/// The column in which a string starts, and the one in which its further lines do.
 #[derive(Clone, Copy)]
 pub(super) struct Place {
+    /// Where the string starts.
     pub column: usize,
+    /// Where its further lines start, which is `step` past its parent.
     pub indent: usize,
+    pub step: usize,
+    pub folds: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,7 +65,7 @@ pub(super) fn simple_key(key: &str, out: &mut String) -> bool {
 /// Writes `text` and ends the line.
 pub(super) fn value(text: &str, place: Place, out: &mut String) {
     match style_of(text) {
-        Style::Literal => literal(text, place.indent, out),
+        Style::Literal => literal(text, place, out),
         style => {
             inline(text, style, Some(place), out);
             out.push('\n');
@@ -171,7 +174,7 @@ fn single_quoted(text: &str, place: Option<Place>, out: &mut String) {
 
 /// Breaks lines at spaces that stand alone between two words.
 fn folded(text: &str, place: Option<Place>, out: &mut String) {
-    let Some(Place { mut column, indent }) = place else { return out.push_str(text) };
+    let Some(Place { mut column, indent, folds: true, .. }) = place else { return out.push_str(text) };
     let (mut rest, is_ascii) = (text, text.is_ascii());
     while column + rest.len() > WIDTH + 1 {
         let room = (WIDTH + 1).saturating_sub(column);
@@ -200,7 +203,7 @@ fn double_quoted(text: &str, place: Option<Place>, out: &mut String) {
         if escape_all || matches!(character, '"' | '\\') || is_break(character) || needs_escape(character) {
             escape(character, out);
             column += out.len() - start;
-        } else if let Some(Place { indent, .. }) = place
+        } else if let Some(Place { indent, folds: true, .. }) = place
             && character == ' '
             && column > WIDTH
             && !after_space
@@ -235,8 +238,11 @@ fn escape(character: char, out: &mut String) {
     };
 }
 
-fn literal(text: &str, indent: usize, out: &mut String) {
-    out.push_str(if text.starts_with(|c| c == ' ' || is_break(c)) { "|2" } else { "|" });
+fn literal(text: &str, Place { indent, step, .. }: Place, out: &mut String) {
+    out.push('|');
+    if text.starts_with(|c| c == ' ' || is_break(c)) {
+        out.extend(char::from_digit(step as u32, 10));
+    }
     let unbroken = text.strip_suffix(is_break);
     out.push_str(match unbroken {
         None => "-\n",

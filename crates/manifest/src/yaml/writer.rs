@@ -1,4 +1,4 @@
-//! Writes trees in block style, indented by two, with lists in their key's column.
+//! Writes trees in block style.
 
 use std::fmt::Write;
 
@@ -9,69 +9,93 @@ use crate::{Map, Node, Number, Value};
 /// A longer key is written after a `?`.
 const MAX_SIMPLE_KEY: usize = 128;
 
-pub(super) fn document(node: &Node, out: &mut String) {
-    compact(node, 0, out);
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    /// What a key holds starts in the next column that is a multiple of this.
+    step: usize,
+    indents_lists: bool,
+    folds: bool,
 }
 
-/// Writes a node that starts in column `indent`, where the line now stands, and ends the line.
-fn compact(node: &Node, indent: usize, out: &mut String) {
-    match &node.value {
-        Value::Map(entries) if !entries.is_empty() => map(entries, indent, out),
-        Value::List(items) if !items.is_empty() => list(items, indent, out),
-        value => leaf(value, Place { column: indent, indent: indent.max(2) }, out),
+impl Layout {
+    pub const KUSTOMIZE: Self = Self { step: 2, indents_lists: false, folds: true };
+    pub const WIDE: Self = Self { step: 4, indents_lists: true, folds: false };
+
+    pub fn document(self, node: &Node, out: &mut String) {
+        self.compact(node, 0, out);
     }
-}
 
-fn list(items: &[Node], indent: usize, out: &mut String) {
-    for (index, item) in items.iter().enumerate() {
-        if index > 0 {
+    /// Writes a node that starts in column `indent`, where the line now stands, and ends the line.
+    fn compact(self, node: &Node, indent: usize, out: &mut String) {
+        match &node.value {
+            Value::Map(entries) if !entries.is_empty() => self.map(entries, indent, out),
+            Value::List(items) if !items.is_empty() => self.list(items, indent, out),
+            value => leaf(value, self.after_indicator(indent), out),
+        }
+    }
+
+    fn after_indicator(self, column: usize) -> Place {
+        Place { column, indent: column.max(2), step: 2, folds: self.folds }
+    }
+
+    fn list(self, items: &[Node], indent: usize, out: &mut String) {
+        for (index, item) in items.iter().enumerate() {
+            if index > 0 {
+                write_string::pad(indent, out);
+            }
+            out.push_str("- ");
+            self.compact(item, indent + 2, out);
+        }
+    }
+
+    fn map(self, map: &Map, indent: usize, out: &mut String) {
+        let write = |(index, (key, value)): (usize, (&crate::Text, &Node))| {
+            if index > 0 {
+                write_string::pad(indent, out);
+            }
+            self.entry(key, value, indent, out);
+        };
+        if map.keys().is_sorted_by(|a, b| key_order::precedes(a, b)) {
+            map.iter().enumerate().for_each(write);
+        } else {
+            let mut entries: Vec<_> = map.iter().collect();
+            key_order::sort(&mut entries);
+            entries.into_iter().enumerate().for_each(write);
+        }
+    }
+
+    fn entry(self, key: &str, value: &Node, indent: usize, out: &mut String) {
+        let start = out.len();
+        if key.len() > MAX_SIMPLE_KEY || !write_string::simple_key(key, out) {
+            out.push_str("? ");
+            write_string::value(key, self.after_indicator(indent + 2), out);
             write_string::pad(indent, out);
-        }
-        out.push_str("- ");
-        compact(item, indent + 2, out);
-    }
-}
-
-fn map(map: &Map, indent: usize, out: &mut String) {
-    let write = |(index, (key, value)): (usize, (&crate::Text, &Node))| {
-        if index > 0 {
-            write_string::pad(indent, out);
-        }
-        entry(key, value, indent, out);
-    };
-    if map.keys().is_sorted_by(|a, b| key_order::precedes(a, b)) {
-        map.iter().enumerate().for_each(write);
-    } else {
-        let mut entries: Vec<_> = map.iter().collect();
-        key_order::sort(&mut entries);
-        entries.into_iter().enumerate().for_each(write);
-    }
-}
-
-fn entry(key: &str, value: &Node, indent: usize, out: &mut String) {
-    let start = out.len();
-    if key.len() > MAX_SIMPLE_KEY || !write_string::simple_key(key, out) {
-        out.push_str("? ");
-        write_string::value(key, Place { column: indent + 2, indent: indent + 2 }, out);
-        write_string::pad(indent, out);
-        out.push_str(": ");
-        return compact(value, indent + 2, out);
-    }
-    match &value.value {
-        Value::Map(entries) if !entries.is_empty() => {
-            out.push_str(":\n");
-            write_string::pad(indent + 2, out);
-            map(entries, indent + 2, out);
-        }
-        Value::List(items) if !items.is_empty() => {
-            out.push_str(":\n");
-            write_string::pad(indent, out);
-            list(items, indent, out);
-        }
-        value => {
             out.push_str(": ");
-            let width = if key.is_ascii() { out.len() - start } else { out[start..].chars().count() };
-            leaf(value, Place { column: indent + width, indent: indent + 2 }, out);
+            return self.compact(value, indent + 2, out);
+        }
+        // The step is a power of two.
+        let inner = (indent + self.step) & !(self.step - 1);
+        match &value.value {
+            Value::Map(entries) if !entries.is_empty() => {
+                out.push_str(":\n");
+                write_string::pad(inner, out);
+                self.map(entries, inner, out);
+            }
+            Value::List(items) if !items.is_empty() => {
+                let column = if self.indents_lists { inner } else { indent };
+                out.push_str(":\n");
+                write_string::pad(column, out);
+                self.list(items, column, out);
+            }
+            value => {
+                out.push_str(": ");
+                let width = if key.is_ascii() { out.len() - start } else { out[start..].chars().count() };
+                leaf(
+                    value,
+                    Place { column: indent + width, indent: inner, step: inner - indent, folds: self.folds },
+                    out,
+                );
+            }
         }
     }
 }

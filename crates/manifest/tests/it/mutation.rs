@@ -9,6 +9,8 @@ use crate::{cases, generate, parse};
 fn assert_round_trip(nodes: &[Node], seed: u64) {
     let written = yaml::write_all(nodes);
     assert_eq!(parse(&written, Dialect::Kubectl).as_deref(), Ok(nodes), "seed {seed}:\n{written}");
+    let wide: Vec<String> = nodes.iter().map(yaml::write_wide).collect();
+    assert_eq!(parse(&wide.join("---\n"), Dialect::Kubectl).as_deref(), Ok(nodes), "seed {seed}:\n{wide:?}");
 }
 
 #[test]

@@ -4,7 +4,6 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, Node};
 
 use super::program::{Helm, Remote, no_scratch};
@@ -91,16 +90,9 @@ fn locked_version<'a>(locked: &'a [Node], index: usize, dependency: &Node) -> Op
 fn dependencies_in(chart: &Path, names: [&str; 2]) -> Result<Vec<Node>, Diagnostic> {
     let mut dependencies = Vec::new();
     for file in names.map(|name| chart.join(name)).iter().filter(|file| file.is_file()) {
-        dependencies.extend_from_slice(settings(file)?.items_at(&["dependencies"]));
+        dependencies.extend_from_slice(files::read_settings(file)?.items_at(&["dependencies"]));
     }
     Ok(dependencies)
-}
-
-fn settings(file: &Path) -> Result<Node, Diagnostic> {
-    Ok(yaml::parse(&files::read_text(file)?, files::name(file), Dialect::Settings)?
-        .into_iter()
-        .next()
-        .unwrap_or_default())
 }
 
 /// The dependencies that can be fetched and are not there, each with its index among all.
@@ -120,7 +112,7 @@ fn missing(chart: &Path) -> Result<Vec<(usize, Node)>, Diagnostic> {
 
 fn is_chart(path: &Path, name: &str) -> bool {
     if path.is_dir() {
-        return settings(&path.join("Chart.yaml")).is_ok_and(|chart| field(&chart, "name") == name);
+        return files::read_settings(&path.join("Chart.yaml")).is_ok_and(|chart| field(&chart, "name") == name);
     }
     let version = path.file_name().and_then(|file| file.to_str()?.strip_suffix(".tgz")?.strip_prefix(name));
     matches!(version.map(str::as_bytes), Some([] | [b'-', b'0'..=b'9', ..] | [b'-', b'v', b'0'..=b'9', ..]))

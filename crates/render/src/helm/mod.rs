@@ -11,7 +11,7 @@ mod template;
 
 use std::path::PathBuf;
 
-pub(crate) use program::{Helm, Remote};
+pub(crate) use program::{Helm, Remote, no_scratch, scratch};
 pub(crate) use source::{ChartSource, is_remote};
 pub(crate) use template::Template;
 

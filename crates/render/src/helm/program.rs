@@ -10,6 +10,8 @@ use std::sync::{Mutex, PoisonError};
 use tempfile::TempDir;
 use windlass_manifest::Diagnostic;
 
+use crate::secrets::hide;
+
 /// Helm, for the rendering of one source. Whoever renders a chart does so through this, and so the caller learns
 /// that a second rendering may differ.
 #[derive(Default)]
@@ -117,7 +119,7 @@ pub(crate) fn scratch() -> Result<TempDir, Diagnostic> {
     builder.prefix("windlass-helm-").tempdir().map_err(|why| no_scratch(&why))
 }
 
-pub(super) fn no_scratch(why: &io::Error) -> Diagnostic {
+pub(crate) fn no_scratch(why: &io::Error) -> Diagnostic {
     Diagnostic::error(format!("cannot write a temporary file for helm: {why}"))
         .hint("set TMPDIR to a writable directory")
 }
@@ -137,23 +139,4 @@ fn is_noise(line: &str) -> bool {
 pub(super) fn credentials(url: &str) -> Option<String> {
     let authority = url.split_once("://")?.1.split('/').next()?;
     Some(authority.rsplit_once('@')?.0.to_owned())
-}
-
-/// Replaces each secret where it stands alone, and so is not by chance a part of a word or a path.
-fn hide(mut text: String, secrets: &mut [String]) -> String {
-    let joins = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
-    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-    for secret in secrets.iter().filter(|secret| !secret.trim().is_empty()) {
-        let places: Vec<usize> = text.match_indices(secret).map(|(at, _)| at).collect();
-        for at in places.into_iter().rev() {
-            let (before, after) = (&text[..at], &text[at + secret.len()..]);
-            let is_in_path = after.starts_with('/') || (before.ends_with(['/', '.']) && !before.ends_with("//"));
-            let is_quoted = before.ends_with(['"', '\'']) && after.starts_with(['"', '\'']);
-            let stands_alone = !(before.ends_with(joins) || after.starts_with(joins) || is_in_path);
-            if is_quoted || (stands_alone && secret.len() > 3) {
-                text.replace_range(at..at + secret.len(), "(hidden)");
-            }
-        }
-    }
-    text
 }

@@ -2,7 +2,9 @@
 
 mod chart_server;
 mod helm;
+mod jsonnet;
 mod plain;
+mod tanka;
 
 use std::path::{Path, PathBuf};
 
