@@ -1,5 +1,6 @@
 #![cfg(test)]
 
+mod corpus;
 mod differential;
 mod generate;
 mod mutation;

@@ -75,7 +75,10 @@ pub(super) fn format_fields(format: &str) -> Node {
             _ => Node::default(),
         };
         if let Some((name, _)) = named {
-            by_name.insert(name, if by_name.get(name).is_some_and(|it| *it != how) { Node::default() } else { how.clone() });
+            by_name.insert(
+                name,
+                if by_name.get(name).is_some_and(|it| *it != how) { Node::default() } else { how.clone() },
+            );
         }
         by_place.push(how);
     }

@@ -89,7 +89,8 @@ fn an_error_carries_its_stack() {
         "local lib = import 'lib.libsonnet';\n{\n  a: { b: std.trace('on the way', 1) +\n lib.check(1) },\n}",
     );
     let stderr = app.windlass("render .").fails().stderr;
-    let want = "error: too small\n  --> ./lib.libsonnet:4\n  in a call, at ./main.jsonnet:4\n  in $.a.b of the result\n";
+    let want =
+        "error: too small\n  --> ./lib.libsonnet:4\n  in a call, at ./main.jsonnet:4\n  in $.a.b of the result\n";
     assert_eq!(stderr, want);
     render_expression(&app, "\nstd.trace('on the way', 1)").succeeds().stderr_has("on the way\n  --> probe.jsonnet:2");
 }
