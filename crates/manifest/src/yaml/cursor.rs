@@ -179,15 +179,27 @@ impl<'a> Cursor<'a> {
         self.error_at(self.line, message, hint)
     }
 
-    /// On a line with what looks like a template, that is the likelier cause, and takes the place of `hint`.
+    /// Where the line shows a likelier cause, that takes the place of `hint`.
     #[cold]
     pub fn error_at(&self, line: u32, message: &str, hint: &str) -> Box<Diagnostic> {
-        let text = self.text.lines().nth((line as usize).saturating_sub(1)).unwrap_or_default();
-        let hint = if text.contains("{{") {
-            "`{{ }}` looks like a template that was not rendered: name the chart's directory, or quote the value"
-        } else {
-            hint
-        };
+        let text = |line: u32| self.text.lines().nth((line as usize).saturating_sub(1)).unwrap_or_default();
+        let hint = likely_cause(text(line), text(line.saturating_sub(1)), text(1)).unwrap_or(hint);
         Box::new(Diagnostic::error(message).at(self.position(line)).hint(hint))
     }
+}
+
+fn likely_cause(line: &str, line_above: &str, first_line: &str) -> Option<&'static str> {
+    Some(if line.contains("{{") {
+        "`{{ }}` looks like a template that was not rendered: name the chart's directory, or quote the value"
+    } else if line.contains('\u{a0}') || line_above.contains('\u{a0}') {
+        "this line or the one above has a no-break space (U+00A0), which YAML reads as text: type a space instead"
+    } else if line.starts_with("```") {
+        "remove the Markdown fence around the text"
+    } else if [line, line_above, first_line].iter().any(|line| line.trim_start().starts_with("//")) {
+        "neither YAML nor JSON has `//` comments: remove it, or write `#`"
+    } else if line.starts_with("<<<<<<<") {
+        "resolve the merge conflict"
+    } else {
+        return None;
+    })
 }

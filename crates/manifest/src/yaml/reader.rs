@@ -54,6 +54,7 @@ impl<'a> Reader<'a> {
         let mut documents = Vec::new();
         while self.start_document()? {
             self.anchors.clear();
+            self.cursor.skip_in_block()?;
             let line = self.cursor.line;
             let content = self.block_node(-1, super::block::After::DocumentStart)?;
             let document = self.node(content, line)?;

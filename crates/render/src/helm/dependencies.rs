@@ -31,7 +31,9 @@ impl Completer<'_> {
         if dependents.contains(&real) {
             return Err(Diagnostic::error("this chart depends on itself").at(files::whole(chart)));
         }
-        copy_tree(chart, copy, &[]).map_err(|why| files::unreadable(chart, &why))?;
+        // The temporary directory may lie within the chart's.
+        let scratch = self.scratch.canonicalize().map_err(|why| no_scratch(&why))?;
+        copy_tree(chart, copy, &[scratch]).map_err(|why| files::unreadable(chart, &why))?;
         let charts = copy.join("charts");
         fs::create_dir_all(&charts).map_err(|why| no_scratch(&why))?;
         let dependents = [dependents, &[real]].concat();

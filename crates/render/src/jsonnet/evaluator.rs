@@ -98,7 +98,7 @@ impl<'p> Host<'_, 'p> {
         if let Some(thunk) = self.loaded.get(&real) {
             return Ok(thunk.clone());
         }
-        let thunk = self.load(program, path, &files::read_text(path)?.replace("\r\n", "\n"))?;
+        let thunk = self.load(program, path, &files::read_text(path)?.replace("\r\n", "\n").replace('\r', "\n"))?;
         self.loaded.insert(real, thunk.clone());
         Ok(thunk)
     }
