@@ -109,6 +109,7 @@ impl Merger<'_> {
         let is_collection = place.schema.is_dictionary() || live.as_list().is_some();
         let is_metadata = place.schema.type_name() == "ObjectMeta";
         self.merges(&place.schema, live)
+            && !is_empty_collection(live)
             && match self.dialect {
                 Dialect::Plain => {
                     name == "annotations" && self.path.0.len() == 2 && self.path.starts_with(&["metadata"])

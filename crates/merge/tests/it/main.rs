@@ -2,6 +2,7 @@
 
 mod comparing;
 mod corpus;
+mod custom;
 mod fixtures;
 mod json_patch;
 mod manifests;

@@ -56,6 +56,8 @@ fn what_leaves_the_manifest_goes_whoever_owns_it() {
 
     let unowned = Run { live: config("data: {a: x}"), ..Run::update(config, ["data: {a: x}", "", "", ""]) };
     assert_eq!(unowned.outcome(), "-data Removal(data.a)");
+    let empty = Run { live: widget("size: 1, options: {}"), ..Run::update(widget, ["options: {}", "", "", "size: 1"]) };
+    assert_eq!(empty.outcome(), "-options Removal(options)");
     let unrecorded = Run { recorded: Vec::new(), ..Run::update(config, ["data: {a: x}", "data: {a: x}", "", ""]) };
     assert_eq!(unrecorded.outcome(), "-data");
 }
