@@ -36,7 +36,7 @@ pub(crate) fn read_stdin() -> Result<String, Diagnostic> {
 }
 
 /// `size` is what the file system says, which is nothing for a pipe.
-fn read_all(reader: impl Read, size: u64) -> io::Result<Vec<u8>> {
+pub(crate) fn read_all(reader: impl Read, size: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if size <= MAX_BYTES {
         bytes.reserve_exact(size as usize + 1);
@@ -48,7 +48,7 @@ fn read_all(reader: impl Read, size: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn decode(bytes: Vec<u8>) -> Result<String, Diagnostic> {
+pub(crate) fn decode(bytes: Vec<u8>) -> Result<String, Diagnostic> {
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(Cow::into_owned(text)),
         (text, encoding, true) => {

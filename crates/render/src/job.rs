@@ -6,7 +6,7 @@ use windlass_manifest::Diagnostic;
 
 use crate::detect::{self, Kind};
 use crate::helm::{self, ChartSource, Helm};
-use crate::{Options, Rendered, Source, files, plain};
+use crate::{Options, Rendered, Source, kustomize, objects, plain};
 
 pub(crate) struct Job<'a> {
     input: Input<'a>,
@@ -55,7 +55,11 @@ impl<'a> Job<'a> {
             Input::Chart(chart) => chart.render(options, &self.helm),
             Input::Jsonnet(path) => crate::jsonnet::render(path, options, &self.helm),
 
-            Input::Kustomization(path) => Err(Diagnostic::error("cannot render this").at(files::whole(path)).into()),
+            Input::Kustomization(path) => {
+                let built = kustomize::build_with(path, &options.kustomize, &self.helm)?;
+                built.objects.iter().try_for_each(objects::refuse_encrypted)?;
+                Ok(built)
+            }
         }?;
         rendered.warnings.extend(self.helm.take_warnings());
         Ok(rendered)

@@ -9,6 +9,7 @@ pub mod formats;
 mod helm;
 mod job;
 mod jsonnet;
+pub mod kustomize;
 mod objects;
 mod options;
 mod plain;

@@ -42,10 +42,7 @@ fn check(object: &Object) -> Result<(), Diagnostic> {
         return Err(error(&format!("expected a Kubernetes object, found {}", object.type_name()))
             .hint("write each object as a map with apiVersion, kind and metadata, with `---` between them"));
     }
-    if is_encrypted(object) {
-        return Err(error("this document is encrypted with SOPS")
-            .hint("decrypt it first, for example: sops --decrypt FILE | windlass render -"));
-    }
+    refuse_encrypted(object)?;
     if object.get("apiVersion").is_none() && object.get("kind").is_none() {
         return Err(error("this document is not a Kubernetes object: it has neither apiVersion nor kind")
             .hint("if it holds values for a Helm chart, pass it with --values; otherwise move it out of the source"));
@@ -62,6 +59,15 @@ fn check(object: &Object) -> Result<(), Diagnostic> {
     }
     let is_generated = is_given("generateName") && !is_given("name");
     require_text(object, &["metadata", if is_generated { "generateName" } else { "name" }])
+}
+
+pub(crate) fn refuse_encrypted(object: &Object) -> Result<(), Diagnostic> {
+    if !is_encrypted(object) {
+        return Ok(());
+    }
+    Err(Diagnostic::error("this document is encrypted with SOPS")
+        .at(object.position)
+        .hint("decrypt it first, for example: sops --decrypt FILE | windlass render -"))
 }
 
 pub(crate) fn is_encrypted(document: &Node) -> bool {

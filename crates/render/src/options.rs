@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use windlass_manifest::Diagnostic;
 
 use crate::detect::Kind;
-use crate::{HelmOptions, JsonnetOptions, Past, Source, Storage};
+use crate::{HelmOptions, JsonnetOptions, Past, Source, Storage, kustomize};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -14,6 +14,7 @@ pub struct Options {
     pub find_alternates: bool,
     pub helm: HelmOptions,
     pub jsonnet: JsonnetOptions,
+    pub kustomize: kustomize::Options,
     /// The shared volumes that Workloads may use.
     pub storage: Vec<Storage>,
 }

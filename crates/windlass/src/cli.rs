@@ -29,6 +29,8 @@ pub enum Command {
     Status(commands::status::Args),
     /// Remove an app from the cluster
     Delete(commands::delete::Args),
+    /// Build a kustomization as `kustomize build` does, with its flags
+    Build(commands::build::Args),
     /// Start or stop a local Kubernetes control plane with a simulated node
     Sandbox(commands::sandbox::Args),
 }
@@ -43,6 +45,7 @@ impl Command {
             Self::List(args) => commands::list::run(args),
             Self::Status(args) => commands::status::run(args),
             Self::Delete(args) => commands::delete::run(args),
+            Self::Build(args) => commands::build::run(args),
             Self::Sandbox(args) => commands::sandbox::run(args),
         }
     }
@@ -57,6 +60,7 @@ impl Command {
             Self::List(args) => args.output.format,
             Self::Status(args) => args.output.format,
             Self::Delete(args) => args.run.output.format,
+            Self::Build(_) => Format::Text,
             Self::Sandbox(args) => args.format(),
         }
     }

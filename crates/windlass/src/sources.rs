@@ -5,7 +5,9 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use windlass_manifest::Diagnostic;
-use windlass_render::{Destination, HelmOptions, JsonnetArgument, JsonnetOptions, Options, Rendered, Source, Storage};
+use windlass_render::{
+    Destination, HelmOptions, JsonnetArgument, JsonnetOptions, Options, Rendered, Source, Storage, kustomize,
+};
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
@@ -24,6 +26,9 @@ pub struct SourceArgs {
     /// The shared volumes that the cluster offers to Workloads: efs, fsx or both
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     storage: Vec<Storage>,
+
+    #[command(flatten)]
+    kustomize: KustomizeArgs,
 
     #[command(flatten)]
     helm: HelmArgs,
@@ -84,6 +89,26 @@ fn assignment(argument: &str) -> Result<(String, String), Diagnostic> {
             Diagnostic::error(format!("the environment variable {argument} is not set"))
                 .hint("set it, or write NAME=VALUE")
         }),
+    }
+}
+
+#[derive(clap::Args)]
+pub struct KustomizeArgs {
+    /// Whether a kustomization may read files outside its directory
+    #[arg(long, value_name = "RULE", help_heading = "Kustomize", default_value = "LoadRestrictionsRootOnly",
+        value_parser = ["LoadRestrictionsRootOnly", "LoadRestrictionsNone"])]
+    load_restrictor: String,
+
+    /// Render the charts that a kustomization lists
+    #[arg(long, help_heading = "Kustomize", num_args = 0..=1, require_equals = true, value_name = "BOOL",
+        default_missing_value = "true")]
+    enable_helm: Option<bool>,
+}
+
+impl KustomizeArgs {
+    pub fn options(&self) -> kustomize::Options {
+        let unrestricted = self.load_restrictor == "LoadRestrictionsNone";
+        kustomize::Options { unrestricted, enable_helm: self.enable_helm == Some(true), ..Default::default() }
     }
 }
 
@@ -166,6 +191,7 @@ impl SourceArgs {
             find_alternates: destination.cluster.is_some(),
             helm: self.helm.options(),
             jsonnet: self.jsonnet.options()?,
+            kustomize: self.kustomize.options(),
             storage: self.storage.clone(),
         })
     }

@@ -20,7 +20,7 @@ mod write_string;
 mod writer;
 
 use crate::{Diagnostic, FileName, Node};
-pub use spelling::{Spelling, needs_quotes, plain_scalar, text_of};
+pub use spelling::{Spelling, needs_quotes, plain_scalar, reads_as_string, text_of};
 
 /// How many maps and lists may lie within each other.
 pub const MAX_DEPTH: usize = 200;

@@ -22,6 +22,8 @@ struct Unusual {
 static UNUSUAL: LazyLock<Mutex<Unusual>> = LazyLock::new(Mutex::default);
 const FIRST_UNUSUAL: u32 = 3;
 const TYPED_KEY: u32 = 1 << 31;
+const UNTYPED: u32 = 1 << 30;
+const FLAGS: u32 = TYPED_KEY | UNTYPED;
 
 impl Spelling {
     /// In quotes, or a block of text.
@@ -58,8 +60,17 @@ impl Spelling {
         self.0 & TYPED_KEY != 0
     }
 
+    /// Of a scalar that was made, not read, and so has no type that an edit of its text would have to keep.
+    pub fn untyped(self) -> Self {
+        Self(self.0 | UNTYPED)
+    }
+
+    pub fn is_untyped(self) -> bool {
+        self.0 & UNTYPED != 0
+    }
+
     pub fn is(self, other: Self) -> bool {
-        self.0 & !TYPED_KEY == other.0
+        self.0 & !FLAGS == other.0
     }
 }
 
@@ -77,7 +88,7 @@ fn usual_text(value: &Value) -> Option<Text> {
 
 /// The text of a scalar as it was written, without its quotes.
 pub fn text_of(node: &Node) -> Option<Text> {
-    match (node.spelling.0 & !TYPED_KEY).checked_sub(FIRST_UNUSUAL) {
+    match (node.spelling.0 & !FLAGS).checked_sub(FIRST_UNUSUAL) {
         Some(index) => UNUSUAL.lock().unwrap_or_else(PoisonError::into_inner).by_number.get(index as usize).cloned(),
         None if node.is_null() && node.spelling.is(Spelling::BLANK) => Some(Text::new()),
         None => usual_text(&node.value),
@@ -91,6 +102,11 @@ pub fn plain_scalar(text: &str) -> Node {
         .filter(is_finite)
         .unwrap_or_else(|| Value::String(timestamp::parse(text).map_or_else(|| text.into(), |time| time.to_rfc3339())));
     Node { spelling: Spelling::of_plain(text, &value), value, position: None }
+}
+
+/// Whether `text` without quotes is a string in YAML 1.1 too.
+pub fn reads_as_string(text: &str) -> bool {
+    resolve::non_string(text, Dialect::Kubectl).is_none()
 }
 
 /// Whether `text` is written in quotes or as a block.

@@ -1,6 +1,7 @@
 //! One module a command.
 
 pub mod apply;
+pub mod build;
 pub mod delete;
 pub mod diff;
 mod execution;

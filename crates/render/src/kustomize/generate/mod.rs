@@ -1,0 +1,98 @@
+//! Generators, and how what they make meets the objects that are there already.
+
+pub mod data;
+mod hash;
+pub mod helm;
+
+use windlass_manifest::{Map, Node, Text, Value};
+
+use super::fields::Word;
+use super::layer::Context;
+use super::resource::Resource;
+use super::resources::Resources;
+use super::{Result, scalar};
+use data::Kind;
+pub use hash::add_hashes;
+
+/// A generated object and its `behavior`.
+pub struct Generated {
+    pub resource: Resource,
+    pub behavior: Word,
+}
+
+/// Runs the generators that are fields of the kustomization.
+pub fn run(context: &Context, resources: &mut Resources) -> Result<()> {
+    let shared = context.fields.child("generatorOptions", data::OPTIONS)?;
+    for (field, plugin, kind) in [
+        ("configMapGenerator", "ConfigMapGenerator", Kind::ConfigMap),
+        ("secretGenerator", "SecretGenerator", Kind::Secret),
+    ] {
+        for entry in context.fields.children(field, kind.fields())? {
+            let mut generated = data::generate(context, kind, &entry, shared.as_ref(), None)?;
+            generated.resource.history.origin = context.build.metadata.origin(|| context.origin(plugin));
+            absorb(context, resources, generated)?;
+        }
+    }
+    for mut generated in helm::of_kustomization(context)? {
+        generated.resource.history.origin = context.build.metadata.origin(|| context.origin(helm::PLUGIN));
+        absorb(context, resources, generated)?;
+    }
+    Ok(())
+}
+
+pub fn absorb(context: &Context, resources: &mut Resources, generated: Generated) -> Result<()> {
+    let Generated { resource, behavior } = generated;
+    let id = &resource.id;
+    match (&resources.find_id(id)[..], &*behavior) {
+        ([], "merge" | "replace") => Err(behavior
+            .error(format!("there is no {id} to {}", behavior.text))
+            .hint("it must come from `resources`, and have this name and namespace there or in its base")),
+        ([], _) => resources.push(resource),
+        ([index], "merge" | "replace") => resources.edit(*index, |old| {
+            take_over(old, resource, &*behavior == "merge");
+            old.refresh(&context.build.schemas);
+            Ok(())
+        }),
+        ([_], _) => {
+            Err(resource.error(format!("{id} is there already")).hint("add `behavior: merge` or `behavior: replace`"))
+        }
+        _ => Err(resource.error(format!("several objects are or were {id}"))),
+    }
+}
+
+/// Of the old object, only its identity, labels and annotations stay, and in a merge its data.
+fn take_over(old: &mut Resource, mut new: Resource, merges_data: bool) {
+    for field in ["labels", "annotations"] {
+        underlay(&mut new.node, &old.node, &["metadata", field], scalar::text);
+    }
+    new.set_name(old.id.name.clone(), old.name_position());
+    match old.node.at(&["metadata", "namespace"]).filter(|_| !old.namespace().is_empty()) {
+        Some(namespace) => new.node.set_at(&["metadata", "namespace"], namespace.clone()),
+        None => drop(new.node.remove_at(&["metadata", "namespace"])),
+    }
+    if merges_data {
+        for field in ["data", "binaryData"] {
+            underlay(&mut new.node, &old.node, &[field], |value| scalar::text_or_empty(Some(value)));
+        }
+    }
+    old.node = new.node;
+    old.history.needs_hash &= new.history.needs_hash;
+    if !merges_data {
+        old.history.origin = new.history.origin;
+    }
+}
+
+/// Adds the entries that only `old` has at `path`, as strings.
+fn underlay(new: &mut Node, old: &Node, path: &[&str], text: fn(&Node) -> Text) {
+    let string = |value: &Node| match value.spelling.has_typed_key() {
+        true => value.clone(),
+        false => scalar::string(text(value), value.position),
+    };
+    let entries = old.entries_at(path).chain(new.entries_at(path));
+    let map: Map = entries.map(|(key, value)| (key.clone(), string(value))).collect();
+    if map.is_empty() {
+        new.remove_at(path);
+    } else {
+        new.set_at(path, Node::new(Value::Map(map), new.position));
+    }
+}

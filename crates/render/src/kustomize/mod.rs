@@ -1,0 +1,139 @@
+//! Builds a kustomization, to the same bytes as kustomize 5.8.1.
+//!
+//! [`layer`] gathers and transforms the objects of one directory and of those below it. What needs the whole
+//! result happens once, here: hashes, references to renamed objects, vars, and the order.
+//!
+//! Invariant: kustomize's quirks are kept. Where one loses something that the user wrote, it gets a warning.
+
+mod config;
+mod fields;
+mod generate;
+mod label_selector;
+mod layer;
+mod loader;
+mod pattern;
+mod plugins;
+mod provenance;
+mod references;
+mod remote;
+mod resource;
+mod resources;
+mod scalar;
+mod schema;
+mod selector;
+mod sort;
+mod transform;
+mod vars;
+
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use rayon::prelude::*;
+use windlass_manifest::{Diagnostic, Object, yaml};
+
+use crate::Rendered;
+use crate::helm::Helm;
+use layer::{Kustomization, Layer};
+use loader::{Loader, Root};
+use provenance::BuildMetadata;
+use schema::Schemas;
+
+/// The release of kustomize whose output this module gives.
+pub const VERSION: &str = "v5.8.1";
+
+type Result<T, E = Diagnostic> = std::result::Result<T, E>;
+
+/// The flags of `kustomize build`.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Let a local kustomization read files outside its directory.
+    pub unrestricted: bool,
+    /// Keep the order of loading, unless the kustomization has `sortOptions`.
+    pub keep_order: bool,
+    pub managed_by_label: bool,
+    pub enable_helm: bool,
+    /// Defaults to `helm`.
+    pub helm_command: Option<String>,
+    /// These two take the place of a chart's own `kubeVersion` and `apiVersions`.
+    pub helm_kube_version: Option<String>,
+    pub helm_api_versions: Vec<String>,
+}
+
+/// Builds the kustomization in a directory, or at the URL of a git repository.
+pub fn build(target: &Path, options: &Options) -> Result<Rendered> {
+    let helm = Helm::default();
+    let mut rendered = build_with(target, options, &helm)?;
+    rendered.warnings.extend(helm.take_warnings());
+    Ok(rendered)
+}
+
+pub(crate) fn build_with(target: &Path, options: &Options, helm: &Helm) -> Result<Rendered> {
+    let loader = Loader::new(options.unrestricted);
+    let root = loader.top(target)?;
+    let kustomization = Kustomization::read(&loader, &root)?;
+    let metadata = BuildMetadata::read(&kustomization.fields()?)?;
+    let attempt = |in_order| Build {
+        loader: &loader,
+        options,
+        helm,
+        metadata,
+        schemas: Schemas::new(in_order),
+        warnings: Mutex::default(),
+    };
+    let first = attempt(false);
+    let result = first.run(&root, &kustomization);
+    let result = if first.schemas.wants_order() { attempt(true).run(&root, &kustomization) } else { result };
+    // Freeing every file that was read need not hold up the caller.
+    rayon::spawn(move || drop(loader));
+    result
+}
+
+/// What `kustomize build` prints, written on all cores.
+pub fn to_yaml(objects: &[Object]) -> String {
+    let write = |chunk: &[Object]| yaml::write_all(chunk.iter().map(|object| &object.0));
+    objects.par_chunks(8).map(write).collect::<Vec<_>>().join("---\n")
+}
+
+/// Whether kustomize takes objects of this kind to have no namespace. It knows the kinds of Kubernetes 1.21.
+pub fn is_cluster_scoped(object: &Object) -> bool {
+    schema::builtin_scope(object.api_version(), object.kind()) == Some(schema::Scope::Cluster)
+}
+
+/// What all layers of one build share.
+struct Build<'a> {
+    loader: &'a Loader,
+    options: &'a Options,
+    helm: &'a Helm,
+    metadata: BuildMetadata,
+    schemas: Schemas,
+    warnings: Mutex<Vec<Diagnostic>>,
+}
+
+impl Build<'_> {
+    fn run(&self, root: &Root, kustomization: &Kustomization) -> Result<Rendered> {
+        let order = sort::Order::read(&kustomization.fields()?, self.options.keep_order)?;
+        let Layer { mut resources, config, vars } = kustomization.build(self, root, "", Layer::default())?;
+        generate::add_hashes(&mut resources)?;
+        references::update(&mut resources, &config)?;
+        vars::expand(self, &vars, &mut resources, &config)?;
+        resources.check_unique()?;
+        resources.edit_all(|resource| resource.finish(self))?;
+        let mut resources = resources.into_vec();
+        resources.retain(|resource| !resource.is_local());
+        order.sort(&mut resources);
+        let objects = resources.into_iter().map(|resource| Object(resource.node)).collect();
+        Ok(Rendered { objects, warnings: self.take_warnings(), ..Rendered::default() })
+    }
+
+    fn warn(&self, warning: Diagnostic) {
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner).push(warning);
+    }
+
+    /// In an order that does not depend on the threads, and once for a base that is used twice.
+    fn take_warnings(&self) -> Vec<Diagnostic> {
+        let mut warnings = std::mem::take(&mut *self.warnings.lock().unwrap_or_else(PoisonError::into_inner));
+        warnings.sort_by_cached_key(|it| (it.position.map(|at| (at.file.text(), at.line)), it.message.clone()));
+        warnings.dedup();
+        warnings
+    }
+}

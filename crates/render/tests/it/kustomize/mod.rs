@@ -1,0 +1,3 @@
+//! The kustomize renderer, against the real kustomize.
+
+mod corpus;
