@@ -43,5 +43,5 @@ fn run(command: &mut Command, log: &Path) -> Result<(), String> {
     let status = File::create(log)
         .and_then(|file| command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).status())
         .map_err(|error: io::Error| error.to_string())?;
-    if status.success() { Ok(()) } else { Err(format!("{status}\n{}", last_lines(log))) }
+    if status.success() { Ok(()) } else { Err(format!("{status}; {} ends with\n{}", log.display(), last_lines(log))) }
 }

@@ -93,7 +93,7 @@ impl Programs {
         }
         for tool in tools {
             report(Progress::Installing { with: tool.name, into: prefix.clone() });
-            match Self::install(&prefix, || tool.install(&prefix, &cache.join("install.log")))? {
+            match Self::install(&prefix, || tool.install(&prefix, &cache.join(format!("{}.log", tool.name))))? {
                 Ok(programs) => return Ok(programs),
                 Err(why) => attempts.push(format!("with {}: {why}", tool.name)),
             }
