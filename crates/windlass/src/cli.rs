@@ -33,6 +33,8 @@ pub enum Command {
     Build(commands::build::Args),
     /// Start or stop a local Kubernetes control plane with a simulated node
     Sandbox(commands::sandbox::Args),
+    /// Deploy and update a small example on a sandbox of its own
+    Demo(commands::demo::Args),
 }
 
 impl Command {
@@ -47,6 +49,7 @@ impl Command {
             Self::Delete(args) => commands::delete::run(args),
             Self::Build(args) => commands::build::run(args),
             Self::Sandbox(args) => commands::sandbox::run(args),
+            Self::Demo(args) => commands::demo::run(args),
         }
     }
 
@@ -62,6 +65,7 @@ impl Command {
             Self::Delete(args) => args.run.output.format,
             Self::Build(_) => Format::Text,
             Self::Sandbox(args) => args.format(),
+            Self::Demo(args) => args.output.format,
         }
     }
 }

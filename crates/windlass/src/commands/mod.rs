@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod build;
 pub mod delete;
+pub mod demo;
 pub mod diff;
 mod execution;
 pub mod list;

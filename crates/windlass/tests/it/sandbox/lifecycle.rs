@@ -9,7 +9,9 @@ use std::process::Command;
 
 use windlass_sandbox::Guard;
 
-use crate::support::{Outcome, Run, TestApp, WINDLASS, eventually, path_with_kubernetes};
+use crate::support::{
+    Outcome, Run, TestApp, WINDLASS, eventually, is_alive, path_with_kubernetes, sandbox_pids, wait_until_ended,
+};
 
 const PROGRAMS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
@@ -19,24 +21,6 @@ fn up(app: &TestApp) -> Run {
 
 fn guard(dir: &Path) -> Guard {
     Guard::new(Path::new(WINDLASS), dir).unwrap()
-}
-
-fn pids(dir: &Path) -> Vec<String> {
-    let files = fs::read_dir(dir.join("pid")).into_iter().flatten();
-    let mut pids: Vec<_> = files.filter_map(|file| fs::read_to_string(file.ok()?.path()).ok()).collect();
-    pids.retain(|pid| !pid.is_empty());
-    pids.sort();
-    pids
-}
-
-/// A zombie does not count: whether it is reaped is up to the machine's init.
-fn is_alive(pid: &str) -> bool {
-    let state = Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
-    state.trim_ascii().first().is_some_and(|&state| state != b'Z')
-}
-
-fn wait_until_ended(pids: &[String]) {
-    eventually("the sandbox's processes have ended", || (!pids.iter().any(|pid| is_alive(pid))).then_some(()));
 }
 
 /// A directory of programs that all run `script`.
@@ -65,10 +49,10 @@ fn up_and_down_keep_to_their_directory_and_can_be_repeated() {
     for racer in [in_a_busy_shell().spawn(), in_a_busy_shell().spawn()] {
         assert_eq!(Outcome::of(racer).exits(0).stdout, format!("{}/kubeconfig\n", dir.display()));
     }
-    let first = pids(&dir);
+    let first = sandbox_pids(&dir);
     assert_eq!(first.iter().filter(|pid| is_alive(pid)).count(), 5);
     let again = in_a_busy_shell().args("-o json").succeeds().json();
-    assert_eq!(pids(&dir), first);
+    assert_eq!(sandbox_pids(&dir), first);
     assert_eq!(again["kubeconfig"], dir.join("kubeconfig").to_str().unwrap());
     assert!(again["server"].as_str().unwrap().starts_with("https://127.0.0.1:"));
     assert_eq!(fs::metadata(&dir).unwrap().permissions().mode() & 0o777, 0o700);
@@ -100,7 +84,7 @@ fn a_sandbox_that_died_is_replaced_and_one_whose_directory_is_deleted_stops() {
     assert!(!survivor.wait().unwrap().success());
     assert!(!dir.join("etcd/old-data").exists());
 
-    let running = pids(&dir);
+    let running = sandbox_pids(&dir);
     fs::rename(&dir, app.dir().join("trash")).unwrap();
     wait_until_ended(&running);
 }
@@ -138,7 +122,7 @@ fn a_program_that_exits_fails_the_start_with_its_last_words() {
     let app = TestApp::offline();
     let bin = stand_ins(&app, r#"case $0 in */etcd) exec sleep 300 ;; *) echo "unknown flag"; exit 1 ;; esac"#);
     up(&app).env("PATH", bin).fails().stderr_has("kube-apiserver exited").stderr_has("unknown flag");
-    wait_until_ended(&pids(&app.dir().join("box")));
+    wait_until_ended(&sandbox_pids(&app.dir().join("box")));
     assert!(app.dir().join("box/log/kube-apiserver.log").exists());
 }
 
@@ -147,7 +131,7 @@ fn a_start_that_is_killed_leaves_nothing_running() {
     let app = TestApp::offline();
     let dir = app.dir().join("box");
     let mut starting = up(&app).env("PATH", stand_ins(&app, "exec sleep 300")).spawn();
-    let started = eventually("two programs run", || Some(pids(&dir)).filter(|pids| pids.len() == 2));
+    let started = eventually("two programs run", || Some(sandbox_pids(&dir)).filter(|pids| pids.len() == 2));
     starting.kill().unwrap();
     starting.wait().unwrap();
     wait_until_ended(&started);

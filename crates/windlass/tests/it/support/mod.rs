@@ -2,12 +2,14 @@
 
 mod app;
 mod cluster;
+mod processes;
 mod run;
 
 use std::time::{Duration, Instant};
 
 pub use app::TestApp;
 pub use cluster::{Cluster, path_with_kubernetes};
+pub use processes::{is_alive, sandbox_pids, signal, wait_until_ended};
 pub use run::{Outcome, Run};
 
 pub const WINDLASS: &str = env!("CARGO_BIN_EXE_windlass");

@@ -1,0 +1,33 @@
+//! Watches and signals processes that a test has started.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use super::eventually;
+
+/// The processes that the sandbox in `dir` has started so far.
+pub fn sandbox_pids(dir: &Path) -> Vec<String> {
+    let files = fs::read_dir(dir.join("pid")).into_iter().flatten();
+    let mut pids: Vec<_> = files.filter_map(|file| fs::read_to_string(file.ok()?.path()).ok()).collect();
+    pids.retain(|pid| !pid.is_empty());
+    pids.sort();
+    pids
+}
+
+/// A zombie does not count: whether it is reaped is up to the machine's init.
+pub fn is_alive(pid: &str) -> bool {
+    let state = Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
+    state.trim_ascii().first().is_some_and(|&state| state != b'Z')
+}
+
+#[track_caller]
+pub fn wait_until_ended(pids: &[String]) {
+    eventually("the processes have ended", || (!pids.iter().any(|pid| is_alive(pid))).then_some(()));
+}
+
+/// Sends a signal such as `INT`. With a minus before it, `pid` names a process group.
+#[track_caller]
+pub fn signal(name: &str, pid: &str) {
+    assert!(Command::new("kill").args(["-s", name, "--", pid]).status().unwrap().success());
+}
