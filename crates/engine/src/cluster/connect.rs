@@ -1,14 +1,26 @@
 //! Finds the cluster and the credentials as kubectl does.
+//!
+//! kube has a loader of its own, but it differs from kubectl's on proxies, token files and credential plugins, and its
+//! errors quote secrets. So it is handed a finished configuration.
 
+mod kubeconfig;
+mod plugin;
+mod proxy;
+mod renewal;
+
+use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use http::Uri;
 use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::AuthInfo;
 use windlass_manifest::Diagnostic;
+use windlass_plan::Rejection;
 
 use super::Cluster;
 use super::transport::chain;
+use kubeconfig::Kubeconfigs;
 
 #[derive(Clone, Debug, Default)]
 pub struct Connection {
@@ -21,74 +33,82 @@ pub struct Connection {
 impl Connection {
     /// Connects, and learns which kinds the cluster serves.
     pub async fn open(&self) -> Result<Cluster, Diagnostic> {
-        let (mut config, context) = self.config().await?;
-        if self.as_user.is_some() {
-            config.auth_info.impersonate = self.as_user.clone();
-            config.auth_info.impersonate_groups = Some(self.as_groups.clone());
-        }
+        let (mut config, context) = self.config()?;
+        self.impersonate(&mut config.auth_info)?;
         config.connect_timeout = Some(Duration::from_secs(10));
         // The client's own retries wait for up to 1,000 s, unseen.
         config.default_retry = false;
-        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let client = kube::Client::try_from(config).map_err(|why| {
-            Diagnostic::error(format!("cannot use the credentials of the context {context}: {}", chain(&why)))
+        let (server, proxy) = (shown(&config.cluster_url), config.proxy_url.as_ref().map(shown));
+        let client = renewal::client(config).await.map_err(|why| Diagnostic {
+            message: format!("cannot use the context {context}: {}", why.message),
+            ..why
         })?;
         let cluster = Cluster::new(client, context, server);
-        cluster.discover().await.map_err(|rejection| {
-            let (context, server) = (cluster.context(), &cluster.shared.server);
-            let (what, hint) = match rejection.code {
-                401 | 403 => ("is refused by", "log in again, or choose other credentials with --context"),
-                _ => ("cannot reach", "check that the cluster is running, or choose another with --context"),
-            };
-            Diagnostic::error(format!("the context {context} {what} the cluster at {server}"))
-                .note(rejection.message)
-                .hint(hint)
-        })?;
+        cluster.discover().await.map_err(|rejection| explain(&cluster, proxy, rejection))?;
         Ok(cluster)
     }
 
-    async fn config(&self) -> Result<(Config, String), Diagnostic> {
-        let kubeconfig = self.kubeconfig()?;
-        let Some(context) =
-            self.context.clone().or_else(|| kubeconfig.current_context.clone()).filter(|it| !it.is_empty())
-        else {
-            let config = Config::incluster().map_err(|_| {
-                Diagnostic::error("no cluster is configured: there is no current context, and this is not a pod")
-                    .hint("set KUBECONFIG, pass --kubeconfig or --context, or start one with `windlass sandbox up`")
-            })?;
-            return Ok((config, "in-cluster".into()));
-        };
-        if !kubeconfig.contexts.iter().any(|known| known.name == context) {
-            let known = kubeconfig.contexts.iter().map(|known| known.name.as_str());
-            let error = Diagnostic::error(format!("the kubeconfig has no context {context}"));
-            return Err(error.hint("see `kubectl config get-contexts`").suggest(&context, known));
-        }
-        let options = KubeConfigOptions { context: Some(context.clone()), ..Default::default() };
-        match Config::from_custom_kubeconfig(kubeconfig, &options).await {
-            Ok(config) => Ok((config, context)),
-            Err(why) => Err(Diagnostic::error(format!("cannot use the context {context}: {}", chain(&why)))),
+    fn config(&self) -> Result<(Config, String), Diagnostic> {
+        let kubeconfigs = Kubeconfigs::load(self.kubeconfig.as_deref())?;
+        match self.context.as_deref().filter(|name| !name.is_empty()).or(kubeconfigs.current_context()) {
+            Some(context) => Ok((kubeconfigs.config(context)?, context.to_owned())),
+            None => Ok((in_cluster()?, "in-cluster".into())),
         }
     }
 
-    /// A file named by the flag must exist; those of `KUBECONFIG` and the default need not.
-    fn kubeconfig(&self) -> Result<Kubeconfig, Diagnostic> {
-        let listed = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
-        let paths: Vec<PathBuf> = match (&self.kubeconfig, listed) {
-            (Some(path), _) => vec![path.clone()],
-            (None, Some(paths)) => std::env::split_paths(&paths).filter(|path| path.exists()).collect(),
-            (None, None) => std::env::home_dir()
-                .map(|home| home.join(".kube/config"))
-                .filter(|it| it.exists())
-                .into_iter()
-                .collect(),
-        };
-        paths.iter().try_fold(Kubeconfig::default(), |merged, path| {
-            Kubeconfig::read_from(path).and_then(|next| merged.merge(next)).map_err(|why| {
-                // A parser's message goes on to quote the file, which holds credentials.
-                let why = chain(&why);
-                let cause = why.lines().next().unwrap_or_default();
-                Diagnostic::error(format!("cannot read the kubeconfig {}: {cause}", path.display()))
-            })
-        })
+    /// Each flag replaces its own field of the kubeconfig, and leaves the other.
+    fn impersonate(&self, user: &mut AuthInfo) -> Result<(), Diagnostic> {
+        if let Some(name) = self.as_user.as_ref().filter(|name| !name.is_empty()) {
+            user.impersonate = Some(name.clone());
+        }
+        if !self.as_groups.is_empty() {
+            user.impersonate_groups = Some(self.as_groups.clone());
+        }
+        if user.impersonate.is_none() && user.impersonate_groups.as_ref().is_some_and(|groups| !groups.is_empty()) {
+            return Err(Diagnostic::error("a group cannot be impersonated without a user").hint("add --as USER"));
+        }
+        Ok(())
     }
+}
+
+fn in_cluster() -> Result<Config, Diagnostic> {
+    let mut config = Config::incluster().map_err(|why| {
+        let error = Diagnostic::error("no cluster is configured: there is no current context")
+            .hint("set KUBECONFIG, pass --kubeconfig or --context, or start one with `windlass sandbox up`");
+        match env::var_os("KUBERNETES_SERVICE_HOST") {
+            Some(_) => error.note(format!("this pod's service account cannot be used: {}", chain(&why))),
+            None => error,
+        }
+    })?;
+    let namespace = env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty());
+    config.default_namespace = namespace.unwrap_or_else(|| config.default_namespace.trim().to_owned());
+    config.proxy_url = proxy::choose(None, &config.cluster_url)?;
+    Ok(config)
+}
+
+fn explain(cluster: &Cluster, proxy: Option<String>, rejection: Rejection) -> Diagnostic {
+    let (context, server) = (cluster.context(), &cluster.shared.server);
+    let error = if matches!(rejection.code, 401 | 403) {
+        Diagnostic::error(format!("the cluster at {server} refuses the credentials of the context {context}"))
+            .hint("log in again, or choose other credentials with --context")
+    } else {
+        let route = proxy.map(|proxy| format!(" through the proxy {proxy}")).unwrap_or_default();
+        let hint = match rejection.message.contains("certificate") {
+            true => "check the context's server and certificate-authority; a rebuilt cluster needs a new kubeconfig",
+            false => "check that the cluster is running, or choose another with --context",
+        };
+        Diagnostic::error(format!("the context {context} cannot reach the cluster at {server}{route}")).hint(hint)
+    };
+    error.note(rejection.message)
+}
+
+/// A URL without the password that it may hold.
+fn shown(url: &Uri) -> String {
+    let host = url.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
+    format!("{}://{host}{}", url.scheme_str().unwrap_or_default(), url.path().trim_end_matches('/'))
+}
+
+fn parse_url(text: &str, default_scheme: &str) -> Option<Uri> {
+    let text = if text.contains("://") { text.to_owned() } else { format!("{default_scheme}://{text}") };
+    text.parse::<Uri>().ok().filter(|url| url.host().is_some_and(|host| !host.is_empty()))
 }

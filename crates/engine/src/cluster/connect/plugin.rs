@@ -1,0 +1,68 @@
+//! Runs a kubeconfig's `exec` credential plugin. What it prints is secret, and appears in no message.
+
+use std::io::{self, IsTerminal};
+use std::process::Stdio;
+
+use jiff::Timestamp;
+use kube::config::{ExecConfig, ExecInteractiveMode};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::process::Command;
+use windlass_manifest::{Diagnostic, FileName, yaml};
+
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Credential {
+    pub token: Option<String>,
+    pub client_certificate_data: Option<String>,
+    pub client_key_data: Option<String>,
+    pub expiration_timestamp: Option<Timestamp>,
+}
+
+pub async fn run(plugin: &ExecConfig) -> Result<Credential, Diagnostic> {
+    let program = plugin.command.as_deref().unwrap_or_default();
+    let failed = |what: &str| {
+        Diagnostic::error(format!("the credential plugin {program} {what}"))
+            .hint("log in again, or run the plugin yourself to see why")
+    };
+    // Without a terminal, standard input may hold the manifests.
+    let interactive = plugin.interactive_mode != Some(ExecInteractiveMode::Never) && io::stdin().is_terminal();
+    if plugin.interactive_mode == Some(ExecInteractiveMode::Always) && !interactive {
+        return Err(
+            failed("needs a terminal").hint("run this in a terminal, or choose other credentials with --context")
+        );
+    }
+    let child = command(program, plugin, interactive).spawn().map_err(|why| {
+        failed(&format!("cannot be run: {why}")).hint(plugin.install_hint.as_deref().unwrap_or("install it"))
+    })?;
+    let output = child.wait_with_output().await.map_err(|why| failed(&format!("cannot be heard: {why}")))?;
+    if !output.status.success() {
+        return Err(failed(&format!("ended with {}", output.status)));
+    }
+    parse(&output.stdout)
+        .ok_or_else(|| failed("printed no ExecCredential with a token, or with a certificate and its key"))
+}
+
+/// Its standard error is the user's, for its prompts and complaints.
+fn command(program: &str, plugin: &ExecConfig, interactive: bool) -> Command {
+    let mut spec = json!({"interactive": interactive});
+    if let Some(cluster) = &plugin.cluster {
+        spec["cluster"] = json!(cluster);
+    }
+    let request = json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec});
+    let variables = plugin.env.iter().flatten().filter_map(|variable| variable.get("name").zip(variable.get("value")));
+    let mut command = Command::new(program);
+    command.args(plugin.args.iter().flatten()).envs(variables).env("KUBERNETES_EXEC_INFO", request.to_string());
+    command.stdin(if interactive { Stdio::inherit() } else { Stdio::null() }).stdout(Stdio::piped()).kill_on_drop(true);
+    command
+}
+
+fn parse(output: &[u8]) -> Option<Credential> {
+    let documents = yaml::parse(str::from_utf8(output).ok()?, FileName::new("plugin"), yaml::Dialect::Kubectl).ok()?;
+    let mut credential: Credential = serde_json::from_str(&documents.first()?.get("status")?.to_json()).ok()?;
+    for field in [&mut credential.token, &mut credential.client_certificate_data, &mut credential.client_key_data] {
+        field.take_if(|value| value.is_empty());
+    }
+    let has_certificate = credential.client_certificate_data.is_some() && credential.client_key_data.is_some();
+    (credential.token.is_some() || has_certificate).then_some(credential)
+}
