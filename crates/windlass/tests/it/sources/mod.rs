@@ -1,6 +1,7 @@
 //! `windlass render` on plain manifests, charts and jsonnet.
 
 mod chart_server;
+mod deployed;
 mod helm;
 mod jsonnet;
 mod plain;
