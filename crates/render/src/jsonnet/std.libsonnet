@@ -2,6 +2,7 @@
 // Within this file, `std` is the one without these amendments.
 
 local characters(it) = if std.isString(it) then std.stringChars(it) else it;
+local joined(it) = if std.isArray(it) then std.join('', [c for c in it if std.isString(c) && std.length(c) == 1]) else it;
 local same(x) = x;
 
 // See numbers.rs.
@@ -36,6 +37,11 @@ local format(str, vals) =
   setUnion(a, b, keyF=same):: std.setUnion(characters(a), characters(b), keyF),
   setDiff(a, b, keyF=same):: std.setDiff(characters(a), characters(b), keyF),
   setMember(x, arr, keyF=same):: std.setMember(x, characters(arr), keyF),
+
+  // And the other way round.
+  stripChars(str, chars):: std.stripChars(str, joined(chars)),
+  lstripChars(str, chars):: std.lstripChars(str, joined(chars)),
+  rstripChars(str, chars):: std.rstripChars(str, joined(chars)),
 
   parseYaml(str):: std.native('windlass.parseYaml')(str),
 

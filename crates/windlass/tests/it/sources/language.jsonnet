@@ -30,6 +30,7 @@ local lazy = { used: 0.1, unused: error 'never read', late: self.used * 2 };
     std.set('abca'),
     std.setInter('ab', 'bc'),
     std.setMember('a', 'abc'),
+    [strip('abcba', ['a', 'bc']) for strip in [std.stripChars, std.lstripChars, std.rstripChars]],
   ],
   keyFunctions: [std.sort([3, 1, 2], keyF=function(n) -n), std.set([[1], [1]]), std.setUnion([1], [2]), std.setDiff([1, 2], [2])],
   parseYaml: std.map(std.parseYaml, [
