@@ -11,7 +11,7 @@ use windlass_manifest::{Diagnostic, FileName, Node, from_json};
 
 use super::{numbers, tanka_names, values};
 use crate::helm::{Helm, Template};
-use crate::{Options, files};
+use crate::{Options, files, kustomize};
 
 const SIGNATURES: [(&str, &[&str]); 14] = [
     ("parseJson", &["json"]),
@@ -128,11 +128,8 @@ impl<'a> Natives<'a> {
     }
 
     fn kustomize_build(&self, path: &str, options: &Node) -> Result<Node, Diagnostic> {
-        let source = crate::Source::Kustomization(beside_caller(path, options)?);
-        let rendered = crate::Job::prepare(&source, self.options).and_then(|job| job.render(self.options));
-        let rendered =
-            rendered.map_err(|problems| problems.into_iter().next().unwrap_or(Diagnostic::error("failed")))?;
-        let objects = rendered.objects.into_iter().map(|object| object.0).collect();
+        let built = kustomize::build_with(&beside_caller(path, options)?, &self.options.kustomize, self.helm)?;
+        let objects = built.objects.into_iter().map(|object| object.0).collect();
         tanka_names::keyed(objects, options.str_at(&["nameFormat"]), self.helm)
     }
 }

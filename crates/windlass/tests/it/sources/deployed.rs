@@ -44,3 +44,27 @@ fn the_jsonnet_example_goes_to_its_environments_namespace() {
     app.kubectl("get -n shop-staging deployment/shop").succeeds().stdout_has("1/1");
     app.windlass("delete $APP -n shop-staging --yes").succeeds();
 }
+
+#[test]
+fn a_chart_within_a_kustomization_keeps_its_random_password() {
+    let app = TestApp::shared();
+    app.write("manifests/kustomization.yaml", "helmCharts: [{name: c, releaseName: r}]");
+    app.write("manifests/charts/c/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}");
+    app.write("manifests/charts/c/values.yaml", "{}");
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData: {password: x{{ randAlpha 20 }} }";
+    app.write("manifests/charts/c/templates/secret.yaml", secret);
+    app.apply().args("--enable-helm").succeeds();
+    app.plan().args("--enable-helm --exit-code").succeeds();
+}
+
+#[test]
+fn an_object_at_the_limit_of_nesting_is_applied() {
+    let app = TestApp::shared();
+    let data = "{a: ".repeat(199) + "1" + &"}".repeat(199);
+    app.manifests(&format!(
+        "apiVersion: apps/v1\nkind: ControllerRevision\nmetadata: {{name: deep}}\nrevision: 1\ndata: {data}"
+    ));
+    app.apply().succeeds();
+    app.plan().args("--exit-code").succeeds();
+    app.delete().succeeds();
+}

@@ -138,3 +138,12 @@ fn helm_template_names_objects_as_tanka_does() {
     assert_eq!(evaluate(&app, &differences), json!([730, [], []]));
     render_expression(&app, &keys("same")).fails().stderr_has("two objects get the key `same`");
 }
+
+#[test]
+fn kustomize_build_renders_a_kustomization_beside_its_caller() {
+    let app = TestApp::offline();
+    app.write("k/kustomization.yaml", "namePrefix: new-\nresources: [a.yaml]");
+    app.write("k/a.yaml", &config_map("a"));
+    let built = evaluate(&app, "std.native('kustomizeBuild')('k', {calledFrom: std.thisFile})");
+    assert_eq!(built["config_map_new_a"]["metadata"]["name"], "new-a");
+}
