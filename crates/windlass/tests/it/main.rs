@@ -1,10 +1,19 @@
 //! Tests of the `windlass` program as users run it. They are one binary, so that they link once and share a sandbox.
 #![cfg(test)]
 
+mod apply;
 mod connect;
 mod demo;
+mod exactness;
+mod fixtures;
+mod hooks;
 mod node;
+mod ownership;
+mod plans;
+mod real_projects;
+mod refusals;
 mod sandbox;
+mod secrets;
 mod sources;
 pub mod support;
 mod workload;

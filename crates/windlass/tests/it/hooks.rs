@@ -1,0 +1,138 @@
+//! Argo CD's and Helm's hooks: when they run, and when they go.
+
+use serde_json::{Value, json};
+
+use crate::fixtures::*;
+use crate::support::{Outcome, TestApp, eventually};
+
+fn hook(name: &str, phase: &str) -> Value {
+    job(name).argo("hook", phase)
+}
+
+#[test]
+fn hooks_run_in_order_for_new_manifests_and_not_for_drift() {
+    let app = TestApp::shared();
+    let manifests = |value| {
+        [
+            hook("smoke", "PostSync").argo("hook-delete-policy", "HookSucceeded"),
+            config_map("settings", value),
+            hook("seed", "Sync").argo("sync-wave", "1").with("/spec/ttlSecondsAfterFinished", 0),
+            hook("migrate", "PreSync"),
+            hook("backup", "PreSync").argo("sync-wave", "-1"),
+            hook("alarm", "SyncFail"),
+            hook("never", "Skip"),
+        ]
+    };
+    let in_order = ["Job/backup", "Job/migrate", "ConfigMap/settings", "Job/seed", "Job/smoke"];
+    assert_eq!(events(&app.deploy(&manifests("1"), "-o json"), "done"), in_order);
+    eventually("only the hooks without a policy are left", || {
+        (app.names_of("jobs") == ["job.batch/backup", "job.batch/migrate"]).then_some(())
+    });
+
+    let first = app.uid("job/migrate");
+    app.patch("configmap/settings", json!({"data": {"key": "drifted"}}));
+    assert_eq!(events(&app.deploy(&manifests("1"), "-o json"), "done"), ["ConfigMap/settings"]);
+    assert_eq!(app.uid("job/migrate"), first);
+    assert_eq!(events(&app.deploy(&manifests("2"), "-o json"), "done"), in_order);
+    assert_ne!(app.uid("job/migrate"), first);
+
+    app.delete().succeeds();
+    assert_eq!(app.names_of("jobs,configmaps"), [""; 0]);
+}
+
+#[test]
+fn a_failing_hook_stops_what_follows_and_the_same_command_resumes_at_it() {
+    let app = TestApp::shared();
+    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "migrator"}});
+    app.objects(&[
+        hook("backup", "PreSync").argo("sync-wave", "-1").argo("hook-delete-policy", "HookFailed"),
+        account.argo("hook", "PreSync").argo("sync-wave", "-1").argo("hook-delete-policy", "HookFailed"),
+        hook("migrate", "PreSync").simulating("exit-code", "1").simulating("log", "column exists"),
+        config_map("settings", "1"),
+        hook("alarm", "SyncFail").argo("sync-wave", "5"),
+    ]);
+    let failed = app
+        .apply()
+        .args("-o json")
+        .fails()
+        .stderr_has("the PreSync hook Job/migrate has failed")
+        .stderr_has("log: column exists");
+    assert_eq!(events(&failed, "done"), ["ServiceAccount/migrator", "Job/backup", "Job/alarm"]);
+    assert_eq!(app.try_get("configmap/settings"), None);
+    assert_eq!(app.names_of("jobs"), ["job.batch/alarm", "job.batch/migrate"]);
+
+    // The backup has run. The account has not "run": the migration needs it again.
+    assert_eq!(
+        steps(&app.planned("")),
+        ["hook ServiceAccount/migrator", "hook Job/migrate", "create ConfigMap/settings", "hook Job/alarm"]
+    );
+}
+
+#[test]
+fn a_run_joins_the_hook_that_an_interrupted_one_started() {
+    let app = TestApp::shared();
+    let mut migrate = hook("", "PreSync").with("/metadata/generateName", "migrate-");
+    migrate["metadata"].as_object_mut().unwrap().remove("name");
+    app.objects(&[
+        migrate.in_container("envFrom", json!([{"configMapRef": {"name": "go"}}])),
+        config_map("settings", "1"),
+    ]);
+    let run = app.apply().spawn();
+    let started = eventually("the hook is there", || app.names_of("jobs").pop());
+    assert!(started.starts_with("job.batch/migrate-") && started.contains("-presync-"), "{started}");
+    let uid = app.uid(&started);
+    app.program("kill").arg(run.id().to_string()).succeeds();
+    Outcome::of(run).exits(1).stderr_has("interrupted").stderr_has("Not done: ConfigMap/settings");
+
+    app.kubectl("create configmap go").succeeds();
+    app.apply().succeeds().stdout_has("joins the one that an earlier run started");
+    assert_eq!((app.names_of("jobs").len(), app.uid(&started)), (1, uid));
+}
+
+#[test]
+fn helm_hooks_tell_install_upgrade_and_delete_apart() {
+    let app = TestApp::shared();
+    let helm = |name, event| config_map(name, event).annotated("helm.sh/hook", event);
+    let manifests = |value| {
+        [
+            config_map("settings", value),
+            helm("same-name", "pre-install"),
+            helm("same-name", "pre-upgrade"),
+            helm("both", "pre-install,post-install").annotated("helm.sh/hook-weight", "-5"),
+            helm("tidy", "post-upgrade").annotated("helm.sh/hook-delete-policy", "hook-succeeded"),
+            helm("probe", "test"),
+            helm("farewell", "pre-delete").annotated("helm.sh/hook-delete-policy", "hook-succeeded"),
+            helm("epitaph", "post-delete"),
+        ]
+    };
+    let done = |outcome: Outcome| events(&outcome, "done").join(" ").replace("ConfigMap/", "");
+    assert_eq!(done(app.deploy(&manifests("1"), "-o json")), "both same-name settings both");
+    assert_eq!(done(app.deploy(&manifests("2"), "-o json")), "same-name settings tidy");
+    assert_eq!(app.get("configmap/same-name")["data"]["key"], "pre-upgrade");
+    let deleted = done(app.delete().args("-o json").succeeds());
+    assert!(deleted.starts_with("farewell ") && deleted.ends_with(" epitaph"), "{deleted}");
+    assert_eq!(app.names_of("configmaps"), ["configmap/epitaph"]);
+}
+
+#[test]
+fn a_failed_pre_delete_hook_blocks_the_deletion() {
+    let app = TestApp::shared();
+    app.deploy(&[config_map("settings", "1"), hook("backup", "PreDelete").simulating("exit-code", "1")], "");
+    app.delete().fails().stderr_has("the PreDelete hook Job/backup has failed");
+    assert!(app.try_get("configmap/settings").is_some());
+    let first = app.uid("job/backup");
+    app.delete().fails();
+    assert_ne!(app.uid("job/backup"), first);
+}
+
+#[test]
+fn a_hook_never_deletes_a_stranger_or_data() {
+    let app = TestApp::shared();
+    app.kubectl("create configmap theirs").succeeds();
+    app.objects(&[config_map("theirs", "").argo("hook", "PreSync")]).apply().fails().stderr_has("not ours");
+
+    app.deploy(&[claim("scratch").argo("hook", "PreSync"), config_map("settings", "1")], "");
+    let uid = app.uid("pvc/scratch");
+    app.deploy(&[claim("scratch").argo("hook", "PreSync"), config_map("settings", "2")], "");
+    assert_eq!(app.uid("pvc/scratch"), uid);
+}

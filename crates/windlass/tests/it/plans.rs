@@ -1,0 +1,214 @@
+//! What a plan shows, in each format, and when a saved one holds.
+
+use serde_json::{Value, json};
+
+use crate::fixtures::*;
+use crate::support::{Run, TestApp};
+
+fn edited_app() -> TestApp {
+    let app = TestApp::shared();
+    let file = |level| {
+        (1..=9).map(|n| if n == 5 { format!("level = {level}\n") } else { format!("line {n}\n") }).collect::<String>()
+    };
+    let web = |image| deployment("web", image).with("/spec/replicas", 1);
+    app.deploy(&[config_map("file", &file("info")), config_map("old", ""), service("web"), web("web:1")], "");
+    app.kubectl("scale deployment/web --replicas 2").succeeds();
+    app.objects(&[config_map("file", &file("```@all")), secret("new", "value"), service("web"), web("web:2")]);
+    app
+}
+
+#[test]
+fn the_text_shows_fields_lines_drift_and_restarts() {
+    let app = edited_app();
+    let plan = app.plan().succeeds().stdout;
+    let (title, rest) = plan.split_once('\n').unwrap();
+    assert!(title.starts_with(&format!("{} -> context", app.name)));
+    let wanted = "\
+Sync
++ Secret/new      create
+    repair: send stringData as data
+~ ConfigMap/file  update
+    ~ data.key:
+          (line 3)
+          line 3
+          line 4
+        - level = info
+        + level = ```@all
+          line 6
+          line 7
+~ Deployment/web  update; restarts pods
+    ~ spec.replicas: 2 -> 1  (drift: changed by kubectl)
+    ~ spec.template.spec.containers[main].image: web:1 -> web:2
+Prune
+- ConfigMap/old   prune
+Plan: 1 create, 2 update, 1 prune, 1 unchanged.
+";
+    assert_eq!(rest, wanted.replace("    repair", "      repair"));
+
+    let markdown = app.plan().args("-o markdown").succeeds();
+    markdown
+        .stdout_has("**Plan: 1 create, 2 update, 1 prune, 1 unchanged.**")
+        .stdout_has("\n````diff\n")
+        .stdout_has("\n+         level = ```@all\n");
+
+    let diff = app.windlass("diff manifests --app $APP -n $APP").run().exits(1);
+    diff.stdout_has(&format!("--- live/apps.Deployment.{}.web\n", app.name))
+        .stdout_has("\n-      - image: web:1\n+      - image: web:2\n")
+        .stdout_has("+++ /dev/null");
+    app.windlass("diff absent --app $APP -n $APP").run().exits(2);
+    app.windlass("diff --nonsense").run().exits(2);
+    app.apply().succeeds();
+    assert_eq!(app.windlass("diff manifests --app $APP -n $APP").succeeds().stdout, "");
+}
+
+#[test]
+fn a_huge_plan_still_fits_a_comment() {
+    let app = TestApp::shared();
+    let with = |value: &str| {
+        [config_map("big", "")
+            .with("/data", (0..900).map(|n| (format!("key-{n}"), value.repeat(60))).collect::<Value>())]
+    };
+    app.deploy(&with("a"), "");
+    let comment = app
+        .objects(&with("b"))
+        .plan()
+        .args("-o markdown")
+        .succeeds()
+        .stdout_has("ConfigMap/big")
+        .stdout_has("do not fit")
+        .stdout;
+    assert!(comment.len() < 65_536);
+}
+
+#[test]
+fn values_that_a_dry_run_allocates_are_not_shown() {
+    let app = TestApp::shared();
+    app.deploy(&[service("web")], "");
+    let exposed = [service("web").with("/spec/type", "NodePort")];
+    app.objects(&exposed).plan().succeeds().stdout_has(r#"nodePort: "(allocated on apply)""#);
+    app.deploy(&exposed, "");
+    app.deploy(&[service("web")], "");
+}
+
+fn apply_saved(app: &TestApp) -> Run {
+    app.windlass("apply manifests --app $APP -n $APP --plan saved.plan")
+}
+
+#[test]
+fn a_saved_plan_is_applied_only_while_nothing_has_moved() {
+    let app = TestApp::shared();
+    let manifests = |value, password| {
+        [
+            config_map("a", value),
+            config_map("b", "1"),
+            secret("login", password),
+            job("migrate").argo("hook", "PreSync"),
+        ]
+    };
+    app.deploy(&manifests("1", "first-password"), "");
+    let save = || app.objects(&manifests("2", "second-password")).plan().args("--out saved.plan").succeeds();
+    let refused = |why: &str| {
+        apply_saved(&app).fails().stderr_has(why);
+        assert_eq!(app.get("configmap/a")["data"]["key"], "1");
+    };
+
+    save().never_says("does not pin");
+    app.objects(&manifests("3", "second-password"));
+    refused("the sources have changed");
+    app.objects(&manifests("2", "third-password"));
+    refused("the sources have changed");
+
+    save();
+    app.patch("configmap/a", json!({"data": {"other": "x"}}));
+    refused("ConfigMap/a in");
+    save();
+    app.patch("configmap/b", json!({"data": {"key": "x"}}));
+    refused("a step that the plan does not have");
+
+    save();
+    let saved: Value = serde_json::from_slice(&std::fs::read(app.dir().join("saved.plan")).unwrap()).unwrap();
+    for (edited, why) in [
+        (saved.clone().with("/cluster/uid", "elsewhere"), "another cluster"),
+        (saved.clone().with("/app/name", "other"), "made for the app other"),
+        (saved.clone().with("/formatVersion", 99), "format 99"),
+        (json!(["nonsense"]), "not a saved plan"),
+    ] {
+        app.write("saved.plan", &edited.to_string());
+        refused(why);
+    }
+
+    app.write("saved.plan", &saved.to_string());
+    apply_saved(&app).arg("--prune-data").fails().stderr_has("other flags");
+    app.kubectl("create configmap unrelated").succeeds();
+    apply_saved(&app).succeeds();
+    assert_eq!(app.get("configmap/a")["data"]["key"], "2");
+    apply_saved(&app).succeeds().stdout_has("No changes.");
+}
+
+#[test]
+fn a_changed_config_restarts_its_users_and_no_others() {
+    let app = TestApp::shared();
+    let from_env =
+        |name| deployment(name, "web:1").in_container("envFrom", json!([{"configMapRef": {"name": "settings"}}]));
+    let projected = json!([{"name": "v", "projected": {"sources": [{"secret": {"name": "login"}}]}}]);
+    let manifests = |settings: Value, password| {
+        [
+            settings,
+            secret("login", password),
+            from_env("env"),
+            from_env("opted-out").annotated("windlass.dev/restart-on-config-change", "false"),
+            from_env("reloader").annotated("reloader.stakater.com/auto", "true"),
+            deployment("volume", "web:1").with("/spec/template/spec/volumes", projected.clone()),
+            deployment("unrelated", "web:1"),
+            job("once").in_container("envFrom", json!([{"configMapRef": {"name": "settings"}}])),
+        ]
+    };
+    let restarted_by = |objects: &[Value]| {
+        let templates = || {
+            items(&app.get("deployments")["items"])
+                .map(|it| (text(&it["metadata"]["name"]).to_owned(), it["spec"]["template"].clone()))
+                .collect::<Vec<_>>()
+        };
+        let before = templates();
+        let plan = app.deploy(objects, "--no-wait -o json").json_lines().remove(0);
+        let restarted: Vec<_> =
+            templates().into_iter().filter(|it| !before.contains(it)).map(|(name, _)| name).collect();
+        let announced: Vec<_> = items(&plan["plan"]["steps"])
+            .filter(|step| step["restartsPods"] == true)
+            .map(|step| text(&step["name"]))
+            .collect();
+        assert_eq!(restarted, announced);
+        restarted.join(" ")
+    };
+    app.deploy(&manifests(config_map("settings", "1"), "one"), "--no-wait");
+    assert_eq!(restarted_by(&manifests(config_map("settings", "2"), "one")), "env");
+    assert_eq!(restarted_by(&manifests(config_map("settings", "2"), "two")), "volume");
+    assert_eq!(restarted_by(&manifests(config_map("settings", "2").annotated("team", "x"), "two")), "");
+}
+
+#[test]
+fn a_restart_is_not_forgotten_when_the_run_stops_after_the_config() {
+    let app = TestApp::shared();
+    let web = deployment("web", "web:1")
+        .in_container("envFrom", json!([{"configMapRef": {"name": "settings"}}]))
+        .argo("sync-wave", "2");
+    app.kubectl_apply(&documents(&[config_map("settings", "1"), web.clone()]));
+    let failing = job("check").argo("hook", "Sync").argo("sync-wave", "1").simulating("exit-code", "1");
+    app.objects(&[config_map("settings", "2"), failing, web.clone()]).apply().fails();
+    app.deploy(&[config_map("settings", "2"), web], "")
+        .stdout_has("restarts pods")
+        .stdout_has("ConfigMap/settings has changed");
+}
+
+#[test]
+fn replicas_are_left_to_an_autoscaler_that_is_not_ours() {
+    let app = TestApp::shared();
+    let web = |image| [deployment("web", image).with("/spec/replicas", 2)];
+    app.deploy(&web("web:1"), "");
+    app.kubectl("autoscale deployment/web --min 2 --max 5").succeeds();
+    app.deploy(&web("web:2"), "");
+    assert_eq!(app.get("deployment/web")["spec"]["replicas"], 2);
+    app.kubectl("scale deployment/web --replicas 3").succeeds();
+    app.deploy(&web("web:3"), "").stdout_has("spec.replicas is left to the autoscaler");
+    assert_eq!(app.get("deployment/web")["spec"]["replicas"], 3);
+}

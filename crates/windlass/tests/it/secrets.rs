@@ -1,0 +1,93 @@
+//! No secret value is printed: old or new, plain or base64, whatever the command and whatever goes wrong.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+
+use crate::fixtures::*;
+use crate::support::{Outcome, TestApp};
+
+const OLD: &str = "old-marker-7391";
+const NEW: &str = "new-marker-2846";
+const FOREIGN: &str = "foreign-marker-5502";
+
+#[track_caller]
+fn discreet(outcome: Outcome) -> Outcome {
+    let spellings =
+        [OLD, NEW, FOREIGN].into_iter().flat_map(|value| [value.into(), STANDARD.encode(value).replace('=', "")]);
+    spellings.fold(outcome, |outcome, value: String| outcome.never_says(&value))
+}
+
+fn every_preview(app: &TestApp, flags: &str) -> Vec<Outcome> {
+    let commands = ["plan", "plan -o json", "plan -o markdown", "diff", "diff -o json"];
+    commands
+        .map(|command| discreet(app.windlass(&format!("{command} manifests --app $APP -n $APP {flags}")).run()))
+        .into()
+}
+
+fn using(value: &str) -> Vec<Value> {
+    let url = format!("postgres://app:{value}@db/shop");
+    vec![
+        secret("login", value),
+        config_map("url", &url),
+        deployment("web", "web:1").in_container("args", json!([STANDARD.encode(value)])),
+    ]
+}
+
+#[test]
+fn changes_are_shown_without_their_values() {
+    let app = TestApp::shared();
+    // kubectl leaves the values in an annotation.
+    app.kubectl_apply(&documents(&using(OLD)));
+    app.objects(&using(NEW));
+    let previews = every_preview(&app, "");
+    assert!(previews[0].stdout.contains("data.key: changed (hidden)"), "{}", previews[0]);
+    assert!(previews[3].stdout.contains("+  key: (hidden) (after)"), "{}", previews[3]);
+    every_preview(&app, "--client-side");
+    app.plan().args("--out saved.plan").succeeds();
+    discreet(app.program("cat").arg("saved.plan").succeeds());
+    discreet(app.apply().args("-o json").succeeds());
+    discreet(app.kubectl("get configmap/windlass.$APP -o yaml").succeeds());
+
+    app.patch("secret/login", json!({"stringData": {"key": OLD}}));
+    discreet(app.apply().arg("--fail-on-conflict").fails()).stderr_has("conflict with kubectl-patch");
+    app.objects(&[config_map("url", "none"), secret("another", NEW)]);
+    every_preview(&app, "");
+    discreet(app.delete().succeeds());
+}
+
+#[test]
+fn errors_do_not_quote_values() {
+    let app = TestApp::shared();
+    app.deploy(&[secret("frozen", OLD).with("/immutable", true)], "");
+    let docker = secret("pull", "")
+        .with("/type", "kubernetes.io/dockerconfigjson")
+        .with("/stringData", json!({".dockerconfigjson": NEW}));
+    let in_yaml = |rest: &str| format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: s}}\n{rest}\n");
+    for yaml in [
+        documents(&[secret("frozen", NEW).with("/immutable", true)]),
+        documents(&[docker]),
+        documents(&[secret("s", "").with("/data/raw", NEW)]),
+        documents(&[secret("s", "").with("/stringData", NEW)]),
+        documents(&[secret("s", "").with("/stringData/key", json!([NEW]))]),
+        documents(&[secret("s", "").with("/stringDta/key", NEW)]),
+        documents(&[secret("s", NEW), service("web").with("/spec/type", NEW)]),
+        documents(&[secret("s", OLD), secret("s", NEW)]),
+        in_yaml(&format!("stringData:\n  key: \"{NEW}")),
+        in_yaml(&format!("stringData:\n  key: {NEW}: x")),
+        in_yaml(&format!("stringData:\n  key: *{NEW}")),
+        in_yaml(&format!("stringData:\n  key: !!int {NEW}")),
+    ] {
+        discreet(app.manifests(&yaml).apply().args("-o json").fails());
+    }
+}
+
+#[test]
+fn logs_are_masked_even_for_a_secret_from_outside_the_app() {
+    let app = TestApp::shared();
+    app.kubectl_apply(&secret("foreign", FOREIGN).to_string());
+    let leaky = job("leaky").in_container("envFrom", json!([{"secretRef": {"name": "foreign"}}]));
+    let leaky = leaky.simulating("exit-code", "1").simulating("log", &format!("tried {NEW} and {FOREIGN}"));
+    discreet(app.objects(&[secret("login", NEW), leaky]).apply().fails()).stderr_has("log: tried *** and ***");
+    discreet(app.windlass("status $APP -n $APP -o json").succeeds()).stdout_has("tried ***");
+}
