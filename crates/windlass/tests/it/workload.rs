@@ -152,6 +152,83 @@ fn prints_a_canary_as_it_was_written() {
     assert_eq!(rendered.json()["items"], json!([canary]));
 }
 
+#[track_caller]
+fn assert_converged(app: &TestApp) {
+    app.plan().arg("--exit-code").succeeds();
+}
+
+#[test]
+fn the_example_becomes_healthy() {
+    let app = TestApp::shared();
+    app.manifests(EXAMPLE).apply().succeeds();
+    assert_converged(&app);
+    assert!(app.get("deployment/shop")["status"]["availableReplicas"].as_i64() > Some(0));
+}
+
+#[test]
+fn the_init_job_runs_before_the_pods_and_only_once() {
+    let app = TestApp::shared();
+    let release = |image: &str| {
+        app.manifests(&workload("shop", &format!("  image: {image}\n  init: {{command: [seed]}}"))).apply().succeeds();
+        assert_converged(&app);
+        app.get("jobs")["items"].clone()
+    };
+    let first = release("shop:1");
+    let deployed = app.get("deployment/shop")["metadata"]["creationTimestamp"].clone();
+    assert!(first[0]["status"]["completionTime"].as_str().unwrap() <= deployed.as_str().unwrap());
+    assert_eq!(release("shop:2"), first);
+    assert_eq!(app.get("deployment/shop")["spec"]["template"]["spec"]["containers"][0]["image"], "shop:2");
+}
+
+#[test]
+fn the_servers_rejection_points_into_the_workload() {
+    let app = TestApp::shared();
+    app.manifests(&workload("shop", "  image: a\n  replicas: 2\n  container:\n    imagePullPolicy: Sometimes"));
+    app.plan().fails().stderr_has("imagePullPolicy").stderr_has("app.yaml:9");
+}
+
+mod node {
+    use super::{assert_converged, workload};
+    use crate::support::{Cluster, TestApp, eventually};
+
+    fn shop(version: u8) -> String {
+        let spec = format!(
+            "  image: lab.test/busybox:{version}
+  command: [sh, -c, 'echo \"$(cat /etc/config/greeting) $VERSION\" >/www/index.html; exec httpd -f -p 8080 -h /www']
+  ports: [{{name: http, port: 8080}}]
+  config: {{files: {{greeting: hello}}}}
+  probes: {{readiness: {{httpGet: {{path: /}}, periodSeconds: 1}}}}
+  shutdown: {{graceSeconds: 1}}
+  init: {{command: [sh, -c, 'echo \"seeded by $VERSION\"']}}"
+        );
+        workload("shop", &spec)
+    }
+
+    #[test]
+    #[ignore = "needs a real node: scripts/test-on-node"]
+    fn a_workload_serves_every_request_through_an_update() {
+        let app = TestApp::on(Cluster::with_real_node());
+        app.manifests(&shop(1)).apply().succeeds();
+        assert_converged(&app);
+
+        let address = app.get("service/shop")["spec"]["clusterIP"].as_str().unwrap().to_owned();
+        let requests = format!("while sleep 0.1; do wget -qO- {address}:8080 2>/dev/null || echo dropped; done");
+        app.kubectl("run client --image lab.test/busybox:1 -- sh -c").arg(requests).succeeds();
+        let answers = || app.kubectl("logs client").run().stdout;
+        eventually("version 1 answers", || answers().contains("hello 1").then_some(()));
+
+        app.manifests(&shop(2)).apply().succeeds();
+        eventually("the old pod is gone", || {
+            let pods = app.kubectl("get pods -l windlass.dev/workload=shop -o name").succeeds();
+            (pods.stdout.lines().count() == 1).then_some(())
+        });
+        let answers = answers();
+        let since_first = &answers[answers.find("hello 1").unwrap()..];
+        assert!(since_first.trim_end().ends_with("hello 2") && !since_first.contains("dropped"), "{answers}");
+        assert_eq!(app.kubectl("logs -l windlass.dev/init-of=shop").succeeds().stdout, "seeded by 1\n");
+    }
+}
+
 mod corpus {
     use std::path::PathBuf;
 
