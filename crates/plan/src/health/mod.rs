@@ -80,20 +80,6 @@ pub fn has_rule(live: &Object) -> bool {
     rule(live).is_some()
 }
 
-/// Whether a Degraded verdict on this object is its controller's last word. Other kinds are often Degraded for a
-/// few seconds, while something that they refer to is still being created, and deserve a grace period.
-pub fn is_failure_final(live: &Object) -> bool {
-    match (live.group(), live.kind()) {
-        ("", "Pod") => live.str_at(&["status", "phase"]) == Some("Failed"),
-        ("batch", "Job")
-        | ("apps" | "extensions", "Deployment")
-        | ("apiextensions.k8s.io", "CustomResourceDefinition")
-        | ("argoproj.io", "AnalysisRun" | "Workflow") => true,
-        ("argoproj.io", "Rollout") => !Conditions::of(live).is_true("InvalidSpec"),
-        _ => false,
-    }
-}
-
 fn rule(live: &Object) -> Option<fn(&Object) -> Health> {
     Some(match (live.group(), live.kind()) {
         ("apps" | "extensions", "Deployment") => workloads::deployment,

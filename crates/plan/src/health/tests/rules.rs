@@ -1,6 +1,6 @@
 use super::object;
 use crate::health::Status::{self, *};
-use crate::health::{assess, has_rule, is_failure_final};
+use crate::health::{assess, has_rule};
 
 #[track_caller]
 fn check(type_name: &str, cases: &[(Status, &str)]) {
@@ -397,18 +397,4 @@ fn messages_are_one_short_line() {
     };
     assert_eq!(wordy(r"a\n\n b\e[2J"), "a b [2J");
     assert_eq!(wordy(&"é".repeat(999)), "é".repeat(300) + "...");
-}
-
-#[test]
-fn only_some_failures_are_final() {
-    for (want, type_name, fields) in [
-        (true, "batch/v1 Job", ""),
-        (true, "v1 Pod", "status: {phase: Failed}"),
-        (false, "v1 Pod", "status: {phase: Pending}"),
-        (true, "argoproj.io/v1alpha1 Rollout", "status: {phase: Degraded}"),
-        (false, "argoproj.io/v1alpha1 Rollout", "status: {phase: Degraded, conditions: [<InvalidSpec True>]}"),
-        (false, "cert-manager.io/v1 Issuer", ""),
-    ] {
-        assert_eq!(is_failure_final(&object(type_name, fields)), want, "{type_name} {fields}");
-    }
 }
