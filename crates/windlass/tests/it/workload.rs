@@ -110,6 +110,37 @@ fn renders_the_example() {
 }
 
 #[test]
+fn jsonnet_can_emit_a_workload() {
+    let app = TestApp::offline();
+    app.write(
+        "main.jsonnet",
+        "{apiVersion: 'windlass.dev/v1', kind: 'Workload', metadata: {name: 'a'}, spec: {image: 'a', replicas: 2 * 3}}",
+    );
+    app.windlass("render main.jsonnet").succeeds().stdout_has("replicas: 6").stdout_has("maxSurge: 20%");
+}
+
+#[test]
+fn an_overlay_changes_a_workload_before_it_is_expanded() {
+    let docs = include_str!("../../../../docs/workload.md");
+    let configuration = docs.split("```yaml\n").find(|block| block.starts_with("images:")).unwrap();
+    let app = TestApp::offline();
+    app.write("fields.yaml", configuration.split("```").next().unwrap());
+    app.write(
+        "shop.yaml",
+        &workload("shop", "  image: shop:1\n  env: {A: a}\n  secrets: [{name: tls, mountPath: /tls}]"),
+    );
+    app.write("patch.yaml", &workload("shop", "  env: {B: b}"));
+    app.write(
+        "kustomization.yaml",
+        "{resources: [shop.yaml], configurations: [fields.yaml], patches: [{path: patch.yaml}], namePrefix: eu-,
+          images: [{name: shop, newTag: '2'}], secretGenerator: [{name: tls, literals: [a=b]}]}",
+    );
+    let rendered = app.windlass("render .").succeeds().stdout_has("image: shop:2").stdout_has("secretName: eu-tls-");
+    rendered.stdout_has("serviceAccountName: eu-shop").stdout_has("name: A").stdout_has("name: B");
+    app.windlass("build .").succeeds().stdout_has("kind: Workload").never_says("kind: Deployment");
+}
+
+#[test]
 fn storage_is_a_flag() {
     let app = TestApp::offline();
     app.manifests(&workload("shop", "  image: a\n  efs: [{name: up, mountPath: /up}]"));
