@@ -37,9 +37,12 @@ impl Segment {
             Self::Member(member) => items.iter().position(|item| item == member),
             Self::Key(fields) => {
                 let stated = |item: &Node| fields.iter().all(|(name, value)| item.get(name) == Some(value));
-                // A manifest may leave out a key field that has a default, such as a port's protocol.
+                // A manifest may leave out a key field that has a default. A port's protocol is then TCP.
+                let is_default = |name: &Text, value: &Node| name != "protocol" || value.as_str() == Some("TCP");
                 let implied = |item: &Node| {
-                    fields.iter().all(|(name, value)| item.get(name).is_none_or(|own| own == value))
+                    fields
+                        .iter()
+                        .all(|(name, value)| item.get(name).map_or(is_default(name, value), |own| own == value))
                         && fields.iter().any(|(name, _)| item.get(name).is_some())
                 };
                 items.iter().position(stated).or_else(|| items.iter().position(implied))

@@ -54,6 +54,7 @@ pub(crate) fn subject(
         body.remove_at(&REPLICAS);
         left_alone.push(FieldPath::of(&REPLICAS));
     }
+    keep_rollout_selector(&mut body, live);
     if is_client_side(item, context) {
         match kubectl_record(item, &body, live) {
             Some(record) => body.set_at(&["metadata", "annotations", KUBECTL_RECORD], record),
@@ -74,6 +75,16 @@ pub(crate) fn subject(
         }
     }
     marked(item, body, left_alone, context)
+}
+
+/// Argo Rollouts steers a Service by a key in its selector. The server takes a selector as one value, so an apply
+/// without that key would send traffic to every revision at once.
+fn keep_rollout_selector(body: &mut Object, live: Option<&Object>) {
+    const HASH: [&str; 3] = ["spec", "selector", "rollouts-pod-template-hash"];
+    let steered = live.filter(|live| live.is("", "Service")).and_then(|live| live.at(&HASH));
+    if let Some(hash) = steered.filter(|_| body.at(&HASH[..2]).is_some() && body.at(&HASH).is_none()) {
+        body.set_at(&HASH, hash.clone());
+    }
 }
 
 pub(crate) fn marked(item: &Item, mut body: Object, left_alone: Vec<FieldPath>, context: &Context) -> Subject {

@@ -20,6 +20,8 @@ const CRASHING_FOR: Duration = Duration::from_secs(70);
 const STAYS_UP_FOR: Duration = Duration::from_secs(10);
 /// Trouble that passes sooner is not worth the user's attention.
 const REPORTED_AFTER: Duration = Duration::from_secs(5);
+/// Every pod is unready for a while. A volume that cannot be mounted shows as no more than that, and in its events.
+const UNREADY_REPORTED_AFTER: Duration = Duration::from_secs(30);
 
 struct Troubled {
     pod: Object,
@@ -126,7 +128,7 @@ impl Crashes {
         for (_, troubled) in pods {
             let is_crash = troubled.kind == TroubleKind::CrashLoop;
             assessment.crashed_lately |= is_crash && troubled.ended.is_none_or(|ended| ended.elapsed() < STAYS_UP_FOR);
-            let Some(trouble) = troubled.trouble.as_ref().filter(|it| it.kind != TroubleKind::NotReady) else {
+            let Some(trouble) = troubled.trouble.as_ref() else {
                 continue;
             };
             let text = evidence::describe(&troubled.pod, trouble);
@@ -136,11 +138,15 @@ impl Crashes {
                 assessment.fatal.get_or_insert_with(|| text.clone());
             }
             let news = (workload.id(), trouble.kind);
-            if troubled.since.elapsed() >= REPORTED_AFTER && !self.reported.contains(&news) {
+            let is_merely_unready = trouble.kind == TroubleKind::NotReady;
+            let patience = if is_merely_unready { UNREADY_REPORTED_AFTER } else { REPORTED_AFTER };
+            if troubled.since.elapsed() >= patience && !self.reported.contains(&news) {
                 self.reported.push(news);
                 assessment.to_report = Some(text.clone());
             }
-            assessment.current.get_or_insert(text);
+            if !is_merely_unready {
+                assessment.current.get_or_insert(text);
+            }
         }
         assessment
     }

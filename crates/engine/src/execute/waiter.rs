@@ -266,6 +266,7 @@ impl<'a> Waiter<'a> {
             step.id.to_string()
         };
         let mut notes = evidence::gather(&self.cluster, live, &self.plan.redactor).await;
+        notes.retain(|note| !why.ends_with(note.as_str()));
         let watch_failure = self.watch_failures.get(&Collection::of(&live.id(), live.version()));
         notes.extend(watch_failure.map(|failure| format!("it could not be watched: {failure}")));
         let error =

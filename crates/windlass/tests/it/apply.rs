@@ -92,13 +92,13 @@ fn a_pod_that_cannot_start_is_explained() {
         deployment("pull", "web:1").simulating("image-pull-error", "manifest unknown"),
         deployment("config", "web:1").in_container("envFrom", json!([{"configMapRef": {"name": "absent"}}])),
         deployment("mount", "web:1")
-            .with("/spec/template/spec/volumes", json!([{"name": "v", "secret": {"secretName": "lost"}}]))
+            .with("/spec/template/spec/volumes", json!([{"name": "v", "configMap": {"name": "lost"}}]))
             .in_container("volumeMounts", json!([{"name": "v", "mountPath": "/v"}])),
         deployment("place", "web:1").with("/spec/template/spec/nodeSelector/disk", "none"),
     ]);
     app.apply().arg("--no-wait").succeeds();
     let causes =
-        ["manifest unknown", r#"configmap "absent" not found"#, r#"secret "lost" not found"#, "FailedScheduling"];
+        ["manifest unknown", r#"configmap "absent" not found"#, r#"configmap "lost" not found"#, "FailedScheduling"];
     eventually("the node has reported", || {
         let status = app.windlass("status $APP -n $APP").succeeds().stdout;
         causes.iter().all(|cause| status.contains(cause)).then_some(())

@@ -105,6 +105,7 @@ fn installed(with_extras: bool) -> Vec<Value> {
         settings = settings.with("/data/extra", "1");
     }
     let web = deployment("web", "web:1")
+        .in_container("args", json!(["a && b"]))
         .in_container("env", env.into())
         .in_container("envFrom", json!([{"secretRef": {"name": "login"}}]));
     vec![settings, secret("login", "open sesame"), service("web"), web]

@@ -212,3 +212,23 @@ fn replicas_are_left_to_an_autoscaler_that_is_not_ours() {
     app.deploy(&web("web:3"), "").stdout_has("spec.replicas is left to the autoscaler");
     assert_eq!(app.get("deployment/web")["spec"]["replicas"], 3);
 }
+
+#[test]
+fn a_service_stays_pointed_where_argo_rollouts_pointed_it() {
+    let app = TestApp::shared();
+    app.deploy(&[service("web")], "");
+    app.patch("service/web", json!({"spec": {"selector": {"rollouts-pod-template-hash": "abc"}}}));
+    app.plan().arg("--exit-code").succeeds();
+    app.deploy(&[service("web").with("/spec/ports/0/port", 81)], "");
+    assert_eq!(app.get("service/web")["spec"]["selector"]["rollouts-pod-template-hash"], "abc");
+}
+
+#[test]
+fn the_docs_name_every_field_of_the_json_plan() {
+    let plan = edited_app().planned("");
+    let docs = include_str!("../../../../docs/plan.md");
+    let step = items(&plan["steps"]).find(|step| step["kind"] == "Deployment").unwrap();
+    for part in [&plan, &plan["cluster"], &plan["options"], step, &step["changes"][0]] {
+        part.as_object().unwrap().keys().for_each(|key| assert!(docs.contains(&format!("`{key}`")), "{key}"));
+    }
+}

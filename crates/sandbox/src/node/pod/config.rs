@@ -49,7 +49,9 @@ impl Config {
 
     fn first_unmet(&self, needs: Vec<Need>, no_key: impl Fn(&Source, &str) -> String) -> Option<String> {
         needs.iter().find_map(|Need { source, keys }| match self.0.get(source) {
-            None => Some(format!("{} {:?} not found", format!("{:?}", source.kind).to_lowercase(), source.name)),
+            // Many a Secret is made by a program, such as an init container, and no program runs here.
+            None if source.kind == Kind::Secret => None,
+            None => Some(format!("configmap {:?} not found", source.name)),
             Some(present) => keys.iter().find(|key| !present.contains(**key)).map(|key| no_key(source, key)),
         })
     }

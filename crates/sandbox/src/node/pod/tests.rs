@@ -143,8 +143,8 @@ fn the_environment_needs_what_is_not_optional() {
     let from = |source| json!({"env": [{"name": "X", "valueFrom": source}]});
     for (container, want) in [
         (json!({"envFrom": [{"configMapRef": {"name": "here"}}]}), None),
-        (json!({"envFrom": [{"secretRef": {"name": "gone"}}]}), Some(r#"secret "gone" not found"#)),
-        (json!({"envFrom": [{"secretRef": {"name": "gone", "optional": true}}]}), None),
+        (json!({"envFrom": [{"secretRef": {"name": "gone"}}]}), None),
+        (json!({"envFrom": [{"configMapRef": {"name": "gone", "optional": true}}]}), None),
         (from(json!({"secretKeyRef": {"name": "here", "key": "key"}})), None),
         (from(json!({"secretKeyRef": {"name": "here", "key": "x"}})), Some("couldn't find key x in Secret ns/here")),
         (from(json!({"configMapKeyRef": {"name": "gone", "key": "x"}})), Some(r#"configmap "gone" not found"#)),
@@ -162,7 +162,7 @@ fn a_volume_needs_its_sources_only_if_it_is_mounted() {
             Some("references non-existent secret key: x"),
         ),
         (json!({"projected": {"sources": [{"configMap": {"name": "gone"}}]}}), Some(r#"configmap "gone" not found"#)),
-        (json!({"secret": {"secretName": "gone", "optional": true}}), None),
+        (json!({"configMap": {"name": "gone", "optional": true}}), None),
     ] {
         let mut pod = pod("Always", "a", "");
         volume["name"] = json!("v");

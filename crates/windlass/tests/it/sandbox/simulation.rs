@@ -85,18 +85,18 @@ fn a_failed_pull_lasts_until_its_annotation_goes() {
 }
 
 #[test]
-fn a_pod_waits_for_its_secret_and_then_for_its_key() {
+fn a_pod_waits_for_its_volume_and_then_for_its_key() {
     let container = json!({
         "name": "main", "image": "any",
         "volumeMounts": [{"name": "tls", "mountPath": "/tls"}],
         "env": [{"name": "MODE", "valueFrom": {"configMapKeyRef": {"name": "settings", "key": "mode"}}}],
     });
-    let volumes = json!([{"name": "tls", "secret": {"secretName": "tls"}}]);
+    let volumes = json!([{"name": "tls", "configMap": {"name": "tls"}}]);
     let app = start(&[pod("api", &[], json!({"containers": [container], "volumes": volumes}))]);
     app.wait_for("pod/api", WAITING, "ContainerCreating");
-    app.kubectl("get events").succeeds().stdout_has("FailedMount").stdout_has(r#"secret "tls" not found"#);
+    app.kubectl("get events").succeeds().stdout_has("FailedMount").stdout_has(r#"configmap "tls" not found"#);
 
-    app.kubectl("create secret generic tls").succeeds();
+    app.kubectl("create configmap tls").succeeds();
     app.wait_for("pod/api", WAITING, "CreateContainerConfigError");
     app.kubectl("create configmap settings").succeeds();
     let message = format!("couldn't find key mode in ConfigMap {}/settings", app.name);

@@ -1,0 +1,54 @@
+use windlass_plan::{Goal, Options};
+
+use crate::Cluster;
+
+#[test]
+fn only_what_is_owned_and_unprotected_is_deleted() {
+    let (plain, with_data) = (Options::default(), Options { prune_data: true, ..Options::default() });
+    let cases: [(&str, Goal, Options, &str); 12] = [
+        ("ConfigMap/x", Goal::Apply, plain, "Delete"),
+        ("ConfigMap/x", Goal::Apply, Options { no_prune: true, ..plain }, ""),
+        ("ConfigMap/x sync-options=Prune=false", Goal::Apply, with_data, "Release"),
+        ("ConfigMap/x sync-options=Prune=false", Goal::Delete, plain, "Delete"),
+        ("ConfigMap/x sync-options=Delete=false", Goal::Delete, with_data, "Release"),
+        ("ConfigMap/x sync-options=Prune=confirm", Goal::Apply, plain, ""),
+        ("ConfigMap/x sync-options=Prune=confirm", Goal::Apply, Options { confirm_prune: true, ..plain }, "Delete"),
+        ("PersistentVolumeClaim/x", Goal::Delete, plain, "Release"),
+        ("PersistentVolumeClaim/x", Goal::Apply, with_data, "Delete"),
+        ("Namespace/shop", Goal::Delete, with_data, "Release"),
+        ("Job/x hook=PreSync", Goal::Apply, plain, ""),
+        ("Job/x hook=PreSync", Goal::Delete, plain, "Delete"),
+    ];
+    for (leaving, goal, options, want) in cases {
+        let staying: &[&str] = if goal == Goal::Apply { &["Service/stays"] } else { &[] };
+        let plan = Cluster::with(&[leaving, "Service/stays"]).plan(staying, goal, options);
+        let actions: String =
+            plan.steps().filter(|step| step.id.name != "stays").map(|step| format!("{:?}", step.action)).collect();
+        assert_eq!(actions, want, "{leaving} {goal:?}");
+    }
+}
+
+#[test]
+fn ownership_takes_both_the_inventory_and_the_mark() {
+    let damages: [fn(&mut Cluster); 3] = [
+        |cluster| cluster.record.inventory.retain(|id, _| id.name != "x"),
+        |cluster| drop(cluster.live[0].remove_at(&["metadata", "annotations"])),
+        |cluster| {
+            cluster.live[0]
+                .set_at(&["metadata", "annotations", "windlass.dev/primary-resource"], "shop/app:/ConfigMap:shop/y")
+        },
+    ];
+    for damage in damages {
+        let mut cluster = Cluster::with(&["ConfigMap/x", "Service/stays"]);
+        damage(&mut cluster);
+        let plan = cluster.plan(&["Service/stays"], Goal::Apply, Options::default());
+        assert!(!plan.has_changes());
+        assert_eq!(plan.ledger.record().inventory.len(), 1);
+    }
+}
+
+#[test]
+fn an_applied_app_needs_no_write() {
+    let objects = ["Namespace/shop", "ConfigMap/a", "Deployment/web", "Job/migrate hook=PreSync"];
+    assert!(!Cluster::with(&objects).plan(&objects, Goal::Apply, Options::default()).needs_writing());
+}
