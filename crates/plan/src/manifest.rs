@@ -1,6 +1,6 @@
 //! Makes the body that is sent for a desired object: its manifest, less what others look after, plus our marks.
 
-use windlass_manifest::{Diagnostic, FieldPath, Node, Object, Value};
+use windlass_manifest::{Diagnostic, FieldPath, Node, Object, Value, from_json};
 
 use crate::checksum::{STAMP, Stamp, stamp_of};
 use crate::context::{Context, REPLICAS};
@@ -106,6 +106,6 @@ fn kubectl_record(item: &Item, body: &Object, live: Option<&Object>) -> Option<S
     }
     // kubectl spells the same JSON in its own way, and that is no reason for a write.
     let current = live.and_then(|live| live.annotation(KUBECTL_RECORD));
-    let same = current.filter(|text| serde_json::from_str::<Object>(text).is_ok_and(|current| current == record));
+    let same = current.filter(|text| from_json::<Object>(text.as_bytes()).is_ok_and(|current| current == record));
     Some(same.map_or_else(|| record.to_json() + "\n", String::from)).filter(|text| text.len() <= LARGEST_KUBECTL_RECORD)
 }

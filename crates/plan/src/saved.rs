@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use windlass_manifest::{Diagnostic, ObjectId};
+use windlass_manifest::{Diagnostic, ObjectId, from_json};
 
 use crate::{Action, ClusterIdentity, PLAN_FORMAT, Phase, PlanDocument, StepDocument};
 
@@ -18,8 +18,8 @@ impl PlanDocument {
             Diagnostic::error(format!("this is not a saved plan, or it is damaged at line {}", why.line()))
                 .hint("make one with `windlass plan --out FILE`")
         };
-        match serde_json::from_str::<Header>(json).map_err(damaged)?.format_version {
-            PLAN_FORMAT => serde_json::from_str(json).map_err(damaged),
+        match from_json::<Header>(json.as_bytes()).map_err(damaged)?.format_version {
+            PLAN_FORMAT => from_json(json.as_bytes()).map_err(damaged),
             other => {
                 Err(Diagnostic::error(format!("the plan has format {other}, and this version reads {PLAN_FORMAT}"))
                     .hint("plan and apply with the same version of Windlass"))
