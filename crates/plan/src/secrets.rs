@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use windlass_manifest::{FieldPath, Node, Object, ObjectId, Segment, Value};
@@ -16,12 +16,15 @@ const MASK: &str = "***";
 const SHORTEST: usize = 4;
 /// A value shorter than this is masked only where it stands as a word.
 const SHORTEST_INSIDE_WORDS: usize = 8;
+/// An automaton takes many times the memory of its patterns, so longer values are searched for one by one.
+const LONGEST_IN_FINDER: usize = 1024;
 
 /// Masks the values of known Secrets, plain or base64, in any text.
 #[derive(Clone, Default)]
 pub struct Redactor {
     values: BTreeSet<String>,
     finder: Option<AhoCorasick>,
+    long_values: Vec<String>,
 }
 
 impl Redactor {
@@ -39,8 +42,12 @@ impl Redactor {
             values.extend(secret.entries_at(&["stringData"]).flat_map(|(_, plain)| spellings(&scalar_text(plain))));
         }
         values.retain(|value| value.len() >= SHORTEST);
-        let finder = if values.is_empty() { None } else { AhoCorasick::new(&values).ok() };
-        Self { values, finder }
+        let (long_values, short): (Vec<_>, Vec<_>) =
+            values.iter().cloned().partition(|it| it.len() > LONGEST_IN_FINDER);
+        // The texts are short and few, so a faster automaton would not repay its making.
+        let build = || AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(short).ok();
+        let finder = if values.is_empty() { None } else { build() };
+        Self { values, finder, long_values }
     }
 
     pub fn redact(&self, text: &str) -> String {
@@ -52,6 +59,9 @@ impl Redactor {
                     || !(is_word(text[..range.start].chars().next_back()) || is_word(text[range.end..].chars().next()))
             })
             .collect();
+        for value in self.long_values.iter().filter(|value| value.len() <= text.len()) {
+            found.extend(text.match_indices(value).map(|(start, _)| start..start + value.len()));
+        }
         found.sort_by_key(|range| range.start);
         let (mut masked, mut done) = (String::new(), 0);
         for range in found {
@@ -132,5 +142,15 @@ mod tests {
         ] {
             assert_eq!(redactor.redact(text), want);
         }
+    }
+
+    #[test]
+    fn a_long_value_is_masked_too() {
+        let long = "0123456789".repeat(90_000);
+        let secret: Object = json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"a": long}}).into();
+        assert_eq!(
+            Redactor::default().learning([&secret]).redact(&format!("got {long}, twice: {long}")),
+            "got ***, twice: ***"
+        );
     }
 }
