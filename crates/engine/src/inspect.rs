@@ -10,7 +10,7 @@ use windlass_plan::{App, Desired, Entry, Record, Redactor};
 use crate::cluster::Collection;
 use crate::observe::{Found, read_objects};
 use crate::planning::no_such_app;
-use crate::store::{RECORD_LABEL, parse_record, read_record, read_revision};
+use crate::store::{RECORD_LABEL, assemble_record, read_record, read_revision};
 use crate::{Cluster, evidence, lock};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -88,7 +88,7 @@ pub async fn list(
     {
         let app = App::new(config_map.label(RECORD_LABEL).unwrap_or_default(), config_map.namespace());
         let Some(app) = app.ok().filter(|app| app.record_name() == config_map.name()) else { continue };
-        match parse_record(&config_map) {
+        match assemble_record(cluster, &config_map).await {
             Ok(record) => apps.push(summarize(app, &record)),
             Err(error) => warnings.push(Diagnostic { hint: error.hint, ..Diagnostic::warning(error.message) }),
         }
@@ -149,7 +149,7 @@ fn finished_job(status: ObjectStatus, record: &Record) -> ObjectStatus {
 pub struct Deployed {
     /// By us, or by Helm.
     pub is_installed: bool,
-    /// Those of the last completed revision, if it may be read.
+    /// Those of the last completed revision, if it has Workloads and may be read.
     pub objects: Vec<Object>,
 }
 
@@ -160,7 +160,7 @@ pub async fn deployed(cluster: &Cluster, app: &App, helm_release: &str) -> Resul
             cluster.list_metadata(&secrets, Some(("labelSelector", &format!("owner=helm,name={helm_release}")))).await;
         return Ok(Deployed { is_installed: releases.is_ok_and(|releases| !releases.is_empty()), objects: Vec::new() });
     };
-    let objects = match &record.last {
+    let objects = match record.last.as_ref().filter(|revision| revision.has_workloads) {
         Some(revision) => read_revision(cluster, app, revision).await?,
         None => None,
     };

@@ -6,14 +6,16 @@ mod cluster;
 mod event;
 mod evidence;
 mod execute;
+mod history;
 mod inspect;
 mod lock;
 mod observe;
 mod planning;
 mod store;
 
-pub use cluster::{Cluster, Connection};
+pub use cluster::{Cluster, Connection, Retry};
 pub use event::{Emit, Event, Outcome, Summary};
+pub use history::{Back, RevisionSummary, history, recall};
 pub use inspect::{AppStatus, AppSummary, Deployed, ObjectStatus, State, deployed, list, status};
 pub use lock::Lock;
 pub use planning::{Planned, plan};

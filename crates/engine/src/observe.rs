@@ -74,6 +74,17 @@ async fn read_collection(
     found
 }
 
+/// The app's own namespace has to be made before the record that would list it. Here its mark alone counts.
+pub(crate) async fn claim_own_namespace(cluster: &Cluster, store: &mut Store) {
+    let id = ObjectId::new("", "Namespace", "", &store.app.namespace);
+    if !store.exists()
+        && let Ok(Some(namespace)) = cluster.get(&id, "v1").await
+        && App::marked_on(&namespace).as_ref() == Some(&store.app)
+    {
+        store.record.inventory.insert(id, Default::default());
+    }
+}
+
 pub(crate) async fn snapshot(
     cluster: &Cluster,
     app: &App,
@@ -91,6 +102,7 @@ pub(crate) async fn snapshot(
         now: Timestamp::now(),
         record: store.record.clone(),
         key: store.key.clone(),
+        is_untidy: store.is_untidy(),
         live: found.live,
         unreadable: found.unreadable,
         abandoned,

@@ -21,12 +21,15 @@ pub async fn plan(cluster: &Cluster, request: &Request, manifests: &Manifests) -
     let (store, desired) = match request.goal {
         Goal::Apply => {
             let (store, schemas) = futures::join!(Store::open(cluster, app), cluster.schemas(&manifests.objects));
-            (store?, Desired::new(manifests, app, &catalog, &schemas))
+            let mut store = store?;
+            observe::claim_own_namespace(cluster, &mut store).await;
+            (store, Desired::new(manifests, app, &catalog, &schemas))
         }
         Goal::Delete => {
-            let store = Store::open(cluster, app).await?;
+            let mut store = Store::open(cluster, app).await?;
+            observe::claim_own_namespace(cluster, &mut store).await;
             // A deletion that was killed at the very end has left only its lock.
-            if !store.exists() && lock::holder(cluster, app).await.is_none() {
+            if store.is_blank() && store.record.inventory.is_empty() && lock::holder(cluster, app).await.is_none() {
                 return Err(no_such_app(app).into());
             }
             let stored =
@@ -85,9 +88,9 @@ async fn answer(cluster: &Cluster, question: &Question) -> Answer {
 }
 
 impl Planned {
-    /// Whether another run has written the record since this plan was made.
+    /// Whether another run may have written to the app since this plan was made.
     pub async fn is_stale(&self, cluster: &Cluster) -> Result<bool, Diagnostic> {
-        let is_stale = !Store::open(cluster, &self.plan.app).await?.is_same_as(&self.store);
+        let is_stale = !Store::open(cluster, &self.plan.app).await?.is_untouched_since(&self.store);
         if is_stale {
             // That run may have brought CRDs.
             cluster.rediscover().await;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use serde::{Deserialize, Serialize};
 use windlass_manifest::{Diagnostic, FieldPath, GroupKind, Node, Object, ObjectId, Text};
 use windlass_merge::{Prepared, Schema};
 
@@ -10,14 +11,16 @@ use crate::directives::{self, ARGO_HOOKS, Role, has_option};
 use crate::kinds::{defined_by, is_secret};
 use crate::rejection::locate;
 use crate::volatile::Volatile;
-use crate::{App, AppKey, Catalog, KindInfo, ManifestsDigest, digest, marks};
+use crate::{App, AppKey, Catalog, KindInfo, ManifestsDigest, digest, manifest, marks};
 
-/// The result of a render.
-#[derive(Clone, Default)]
+/// The result of a render. It is also the stored format of a revision.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Manifests {
     pub objects: Vec<Object>,
     /// By index into `objects`: a second rendering, where that came out differently.
     pub alternates: BTreeMap<usize, Object>,
+    /// For the same objects of a stored revision: with the random values that were applied, not those rendered.
+    pub applied: BTreeMap<usize, Object>,
 }
 
 /// The cluster's schemas, by apiVersion and kind.
@@ -32,6 +35,7 @@ pub(crate) struct Item {
     pub role: Role,
     pub kind: KindInfo,
     pub volatile: Vec<Volatile>,
+    alternate: Option<Object>,
 }
 
 #[derive(Default)]
@@ -48,6 +52,15 @@ struct Resolver<'a> {
     schemas: &'a Schemas,
     crds: HashMap<GroupKind, &'a Object>,
     api_services: Vec<ObjectId>,
+}
+
+impl Item {
+    fn with_random_fields_of(mut self, applied: Option<&Object>) -> Self {
+        if applied.is_some() {
+            self.prepared.object = manifest::with_live_random_fields(&self, applied).0;
+        }
+        self
+    }
 }
 
 impl Desired {
@@ -78,7 +91,7 @@ impl Desired {
                 resolver.item(manifest.clone(), alternate, kind, &mut desired.diagnostics)
             });
             match item {
-                Ok(item) => desired.items.push(item),
+                Ok(item) => desired.items.push(item.with_random_fields_of(manifests.applied.get(&index))),
                 Err(problems) => {
                     desired.diagnostics.extend(problems);
                     desired.set_aside.push(manifest);
@@ -141,6 +154,24 @@ impl Desired {
 
     pub(crate) fn manifests(&self) -> impl Iterator<Item = &Object> {
         self.items.iter().map(|item| &item.manifest).chain(&self.set_aside)
+    }
+
+    /// What a rollback needs to plan the same again, and to make no new password in doing so.
+    pub(crate) fn to_store(&self, live: &HashMap<ObjectId, Object>) -> Manifests {
+        let mut stored = Manifests { objects: self.manifests().cloned().collect(), ..Manifests::default() };
+        for (index, item) in self.items.iter().enumerate() {
+            if let Some(alternate) = &item.alternate {
+                stored.alternates.insert(index, alternate.clone());
+                stored.applied.insert(index, manifest::with_live_random_fields(item, live.get(&item.id)).0);
+            }
+        }
+        stored
+    }
+
+    /// What a Workload generates carries labels of ours, and nothing else does.
+    pub(crate) fn has_workloads(&self) -> bool {
+        let mut labels = self.manifests().flat_map(|object| object.entries_at(&["metadata", "labels"]));
+        labels.any(|(key, _)| key.starts_with("windlass.dev/"))
     }
 
     /// Only here is it known that an object without a namespace is the same as one with the default.
@@ -260,9 +291,9 @@ impl Resolver<'_> {
                 }
             }
         }
-        let alternate = alternate.and_then(|other| windlass_merge::prepare(&other, &schema).ok());
-        let volatile = alternate.map(|other| Volatile::between(&prepared.object, &other.object, &schema));
-        Ok(Item { id, manifest, prepared, schema, role, kind, volatile: volatile.unwrap_or_default() })
+        let other = alternate.as_ref().and_then(|other| windlass_merge::prepare(other, &schema).ok());
+        let volatile = other.map(|other| Volatile::between(&prepared.object, &other.object, &schema));
+        Ok(Item { id, manifest, prepared, schema, role, kind, volatile: volatile.unwrap_or_default(), alternate })
     }
 
     fn check_name(&self, manifest: &Object, role: &Role) -> Result<(), Diagnostic> {

@@ -9,7 +9,7 @@ use crate::compare::fingerprint;
 use crate::health::{self, Status};
 use crate::hooks::progress_key;
 use crate::kinds::rolls_pods;
-use crate::{Action, AppKey, JobRun, ManifestsDigest, Phase, Record, Step};
+use crate::{Action, AppKey, JobRun, ManifestsDigest, Origin, Phase, Record, RevisionOutcome, Step};
 
 #[derive(Clone)]
 pub struct Ledger {
@@ -90,7 +90,21 @@ impl Ledger {
         self.record.inventory.remove(id);
     }
 
-    pub fn complete(&mut self) {
+    /// Says where the pending revision comes from.
+    pub fn sign(&mut self, origin: Origin) {
+        if let Some(pending) = &mut self.record.pending {
+            pending.origin = origin;
+        }
+    }
+
+    pub fn fail(&mut self) {
+        if let Some(pending) = &mut self.record.pending {
+            pending.outcome = RevisionOutcome::Failed;
+        }
+    }
+
+    /// `is_healthy` is false if the run did not wait to see.
+    pub fn complete(&mut self, is_healthy: bool) {
         let record = &mut self.record;
         for id in self.unborn.drain(..) {
             record.inventory.remove(&id);
@@ -100,7 +114,7 @@ impl Ledger {
                 entry.configuration = Some(configuration);
             }
         }
-        record.last = record.pending.take().or(record.last.take());
+        record.complete(if is_healthy { RevisionOutcome::Healthy } else { RevisionOutcome::Applied });
         record.hooks_completed = Some(self.manifests.clone());
         record.hook_run = None;
         record.installed = true;

@@ -44,7 +44,7 @@ pub use ledger::Ledger;
 pub use marks::{APP_LABEL, App};
 pub use plan::{Action, Goal, Options, Plan, Stage, Step, Wait, Write};
 pub use planner::{Planner, empty_render};
-pub use record::{Entry, HookRun, JobRun, RECORD_FORMAT, Record, Revision};
+pub use record::{Entry, HookRun, JobRun, Origin, RECORD_FORMAT, Record, Revision, RevisionOutcome};
 pub use rejection::{Cause, Rejection};
 pub use rights::Right;
 pub use secrets::{HIDDEN, Redactor};

@@ -9,7 +9,7 @@ use windlass_merge::{Change, Repair, Schema};
 use crate::arrivals::Arrivals;
 use crate::directives::{has_option, is_deleted_after, wave};
 use crate::marks::{DIGEST, OWNER};
-use crate::{App, AppKey, Excuse, Ledger, ManifestsDigest, Phase, Redactor, Rejection};
+use crate::{App, AppKey, Excuse, Ledger, Manifests, ManifestsDigest, Phase, Redactor, Rejection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -156,8 +156,11 @@ impl Step {
         self.is_hook && self.subject.as_ref().is_some_and(|subject| is_deleted_after(&subject.body, success))
     }
 
-    /// Whether `live` is what this very step creates, so that finding it there is no conflict.
+    /// Whether `live` is what this very step makes of the object, so that finding it there is no conflict.
     pub fn has_made(&self, live: &Object) -> bool {
+        if self.action == Action::Release {
+            return live.annotation(OWNER).is_none();
+        }
         let same = |body: &Object, key| live.annotation(key) == body.annotation(key);
         !live.is_terminating()
             && self.subject.as_ref().is_some_and(|it| same(&it.body, OWNER) && same(&it.body, DIGEST))
@@ -198,7 +201,7 @@ pub struct Plan {
     pub ledger: Ledger,
     pub redactor: Redactor,
     /// The objects to store, if this run begins a revision.
-    pub revision_objects: Option<Vec<Object>>,
+    pub revision_objects: Option<Manifests>,
     pub key: AppKey,
     /// Namespaces that do not exist yet.
     pub new_namespaces: Vec<Text>,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use windlass_manifest::{Diagnostic, Severity};
+use windlass_manifest::{Diagnostic, ObjectId, Severity};
 
 use crate::arrivals::Arrivals;
 use crate::candidate::{Candidate, judge};
@@ -17,8 +17,8 @@ use crate::ordinary::UNKNOWN_CHECKSUM;
 use crate::prune::Leftovers;
 use crate::rejection::schema_errors;
 use crate::{
-    Action, Answer, Catalog, Desired, Goal, HookRun, Ledger, ManifestsDigest, Phase, Plan, Question, Record, Redactor,
-    Request, Revision, Snapshot, Stage, Step, Wait, checks, order, ordinary, prune,
+    Action, Answer, Catalog, Desired, Entry, Goal, HookRun, Ledger, ManifestsDigest, Phase, Plan, Question, Record,
+    Redactor, Request, Revision, RevisionOutcome, Snapshot, Stage, Step, Wait, checks, health, order, ordinary, prune,
 };
 
 pub struct Planner<'a> {
@@ -158,7 +158,8 @@ impl<'a> Planner<'a> {
         let steps = || stages.iter().flat_map(Stage::steps);
         let mut ledger =
             Ledger::open(self.record, steps(), &self.configuration, self.manifests.clone(), snapshot.key.clone());
-        ledger.is_out_of_date |= !self.leftovers.disowned.is_empty();
+        ledger.is_out_of_date |=
+            snapshot.is_untidy || snapshot.record.hook_run.is_some() || !self.leftovers.disowned.is_empty();
         let mut seen = BTreeSet::new();
         self.diagnostics.retain(|it| seen.insert((it.message.clone(), it.position.map(|place| place.to_string()))));
         let (errors, warnings) = self.diagnostics.into_iter().partition(is_error);
@@ -172,7 +173,7 @@ impl<'a> Planner<'a> {
             warnings,
             ledger,
             redactor: self.redactor,
-            revision_objects: begins_revision.then(|| desired.manifests().cloned().collect()),
+            revision_objects: begins_revision.then(|| desired.to_store(&snapshot.live)),
             key: snapshot.key.clone(),
             new_namespaces: snapshot.missing_namespaces.iter().cloned().collect(),
             manifests: self.manifests,
@@ -200,7 +201,13 @@ fn open_record(context: &Context, manifests: &ManifestsDigest) -> Record {
         let newest = record.revisions().next_back();
         if !newest.is_some_and(|newest| newest.manifests.matches(manifests)) {
             let number = newest.map_or(1, |newest| newest.number.saturating_add(1));
-            record.pending = Some(Revision { number, manifests: manifests.clone(), started: now });
+            if let Some(last) =
+                record.last.as_mut().filter(|it| it.outcome == RevisionOutcome::Applied && is_healthy(context))
+            {
+                last.outcome = RevisionOutcome::Healthy;
+            }
+            let (manifests, has_workloads) = (manifests.clone(), context.desired.has_workloads());
+            record.begin(Revision { number, manifests, started: now, has_workloads, ..Revision::default() });
         }
         revision = record.revisions().next_back().map(|newest| newest.number);
         hooks_are_due = !record.hooks_completed.as_ref().is_some_and(|done| done.matches(manifests));
@@ -211,9 +218,22 @@ fn open_record(context: &Context, manifests: &ManifestsDigest) -> Record {
             .filter(|item| item.role == Role::Ordinary)
             .filter_map(|item| context.live(&item.id));
         record.installed |= found.any(|live| is_from_helm_release(live) || controller_of(live).is_some());
+    } else {
+        // If the deletion is cut short and the app applied again, what the hooks had set up may be gone.
+        record.hooks_completed = None;
     }
     let resumed = record.hook_run.take().filter(|run| run.revision == revision);
     record.hook_run =
         hooks_are_due.then(|| resumed.unwrap_or(HookRun { revision, started: now, succeeded: BTreeSet::new() }));
     record
+}
+
+/// Whether the last revision, which may not have been waited for, has come up since.
+fn is_healthy(context: &Context) -> bool {
+    let is_up = |(id, entry): (&ObjectId, &Entry)| match context.live(id) {
+        _ if entry.hook => true,
+        Some(live) => health::is_exempt(live, &|_| true) || health::assess(live).status <= health::Status::Suspended,
+        None => entry.job.is_some(),
+    };
+    context.snapshot.record.pending.is_none() && context.snapshot.record.inventory.iter().all(is_up)
 }

@@ -9,10 +9,10 @@ use windlass_merge::json_patch;
 
 use crate::candidate::{Candidate, Trial};
 use crate::context::Context;
-use crate::directives::{has_option, protection};
+use crate::directives::{has_option, is_deleted_after, protection};
 use crate::kinds::{defined_by, holds_data, is_crd, is_namespace};
 use crate::ordinary::is_unreadable;
-use crate::{Action, Goal, Phase, Step, Write, marks};
+use crate::{Action, Goal, Phase, Step, Write, health, marks};
 
 #[derive(Default)]
 pub(crate) struct Leftovers {
@@ -42,7 +42,10 @@ pub(crate) fn plan(context: &Context, hooks: &[Candidate], diagnostics: &mut Vec
             diagnostics.push(if deleting { Diagnostic::error(text) } else { Diagnostic::warning(text) });
             continue;
         }
-        let is_spared = staying.contains(id) || (entry.hook && !deleting) || context.options().no_prune;
+        let is_overdue =
+            entry.hook && !hooks.iter().any(|hook| hook.step.id == *id) && context.live(id).is_some_and(is_spent_hook);
+        let is_kept = staying.contains(id) || (entry.hook && !deleting);
+        let is_spared = (is_kept && !is_overdue) || context.options().no_prune;
         match context.live(id) {
             None if !context.snapshot.unreadable.contains_key(id) => leftovers.gone.push(id.clone()),
             _ if is_spared => {}
@@ -69,6 +72,11 @@ pub(crate) fn plan(context: &Context, hooks: &[Candidate], diagnostics: &mut Vec
         }
     }
     leftovers
+}
+
+/// A hook that has succeeded, and that its run would have deleted had it not been cut short.
+fn is_spent_hook(live: &Object) -> bool {
+    is_deleted_after(live, true) && health::assess(live).status == health::Status::Healthy
 }
 
 fn removal(

@@ -9,6 +9,7 @@ use windlass_manifest::ObjectId;
 use crate::ManifestsDigest;
 
 pub const RECORD_FORMAT: u32 = 1;
+const KEPT_REVISIONS: usize = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -16,6 +17,9 @@ pub struct Record {
     /// Grows before an object is created, and shrinks after it is gone.
     #[serde(with = "as_list")]
     pub inventory: BTreeMap<ObjectId, Entry>,
+    /// The revisions that are neither `last` nor `pending`, the oldest first.
+    #[serde(default)]
+    pub history: Vec<Revision>,
     /// The newest revision that was completed.
     pub last: Option<Revision>,
     /// Set from before a revision's first write until after its PostSync hooks and prune.
@@ -27,11 +31,40 @@ pub struct Record {
     pub hook_run: Option<HookRun>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Revision {
     pub number: u64,
     pub manifests: ManifestsDigest,
     pub started: Timestamp,
+    #[serde(flatten)]
+    pub origin: Origin,
+    #[serde(default)]
+    pub outcome: RevisionOutcome,
+    /// It holds objects that Workloads generated, so the next render needs to see them.
+    #[serde(default)]
+    pub has_workloads: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    pub user: Option<String>,
+    pub commit: Option<String>,
+    /// The revision whose manifests this one applies again.
+    pub rollback_to: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RevisionOutcome {
+    /// Its run is at work, or was interrupted or killed.
+    #[default]
+    Unfinished,
+    Failed,
+    /// Completed, but nobody has seen it healthy.
+    Applied,
+    Healthy,
 }
 
 /// An unfinished pass through the hooks, which the same command resumes.
@@ -68,8 +101,54 @@ pub struct JobRun {
 }
 
 impl Record {
+    /// Those that may have objects in the cluster: the last, then the pending one.
     pub fn revisions(&self) -> impl DoubleEndedIterator<Item = &Revision> {
         self.last.iter().chain(&self.pending)
+    }
+
+    /// All whose manifests are stored, the oldest first.
+    pub fn kept(&self) -> impl DoubleEndedIterator<Item = &Revision> {
+        let mut all: Vec<_> = self.history.iter().chain(self.revisions()).collect();
+        all.sort_by_key(|revision| revision.number);
+        all.into_iter()
+    }
+
+    /// The newest that was seen healthy; failing that, the last that was completed.
+    pub fn last_healthy(&self) -> Option<&Revision> {
+        self.kept().rfind(|revision| revision.outcome == RevisionOutcome::Healthy).or(self.last.as_ref())
+    }
+
+    /// Where a rollback goes if it is not told: to the newest completed revision before the newest. After a rollback
+    /// that is the same place again, or repeating a command that was killed at its very end would undo it.
+    pub fn previous(&self) -> Option<u64> {
+        let mut kept = self.kept();
+        let is_completed = |it: &&Revision| matches!(it.outcome, RevisionOutcome::Applied | RevisionOutcome::Healthy);
+        kept.next_back()?.origin.rollback_to.or_else(|| Some(kept.rfind(is_completed)?.number))
+    }
+
+    /// A revision that has the manifests of `number`, which its own rollback may have pushed out of the history.
+    pub fn holding(&self, number: u64) -> Option<&Revision> {
+        self.kept().find(|revision| revision.number == number || revision.origin.rollback_to == Some(number))
+    }
+
+    /// Makes `revision` the pending one, and forgets the oldest that no way back depends on.
+    pub(crate) fn begin(&mut self, revision: Revision) {
+        self.history.extend(self.pending.replace(revision));
+        self.history.sort_by_key(|revision| revision.number);
+        let spared = self.last_healthy().map(|revision| revision.number);
+        let mut excess = self.kept().count().saturating_sub(KEPT_REVISIONS);
+        self.history.retain(|revision| {
+            let goes = excess > 0 && Some(revision.number) != spared;
+            excess -= usize::from(goes);
+            !goes
+        });
+    }
+
+    pub(crate) fn complete(&mut self, outcome: RevisionOutcome) {
+        if let Some(pending) = self.pending.take() {
+            self.history.extend(self.last.replace(Revision { outcome, ..pending }));
+            self.history.sort_by_key(|revision| revision.number);
+        }
     }
 }
 
@@ -93,5 +172,60 @@ mod as_list {
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<ObjectId, Entry>, D::Error> {
         let rows = Vec::<Row<ObjectId, Entry>>::deserialize(deserializer)?;
         Ok(rows.into_iter().map(|row| (row.id, row.entry)).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One letter a revision: healthy, applied, failed, or a rollback to the first.
+    fn record_after(runs: &str) -> Record {
+        let mut record = Record::default();
+        for (run, number) in runs.chars().zip(1..) {
+            let origin = Origin { rollback_to: (run == 'r').then_some(1), ..Origin::default() };
+            record.begin(Revision { number, origin, outcome: RevisionOutcome::Failed, ..Revision::default() });
+            match run {
+                'f' => {}
+                'a' => record.complete(RevisionOutcome::Applied),
+                _ => record.complete(RevisionOutcome::Healthy),
+            }
+        }
+        record
+    }
+
+    #[test]
+    fn the_ways_back() {
+        for (runs, previous, last_healthy) in [
+            ("f", None, None),
+            ("h", None, Some(1)),
+            ("hh", Some(1), Some(2)),
+            ("hff", Some(1), Some(1)),
+            ("hfh", Some(1), Some(3)),
+            ("haf", Some(2), Some(1)),
+            ("aaf", Some(2), Some(2)),
+            ("hhhr", Some(1), Some(4)),
+            ("hhrh", Some(3), Some(4)),
+        ] {
+            let record = record_after(runs);
+            assert_eq!(
+                (record.previous(), record.last_healthy().map(|it| it.number)),
+                (previous, last_healthy),
+                "{runs}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_history_is_bounded_but_keeps_the_way_back() {
+        for (runs, kept) in [
+            ("hhhhhhhhhhhh", [3, 4, 5, 6, 7, 8, 9, 10, 11, 12]),
+            ("hhffffffffffff", [2, 6, 7, 8, 9, 10, 11, 12, 13, 14]),
+            ("haffffffffffff", [1, 2, 7, 8, 9, 10, 11, 12, 13, 14]),
+        ] {
+            assert_eq!(record_after(runs).kept().map(|it| it.number).collect::<Vec<_>>(), kept, "{runs}");
+        }
+        let record = record_after("hhhhhhhhhhr");
+        assert_eq!(record.holding(1).map(|it| it.number), Some(11));
     }
 }

@@ -16,6 +16,8 @@ pub struct Rejection {
     pub reason: String,
     pub message: String,
     pub causes: Vec<Cause>,
+    /// An earlier attempt went unanswered and may have happened, so this may be the request's conflict with itself.
+    pub is_repeat: bool,
 }
 
 #[derive(Clone, Debug, Default)]

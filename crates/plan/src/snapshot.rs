@@ -11,6 +11,8 @@ pub struct Snapshot {
     pub now: Timestamp,
     pub record: Record,
     pub key: AppKey,
+    /// A run has begun to write and not ended, or has left stored objects that the record does not name.
+    pub is_untidy: bool,
     /// Whatever exists of the desired and the inventoried objects.
     pub live: HashMap<ObjectId, Object>,
     /// Objects of which it is not known whether they exist.

@@ -27,6 +27,10 @@ pub enum Command {
     List(commands::list::Args),
     /// Show an app's revision and the health of its objects
     Status(commands::status::Args),
+    /// List an app's revisions
+    History(commands::history::Args),
+    /// Apply an earlier revision again; needs no sources
+    Rollback(commands::rollback::Args),
     /// Remove an app from the cluster
     Delete(commands::delete::Args),
     /// Build a kustomization as `kustomize build` does, with its flags
@@ -46,6 +50,8 @@ impl Command {
             Self::Apply(args) => commands::apply::run(args),
             Self::List(args) => commands::list::run(args),
             Self::Status(args) => commands::status::run(args),
+            Self::History(args) => commands::history::run(args),
+            Self::Rollback(args) => commands::rollback::run(args),
             Self::Delete(args) => commands::delete::run(args),
             Self::Build(args) => commands::build::run(args),
             Self::Sandbox(args) => commands::sandbox::run(args),
@@ -62,6 +68,8 @@ impl Command {
             Self::Apply(args) => args.run.output.format,
             Self::List(args) => args.output.format,
             Self::Status(args) => args.output.format,
+            Self::History(args) => args.output.format,
+            Self::Rollback(args) => args.run.output.format,
             Self::Delete(args) => args.run.output.format,
             Self::Build(_) => Format::Text,
             Self::Sandbox(args) => args.format(),

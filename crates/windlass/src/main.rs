@@ -2,7 +2,9 @@
 
 mod cli;
 mod commands;
+mod commit;
 mod output;
+mod signals;
 mod sources;
 mod target;
 

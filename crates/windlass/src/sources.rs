@@ -173,6 +173,11 @@ impl SourceArgs {
         windlass_render::render(&self.sources(), &self.options(destination)?)
     }
 
+    /// The source whose commit stands for all.
+    pub fn first_path(&self) -> Option<&Path> {
+        self.paths.iter().chain(&self.files).chain(&self.kustomizations).next().map(PathBuf::as_path)
+    }
+
     pub fn release_name(&self) -> Option<&str> {
         self.helm.release_name.as_deref()
     }

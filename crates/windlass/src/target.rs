@@ -1,14 +1,15 @@
 //! The arguments that say which cluster, which app, and how to plan; and the way from them to a plan.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use windlass_engine::{Cluster, Connection};
+use windlass_engine::{Back, Cluster, Connection};
 use windlass_manifest::Diagnostic;
-use windlass_plan::{App, Goal, Manifests, Options, Request};
+use windlass_plan::{App, Goal, Manifests, Options, Origin, Request};
 use windlass_render::{Destination, Past};
 
-use crate::output;
 use crate::sources::SourceArgs;
+use crate::{commit, output};
 
 #[derive(clap::Args)]
 pub struct ClusterArgs {
@@ -31,14 +32,28 @@ pub struct ClusterArgs {
     /// With --as, act as a member of this group
     #[arg(long = "as-group", value_name = "GROUP", requires = "as_user", help_heading = "Cluster")]
     as_groups: Vec<String>,
+
+    /// How long one request may go unanswered; a server that is away is waited for three times as long [default: 15s]
+    #[arg(long, value_parser = parse_request_timeout, value_name = "DURATION", help_heading = "Cluster")]
+    request_timeout: Option<Duration>,
+}
+
+fn parse_request_timeout(text: &str) -> Result<Duration, String> {
+    let timeout = humantime::parse_duration(text).map_err(|why| why.to_string())?;
+    if (1..=3600).contains(&timeout.as_secs()) { Ok(timeout) } else { Err("it must be from 1s to 1h".into()) }
 }
 
 impl ClusterArgs {
     pub async fn connect(&self) -> Result<Cluster, Diagnostic> {
-        let (kubeconfig, context) = (self.kubeconfig.clone(), self.context.clone());
-        Connection { kubeconfig, context, as_user: self.as_user.clone(), as_groups: self.as_groups.clone() }
-            .open()
-            .await
+        let connection = Connection {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
+            as_user: self.as_user.clone(),
+            as_groups: self.as_groups.clone(),
+            request_timeout: self.request_timeout,
+            on_retry: Some(output::retries::tell),
+        };
+        connection.open().await
     }
 
     pub fn namespace<'a>(&'a self, cluster: &'a Cluster) -> &'a str {
@@ -80,13 +95,9 @@ pub struct RemovalArgs {
     pub confirm_prune: bool,
 }
 
-/// What `plan`, `apply` and `diff` share.
+/// The choices that shape a plan.
 #[derive(clap::Args)]
-pub struct PlanArgs {
-    /// The app's name. It is never guessed, since a wrong one could prune another app
-    #[arg(long, value_name = "NAME")]
-    app: Option<String>,
-
+pub struct OptionArgs {
     /// Do not wait for the last wave to be healthy, and prune at once
     #[arg(long)]
     no_wait: bool,
@@ -113,6 +124,32 @@ pub struct PlanArgs {
     /// Refuse to take back a field that somebody else has changed
     #[arg(long)]
     fail_on_conflict: bool,
+}
+
+impl OptionArgs {
+    pub fn options(&self) -> Options {
+        Options {
+            no_wait: self.no_wait,
+            no_prune: self.no_prune,
+            prune_data: self.removal.prune_data,
+            confirm_prune: self.removal.confirm_prune,
+            replace_immutable: self.replace_immutable,
+            take_over: self.take_over,
+            client_side: self.client_side,
+            fail_on_conflict: self.fail_on_conflict,
+        }
+    }
+}
+
+/// What `plan`, `apply` and `diff` share.
+#[derive(clap::Args)]
+pub struct PlanArgs {
+    /// The app's name. It is never guessed, since a wrong one could prune another app
+    #[arg(long, value_name = "NAME")]
+    app: Option<String>,
+
+    #[command(flatten)]
+    options: OptionArgs,
 
     #[command(flatten)]
     sources: SourceArgs,
@@ -126,22 +163,16 @@ pub struct Job {
     pub cluster: Cluster,
     pub request: Request,
     pub manifests: Manifests,
+    pub source: Source,
+}
+
+/// Where a job's manifests come from, for the history.
+pub enum Source {
+    Path(PathBuf),
+    Known(Origin),
 }
 
 impl PlanArgs {
-    fn options(&self) -> Options {
-        Options {
-            no_wait: self.no_wait,
-            no_prune: self.no_prune,
-            prune_data: self.removal.prune_data,
-            confirm_prune: self.removal.confirm_prune,
-            replace_immutable: self.replace_immutable,
-            take_over: self.take_over,
-            client_side: self.client_side,
-            fail_on_conflict: self.fail_on_conflict,
-        }
-    }
-
     /// Connects and renders.
     pub async fn prepare(&self, preview: bool) -> Result<Job, Vec<Diagnostic>> {
         let name = self.app.as_deref().ok_or_else(|| {
@@ -161,16 +192,36 @@ impl PlanArgs {
         destination.past = Past::of(&deployed.objects);
         let rendered = self.sources.render(&destination)?;
         output::report(&rendered.warnings);
-        let request = Request { app, goal: Goal::Apply, options: self.options(), preview };
+        let request = Request { app, goal: Goal::Apply, options: self.options.options(), preview };
         Ok(Job {
             cluster,
             request,
-            manifests: Manifests { objects: rendered.objects, alternates: rendered.alternates },
+            manifests: Manifests { objects: rendered.objects, alternates: rendered.alternates, ..Manifests::default() },
+            source: self
+                .sources
+                .first_path()
+                .map_or(Source::Known(Origin::default()), |path| Source::Path(path.into())),
         })
     }
 }
 
 impl Job {
+    pub async fn going_back(cluster: Cluster, request: Request, back: Back) -> Result<Self, Diagnostic> {
+        let (manifests, origin) = windlass_engine::recall(&cluster, &request.app, back).await?;
+        Ok(Self { cluster, request, manifests, source: Source::Known(origin) })
+    }
+
+    pub fn rollback_to(&self) -> Option<u64> {
+        if let Source::Known(origin) = &self.source { origin.rollback_to } else { None }
+    }
+
+    pub async fn origin(&self) -> Origin {
+        match &self.source {
+            Source::Path(path) => Origin { commit: commit::of(path).await, ..Origin::default() },
+            Source::Known(origin) => origin.clone(),
+        }
+    }
+
     pub async fn plan(&self) -> Result<(windlass_engine::Planned, windlass_plan::PlanDocument), Vec<Diagnostic>> {
         let (planned, identity) =
             tokio::join!(windlass_engine::plan(&self.cluster, &self.request, &self.manifests), self.cluster.identity());

@@ -32,6 +32,13 @@ impl Cluster {
         denied.map(refuse).collect()
     }
 
+    /// Who the cluster takes the credentials for.
+    pub(crate) async fn user(&self) -> Option<String> {
+        let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}).into();
+        let call = Call::json(Method::POST, "/apis/authentication.k8s.io/v1/selfsubjectreviews".into(), &review);
+        self.fetch::<Node>(call.harmless(true)).await.ok()?.str_at(&["status", "userInfo", "username"]).map(Into::into)
+    }
+
     /// None if the cluster does not say.
     async fn allows(&self, right: &Right) -> Option<bool> {
         let Right { verb, group, resource, namespace, name } = right;

@@ -18,8 +18,8 @@ use kube::config::AuthInfo;
 use windlass_manifest::Diagnostic;
 use windlass_plan::Rejection;
 
-use super::Cluster;
 use super::transport::chain;
+use super::{Cluster, Retry};
 use kubeconfig::Kubeconfigs;
 
 #[derive(Clone, Debug, Default)]
@@ -28,6 +28,9 @@ pub struct Connection {
     pub context: Option<String>,
     pub as_user: Option<String>,
     pub as_groups: Vec<String>,
+    /// None is 15 s.
+    pub request_timeout: Option<Duration>,
+    pub on_retry: Option<fn(Retry)>,
 }
 
 impl Connection {
@@ -43,7 +46,7 @@ impl Connection {
             message: format!("cannot use the context {context}: {}", why.message),
             ..why
         })?;
-        let cluster = Cluster::new(client, context, server);
+        let cluster = Cluster::new(self, client, context, server);
         cluster.discover().await.map_err(|rejection| explain(&cluster, proxy, rejection))?;
         Ok(cluster)
     }

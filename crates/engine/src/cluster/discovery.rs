@@ -19,8 +19,7 @@ impl Cluster {
     }
 
     pub(crate) async fn discover(&self) -> Result<(), Rejection> {
-        let read = |path| self.fetch::<Node>(Call::get(path).accepting(AGGREGATED));
-        let (core, others) = futures::try_join!(read("/api"), read("/apis"))?;
+        let (core, others) = futures::try_join!(self.groups("/api"), self.groups("/apis"))?;
         if core.str_at(&["kind"]) != Some("APIGroupDiscoveryList") {
             return Err(failure("it has no aggregated discovery, which takes Kubernetes 1.27 or newer".into()));
         }
@@ -30,6 +29,22 @@ impl Cluster {
         }
         *self.shared.catalog.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(catalog);
         Ok(())
+    }
+
+    /// The cached file holds the document's ETag on its first line.
+    async fn groups(&self, path: &str) -> Result<Node, Rejection> {
+        let file = self.cache_file("discovery", path);
+        let text = file.as_ref().and_then(|file| String::from_utf8(file.read()?).ok()).unwrap_or_default();
+        let known = text.split_once('\n').and_then(|(etag, json)| Some((etag, serde_json::from_str(json).ok()?)));
+        let (etag, known) = known.filter(|(etag, _)| http::HeaderValue::from_str(etag).is_ok()).unzip();
+        let reply = match self.send(Call::get(path).accepting(AGGREGATED).unless(etag)).await {
+            Err(rejection) if rejection.code == 304 => return known.ok_or(rejection),
+            reply => reply?,
+        };
+        if let Some((file, etag)) = file.zip(reply.etag.as_ref()) {
+            let _ = file.write(&[etag.as_bytes(), b"\n", &reply.body].concat());
+        }
+        reply.parse()
     }
 
     /// Discovers again, once for all the objects that miss their kind at the same moment.

@@ -1,34 +1,37 @@
 //! One cluster's API, in raw JSON: a typed client would silently drop the very fields that a user misspelt.
 
 mod access;
+mod cache;
 mod connect;
 mod discovery;
 mod objects;
+mod retry;
 mod schemas;
+mod throttle;
 mod transport;
 mod watch;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, RwLock};
+use std::time::Duration;
 
 pub use connect::Connection;
 pub(crate) use objects::{Collection, Mode};
-use tokio::sync::{Mutex, Semaphore};
+pub use retry::Retry;
+use throttle::Throttle;
+use tokio::sync::Mutex;
 use tokio::time::Instant;
-pub(crate) use transport::Call;
+pub(crate) use transport::{Call, failure};
 pub(crate) use watch::Sighting;
 use windlass_plan::Catalog;
 
 use crate::lock::Fence;
 
-/// More in flight gains nothing: by then the API server's processors are the limit.
-const REQUESTS_IN_FLIGHT: usize = 32;
-
 /// A cheap handle; its clones share connections, discovery and the bound on concurrency.
 #[derive(Clone)]
 pub struct Cluster {
     shared: Arc<Shared>,
-    /// Checked right before each write.
+    /// Passed right before each write.
     fence: Option<Fence>,
     /// The lock's renewals must not queue behind a thousand writes.
     jumps_queue: bool,
@@ -36,25 +39,30 @@ pub struct Cluster {
 
 struct Shared {
     client: kube::Client,
+    request_timeout: Duration,
+    on_retry: Option<fn(Retry)>,
     context: String,
     server: String,
     catalog: RwLock<Arc<Catalog>>,
     discovered_at: Mutex<Instant>,
-    in_flight: Semaphore,
-    /// Until the server has answered once, a failure to reach it is reported at once and not retried.
+    throttle: Throttle,
     has_answered: AtomicBool,
+    outage: std::sync::Mutex<Option<transport::Outage>>,
 }
 
 impl Cluster {
-    fn new(client: kube::Client, context: String, server: String) -> Self {
+    fn new(connection: &Connection, client: kube::Client, context: String, server: String) -> Self {
         let shared = Shared {
             client,
+            request_timeout: connection.request_timeout.unwrap_or(retry::REQUEST_TIMEOUT),
+            on_retry: connection.on_retry,
             context,
             server,
             catalog: RwLock::default(),
             discovered_at: Mutex::new(Instant::now()),
-            in_flight: Semaphore::new(REQUESTS_IN_FLIGHT),
+            throttle: Throttle::default(),
             has_answered: AtomicBool::new(false),
+            outage: std::sync::Mutex::default(),
         };
         Self { shared: Arc::new(shared), fence: None, jumps_queue: false }
     }
@@ -65,6 +73,15 @@ impl Cluster {
 
     pub fn default_namespace(&self) -> &str {
         self.shared.client.default_namespace()
+    }
+
+    pub(crate) fn request_timeout(&self) -> Duration {
+        self.shared.request_timeout
+    }
+
+    /// How long a server that is overloaded or away is waited for.
+    pub(crate) fn patience(&self) -> Duration {
+        self.request_timeout() * retry::PATIENCE
     }
 
     pub(crate) fn fenced(&self, fence: Fence) -> Self {

@@ -5,10 +5,11 @@ use serde_json::json;
 use windlass_manifest::{GroupKind, Node, Object, ObjectId, Text};
 use windlass_plan::{FIELD_MANAGER, KIND_NOT_SERVED, Rejection, Write};
 
-use super::transport::{Reply, escape, failure};
+use super::transport::{JSON_PATCH, Reply, escape, failure};
 use super::{Call, Cluster};
 
 const PAGE: &str = "500";
+const FRESH_STARTS: usize = 3;
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// The objects of one kind in one namespace, or in all if that is empty.
@@ -97,11 +98,18 @@ impl Cluster {
     ) -> Result<Listing, Rejection> {
         let url = self.collection_url(collection)?;
         let api_version = Text::from(collection.api_version());
-        let (mut objects, mut token) = (Vec::new(), String::new());
+        let (mut objects, mut token, mut fresh_starts) = (Vec::new(), String::new(), 0);
         loop {
             let call = Call::get(&url).accepting(accept).query("limit", PAGE).query("continue", &token);
-            let page: Node =
-                self.fetch(filter.into_iter().fold(call, |call, (key, value)| call.query(key, value))).await?;
+            let call = filter.into_iter().fold(call, |call, (key, value)| call.query(key, value));
+            let page: Node = match self.fetch(call).await {
+                // The server has dropped the state that the earlier pages were of.
+                Err(rejection) if rejection.code == 410 && fresh_starts < FRESH_STARTS => {
+                    (objects, token, fresh_starts) = (Vec::new(), String::new(), fresh_starts + 1);
+                    continue;
+                }
+                page => page?,
+            };
             objects.extend(page.items_at(&["items"]).iter().map(|item| {
                 // The items of a built-in kind's list do not say what they are.
                 let mut object = Object(item.clone());
@@ -140,7 +148,7 @@ impl Cluster {
             Write::Apply { body, force } => {
                 Call::with_body(Method::PATCH, url, APPLY, body).query("force", &force.to_string())
             }
-            Write::Patch(patch) => Call::with_body(Method::PATCH, url, "application/json-patch+json", patch),
+            Write::Patch(patch) => Call::with_body(Method::PATCH, url, JSON_PATCH, patch),
             Write::Delete { uid } => {
                 let dry_run = (mode == Mode::DryRun).then_some(["All"]);
                 made =
@@ -153,14 +161,29 @@ impl Cluster {
         self.send(if mode == Mode::DryRun { call.query("dryRun", "All").harmless(true) } else { call }).await
     }
 
+    /// Creates one of our own bookkeeping objects.
     pub(crate) async fn create(&self, object: &Object) -> Result<Object, Rejection> {
-        self.write(&object.id(), object.version(), &Write::Post(object.clone()), Mode::Real).await?.parse()
+        let reply = self.write(&object.id(), object.version(), &Write::Post(object.clone()), Mode::Real).await;
+        self.confirm(object, reply).await
     }
 
     /// Fails with a conflict unless the object still has the resourceVersion that `object` carries.
     pub(crate) async fn update(&self, object: &Object) -> Result<Object, Rejection> {
         let url = self.object_url(&object.id(), object.version())?;
-        self.fetch(Call::json(Method::PUT, url, object).query("fieldManager", FIELD_MANAGER)).await
+        let reply = self.send(Call::json(Method::PUT, url, object).query("fieldManager", FIELD_MANAGER)).await;
+        self.confirm(object, reply).await
+    }
+
+    /// A repeated write has succeeded if it was refused only for having happened already.
+    async fn confirm(&self, sent: &Object, reply: Result<Reply, Rejection>) -> Result<Object, Rejection> {
+        match reply {
+            Err(rejection) if rejection.is_repeat && (400..500).contains(&rejection.code) => {
+                let is_sent =
+                    |live: &Object| ["data", "binaryData", "spec"].iter().all(|it| live.get(it) == sent.get(it));
+                self.get(&sent.id(), sent.version()).await?.filter(is_sent).ok_or(rejection)
+            }
+            reply => reply?.parse(),
+        }
     }
 
     /// Deletes one of our own bookkeeping objects, unless it has changed since it was read.

@@ -1,22 +1,24 @@
 //! Sends one request: within the bound on concurrency, with a deadline, and again where that is safe.
 
 use std::sync::atomic::Ordering;
+use std::sync::{MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT, WARNING};
+use http::header::{ACCEPT, CONTENT_TYPE, ETAG, IF_NONE_MATCH, RETRY_AFTER, USER_AGENT, WARNING};
 use http::{HeaderMap, Method};
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep, timeout};
 use windlass_manifest::Node;
+use windlass_merge::json_patch;
 use windlass_plan::{Cause, Rejection};
 
-use super::Cluster;
+use super::retry::Failure;
+use super::{Cluster, Retry};
 
-/// The server gives up on a request after 60 s, and its own answer says more than ours.
-const DEADLINE: Duration = Duration::from_secs(65);
-const ATTEMPTS: u32 = 6;
+pub(super) const JSON_PATCH: &str = "application/json-patch+json";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 pub(crate) fn escape(text: &str) -> impl std::fmt::Display + '_ {
@@ -29,11 +31,13 @@ pub(crate) struct Call<'a> {
     accept: &'static str,
     body: Option<(&'static str, &'a Node)>,
     is_dry_run: bool,
+    known_etag: Option<&'a str>,
 }
 
 impl<'a> Call<'a> {
     pub fn get(url: impl Into<String>) -> Self {
-        Self { method: Method::GET, url: url.into(), accept: "application/json", body: None, is_dry_run: false }
+        let (method, accept) = (Method::GET, "application/json");
+        Self { method, url: url.into(), accept, body: None, is_dry_run: false, known_etag: None }
     }
 
     pub fn with_body(method: Method, url: String, content_type: &'static str, body: &'a Node) -> Self {
@@ -46,6 +50,11 @@ impl<'a> Call<'a> {
 
     pub fn accepting(self, accept: &'static str) -> Self {
         Self { accept, ..self }
+    }
+
+    /// The answer is a rejection with the code 304 if the document still has this ETag.
+    pub fn unless(self, known_etag: Option<&'a str>) -> Self {
+        Self { known_etag, ..self }
     }
 
     pub fn query(mut self, key: &str, value: &str) -> Self {
@@ -67,6 +76,14 @@ impl<'a> Call<'a> {
 pub(crate) struct Reply {
     pub body: Bytes,
     pub warnings: Vec<String>,
+    pub etag: Option<String>,
+}
+
+/// A time in which no request got through. All requests share one patience with it, or a thousand would each wait.
+pub(super) struct Outage {
+    since: Instant,
+    last_failure: Instant,
+    given_up: Option<(Instant, Rejection)>,
 }
 
 impl Reply {
@@ -83,44 +100,109 @@ impl Cluster {
     }
 
     pub(crate) async fn send(&self, call: Call<'_>) -> Result<Reply, Rejection> {
-        let mut attempt = 1;
-        loop {
-            let (rejection, retry_after) = match self.attempt(&call).await {
-                Ok(reply) => return Ok(reply),
-                Err(failed) => failed,
-            };
-            // A write whose answer was lost may have happened. It is not repeated blindly.
-            let may_repeat = match rejection.code {
-                429 => true,
-                0 | 502 | 504 => !call.is_write() && self.shared.has_answered.load(Ordering::Relaxed),
-                _ => retry_after.is_some() && !call.is_write(),
-            };
-            if !may_repeat || attempt == ATTEMPTS {
-                return Err(rejection);
-            }
-            tokio::time::sleep(retry_after.unwrap_or(Duration::from_millis(100 << attempt))).await;
-            attempt += 1;
+        let queued_at = Instant::now();
+        // The slot is kept through the pauses, so that a struggling server gets no new requests in their place.
+        let _slot = if self.jumps_queue { None } else { Some(self.shared.throttle.enter().await) };
+        let given_up = self.outage().as_ref().and_then(|outage| outage.given_up.clone());
+        match given_up.filter(|(at, _)| *at > queued_at) {
+            Some((_, rejection)) => Err(rejection),
+            // Boxed, since thousands of requests wait for a slot at once.
+            None => Box::pin(self.persist(&call)).await,
         }
     }
 
-    async fn attempt(&self, call: &Call<'_>) -> Result<Reply, (Rejection, Option<Duration>)> {
-        let _permit = if self.jumps_queue { None } else { self.shared.in_flight.acquire().await.ok() };
-        if call.is_write() && self.fence.as_ref().is_some_and(|fence| !fence.is_held()) {
-            return Err((failure("this run has lost the app's lock, and writes no more".into()), None));
+    async fn persist(&self, call: &Call<'_>) -> Result<Reply, Rejection> {
+        let (mut failures, mut first_failure, mut is_repeat) = (0, None, false);
+        let mut deadline = self.request_timeout();
+        loop {
+            let passage = match self.fence.as_ref().filter(|_| call.is_write()) {
+                Some(fence) => Some(fence.pass().await?),
+                None => None,
+            };
+            let round = self.shared.throttle.round();
+            let result = self.attempt(call, deadline).await;
+            drop(passage);
+            let outage_since = self.note_outage(result.as_ref().err().is_some_and(Failure::is_outage));
+            let failure = match result {
+                Ok(reply) => {
+                    self.shared.throttle.succeeded();
+                    return Ok(reply);
+                }
+                Err(failure) => failure,
+            };
+            failures += 1;
+            if failure.is_push_back() {
+                self.shared.throttle.pushed_back(round);
+            }
+            let since = *first_failure.get_or_insert_with(Instant::now);
+            let pause = failure.pause(failures, f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX));
+            let has_time =
+                outage_since.map_or(since, |it| it.min(since)).elapsed().saturating_add(pause) < self.patience();
+            if !has_time || failures >= failure.attempts(self.shared.has_answered.load(Ordering::Relaxed)) {
+                return Err(self.give_up(failure, failures, is_repeat));
+            }
+            is_repeat |= failure.may_have_happened();
+            if failure.is_late {
+                deadline = self.patience().min(deadline * 2);
+            }
+            self.report(call, &failure, failures, pause);
+            sleep(pause).await;
         }
+    }
+
+    fn outage(&self) -> MutexGuard<'_, Option<Outage>> {
+        self.shared.outage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns when the present outage began.
+    fn note_outage(&self, goes_on: bool) -> Option<Instant> {
+        let (mut outage, now) = (self.outage(), Instant::now());
+        // Nothing is known of the server after a long time without requests.
+        let known = outage.take().filter(|it| it.last_failure.elapsed() < self.patience() * 2);
+        let known = known.unwrap_or(Outage { since: now, last_failure: now, given_up: None });
+        *outage = goes_on.then_some(Outage { last_failure: now, ..known });
+        outage.as_ref().map(|outage| outage.since)
+    }
+
+    fn give_up(&self, failure: Failure, failures: u32, is_repeat: bool) -> Rejection {
+        let is_outage = failure.is_outage();
+        let mut rejection = failure.rejection;
+        if let Some(outage) = self.outage().as_mut().filter(|_| is_outage) {
+            outage.given_up = Some((Instant::now(), rejection.clone()));
+        }
+        if is_outage && failures > 1 {
+            rejection.message += &format!(" (tried {failures} times)");
+        }
+        Rejection { is_repeat, ..rejection }
+    }
+
+    fn report(&self, call: &Call, failure: &Failure, failures: u32, pause: Duration) {
+        if let Some(on_retry) = self.shared.on_retry {
+            let request = format!("{} {}", call.method, call.url.split('?').next().unwrap_or_default());
+            on_retry(Retry { request, reason: failure.reason(), failures, pause });
+        }
+    }
+
+    async fn attempt(&self, call: &Call<'_>, deadline: Duration) -> Result<Reply, Failure> {
         let exchange = async {
             let (head, body) = self.open(call).await?.into_parts();
-            Ok((head, body.collect_bytes().await.map_err(|why| failure(chain(&why)))?))
+            Ok::<_, Rejection>((head, body.collect_bytes().await.map_err(|why| broken(&why))?))
         };
-        let late = || failure(format!("no answer within {} s", DEADLINE.as_secs()));
-        let (head, body) =
-            tokio::time::timeout(DEADLINE, exchange).await.unwrap_or_else(|_| Err(late())).map_err(|it| (it, None))?;
-        self.shared.has_answered.store(true, Ordering::Relaxed);
+        let late = |_| {
+            let rejection = failure(format!("no answer within {}", humantime::format_duration(deadline)));
+            Failure { is_late: true, ..rejection.into() }
+        };
+        let (head, body) = timeout(deadline, exchange).await.map_err(late)??;
+        let (code, header) = (head.status.as_u16(), |name| head.headers.get(name)?.to_str().ok());
+        self.shared.has_answered.fetch_or(code != 401, Ordering::Relaxed);
         if head.status.is_success() {
-            return Ok(Reply { body, warnings: warnings(&head.headers) });
+            return Ok(Reply { body, warnings: warnings(&head.headers), etag: header(ETAG).map(String::from) });
         }
-        let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-        Err((rejection(head.status.as_u16(), &body), seconds.map(|seconds| Duration::from_secs(seconds.min(30)))))
+        let retry_after = header(RETRY_AFTER).and_then(|seconds| seconds.parse::<u32>().ok());
+        Err(Failure {
+            retry_after: retry_after.map(|it| Duration::from_secs(it.into())),
+            ..rejection(code, &body).into()
+        })
     }
 
     /// Sends a request, and leaves the body of its answer unread.
@@ -130,19 +212,30 @@ impl Cluster {
             .uri(&call.url)
             .header(ACCEPT, call.accept)
             .header(USER_AGENT, concat!("windlass/", env!("CARGO_PKG_VERSION")));
+        let request = call.known_etag.into_iter().fold(request, |request, etag| request.header(IF_NONE_MATCH, etag));
         let request = match call.body {
             Some((content_type, body)) => {
-                request.header(CONTENT_TYPE, content_type).body(body.to_json().into_bytes().into())
+                let json =
+                    if content_type == JSON_PATCH { json_patch::encode(body) } else { body.to_json().into_bytes() };
+                request.header(CONTENT_TYPE, content_type).body(json.into())
             }
             None => request.body(Body::empty()),
         };
-        let request = request.map_err(|why| failure(why.to_string()))?;
-        self.shared.client.send(request).await.map_err(|why| failure(chain(&why)))
+        // No second attempt would mend this, which the code says.
+        let request = request.map_err(|why| Rejection { code: 400, ..failure(why.to_string()) })?;
+        self.shared.client.send(request).await.map_err(|why| broken(&why))
     }
 }
 
 pub(crate) fn failure(message: String) -> Rejection {
     Rejection { message, ..Rejection::default() }
+}
+
+fn broken(error: &dyn std::error::Error) -> Rejection {
+    // The TLS library says this in four lines, with a link to its manual.
+    let text = chain(error);
+    let was_closed = text.contains("close_notify") && !text.contains("(Connect)");
+    failure(if was_closed { "connection closed before the answer was complete".into() } else { text })
 }
 
 pub(super) fn rejection(code: u16, body: &[u8]) -> Rejection {
@@ -160,6 +253,7 @@ pub(super) fn from_status(status: &Node) -> Rejection {
         reason: text(status, "reason"),
         message: text(status, "message"),
         causes: status.items_at(&["details", "causes"]).iter().map(cause).collect(),
+        is_repeat: false,
     }
 }
 

@@ -13,9 +13,8 @@ use windlass_plan::Rejection;
 use super::transport::{failure, from_status, rejection};
 use super::{Call, Cluster, Collection};
 
-/// The server ends each watch after this long, so a longer silence means that the connection is dead.
-const WATCH_SECONDS: u64 = 30;
-const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 10);
+/// Keeps a server that hangs up at once from being hammered.
+const BETWEEN_WATCHES: Duration = Duration::from_millis(100);
 
 pub(crate) enum Sighting {
     /// All that there is now.
@@ -39,7 +38,8 @@ impl Cluster {
     /// An endless stream that starts with a list.
     pub(crate) fn follow(&self, collection: Collection, selector: String) -> BoxStream<'static, Sighting> {
         let follower = Follower {
-            cluster: self.clone(),
+            // A stream may go unpolled for long, and must not sit on a slot that others wait for.
+            cluster: self.urgent(),
             collection,
             selector,
             resource_version: None,
@@ -59,6 +59,10 @@ impl Cluster {
 }
 
 impl Follower {
+    fn lifetime(&self) -> Duration {
+        self.cluster.request_timeout().max(Duration::from_secs(1))
+    }
+
     async fn next(&mut self) -> Result<Sighting, Rejection> {
         loop {
             let Some(resource_version) = self.resource_version.clone() else {
@@ -68,8 +72,7 @@ impl Follower {
             };
             match self.next_event(&resource_version).await {
                 Ok(Some(sighting)) => return Ok(sighting),
-                // The pause keeps a server that hangs up at once from being hammered.
-                Ok(None) => sleep(Duration::from_millis(100)).await,
+                Ok(None) => {}
                 Err(rejection) => {
                     self.resource_version = None;
                     if rejection.code != 410 {
@@ -77,6 +80,7 @@ impl Follower {
                     }
                 }
             }
+            sleep(BETWEEN_WATCHES).await;
         }
     }
 
@@ -84,11 +88,13 @@ impl Follower {
     async fn next_event(&mut self, resource_version: &str) -> Result<Option<Sighting>, Rejection> {
         let mut lines = match self.lines.take() {
             Some(lines) => lines,
-            None => timeout(SILENCE, self.watch(resource_version))
+            None => timeout(self.cluster.request_timeout(), self.watch(resource_version))
                 .await
                 .map_err(|_| failure("no answer to a watch".into()))??,
         };
-        let Ok(Some(Ok(line))) = timeout(SILENCE, lines.next()).await else { return Ok(None) };
+        // The server ends each watch after its time, so a longer silence means that the connection is dead.
+        let silence = self.lifetime() + self.cluster.request_timeout() / 2;
+        let Ok(Some(Ok(line))) = timeout(silence, lines.next()).await else { return Ok(None) };
         let Ok(event) = windlass_manifest::from_json::<Node>(line.as_bytes()) else { return Ok(None) };
         let object = Object(event.get("object").cloned().unwrap_or_default());
         if event.str_at(&["type"]) == Some("ERROR") {
@@ -108,7 +114,7 @@ impl Follower {
             .query("watch", "true")
             .query("labelSelector", &self.selector)
             .query("resourceVersion", resource_version)
-            .query("timeoutSeconds", &WATCH_SECONDS.to_string());
+            .query("timeoutSeconds", &self.lifetime().as_secs().to_string());
         let (head, body) = self.cluster.open(&call).await?.into_parts();
         if !head.status.is_success() {
             return Err(rejection(head.status.as_u16(), &body.collect_bytes().await.unwrap_or_default()));

@@ -8,6 +8,7 @@ mod writer;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::join_all;
 use serde_json::json;
 use tokio::time::Instant;
@@ -52,8 +53,9 @@ impl Planned {
         emit: Emit<'_>,
     ) -> Summary {
         let plan = &self.plan;
+        let fence = lock.map_or_else(Lock::closed_fence, |lock| lock.fence.clone());
         let mut run = Run {
-            cluster: cluster.fenced(lock.map_or_else(Lock::closed_fence, |lock| lock.fence.clone())),
+            cluster: cluster.fenced(fence.clone()),
             plan,
             emit,
             timeout,
@@ -68,9 +70,17 @@ impl Planned {
             touched: HashSet::new(),
         };
         emit(Event::Started { steps: plan.steps().filter(|step| step.is_change()).count() });
+        let lost = async {
+            match lock {
+                Some(lock) => lock.lost().await,
+                None => std::future::pending().await,
+            }
+        };
         let (outcome, diagnostics) = tokio::select! {
+            biased;
+            why = lost => (Outcome::Failed, vec![why]),
             result = run.run() => result.map_or_else(|problems| (Outcome::Failed, problems), |()| (Outcome::Succeeded, Vec::new())),
-            () = interrupt => (Outcome::Interrupted, Vec::new()),
+            () = interrupt.then(|()| fence.drain()) => (Outcome::Interrupted, Vec::new()),
         };
         let changes = plan.steps().filter(|step| !step.writes.is_empty());
         let (changed, not_started): (Vec<_>, Vec<_>) = changes.partition(|step| run.touched.contains(&key(step)));
@@ -107,7 +117,9 @@ struct Run<'a> {
 impl<'a> Run<'a> {
     async fn run(&mut self) -> Result<(), Problems> {
         self.begin().await?;
-        self.prepare_namespaces().await?;
+        if let Err(problems) = self.prepare_namespaces().await {
+            return Err(self.end_in_failure(problems).await);
+        }
         let plan = self.plan;
         for (index, stage) in plan.stages.iter().enumerate() {
             let is_last = !plan.stages[index + 1..].iter().flat_map(Stage::steps).any(Step::is_change);
@@ -115,18 +127,15 @@ impl<'a> Run<'a> {
                 return Err(self.fail(problems).await);
             }
         }
-        self.clean_up_hooks(true).await?;
+        if let Err(problems) = self.clean_up_hooks(true).await {
+            return Err(self.end_in_failure(problems).await);
+        }
         let Some(store) = &mut self.store else { return Ok(()) };
         if plan.goal == Goal::Delete {
             return Ok(store.remove(&self.cluster).await?);
         }
-        self.ledger.complete();
-        let outdated = store.record.revisions().count() > 1;
-        store.save(&self.cluster, self.ledger.record()).await?;
-        if outdated {
-            store.tidy(&self.cluster).await?;
-        }
-        Ok(())
+        self.ledger.complete(!plan.options.no_wait);
+        Ok(store.end_run(&self.cluster, self.ledger.record()).await?)
     }
 
     /// Stores the revision and the grown inventory before any object is written.
@@ -137,13 +146,12 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         store.save_key(&self.cluster).await?;
+        store.tidy(&self.cluster).await?;
         if let Some((revision, objects)) = record.pending.as_ref().zip(self.plan.revision_objects.as_ref()) {
-            store.tidy(&self.cluster).await?;
             store.save_revision(&self.cluster, revision, objects).await?;
         }
-        let supersedes = store.record.pending.is_some() && store.record.pending != record.pending;
-        store.save(&self.cluster, record).await?;
-        if supersedes { store.tidy(&self.cluster).await } else { Ok(()) }
+        store.begin_run();
+        store.save(&self.cluster, record).await
     }
 
     async fn save(&mut self) -> Result<(), Diagnostic> {
@@ -180,7 +188,14 @@ impl<'a> Run<'a> {
             problems.extend(self.run_stage(stage, true).await.err().into_iter().flatten());
         }
         problems.extend(self.clean_up_hooks(false).await.err().into_iter().flatten());
-        problems.extend(self.save().await.err());
+        self.end_in_failure(problems).await
+    }
+
+    async fn end_in_failure(&mut self, mut problems: Problems) -> Problems {
+        self.ledger.fail();
+        if let Some(store) = self.store.as_mut().filter(|store| store.exists()) {
+            problems.extend(store.end_run(&self.cluster, self.ledger.record()).await.err());
+        }
         problems
     }
 

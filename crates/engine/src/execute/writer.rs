@@ -62,6 +62,13 @@ impl<'a> Writer<'a> {
             Ok(reply) => return Ok(reply.parse()?),
             Err(rejection) => rejection,
         };
+        if rejection.is_repeat
+            && (400..500).contains(&rejection.code)
+            && !matches!(write, Write::Apply { .. })
+            && let Some(live) = cluster.get(id, version).await?.filter(|live| self.step.has_made(live))
+        {
+            return Ok(live);
+        }
         let overtaken = |what: &str| {
             let error = Diagnostic::error(format!("{id:#} was {what} by somebody else after the plan was made"));
             Stop::Failed(error.at(self.step.position()))

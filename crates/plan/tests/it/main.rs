@@ -70,7 +70,7 @@ impl Cluster {
             ledger.written(step, &created);
             live.push(created);
         }
-        ledger.complete();
+        ledger.complete(true);
         Self { record: ledger.record().clone(), live }
     }
 
@@ -91,6 +91,7 @@ impl Cluster {
             record: self.record.clone(),
             key: AppKey::Stored([0; 32]),
             live: self.live.iter().map(|object| (object.id(), object.clone())).collect(),
+            is_untidy: false,
             unreadable: Default::default(),
             abandoned: Default::default(),
             missing_namespaces: Default::default(),

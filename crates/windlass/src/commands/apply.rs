@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use windlass_manifest::{Diagnostic, FileName, Position};
 use windlass_plan::{Options, PlanDocument};
 
-use super::execution::{Approval, RunArgs, carry_out};
+use super::execution::{Approval, OnFailure, RunArgs, carry_out_or};
 use super::{Outcome, block_on};
 use crate::output;
 use crate::target::PlanArgs;
@@ -19,6 +19,10 @@ pub struct Args {
     #[arg(long = "plan", value_name = "FILE")]
     saved: Option<PathBuf>,
 
+    /// If the run fails, return to the last healthy revision. The exit code is 1 even so
+    #[arg(long)]
+    rollback_on_failure: bool,
+
     #[command(flatten)]
     plan: PlanArgs,
 }
@@ -27,10 +31,14 @@ pub fn run(args: Args) -> Outcome {
     block_on(async {
         let saved = args.saved.as_deref().map(load).transpose()?;
         let mut job = args.plan.prepare(false).await?;
-        let Some(saved) = saved else { return carry_out(&job, &args.run, args.run.approval()).await };
-        job.request.options = options_of(&saved, job.request.options)?;
-        output::report(super::plan::unpinned_secrets(&saved).as_slice());
-        carry_out(&job, &args.run, Approval::Saved(Box::new(saved))).await
+        let mut approval = args.run.approval();
+        if let Some(saved) = saved {
+            job.request.options = options_of(&saved, job.request.options)?;
+            output::report(super::plan::unpinned_secrets(&saved).as_slice());
+            approval = Approval::Saved(Box::new(saved));
+        }
+        let on_failure = if args.rollback_on_failure { OnFailure::RollBack } else { OnFailure::Stop };
+        carry_out_or(on_failure, &job, &args.run, approval).await
     })
 }
 

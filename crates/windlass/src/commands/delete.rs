@@ -4,7 +4,7 @@ use windlass_plan::{Goal, Manifests, Options, Request};
 
 use super::execution::{RunArgs, carry_out};
 use super::{Outcome, block_on};
-use crate::target::{ClusterArgs, Job, RemovalArgs};
+use crate::target::{ClusterArgs, Job, RemovalArgs, Source};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,6 +32,7 @@ pub fn run(args: Args) -> Outcome {
         let options = Options { prune_data, confirm_prune, no_wait: args.no_wait, ..Options::default() };
         let request =
             Request { app: args.cluster.app(&args.app, &cluster)?, goal: Goal::Delete, options, preview: false };
-        carry_out(&Job { cluster, request, manifests: Manifests::default() }, &args.run, args.run.approval()).await
+        let job = Job { cluster, request, manifests: Manifests::default(), source: Source::Known(Default::default()) };
+        carry_out(&job, &args.run, args.run.approval()).await
     })
 }

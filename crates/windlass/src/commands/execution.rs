@@ -5,15 +5,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
-use windlass_engine::{Event, Lock, Planned};
+use windlass_engine::{Back, Event, Lock, Planned, Summary};
 use windlass_manifest::Diagnostic;
-use windlass_plan::{Goal, PlanDocument};
+use windlass_plan::{Goal, Options, PlanDocument, Request};
 
 use super::Outcome;
 use crate::output::progress::Progress;
 use crate::output::{self, Format, FormatArg, terminal};
+use crate::signals::Signals;
 use crate::target::Job;
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -48,54 +47,120 @@ impl RunArgs {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnFailure {
+    Stop,
+    RollBack,
+}
+
 pub async fn carry_out(job: &Job, args: &RunArgs, approval: Approval) -> Outcome {
-    let (planned, document) = job.plan().await?;
-    present(&planned, &document, &approval, args.output.format).await?;
-    let signals = Signals::catch()?;
-    let progress = Progress::new(args.output.format, &document);
-    let emit = |event: Event| progress.show(&event);
-    if !planned.plan.needs_writing() {
-        return execute(job, &planned, None, args, &progress, &signals).await;
-    }
-    let lock = signals.or_stop(async { Ok(planned.lock(&job.cluster, args.timeout, &emit).await?) }).await?;
+    carry_out_or(OnFailure::Stop, job, args, approval).await
+}
+
+pub async fn carry_out_or(on_failure: OnFailure, job: &Job, args: &RunArgs, approval: Approval) -> Outcome {
+    let mut turn = Turn { args, signals: Signals::catch()?, lock: None };
     let outcome = async {
-        let current = signals.or_stop(async {
-            if !planned.is_stale(&job.cluster).await? {
-                return Ok(planned);
-            }
-            terminal::tell("Another run has changed the app in the meantime; planning again.\n");
-            let (planned, current) = job.plan().await?;
-            let is_covered = matches!(approval, Approval::Ask) && document.objections_to(&current).is_empty();
-            present(&planned, &current, if is_covered { &Approval::Given } else { &approval }, args.output.format)
-                .await?;
-            Ok(planned)
-        });
-        execute(job, &current.await?, Some(&lock), args, &progress, &signals).await
+        let summary = turn.run(job, &approval).await?;
+        if summary.outcome == windlass_engine::Outcome::Failed && on_failure == OnFailure::RollBack {
+            turn.roll_back(job, summary.revision).await?;
+        }
+        Ok(if summary.outcome == windlass_engine::Outcome::Succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     };
     let outcome = outcome.await;
-    lock.release().await;
+    if let Some(lock) = turn.lock {
+        lock.release().await;
+    }
     outcome
 }
 
-async fn execute(
-    job: &Job,
-    planned: &Planned,
-    lock: Option<&Lock>,
-    args: &RunArgs,
-    progress: &Progress,
-    signals: &Signals,
-) -> Outcome {
-    let emit = |event| progress.show(&event);
-    let mut run = std::pin::pin!(planned.execute(&job.cluster, lock, args.timeout, signals.first(), &emit));
-    let summary = loop {
-        match tokio::time::timeout(Duration::from_secs(1), &mut run).await {
-            Ok(summary) => break summary,
-            Err(_) => progress.tick(),
+/// One command's turn at an app. The lock is taken when a plan first needs it, and kept for those that follow.
+struct Turn<'a> {
+    args: &'a RunArgs,
+    signals: Signals,
+    lock: Option<Lock>,
+}
+
+impl Turn<'_> {
+    async fn run(&mut self, job: &Job, approval: &Approval) -> Result<Summary, Vec<Diagnostic>> {
+        let format = self.args.output.format;
+        let (mut planned, document) = self.signals.or_stop(job.plan()).await?;
+        self.signals.or_stop(present(&planned, &document, approval, format)).await?;
+        let progress = Progress::new(format, &document, job.rollback_to());
+        if planned.plan.needs_writing() && self.lock.is_none() {
+            self.take_lock(job, &planned, &progress).await?;
+            planned = self.signals.or_stop(renew(job, planned, &document, approval, format)).await?;
         }
-    };
-    let succeeded = summary.outcome == windlass_engine::Outcome::Succeeded;
-    progress.show(&Event::Finished(summary));
-    Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        planned.sign(&job.cluster, job.origin()).await;
+        Ok(self.execute(job, &planned, &progress).await)
+    }
+
+    async fn take_lock(&mut self, job: &Job, planned: &Planned, progress: &Progress) -> Result<(), Vec<Diagnostic>> {
+        let emit = |event: Event| progress.show(&event);
+        let mut locking = std::pin::pin!(planned.lock(&job.cluster, self.args.timeout, &emit));
+        let taken = self.signals.or_stop(async { Ok(locking.as_mut().await) }).await;
+        self.lock = match taken {
+            Ok(taken) => Some(taken?),
+            Err(interrupted) => {
+                // The request that takes the lock may be under way, and then the lock has to be given back.
+                self.lock = tokio::time::timeout(Duration::from_secs(1), locking).await.ok().and_then(Result::ok);
+                return Err(interrupted);
+            }
+        };
+        Ok(())
+    }
+
+    async fn execute(&self, job: &Job, planned: &Planned, progress: &Progress) -> Summary {
+        let emit = |event| progress.show(&event);
+        let (lock, interrupt) = (self.lock.as_ref(), self.signals.first());
+        let mut run = std::pin::pin!(planned.execute(&job.cluster, lock, self.args.timeout, interrupt, &emit));
+        let summary = loop {
+            match tokio::time::timeout(Duration::from_secs(1), &mut run).await {
+                Ok(summary) => break summary,
+                Err(_) => progress.tick(),
+            }
+        };
+        progress.show(&Event::Finished(summary.clone()));
+        summary
+    }
+
+    async fn roll_back(&mut self, failed: &Job, failed_revision: Option<u64>) -> Result<(), Vec<Diagnostic>> {
+        let not_done = |why: &str| Diagnostic::error(format!("nothing was rolled back: {why}"));
+        if self.lock.as_ref().is_some_and(Lock::is_lost) {
+            return Err(not_done("the app may be in another run's hands").into());
+        }
+        // Nobody has seen this plan, so it gets none of the permissions that were given for the other.
+        let Options { no_prune, replace_immutable, client_side, .. } = failed.request.options;
+        let options = Options { no_prune, replace_immutable, client_side, ..Options::default() };
+        let request = Request { options, ..failed.request.clone() };
+        let job = Job::going_back(failed.cluster.clone(), request, Back::ToLastHealthy).await;
+        let job = job.map_err(|why| Diagnostic { notes: why.notes, ..not_done(&why.message) })?;
+        let Some(target) = job.rollback_to().filter(|target| Some(*target) != failed_revision) else {
+            return Err(not_done("the revision that has failed is the last healthy one").into());
+        };
+        terminal::tell(&format!("Rolling back to revision {target}.\n"));
+        self.run(&job, &Approval::Given).await.map(drop)
+    }
+}
+
+/// Under the lock: plans again if another run may have written since, and has what is new approved.
+async fn renew(
+    job: &Job,
+    planned: Planned,
+    shown: &PlanDocument,
+    approval: &Approval,
+    format: Format,
+) -> Result<Planned, Vec<Diagnostic>> {
+    if !planned.is_stale(&job.cluster).await? {
+        return Ok(planned);
+    }
+    let (planned, current) = job.plan().await?;
+    let is_covered = shown.objections_to(&current).is_empty();
+    if !is_covered || shown.steps.len() != current.steps.len() {
+        terminal::tell("Another run has changed the app in the meantime; planning again.\n");
+        let needs_no_asking = is_covered && matches!(approval, Approval::Ask);
+        present(&planned, &current, if needs_no_asking { &Approval::Given } else { approval }, format).await?;
+    }
+    Ok(planned)
 }
 
 /// Shows the plan, and returns if it may be carried out.
@@ -128,36 +193,5 @@ async fn ask() -> Result<(), Diagnostic> {
     match answer.unwrap_or_default().trim().to_lowercase().as_str() {
         "y" | "yes" => Ok(()),
         _ => Err(Diagnostic::error("not confirmed, so nothing was changed")),
-    }
-}
-
-/// The first Ctrl-C or SIGTERM asks the run to stop; the second ends the process.
-struct Signals(watch::Receiver<bool>);
-
-impl Signals {
-    fn catch() -> Result<Self, Diagnostic> {
-        let catch = |kind| signal(kind).map_err(|why| Diagnostic::error(format!("cannot catch signals: {why}")));
-        let (mut interrupt, mut terminate) = (catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?);
-        let (sender, receiver) = watch::channel(false);
-        tokio::spawn(async move {
-            loop {
-                tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-                if sender.send_replace(true) {
-                    std::process::exit(1);
-                }
-            }
-        });
-        Ok(Self(receiver))
-    }
-
-    async fn first(&self) {
-        let _ = self.0.clone().wait_for(|signalled| *signalled).await;
-    }
-
-    async fn or_stop<T>(&self, work: impl Future<Output = Result<T, Vec<Diagnostic>>>) -> Result<T, Vec<Diagnostic>> {
-        tokio::select! {
-            result = work => result,
-            () = self.first() => Err(Diagnostic::error("interrupted before anything was changed").into()),
-        }
     }
 }

@@ -6,9 +6,11 @@ pub mod delete;
 pub mod demo;
 pub mod diff;
 mod execution;
+pub mod history;
 pub mod list;
 pub mod plan;
 pub mod render;
+pub mod rollback;
 pub mod sandbox;
 pub mod status;
 

@@ -4,6 +4,7 @@ mod diagnostics;
 pub mod markdown;
 pub mod plan;
 pub mod progress;
+pub mod retries;
 pub mod table;
 pub mod terminal;
 

@@ -26,6 +26,7 @@ pub struct Progress {
 struct View {
     app: App,
     goal: Goal,
+    rollback_to: Option<u64>,
     width: usize,
     began: Instant,
     stage_began: Instant,
@@ -38,11 +39,12 @@ struct View {
 }
 
 impl Progress {
-    pub fn new(format: Format, document: &PlanDocument) -> Self {
+    pub fn new(format: Format, document: &PlanDocument, rollback_to: Option<u64>) -> Self {
         let widths = document.steps.iter().map(|step| plan::name(&step.id, &document.app).chars().count());
         let view = View {
             app: document.app.clone(),
             goal: document.goal,
+            rollback_to,
             width: widths.filter(|width| *width <= 50).max().unwrap_or(0),
             began: Instant::now(),
             stage_began: Instant::now(),
@@ -194,7 +196,12 @@ impl View {
         match summary.revision {
             None => format!("Deleted {name} in {elapsed}.\n"),
             Some(_) if self.total == 0 => String::new(),
-            Some(number) => format!("Applied revision {number} of {name} in {elapsed}.\n"),
+            Some(number) => match self.rollback_to {
+                Some(old) => {
+                    format!("Rolled {name} back to revision {old} in {elapsed}; it is now revision {number}.\n")
+                }
+                None => format!("Applied revision {number} of {name} in {elapsed}.\n"),
+            },
         }
     }
 
@@ -209,7 +216,11 @@ impl View {
             text += &format!("      Not done: {}.\n", self.names(&summary.not_started));
         }
         let fix = if summary.outcome == Outcome::Failed { "fix the cause and " } else { "" };
-        let command = if self.goal == Goal::Apply { "apply" } else { "delete" };
+        let command = match self.goal {
+            Goal::Apply if self.rollback_to.is_some() => "roll back",
+            Goal::Apply => "apply",
+            Goal::Delete => "delete",
+        };
         format!("{text}{}: {fix}{command} again; finished steps are not repeated\n", paint(STRONG, "hint"))
     }
 

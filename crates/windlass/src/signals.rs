@@ -1,0 +1,43 @@
+//! The first Ctrl-C or SIGTERM asks the run to stop; the second ends the process.
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use windlass_manifest::Diagnostic;
+
+use crate::output::terminal;
+
+pub struct Signals(watch::Receiver<bool>);
+
+impl Signals {
+    pub fn catch() -> Result<Self, Diagnostic> {
+        let catch = |kind| signal(kind).map_err(|why| Diagnostic::error(format!("cannot catch signals: {why}")));
+        let (mut interrupt, mut terminate) = (catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?);
+        let (sender, receiver) = watch::channel(false);
+        tokio::spawn(async move {
+            loop {
+                tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+                if sender.send_replace(true) {
+                    terminal::tell("Stopped at once. The same command finishes the job, once the lock has run out.\n");
+                    std::process::exit(1);
+                }
+                terminal::tell("Stopping; a second Ctrl-C stops at once.\n");
+            }
+        });
+        Ok(Self(receiver))
+    }
+
+    pub async fn first(&self) {
+        let _ = self.0.clone().wait_for(|signalled| *signalled).await;
+    }
+
+    pub async fn or_stop<T>(
+        &self,
+        work: impl Future<Output = Result<T, Vec<Diagnostic>>>,
+    ) -> Result<T, Vec<Diagnostic>> {
+        tokio::select! {
+            biased;
+            () = self.first() => Err(Diagnostic::error("interrupted before anything was changed").into()),
+            result = work => result,
+        }
+    }
+}
