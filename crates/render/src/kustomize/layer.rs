@@ -13,7 +13,7 @@ use super::provenance::Origin;
 use super::resource::Resource;
 use super::resources::Resources;
 use super::vars::{self, Var};
-use super::{Build, Result, generate, plugins, transform};
+use super::{Build, Result, generate, plugins, sort, transform};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const FIELDS: &str = "apiVersion kind metadata resources bases components crds configurations openapi \
@@ -50,7 +50,7 @@ pub struct Context<'a> {
     pub build: &'a Build<'a>,
     pub root: &'a Root<'a>,
     pub fields: Fields<'a>,
-    /// That of the outermost kustomization that sets one, which is the default for charts.
+    /// That of the nearest kustomization that sets one, which is the default for charts.
     pub namespace: &'a str,
     file_name: &'static str,
 }
@@ -74,6 +74,8 @@ impl Kustomization {
         let document = loader.settings(root, &Word { text: file_name.into(), position: None })?;
         let fields = Fields::new(&document, Rules::Kustomization, FIELDS)?;
         let is_component = check_kind(&fields)?;
+        fields.child("metadata", "name namespace labels annotations")?;
+        sort::options(&fields)?;
         let says_something = |(key, value): (&Text, &Node)| {
             !value.is_null() && value.as_str() != Some("") && !["kind", "apiVersion"].contains(&key.as_str())
         };
@@ -92,7 +94,7 @@ impl Kustomization {
     pub fn build(&self, build: &Build, root: &Root, outer_namespace: &str, mut layer: Layer) -> Result<Layer> {
         let fields = self.fields()?;
         let own_namespace = fields.text("namespace")?;
-        let namespace = if outer_namespace.is_empty() { &own_namespace } else { outer_namespace };
+        let namespace = if own_namespace.is_empty() { outer_namespace } else { &own_namespace };
         let context = Context { build, root, fields, namespace, file_name: self.file_name };
         build.schemas.choose(&fields, root.parent.is_none(), |path| build.loader.settings(root, path))?;
         context.gather(&[fields.words("resources")?, fields.words("bases")?].concat(), &mut layer)?;
@@ -120,7 +122,6 @@ fn check_kind(fields: &Fields) -> Result<bool> {
     if !api_version.is_empty() && &*api_version != expected {
         return Err(api_version.error(format!("the apiVersion of a {kind} must be {expected}")));
     }
-    fields.child("metadata", "name namespace labels annotations")?;
     Ok(kind == "Component")
 }
 

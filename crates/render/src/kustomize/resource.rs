@@ -122,23 +122,21 @@ impl Resource {
                     queue.extend(items.as_list().ok_or_else(|| scalar::unexpected("a list", &items))?.iter().cloned());
                 }
                 None if document.is_null() || document.as_map().is_some_and(Map::is_empty) => {}
-                None => found.push(Self::checked(document, is_list, schemas)?),
+                None => found.push(Self::new(document, schemas)),
             }
         }
+        found.iter().try_for_each(Self::check)?;
         Ok(found)
     }
 
-    fn checked(document: Node, may_be_nameless: bool, schemas: &Schemas) -> Result<Self> {
-        if document.as_map().is_none() {
-            return Err(scalar::unexpected("a Kubernetes object", &document));
-        }
-        let resource = Self::new(document, schemas);
-        let missing = match &resource.id {
+    fn check(&self) -> Result<()> {
+        let missing = match &self.id {
+            _ if self.node.as_map().is_none() => return Err(scalar::unexpected("a Kubernetes object", &self.node)),
             id if id.gvk.kind.is_empty() => "kind",
-            id if id.name.is_empty() && !may_be_nameless => "metadata.name",
-            _ => return Ok(resource),
+            id if id.name.is_empty() && !id.gvk.kind.ends_with("List") => "metadata.name",
+            _ => return Ok(()),
         };
-        Err(resource
+        Err(self
             .error(format!("this object has no {missing}"))
             .hint("kustomize needs a kind and a name on every object, and on every patch that merges"))
     }
@@ -191,12 +189,24 @@ impl Resource {
         self.history.ids.iter().chain([&self.id])
     }
 
+    /// Tests the identities as replacements see them, where a cluster-scoped object is in a namespace too.
+    pub fn had_id(&self, test: impl Fn(&Id) -> bool) -> bool {
+        let in_a_namespace = || {
+            let namespace = Some(self.namespace()).filter(|it| !it.is_empty()).unwrap_or_else(|| "default".into());
+            test(&Id { namespace, ..self.id.clone() })
+        };
+        self.history.ids.iter().any(&test)
+            || if self.id.is_cluster_scoped() { in_a_namespace() } else { test(&self.id) }
+    }
+
     /// Lets patches and references find this object under its present identity, whatever it becomes.
     pub fn remember_id(&mut self) {
         if self.history.ids.last() != Some(&self.id) {
             self.history.ids.push(self.id.clone());
         }
-        self.stringify("annotations");
+        if self.node.at(&["metadata", "annotations"]).is_some_and(Node::is_null) {
+            self.stringify("annotations");
+        }
     }
 
     /// Whether kustomize's copy of this object has annotations of kustomize's own.
@@ -224,6 +234,7 @@ impl Resource {
 
     /// Makes the object ready for output.
     pub fn finish(&mut self, build: &Build) -> Result<()> {
+        self.check()?;
         let keys = self.node.entries_at(&["metadata", "annotations"]).map(|(key, _)| key);
         for key in keys.filter(|key| is_bookkeeping(key)).cloned().collect::<Vec<_>>() {
             self.node.remove_at(&["metadata", "annotations", &key]);

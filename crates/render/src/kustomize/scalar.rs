@@ -1,7 +1,7 @@
 //! kustomize edits the text of scalars. These functions give the type and spelling that its edits leave.
 
 use windlass_manifest::yaml::{self, Spelling};
-use windlass_manifest::{Diagnostic, Map, Node, Position, Text, Value};
+use windlass_manifest::{Diagnostic, Map, Node, Number, Position, Text, Value};
 
 use super::Result;
 
@@ -65,6 +65,10 @@ fn respelt(node: &Node) -> Option<Node> {
     let spelling = match &node.value {
         Value::Map(_) | Value::List(_) => {
             return map_children(node, |_, child| Ok(respelt(child))).unwrap_or_default();
+        }
+        // Every number is a float in JSON, which shows from a million up.
+        Value::Number(number @ (Number::Int(_) | Number::Unsigned(_))) if number.as_f64().abs() >= 1e6 => {
+            return Some(Node::new(Value::Number(Number::Float(number.as_f64())), node.position));
         }
         Value::String(text) if yaml::needs_quotes(text) => Spelling::QUOTED,
         _ => Spelling::default(),

@@ -220,6 +220,11 @@ impl Schemas {
     }
 }
 
+fn merges_only_later(parent: &Schema, field: &str) -> bool {
+    let is_ephemeral_container = || !parent.field("targetContainerName").is_unknown();
+    LATER_LISTS.contains(&field) || (field == "ports" && is_ephemeral_container())
+}
+
 /// The type of one value. A custom schema is read as it stands, since it may refer to the built-in one.
 #[derive(Clone)]
 pub enum Shape<'a> {
@@ -231,7 +236,7 @@ pub enum Shape<'a> {
 impl Shape<'_> {
     pub fn field(&self, name: &str) -> Self {
         match self.resolved() {
-            Self::Builtin(_) if LATER_LISTS.contains(&name) => Self::Unknown,
+            Self::Builtin(schema) if merges_only_later(&schema, name) => Self::Unknown,
             Self::Builtin(schema) => {
                 Some(schema.field(name)).filter(|it| !it.is_unknown()).map_or(Self::Unknown, Self::Builtin)
             }

@@ -23,9 +23,13 @@ impl Default for Order {
     }
 }
 
+pub fn options<'a>(kustomization: &Fields<'a>) -> Result<Option<Fields<'a>>> {
+    kustomization.child("sortOptions", "order legacySortOptions")
+}
+
 impl Order {
     pub fn read(kustomization: &Fields, keep_order: bool) -> Result<Self> {
-        let Some(options) = kustomization.child("sortOptions", "order legacySortOptions")? else {
+        let Some(options) = options(kustomization)? else {
             return Ok(if keep_order { Self::Loaded } else { Self::default() });
         };
         let order = options.word("order")?;

@@ -66,7 +66,7 @@ pub fn generate(
         object.set_at(&["type"], if given.is_empty() { "Opaque".into() } else { given.node() });
         object.set_at(&["data"], empty_map());
     }
-    add_data(&mut object, kind, read_pairs(context, entry)?)?;
+    add_data(&mut object, kind, read_pairs(context, entry, plugin.is_none())?)?;
     let mut needs_hash = true;
     for options in shared.into_iter().chain(&entry.child("options", OPTIONS)?) {
         for field in ["labels", "annotations"] {
@@ -108,9 +108,13 @@ fn wrapped_base64(bytes: &[u8]) -> Text {
     lines.map(|byte| char::from(*byte)).collect::<String>().into()
 }
 
-fn read_pairs(context: &Context, entry: &Fields) -> Result<Vec<Pair>> {
+fn read_pairs(context: &Context, entry: &Fields, reads_old_env: bool) -> Result<Vec<Pair>> {
     let mut pairs = Vec::new();
-    for name in entry.words("envs")?.into_iter().chain(Some(entry.word("env")?).filter(|name| !name.is_empty())) {
+    for name in entry
+        .words("envs")?
+        .into_iter()
+        .chain(Some(entry.word("env")?).filter(|name| reads_old_env && !name.is_empty()))
+    {
         let file = context.build.loader.file(context.root, &name)?;
         let text = context.build.loader.text(&file).map_err(|problem| located(problem, &name))?;
         for (line, number) in text.lines().map(str::trim_start).zip(1..) {

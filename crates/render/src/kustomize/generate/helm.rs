@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use windlass_manifest::yaml::Dialect;
+use windlass_manifest::yaml::{Dialect, Spelling};
 use windlass_manifest::{Diagnostic, Map, Node, Text};
 
 use super::Generated;
@@ -156,13 +156,21 @@ impl Chart<'_> {
 
     fn merged(&self, inline: &Node, file: &Word, file_wins: bool) -> Result<Node> {
         let Context { build, root, .. } = self.context;
-        let from_file = build.loader.documents(&build.loader.file(root, file)?, Dialect::Kustomize)?.first().cloned();
-        let mut inline = inline.clone();
-        scalar::respell(&mut inline);
+        let from_file = build.loader.documents(&build.loader.file(root, file)?, Dialect::Kustomize)?;
+        let from_file = from_file.first();
         let (under, over) = if file_wins { (Some(inline), from_file) } else { (from_file, Some(inline)) };
-        let merged = strategic_merge::value(build, under, over.as_ref(), &Shape::Unknown);
+        let under = under.map(|under| unquoted(&under).unwrap_or_else(|| under.clone()));
+        let merged = strategic_merge::value(build, under, over, &Shape::Unknown);
         Ok(merged
             .map_err(|problem: Diagnostic| problem.note("while merging `valuesInline` with the file of values"))?
             .unwrap_or_default())
     }
+}
+
+/// Unlike a patch, a value that overrides a quoted one keeps its own type.
+fn unquoted(node: &Node) -> Option<Node> {
+    if node.spelling.is(Spelling::QUOTED) {
+        return Some(Node::new(node.value.clone(), node.position));
+    }
+    scalar::map_children(node, |_, child| Ok(unquoted(child))).unwrap_or_default()
 }

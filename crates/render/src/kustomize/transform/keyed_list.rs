@@ -81,9 +81,10 @@ pub fn merge(
                 }
                 merged.push((wanted, item));
             }
-            None => old.retain(|(id, _)| {
-                !id.iter().zip(&wanted).all(|(own, gone)| !own.is_empty() && (gone.is_empty() || own == gone))
-            }),
+            None => {
+                place.filter(|_| is_fresh).and_then(|place| old[place].1.remove_at(&["$patch"]));
+                old.retain(|(id, _)| !is_deleted_by(id, &wanted));
+            }
         }
     }
     for (id, item) in old {
@@ -91,6 +92,11 @@ pub fn merge(
     }
     warn_of_losses(build, &patch, &merged, &keys);
     Ok(merged.into_iter().map(|(_, item)| item).collect())
+}
+
+/// An item that leaves out a key cannot be deleted.
+fn is_deleted_by(id: &Identity, deleted: &Identity) -> bool {
+    id.iter().zip(deleted).all(|(own, gone)| !own.is_empty() && (gone.is_empty() || own == gone))
 }
 
 fn keys_in_use(stated: &[Identity], keys: usize) -> Vec<usize> {

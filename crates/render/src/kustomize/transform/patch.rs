@@ -39,8 +39,9 @@ impl Patch {
             false => Body::Merges(source.merges(context)?),
         };
         let target = entry.child("target", selector::FIELDS)?.as_ref().map(Selector::read).transpose()?;
-        let option = |name| entry.get("options").and_then(|options| options.get(name)?.as_bool()).unwrap_or(false);
-        let allowed = Allowed { name: option("allowNameChange"), kind: option("allowKindChange") };
+        let options = entry.child("options", "allowNameChange allowKindChange")?;
+        let option = |name| options.map_or(Ok(false), |options| options.flag(name));
+        let allowed = Allowed { name: option("allowNameChange")?, kind: option("allowKindChange")? };
         Ok(Self { body, target, allowed, position: entry.node.position })
     }
 
@@ -152,7 +153,7 @@ fn merge_into_all(
     patch.stringify("annotations");
     targets.iter().try_for_each(|index| {
         resources.edit(*index, |resource| {
-            patch.node.set_at(&["apiVersion"], resource.node.get("apiVersion").cloned().unwrap_or_default());
+            patch.node.set_at(&["apiVersion"], scalar::text_or_empty(resource.node.get("apiVersion")));
             merge(build, resource, &patch.node, allowed)
         })
     })

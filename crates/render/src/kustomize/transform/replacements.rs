@@ -91,7 +91,7 @@ fn read_source(source: &Fields, resources: &mut Resources) -> Result<Node> {
             && (namespace.is_empty() || id.namespace == namespace)
     };
     let found =
-        resources.find(Some(name.as_str()).filter(|name| !name.is_empty()), |resource| resource.ids().any(is_meant));
+        resources.find(Some(name.as_str()).filter(|name| !name.is_empty()), |resource| resource.had_id(is_meant));
     let object = match found[..] {
         [index] => resources.get(index),
         [] => return Err(source.error("no object matches this source")),
@@ -128,7 +128,7 @@ fn write_target(build: &Build, target: &Fields, value: &Node, resources: &mut Re
     let select = Selector::read(&select)?;
     let rejects: Vec<Selector> =
         target.children("reject", selector::FIELDS)?.iter().map(Selector::read).collect::<Result<_>>()?;
-    let has_id = |selector: &Selector, resource: &Resource| resource.ids().any(|id| selector.matches_id(id));
+    let has_id = |selector: &Selector, resource: &Resource| resource.had_id(|id| selector.matches_id(id));
     let found = resources.find(select.literal_name(), |it| {
         // Either half of a rejection is enough.
         let rejected_by = |reject: &Selector| {
