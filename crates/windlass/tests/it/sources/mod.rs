@@ -4,6 +4,7 @@ mod chart_server;
 mod deployed;
 mod helm;
 mod jsonnet;
+mod kustomize;
 mod plain;
 mod tanka;
 
