@@ -130,12 +130,7 @@ impl Loader {
         let real =
             fs::canonicalize(checkout.join(path)).ok().filter(|real| real.is_dir() && real.starts_with(&checkout));
         let real = real.ok_or_else(|| Diagnostic::error(format!("the repository has no directory `{path}`")))?;
-        let origin = Origin {
-            path: clean(Path::new(path)),
-            repository: repository.url.as_str().into(),
-            reference: repository.reference.as_str().into(),
-            plugin: None,
-        };
+        let origin = Origin::in_repository(repository, path);
         Ok(Root { real, shown, origin, checkout: Some(checkout), parent: None })
     }
 

@@ -10,6 +10,7 @@ mod fields;
 mod generate;
 mod label_selector;
 mod layer;
+mod limits;
 mod loader;
 mod pattern;
 mod plugins;

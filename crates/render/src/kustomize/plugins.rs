@@ -33,7 +33,7 @@ fn read(context: &Context, field: &str) -> Result<Vec<Plugin>> {
         let documents = loader::parse_inline(&entry, &entry, Dialect::Kustomize);
         match documents.and_then(|documents| Resource::from_documents(&documents, &context.build.schemas)) {
             Ok(objects) => objects.into_iter().try_for_each(|object| layer.resources.push(object))?,
-            Err(problem) if entry.trim().contains('\n') => return Err(problem),
+            Err(problem) if !entry.may_be_path() => return Err(problem),
             Err(_) => paths.push(entry),
         }
     }

@@ -8,6 +8,7 @@ use windlass_manifest::{Node, Text, yaml};
 use super::Result;
 use super::fields::Fields;
 use super::loader::clean;
+use super::remote::{self, Repository};
 use super::resource::Resource;
 use super::resources::Resources;
 
@@ -74,7 +75,16 @@ pub struct Origin {
 }
 
 impl Origin {
+    pub fn in_repository(repository: &Repository, path: &str) -> Self {
+        let Repository { url, reference, .. } = repository;
+        Self { path: clean(Path::new(path)), repository: url.into(), reference: reference.into(), plugin: None }
+    }
+
+    /// As in kustomize, the address of a remote file is split as if it named a repository.
     pub fn join(&self, path: &str) -> Self {
+        if let Some((repository, path)) = remote::parse(path) {
+            return Self::in_repository(&repository, &path);
+        }
         Self { path: clean(&self.path.join(Path::new(path))), ..self.clone() }
     }
 

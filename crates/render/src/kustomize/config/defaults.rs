@@ -42,7 +42,7 @@ fn in_pods(pod: &str, workloads: &str, paths: &str) -> Vec<FieldSpec> {
 }
 
 pub fn config() -> Config {
-    let mut config = Config { references: references(), ..Config::default() };
+    let mut config = Config { references: references(), includes_builtin: true, ..Config::default() };
     let images =
         below("spec spec/template/spec", "containers[]/image initContainers[]/image volumes[]/image/reference");
     for (of, list) in [

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use windlass_manifest::{Diagnostic, List, Map, Node, Text, Value};
 
-use crate::kustomize::fields::Fields;
+use crate::kustomize::fields::{Fields, Word};
 use crate::kustomize::resource::{Gvk, Resource};
-use crate::kustomize::{Result, scalar, selector};
+use crate::kustomize::{Result, limits, scalar, selector};
 
 const FIELDS: &str = "group version kind path create";
 
@@ -40,12 +40,16 @@ impl FieldSpec {
         Self { gvk, path: path.into(), create, steps: split(path, '/').into_iter().map(step).collect() }
     }
 
+    pub fn read(gvk: Gvk, path: &Word, create: bool) -> Result<Self> {
+        limits::check_path(path, '/').map(|()| Self::new(gvk, path, create))
+    }
+
     pub fn for_kind(&self, gvk: Gvk) -> Self {
         Self { gvk, ..self.clone() }
     }
 
     pub fn read_all(fields: &Fields, name: &str) -> Result<Vec<Self>> {
-        let read = |spec: &Fields| Ok(Self::new(selector::read_gvk(spec)?, &spec.word("path")?, spec.flag("create")?));
+        let read = |spec: &Fields| Self::read(selector::read_gvk(spec)?, &spec.word("path")?, spec.flag("create")?);
         fields.children(name, FIELDS)?.iter().map(read).collect()
     }
 

@@ -44,6 +44,7 @@ pub struct Reference {
 pub struct Config {
     specs: [Vec<FieldSpec>; Use::Replicas as usize + 1],
     pub references: Vec<Reference>,
+    includes_builtin: bool,
 }
 
 impl Config {
@@ -75,14 +76,16 @@ impl Config {
 
     /// Adds what is new in `other`. Most layers have only the built-in configuration, and pay nothing.
     pub fn absorb(self: &mut Arc<Self>, other: &Arc<Self>) -> Result<()> {
-        if Arc::ptr_eq(self, other) || other.is_empty() {
+        let is_builtin = Arc::ptr_eq(other, Self::builtin());
+        if (is_builtin && self.includes_builtin) || other.is_empty() {
             return Ok(());
         }
-        if self.is_empty() && Arc::ptr_eq(other, Self::builtin()) {
+        if self.is_empty() && is_builtin {
             *self = other.clone();
             return Ok(());
         }
         let mut merged = Self::clone(self);
+        merged.includes_builtin |= other.includes_builtin;
         for (specs, incoming) in merged.specs.iter_mut().zip(&other.specs) {
             field_spec::merge(specs, incoming)?;
         }

@@ -87,7 +87,7 @@ fn add_data(object: &mut Node, kind: Kind, pairs: Vec<Pair>) -> Result<()> {
     let mut seen = HashSet::new();
     for Pair { key, value, position } in pairs {
         if !seen.insert(key.clone()) {
-            return Err(Diagnostic::error(format!("this generator has the key `{key}` twice")).at(position));
+            return Err(Diagnostic::error("the generator has this key already").at(position));
         }
         let (field, text) = match str::from_utf8(&value) {
             Ok(text) if kind == Kind::ConfigMap => ("data", text.into()),

@@ -159,7 +159,7 @@ impl Chart<'_> {
         let from_file = build.loader.documents(&build.loader.file(root, file)?, Dialect::Kustomize)?;
         let from_file = from_file.first();
         let (under, over) = if file_wins { (Some(inline), from_file) } else { (from_file, Some(inline)) };
-        let under = under.map(|under| unquoted(&under).unwrap_or_else(|| under.clone()));
+        let under = under.map(|under| unquoted(under).unwrap_or_else(|| under.clone()));
         let merged = strategic_merge::value(build, under, over, &Shape::Unknown);
         Ok(merged
             .map_err(|problem: Diagnostic| problem.note("while merging `valuesInline` with the file of values"))?

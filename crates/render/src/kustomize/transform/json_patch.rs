@@ -1,13 +1,10 @@
 //! JSON patches as kustomize applies them, which is more leniently than RFC 6902 says.
 
-use windlass_manifest::{Diagnostic, Map, Node, Value};
+use windlass_manifest::{Diagnostic, Map, Node};
 use windlass_merge::json_patch;
 
 use crate::kustomize::resource::Resource;
-use crate::kustomize::{Build, Result, scalar};
-
-/// Each `copy` can double an object.
-const MAX_VALUES: usize = 2_000_000;
+use crate::kustomize::{Build, Result, limits, scalar};
 
 pub fn apply(build: &Build, resource: &mut Resource, operations: &Node) -> Result<()> {
     // kustomize's own annotations are in the object at this point, so a patch may count on the map being there.
@@ -21,8 +18,8 @@ pub fn apply(build: &Build, resource: &mut Resource, operations: &Node) -> Resul
         };
         let standard = vec![standardized(operation, &resource.node)].into();
         json_patch::apply(&mut resource.node, &standard).map_err(|error| fail(&error.cause))?;
-        if operation.str_at(&["op"]) == Some("copy") && count(&resource.node) > MAX_VALUES {
-            return Err(fail(&json_patch::Cause::TooLarge));
+        if operation.str_at(&["op"]) == Some("copy") {
+            limits::check_size(&resource.node).map_err(|problem| fail(&problem))?;
         }
     }
     if resource.node.as_map().is_none() {
@@ -74,12 +71,4 @@ fn resolve(pointer: &str, object: &Node, inserts: bool) -> (String, bool) {
         }
     }
     (resolved, in_a_map && node.is_none())
-}
-
-fn count(node: &Node) -> usize {
-    1 + match &node.value {
-        Value::Map(map) => map.iter().map(|(_, child)| count(child)).sum(),
-        Value::List(items) => items.iter().map(count).sum(),
-        _ => 0,
-    }
 }

@@ -84,7 +84,7 @@ pub fn apply_old_merges(
     let mut patches = Vec::new();
     for entry in entries {
         patches.extend(match Source::inline(entry, false).merges(context) {
-            Err(_) if !entry.trim().contains('\n') => Source::file(context, entry)?.merges(context)?,
+            Err(_) if entry.may_be_path() => Source::file(context, entry)?.merges(context)?,
             merges => merges?,
         });
     }

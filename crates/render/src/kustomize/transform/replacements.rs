@@ -8,7 +8,7 @@ use crate::kustomize::layer::Context;
 use crate::kustomize::resource::{Id, Resource};
 use crate::kustomize::resources::Resources;
 use crate::kustomize::selector::{self, Selector};
-use crate::kustomize::{Build, Result, scalar};
+use crate::kustomize::{Build, Result, limits, scalar};
 
 const OPTIONS: &str = "delimiter index encoding create";
 const DEFAULT_PATH: &str = "metadata.name";
@@ -143,6 +143,7 @@ fn write_target(build: &Build, target: &Fields, value: &Node, resources: &mut Re
     if paths.is_empty() {
         paths.push(or_default_path(Word { text: Text::new(), position: target.node.position }));
     }
+    paths.iter().try_for_each(|path| limits::check_path(path, '.'))?;
     let write = |resource: &mut Resource, path: &Word| {
         let edit = |field: &mut Node| set(field, value, &options, path);
         let found = Editor { path, create: options.create, edit: &edit }.run(&mut resource.node, &path::split(path));
@@ -158,6 +159,9 @@ fn write_target(build: &Build, target: &Fields, value: &Node, resources: &mut Re
     found.into_iter().try_for_each(|index| {
         resources.edit(index, |resource| {
             paths.iter().try_for_each(|path| write(resource, path))?;
+            if !scalar::is_scalar(value) {
+                limits::check_size(&resource.node).map_err(|problem| problem.at(target.node.position))?;
+            }
             resource.refresh(&build.schemas);
             Ok(())
         })

@@ -25,7 +25,7 @@ pub fn apply(context: &Context, plugin: &Fields, resources: &mut Resources) -> R
     };
     for target in Fields::new(&document, Rules::Plugin, "")?.children("targets", "")? {
         let selector = target.child("selector", "")?.as_ref().map(Selector::read).transpose()?.unwrap_or_default();
-        let spec = FieldSpec::new(Gvk::default(), &target.word("fieldPath")?, true);
+        let spec = FieldSpec::read(Gvk::default(), &target.word("fieldPath")?, true)?;
         let place = usize::try_from(target.integer("filePathPosition")?);
         let place = place.map_err(|_| target.error("`filePathPosition` cannot be negative"))?;
         let namespace = Namespace::new(value.clone());

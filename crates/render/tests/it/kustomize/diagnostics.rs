@@ -176,9 +176,18 @@ fn files_as_windows_saves_them_give_the_same_objects() {
 }
 
 #[test]
-fn a_patch_cannot_grow_an_object_without_end() {
+fn an_object_cannot_grow_without_end() {
     let copies: String = (0..40).map(|n| format!("- {{op: copy, from: /spec, path: /spec/copy{n}}}\n")).collect();
-    let files =
-        format!("resources: [base]\npatches: [{{path: p.yaml, target: {{kind: Pod}}}}]\n>>> p.yaml\n{copies}{POD}");
-    assert!(build(&files).unwrap_err().message.contains("too large"));
+    let replacement = |parts| {
+        let target = format!("{{select: {{}}, fieldPaths: [spec{}], options: {{create: true}}}}", ".a".repeat(parts));
+        format!("- {{source: {{fieldPath: spec}}, targets: [{target}]}}\n")
+    };
+    for (fields, message) in [
+        (format!("patches: [{{path: p.yaml, target: {{kind: Pod}}}}]\n>>> p.yaml\n{copies}"), "too large"),
+        (format!("replacements:\n{}", replacement(100).repeat(100)), "too deeply nested"),
+        (format!("replacements:\n{}", replacement(100_000)), "more than 200 parts"),
+    ] {
+        let problem = build(&format!("resources: [base]\n{fields}{POD}")).unwrap_err();
+        assert!(problem.message.contains(message), "{problem}");
+    }
 }
