@@ -129,10 +129,16 @@ impl Desired {
 
     /// Independent of the order of files, and of whatever a chart renders at random.
     pub fn digest(&self, key: &AppKey) -> ManifestsDigest {
+        let is_random = self.items.iter().any(|item| !item.volatile.is_empty());
+        let literal = is_random.then(|| Box::new(self.digest_without(|_| &[], key)));
+        ManifestsDigest { literal, ..self.digest_without(|item| &item.volatile, key) }
+    }
+
+    fn digest_without(&self, random: fn(&Item) -> &[Volatile], key: &AppKey) -> ManifestsDigest {
         let (mut public, mut secret) = (Vec::new(), Vec::new());
         for item in &self.items {
             let mut object = item.prepared.object.clone();
-            for field in &item.volatile {
+            for field in random(item) {
                 if let Some(value) = field.path.find_mut(&mut object) {
                     *value = field.stable_part();
                 }
@@ -149,7 +155,7 @@ impl Desired {
         public.sort();
         secret.sort();
         let secret = if secret.is_empty() { None } else { key.keyed(&secret.concat()) };
-        ManifestsDigest { public: digest::plain(&public.concat()), secret }
+        ManifestsDigest { public: digest::plain(&public.concat()), secret, literal: None }
     }
 
     pub(crate) fn manifests(&self) -> impl Iterator<Item = &Object> {

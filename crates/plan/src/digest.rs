@@ -44,11 +44,16 @@ pub struct ManifestsDigest {
     pub public: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,
+    /// The same render with its random values as they fell. A chart that finds its password again with `lookup`
+    /// renders this from then on, and that is no new revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub literal: Option<Box<Self>>,
 }
 
 impl ManifestsDigest {
-    /// Equal as far as both can tell.
-    pub fn matches(&self, other: &Self) -> bool {
-        self.public == other.public && self.secret.as_ref().zip(other.secret.as_ref()).is_none_or(|(a, b)| a == b)
+    /// Whether `later` is the same render, as far as both can tell.
+    pub fn matches(&self, later: &Self) -> bool {
+        let same_secrets = self.secret.as_ref().zip(later.secret.as_ref()).is_none_or(|(a, b)| a == b);
+        (self.public == later.public && same_secrets) || self.literal.as_ref().is_some_and(|it| it.matches(later))
     }
 }

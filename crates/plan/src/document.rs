@@ -98,6 +98,7 @@ impl Plan {
             manifests: ManifestsDigest {
                 public: self.manifests.public.clone(),
                 secret: self.manifests.secret.clone().filter(|_| key_is_stored),
+                literal: None,
             },
             secrets_pinned: key_is_stored || !has_secrets,
             resumes_revision: (self.ledger.record().pending.as_ref())

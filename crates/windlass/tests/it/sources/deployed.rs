@@ -68,3 +68,48 @@ fn an_object_at_the_limit_of_nesting_is_applied() {
     app.plan().args("--exit-code").succeeds();
     app.delete().succeeds();
 }
+
+/// A chart with an upgrade hook and a Secret whose `stringData` is given.
+fn write_secret_chart(app: &TestApp, string_data: &str) {
+    app.write("manifests/Chart.yaml", "apiVersion: v2\nname: shop\nversion: 1.0.0\n");
+    app.write(
+        "manifests/templates/db.yaml",
+        &format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: db}}\nstringData:\n  {string_data}\n"),
+    );
+    let hook = "{apiVersion: v1, kind: ConfigMap, metadata: {name: migrate, annotations: {helm.sh/hook: pre-upgrade}}}";
+    app.write("manifests/templates/hook.yaml", hook);
+}
+
+#[test]
+fn a_password_that_is_found_again_by_lookup_is_no_new_revision() {
+    let app = TestApp::shared();
+    let found = "(lookup `v1` `Secret` .Release.Namespace `db`)";
+    write_secret_chart(
+        &app,
+        &format!(
+            "password: p{{{{ if {found} }}}}{{{{ {found}.data.password | b64dec | trimPrefix `p` }}}}{{{{ else }}}}{{{{ randAlphaNum 20 }}}}{{{{ end }}}}"
+        ),
+    );
+    app.apply().succeeds();
+    app.plan().arg("--exit-code").succeeds();
+}
+
+#[test]
+fn a_random_field_is_renewed_with_a_warning_when_its_settings_change() {
+    let app = TestApp::shared();
+    write_secret_chart(&app, "url: postgres://app:{{ randAlphaNum 20 }}@{{ .Values.host }}/shop");
+    let url = || app.get("secret/db")["data"]["url"].clone();
+    app.apply().args("--set host=one").succeeds().stdout_has("data.url is rendered at random");
+    let first = url();
+    app.apply()
+        .args("--set host=one")
+        .succeeds()
+        .stdout_has("No changes.")
+        .stdout_has("data.url is rendered at random");
+    assert_eq!(url(), first);
+
+    let changed = app.apply().args("--set host=two").succeeds();
+    changed.stdout_has("data.url: changed (hidden)").stderr_has("its random part is renewed");
+    assert_ne!(url(), first);
+    app.plan().args("--set host=two --exit-code").succeeds();
+}
