@@ -18,7 +18,7 @@ pub struct Planned {
 pub async fn plan(cluster: &Cluster, request: &Request, manifests: &Manifests) -> Result<Planned, Vec<Diagnostic>> {
     let (app, catalog) = (&request.app, cluster.catalog());
     let mut warnings = Vec::new();
-    let (store, desired) = match request.goal {
+    let (mut store, desired) = match request.goal {
         Goal::Apply => {
             let (store, schemas) = futures::join!(Store::open(cluster, app), cluster.schemas(&manifests.objects));
             let mut store = store?;
@@ -37,6 +37,7 @@ pub async fn plan(cluster: &Cluster, request: &Request, manifests: &Manifests) -
             (store, Desired::new(&stored, app, &catalog, &Default::default()).into_delete_hooks())
         }
     };
+    store.record.settle_scopes(&catalog);
     let snapshot = observe::snapshot(cluster, app, &desired, &store).await?;
     let mut planner = Planner::new(request, &desired, &snapshot, &catalog);
     loop {

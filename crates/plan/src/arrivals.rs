@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use windlass_manifest::{GroupKind, Node, ObjectId};
+use windlass_manifest::{GroupKind, Node, Object, ObjectId, Text};
 
+use crate::compare::allocations;
+use crate::constraints::definition;
 use crate::directives::has_option;
 use crate::kinds::{defined_by, is_namespace};
-use crate::{Action, Phase, Rejection, Step};
+use crate::{Action, KindInfo, Phase, Rejection, Step};
 
 /// The reason that the engine gives to a request for a kind that discovery does not list.
 pub const KIND_NOT_SERVED: &str = "KindNotServed";
@@ -24,7 +26,24 @@ struct Arrival {
     id: ObjectId,
     when: (Phase, i64),
     is_new: bool,
-    defines: Option<GroupKind>,
+    /// For a CRD: its kind, and the versions whose definitions this plan changes.
+    defines: Option<(GroupKind, Vec<Text>)>,
+    /// For a Service: the node ports and addresses that it gives up.
+    frees: Vec<String>,
+}
+
+fn redefined(crd: &Object, live: Option<&Object>) -> Option<(GroupKind, Vec<Text>)> {
+    let kind = defined_by(crd)?;
+    let mut versions = KindInfo::from_crd(crd).versions;
+    versions.retain(|version| live.is_none_or(|live| definition(live, version) != definition(crd, version)));
+    Some((kind, versions))
+}
+
+fn freed(step: &Step) -> Vec<String> {
+    let Some((live, after)) = step.live.as_ref().zip(step.after.as_ref()).filter(|_| step.id.is("", "Service")) else {
+        return Vec::new();
+    };
+    allocations(live).filter(|held| !allocations(after).any(|kept| kept == *held)).collect()
 }
 
 #[derive(Default)]
@@ -48,7 +67,13 @@ impl Arrivals {
             if let Some(body) = body.filter(|_| step.is_change()) {
                 let is_new = step.live.is_none() || step.action == Action::Replace;
                 let when = (step.phase, step.wave);
-                arrivals.written.push(Arrival { id: id.clone(), when, is_new, defines: defined_by(body) });
+                arrivals.written.push(Arrival {
+                    id: id.clone(),
+                    when,
+                    is_new,
+                    defines: redefined(body, step.live.as_ref()),
+                    frees: freed(step),
+                });
             }
         }
         arrivals
@@ -63,8 +88,9 @@ impl Arrivals {
         let kind_is_missing = rejection.reason == KIND_NOT_SERVED || rejection.code == 503;
         let earlier = |arrival: &&Arrival| arrival.when <= (step.phase, step.wave) && arrival.id != step.id;
         let from_arrival = self.written.iter().filter(earlier).find_map(|arrival| {
-            let provides_api = arrival.defines.as_ref().is_some_and(|kind| step.id.is(&kind.group, &kind.kind))
-                || (arrival.id.kind == "APIService" && serves_group(&arrival.id, &step.id.group));
+            let provides_api = arrival.defines.as_ref().is_some_and(|(kind, versions)| {
+                step.id.is(&kind.group, &kind.kind) && (kind_is_missing || versions.contains(&step.version))
+            }) || (arrival.id.kind == "APIService" && serves_group(&arrival.id, &step.id.group));
             let patience = if provides_api && kind_is_missing { None } else { CACHE_LAG };
             let cured = (provides_api && rejection.code != 403) || cures(arrival, step, rejection);
             cured.then(|| Excuse { reason: format!("it depends on {}, which this plan writes", arrival.id), patience })
@@ -99,6 +125,7 @@ fn cures(arrival: &Arrival, step: &Step, rejection: &Rejection) -> bool {
         _ if is_namespace(id) && id.name == step.id.namespace => {
             says("PodSecurity") || (arrival.is_new && says_missing)
         }
+        "Service" if rejection.is_only_about(&arrival.frees) => true,
         "ResourceQuota" => in_reach && says("quota"),
         "LimitRange" => in_reach && (says("usage per") || says("ratio per")),
         "StorageClass" if says("support resize") => true,

@@ -4,10 +4,10 @@ use windlass_manifest::{Diagnostic, Object, Severity};
 use windlass_merge::json_patch;
 
 use crate::arrivals::Arrivals;
-use crate::compare::{Comparison, hide_allocations, is_material};
+use crate::compare::{Comparison, allocations, hide_allocations, is_material};
 use crate::context::{Context, REPLICAS};
 use crate::directives::{has_option, protection};
-use crate::kinds::{holds_data, is_crd, is_namespace};
+use crate::kinds::{comes_with_namespace, holds_data, is_crd, is_namespace, takes_claims_along};
 use crate::rejection::schema_errors;
 use crate::{Action, Answer, Question, Redactor, Rejection, Step, Write};
 
@@ -59,6 +59,11 @@ impl Candidate {
             let mut body = body.clone();
             body.set_at(&["metadata", "namespace"], context.snapshot.stand_in.clone());
             self.step.recheck = true;
+            if comes_with_namespace(&self.step.id) {
+                // The control plane will be there first, and that is no race to lose.
+                self.step.writes =
+                    self.step.subject.iter().map(|it| Write::Apply { body: it.body.clone(), force: true }).collect();
+            }
             self.ask(Trial::StandIn, Write::Post(body));
         } else if self.step.live.is_some() {
             self.ask(Trial::Acceptance, Write::Post(body.clone()));
@@ -132,8 +137,7 @@ impl Candidate {
     /// A create that fails only because the object exists, or a delete because it does not, is valid.
     fn passes(&self, write: &Write, rejection: &Rejection) -> bool {
         let holds_its_own = || {
-            let is_taken = |cause: &crate::Cause| cause.message.contains("already allocated");
-            self.step.live.is_some() && !rejection.causes.is_empty() && rejection.causes.iter().all(is_taken)
+            self.step.live.as_ref().is_some_and(|live| rejection.is_only_about(&allocations(live).collect::<Vec<_>>()))
         };
         match write {
             Write::Post(_) => rejection.is_already_exists() || holds_its_own(),
@@ -166,23 +170,14 @@ impl Candidate {
 
     fn consider_replacing(&mut self, trial: Trial, rejection: Rejection, context: &Context) {
         let fields = rejection.immutable_fields().join(", ");
-        if self.has_option("Force=true") {
+        if fields.is_empty() && context.coming_definition(&self.step).is_some() {
+            self.rejected = Some((trial, rejection));
+        } else if self.has_option("Force=true") {
             let why =
                 if fields.is_empty() { "the update is rejected".into() } else { format!("{fields} is immutable") };
             self.replace(format!("{why} (Force=true)"), context);
         } else if !fields.is_empty() && context.options().replace_immutable {
-            match self
-                .step
-                .live
-                .as_ref()
-                .and_then(|live| protection(live, "Prune").or_else(|| protection(live, "Delete")))
-            {
-                Some(protection) => self.refuse(
-                    &format!("cannot be replaced, though {fields} is immutable: it has {protection}"),
-                    "undo the change, or remove that annotation first",
-                ),
-                None => self.replace(format!("{fields} is immutable"), context),
-            }
+            self.replace(format!("{fields} is immutable"), context);
         } else if trial == Trial::Change && self.has_option("Replace=true") && fields.is_empty() {
             self.overwrite();
         } else {
@@ -202,13 +197,23 @@ impl Candidate {
         if is_namespace(&self.step.id) && self.step.id.name == context.request.app.namespace.as_str() {
             return self.refuse("holds the app's record, and is never deleted", "undo the change");
         }
-        if holds_data(&self.step.id) && !context.options().prune_data {
+        let live = self.step.live.clone().unwrap_or_default();
+        if let Some(protection) = protection(&live, "Prune").or_else(|| protection(&live, "Delete")) {
+            let text = format!("would have to be replaced ({why}), but it has {protection}");
+            return self.refuse(&text, "undo the change, or remove that annotation first");
+        }
+        if (holds_data(&self.step.id) || takes_claims_along(&live)) && !context.options().prune_data {
             let text = format!("would have to be replaced ({why}), and that destroys its data");
             return self.refuse(&text, "undo the change, or pass --prune-data");
         }
         let Some(mut body) = self.step.subject.as_ref().map(|subject| subject.body.clone()) else { return };
         self.carry_over_replicas(&mut body);
         self.foresee_locally();
+        // The local merge knows no defaults, so it takes those inside an atomic value for removals.
+        let recorded = self.merge.as_ref().and_then(|merge| merge.recorded.as_ref());
+        self.step.changes.retain(|it| {
+            it.change.new.is_some() || recorded.is_some_and(|manifest| it.change.path.find(manifest).is_some())
+        });
         self.step.action = Action::Replace;
         self.step.repairs.clear();
         self.step.notes.push(why);

@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use windlass_manifest::{Diagnostic, FieldPath, Node, Object};
 
-use crate::compare::node_ports;
+use crate::compare::allocations;
+use crate::constraints::violations;
 use crate::context::Context;
 use crate::desired::is_canary;
+use crate::directives::Role;
 use crate::kinds::is_namespace;
+use crate::rejection::{locate, schema_errors};
 use crate::{Action, Redactor, Step};
 
 /// A dry run reserves nothing, so two Services that ask for the same port or address both pass it.
@@ -16,12 +19,10 @@ pub(crate) fn double_allocations(steps: &[Step]) -> Vec<Diagnostic> {
     let mut errors = Vec::new();
     for step in steps.iter().filter(|step| step.id.is("", "Service")) {
         let Some(body) = step.subject.as_ref().map(|subject| &subject.body) else { continue };
-        let addresses = body.items_at(&["spec", "clusterIPs"]).iter().chain(body.at(&["spec", "clusterIP"]));
-        let addresses = addresses.filter_map(Node::as_str).filter(|address| !["", "None"].contains(address));
-        let claims = node_ports(body).map(|port| format!("node port {port}"));
-        for claim in claims.chain(addresses.map(|address| format!("cluster IP {address}"))) {
+        for claim in allocations(body) {
             if let Some(other) = taken.insert(claim.clone(), &step.id).filter(|other| **other != step.id) {
-                let text = format!("{:#} asks for {claim}, and so does {other:#}", step.id);
+                let what = if claim.parse::<u16>().is_ok() { "node port" } else { "cluster IP" };
+                let text = format!("{:#} asks for {what} {claim}, and so does {other:#}", step.id);
                 errors.push(Diagnostic::error(text).at(step.position()).hint("change one, or leave it to the cluster"));
             }
         }
@@ -81,4 +82,29 @@ pub(crate) fn canaries(steps: &[Step], context: &Context) -> Vec<Diagnostic> {
         .hint("remove the Canary, or give the Workload `controller: argo` or `strategy: rollingUpdate`")
     };
     context.desired.set_aside.iter().filter(|object| is_canary(object)).filter(rolls).map(refuse).collect()
+}
+
+/// A dry run answers for a CRD as it is now, not as this plan leaves it.
+pub(crate) fn against_coming_crd(step: &Step, context: &Context) -> Vec<Diagnostic> {
+    let Some((subject, schema)) =
+        step.subject.as_ref().filter(|_| step.is_change()).zip(context.coming_definition(step))
+    else {
+        return Vec::new();
+    };
+    let problems = violations(&subject.body, step.live.as_deref(), schema);
+    // A mutating webhook may fill in what is missing, but only the server can ask it.
+    let has_webhooks = context.desired.items.iter().any(|item| item.id.kind == "MutatingWebhookConfiguration");
+    let certain = problems.into_iter().filter(|problem| !has_webhooks || problem.path.find(&subject.body).is_some());
+    let located = certain.map(|problem| locate(problem, &step.id, &subject.body, Diagnostic::error));
+    schema_errors(&step.id, subject).into_iter().chain(located).collect()
+}
+
+/// Hooks alone are an app only where there is nothing that they would prune.
+pub(crate) fn empty_render(context: &Context) -> Option<Diagnostic> {
+    let items = &context.desired.items;
+    let has_objects = context.snapshot.record.inventory.values().any(|entry| !entry.hook);
+    (items.is_empty() || (has_objects && items.iter().all(|item| item.role != Role::Ordinary))).then(|| {
+        Diagnostic::error("the sources hold no object to apply, and applying nothing would prune the whole app")
+            .hint("check the path and any template conditions; to remove the app, use `windlass delete`")
+    })
 }

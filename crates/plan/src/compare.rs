@@ -65,8 +65,7 @@ impl Comparison<'_> {
     }
 
     fn attribute(&self, change: windlass_merge::Change, live: &Object) -> FieldChange {
-        let mut changed_by =
-            if change.old.is_some() { windlass_merge::managers_of(live, &change.path) } else { Vec::new() };
+        let mut changed_by = windlass_merge::managers_of(live, &change.path);
         changed_by.retain(|name| name != FIELD_MANAGER && !(self.adopting && windlass_merge::is_folded_manager(name)));
         let declared = change.path.find(&self.subject.body);
         let is_unedited = live.annotation(DIGEST) == Some(&self.subject.digest)
@@ -101,7 +100,14 @@ pub(crate) fn hide_allocations(after: &mut Object, live: &Object, body: &Object)
     }
 }
 
-pub(crate) fn node_ports(service: &Object) -> impl Iterator<Item = i64> {
+/// The node ports and cluster IPs that a Service holds or asks for.
+pub(crate) fn allocations(service: &Object) -> impl Iterator<Item = String> {
+    let addresses = service.items_at(&["spec", "clusterIPs"]).iter().chain(service.at(&["spec", "clusterIP"]));
+    let addresses = addresses.filter_map(Node::as_str).filter(|address| !["", "None"].contains(address));
+    node_ports(service).map(|port| port.to_string()).chain(addresses.map(String::from))
+}
+
+fn node_ports(service: &Object) -> impl Iterator<Item = i64> {
     let of_ports = service.items_at(&["spec", "ports"]).iter().filter_map(|port| port.i64_at(&["nodePort"]));
     of_ports.chain(service.i64_at(&["spec", "healthCheckNodePort"])).filter(|port| *port != 0)
 }

@@ -2,10 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use windlass_manifest::{FieldPath, Object, ObjectId};
+use windlass_manifest::{FieldPath, GroupKind, Node, Object, ObjectId};
 
+use crate::constraints::definition;
 use crate::desired::Item;
-use crate::{App, Catalog, Desired, Entry, Goal, Options, Snapshot};
+use crate::kinds::defined_by;
+use crate::{App, Catalog, Desired, Entry, Goal, Options, Snapshot, Step};
 
 /// What a plan is made for.
 #[derive(Clone)]
@@ -23,6 +25,7 @@ pub(crate) struct Context<'a> {
     pub snapshot: &'a Snapshot,
     pub catalog: &'a Catalog,
     recorded: Vec<HashMap<ObjectId, &'a Object>>,
+    crds: HashMap<GroupKind, &'a Object>,
     /// Workloads under an autoscaler, as namespace, kind and name.
     autoscaled: HashSet<(&'a str, &'a str, &'a str)>,
 }
@@ -38,6 +41,7 @@ impl<'a> Context<'a> {
             desired,
             snapshot,
             catalog,
+            crds: desired.items.iter().filter_map(|item| Some((defined_by(&item.manifest)?, &item.manifest))).collect(),
             recorded: snapshot.recorded.iter().map(by_id).collect(),
             autoscaled: desired
                 .items
@@ -59,6 +63,18 @@ impl<'a> Context<'a> {
 
     pub fn entry(&self, id: &ObjectId) -> Option<&'a Entry> {
         self.snapshot.record.inventory.get(id)
+    }
+
+    /// The CRD among the manifests that defines the kind of `id`.
+    pub fn desired_crd(&self, id: &ObjectId) -> Option<&'a Object> {
+        self.crds.get(&id.group_kind()).copied()
+    }
+
+    /// The schema that this plan gives the step's kind and version, if the cluster has another or none.
+    pub fn coming_definition(&self, step: &Step) -> Option<&'a Node> {
+        let crd = self.desired_crd(&step.id)?;
+        let present = self.live(&crd.id()).and_then(|live| definition(live, &step.version));
+        definition(crd, &step.version).filter(|coming| Some(*coming) != present)
     }
 
     /// Ownership takes both the inventory and the mark.
@@ -88,7 +104,7 @@ impl<'a> Context<'a> {
 
 pub(crate) const REPLICAS: [&str; 2] = ["spec", "replicas"];
 
-fn scale_target(autoscaler: &Object) -> Option<(&str, &str, &str)> {
+pub(crate) fn scale_target(autoscaler: &Object) -> Option<(&str, &str, &str)> {
     if !autoscaler.is("autoscaling", "HorizontalPodAutoscaler") && !autoscaler.is("keda.sh", "ScaledObject") {
         return None;
     }

@@ -189,11 +189,17 @@ impl Desired {
             match twin {
                 None => namesakes.push((item.manifest.clone(), item.role.clone())),
                 Some((first, _)) if *first == item.manifest => return false,
-                Some((first, _)) => {
+                Some((first, role)) => {
                     let elsewhere = first.position.map_or_else(|| "elsewhere".into(), |place| format!("at {place}"));
                     let error = Diagnostic::error(format!("{:#} is defined twice, in different ways", item.id));
                     let error = error.at(item.manifest.position).note(format!("the other definition is {elsewhere}"));
-                    self.diagnostics.push(error.hint("remove one, or rename it"));
+                    let is_mixed = (*role == Role::Ordinary) != (item.role == Role::Ordinary);
+                    let hint = if is_mixed {
+                        "a hook may not have the name of an ordinary object; rename it"
+                    } else {
+                        "remove one, or rename it"
+                    };
+                    self.diagnostics.push(error.hint(hint));
                     return false;
                 }
             }

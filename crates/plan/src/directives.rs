@@ -112,8 +112,9 @@ pub(crate) fn wave(object: &Object) -> i64 {
 /// Whether a hook asks to be deleted when the whole run ends in this way.
 pub(crate) fn is_deleted_after(hook: &Object, success: bool) -> bool {
     let (argo, helm) = if success { ("HookSucceeded", "hook-succeeded") } else { ("HookFailed", "hook-failed") };
-    listed(hook, "argocd.argoproj.io/hook-delete-policy").any(|policy| policy == argo)
-        || listed(hook, "helm.sh/hook-delete-policy").any(|policy| policy == helm)
+    let asks = listed(hook, "argocd.argoproj.io/hook-delete-policy").any(|policy| policy == argo)
+        || listed(hook, "helm.sh/hook-delete-policy").any(|policy| policy == helm);
+    asks && lasting_protection(hook).is_none()
 }
 
 pub(crate) fn has_option(object: &Object, option: &str) -> bool {
@@ -122,18 +123,18 @@ pub(crate) fn has_option(object: &Object, option: &str) -> bool {
 
 /// The annotation that forbids deleting `live`. `verb` is Argo CD's word for the occasion: `Prune` or `Delete`.
 pub(crate) fn protection(live: &Object, verb: &str) -> Option<String> {
+    Some(format!("{verb}=false")).filter(|option| has_option(live, option)).or_else(|| lasting_protection(live))
+}
+
+/// The annotation that forbids deleting `object` on any occasion.
+pub(crate) fn lasting_protection(object: &Object) -> Option<String> {
     const FLUX: &str = "kustomize.toolkit.fluxcd.io/prune";
     let says = |value: Option<&str>, word: &str| value.is_some_and(|value| value.trim().eq_ignore_ascii_case(word));
-    let argo = format!("{verb}=false");
-    if has_option(live, &argo) {
-        Some(argo)
-    } else if says(live.annotation("helm.sh/resource-policy"), "keep") {
-        Some("helm.sh/resource-policy: keep".into())
-    } else if says(live.annotation(FLUX), "disabled") || says(live.label(FLUX), "disabled") {
-        Some(format!("{FLUX}: disabled"))
-    } else {
-        None
+    if says(object.annotation("helm.sh/resource-policy"), "keep") {
+        return Some("helm.sh/resource-policy: keep".into());
     }
+    (says(object.annotation(FLUX), "disabled") || says(object.label(FLUX), "disabled"))
+        .then(|| format!("{FLUX}: disabled"))
 }
 
 #[cfg(test)]

@@ -9,8 +9,8 @@ use crate::context::Context;
 use crate::desired::Item;
 use crate::directives::{self, Occasion, Role};
 use crate::health::{self, Status};
-use crate::kinds::{holds_data, runs_to_completion};
-use crate::marks::HOOK_RUN;
+use crate::kinds::{holds_data, is_crd, is_namespace, runs_to_completion};
+use crate::marks::{HOOK_RUN, controller_of};
 use crate::ordinary::{check_claim, is_unreadable};
 use crate::{Action, App, Goal, HookRun, Phase, Step, Wait, Write, manifest};
 
@@ -95,13 +95,14 @@ impl Hooks<'_> {
             Some(live) if is_of_this_run(live) && health::assess(live).status < Status::Degraded => {
                 candidate.step.notes.push("joins the one that an earlier run started".into());
             }
-            Some(live) if holds_data(&id) && !context.options().prune_data => {
-                check_claim(&mut candidate, live, context);
-                body.set_at(&["metadata", "uid"], live.metadata("uid").unwrap_or_default());
-                let apply = Write::Apply { body, force: true };
-                candidate.step.notes.push("updated in place, since it holds data".into());
-                candidate.step.writes = vec![apply.clone()];
-                candidate.ask(Trial::Acceptance, apply);
+            _ if (live.is_some() || ran_earlier) && !self.may_recreate(&id, live.unwrap_or(&body)) => {
+                if let Some(live) = live {
+                    self.check_replaceable(&mut candidate, live);
+                    body.set_at(&["metadata", "uid"], live.metadata("uid").unwrap_or_default());
+                    candidate.ask(Trial::Acceptance, Write::Apply { body: body.clone(), force: true });
+                }
+                candidate.step.notes.push("updated in place, since it may not be deleted".into());
+                candidate.step.writes = vec![Write::Apply { body, force: true }];
             }
             Some(live) => {
                 self.check_replaceable(&mut candidate, live);
@@ -124,13 +125,19 @@ impl Hooks<'_> {
         candidate
     }
 
+    fn may_recreate(&self, id: &ObjectId, hook: &Object) -> bool {
+        let data_may_go = self.context.options().prune_data && id.kind == "PersistentVolumeClaim";
+        runs_to_completion(id) || (directives::lasting_protection(hook).is_none() && (!holds_data(id) || data_may_go))
+    }
+
     /// A hook that Helm or Argo CD left behind may go; any other object that has its name may not.
     fn check_replaceable(&self, candidate: &mut Candidate, live: &Object) {
         let was_hook = matches!(directives::role(live), Role::Hook(_));
-        if App::marked_on(live).is_some() {
+        let is_harmless = is_namespace(&candidate.step.id) || is_crd(&candidate.step.id);
+        if App::marked_on(live).is_some() || controller_of(live).is_some() {
             check_claim(candidate, live, self.context);
-        } else if !was_hook && !self.context.options().take_over {
-            let hint = "rename the hook, or pass --take-over to have that object deleted";
+        } else if !was_hook && !is_harmless && !self.context.options().take_over {
+            let hint = "rename the hook, or pass --take-over to treat that object as the hook";
             candidate.refuse("is a hook, but an object that is not ours has its name", hint);
         }
     }

@@ -21,6 +21,17 @@ pub(crate) fn holds_data(id: &ObjectId) -> bool {
     is_namespace(id) || is_crd(id) || id.is("", "PersistentVolumeClaim") || id.is("", "PersistentVolume")
 }
 
+/// A StatefulSet whose claims go when it does.
+pub(crate) fn takes_claims_along(live: &Object) -> bool {
+    live.str_at(&["spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted"]) == Some("Delete")
+        && !live.items_at(&["spec", "volumeClaimTemplates"]).is_empty()
+}
+
+/// What the control plane puts into every new namespace.
+pub(crate) fn comes_with_namespace(id: &ObjectId) -> bool {
+    (id.is("", "ServiceAccount") && id.name == "default") || (id.is("", "ConfigMap") && id.name == "kube-root-ca.crt")
+}
+
 /// A change to its pod template replaces its pods.
 pub(crate) fn rolls_pods(id: &ObjectId) -> bool {
     (id.group == "apps" && matches!(id.kind.as_str(), "Deployment" | "StatefulSet" | "DaemonSet"))

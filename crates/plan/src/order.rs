@@ -1,9 +1,12 @@
 //! When each step runs: phase, wave, kind and name, with Namespaces and CRDs hoisted before their users.
 
+use std::collections::HashSet;
+
 use windlass_manifest::{GroupKind, ObjectId};
 
+use crate::context::{REPLICAS, scale_target};
 use crate::kinds::{defined_by, is_crd, is_namespace};
-use crate::{Phase, Stage, Step};
+use crate::{Action, Phase, Stage, Step};
 
 #[rustfmt::skip]
 const KINDS: [&str; 35] = [
@@ -47,7 +50,30 @@ pub(crate) fn forwards(mut steps: Vec<Step>, app_namespace: &str) -> Vec<Stage> 
         |step| defined_by(&step.subject.as_ref()?.body),
         |step, kind: &GroupKind| step.id.is(&kind.group, &kind.kind),
     );
+    let needed: HashSet<_> = steps.iter().flat_map(|step| step.needs.clone()).collect();
+    hoist(&mut steps, |step| needed.get(&step.id), |step, id| step.needs.contains(id));
     into_stages(steps, |a, b| a.kind == b.kind)
+}
+
+/// An autoscaler that waited for the prune would undo the replica count that takes its place.
+pub(crate) fn retire_autoscalers_first(steps: &mut [Step]) {
+    for index in 0..steps.len() {
+        let autoscaler = &steps[index];
+        let Some(target) =
+            autoscaler.live.as_ref().filter(|_| autoscaler.action == Action::Delete).and_then(scale_target)
+        else {
+            continue;
+        };
+        let sets_replicas = |step: &Step| {
+            (step.id.namespace.as_str(), step.id.kind.as_str(), step.id.name.as_str()) == target
+                && step.changes.iter().any(|field| field.change.path.starts_with(&REPLICAS))
+        };
+        if let Some(workload) = steps.iter().position(sets_replicas) {
+            let id = autoscaler.id.clone();
+            (steps[index].phase, steps[index].wave) = (Phase::Sync, steps[workload].wave);
+            steps[workload].needs.push(id);
+        }
+    }
 }
 
 /// Orders the steps that remove. Whatever their waves, CRDs and Namespaces go after all that they could hold.

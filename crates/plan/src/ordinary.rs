@@ -55,7 +55,8 @@ pub(crate) fn plan(
         Some(live) => {
             match &stamp {
                 Stamp::Renew { changed, .. } => {
-                    candidate.step.notes.extend(changed.iter().map(|id| format!("{id} has changed")))
+                    candidate.step.notes.extend(changed.iter().map(|id| format!("{id} has changed")));
+                    candidate.step.needs.clone_from(changed);
                 }
                 Stamp::Unknown => candidate.step.unverified = Some(UNKNOWN_CHECKSUM.into()),
                 Stamp::Keep => {}

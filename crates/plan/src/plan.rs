@@ -8,6 +8,7 @@ use windlass_merge::{Change, Repair, Schema};
 
 use crate::arrivals::Arrivals;
 use crate::directives::{has_option, is_deleted_after, wave};
+use crate::kinds::holds_data;
 use crate::marks::{DIGEST, OWNER};
 use crate::{App, AppKey, Excuse, Ledger, Manifests, ManifestsDigest, Phase, Redactor, Rejection};
 
@@ -55,7 +56,7 @@ pub enum Write {
     /// A server-side apply that conflicts if the object exists.
     Create(Object),
     Post(Object),
-    /// A server-side apply to the object whose UID the body carries.
+    /// A server-side apply to the object whose UID the body carries, if it carries one.
     Apply {
         body: Object,
         force: bool,
@@ -112,6 +113,8 @@ pub struct Step {
     pub live: Option<Object>,
     /// Its namespace is new, so it is dry-run again once that exists and before anything else is written.
     pub recheck: bool,
+    /// Objects whose steps must be done first, whatever their waves.
+    pub needs: Vec<ObjectId>,
     pub(crate) subject: Option<Subject>,
     pub(crate) after: Option<Object>,
     pub(crate) changes: Vec<FieldChange>,
@@ -133,6 +136,7 @@ impl Step {
             wait: Wait::Nothing,
             live: None,
             recheck: false,
+            needs: Vec::new(),
             subject: None,
             after: None,
             changes: Vec::new(),
@@ -153,7 +157,9 @@ impl Step {
 
     /// Whether this is a hook whose policy deletes it when the whole run succeeds, or fails.
     pub fn is_deleted_after(&self, success: bool) -> bool {
-        self.is_hook && self.subject.as_ref().is_some_and(|subject| is_deleted_after(&subject.body, success))
+        // Of all that holds data, only a claim can be a hook's own scratch space.
+        let may_go = !holds_data(&self.id) || self.id.kind == "PersistentVolumeClaim";
+        self.is_hook && may_go && self.subject.as_ref().is_some_and(|subject| is_deleted_after(&subject.body, success))
     }
 
     /// Whether `live` is what this very step makes of the object, so that finding it there is no conflict.
@@ -170,7 +176,7 @@ impl Step {
         self.live.as_ref().is_some_and(|live| has_option(live, "PruneLast=true"))
     }
 
-    pub(crate) fn restarts_pods(&self) -> bool {
+    pub fn restarts_pods(&self) -> bool {
         crate::kinds::rolls_pods(&self.id)
             && (self.action == Action::Replace
                 || self.changes.iter().any(|field| field.change.path.starts_with(&["spec", "template"])))

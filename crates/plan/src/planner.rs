@@ -11,11 +11,9 @@ use crate::compare::is_material;
 use crate::context::Context;
 use crate::directives::Role;
 use crate::hooks::Hooks;
-use crate::kinds::is_crd;
 use crate::marks::{controller_of, is_from_helm_release};
 use crate::ordinary::UNKNOWN_CHECKSUM;
 use crate::prune::Leftovers;
-use crate::rejection::schema_errors;
 use crate::{
     Action, Answer, Catalog, Desired, Entry, Goal, HookRun, Ledger, ManifestsDigest, Phase, Plan, Question, Record,
     Redactor, Request, Revision, RevisionOutcome, Snapshot, Stage, Step, Wait, checks, health, order, ordinary, prune,
@@ -77,8 +75,7 @@ impl<'a> Planner<'a> {
         let mut rejections = HashMap::new();
         let mut steps = Vec::new();
         for mut candidate in std::mem::take(&mut self.candidates) {
-            rejections
-                .extend(candidate.take_rejection().map(|it| ((candidate.step.id.clone(), candidate.step.phase), it)));
+            rejections.extend(candidate.take_rejection().map(|it| (key(&candidate.step), it)));
             self.diagnostics.append(&mut candidate.diagnostics);
             if candidate.step.action == Action::Unchanged
                 && candidate.step.unverified.as_deref() == Some(UNKNOWN_CHECKSUM)
@@ -91,9 +88,7 @@ impl<'a> Planner<'a> {
         let mut stages = self.order(steps);
         let arrivals = Arrivals::of(stages.iter().flat_map(Stage::steps));
         for step in stages.iter_mut().flat_map(|stage| stage.batches.iter_mut().flatten()) {
-            // Hoisting may have moved an ordinary object out of the phase that it was planned in.
-            let planned_in = if step.is_hook || step.phase == Phase::Prune { step.phase } else { Phase::Sync };
-            if let Some(rejection) = rejections.remove(&(step.id.clone(), planned_in)) {
+            if let Some(rejection) = rejections.remove(&key(step)) {
                 self.diagnostics.extend(judge(step, rejection, &arrivals, &self.context, &self.redactor));
             }
         }
@@ -111,11 +106,8 @@ impl<'a> Planner<'a> {
 
     fn check(&mut self, steps: &[Step]) {
         let context = &self.context;
-        if context.request.goal == Goal::Apply
-            && context.desired.items.is_empty()
-            && !self.diagnostics.iter().any(is_error)
-        {
-            self.diagnostics.push(empty_render());
+        if context.request.goal == Goal::Apply && !self.diagnostics.iter().any(is_error) {
+            self.diagnostics.extend(checks::empty_render(context));
         }
         self.diagnostics.extend(checks::double_allocations(steps));
         self.diagnostics.extend(checks::missing_namespaces(steps, context));
@@ -123,16 +115,11 @@ impl<'a> Planner<'a> {
         if context.options().fail_on_conflict {
             self.diagnostics.extend(steps.iter().flat_map(|step| checks::conflicts(step, &self.redactor)));
         }
-        // A dry run answers for the CRD as it is now, not as this plan leaves it.
-        let changed_crds = steps.iter().filter(|step| is_crd(&step.id) && step.is_change());
-        let redefined: BTreeSet<_> =
-            changed_crds.filter_map(|step| crate::kinds::defined_by(&step.subject.as_ref()?.body)).collect();
-        for step in steps.iter().filter(|step| step.is_change() && redefined.contains(&step.id.group_kind())) {
-            self.diagnostics.extend(step.subject.iter().flat_map(|subject| schema_errors(&step.id, subject)));
-        }
+        self.diagnostics.extend(steps.iter().flat_map(|step| checks::against_coming_crd(step, context)));
     }
 
-    fn order(&self, steps: Vec<Step>) -> Vec<Stage> {
+    fn order(&self, mut steps: Vec<Step>) -> Vec<Stage> {
+        order::retire_autoscalers_first(&mut steps);
         let (removals, others) = steps.into_iter().partition(|step| step.phase == Phase::Prune);
         let mut stages = order::forwards(others, &self.context.request.app.namespace);
         let last_wave = stages.iter_mut().rfind(|stage| stage.phase == Phase::Sync);
@@ -183,13 +170,13 @@ impl<'a> Planner<'a> {
     }
 }
 
-fn is_error(diagnostic: &Diagnostic) -> bool {
-    diagnostic.severity == Severity::Error
+/// Only a hook's phase tells it from others; any other step may be hoisted out of its own.
+fn key(step: &Step) -> (ObjectId, Option<Phase>) {
+    (step.id.clone(), step.is_hook.then_some(step.phase))
 }
 
-pub fn empty_render() -> Diagnostic {
-    Diagnostic::error("the sources hold no object to apply, and applying nothing would prune the whole app")
-        .hint("check the path and any template conditions; to remove the app, use `windlass delete`")
+fn is_error(diagnostic: &Diagnostic) -> bool {
+    diagnostic.severity == Severity::Error
 }
 
 /// Decides whether the run begins a revision, resumes one or only repairs drift, and whether hooks are due.

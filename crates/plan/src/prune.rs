@@ -10,9 +10,9 @@ use windlass_merge::json_patch;
 use crate::candidate::{Candidate, Trial};
 use crate::context::Context;
 use crate::directives::{has_option, is_deleted_after, protection};
-use crate::kinds::{defined_by, holds_data, is_crd, is_namespace};
+use crate::kinds::{defined_by, holds_data, is_crd, is_namespace, takes_claims_along};
 use crate::ordinary::is_unreadable;
-use crate::{Action, Goal, Phase, Step, Write, health, marks};
+use crate::{Action, Goal, KindInfo, Phase, Step, Write, health, marks};
 
 #[derive(Default)]
 pub(crate) struct Leftovers {
@@ -27,6 +27,8 @@ pub(crate) fn plan(context: &Context, hooks: &[Candidate], diagnostics: &mut Vec
     let deleting = context.request.goal == Goal::Delete;
     let named = context.desired.manifests().map(Object::id).chain(hooks.iter().map(|hook| hook.step.id.clone()));
     let mut staying: HashSet<ObjectId> = named.collect();
+    // One object may be served under two groups, and so have two identities.
+    let desired_uids: HashSet<_> = staying.iter().filter_map(|id| context.live(id)?.metadata("uid")).collect();
     let mut leftovers = Leftovers::default();
     let mut inventory: Vec<_> = context.snapshot.record.inventory.iter().collect();
     // Whether these may go depends on what stays inside them.
@@ -48,7 +50,10 @@ pub(crate) fn plan(context: &Context, hooks: &[Candidate], diagnostics: &mut Vec
         let is_spared = (is_kept && !is_overdue) || context.options().no_prune;
         match context.live(id) {
             None if !context.snapshot.unreadable.contains_key(id) => leftovers.gone.push(id.clone()),
-            _ if is_spared => {}
+            _ if is_spared => drop(staying.insert(id.clone())),
+            Some(live) if !entry.hook && live.metadata("uid").is_some_and(|uid| desired_uids.contains(uid)) => {
+                leftovers.gone.push(id.clone());
+            }
             None => {
                 let mut candidate =
                     Candidate::from(Step::new(id.clone(), &Object::default(), Phase::Prune, Action::Unknown));
@@ -76,7 +81,7 @@ pub(crate) fn plan(context: &Context, hooks: &[Candidate], diagnostics: &mut Vec
 
 /// A hook that has succeeded, and that its run would have deleted had it not been cut short.
 fn is_spent_hook(live: &Object) -> bool {
-    is_deleted_after(live, true) && health::assess(live).status == health::Status::Healthy
+    is_deleted_after(live, true) && !holds_data(&live.id()) && health::assess(live).status == health::Status::Healthy
 }
 
 fn removal(
@@ -89,6 +94,11 @@ fn removal(
     let deleting = context.request.goal == Goal::Delete;
     let verb = if deleting { "Delete" } else { "Prune" };
     let mut step = Step { live: Some(live.clone()), ..Step::new(id.clone(), live, Phase::Prune, Action::Delete) };
+    // By the time of the prune, this plan's CRD may have stopped serving the version that was read.
+    let versions = context.desired_crd(id).map(|crd| KindInfo::from_crd(crd).versions).unwrap_or_default();
+    if let Some(served) = versions.first().filter(|_| !versions.contains(&step.version)) {
+        step.version = served.clone();
+    }
     let write = if let Some(why) = reason_to_keep(id, live, verb, staying, context).filter(|_| !live.is_terminating()) {
         let mut unmarked = live.clone();
         marks::unmark(&mut unmarked);
@@ -101,6 +111,7 @@ fn removal(
         diagnostics.push(diagnostic.hint("pass --confirm-prune"));
         return None;
     } else {
+        step.notes.extend(takes_claims_along(live).then(|| "its retention policy deletes its claims too".into()));
         Write::Delete { uid: live.metadata("uid").map(String::from) }
     };
     step.writes.push(write.clone());

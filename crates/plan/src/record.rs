@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use windlass_manifest::ObjectId;
 
-use crate::ManifestsDigest;
+use crate::{Catalog, ManifestsDigest};
 
 pub const RECORD_FORMAT: u32 = 1;
 const KEPT_REVISIONS: usize = 10;
@@ -101,6 +101,17 @@ pub struct JobRun {
 }
 
 impl Record {
+    /// An object whose kind was not served yet was listed with a namespace, which it may turn out not to have.
+    pub fn settle_scopes(&mut self, catalog: &Catalog) {
+        let is_misplaced = |id: &ObjectId| {
+            !id.namespace.is_empty() && catalog.kinds.get(&id.group_kind()).is_some_and(|kind| !kind.namespaced)
+        };
+        let misplaced: Vec<_> = self.inventory.extract_if(.., |id, _| is_misplaced(id)).collect();
+        for (id, entry) in misplaced {
+            self.inventory.entry(ObjectId { namespace: Default::default(), ..id }).or_insert(entry);
+        }
+    }
+
     /// Those that may have objects in the cluster: the last, then the pending one.
     pub fn revisions(&self) -> impl DoubleEndedIterator<Item = &Revision> {
         self.last.iter().chain(&self.pending)

@@ -27,6 +27,7 @@ pub struct Cause {
     pub message: String,
 }
 
+const ALLOCATED: &str = "already allocated";
 const IMMUTABLE: [&str; 10] = [
     "immutable",
     "may not change",
@@ -61,6 +62,15 @@ impl Rejection {
     /// A JSON patch whose `test` did not hold. The server gives no details of that, unlike of an invalid result.
     pub fn is_failed_guard(&self) -> bool {
         self.code == 422 && self.causes.is_empty() && !self.is_from_policy()
+    }
+
+    /// All that is wrong is that some of these node ports or addresses are taken.
+    pub(crate) fn is_only_about(&self, allocations: &[String]) -> bool {
+        let names_one = |cause: &Cause| {
+            let mut words = cause.message.split([' ', '"']).map(|word| word.trim_end_matches(':'));
+            cause.message.contains(ALLOCATED) && words.any(|word| allocations.iter().any(|it| it == word))
+        };
+        !self.causes.is_empty() && self.causes.iter().all(names_one)
     }
 
     pub(crate) fn is_escalation(&self) -> bool {
@@ -130,6 +140,10 @@ fn diagnose_cause(cause: &Cause, step: &Step, redactor: &Redactor) -> Diagnostic
     let body = step.subject.as_ref().map(|subject| &subject.body.0);
     let error = Diagnostic::error(format!("{}: {}: {why}", step.id, cause.field))
         .at(body.and_then(|body| server_path(&cause.field, body).position_in(body)));
+    if cause.message.contains(ALLOCATED) {
+        return error
+            .hint("choose another; if a Service that is to be pruned holds it, remove that in an apply of its own");
+    }
     if is_immutable && step.live.is_some() {
         return error.hint("undo the change, or pass --replace-immutable to delete the object and create it again");
     }

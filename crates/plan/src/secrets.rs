@@ -111,9 +111,15 @@ fn scalar_text(node: &Node) -> String {
 /// The forms in which a value turns up: as it is, encoded, quoted by the server, and line by line in a log.
 fn spellings(plain: &str) -> Vec<String> {
     let quoted = Node::from(plain).to_json();
-    let whole = [plain.into(), plain.trim().into(), STANDARD.encode(plain), quoted[1..quoted.len() - 1].into()];
+    let quoted = &quoted[1..quoted.len() - 1];
+    let as_go_quotes = quoted.replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e");
+    let whole = [plain.into(), plain.trim().into(), STANDARD.encode(plain), quoted.into(), as_go_quotes];
+    // Within a longer text's base64, such as that of `user:password`, a value has one of three alignments.
+    let aligned = (0..3).filter_map(|skipped| plain.trim().as_bytes().get(skipped..));
+    let embedded = aligned.map(|bytes| STANDARD.encode(&bytes[..bytes.len() / 3 * 3]));
+    let embedded = embedded.filter(|encoded| encoded.len() >= SHORTEST_INSIDE_WORDS);
     let lines = plain.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_INSIDE_WORDS);
-    whole.into_iter().chain(lines.map(String::from)).collect()
+    whole.into_iter().chain(embedded).chain(lines.map(String::from)).collect()
 }
 
 #[cfg(test)]
@@ -127,7 +133,7 @@ mod tests {
         let secret: Object = json!({"apiVersion": "v1", "kind": "Secret",
             "data": {"a": STANDARD.encode("hunter2-hunter2\n")},
             "stringData": {"b": "root", "c": "say \"friend\"", "d": "first line\nsecond line", "e": 123456, "f": "on",
-                           "g": "hunter2-extended"}})
+                           "g": "hunter2-extended", "h": "Tr0ub4dor&3"}})
         .into();
         let redactor = Redactor::default().learning([&secret]);
         for (text, want) in [
@@ -137,6 +143,8 @@ mod tests {
             ("cm9vdA==", "***"),
             (r#"value "say \"friend\"""#, r#"value "***""#),
             ("log: second line", "log: ***"),
+            (r"Tr0ub4dor\u00263", "***"),
+            ("dXNlcjpodW50ZXIyLWh1bnRlcjI=", "dXNlcjpo***cjI="),
             ("pin 123456 is on", "pin *** is on"),
             ("hunter2-hunter2-extended!", "***!"),
         ] {

@@ -122,7 +122,10 @@ impl<'a> Run<'a> {
         }
         let plan = self.plan;
         for (index, stage) in plan.stages.iter().enumerate() {
-            let is_last = !plan.stages[index + 1..].iter().flat_map(Stage::steps).any(Step::is_change);
+            let is_last = !plan.stages[index + 1..]
+                .iter()
+                .flat_map(Stage::steps)
+                .any(|step| step.is_change() && step.phase != Phase::Prune);
             if let Err(problems) = self.run_stage(stage, is_last).await {
                 return Err(self.fail(problems).await);
             }
@@ -166,7 +169,7 @@ impl<'a> Run<'a> {
         let plan = self.plan;
         let is_new_namespace =
             |step: &&Step| step.id.is("", "Namespace") && plan.new_namespaces.contains(&step.id.name);
-        self.write_batches([plan.steps().filter(is_new_namespace).collect()]).await?;
+        self.write_batches(vec![plan.steps().filter(is_new_namespace).collect()]).await?;
         let recheck = async |step: &'a Step| {
             let rejection =
                 self.cluster.write(&step.id, &step.version, step.writes.last()?, Mode::DryRun).await.err()?;

@@ -1,5 +1,6 @@
 //! One phase and wave: its batches in order, a second chance for what was only early, then the wait.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -31,7 +32,7 @@ impl<'a> Run<'a> {
         }
         let mut waiter = Waiter::new(&self.cluster, self.plan, self.emit, is_last);
         waiter.watch_short_lived(stage).await;
-        self.write_batches(stage.batches.iter().map(|batch| batch.iter().collect())).await?;
+        self.write_batches(stage.batches.iter().map(|batch| batch.iter().collect()).collect()).await?;
         for step in stage.steps().filter(|step| step.wait != Wait::Nothing) {
             waiter.add(step, self.written.get_mut(&key(step)).and_then(Option::take));
         }
@@ -47,18 +48,18 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    /// A failure does not stop the later batches, unless they delete.
-    pub(super) async fn write_batches(
-        &mut self,
-        batches: impl IntoIterator<Item = Vec<&'a Step>>,
-    ) -> Result<(), Problems> {
+    /// A failure does not stop the later batches, unless they delete or need what has failed.
+    pub(super) async fn write_batches(&mut self, batches: Vec<Vec<&'a Step>>) -> Result<(), Problems> {
         let (mut waiting, mut problems) = (Vec::new(), Vec::new());
-        let mut first_miss = None;
+        let (mut first_miss, mut unfinished, mut held_back) = (None, HashSet::new(), Vec::new());
         for batch in batches {
             if !problems.is_empty() && batch.iter().any(|step| step.action == Action::Delete) {
                 break;
             }
-            let unwritten = batch.into_iter().filter(|step| !self.written.contains_key(&key(step)));
+            let (held, batch): (Vec<_>, Vec<_>) =
+                batch.into_iter().partition(|step| step.needs.iter().any(|id| unfinished.contains(id)));
+            held_back.extend(held);
+            let unwritten = batch.iter().copied().filter(|step| !self.written.contains_key(&key(step)));
             let writers = unwritten.map(|step| (Writer::new(step, self.uids.get(&step.id).cloned()), None)).collect();
             let mut early = self.attempt(writers, &mut problems).await;
             while early.iter().any(|it| it.rejection.reason == KIND_NOT_SERVED)
@@ -67,6 +68,7 @@ impl<'a> Run<'a> {
                 early = self.retry(early, Duration::from_millis(50), &mut problems).await;
             }
             waiting.append(&mut early);
+            unfinished.extend(batch.iter().filter(|step| !self.written.contains_key(&key(step))).map(|step| &step.id));
         }
         let mut pause = Duration::from_millis(100);
         while !waiting.is_empty() && problems.is_empty() {
@@ -78,7 +80,10 @@ impl<'a> Run<'a> {
             waiting = self.retry(waiting, pause, &mut problems).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
-        if problems.is_empty() { Ok(()) } else { Err(problems) }
+        if !problems.is_empty() {
+            return Err(problems);
+        }
+        if held_back.is_empty() { Ok(()) } else { Box::pin(self.write_batches(vec![held_back])).await }
     }
 
     async fn retry(&mut self, early: Vec<Early<'a>>, pause: Duration, problems: &mut Problems) -> Vec<Early<'a>> {

@@ -41,7 +41,7 @@ pub(super) struct Waiter<'a> {
     cluster: Cluster,
     plan: &'a Plan,
     emit: Emit<'a>,
-    /// Nothing follows, so an object that was told to pause holds nothing up.
+    /// At most a prune follows, so an object that was told to pause holds nothing up.
     is_last: bool,
     awaited: HashMap<ObjectId, Awaited<'a>>,
     followed: HashSet<Collection>,
@@ -243,9 +243,15 @@ impl<'a> Waiter<'a> {
             }
             Status::Healthy if self.may_yet_get_status(awaited) => Verdict::Waiting("no status yet".into()),
             Status::Healthy => Verdict::Passed,
-            Status::Suspended if self.is_last && !is_hook => Verdict::Passed,
+            Status::Suspended if self.is_last && !is_hook && !self.old_pods_may_need_the_pruned(step) => {
+                Verdict::Passed
+            }
             _ => Verdict::Waiting(pods.current.unwrap_or(health.message)),
         }
+    }
+
+    fn old_pods_may_need_the_pruned(&self, paused: &Step) -> bool {
+        paused.restarts_pods() && self.plan.steps().any(|step| step.action == Action::Delete)
     }
 
     fn may_yet_get_status(&self, awaited: &Awaited) -> bool {

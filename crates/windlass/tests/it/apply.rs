@@ -118,6 +118,7 @@ fn what_cannot_become_healthy_by_itself_holds_nothing_up() {
         &[deployment("web", "web:1"), autoscaler, ignored, waiting, config_map("next", "").argo("sync-wave", "1")],
         "",
     );
+    app.deploy(&[job("later").with("/spec/suspend", true)], "").stderr_has("pruned");
 }
 
 #[test]
@@ -130,6 +131,7 @@ fn objects_that_need_what_comes_with_them_go_on_in_one_apply() {
     let priority = json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "$APP"}, "value": 1});
     let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "runner"}});
     let mut objects = vec![pod("first").with("/metadata/namespace", "$APP-b"), namespace("$APP-b"), namespace("$APP")];
+    objects.push(account.clone().with("/metadata/name", "default").with("/automountServiceAccountToken", false));
     app.deploy(&objects, "");
     objects.extend([
         pod("second").with("/spec/serviceAccountName", "runner").with("/spec/priorityClassName", "$APP"),
@@ -168,9 +170,11 @@ fn an_object_is_retried_until_the_webhook_that_comes_with_it_answers() {
 fn a_kind_that_may_be_missing_is_waited_for() {
     let app = TestApp::shared();
     app.objects(&[widget("late", "small").argo("sync-options", "SkipDryRunOnMissingResource=true")]);
+    // Its scope is not known until then, and the inventory must not end up with it twice.
+    let crd = widget_crd().with("/spec/scope", "Cluster");
     let run = app.apply().spawn();
     eventually("the run has begun", || app.try_get("configmap/windlass.$APP"));
-    app.kubectl_apply(&widget_crd().to_string());
+    app.kubectl_apply(&crd.to_string());
     Outcome::of(run).exits(0).stdout_has("its kind is not served yet");
     app.plan().arg("--exit-code").succeeds();
 }

@@ -192,3 +192,14 @@ fn client_side_alternates_with_kubectl() {
     app.deploy(&[settings(&["e"])], "");
     assert_eq!(keys(), "e");
 }
+
+#[test]
+fn an_object_is_pruned_though_its_version_stops_being_served() {
+    let app = TestApp::shared();
+    app.deploy(&[widget_crd(), widget("old", "small")], "");
+    let v1 = widget_crd()["spec"]["versions"][0].clone();
+    let versions = json!([v1.clone().with("/served", false).with("/storage", false), v1.with("/name", "v2")]);
+    app.deploy(&[widget_crd().with("/spec/versions", versions)], "");
+    let left = app.kubectl("get --raw /apis/$APP.test/v2/widgets").succeeds().json();
+    assert_eq!(left["items"], json!([]));
+}

@@ -232,3 +232,23 @@ fn the_docs_name_every_field_of_the_json_plan() {
         part.as_object().unwrap().keys().for_each(|key| assert!(docs.contains(&format!("`{key}`")), "{key}"));
     }
 }
+
+#[test]
+fn a_changed_config_goes_before_the_workload_that_it_restarts() {
+    let app = TestApp::shared();
+    let web = deployment("web", "web:1")
+        .in_container("envFrom", json!([{"configMapRef": {"name": "settings", "optional": true}}]));
+    app.deploy(&[web.clone(), config_map("settings", "1").argo("sync-wave", "1")], "");
+    app.objects(&[web, config_map("settings", "2").argo("sync-wave", "1")]);
+    assert_eq!(steps(&app.planned("")), ["update ConfigMap/settings", "update Deployment/web"]);
+}
+
+#[test]
+fn an_autoscaler_goes_before_the_replica_count_comes_back() {
+    let app = TestApp::shared();
+    let autoscaler = json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "web"},
+        "spec": {"minReplicas": 2, "maxReplicas": 3, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}}});
+    app.deploy(&[deployment("web", "web:1").with("/spec/replicas", 2), autoscaler], "");
+    let taken_back = app.deploy(&[deployment("web", "web:1").with("/spec/replicas", 1)], "-o json");
+    assert_eq!(events(&taken_back, "done"), ["HorizontalPodAutoscaler/web", "Deployment/web"]);
+}

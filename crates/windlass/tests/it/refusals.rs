@@ -40,6 +40,7 @@ fn bad_input_changes_nothing_on_a_first_install() {
             with(&[widget_crd(), widget("x", "small").with("/spec/sise", "small")]),
             vec!["spec.sise: unknown field", "app.yaml:5"],
         ),
+        (with(&[widget_crd(), widget("x", "medium")]), vec!["spec.size: must be one of", "app.yaml:5"]),
         (
             with(&[job("x").argo("hook", "PostSync").with("/spec/backofLimit", 1)]),
             vec!["spec.backofLimit: unknown field"],
@@ -219,4 +220,64 @@ fn fail_on_conflict_names_the_field_both_values_and_the_manager() {
             .stderr_has("web:2");
     }
     app.deploy(&[deployment("web", "web:2")], "").stdout_has("web:hotfix -> web:2  (drift: changed by kubectl-set)");
+}
+
+#[test]
+fn a_crd_excuses_its_objects_only_where_its_schema_changes() {
+    let app = TestApp::shared();
+    let forced = |size| widget("w", size).argo("sync-options", "Force=true");
+    app.deploy(&[widget_crd(), forced("small")], "");
+    app.objects(&[widget_crd().annotated("version", "2"), widget("w", "medium")])
+        .plan()
+        .fails()
+        .stderr_has("spec.size");
+
+    let uid = app.uid("widgets.$APP.test/w");
+    let wider =
+        widget_crd().with("/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/size/enum/1", "medium");
+    app.deploy(&[wider, forced("medium")], "");
+    assert_eq!(app.uid("widgets.$APP.test/w"), uid);
+}
+
+#[test]
+fn what_is_protected_or_would_take_data_along_is_not_replaced() {
+    let app = TestApp::shared();
+    let manifests = |value, size| {
+        let claims = json!([{"metadata": {"name": "data"}, "spec": claim("")["spec"].clone().with("/resources/requests/storage", size)}]);
+        let database = deployment("db", "db:1")
+            .with("/kind", "StatefulSet")
+            .with("/spec/replicas", 0)
+            .with("/spec/volumeClaimTemplates", claims);
+        let kept = config_map("kept", value).with("/immutable", true).annotated("helm.sh/resource-policy", "keep");
+        [
+            kept.argo("sync-options", "Force=true"),
+            database.with("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted", "Delete"),
+        ]
+    };
+    app.deploy(&manifests("1", "1Gi"), "");
+    let refused = app.objects(&manifests("2", "2Gi")).plan().arg("--replace-immutable").fails();
+    refused.stderr_has("resource-policy: keep").stderr_has("destroys its data");
+    let plan = app.objects(&manifests("1", "2Gi")).planned("--replace-immutable --prune-data");
+    assert_eq!(items(&plan["steps"][0]["changes"]).count(), 1, "{plan}");
+
+    app.objects(&[config_map("only", "").argo("hook", "PreDelete")]).apply().fails().stderr_has("no object to apply");
+}
+
+#[test]
+fn a_key_added_to_anothers_atomic_map_is_a_conflict_up_front() {
+    let app = TestApp::shared();
+    app.deploy(&[service("web")], "");
+    app.kubectl("apply --server-side --validate=false --field-manager other -f manifests").succeeds();
+    app.objects(&[service("web").with("/spec/selector/tier", "front")]);
+    app.plan().arg("--fail-on-conflict").fails().stderr_has("spec.selector.tier: conflict with other");
+}
+
+#[test]
+fn a_node_port_may_move_between_two_services() {
+    let app = TestApp::shared();
+    let on = |name, port: u16| service(name).with("/spec/type", "NodePort").with("/spec/ports/0/nodePort", port);
+    app.deploy(&[on("b", 30011)], "");
+    app.deploy(&[on("a", 30011), on("b", 30012)], "");
+    let taking = [on("a", 30012).argo("sync-options", "Force=true")];
+    app.objects(&taking).plan().fails().stderr_has("already allocated");
 }
