@@ -121,11 +121,14 @@ impl<'a> Waiter<'a> {
                     Verdict::Failed(why) => problems.push(self.failure(&awaited, &why).await),
                     Verdict::Waiting(reason) if is_late => {
                         let why = format!("is not ready after {}: {reason}", humantime::format_duration(timeout));
-                        problems.push(
-                            self.failure(&awaited, &why)
-                                .await
-                                .hint("allow more time with --timeout, if time is all it needs"),
-                        );
+                        let failure = self.failure(&awaited, &why).await;
+                        let is_only_slow =
+                            failure.notes.is_empty() && self.crashes.assess(&awaited.latest).current.is_none();
+                        problems.push(if is_only_slow {
+                            failure.hint("if it is only slow, allow more time with --timeout")
+                        } else {
+                            failure
+                        });
                     }
                     Verdict::Waiting(reason) => self.keep_waiting(awaited, reason),
                 }
