@@ -121,6 +121,11 @@ fn read_pairs(context: &Context, entry: &Fields, reads_old_env: bool) -> Result<
             let (key, value) = line.split_once('=').unwrap_or((line, ""));
             if !key.is_empty() && !key.starts_with('#') {
                 let position = Some(Position { file: file.name, line: number });
+                if let Some(what) = surprise(value) {
+                    context
+                        .build
+                        .warn(Diagnostic::warning(format!("this value includes {what}, as in kustomize")).at(position));
+                }
                 pairs.push(Pair { key: key.into(), value: value.into(), position });
             }
         }
@@ -128,13 +133,32 @@ fn read_pairs(context: &Context, entry: &Fields, reads_old_env: bool) -> Result<
     for literal in entry.words("literals")? {
         let split = literal.split_once('=').filter(|(key, _)| !key.is_empty());
         let (key, value) = split.ok_or_else(|| literal.error("a literal must have the form `key=value`"))?;
-        let unquoted = ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote));
-        pairs.push(Pair { key: key.into(), value: unquoted.unwrap_or(value).into(), position: literal.position });
+        pairs.push(Pair {
+            key: key.into(),
+            value: unquoted(value).unwrap_or(value).into(),
+            position: literal.position,
+        });
     }
     for source in entry.words("files")? {
         pairs.push(read_file(context, &source)?);
     }
     Ok(pairs)
+}
+
+/// What a shell would not take as part of a value in an env file.
+fn surprise(value: &str) -> Option<&'static str> {
+    [
+        (value.contains('\r'), "carriage returns and the lines after them"),
+        (unquoted(value).is_some(), "its quotes"),
+        (value.contains(" #"), "the `#` and what follows it"),
+        (value.ends_with([' ', '\t']), "the spaces at its end"),
+    ]
+    .into_iter()
+    .find_map(|(is_there, what)| is_there.then_some(what))
+}
+
+fn unquoted(value: &str) -> Option<&str> {
+    ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote))
 }
 
 fn read_file(context: &Context, source: &Word) -> Result<Pair> {

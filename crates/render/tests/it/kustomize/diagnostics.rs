@@ -83,7 +83,7 @@ fn errors_name_the_place_and_the_way_out() {
 }
 
 #[test]
-fn what_has_no_effect_gets_a_warning() {
+fn what_kustomize_passes_over_gets_a_warning() {
     let rendered = build(&format!(
         "resources: [base]
 images:
@@ -99,11 +99,16 @@ patches:
       containers:
       - name: app
         ports: [{{containerPort: 80, protocol: TCP, name: lost}}]
+secretGenerator: [{{name: s, envs: [a.env]}}]
+>>> a.env
+A=1
+B='2'
 {POD}"
     ));
     let warnings: Vec<String> = rendered.unwrap().warnings.iter().map(told).collect();
     let starts: Vec<&str> = warnings.iter().map(|warning| warning.split(" | ").next().unwrap()).collect();
     let expected = [
+        "a.env:2: this value includes its quotes, as in kustomize",
         "kustomization.yaml:4: no container has the image `ap`",
         "kustomization.yaml:6: no object matches the target of this patch",
         "kustomization.yaml:14: this item of the patch is lost, as in kustomize",
