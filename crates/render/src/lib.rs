@@ -5,7 +5,6 @@
 mod alternates;
 mod detect;
 pub mod files;
-pub mod formats;
 mod helm;
 mod job;
 mod jsonnet;
@@ -20,6 +19,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use rayon::prelude::*;
+use windlass_formats as formats;
 use windlass_manifest::{Diagnostic, Object};
 
 use detect::Kind;

@@ -15,7 +15,7 @@ fn assert_current<T: JsonSchema>(file: &str) {
         std::fs::write(&path, &generated).unwrap();
     }
     let is_current = std::fs::read_to_string(&path).unwrap() == generated;
-    assert!(is_current, "schemas/{file} is stale: WINDLASS_UPDATE_SCHEMAS=1 cargo test -p windlass-render schemas");
+    assert!(is_current, "schemas/{file} is stale: WINDLASS_UPDATE_SCHEMAS=1 cargo test -p windlass-formats schemas");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use windlass_manifest::{Diagnostic, FieldPath, Node, Number, Position, Segment, 
 use super::{choices, written};
 
 /// Reports every unknown field up to the first fault of another sort. `path` is where `node` lies in its document.
-pub(crate) fn read<T: DeserializeOwned>(node: &Node, path: FieldPath) -> Result<T, Vec<Diagnostic>> {
+pub fn read<T: DeserializeOwned>(node: &Node, path: FieldPath) -> Result<T, Vec<Diagnostic>> {
     let unknown_fields = RefCell::default();
     let reader = Reader { node, path, position: node.position, unknown_fields: &unknown_fields };
     let result = reader.feed(std::marker::PhantomData::<T>);

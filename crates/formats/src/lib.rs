@@ -18,7 +18,7 @@ use serde::Deserialize;
 use windlass_manifest::{Diagnostic, FieldPath, Object};
 
 pub use canary::Canary;
-pub(crate) use read::read;
+pub use read::read;
 use values::{DnsLabel, ObjectName};
 pub use workload::Workload;
 pub use written::{MapOr, Written};
@@ -46,7 +46,7 @@ pub struct Metadata<Name = ObjectName> {
 }
 
 /// Refuses a Canary that is wrong, and a kind that our group does not have. Other objects pass.
-pub(crate) fn check(object: &Object) -> Result<(), Vec<Diagnostic>> {
+pub fn check(object: &Object) -> Result<(), Vec<Diagnostic>> {
     match (object.group(), object.kind()) {
         (GROUP, "Canary") => Canary::read(object).map(drop),
         (GROUP, kind) if !KINDS.contains(&kind) => {
@@ -59,7 +59,7 @@ pub(crate) fn check(object: &Object) -> Result<(), Vec<Diagnostic>> {
 }
 
 /// Such as "`a`, `b` or `c`".
-pub(crate) fn choices<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+pub fn choices<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     let words: Vec<String> = words.into_iter().map(|word| format!("`{word}`")).collect();
     match words.split_last() {
         Some((last, others)) if !others.is_empty() => format!("{} or {last}", others.join(", ")),
