@@ -3,6 +3,8 @@
 use serde::Serialize;
 use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::{Action, Phase};
+use windlass_rollout::Position;
+use windlass_rollout::analysis::Measurement;
 
 pub type Emit<'a> = &'a (dyn Fn(Event) + Sync);
 
@@ -40,6 +42,12 @@ pub enum Event {
         object: ObjectId,
         action: Action,
     },
+    /// A canary has reached another step, weight or stage.
+    Canary(Position),
+    Measured {
+        object: ObjectId,
+        measurement: Measurement,
+    },
     /// Ends every run that has started, however it went.
     Finished(Summary),
 }
@@ -50,6 +58,10 @@ pub enum Outcome {
     Succeeded,
     Failed,
     Interrupted,
+    /// A canary waits for a promotion.
+    Paused,
+    /// A canary has failed or was aborted, and the stable revision has all the traffic.
+    Withdrawn,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -6,7 +6,9 @@ use serde::Serialize;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::health::{self, Status};
 use windlass_plan::{App, Desired, Entry, Record, Redactor};
+use windlass_rollout::argo::RolloutStatus;
 
+use crate::canary::{ReleaseStatus, release_status, rollout_statuses};
 use crate::cluster::Collection;
 use crate::observe::{Found, read_objects};
 use crate::planning::no_such_app;
@@ -43,6 +45,11 @@ pub struct AppStatus {
     pub health: Status,
     pub locked_by: Option<String>,
     pub objects: Vec<ObjectStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub canary: Option<ReleaseStatus>,
+    /// Those of Argo Rollouts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rollouts: Vec<RolloutStatus>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -118,7 +125,8 @@ pub async fn status(cluster: &Cluster, app: &App) -> Result<AppStatus, Diagnosti
     let objects: Vec<_> = objects.into_iter().map(|status| finished_job(status, &record)).collect();
     let health =
         objects.iter().filter(|object| object.counts).map(|object| object.health).max().unwrap_or(Status::Healthy);
-    Ok(AppStatus { summary: summarize(app.clone(), &record), health, locked_by, objects })
+    let (canary, rollouts) = (release_status(&record, &found.live), rollout_statuses(&record, &found.live));
+    Ok(AppStatus { summary: summarize(app.clone(), &record), health, locked_by, objects, canary, rollouts })
 }
 
 fn object_status(id: &ObjectId, found: &Found, binds_late: &dyn Fn(&str) -> bool) -> ObjectStatus {

@@ -2,6 +2,7 @@
 //!
 //! A run is [`plan`], then [`Planned::lock`] and [`Planned::execute`]. It prints nothing: it emits [`Event`]s.
 
+mod canary;
 mod cluster;
 mod event;
 mod evidence;
@@ -13,6 +14,7 @@ mod observe;
 mod planning;
 mod store;
 
+pub use canary::{CanaryStatus, Order, ReleaseStatus, Steered, steer};
 pub use cluster::{Cluster, Connection, Retry};
 pub use event::{Emit, Event, Outcome, Summary};
 pub use history::{Back, RevisionSummary, history, recall};

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use windlass_manifest::{Diagnostic, Object};
-use windlass_plan::{Answer, App, Desired, Goal, Manifests, Plan, Planner, Question, Request};
+use windlass_plan::{Answer, App, Desired, Goal, Leg, Manifests, Plan, Planner, Question, Request};
 
 use crate::cluster::Mode;
 use crate::store::{Store, read_revision};
@@ -12,10 +12,23 @@ use crate::{Cluster, lock, observe};
 pub struct Planned {
     pub plan: Plan,
     pub(crate) store: Store,
+    /// The manifests to plan again once an earlier canary is out of the way, if one is in it.
+    pub(crate) superseding: Option<Manifests>,
 }
 
 /// Writes nothing. A refusal gives all that is wrong, warnings first. For a deletion, `manifests` is not looked at.
 pub async fn plan(cluster: &Cluster, request: &Request, manifests: &Manifests) -> Result<Planned, Vec<Diagnostic>> {
+    let planned = plan_leg(cluster, request, manifests, None).await?;
+    planned.rehearse(cluster, request).await?;
+    Ok(planned)
+}
+
+pub(crate) async fn plan_leg(
+    cluster: &Cluster,
+    request: &Request,
+    manifests: &Manifests,
+    leg: Option<&Leg>,
+) -> Result<Planned, Vec<Diagnostic>> {
     let (app, catalog) = (&request.app, cluster.catalog());
     let mut warnings = Vec::new();
     let (mut store, desired) = match request.goal {
@@ -23,7 +36,9 @@ pub async fn plan(cluster: &Cluster, request: &Request, manifests: &Manifests) -
             let (store, schemas) = futures::join!(Store::open(cluster, app), cluster.schemas(&manifests.objects));
             let mut store = store?;
             observe::claim_own_namespace(cluster, &mut store).await;
-            (store, Desired::new(manifests, app, &catalog, &schemas))
+            let desired = Desired::new(manifests, app, &catalog, &schemas);
+            let desired = desired.with_canaries(leg, (&store.record, &store.key), (app, &catalog, &schemas));
+            (store, desired)
         }
         Goal::Delete => {
             let mut store = Store::open(cluster, app).await?;
@@ -52,7 +67,8 @@ pub async fn plan(cluster: &Cluster, request: &Request, manifests: &Manifests) -
     if !request.preview {
         errors.extend(cluster.missing_rights(&plan).await);
     }
-    if errors.is_empty() { Ok(Planned { plan, store }) } else { Err([plan.warnings, errors].concat()) }
+    let superseding = plan.release.as_ref().filter(|release| release.withdraws).map(|_| manifests.clone());
+    if errors.is_empty() { Ok(Planned { plan, store, superseding }) } else { Err([plan.warnings, errors].concat()) }
 }
 
 pub(crate) fn no_such_app(app: &App) -> Diagnostic {

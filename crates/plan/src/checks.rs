@@ -2,16 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use windlass_manifest::{Diagnostic, FieldPath, Node, Object};
+use windlass_manifest::{Diagnostic, FieldPath, Node};
 
 use crate::compare::allocations;
 use crate::constraints::violations;
 use crate::context::Context;
-use crate::desired::is_canary;
 use crate::directives::Role;
 use crate::kinds::is_namespace;
 use crate::rejection::{locate, schema_errors};
-use crate::{Action, Redactor, Step};
+use crate::{Redactor, Step};
 
 /// A dry run reserves nothing, so two Services that ask for the same port or address both pass it.
 pub(crate) fn double_allocations(steps: &[Step]) -> Vec<Diagnostic> {
@@ -63,25 +62,6 @@ pub(crate) fn conflicts(step: &Step, redactor: &Redactor) -> Vec<Diagnostic> {
             .hint("put that value in the manifest, or apply without --fail-on-conflict to take the field back")
     };
     contested.map(refuse).collect()
-}
-
-/// Replacing all pods at once would be the opposite of what a Canary asks for.
-pub(crate) fn canaries(steps: &[Step], context: &Context) -> Vec<Diagnostic> {
-    let rolls = |canary: &&Object| {
-        let is_its_deployment = |step: &&Step| {
-            step.id.is("apps", "Deployment") && step.id.name == canary.name() && step.id.namespace == canary.namespace()
-        };
-        steps.iter().filter(is_its_deployment).any(|step| step.action != Action::Create && step.restarts_pods())
-    };
-    let refuse = |canary: &Object| {
-        Diagnostic::error(format!(
-            "Deployment/{} is to roll out by canary, which this version cannot run",
-            canary.name()
-        ))
-        .at(canary.position)
-        .hint("remove the Canary, or give the Workload `controller: argo` or `strategy: rollingUpdate`")
-    };
-    context.desired.set_aside.iter().filter(|object| is_canary(object)).filter(rolls).map(refuse).collect()
 }
 
 /// A dry run answers for a CRD as it is now, not as this plan leaves it.

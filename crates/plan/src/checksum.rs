@@ -107,7 +107,7 @@ fn versions(item: &Item, context: &Context) -> Option<Versions> {
     Some(Versions { in_use, desired })
 }
 
-fn opts_out(workload: &Object) -> bool {
+pub(crate) fn opts_out(workload: &Object) -> bool {
     let own = workload.entries_at(&["metadata", "annotations"]);
     own.chain(workload.entries_at(&STAMP[..4])).any(|(key, value)| {
         let is_false = value.as_str() == Some("false");
@@ -137,7 +137,7 @@ pub fn referenced_by(pod_spec: &Node, namespace: &str) -> BTreeSet<ObjectId> {
     variables.chain(volumes).chain(projected).filter_map(of).collect()
 }
 
-fn references(workload: &Object) -> BTreeSet<ObjectId> {
+pub(crate) fn references(workload: &Object) -> BTreeSet<ObjectId> {
     let pod_spec = workload.at(&["spec", "template", "spec"]);
     pod_spec.map(|spec| referenced_by(spec, workload.namespace())).unwrap_or_default()
 }

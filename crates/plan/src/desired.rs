@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 use windlass_manifest::{Diagnostic, FieldPath, GroupKind, Node, Object, ObjectId, Text};
 use windlass_merge::{Prepared, Schema};
+use windlass_rollout::{is_canary, is_template};
 
 use crate::arrivals::{SKIP_DRY_RUN, serves_group};
+use crate::canary::Additions;
 use crate::directives::{self, ARGO_HOOKS, Role, has_option};
 use crate::kinds::{defined_by, is_secret};
 use crate::rejection::locate;
@@ -43,6 +45,7 @@ pub struct Desired {
     pub(crate) items: Vec<Item>,
     /// Objects that the manifests name but that are not applied. They are not pruned either.
     pub(crate) set_aside: Vec<Object>,
+    pub(crate) additions: Additions,
     pub(crate) diagnostics: Vec<Diagnostic>,
 }
 
@@ -79,8 +82,7 @@ impl Desired {
             desired.diagnostics.extend(misspelt_hook(object));
             let kind = resolver.kind_of(object);
             // With no Argo Rollouts in the cluster, a template can only be meant for a Canary.
-            let is_ours =
-                is_canary(object) || (has_canary && kind.is_err() && object.kind().ends_with("AnalysisTemplate"));
+            let is_ours = is_canary(object) || (has_canary && kind.is_err() && is_template(object));
             let manifest = resolver.placed(object, kind.as_ref().ok());
             if is_ours || directives::role(object) == Role::Skipped {
                 desired.set_aside.push(manifest);
@@ -112,7 +114,7 @@ impl Desired {
 
     /// What has to be looked up in the cluster, each with the version of its manifest.
     pub fn objects(&self) -> impl Iterator<Item = (&ObjectId, &str)> {
-        self.items.iter().map(|item| (&item.id, item.manifest.version()))
+        self.planned_items().map(|item| (&item.id, item.manifest.version()))
     }
 
     /// The namespaces in which an autoscaler could be in charge of one of our objects.
@@ -151,7 +153,7 @@ impl Desired {
             let nulls = item.prepared.nulls.iter().map(FieldPath::to_string);
             public.push(digest::plain(&nulls.fold(object.to_json(), |text, path| text + &path)));
         }
-        public.extend(self.set_aside.iter().filter(|object| is_canary(object)).map(|canary| canary.to_json()));
+        public.extend(self.set_aside.iter().filter(|it| is_canary(it) || is_template(it)).map(|it| it.to_json()));
         public.sort();
         secret.sort();
         let secret = if secret.is_empty() { None } else { key.keyed(&secret.concat()) };
@@ -206,10 +208,6 @@ impl Desired {
             true
         });
     }
-}
-
-pub(crate) fn is_canary(object: &Object) -> bool {
-    object.is("windlass.dev", "Canary")
 }
 
 fn misspelt_hook(object: &Object) -> Option<Diagnostic> {

@@ -8,7 +8,7 @@ use windlass_manifest::{Diagnostic, FieldPath, Node, Object, ObjectId};
 use crate::compare::comparable;
 use crate::kinds::is_secret;
 use crate::plan::FieldChange;
-use crate::{Action, App, AppKey, Goal, HIDDEN, ManifestsDigest, Options, Phase, Plan, Step, digest};
+use crate::{Action, App, AppKey, Goal, HIDDEN, ManifestsDigest, Options, Phase, Plan, ReleaseDocument, Step, digest};
 
 pub const PLAN_FORMAT: u32 = 1;
 
@@ -38,6 +38,9 @@ pub struct PlanDocument {
     pub steps: Vec<StepDocument>,
     /// Unchanged objects of which there is something to say.
     pub unchanged: Vec<StepDocument>,
+    /// Set if a canary stands before the steps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canary: Option<ReleaseDocument>,
     #[serde(skip_deserializing)]
     pub warnings: Vec<Diagnostic>,
 }
@@ -107,6 +110,7 @@ impl Plan {
             summary,
             steps: steps.into_iter().map(|step| self.describe(step)).collect(),
             unchanged: unchanged.into_iter().filter(is_notable).map(|step| self.describe(step)).collect(),
+            canary: self.release_document(),
             warnings: self.warnings.clone(),
         }
     }

@@ -4,6 +4,7 @@
 //! [`Question`]s that the caller answers.
 
 mod arrivals;
+mod canary;
 mod candidate;
 mod checks;
 mod checksum;
@@ -34,6 +35,7 @@ mod snapshot;
 mod volatile;
 
 pub use arrivals::{Excuse, KIND_NOT_SERVED};
+pub use canary::{CanaryDocument, CanaryRun, Leg, Release, ReleaseDocument};
 pub use checksum::referenced_by;
 pub use context::Request;
 pub use desired::{Desired, Manifests, Schemas};

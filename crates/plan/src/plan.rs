@@ -2,6 +2,8 @@
 //!
 //! These types hold secret values, so none of them can be printed. [`crate::PlanDocument`] is the view that can.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use windlass_manifest::{Diagnostic, FieldPath, Node, Object, ObjectId, Position, Text};
 use windlass_merge::{Change, Repair, Schema};
@@ -10,7 +12,7 @@ use crate::arrivals::Arrivals;
 use crate::directives::{has_option, is_deleted_after, wave};
 use crate::kinds::holds_data;
 use crate::marks::{DIGEST, OWNER};
-use crate::{App, AppKey, Excuse, Ledger, Manifests, ManifestsDigest, Phase, Redactor, Rejection};
+use crate::{App, AppKey, Excuse, Ledger, Manifests, ManifestsDigest, Phase, Redactor, Rejection, Release};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -31,6 +33,7 @@ pub struct Options {
     pub take_over: bool,
     pub client_side: bool,
     pub fail_on_conflict: bool,
+    pub retry: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -211,6 +214,12 @@ pub struct Plan {
     pub key: AppKey,
     /// Namespaces that do not exist yet.
     pub new_namespaces: Vec<Text>,
+    /// Set if the plan must not be executed at once, but by canary.
+    pub release: Option<Release>,
+    /// A leg of a canary that leaves the revision pending.
+    pub is_interim: bool,
+    /// In a leg: the objects that are written for the canary's sake, and not for the revision's.
+    pub scaffolding: HashSet<ObjectId>,
     pub(crate) manifests: ManifestsDigest,
     pub(crate) arrivals: Arrivals,
 }

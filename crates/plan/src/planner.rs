@@ -16,7 +16,8 @@ use crate::ordinary::UNKNOWN_CHECKSUM;
 use crate::prune::Leftovers;
 use crate::{
     Action, Answer, Catalog, Desired, Entry, Goal, HookRun, Ledger, ManifestsDigest, Phase, Plan, Question, Record,
-    Redactor, Request, Revision, RevisionOutcome, Snapshot, Stage, Step, Wait, checks, health, order, ordinary, prune,
+    Redactor, Release, Request, Revision, RevisionOutcome, Snapshot, Stage, Step, Wait, canary, checks, health, order,
+    ordinary, prune,
 };
 
 pub struct Planner<'a> {
@@ -45,9 +46,12 @@ impl<'a> Planner<'a> {
             Hooks { context: &context, run, installed: record.installed, manifests_digest: &manifests.public }.plan()
         };
         let mut candidates = record.hook_run.as_ref().map(hooks).unwrap_or_default();
+        candidates.retain(|hook| canary::is_hook_due(&hook.step, &context));
         let mut leftovers = prune::plan(&context, &candidates, &mut diagnostics);
-        let items = desired.items.iter().filter(|item| item.role == Role::Ordinary);
+        let items = desired.planned_items().filter(|item| item.role == Role::Ordinary);
+        let items = items.filter(|item| canary::is_due(item, &configuration, &context));
         candidates.extend(items.map(|item| ordinary::plan(item, &configuration, &context, &mut diagnostics)));
+        candidates.extend(canary::scalings(&context));
         candidates.append(&mut leftovers.candidates);
         Self { context, manifests, record, configuration, redactor, candidates, leftovers, diagnostics }
     }
@@ -84,6 +88,8 @@ impl<'a> Planner<'a> {
             }
             steps.push(candidate.step);
         }
+        self.diagnostics.extend(canary::adjust(&mut steps, &self.context));
+        let release = Release::of(&mut steps, &self.manifests, &self.context, &mut self.diagnostics);
         self.check(&steps);
         let mut stages = self.order(steps);
         let arrivals = Arrivals::of(stages.iter().flat_map(Stage::steps));
@@ -92,7 +98,7 @@ impl<'a> Planner<'a> {
                 self.diagnostics.extend(judge(step, rejection, &arrivals, &self.context, &self.redactor));
             }
         }
-        self.assemble(stages, arrivals)
+        self.assemble(stages, arrivals, release)
     }
 
     /// A first revision that finds everything in place has nothing to migrate.
@@ -100,6 +106,7 @@ impl<'a> Planner<'a> {
         let mut ordinary = self.candidates.iter().map(|it| &it.step).filter(|step| !step.is_hook).peekable();
         self.context.request.goal == Goal::Apply
             && self.context.snapshot.record.revisions().next().is_none()
+            && self.context.desired.additions.leg.is_none()
             && ordinary.peek().is_some()
             && ordinary.all(|step| step.action == Action::Adopt && !step.changes.iter().any(is_material))
     }
@@ -111,7 +118,6 @@ impl<'a> Planner<'a> {
         }
         self.diagnostics.extend(checks::double_allocations(steps));
         self.diagnostics.extend(checks::missing_namespaces(steps, context));
-        self.diagnostics.extend(checks::canaries(steps, context));
         if context.options().fail_on_conflict {
             self.diagnostics.extend(steps.iter().flat_map(|step| checks::conflicts(step, &self.redactor)));
         }
@@ -136,7 +142,12 @@ impl<'a> Planner<'a> {
         stages
     }
 
-    fn assemble(mut self, mut stages: Vec<Stage>, arrivals: Arrivals) -> (Plan, Vec<Diagnostic>) {
+    fn assemble(
+        mut self,
+        mut stages: Vec<Stage>,
+        arrivals: Arrivals,
+        release: Option<Release>,
+    ) -> (Plan, Vec<Diagnostic>) {
         let Context { request, desired, snapshot, .. } = self.context;
         for id in self.leftovers.gone.iter().chain(&self.leftovers.disowned) {
             self.record.inventory.remove(id);
@@ -155,6 +166,9 @@ impl<'a> Planner<'a> {
             app: request.app.clone(),
             goal: request.goal,
             options: request.options,
+            release,
+            is_interim: desired.interim().is_some(),
+            scaffolding: canary::scaffolding(&stages, &self.context),
             stages,
             on_failure,
             warnings,
@@ -208,7 +222,9 @@ fn open_record(context: &Context, manifests: &ManifestsDigest) -> Record {
     } else {
         // If the deletion is cut short and the app applied again, what the hooks had set up may be gone.
         record.hooks_completed = None;
+        record.canary = None;
     }
+    record.canary = context.desired.additions.leg.as_ref().map(|leg| leg.run.clone()).or(record.canary);
     let resumed = record.hook_run.take().filter(|run| run.revision == revision);
     record.hook_run =
         hooks_are_due.then(|| resumed.unwrap_or(HookRun { revision, started: now, succeeded: BTreeSet::new() }));

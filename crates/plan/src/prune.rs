@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::directives::{has_option, is_deleted_after, protection};
 use crate::kinds::{defined_by, holds_data, is_crd, is_namespace, takes_claims_along};
 use crate::ordinary::is_unreadable;
-use crate::{Action, Goal, KindInfo, Phase, Step, Write, health, marks};
+use crate::{Action, Goal, KindInfo, Phase, Step, Write, canary, health, marks};
 
 #[derive(Default)]
 pub(crate) struct Leftovers {
@@ -25,7 +25,9 @@ pub(crate) struct Leftovers {
 
 pub(crate) fn plan(context: &Context, hooks: &[Candidate], diagnostics: &mut Vec<Diagnostic>) -> Leftovers {
     let deleting = context.request.goal == Goal::Delete;
-    let named = context.desired.manifests().map(Object::id).chain(hooks.iter().map(|hook| hook.step.id.clone()));
+    let added = context.desired.additions.items.iter().map(|item| item.id.clone());
+    let named =
+        context.desired.manifests().map(Object::id).chain(added).chain(hooks.iter().map(|hook| hook.step.id.clone()));
     let mut staying: HashSet<ObjectId> = named.collect();
     // One object may be served under two groups, and so have two identities.
     let desired_uids: HashSet<_> = staying.iter().filter_map(|id| context.live(id)?.metadata("uid")).collect();
@@ -47,7 +49,7 @@ pub(crate) fn plan(context: &Context, hooks: &[Candidate], diagnostics: &mut Vec
         let is_overdue =
             entry.hook && !hooks.iter().any(|hook| hook.step.id == *id) && context.live(id).is_some_and(is_spent_hook);
         let is_kept = staying.contains(id) || (entry.hook && !deleting);
-        let is_spared = (is_kept && !is_overdue) || context.options().no_prune;
+        let is_spared = (is_kept && !is_overdue) || canary::spares(id, context);
         match context.live(id) {
             None if !context.snapshot.unreadable.contains_key(id) => leftovers.gone.push(id.clone()),
             _ if is_spared => drop(staying.insert(id.clone())),

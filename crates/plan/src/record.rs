@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use windlass_manifest::ObjectId;
 
-use crate::{Catalog, ManifestsDigest};
+use crate::{CanaryRun, Catalog, ManifestsDigest};
 
 pub const RECORD_FORMAT: u32 = 1;
 const KEPT_REVISIONS: usize = 10;
@@ -29,6 +29,9 @@ pub struct Record {
     /// Whether Helm's upgrade hooks run, rather than its install hooks.
     pub installed: bool,
     pub hook_run: Option<HookRun>,
+    /// That of the pending revision, from its start until the revision is completed or superseded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canary: Option<CanaryRun>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -144,6 +147,7 @@ impl Record {
 
     /// Makes `revision` the pending one, and forgets the oldest that no way back depends on.
     pub(crate) fn begin(&mut self, revision: Revision) {
+        self.canary = None;
         self.history.extend(self.pending.replace(revision));
         self.history.sort_by_key(|revision| revision.number);
         let spared = self.last_healthy().map(|revision| revision.number);
@@ -156,6 +160,7 @@ impl Record {
     }
 
     pub(crate) fn complete(&mut self, outcome: RevisionOutcome) {
+        self.canary = None;
         if let Some(pending) = self.pending.take() {
             self.history.extend(self.last.replace(Revision { outcome, ..pending }));
             self.history.sort_by_key(|revision| revision.number);

@@ -80,6 +80,9 @@ fn verbs(step: &Step) -> Vec<(&'static str, &'static str)> {
     if step.is_deleted_after(true) || step.is_deleted_after(false) {
         verbs.push(("delete", "clean up"));
     }
+    if step.subject.as_ref().is_some_and(|subject| windlass_rollout::is_temporary(&subject.body)) {
+        verbs.extend([("get", "follow"), ("delete", "remove")]);
+    }
     if step.wait != Wait::Nothing && step.is_change() {
         verbs.extend([("list", "wait for"), ("watch", "wait for")]);
     }

@@ -39,6 +39,8 @@ impl PlanDocument {
             vec![format!("it was made for the app {} in {}", self.app.name, self.app.namespace)]
         } else if !self.manifests.matches(&current.manifests) {
             vec!["the sources have changed since it was made".into()]
+        } else if withdraws_a_canary(current) && !withdraws_a_canary(self) {
+            vec!["a canary has started since it was made, and would be withdrawn".into()]
         } else {
             let approved: HashMap<_, _> = self.steps.iter().map(|step| (key(step), step)).collect();
             current.steps.iter().filter_map(|step| objection(approved.get(&key(step)).copied(), step)).collect()
@@ -48,6 +50,10 @@ impl PlanDocument {
         };
         moved.into_iter().map(refuse).collect()
     }
+}
+
+fn withdraws_a_canary(plan: &PlanDocument) -> bool {
+    plan.canary.as_ref().is_some_and(|canary| canary.withdraws_earlier)
 }
 
 fn is_same_cluster(a: &ClusterIdentity, b: &ClusterIdentity) -> bool {

@@ -31,6 +31,10 @@ pub enum Command {
     History(commands::history::Args),
     /// Apply an earlier revision again; needs no sources
     Rollback(commands::rollback::Args),
+    /// Let a paused canary go on; needs no sources
+    Promote(commands::promote::Args),
+    /// Withdraw a canary; needs no sources
+    Abort(commands::abort::Args),
     /// Remove an app from the cluster
     Delete(commands::delete::Args),
     /// Build a kustomization as `kustomize build` does, with its flags
@@ -52,6 +56,8 @@ impl Command {
             Self::Status(args) => commands::status::run(args),
             Self::History(args) => commands::history::run(args),
             Self::Rollback(args) => commands::rollback::run(args),
+            Self::Promote(args) => commands::promote::run(args),
+            Self::Abort(args) => commands::abort::run(args),
             Self::Delete(args) => commands::delete::run(args),
             Self::Build(args) => commands::build::run(args),
             Self::Sandbox(args) => commands::sandbox::run(args),
@@ -70,6 +76,8 @@ impl Command {
             Self::Status(args) => args.output.format,
             Self::History(args) => args.output.format,
             Self::Rollback(args) => args.run.output.format,
+            Self::Promote(args) => args.steering.output.format,
+            Self::Abort(args) => args.steering.output.format,
             Self::Delete(args) => args.run.output.format,
             Self::Build(_) => Format::Text,
             Self::Sandbox(args) => args.format(),

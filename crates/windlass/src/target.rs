@@ -124,6 +124,10 @@ pub struct OptionArgs {
     /// Refuse to take back a field that somebody else has changed
     #[arg(long)]
     fail_on_conflict: bool,
+
+    /// Start a canary again that was withdrawn or aborted with these very manifests
+    #[arg(long)]
+    retry: bool,
 }
 
 impl OptionArgs {
@@ -137,6 +141,7 @@ impl OptionArgs {
             take_over: self.take_over,
             client_side: self.client_side,
             fail_on_conflict: self.fail_on_conflict,
+            retry: self.retry,
         }
     }
 }

@@ -5,6 +5,7 @@ mod cache;
 mod connect;
 mod discovery;
 mod objects;
+mod relay;
 mod retry;
 mod schemas;
 mod throttle;

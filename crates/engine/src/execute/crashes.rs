@@ -34,7 +34,7 @@ struct Troubled {
 }
 
 #[derive(Default)]
-pub(super) struct Assessment {
+pub(crate) struct Assessment {
     /// What holds a pod up right now.
     pub current: Option<String>,
     /// The same, once for each workload and kind of trouble.
@@ -43,7 +43,7 @@ pub(super) struct Assessment {
     pub crashed_lately: bool,
 }
 
-pub(super) struct Crashes {
+pub(crate) struct Crashes {
     cluster: Cluster,
     followed: HashSet<Collection>,
     sightings: SelectAll<BoxStream<'static, (Collection, Sighting)>>,

@@ -8,6 +8,7 @@ mod writer;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+pub(crate) use crashes::Crashes;
 use futures::FutureExt;
 use futures::future::join_all;
 use serde_json::json;
@@ -39,12 +40,27 @@ impl Planned {
                 _ => {}
             }
         }
+        self.make_way(cluster).await?;
         Lock::acquire(cluster, &plan.app, patience, emit).await
     }
 
     /// Runs the plan until it is done, has failed, or `interrupt` completes. Without a lock nothing is written:
     /// that is for a plan that needs no writing, whose run only waits for health.
     pub async fn execute(
+        &self,
+        cluster: &Cluster,
+        lock: Option<&Lock>,
+        timeout: Duration,
+        interrupt: impl Future<Output = ()>,
+        emit: Emit<'_>,
+    ) -> Summary {
+        match lock.filter(|_| self.plan.release.is_some()) {
+            Some(lock) => self.execute_by_canary(cluster, lock, timeout, interrupt, emit).await,
+            None => self.execute_at_once(cluster, lock, timeout, interrupt, emit).await,
+        }
+    }
+
+    pub(crate) async fn execute_at_once(
         &self,
         cluster: &Cluster,
         lock: Option<&Lock>,
@@ -129,6 +145,9 @@ impl<'a> Run<'a> {
             if let Err(problems) = self.run_stage(stage, is_last).await {
                 return Err(self.fail(problems).await);
             }
+        }
+        if let Some(store) = self.store.as_mut().filter(|_| plan.is_interim) {
+            return Ok(store.end_run(&self.cluster, self.ledger.record()).await?);
         }
         if let Err(problems) = self.clean_up_hooks(true).await {
             return Err(self.end_in_failure(problems).await);

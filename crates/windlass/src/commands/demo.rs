@@ -1,4 +1,4 @@
-//! `windlass demo`: two releases of a small application, on a sandbox of its own.
+//! `windlass demo`: two releases of a small application, then a good and a bad canary, on a sandbox of its own.
 //!
 //! Each step runs this program again, so the demo shows exactly what the printed command does.
 
@@ -16,10 +16,11 @@ use crate::output::terminal::{self, STRONG, paint};
 use crate::output::{Format, FormatArg};
 
 macro_rules! example {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../../examples/demo/", $name)))),*] };
+    ($dir:literal: $($name:literal),*) => { [$(($name, include_str!(concat!("../../../../examples/", $dir, "/", $name)))),*] };
 }
 
-const FILES: [(&str, &str); 5] = example!("banner.yaml", "cache.yaml", "discounts.yaml", "migration.yaml", "web.yaml");
+const FILES: [(&str, &str); 5] =
+    example!("demo": "banner.yaml", "cache.yaml", "discounts.yaml", "migration.yaml", "web.yaml");
 /// What the second release changes.
 const EDITS: [(&str, &str); 2] = [("bookshop:1.0", "bookshop:1.1"), ("percent: 10", "percent: 15")];
 const DROPPED: &str = "banner.yaml";
@@ -27,6 +28,18 @@ const DROPPED: &str = "banner.yaml";
 const MANIFESTS: &str = "bookshop";
 const PLAN: &str = "plan bookshop --app bookshop -n bookshop";
 const APPLY: &str = "apply bookshop --app bookshop -n bookshop --yes";
+
+const CANARY_FILES: [(&str, &str); 2] = example!("canary": "canary.yaml", "web.yaml");
+const CANARY_APPLY: &str = "apply web --app web -n web --yes";
+const POD_LABELS: &str = "\n      labels: {app: web}";
+/// Tells the simulated node to let the pods crash.
+const CRASH: &str = "
+      annotations:
+        sandbox.windlass.dev/exit-code: '1'
+        sandbox.windlass.dev/back-off: 200ms
+        sandbox.windlass.dev/log: DATABASE_URL is not set";
+const PAUSED: i32 = 3;
+const WITHDRAWN: i32 = 4;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -68,15 +81,35 @@ impl Demo {
         edit_for_second_release(&manifests).map_err(cannot("change the example"))?;
         self.step("A new image, a larger discount and one file less: what would that do?", PLAN).await?;
         self.step("The second release", APPLY).await?;
-        self.step("Nothing is left to do", &format!("{PLAN} --exit-code")).await
+        self.step("Nothing is left to do", &format!("{PLAN} --exit-code")).await?;
+        self.play_canaries().await
+    }
+
+    async fn play_canaries(&self) -> Result<(), Diagnostic> {
+        let dir = self.sandbox.dir().join("web");
+        let release = |version, pods| write_canary_release(&dir, version, pods).map_err(cannot("write the example"));
+        release("1.0", "")?;
+        self.step("Another app, with a Canary beside its Deployment. Its first release skips the steps", CANARY_APPLY)
+            .await?;
+        release("1.1", "")?;
+        self.step_to(PAUSED, "A good release: it passes its smoke test, and stops at the manual pause", CANARY_APPLY)
+            .await?;
+        self.step("Where it stands", "status web -n web").await?;
+        self.step("A promotion needs no sources", "promote web -n web").await?;
+        release("1.2", CRASH)?;
+        self.step_to(WITHDRAWN, "A bad release: its pods crash, and it is withdrawn", CANARY_APPLY).await
     }
 
     async fn step(&self, title: &str, arguments: &str) -> Result<(), Diagnostic> {
+        self.step_to(0, title, arguments).await
+    }
+
+    async fn step_to(&self, exit_code: i32, title: &str, arguments: &str) -> Result<(), Diagnostic> {
         heading(title);
         terminal::tell(&format!("$ windlass {arguments}\n"));
         let status = self.windlass()?.args(arguments.split(' ')).args(self.format_flag()).status().await;
         match status.map_err(cannot("run windlass"))? {
-            status if status.success() => Ok(()),
+            status if status.code() == Some(exit_code) => Ok(()),
             status => Err(Diagnostic::error(format!("the demo stopped: `windlass {arguments}` ended with {status}"))),
         }
     }
@@ -111,6 +144,14 @@ fn edit_for_second_release(dir: &Path) -> io::Result<()> {
         fs::write(dir.join(name), EDITS.iter().fold(text.to_owned(), |text, (old, new)| text.replace(old, new)))?;
     }
     fs::remove_file(dir.join(DROPPED))
+}
+
+fn write_canary_release(dir: &Path, version: &str, pod_metadata: &str) -> io::Result<()> {
+    fs::create_dir_all(dir)?;
+    CANARY_FILES.iter().try_for_each(|(name, text)| {
+        let text = text.replace("web:1.0", &format!("web:{version}"));
+        fs::write(dir.join(name), text.replace(POD_LABELS, &format!("{POD_LABELS}{pod_metadata}")))
+    })
 }
 
 async fn interruption() -> Diagnostic {

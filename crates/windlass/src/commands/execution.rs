@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 use windlass_engine::{Back, Event, Lock, Planned, Summary};
 use windlass_manifest::Diagnostic;
-use windlass_plan::{Goal, Options, PlanDocument, Request};
+use windlass_plan::{Goal, Options, PlanDocument, Release, Request};
 
 use super::Outcome;
 use crate::output::progress::Progress;
@@ -31,7 +31,7 @@ pub struct RunArgs {
     timeout: Duration,
 }
 
-fn parse_timeout(text: &str) -> Result<Duration, humantime::DurationError> {
+pub fn parse_timeout(text: &str) -> Result<Duration, humantime::DurationError> {
     Ok(humantime::parse_duration(text)?.min(LONGEST_TIMEOUT))
 }
 
@@ -64,13 +64,22 @@ pub async fn carry_out_or(on_failure: OnFailure, job: &Job, args: &RunArgs, appr
         if summary.outcome == windlass_engine::Outcome::Failed && on_failure == OnFailure::RollBack {
             turn.roll_back(job, summary.revision).await?;
         }
-        Ok(if summary.outcome == windlass_engine::Outcome::Succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(exit_code(summary.outcome))
     };
     let outcome = outcome.await;
     if let Some(lock) = turn.lock {
         lock.release().await;
     }
     outcome
+}
+
+pub fn exit_code(outcome: windlass_engine::Outcome) -> ExitCode {
+    match outcome {
+        windlass_engine::Outcome::Succeeded => ExitCode::SUCCESS,
+        windlass_engine::Outcome::Failed | windlass_engine::Outcome::Interrupted => ExitCode::FAILURE,
+        windlass_engine::Outcome::Paused => 3.into(),
+        windlass_engine::Outcome::Withdrawn => 4.into(),
+    }
 }
 
 /// One command's turn at an app. The lock is taken when a plan first needs it, and kept for those that follow.
@@ -112,13 +121,8 @@ impl Turn<'_> {
     async fn execute(&self, job: &Job, planned: &Planned, progress: &Progress) -> Summary {
         let emit = |event| progress.show(&event);
         let (lock, interrupt) = (self.lock.as_ref(), self.signals.first());
-        let mut run = std::pin::pin!(planned.execute(&job.cluster, lock, self.args.timeout, interrupt, &emit));
-        let summary = loop {
-            match tokio::time::timeout(Duration::from_secs(1), &mut run).await {
-                Ok(summary) => break summary,
-                Err(_) => progress.tick(),
-            }
-        };
+        let summary =
+            progress.following(planned.execute(&job.cluster, lock, self.args.timeout, interrupt, &emit)).await;
         progress.show(&Event::Finished(summary.clone()));
         summary
     }
@@ -177,6 +181,7 @@ async fn present(
     }
     match approval {
         Approval::Saved(saved) => Some(saved.objections_to(document)).filter(|it| !it.is_empty()).map_or(Ok(()), Err),
+        _ if planned.plan.release.as_ref().is_some_and(Release::is_withdrawn) => Ok(()),
         Approval::Ask if planned.plan.has_changes() || document.goal == Goal::Delete => Ok(ask().await?),
         _ => Ok(()),
     }

@@ -1,5 +1,6 @@
 //! One module a command.
 
+pub mod abort;
 pub mod apply;
 pub mod build;
 pub mod delete;
@@ -9,10 +10,12 @@ mod execution;
 pub mod history;
 pub mod list;
 pub mod plan;
+pub mod promote;
 pub mod render;
 pub mod rollback;
 pub mod sandbox;
 pub mod status;
+mod steering;
 
 use std::process::ExitCode;
 

@@ -7,7 +7,7 @@ use windlass_plan::health::Status;
 
 use super::{Outcome, block_on};
 use crate::output::terminal::{self, BAD, GOOD, NOTABLE, STRONG, paint, printable};
-use crate::output::{Format, FormatArg, plan, table};
+use crate::output::{Format, FormatArg, canary, plan, table};
 use crate::target::ClusterArgs;
 
 #[derive(clap::Args)]
@@ -48,6 +48,7 @@ fn text(status: &AppStatus) -> String {
     if let Some(holder) = &status.locked_by {
         text += &format!("Locked by {}\n", printable(holder));
     }
+    text += &canary::status(status);
     let row = |object: &ObjectStatus| {
         let aside = if object.counts || object.health == Status::Healthy { "" } else { " (not counted)" };
         [plan::name(&object.id, &summary.app), format!("{}{aside}", object.health), object.message.clone()]

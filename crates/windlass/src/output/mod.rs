@@ -1,5 +1,6 @@
 //! Everything that is printed. Results go to standard output, progress and problems to standard error.
 
+pub mod canary;
 mod diagnostics;
 pub mod markdown;
 pub mod plan;

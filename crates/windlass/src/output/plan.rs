@@ -20,7 +20,7 @@ pub struct Line {
 }
 
 impl Line {
-    fn new(sign: char, depth: usize, text: String) -> Self {
+    pub(super) fn new(sign: char, depth: usize, text: String) -> Self {
         let style = match sign {
             '+' => GOOD,
             '-' => BAD,
@@ -30,7 +30,7 @@ impl Line {
         Self { sign, depth, text, style }
     }
 
-    fn quiet(depth: usize, text: String) -> Self {
+    pub(super) fn quiet(depth: usize, text: String) -> Self {
         Self { style: QUIET, ..Self::new(' ', depth, text) }
     }
 }
@@ -82,7 +82,9 @@ pub fn summary(plan: &PlanDocument) -> String {
     if unverified > 0 {
         text += &format!(" The server could not verify {unverified} of these.");
     }
-    if let Some(number) = plan.resumes_revision {
+    if let Some(canary) = &plan.canary {
+        text += super::canary::plan_summary(canary);
+    } else if let Some(number) = plan.resumes_revision {
         text += &format!(" Revision {number} is unfinished; an apply finishes it.");
     }
     text
@@ -108,10 +110,10 @@ pub fn lines(plan: &PlanDocument) -> Vec<Line> {
     let width = steps.iter().map(|(name, _)| name.chars().count()).filter(|width| *width <= 50).max().unwrap_or(0);
     let stages = steps.chunk_by(|(_, a), (_, b)| (a.phase, a.wave) == (b.phase, b.wave) || a.phase == Phase::SyncFail);
     let stages: Vec<_> = stages.collect();
-    let mut lines = Vec::new();
+    let mut lines = super::canary::plan_lines(plan);
     for stage in &stages {
         let first = stage[0].1;
-        if stages.len() > 1 || first.action == Action::Hook {
+        if stages.len() > 1 || plan.canary.is_some() || first.action == Action::Hook {
             lines.push(Line::quiet(0, stage_name(first.phase, first.wave)));
         }
         for (name, step) in *stage {

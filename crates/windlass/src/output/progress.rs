@@ -11,7 +11,7 @@ use windlass_manifest::ObjectId;
 use windlass_plan::{Action, App, Goal, PlanDocument};
 
 use super::terminal::{self, BAD, GOOD, NOTABLE, STRONG, paint, printable};
-use super::{Format, diagnostics, plan};
+use super::{Format, canary, diagnostics, plan};
 
 /// In a log, a wait is mentioned once it has lasted this long, and then as often as its reason changes.
 const WORTH_A_LINE: Duration = Duration::from_secs(2);
@@ -41,11 +41,21 @@ struct View {
 impl Progress {
     pub fn new(format: Format, document: &PlanDocument, rollback_to: Option<u64>) -> Self {
         let widths = document.steps.iter().map(|step| plan::name(&step.id, &document.app).chars().count());
+        let width = widths.filter(|width| *width <= 50).max().unwrap_or(0);
+        Self::of(format, &document.app, document.goal, rollback_to, width)
+    }
+
+    /// For a run that goes on with a plan that was shown earlier.
+    pub fn without_plan(format: Format, app: &App) -> Self {
+        Self::of(format, app, Goal::Apply, None, 0)
+    }
+
+    fn of(format: Format, app: &App, goal: Goal, rollback_to: Option<u64>, width: usize) -> Self {
         let view = View {
-            app: document.app.clone(),
-            goal: document.goal,
+            app: app.clone(),
+            goal,
             rollback_to,
-            width: widths.filter(|width| *width <= 50).max().unwrap_or(0),
+            width,
             began: Instant::now(),
             stage_began: Instant::now(),
             done: 0,
@@ -71,8 +81,18 @@ impl Progress {
         }
     }
 
-    /// To be called every second or so: a log hears of waits that have become long.
-    pub fn tick(&self) {
+    /// Awaits `run`, and lets a log hear of its waits as they become long.
+    pub async fn following<T>(&self, run: impl Future<Output = T>) -> T {
+        let mut run = std::pin::pin!(run);
+        loop {
+            match tokio::time::timeout(Duration::from_secs(1), &mut run).await {
+                Ok(result) => return result,
+                Err(_) => self.tick(),
+            }
+        }
+    }
+
+    fn tick(&self) {
         let mut view = self.view.lock().unwrap_or_else(PoisonError::into_inner);
         if view.bar.is_none() && view.stage_began.elapsed() >= WORTH_A_LINE {
             view.log_waits();
@@ -109,6 +129,14 @@ impl View {
                 if self.waiting.get(object).is_none_or(|(before, _)| before != reason) {
                     self.waiting.insert(object.clone(), (reason.clone(), false));
                 }
+            }
+            Event::Canary(position) => {
+                self.waiting.remove(&position.deployment);
+                self.stage_began = Instant::now();
+                self.tell(&self.line("", &paint(STRONG, "canary"), &position.deployment, &canary::position(position)));
+            }
+            Event::Measured { object, measurement } => {
+                self.tell(&self.line("", &canary::verdict(measurement), object, &measurement.to_string()));
             }
             Event::Warning { diagnostic } => self.tell(&diagnostics::describe(diagnostic)),
             Event::Done { object, action } => self.finish(object, *action, true),
@@ -207,6 +235,10 @@ impl View {
 
     fn failure(&self, summary: &Summary) -> String {
         let mut text: String = summary.diagnostics.iter().map(diagnostics::describe).collect();
+        if matches!(summary.outcome, Outcome::Paused | Outcome::Withdrawn) {
+            let changed = Some(self.names(&summary.changed)).filter(|names| !names.is_empty());
+            return text + &canary::ending(summary.outcome, &self.app, changed);
+        }
         if summary.outcome == Outcome::Interrupted {
             text += &format!("{}: interrupted\n", paint(BAD.bold(), "error"));
         }

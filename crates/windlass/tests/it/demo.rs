@@ -53,6 +53,8 @@ fn it_releases_twice_on_its_own_cluster_and_leaves_nothing() {
         outcome = outcome.stdout_has(text);
     }
 
+    outcome.stderr_has("Promoted revision 2 of web").stderr_has("the canary of Deployment/web was withdrawn");
+
     wait_until_ended(&pids);
     assert_eq!(temporary_files(&app), Vec::<PathBuf>::new());
     assert_eq!(fs::read_to_string(kubeconfig).unwrap(), config.to_string());

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod apply;
+mod canary;
 mod connect;
 mod demo;
 mod exactness;

@@ -1,0 +1,96 @@
+//! Sends a measurement's request: straight to its address, or through the API server if that is a Service's.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use http::{Request, Uri};
+use ureq::tls::{RootCerts, TlsConfig};
+use windlass_manifest::ObjectId;
+use windlass_rollout::analysis::HttpProbe;
+
+use crate::Cluster;
+
+const LARGEST_ANSWER: usize = 8 << 20;
+
+/// The status and the body, or why there are none.
+type Answer = Result<(u16, Vec<u8>), String>;
+
+/// A bare host name is looked for in `namespace`.
+pub(super) async fn ask(cluster: &Cluster, namespace: &str, probe: &HttpProbe) -> Answer {
+    let url: Uri = probe.url.parse().map_err(|_| "its address is no URL")?;
+    let host = url.host().ok_or("its address names no host")?;
+    let exchange = async {
+        match service_named(cluster, namespace, host).await {
+            Some(service) if !cluster.is_inside() => through_proxy(cluster, &service, &url, probe).await,
+            _ => direct(request(probe, &probe.url)?, probe, host).await,
+        }
+    };
+    let late = || Err(format!("no answer within {} s", probe.timeout.as_secs()));
+    let answer = tokio::time::timeout(probe.timeout, exchange).await.unwrap_or_else(|_| late());
+    answer.map_err(|why| format!("{host}: {why}"))
+}
+
+fn request(probe: &HttpProbe, url: &str) -> Result<Request<Vec<u8>>, String> {
+    let start = Request::builder().method(probe.method.as_str()).uri(url);
+    let request = probe.headers.iter().fold(start, |request, (name, value)| request.header(name, value.trim()));
+    request.body(probe.body.clone().into_bytes()).map_err(|why| why.to_string())
+}
+
+/// The Service that `host` stands for in the cluster's DNS.
+async fn service_named(cluster: &Cluster, namespace: &str, host: &str) -> Option<ObjectId> {
+    let id = match host.split('.').collect::<Vec<_>>().as_slice() {
+        _ if is_loopback(host) || host.starts_with('[') => return None,
+        [name, namespace, "svc", ..] => return Some(ObjectId::new("", "Service", namespace, name)),
+        [name, namespace] => ObjectId::new("", "Service", namespace, name),
+        [name] => ObjectId::new("", "Service", namespace, name),
+        _ => return None,
+    };
+    cluster.get(&id, "v1").await.ok().flatten().map(|_| id)
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+async fn through_proxy(cluster: &Cluster, service: &ObjectId, url: &Uri, probe: &HttpProbe) -> Answer {
+    if probe.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization")) {
+        return Err(
+            "the API server's proxy passes on no Authorization header; give an address outside the cluster".into()
+        );
+    }
+    let (scheme, usual_port) = if url.scheme_str() == Some("https") { ("https", 443) } else { ("http", 80) };
+    let name = format!("{scheme}:{}:{}", service.name, url.port_u16().unwrap_or(usual_port));
+    let path = format!("/{}", url.path_and_query().map_or("", |path| path.as_str()).trim_start_matches('/'));
+    // The request carries our credentials, so it must not lead anywhere but to the Service.
+    let decoded = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();
+    let is_ours = |(name, _): &(String, String)| name.to_lowercase().starts_with("impersonate-");
+    if decoded.split('/').any(|segment| segment == "..") || probe.headers.iter().any(is_ours) {
+        return Err("a request through the API server may have neither `..` in its path nor Impersonate headers".into());
+    }
+    let request = request(probe, &format!("/api/v1/namespaces/{}/services/{name}/proxy{path}", service.namespace))?;
+    cluster.relay(request, LARGEST_ANSWER).await
+}
+
+#[expect(deprecated, reason = "ring is the provider of the whole program")]
+async fn direct(request: Request<Vec<u8>>, probe: &HttpProbe, host: &str) -> Answer {
+    let tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .root_certs(RootCerts::PlatformVerifier)
+        .disable_verification(probe.is_insecure);
+    let config = ureq::Agent::config_builder()
+        .tls_config(tls.build())
+        .proxy(ureq::Proxy::try_from_env().filter(|_| !is_loopback(host)))
+        .http_status_as_error(false)
+        // A redirect would take the headers along, and they may be secret.
+        .max_redirects(0)
+        .timeout_global(Some(probe.timeout));
+    let agent = config.build().new_agent();
+    let exchange = move || {
+        let sent =
+            if request.method() == http::Method::GET { agent.run(request.map(drop)) } else { agent.run(request) };
+        let (head, mut body) = sent?.into_parts();
+        Ok((head.status.as_u16(), body.with_config().limit(LARGEST_ANSWER as u64).read_to_vec()?))
+    };
+    let answer: Result<_, ureq::Error> = tokio::task::spawn_blocking(exchange).await.map_err(|why| why.to_string())?;
+    answer.map_err(|why| why.to_string())
+}

@@ -1,0 +1,182 @@
+//! Pools the templates that an analysis names, and fills in their arguments.
+
+use std::collections::BTreeMap;
+
+use regex::Regex;
+use windlass_formats::analysis::{self as document, AnalysisTemplate, MetricRef, TemplateRef};
+use windlass_formats::{Written, read};
+use windlass_manifest::{Diagnostic, FieldPath, Node, Object, ObjectId};
+
+use super::arguments::{self, Given};
+use super::{Analysis, Metric, condition};
+use crate::canary::Sources;
+use crate::time;
+
+const DEFAULT_ERROR_LIMIT: i64 = 4;
+
+type Arguments = BTreeMap<String, Option<Given>>;
+
+impl Analysis {
+    pub(crate) fn read(
+        given: &Written<document::Analysis>,
+        deployment: &Object,
+        sources: &Sources,
+    ) -> Result<Self, Vec<Diagnostic>> {
+        let templates = pool(given, sources)?;
+        let arguments = arguments_of(given, &templates, deployment)?;
+        let dry_runs = templates.iter().flat_map(|it| &it.dry_run).chain(given.dry_run.iter().map(|it| &it.value));
+        let dry_runs: Vec<_> = dry_runs.collect();
+        let (mut analysis, mut problems) = (Self { metrics: Vec::new(), late: BTreeMap::new() }, Vec::new());
+        for written in templates.iter().flat_map(|template| &template.metrics) {
+            match analysis.filled(written, &arguments).and_then(|node| read_metric(&node, &dry_runs)) {
+                Ok(metric) if analysis.metrics.iter().any(|other| other.name == metric.name) => {
+                    problems.push(written.error(format!("two metrics of one analysis are named `{}`", metric.name)));
+                }
+                Ok(metric) => analysis.metrics.push(metric),
+                Err(found) => problems.extend(found),
+            }
+        }
+        if problems.is_empty() && analysis.metrics.is_empty() {
+            problems.push(given.error("the templates of this analysis have no metrics"));
+        }
+        if problems.is_empty() { Ok(analysis) } else { Err(problems) }
+    }
+
+    fn filled(&mut self, metric: &Written<document::Metric>, arguments: &Arguments) -> Result<Node, Vec<Diagnostic>> {
+        let (mut node, mut problems) = (metric.node.clone(), Vec::new());
+        arguments::fill(&mut node, &mut |placeholder| {
+            let name = placeholder.strip_prefix("args.").unwrap_or_default();
+            match arguments.get(name) {
+                Some(Some(Given::Text(text))) => return Some(text.clone()),
+                Some(Some(Given::Late(late))) => drop(self.late.insert(name.into(), late.clone())),
+                _ => problems.push(
+                    metric
+                        .error(format!(
+                            "the metric `{}` has the unknown placeholder {{{{{placeholder}}}}}",
+                            metric.name
+                        ))
+                        .hint("declare it under the template's `args`, and write it as {{args.NAME}}")
+                        .suggest(name, arguments.keys().map(String::as_str)),
+                ),
+            }
+            None
+        });
+        if problems.is_empty() { Ok(node) } else { Err(problems) }
+    }
+}
+
+/// The templates that `given` names, and those that they name in turn; each once.
+fn pool(given: &document::Analysis, sources: &Sources) -> Result<Vec<AnalysisTemplate>, Vec<Diagnostic>> {
+    let mut wanted: Vec<(TemplateRef, _)> =
+        given.templates.iter().rev().map(|it| (it.value.clone(), it.position())).collect();
+    let (mut seen, mut templates) = (Vec::<ObjectId>::new(), Vec::new());
+    while let Some((reference, position)) = wanted.pop() {
+        let kind = if reference.cluster_scope == Some(true) { "ClusterAnalysisTemplate" } else { "AnalysisTemplate" };
+        let object = sources.find("argoproj.io", kind, &reference.template_name, &[]).map_err(|it| it.at(position))?;
+        if !seen.contains(&object.id()) {
+            seen.push(object.id());
+            let spec = object.get("spec").cloned().unwrap_or_else(|| Node::new(Default::default(), object.position));
+            let template: AnalysisTemplate = read(&spec, FieldPath::of(&["spec"]))?;
+            wanted.extend(template.templates.iter().rev().map(|nested| (nested.clone(), object.position)));
+            templates.push(template);
+        }
+    }
+    Ok(templates)
+}
+
+fn arguments_of(
+    given: &Written<document::Analysis>,
+    templates: &[AnalysisTemplate],
+    deployment: &Object,
+) -> Result<Arguments, Diagnostic> {
+    let mut arguments = Arguments::new();
+    for argument in templates.iter().flat_map(|template| &template.args) {
+        let (known, value) =
+            (arguments.entry(argument.name.clone()).or_default(), arguments::value_of(argument, deployment)?);
+        if known.is_some() && value.is_some() && *known != value {
+            return Err(
+                given.error(format!("its templates give the argument `{}` two different values", argument.name))
+            );
+        }
+        *known = known.take().or(value);
+    }
+    for argument in &given.args {
+        if let Some(known) = arguments.get_mut(&argument.name) {
+            *known = arguments::value_of(argument, deployment)?.or(known.take());
+        }
+    }
+    match arguments.iter().find(|(_, value)| value.is_none()) {
+        Some((name, _)) => {
+            Err(given.error(format!("the argument `{name}` has no value")).hint("give it one under `args`"))
+        }
+        None => Ok(arguments),
+    }
+}
+
+/// A metric with its arguments filled in. Its fields have the types that the document allows.
+struct Fields<'a>(&'a Node);
+
+impl Fields<'_> {
+    fn error(&self, field: &str, text: &str) -> Diagnostic {
+        let (name, place) = (self.0.str_at(&["name"]).unwrap_or_default(), self.0.get(field).unwrap_or(self.0));
+        Diagnostic::error(format!("the metric `{name}`: {field} {text}")).at(place.position)
+    }
+
+    fn text(&self, field: &str) -> Option<&str> {
+        self.0.str_at(&[field]).filter(|text| !text.trim().is_empty())
+    }
+
+    fn number(&self, field: &str, least: i64) -> Result<Option<i64>, Diagnostic> {
+        let Some(node) = self.0.get(field).filter(|node| !node.is_null()) else { return Ok(None) };
+        let number = node.as_i64().or_else(|| node.as_str()?.trim().parse().ok()).filter(|number| *number >= least);
+        number.map(Some).ok_or_else(|| self.error(field, &format!("must be a whole number, {least} or more")))
+    }
+
+    fn duration(&self, field: &str) -> Result<Option<jiff::SignedDuration>, Diagnostic> {
+        let parse = |text| time::parse(text).ok_or_else(|| self.error(field, "must be a duration such as 30s or 5m"));
+        self.text(field).map(parse).transpose()
+    }
+
+    fn condition(&self, field: &str) -> Result<Option<String>, Diagnostic> {
+        let check =
+            |text: &str| condition::check(text).map(|()| text.trim().into()).map_err(|why| self.error(field, &why));
+        self.text(field).map(check).transpose()
+    }
+}
+
+fn read_metric(node: &Node, dry_runs: &[&MetricRef]) -> Result<Metric, Vec<Diagnostic>> {
+    let fields = Fields(node);
+    let name = fields.text("name").unwrap_or_default();
+    let names_it = |it: &&MetricRef| {
+        it.metric_name == name || Regex::new(&format!("^(?:{})$", it.metric_name)).is_ok_and(|it| it.is_match(name))
+    };
+    let interval = fields.duration("interval")?;
+    let metric = Metric {
+        name: name.into(),
+        provider: node.get("provider").cloned().unwrap_or_default(),
+        success: fields.condition("successCondition")?,
+        failure: fields.condition("failureCondition")?,
+        initial_delay: fields.duration("initialDelay")?.unwrap_or_default(),
+        interval: interval.map(|interval| interval.max(jiff::SignedDuration::from_secs(1))),
+        count: fields.number("count", 0)?.filter(|count| *count > 0).or(interval.is_none().then_some(1)),
+        failure_limit: Some(fields.number("failureLimit", -1)?.unwrap_or(0)).filter(|limit| *limit >= 0),
+        inconclusive_limit: fields.number("inconclusiveLimit", 0)?.unwrap_or(0),
+        error_limit: fields.number("consecutiveErrorLimit", 0)?.unwrap_or(DEFAULT_ERROR_LIMIT),
+        success_limit: fields.number("consecutiveSuccessLimit", 0)?.filter(|limit| *limit > 0),
+        is_dry_run: dry_runs.iter().any(names_it),
+    };
+    let count = metric.count.unwrap_or(i64::MAX);
+    if count > 1 && interval.is_none() {
+        return Err(fields.error("count", "needs an interval when it is above 1").into());
+    }
+    if metric.failure_limit.max(Some(metric.inconclusive_limit)).max(metric.success_limit) > Some(count) {
+        return Err(fields.error("count", "is below one of the metric's limits").into());
+    }
+    if metric.failure_limit.is_none() && metric.success_limit.is_none() {
+        return Err(fields
+            .error("failureLimit", "of -1 needs a consecutiveSuccessLimit, or nothing could fail")
+            .into());
+    }
+    metric.check_provider()?;
+    Ok(metric)
+}

@@ -1,0 +1,78 @@
+//! Label selectors, and the labels that keep a canary's pods out of them.
+
+use serde_json::json;
+use windlass_manifest::{Map, Node};
+
+const LONGEST_VALUE: usize = 63;
+const SUFFIX: &str = "-canary";
+
+/// A Service's selector in the form of a Deployment's.
+pub(crate) fn selector_of(service: &Node) -> Node {
+    json!({"matchLabels": service.at(&["spec", "selector"])}).into()
+}
+
+pub(crate) fn selects(selector: &Node, labels: &Map) -> bool {
+    let holds = |rule: &Node| {
+        let value = labels.get(rule.str_at(&["key"]).unwrap_or_default());
+        let is_listed = value.is_some_and(|value| rule.items_at(&["values"]).contains(value));
+        match rule.str_at(&["operator"]) {
+            Some("In") => is_listed,
+            Some("NotIn") => !is_listed,
+            Some("Exists") => value.is_some(),
+            _ => value.is_none(),
+        }
+    };
+    selector.entries_at(&["matchLabels"]).all(|(key, value)| labels.get(key) == Some(value))
+        && selector.items_at(&["matchExpressions"]).iter().all(holds)
+}
+
+/// `labels`, changed as little as it takes for none of `selectors` to select them.
+pub(crate) fn evading(mut labels: Map, selectors: &[Node]) -> Option<Map> {
+    let selected_by = |labels: &Map| selectors.iter().filter(|selector| selects(selector, labels)).count();
+    while selected_by(&labels) > 0 {
+        let renamed = labels.iter().map(|(key, value)| {
+            let stem: String = value.as_str().unwrap_or_default().chars().take(LONGEST_VALUE - SUFFIX.len()).collect();
+            let mut changed = labels.clone();
+            changed.insert(key, (stem + SUFFIX).trim_start_matches('-'));
+            changed
+        });
+        let removed = labels.keys().map(|key| {
+            let mut changed = labels.clone();
+            changed.remove(key);
+            changed
+        });
+        labels =
+            renamed.chain(removed).min_by_key(selected_by).filter(|best| selected_by(best) < selected_by(&labels))?;
+    }
+    Some(labels)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn as_few_labels_change_as_it_takes() {
+        let labels: Node = json!({"app": "web", "team": "shop", "tier": "front"}).into();
+        let rule = |operator: &str| json!({"matchExpressions": [{"key": "app", "operator": operator, "values": []}]});
+        for (selectors, want) in [
+            (
+                vec![
+                    json!({"matchLabels": {"app": "web", "tier": "front"}}),
+                    json!({"matchLabels": {"tier": "front"}}),
+                ],
+                Some(json!({"app": "web", "team": "shop", "tier": "front-canary"})),
+            ),
+            (
+                vec![json!({"matchLabels": {"app": "web"}}), json!({"matchLabels": {"tier": "front"}})],
+                Some(json!({"app": "web-canary", "team": "shop", "tier": "front-canary"})),
+            ),
+            (vec![rule("Exists")], Some(json!({"team": "shop", "tier": "front"}))),
+            (vec![rule("NotIn")], None),
+        ] {
+            let selectors: Vec<Node> = selectors.into_iter().map(Node::from).collect();
+            let found = evading(labels.as_map().unwrap().clone(), &selectors);
+            assert_eq!(found.map(Node::from), want.map(Node::from), "{selectors:?}");
+        }
+    }
+}

@@ -1,0 +1,379 @@
+//! One Deployment's way through its steps: where it stands, and the next safe move from there.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use windlass_manifest::{Object, ObjectId};
+
+use crate::analysis::{Analysis, Run, Verdict};
+use crate::canary::Scale;
+use crate::counts::{beside, share, split};
+use crate::{Canary, Step, canary_name, time};
+
+/// A withdrawal waits this long for the stable pods. If they are what is broken, longer would not help.
+const STABLE_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
+
+/// A Deployment as it is live.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Pods {
+    pub replicas: i64,
+    pub available: i64,
+    /// Whether `available` was counted after `replicas` last changed.
+    pub is_current: bool,
+}
+
+impl Pods {
+    fn cover(self, count: i64) -> bool {
+        count == 0 || (self.is_current && self.replicas.min(self.available) >= count)
+    }
+
+    fn serving(self) -> i64 {
+        if self.is_current { self.replicas.min(self.available) } else { 0 }
+    }
+
+    fn short_of(self, count: i64, whose: &str) -> Awaiting {
+        (!self.cover(count)).then(|| format!("{} of {count} {whose} pods available", self.serving()))
+    }
+}
+
+/// What the cluster shows of one canary.
+#[derive(Clone, Debug, Default)]
+pub struct Sight {
+    pub stable: Pods,
+    pub canary: Pods,
+    /// The weight in the route, once the router has taken it up.
+    pub weight: Option<i64>,
+    /// The `minReplicas` of the track's autoscaler.
+    pub floor: Option<i64>,
+    /// Why the canary's pods will never be ready.
+    pub hopeless: Option<String>,
+}
+
+/// Why a person has to decide.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Hold {
+    Pause,
+    Inconclusive,
+}
+
+/// Which of a track's analyses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Slot {
+    Step(usize),
+    Background,
+}
+
+/// The app's own autoscaler of the stable Deployment. It would remove the pods that traffic has left, and then
+/// remove them again while they are being brought back; so its minimum is raised for as long as the canary runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Autoscaler {
+    pub id: ObjectId,
+    /// The `minReplicas` that it is to have now.
+    pub floor: i64,
+    usual_floor: i64,
+    ceiling: i64,
+}
+
+impl Autoscaler {
+    pub fn of(live: &Object) -> Self {
+        let [floor, ceiling] = ["minReplicas", "maxReplicas"].map(|field| live.i64_at(&["spec", field]).unwrap_or(1));
+        Self { id: live.id(), floor, usual_floor: floor, ceiling }
+    }
+}
+
+/// None once there is nothing left to wait for.
+pub(crate) type Awaiting = Option<String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Track {
+    pub deployment: ObjectId,
+    /// The steps in words, for those who do not have the manifests.
+    pub steps: Vec<String>,
+    /// Counted from 0; the number of steps once all are done.
+    pub step: usize,
+    pub weight: i64,
+    /// The canary's.
+    pub pods: i64,
+    /// Set while the stable Deployment has to have a certain number.
+    pub stable_pods: Option<i64>,
+    /// The pods that carry all the traffic.
+    pub replicas: i64,
+    pub is_autoscaled: bool,
+    pub autoscaler: Option<Autoscaler>,
+    /// The ConfigMaps and Secrets that have changed, and the suffix of the canary's copies of them.
+    pub copied: Vec<ObjectId>,
+    pub suffix: String,
+    pub hold: Option<Hold>,
+    pub paused_at: Option<Timestamp>,
+    /// When the router was first seen to have the weight.
+    pub routed_at: Option<Timestamp>,
+    /// That of the latest analysis step, and that step.
+    pub analysis: Option<(usize, Run)>,
+    pub background: Option<Run>,
+    /// Not stored: a run that resumes has patience of its own.
+    #[serde(skip)]
+    pub(crate) waiting_since: Option<Timestamp>,
+}
+
+impl Track {
+    pub fn new(canary: &Canary, replicas: i64, is_autoscaled: bool, copied: Vec<ObjectId>, suffix: &str) -> Self {
+        let steps = canary.steps.iter().map(Step::to_string).collect();
+        Self {
+            deployment: canary.id(),
+            steps,
+            replicas,
+            is_autoscaled,
+            copied,
+            suffix: suffix.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn canary_id(&self) -> ObjectId {
+        ObjectId { name: canary_name(&self.deployment.name).into(), ..self.deployment.clone() }
+    }
+
+    pub fn copy_of(&self, original: &ObjectId) -> ObjectId {
+        let stem: String = original.name.chars().take(230).collect();
+        let name = format!("{}-{}", canary_name(stem.trim_end_matches('.')), self.suffix);
+        ObjectId { name: name.into(), ..original.clone() }
+    }
+
+    pub fn is_through(&self) -> bool {
+        self.step >= self.steps.len()
+    }
+
+    pub fn autoscaler_id(&self) -> Option<&ObjectId> {
+        self.autoscaler.as_ref().map(|autoscaler| &autoscaler.id)
+    }
+
+    /// Whether the cluster has been told all the numbers of pods that this position asks for.
+    pub fn is_scaled(&self, sight: &Sight) -> bool {
+        sight.canary.replicas == self.pods
+            && self.stable_pods.is_none_or(|pods| pods == sight.stable.replicas)
+            && self.autoscaler.as_ref().zip(sight.floor).is_none_or(|(autoscaler, floor)| autoscaler.floor == floor)
+    }
+
+    /// Gives the autoscaler its own minimum back, once the stable pods have had their traffic for a while.
+    pub(crate) fn unpin(&mut self, sight: &Sight) -> Awaiting {
+        let autoscaler = self.autoscaler.as_mut()?;
+        autoscaler.floor = autoscaler.usual_floor;
+        (sight.floor? != autoscaler.floor).then(|| format!("restoring {}", autoscaler.id))
+    }
+
+    /// The analyses that are under way.
+    pub fn runs<'a>(&'a self, canary: &'a Canary) -> impl Iterator<Item = (Slot, &'a Analysis, &'a Run)> {
+        let of_step = self.analysis.as_ref().zip(canary.steps.get(self.step)).and_then(|pair| match pair {
+            ((step, run), Step::Analysis(analysis)) if *step == self.step => Some((Slot::Step(*step), analysis, run)),
+            _ => None,
+        });
+        let background = self.background.as_ref().zip(canary.background.as_ref());
+        of_step.into_iter().chain(background.map(|(run, (_, analysis))| (Slot::Background, analysis, run)))
+    }
+
+    pub fn run_mut(&mut self, slot: Slot) -> Option<&mut Run> {
+        match slot {
+            Slot::Step(wanted) => self.analysis.as_mut().filter(|(step, _)| *step == wanted).map(|(_, run)| run),
+            Slot::Background => self.background.as_mut(),
+        }
+    }
+
+    pub(crate) fn next_step(&mut self) {
+        (self.step, self.hold, self.paused_at) = ((self.step + 1).min(self.steps.len()), None, None);
+        self.waiting_since = None;
+    }
+
+    /// Whether it has waited for longer than `patience` without a break.
+    pub(crate) fn is_overdue(&mut self, awaiting: &Awaiting, patience: SignedDuration, now: Timestamp) -> bool {
+        self.waiting_since = awaiting.as_ref().map(|_| self.waiting_since.unwrap_or(now));
+        self.waiting_since.is_some_and(|since| now >= time::after(since, patience))
+    }
+
+    /// Why the canary must be withdrawn, whatever its step.
+    pub(crate) fn fault(&self, canary: &Canary, sight: &Sight) -> Option<String> {
+        let lost =
+            (self.weight > 0 && sight.canary.available == 0).then(|| "no canary pod is available any more".into());
+        let failed = self.runs(canary).find_map(|(_, analysis, run)| match run.verdict(analysis)? {
+            (Verdict::Failed | Verdict::Error, why) => Some(why),
+            _ => None,
+        });
+        failed.or(sight.hopeless.as_ref().map(|why| format!("its pods cannot start: {why}"))).or(lost)
+    }
+
+    /// Moves towards what the current step asks for.
+    pub(crate) fn approach_step(&mut self, canary: &Canary, sight: &Sight, now: Timestamp) -> Awaiting {
+        if canary.router.is_some() {
+            // An autoscaler shrinks the stable Deployment as traffic leaves it; the whole load is no smaller for that.
+            self.replicas = sight.stable.replicas.max(if self.is_autoscaled { self.replicas } else { 1 });
+        }
+        let (weight, scale) = canary.setting_at(self.step);
+        self.approach(canary, sight, weight, scale, now)
+    }
+
+    /// Does the current step, once its pods and weight are in place. Says what the step still waits for.
+    pub(crate) fn work(&mut self, canary: &Canary, since: Timestamp, now: Timestamp) -> Awaiting {
+        if let Some((_, analysis)) = canary.background.as_ref().filter(|(start, _)| *start <= self.step) {
+            self.background.get_or_insert_with(|| Run::new(analysis, now));
+        }
+        let is_inconclusive =
+            |(_, analysis, run): (_, _, &Run)| matches!(run.verdict(analysis), Some((Verdict::Inconclusive, _)));
+        if self.runs(canary).any(is_inconclusive) {
+            self.hold = Some(Hold::Inconclusive);
+            return Some("its analysis is inconclusive".into());
+        }
+        let own = match canary.steps.get(self.step) {
+            Some(Step::Pause(None)) => {
+                self.hold = Some(Hold::Pause);
+                Some("paused until promoted".into())
+            }
+            Some(Step::Pause(Some(duration))) => {
+                let end = time::after(*self.paused_at.get_or_insert(now), *duration);
+                (now < end).then(|| format!("paused until {end:.0}"))
+            }
+            Some(Step::Analysis(analysis)) => {
+                let step = self.step;
+                self.analysis.take_if(|(earlier, _)| *earlier != step);
+                let (_, run) = self.analysis.get_or_insert_with(|| (step, Run::new(analysis, now)));
+                run.verdict(analysis).is_none().then(|| format!("analysing {analysis}"))
+            }
+            _ => None,
+        };
+        // No step ends while the background analysis cannot see, and none is promoted that it has not seen.
+        let background = self.background.as_ref().zip(canary.background.as_ref());
+        let blind =
+            background.and_then(|(run, (_, analysis))| run.blind_spot(analysis, self.is_through().then_some(since)));
+        own.or(blind.map(|metric| format!("waiting for a measurement of {metric}")))
+    }
+
+    /// Takes all traffic off the stable pods, where their replacement could otherwise drop some.
+    pub(crate) fn take_over(&mut self, canary: &Canary, sight: &Sight, now: Timestamp) -> Awaiting {
+        if canary.router.is_none() && canary.deployment.str_at(&["spec", "strategy", "type"]) != Some("Recreate") {
+            return None;
+        }
+        self.approach(canary, sight, 100, Scale::AsTraffic, now)
+    }
+
+    /// Whether traffic that has left some pods has had its time to do so.
+    pub(crate) fn draining(&self, canary: &Canary, now: Timestamp) -> Awaiting {
+        let end = time::after(self.routed_at?, canary.delay);
+        (now < end).then(|| format!("letting requests drain until {end:.0}"))
+    }
+
+    /// Gives all traffic to the stable pods. They have the candidate's template if `is_replaced`.
+    pub(crate) fn hand_back(&mut self, canary: &Canary, sight: &Sight, back: HandBack, now: Timestamp) -> Awaiting {
+        let is_declared = back.is_replaced && canary.deployment.at(&["spec", "replicas"]).is_some();
+        let may_have_shrunk = self.is_autoscaled || (canary.router.is_none() && !is_declared);
+        let wanted = if may_have_shrunk { self.replicas } else { sight.stable.replicas };
+        let has_traffic = if canary.router.is_some() { self.weight > 0 } else { self.pods > 0 };
+        if has_traffic || self.stable_pods.is_some() {
+            self.stable_pods = (sight.stable.replicas < wanted || self.stable_pods.is_some())
+                .then_some(wanted.max(sight.stable.replicas));
+            if self.stable_pods.is_some_and(|pods| pods != sight.stable.replicas) {
+                return Some("restoring the stable pods".into());
+            }
+            let is_late = self.waiting_since.is_some_and(|since| now >= time::after(since, STABLE_PATIENCE));
+            let was_kept = !back.is_replaced && (!may_have_shrunk || self.autoscaler.is_some());
+            let is_as_it_was = was_kept && self.stable_pods.is_none() && sight.stable.available > 0;
+            let is_only_hope = self.weight == 100 && sight.stable.available == 0;
+            let gives_up =
+                back.is_urgent && (sight.canary.available == 0 || is_as_it_was || (is_late && !is_only_hope));
+            if let Some(short) = sight.stable.short_of(wanted, "stable").filter(|_| !gives_up) {
+                return Some(short);
+            }
+            self.stable_pods = None;
+            self.set_weight(0);
+        }
+        if canary.router.is_none() {
+            self.pods = 0;
+            return None;
+        }
+        self.pods = self.pods.min(sight.canary.replicas);
+        // Pods that never had traffic, or cannot serve it, need no time to lose it.
+        let awaiting = self.routing(sight, now);
+        self.routed_at.take_if(|_| sight.canary.available == 0);
+        awaiting
+    }
+
+    fn set_weight(&mut self, weight: i64) {
+        if self.weight != weight {
+            (self.weight, self.routed_at) = (weight, None);
+        }
+    }
+
+    fn routing(&mut self, sight: &Sight, now: Timestamp) -> Awaiting {
+        self.routed_at = (sight.weight == Some(self.weight)).then(|| self.routed_at.unwrap_or(now));
+        self.routed_at.is_none().then(|| format!("waiting for the router to take up {}%", self.weight))
+    }
+
+    fn approach(&mut self, canary: &Canary, sight: &Sight, weight: i64, scale: Scale, now: Timestamp) -> Awaiting {
+        if let Some(autoscaler) = self.autoscaler.as_mut().filter(|it| weight > 0 && it.floor == it.usual_floor) {
+            autoscaler.floor = self.replicas.min(autoscaler.ceiling).max(autoscaler.floor);
+        }
+        if !self.is_scaled(sight) {
+            return Some("scaling".into());
+        }
+        if canary.router.is_none() {
+            return self.approach_by_ratio(canary, sight, weight);
+        }
+        let pods = match scale {
+            Scale::Replicas(count) => count,
+            Scale::Percent(percent) => share(self.replicas, percent),
+            Scale::AsTraffic => share(self.replicas, weight),
+        };
+        self.pods = self.pods.max(pods);
+        if let Some(awaiting) = self.routing(sight, now) {
+            return Some(awaiting);
+        }
+        if weight < self.weight {
+            let needed = share(self.replicas, 100 - weight);
+            self.stable_pods = (sight.stable.replicas < needed).then_some(needed);
+            if let Some(short) = sight.stable.short_of(needed, "stable") {
+                return Some(short);
+            }
+        }
+        self.stable_pods = None;
+        if let Some(short) = sight.canary.short_of(pods, "canary") {
+            return Some(short);
+        }
+        if weight != self.weight {
+            self.set_weight(weight);
+            return self.routing(sight, now);
+        }
+        if self.draining(canary, now).is_none() {
+            self.pods = pods;
+        }
+        None
+    }
+
+    /// Each side grows within the surge, and shrinks only by what the other has available.
+    fn approach_by_ratio(&mut self, canary: &Canary, sight: &Sight, weight: i64) -> Awaiting {
+        let (total, stable) = (self.replicas, sight.stable.replicas);
+        let goal = if self.is_autoscaled {
+            self.replicas = total.max(stable);
+            self.pods = beside(stable, weight);
+            (self.pods, stable)
+        } else {
+            let (goal, most) = (split(total, weight, canary.surge(total) > 0), total + canary.surge(total).max(1));
+            let towards = |now: i64, goal: i64, other: Pods| match goal > now {
+                true => goal.min(most - other.replicas).max(now),
+                false => goal.max(total - other.serving()).min(now),
+            };
+            self.pods = towards(self.pods, goal.0, sight.stable);
+            self.stable_pods = Some(towards(stable, goal.1, sight.canary));
+            goal
+        };
+        let is_there = (sight.canary.replicas, stable) == goal;
+        let awaiting = sight.canary.short_of(goal.0, "canary").or((!is_there).then(|| "scaling".into()));
+        self.weight = if awaiting.is_none() { weight } else { self.weight.min(weight) };
+        awaiting
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct HandBack {
+    pub is_replaced: bool,
+    /// The canary is unwanted, so its traffic does not wait for the last stable pod.
+    pub is_urgent: bool,
+}

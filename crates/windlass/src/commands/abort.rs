@@ -1,0 +1,16 @@
+//! `windlass abort`: withdraws a canary.
+
+use windlass_engine::Order;
+
+use super::Outcome;
+use super::steering::SteeringArgs;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub steering: SteeringArgs,
+}
+
+pub fn run(args: Args) -> Outcome {
+    args.steering.give(Order::Abort)
+}

@@ -1,0 +1,117 @@
+//! Canaries in words: in a plan, as they run, and in an app's status.
+
+use windlass_engine::{AppStatus, CanaryStatus, Outcome};
+use windlass_plan::{App, CanaryDocument, PlanDocument, ReleaseDocument};
+use windlass_rollout::analysis::{Measurement, Verdict};
+use windlass_rollout::argo::RolloutStatus;
+use windlass_rollout::{Position, Stage};
+
+use super::plan::{Line, name};
+use super::terminal::{BAD, GOOD, NOTABLE, STRONG, paint, printable};
+
+pub fn plan_lines(plan: &PlanDocument) -> Vec<Line> {
+    let Some(release) = &plan.canary else { return Vec::new() };
+    let mut lines = vec![Line::quiet(0, "Canary".into())];
+    if release.withdraws_earlier {
+        lines.push(Line::new('-', 1, "first, the canary that is under way is withdrawn".into()));
+    }
+    if let Some(reason) = &release.withdrawn {
+        lines.push(Line::new('!', 1, format!("withdrawn: {reason}")));
+    }
+    release.deployments.iter().for_each(|canary| canary_lines(canary, &plan.app, &mut lines));
+    lines
+}
+
+fn canary_lines(canary: &CanaryDocument, app: &App, lines: &mut Vec<Line>) {
+    let position = &canary.position;
+    let means = canary.route.as_ref().map_or("the ratio of its pods".into(), |route| name(route, app));
+    lines.push(Line::new('>', 1, format!("{}  canary, by {means}", name(&position.deployment, app))));
+    for (index, step) in position.steps.iter().enumerate() {
+        let is_current = position.stage == Stage::Stepping && index == position.step;
+        lines.push(Line::new(' ', 2, format!("{}. {step}{}", index + 1, if is_current { "  (now)" } else { "" })));
+    }
+    lines.push(Line::new(' ', 2, "then promote: update the originals, and remove the canary".into()));
+    if let Some((metrics, start)) = canary.background_analysis.as_ref().zip(canary.background_starting_step) {
+        lines.push(Line::new(' ', 2, format!("from step {} on, analyse {metrics}", start + 1)));
+    }
+    let temporary: Vec<_> = canary.temporary.iter().map(|id| name(id, app)).collect();
+    lines.push(Line::quiet(2, format!("while it runs: {}", temporary.join(", "))));
+    if let Some(autoscaler) = &canary.autoscaler {
+        lines.push(Line::quiet(2, format!("meanwhile {} keeps at least the pods that it has", name(autoscaler, app))));
+    }
+}
+
+pub fn plan_summary(release: &ReleaseDocument) -> &'static str {
+    match release.deployments.first().map(|canary| canary.position.stage) {
+        _ if release.withdrawn.is_some() => " Its canary was withdrawn; only --retry starts it again.",
+        None => " The canary that is under way is withdrawn.",
+        Some(Stage::Opening) => " It goes by canary.",
+        Some(_) => " Its canary is under way; an apply goes on with it.",
+    }
+}
+
+pub fn position(position: &Position) -> String {
+    format!("{:>3}%  {position}", position.weight)
+}
+
+pub fn verdict(measurement: &Measurement) -> String {
+    let style = match measurement.verdict {
+        Verdict::Successful => GOOD,
+        Verdict::Inconclusive | Verdict::Error => NOTABLE,
+        Verdict::Failed => BAD,
+    };
+    paint(style, "metric")
+}
+
+/// What a run leaves behind that has paused its canary, or withdrawn it.
+pub fn ending(outcome: Outcome, app: &App, changed: Option<String>) -> String {
+    let (target, changed) =
+        (format!("{} -n {}", app.name, app.namespace), changed.map(|it| format!(" Changed: {it}.")));
+    let (now, changed) = (paint(STRONG, "Now:"), changed.unwrap_or_default());
+    if outcome == Outcome::Withdrawn {
+        return format!("{now}  The stable pods have all the traffic, and the canary is removed.{changed}\n");
+    }
+    format!(
+        "{now}  The canary waits for a decision. No analysis runs meanwhile.{changed}\n\
+         {}: `windlass promote {target}` goes on, and `windlass abort {target}` withdraws it\n",
+        paint(STRONG, "hint")
+    )
+}
+
+pub fn status(status: &AppStatus) -> String {
+    let (app, mut text) = (&status.summary.app, String::new());
+    if let Some(release) = &status.canary {
+        text.extend(release.deployments.iter().map(|canary| canary_status(canary, app)));
+        text.extend(release.withdrawn.iter().map(|reason| format!("  {}\n", printable(format!("Why: {reason}")))));
+        if status.locked_by.is_none() && release.deployments.iter().any(|canary| canary.position.weight > 0) {
+            text +=
+                "  No process is running it, so no step ends and nothing is measured until a promote or an apply.\n";
+        }
+    }
+    text.extend(status.rollouts.iter().filter(|it| it.is_under_way).map(|rollout| rollout_status(rollout, app)));
+    text
+}
+
+fn canary_status(canary: &CanaryStatus, app: &App) -> String {
+    let CanaryStatus { position, available_pods, stable_pods, available_stable_pods, measurements } = canary;
+    let mut text = format!(
+        "\n{} {}\n  Weight {}%; {available_pods} of {} canary pods and {available_stable_pods} of {stable_pods} stable pods available\n",
+        paint(STRONG, format!("Canary of {}:", name(&position.deployment, app))),
+        printable(position),
+        position.weight,
+        position.pods,
+    );
+    text.extend(measurements.iter().map(|it| format!("  {:.0}  {}\n", it.at, printable(it))));
+    text
+}
+
+fn rollout_status(rollout: &RolloutStatus, app: &App) -> String {
+    let RolloutStatus { step, step_count, weight, updated_pods, available_pods, .. } = rollout;
+    let place = match (rollout.is_aborted, step < step_count) {
+        (true, _) => "aborted".into(),
+        (false, true) => format!("step {}/{step_count}{}", step + 1, if rollout.is_paused { ", paused" } else { "" }),
+        (false, false) => "all steps are done".into(),
+    };
+    let title = paint(STRONG, format!("{}:", name(&rollout.rollout, app)));
+    format!("\n{title} {place}\n  Weight {weight}%; {updated_pods} pods updated, {available_pods} available\n")
+}

@@ -1,0 +1,79 @@
+//! Canary releases on the sandbox. Its pods serve nothing; scripts/canary-trial sends real requests.
+
+mod analysis;
+mod control;
+mod releases;
+mod routers;
+
+use std::io::{BufRead, BufReader};
+use std::process::Child;
+
+use serde_json::{Value, json};
+
+use crate::fixtures::{Edit, config_map, deployment, service, text};
+use crate::support::TestApp;
+
+const ALB_ACTION: &str = "alb.ingress.kubernetes.io/actions.web";
+
+fn web(image: &str) -> Value {
+    let from_config = json!([{"configMapRef": {"name": "settings"}}]);
+    deployment("web", image).with("/spec/replicas", 2).in_container("envFrom", from_config)
+}
+
+fn ingress() -> Value {
+    let path =
+        json!({"path": "/", "pathType": "Prefix", "backend": {"service": {"name": "web", "port": {"number": 80}}}});
+    json!({"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": "web"},
+           "spec": {"rules": [{"http": {"paths": [path]}}]}})
+}
+
+fn by_ratio(name: &str, steps: Value) -> Value {
+    json!({"apiVersion": "windlass.dev/v1", "kind": "Canary", "metadata": {"name": name}, "spec": {"steps": steps}})
+}
+
+fn by_alb(steps: Value) -> Value {
+    let routing = json!({"alb": {"ingress": "web", "servicePort": 80}});
+    let canary = by_ratio("web", steps).with("/spec/service", "web").with("/spec/trafficRouting", routing);
+    canary.with("/spec/scaleDownDelaySeconds", 0)
+}
+
+fn half_then_pause() -> Value {
+    json!([{"setWeight": 50}, {"pause": {}}])
+}
+
+/// A Deployment with its ConfigMap, Service and Ingress, and `others`.
+fn shop(web: Value, setting: &str, others: &[Value]) -> Vec<Value> {
+    [&[web, config_map("settings", setting), service("web"), ingress()], others].concat()
+}
+
+/// An app whose first revision is `web:1` with the setting `old`.
+fn deployed(others: &[Value]) -> TestApp {
+    let app = TestApp::shared();
+    app.objects(&shop(web("web:1"), "old", others)).apply().succeeds();
+    app
+}
+
+fn weight(app: &TestApp) -> Value {
+    let action: Value =
+        serde_json::from_str(text(&app.get("ingress/web")["metadata"]["annotations"][ALB_ACTION])).unwrap();
+    action["ForwardConfig"]["TargetGroups"][0]["Weight"].clone()
+}
+
+/// Each Deployment as `name image xREPLICAS`.
+fn deployments(app: &TestApp) -> Vec<String> {
+    let describe = |it: &Value| {
+        let image = &it["spec"]["template"]["spec"]["containers"][0]["image"];
+        format!("{} {} x{}", text(&it["metadata"]["name"]), text(image), it["spec"]["replicas"])
+    };
+    crate::fixtures::items(&app.get("deployments")["items"]).map(describe).collect()
+}
+
+/// Starts an apply, and returns once it has said `words`.
+fn apply_until(app: &TestApp, words: &str) -> Child {
+    let mut child = app.apply().spawn();
+    let (mut said, mut stderr) = (String::new(), BufReader::with_capacity(1, child.stderr.as_mut().unwrap()));
+    while !said.contains(words) {
+        assert!(stderr.read_line(&mut said).unwrap() > 0, "it ended before it said {words:?}:\n{said}");
+    }
+    child
+}

@@ -1,0 +1,84 @@
+use serde_json::json;
+
+use super::{apply_until, by_alb, deployed, deployments, half_then_pause, shop, web, weight};
+use crate::fixtures::Edit;
+use crate::support::Outcome;
+
+fn long_pause() -> serde_json::Value {
+    by_alb(json!([{"setWeight": 50}, {"pause": {"duration": "1h"}}]))
+}
+
+#[test]
+fn an_aborted_revision_stays_withdrawn_until_it_is_retried_and_the_stable_one_needs_no_canary() {
+    let canary = [by_alb(half_then_pause())];
+    let app = deployed(&canary);
+    app.windlass("abort $APP -n $APP").fails().stderr_has("no canary under way");
+    let stable = app.versions_of("replicasets");
+    app.objects(&shop(web("web:2"), "new", &canary)).apply().run().exits(3);
+    app.windlass("abort $APP -n $APP").succeeds();
+    assert_eq!((weight(&app), deployments(&app)), (json!(0), vec!["web web:1 x2".into()]));
+
+    let before = app.versions_of("configmaps,ingresses,deployments");
+    app.apply().run().exits(4).stderr_has("withdrawn in an earlier run: it was aborted").stderr_has("--retry");
+    app.windlass("promote $APP -n $APP").fails().stderr_has("--retry");
+    assert_eq!(app.versions_of("configmaps,ingresses,deployments"), before);
+    app.apply().args("--retry").run().exits(3);
+    assert_eq!(weight(&app), 50);
+
+    app.deploy(&shop(web("web:1"), "old", &canary), "").stdout_has("the canary that is under way is withdrawn");
+    assert_eq!((weight(&app), deployments(&app)), (json!(0), vec!["web web:1 x2".into()]));
+    assert!(app.versions_of("replicasets").contains(&stable[0]), "the stable pods were touched");
+}
+
+#[test]
+fn orders_and_newer_revisions_reach_the_process_that_holds_the_lock() {
+    let app = deployed(&[long_pause()]);
+    let start = |image: &str| apply_until(app.objects(&shop(web(image), "old", &[long_pause()])), "step 2/2");
+    let aborted = start("web:2");
+    app.windlass("abort $APP -n $APP").succeeds().stderr_has("has taken the order");
+    Outcome::of(aborted).exits(4).stderr_has("it was aborted");
+
+    let superseded = start("web:3");
+    let promoted = start("web:4");
+    Outcome::of(superseded).exits(4).stderr_has("a newer revision superseded it");
+    assert_eq!(deployments(&app), ["web web:1 x2", "web-canary web:4 x1"]);
+    app.windlass("promote $APP -n $APP").succeeds();
+    Outcome::of(promoted).exits(0);
+    assert_eq!(deployments(&app), ["web web:4 x2"]);
+    assert_eq!(app.try_get("secret/windlass.$APP.order"), None);
+}
+
+#[test]
+fn killed_at_each_stage_the_same_command_finishes_the_release() {
+    let canary =
+        [by_alb(json!([{"setWeight": 50}, {"pause": {"duration": 1}}])).with("/spec/scaleDownDelaySeconds", 1)];
+    let app = deployed(&canary);
+    app.objects(&shop(web("web:2"), "new", &canary));
+    for words in ["preparing", "step 1/2", "step 2/2", "100%", "updating the originals", "traffic returns"] {
+        let mut child = apply_until(&app, words);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        // Waiting for the lock to run out is tested elsewhere.
+        app.kubectl("delete lease windlass.$APP").succeeds();
+        let available = || app.get("deployment/web-canary")["status"]["availableReplicas"].as_i64().unwrap_or(0);
+        let weight = weight(&app).as_i64().unwrap();
+        assert!(weight == 0 || available() * 50 >= weight, "{weight}% after {words}");
+    }
+    app.deploy(&shop(web("web:2"), "new", &canary), "");
+    assert_eq!((weight(&app), deployments(&app)), (json!(0), vec!["web web:2 x2".into()]));
+    assert_eq!(app.names_of("configmaps -l windlass.dev/app"), ["configmap/settings"]);
+}
+
+#[test]
+fn pods_that_crash_or_never_get_ready_get_no_traffic() {
+    let canary = [by_alb(half_then_pause())];
+    let app = deployed(&canary);
+    let crashing =
+        web("web:2").simulating("exit-code", "1").simulating("back-off", "100ms").simulating("log", "no database");
+    let outcome = app.objects(&shop(crashing, "new", &canary)).apply().run().exits(4);
+    outcome.stderr_has("its pods cannot start").stderr_has("no database").never_says("50%  step");
+    app.objects(&shop(web("web:3").simulating("ready-after", "never"), "new", &canary));
+    app.apply().args("--timeout 2s").run().exits(4).stderr_has("not ready after 2s").never_says("50%  step");
+    assert_eq!(deployments(&app), ["web web:1 x2"]);
+    assert_eq!(app.get("configmap/settings")["data"]["key"], "old");
+}
