@@ -44,9 +44,13 @@ pub fn unexpected(expected: &str, found: &Node) -> Diagnostic {
     Diagnostic::error(format!("expected {expected}, found {}", found.type_name())).at(found.position)
 }
 
-/// What `new` becomes in the place of `old`, whose quotes it inherits.
+/// What `new` becomes in the place of `old`, whose quotes, or lack of them, it inherits.
 pub fn in_place_of(old: &Node, new: Node) -> Node {
-    if old.spelling.is(Spelling::QUOTED) && is_scalar(&new) { quoted(text(&new), new.position) } else { new }
+    match (old.spelling.is(Spelling::QUOTED), new.spelling.is(Spelling::QUOTED)) {
+        (true, _) if is_scalar(&new) => quoted(text(&new), new.position),
+        (false, true) if !old.is_null() => Node::new(new.value, new.position),
+        _ => new,
+    }
 }
 
 /// Labels or annotations with every value as the string that it was written as.
