@@ -36,14 +36,16 @@ impl BuildMetadata {
         (self.origins || self.transformations).then(|| find().into())
     }
 
-    /// Notes a transformer on every object, whether it changed it or not.
+    /// Notes a transformer on every object, whether it changed it or not. kustomize does so under any
+    /// `buildMetadata`, and it shows: the annotations are strings from then on.
     pub fn trace(self, resources: &mut Resources, origin: impl FnOnce() -> Origin) -> Result<()> {
-        if !self.transformations {
+        if !(self.origins || self.transformations || self.managed_by) {
             return Ok(());
         }
         let item = format!("- {}\n", origin().describe().trim_end().replace('\n', "\n  "));
         resources.edit_all(|resource| {
             resource.history.transformations.push_str(&item);
+            resource.stringify("annotations");
             Ok(())
         })
     }
