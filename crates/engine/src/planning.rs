@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use windlass_manifest::{Diagnostic, Object};
-use windlass_plan::{Answer, App, Desired, Goal, Leg, Manifests, Plan, Planner, Question, Request};
+use windlass_plan::{Answer, App, Desired, Goal, Leg, Manifests, Plan, Planner, Question, Request, Schemas};
 
 use crate::cluster::Mode;
 use crate::store::{Store, read_revision};
@@ -23,17 +23,25 @@ pub async fn plan(cluster: &Cluster, request: &Request, manifests: &Manifests) -
     Ok(planned)
 }
 
+/// The legs of a canary share their schemas, whose parsing is most of what a small plan costs.
 pub(crate) async fn plan_leg(
     cluster: &Cluster,
     request: &Request,
     manifests: &Manifests,
-    leg: Option<&Leg>,
+    leg: Option<(&Leg, &Schemas)>,
 ) -> Result<Planned, Vec<Diagnostic>> {
     let (app, catalog) = (&request.app, cluster.catalog());
     let mut warnings = Vec::new();
     let (mut store, desired) = match request.goal {
         Goal::Apply => {
-            let (store, schemas) = futures::join!(Store::open(cluster, app), cluster.schemas(&manifests.objects));
+            let schemas = async {
+                match leg {
+                    Some((_, known)) => known.clone(),
+                    None => cluster.schemas(&manifests.objects).await,
+                }
+            };
+            let (store, schemas) = futures::join!(Store::open(cluster, app), schemas);
+            let leg = leg.map(|(leg, _)| leg);
             let mut store = store?;
             observe::claim_own_namespace(cluster, &mut store).await;
             let desired = Desired::new(manifests, app, &catalog, &schemas);

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, timeout};
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::{
-    App, CanaryRun, Desired, Goal, Leg, Manifests, Options, Origin, Redactor, Request, RevisionOutcome,
+    App, CanaryRun, Desired, Goal, Leg, Manifests, Options, Origin, Redactor, Request, RevisionOutcome, Schemas,
 };
 use windlass_rollout::{Canary, Position, Progress, Stage};
 
@@ -27,6 +27,7 @@ pub(super) struct Driver<'a> {
     setting: &'a Setting<'a>,
     app: &'a App,
     manifests: Manifests,
+    schemas: Schemas,
     origin: Origin,
     leg: Leg,
     /// In the order of the tracks.
@@ -55,7 +56,7 @@ impl<'a> Driver<'a> {
             Some(last) => read_revision(cluster, app, last).await?.unwrap_or_default(),
             None => Vec::new(),
         };
-        let (catalog, schemas) = (cluster.catalog(), Default::default());
+        let (catalog, schemas) = (cluster.catalog(), cluster.schemas(&manifests.objects).await);
         let desired = Desired::new(&manifests, app, &catalog, &schemas);
         let desired = desired.with_canaries(None, (&store.record, &store.key), (app, &catalog, &schemas));
         let (all, objects) = desired.canaries();
@@ -71,6 +72,7 @@ impl<'a> Driver<'a> {
             setting,
             app,
             manifests,
+            schemas,
             origin,
             told: vec![(None, None); canaries.len()],
             canaries,
@@ -222,7 +224,8 @@ impl<'a> Driver<'a> {
         let mut options = self.leg.run.options;
         options.no_wait &= self.progress().stage == Stage::Promoted;
         let request = Request { app: self.app.clone(), goal: Goal::Apply, options, preview: false };
-        let mut planned = plan_leg(self.setting.cluster, &request, &self.manifests, Some(&self.leg)).await?;
+        let mut planned =
+            plan_leg(self.setting.cluster, &request, &self.manifests, Some((&self.leg, &self.schemas))).await?;
         self.setting.execute(&mut planned, &self.origin).await?;
         self.stored = Some(self.leg.run.progress.clone());
         Ok(())

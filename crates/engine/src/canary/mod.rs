@@ -69,7 +69,8 @@ impl Planned {
             Some(last) => read_revision(cluster, &request.app, last).await?.unwrap_or_default(),
             None => Vec::new(),
         };
-        plan_leg(cluster, request, manifests, Some(&Leg { run, stable, jobs })).await.map(drop)
+        let schemas = cluster.schemas(&manifests.objects).await;
+        plan_leg(cluster, request, manifests, Some((&Leg { run, stable, jobs }, &schemas))).await.map(drop)
     }
 
     /// Asks the run that holds the lock to withdraw its canary, if this plan would.
