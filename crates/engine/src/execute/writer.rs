@@ -97,7 +97,7 @@ impl<'a> Writer<'a> {
         {
             Ok(reply) => !reply.parse::<Object>()?.is_terminating(),
             // Under another UID it is not the object that was to go.
-            Err(rejection) if rejection.message.contains("Precondition failed") => true,
+            Err(rejection) if rejection.code == 409 && rejection.message.contains("UID") => true,
             // A 404 that does not name the object is about its version, and the object may well be there.
             Err(rejection) if rejection.message.ends_with(&format!("\"{}\" not found", self.step.id.name)) => true,
             Err(rejection) => return Err(rejection),
