@@ -1,15 +1,20 @@
 //! What the tests share: clusters, an application to deploy, and ways to run programs and judge their output.
 
+mod api;
 mod app;
 mod cluster;
 mod processes;
+mod proxy;
+mod record;
 mod run;
 
 use std::time::{Duration, Instant};
 
+pub use api::Api;
 pub use app::TestApp;
 pub use cluster::{Cluster, path_with_kubernetes};
 pub use processes::{is_alive, sandbox_pids, signal, wait_until_ended};
+pub use proxy::{Fault, Proxy, Request};
 pub use run::{Outcome, Run};
 
 pub const WINDLASS: &str = env!("CARGO_BIN_EXE_windlass");
