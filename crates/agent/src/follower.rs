@@ -10,9 +10,9 @@ use std::time::Duration;
 use futures::Stream;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, sleep, timeout};
+use windlass_fetch::address;
 use windlass_manifest::Diagnostic;
 use windlass_project::{Project, Survey};
-use windlass_remote::address;
 
 use crate::repository::Repository;
 use crate::{Settings, back_off};

@@ -50,7 +50,7 @@ pub struct Settings {
 impl Settings {
     /// What the records of its apps call this agent.
     fn name(&self) -> String {
-        windlass_remote::address::place(&self.repository, Path::new(""))
+        windlass_fetch::address::place(&self.repository, Path::new(""))
     }
 }
 

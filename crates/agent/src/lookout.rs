@@ -7,14 +7,14 @@ use std::collections::{HashMap, HashSet};
 
 use futures::StreamExt;
 use futures::stream::{AbortHandle, LocalBoxStream, SelectAll, abortable};
-use windlass_engine::{Among, Change, Cluster, Scope, Signature, Standing};
+use windlass_engine::{Change, Cluster, RecordSummary, Signature, WatchFilter, WatchScope};
 use windlass_manifest::{Diagnostic, GroupKind, ObjectId, Text};
 
 /// What is known of an object.
 #[derive(Clone, PartialEq)]
 pub(crate) enum Likeness {
     Object(Signature),
-    Record(Box<Standing>),
+    Record(Box<RecordSummary>),
 }
 
 /// An object as a pass has left it.
@@ -22,7 +22,7 @@ pub(crate) enum Likeness {
 pub(crate) struct Expectation {
     pub cluster: Cluster,
     pub id: ObjectId,
-    pub among: Among,
+    pub filter: WatchFilter,
     /// None if it did not exist.
     pub likeness: Option<Likeness>,
 }
@@ -44,7 +44,7 @@ pub(crate) enum News {
 }
 
 /// By the cluster's server.
-type Key = (String, Scope);
+type Key = (String, WatchScope);
 
 struct Watch {
     /// None until the first list.
@@ -62,11 +62,11 @@ pub(crate) struct Lookout {
 }
 
 impl Lookout {
-    fn key(&self, Expectation { cluster, id, among, .. }: &Expectation) -> Key {
+    fn key(&self, Expectation { cluster, id, filter, .. }: &Expectation) -> Key {
         let place = (cluster.server().to_owned(), id.group_kind());
-        let is_narrow = matches!(among, Among::Named(_)) || self.confined.contains(&place);
+        let is_narrow = matches!(filter, WatchFilter::Named(_)) || self.confined.contains(&place);
         let namespace = if is_narrow { id.namespace.clone() } else { Text::new() };
-        (place.0, Scope { kind: place.1, namespace, among: among.clone() })
+        (place.0, WatchScope { kind: place.1, namespace, filter: filter.clone() })
     }
 
     /// Starts the watch that it takes, if there is none.
@@ -74,11 +74,11 @@ impl Lookout {
         let key = self.key(expectation);
         let watch = self.watches.entry(key).or_insert_with_key(|key| {
             let (cluster, scope, key) = (&expectation.cluster, &key.1, key.clone());
-            let changes = match scope.among {
-                Among::Records => {
-                    cluster.survey_records(scope).map(|it| it.map(|it| Likeness::Record(it.into()))).boxed_local()
+            let changes = match scope.filter {
+                WatchFilter::Records => {
+                    cluster.watch_records(scope).map(|it| it.map(|it| Likeness::Record(it.into()))).boxed_local()
                 }
-                _ => cluster.survey(scope).map(|change| change.map(Likeness::Object)).boxed_local(),
+                _ => cluster.watch(scope).map(|change| change.map(Likeness::Object)).boxed_local(),
             };
             let (changes, abort) = abortable(changes.map(move |change| (key.clone(), change)));
             self.changes.push(changes.boxed_local());
@@ -94,7 +94,7 @@ impl Lookout {
     /// Whether the record that `expectation` is about now has a suspension.
     pub fn is_suspended(&self, expectation: &Expectation) -> bool {
         let seen = self.watches.get(&self.key(expectation)).and_then(|watch| watch.seen.as_ref()?.get(&expectation.id));
-        matches!(seen, Some(Likeness::Record(standing)) if standing.suspension.is_some())
+        matches!(seen, Some(Likeness::Record(record_summary)) if record_summary.suspension.is_some())
     }
 
     /// Ends the watches that none of these needs.
@@ -133,7 +133,7 @@ impl Lookout {
             }
             Change::Failed { is_forbidden, message } => {
                 let is_replaced = is_forbidden && key.1.namespace.is_empty() && watch.seen.is_none();
-                let (server, Scope { kind, .. }) = &key;
+                let (server, WatchScope { kind, .. }) = &key;
                 let warning = Diagnostic::warning(format!("{} cannot be watched at {server}: {message}", kind.kind));
                 (!std::mem::replace(&mut watch.is_blind, true) && !is_replaced).then_some(News::Failed(warning))
             }

@@ -8,8 +8,8 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use windlass_engine::{Cluster, Peers};
+use windlass_fetch::address::place;
 use windlass_manifest::{Diagnostic, ObjectId};
-use windlass_remote::address::place;
 
 use crate::Settings;
 

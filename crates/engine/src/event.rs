@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::{Action, Phase};
-use windlass_rollout::Position;
+use windlass_rollout::CanaryPosition;
 use windlass_rollout::analysis::Measurement;
 
 use crate::Signature;
@@ -47,7 +47,7 @@ pub enum Event {
         action: Action,
     },
     /// A canary has reached another step, weight or stage.
-    Canary(Position),
+    Canary(CanaryPosition),
     Measured {
         object: ObjectId,
         measurement: Measurement,

@@ -1,8 +1,8 @@
 //! Gathers what explains an unhealthy object: its pod's state, events and last log lines. All of it is optional.
 
 use futures::future::join_all;
+use windlass_health::{self as health, PodTrouble, TroubleKind};
 use windlass_manifest::{Node, Object};
-use windlass_plan::health::{self, PodTrouble, TroubleKind};
 use windlass_plan::{Redactor, is_secret, referenced_by};
 
 use crate::Cluster;

@@ -35,7 +35,7 @@ pub async fn history(cluster: &Cluster, app: &App) -> Result<Vec<RevisionSummary
 
 /// Where a rollback goes.
 #[derive(Clone, Copy)]
-pub enum Back {
+pub enum RollbackTarget {
     To(u64),
     /// See [`windlass_plan::Record::previous`].
     ToPrevious,
@@ -45,14 +45,20 @@ pub enum Back {
 }
 
 /// The stored manifests of a revision, and the origin of a revision that applies them again.
-pub async fn recall(cluster: &Cluster, app: &App, back: Back) -> Result<(Manifests, Origin), Diagnostic> {
+pub async fn load_revision(
+    cluster: &Cluster,
+    app: &App,
+    back: RollbackTarget,
+) -> Result<(Manifests, Origin), Diagnostic> {
     let (_, record) = existing_record(cluster, app).await?;
     let see_history = format!("`windlass history {}` lists its revisions", cluster.naming(app));
     let (number, lack) = match back {
-        Back::To(number) => (Some(number), format!("has no revision {number}, or no longer keeps it")),
-        Back::ToPrevious => (record.previous(), "has no earlier revision that was completed".into()),
-        Back::ToLastCompleted => (record.last.as_ref().map(|it| it.number), "has no completed revision".into()),
-        Back::ToLastHealthy => {
+        RollbackTarget::To(number) => (Some(number), format!("has no revision {number}, or no longer keeps it")),
+        RollbackTarget::ToPrevious => (record.previous(), "has no earlier revision that was completed".into()),
+        RollbackTarget::ToLastCompleted => {
+            (record.last.as_ref().map(|it| it.number), "has no completed revision".into())
+        }
+        RollbackTarget::ToLastHealthy => {
             (record.last_healthy().map(|it| it.number), "has no healthy revision to return to".into())
         }
     };
@@ -70,10 +76,10 @@ pub async fn recall(cluster: &Cluster, app: &App, back: Back) -> Result<(Manifes
 
 impl Planned {
     /// Says where the revision that this plan begins comes from. `origin` is not awaited if it begins none.
-    pub async fn sign(&mut self, cluster: &Cluster, origin: impl Future<Output = Origin>) {
+    pub async fn set_origin(&mut self, cluster: &Cluster, origin: impl Future<Output = Origin>) {
         if self.plan.revision_objects.is_some() && self.plan.needs_writing() {
             let (origin, user) = futures::join!(origin, cluster.author());
-            self.plan.ledger.sign(Origin { user, ..origin });
+            self.plan.record_update.set_origin(Origin { user, ..origin });
         }
     }
 }

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 use jiff::Timestamp;
 use serde::Serialize;
+use windlass_health::{self as health, Status};
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::health::{self, Status};
-use windlass_plan::{App, Desired, Entry, Record, Redactor, Stewardship, Suspension};
+use windlass_plan::{App, Desired, Entry, Management, Record, Redactor, Suspension};
 use windlass_rollout::argo::RolloutStatus;
 
-use crate::canary::{ReleaseStatus, release_status, rollout_statuses};
+use crate::canary::{CanaryRunStatus, release_status, rollout_statuses};
 use crate::cluster::Collection;
 use crate::observe::{Found, read_objects};
 use crate::store::{
@@ -48,17 +48,17 @@ pub struct AppSummary {
 
 /// What an agent needs to know of a record. The default is that of an app that has none.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Standing {
+pub struct RecordSummary {
     pub newest_revision: Option<u64>,
     pub is_unfinished: bool,
     pub has_completed_revision: bool,
     /// A canary waits for a person.
     pub is_held: bool,
     pub suspension: Option<Suspension>,
-    pub stewardship: Option<Stewardship>,
+    pub management: Option<Management>,
 }
 
-impl Standing {
+impl RecordSummary {
     pub(crate) fn of(head: &Object, record: &Record) -> Self {
         let open = record.canary.as_ref().map(|run| &run.progress).filter(|progress| progress.is_open());
         Self {
@@ -67,18 +67,18 @@ impl Standing {
             has_completed_revision: record.last.is_some(),
             is_held: open.is_some_and(|progress| progress.tracks.iter().any(|track| track.hold.is_some())),
             suspension: suspension_of(head),
-            stewardship: record.stewardship.clone(),
+            management: record.management.clone(),
         }
     }
 
     /// The repository of the agent that manages the app.
     pub fn agent(&self) -> Option<&str> {
-        self.stewardship.as_ref()?.agent.as_deref()
+        self.management.as_ref()?.agent.as_deref()
     }
 }
 
-pub async fn standing(cluster: &Cluster, app: &App) -> Result<Standing, Diagnostic> {
-    Ok(read_record(cluster, app).await?.map(|(head, record)| Standing::of(&head, &record)).unwrap_or_default())
+pub async fn record_summary(cluster: &Cluster, app: &App) -> Result<RecordSummary, Diagnostic> {
+    Ok(read_record(cluster, app).await?.map(|(head, record)| RecordSummary::of(&head, &record)).unwrap_or_default())
 }
 
 /// None for one of a record's further parts.
@@ -96,7 +96,7 @@ pub struct AppStatus {
     pub locked_by: Option<String>,
     pub objects: Vec<ObjectStatus>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub canary: Option<ReleaseStatus>,
+    pub canary: Option<CanaryRunStatus>,
     /// Those of Argo Rollouts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rollouts: Vec<RolloutStatus>,
@@ -117,7 +117,7 @@ pub struct ObjectStatus {
 }
 
 fn summarize(app: App, head: &Object, record: &Record) -> AppSummary {
-    let stewardship = record.stewardship.clone();
+    let management = record.management.clone();
     let is_deleting =
         record.revisions().next().is_none() || record.hook_run.as_ref().is_some_and(|run| run.revision.is_none());
     AppSummary {
@@ -134,9 +134,9 @@ fn summarize(app: App, head: &Object, record: &Record) -> AppSummary {
         updated: record.revisions().next_back().map(|revision| revision.started),
         object_count: record.inventory.values().filter(|entry| !entry.hook).count(),
         suspended: suspension_of(head),
-        project: stewardship.as_ref().map(|it| it.project.clone()),
-        agent: stewardship.as_ref().and_then(|it| it.agent.clone()),
-        project_contexts: stewardship.map(|it| it.contexts).unwrap_or_default(),
+        project: management.as_ref().map(|it| it.project.clone()),
+        agent: management.as_ref().and_then(|it| it.agent.clone()),
+        project_contexts: management.map(|it| it.contexts).unwrap_or_default(),
     }
 }
 
@@ -229,7 +229,7 @@ pub struct Deployed {
     pub is_installed: bool,
     /// Those of the last completed revision, if it has Workloads and may be read.
     pub objects: Vec<Object>,
-    pub standing: Standing,
+    pub record_summary: RecordSummary,
 }
 
 /// `helm_release` is none if no source is a chart.
@@ -242,12 +242,12 @@ pub async fn deployed(cluster: &Cluster, app: &App, helm_release: Option<&str>) 
             }
             None => false,
         };
-        return Ok(Deployed { is_installed, objects: Vec::new(), standing: Standing::default() });
+        return Ok(Deployed { is_installed, objects: Vec::new(), record_summary: RecordSummary::default() });
     };
     let objects = match record.last.as_ref().filter(|revision| revision.has_workloads) {
         Some(revision) => read_revision(cluster, app, revision).await?,
         None => None,
     };
-    let standing = Standing::of(&head, &record);
-    Ok(Deployed { is_installed: record.installed, objects: objects.unwrap_or_default(), standing })
+    let record_summary = RecordSummary::of(&head, &record);
+    Ok(Deployed { is_installed: record.installed, objects: objects.unwrap_or_default(), record_summary })
 }

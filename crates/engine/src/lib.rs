@@ -15,15 +15,17 @@ mod observe;
 mod peers;
 mod planning;
 mod store;
-mod survey;
+mod watch;
 
-pub use canary::{CanaryStatus, Order, ReleaseStatus, Steered, steer};
+pub use canary::{CanaryCommand, CanaryRunStatus, CanaryStatus, CommandResult, send_command};
 pub use cluster::{Cluster, Connection, Retry};
 pub use event::{Emit, Event, Outcome, Summary};
-pub use history::{Back, RevisionSummary, history, recall};
-pub use inspect::{AppStatus, AppSummary, Deployed, ObjectStatus, Standing, State, deployed, list, standing, status};
+pub use history::{RevisionSummary, RollbackTarget, history, load_revision};
+pub use inspect::{
+    AppStatus, AppSummary, Deployed, ObjectStatus, RecordSummary, State, deployed, list, record_summary, status,
+};
 pub use lock::Lock;
 pub use peers::Peers;
 pub use planning::{Planned, plan};
 pub use store::{resume, suspend};
-pub use survey::{Among, Change, Scope, Signature};
+pub use watch::{Change, Signature, WatchFilter, WatchScope};

@@ -38,7 +38,7 @@ impl Moment {
 }
 
 #[derive(Clone, Copy)]
-enum Standing {
+enum LockState {
     /// When the last renewal that succeeded was sent.
     Renewed(Moment),
     Lost(&'static str),
@@ -47,22 +47,22 @@ enum Standing {
 /// Lets writes through only while the lock can be relied on.
 #[derive(Clone)]
 pub(crate) struct Fence {
-    standing: watch::Receiver<Standing>,
+    state: watch::Receiver<LockState>,
     /// Each write in flight holds it for reading.
     traffic: Arc<RwLock<()>>,
 }
 
 impl Fence {
-    fn new(standing: watch::Receiver<Standing>) -> Self {
-        Self { standing, traffic: Arc::default() }
+    fn new(state: watch::Receiver<LockState>) -> Self {
+        Self { state, traffic: Arc::default() }
     }
 
     /// While a renewal is overdue this waits, since the next one shows whether anybody has taken over.
     pub async fn pass(&self) -> Result<RwLockReadGuard<'_, ()>, Rejection> {
         let passage = self.traffic.read().await;
-        let is_settled = |it: &Standing| !matches!(it, Standing::Renewed(at) if at.age() >= TRUSTED_FOR);
-        match self.standing.clone().wait_for(is_settled).await.map(|standing| *standing) {
-            Ok(Standing::Renewed(_)) => Ok(passage),
+        let is_settled = |it: &LockState| !matches!(it, LockState::Renewed(at) if at.age() >= TRUSTED_FOR);
+        match self.state.clone().wait_for(is_settled).await.map(|state| *state) {
+            Ok(LockState::Renewed(_)) => Ok(passage),
             _ => Err(failure("this run does not hold the app's lock, and writes no more".into())),
         }
     }
@@ -156,11 +156,11 @@ impl Lock {
     }
 
     fn keep(mut keeper: Keeper, taken_at: Moment) -> Self {
-        let (standing, watched) = watch::channel(Standing::Renewed(taken_at));
+        let (state, watched) = watch::channel(LockState::Renewed(taken_at));
         let (stop, stopped) = oneshot::channel();
         let keeper = tokio::spawn(async move {
-            let why = tokio::select! { why = keeper.renew(&standing) => why, _ = stopped => "it was given back" };
-            standing.send_replace(Standing::Lost(why));
+            let why = tokio::select! { why = keeper.renew(&state) => why, _ = stopped => "it was given back" };
+            state.send_replace(LockState::Lost(why));
             // If this fails, the lease runs out by itself.
             let _ = timeout(ANSWER_WITHIN, keeper.give_back()).await;
         });
@@ -169,14 +169,14 @@ impl Lock {
 
     /// A fence that lets no write through.
     pub(crate) fn closed_fence() -> Fence {
-        Fence::new(watch::channel(Standing::Lost("it was never taken")).1)
+        Fence::new(watch::channel(LockState::Lost("it was never taken")).1)
     }
 
     /// Completes once the lock is lost.
     pub(crate) async fn lost(&self) -> Diagnostic {
-        let mut standing = self.fence.standing.clone();
-        let why = match standing.wait_for(|it| matches!(it, Standing::Lost(_))).await.map(|it| *it) {
-            Ok(Standing::Lost(why)) => why,
+        let mut state = self.fence.state.clone();
+        let why = match state.wait_for(|it| matches!(it, LockState::Lost(_))).await.map(|it| *it) {
+            Ok(LockState::Lost(why)) => why,
             _ => "it is no longer renewed",
         };
         Diagnostic::error(format!("this run has lost the app's lock, and writes no more: {why}"))
@@ -188,7 +188,7 @@ impl Lock {
     }
 
     pub fn is_lost(&self) -> bool {
-        matches!(*self.fence.standing.borrow(), Standing::Lost(_))
+        matches!(*self.fence.state.borrow(), LockState::Lost(_))
     }
 
     pub async fn release(self) {
@@ -205,7 +205,7 @@ struct Keeper {
 
 impl Keeper {
     /// Renews for as long as it can, and returns why it cannot.
-    async fn renew(&mut self, standing: &watch::Sender<Standing>) -> &'static str {
+    async fn renew(&mut self, state: &watch::Sender<LockState>) -> &'static str {
         let mut failing_since: Option<Instant> = None;
         loop {
             sleep(if failing_since.is_some() { LOOK_EVERY } else { RENEW_EVERY }).await;
@@ -213,7 +213,7 @@ impl Keeper {
             match timeout(ANSWER_WITHIN, self.cluster.update(&renewed(self.lease.clone(), &self.me))).await {
                 Ok(Ok(current)) => {
                     (self.lease, failing_since) = (current, None);
-                    standing.send_replace(Standing::Renewed(asked_at));
+                    state.send_replace(LockState::Renewed(asked_at));
                     continue;
                 }
                 Ok(Err(Rejection { code: 404 | 409, .. })) if self.is_still_ours().await == Some(false) => {

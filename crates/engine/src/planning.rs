@@ -2,11 +2,13 @@
 
 use futures::future::join_all;
 use windlass_manifest::{Diagnostic, Object};
-use windlass_plan::{Answer, Desired, Goal, Leg, Manifests, Membership, Plan, Planner, Question, Request, Schemas};
+use windlass_plan::{
+    CanaryStep, Desired, DryRun, DryRunResult, Goal, Manifests, Plan, Planner, ProjectContext, Request, Schemas,
+};
 
 use crate::cluster::Mode;
 use crate::store::{Store, no_such_app, read_manifests};
-use crate::{Cluster, Standing, lock, observe};
+use crate::{Cluster, RecordSummary, lock, observe};
 
 /// A plan, and the state of the record that it was made against.
 pub struct Planned {
@@ -15,27 +17,27 @@ pub struct Planned {
     /// The manifests to plan again once an earlier canary is out of the way, if one is in it.
     pub(crate) superseding: Option<Manifests>,
     /// For a canary that is taken up from the record, which knows no mirrors.
-    pub(crate) membership: Option<Membership>,
+    pub(crate) project_context: Option<ProjectContext>,
 }
 
 /// Writes nothing. A refusal gives all that is wrong, warnings first. For a deletion, `manifests` is not looked at.
 pub async fn plan(cluster: &Cluster, request: &Request, manifests: &Manifests) -> Result<Planned, Vec<Diagnostic>> {
-    let planned = plan_leg(cluster, request, manifests, None).await?;
+    let planned = plan_canary_step(cluster, request, manifests, None).await?;
     planned.rehearse(cluster, request).await?;
     Ok(planned)
 }
 
 /// The legs of a canary share their schemas, whose parsing is most of what a small plan costs.
-pub(crate) async fn plan_leg(
+pub(crate) async fn plan_canary_step(
     cluster: &Cluster,
     request: &Request,
     manifests: &Manifests,
-    leg: Option<(&Leg, &Schemas)>,
+    canary_step: Option<(&CanaryStep, &Schemas)>,
 ) -> Result<Planned, Vec<Diagnostic>> {
     let (app, catalog) = (&request.app, cluster.catalog());
     let mut warnings = Vec::new();
     let schemas = async {
-        match leg {
+        match canary_step {
             Some((_, known)) => known.clone(),
             None if request.goal == Goal::Apply => cluster.schemas(&manifests.objects).await,
             None => Schemas::new(),
@@ -46,7 +48,11 @@ pub(crate) async fn plan_leg(
     let has_home = observe::claim_own_namespace(cluster, &mut store).await;
     let desired = if request.goal == Goal::Apply {
         let desired = Desired::new(manifests, app, &catalog, &schemas);
-        desired.with_canaries(leg.map(|(leg, _)| leg), (&store.record, &store.key), (app, &catalog, &schemas))
+        desired.with_canaries(
+            canary_step.map(|(canary_step, _)| canary_step),
+            (&store.record, &store.key),
+            (app, &catalog, &schemas),
+        )
     } else {
         // A deletion that was killed at the very end has left only its lock.
         if store.is_blank() && store.record.inventory.is_empty() && lock::holder(cluster, app).await.is_none() {
@@ -62,21 +68,21 @@ pub(crate) async fn plan_leg(
     let snapshot = observe::snapshot(cluster, app, &desired, &store, has_home).await?;
     let mut planner = Planner::new(request, &desired, &snapshot, &catalog);
     loop {
-        let questions = planner.questions();
-        if questions.is_empty() {
+        let dry_runs = planner.dry_runs();
+        if dry_runs.is_empty() {
             break;
         }
-        planner.hear(join_all(questions.iter().map(|question| answer(cluster, question))).await);
+        planner.accept(join_all(dry_runs.iter().map(|dry_run| answer(cluster, dry_run))).await);
     }
     let (mut plan, mut errors) = planner.finish();
     plan.warnings.append(&mut warnings);
     if !request.preview {
         errors.extend(cluster.missing_rights(&plan).await);
     }
-    let superseding = plan.release.as_ref().filter(|release| release.withdraws).map(|_| manifests.clone());
-    let membership = plan.release.as_ref().and_then(|_| manifests.membership.clone());
+    let superseding = plan.canary.as_ref().filter(|release| release.withdraws).map(|_| manifests.clone());
+    let project_context = plan.canary.as_ref().and_then(|_| manifests.project_context.clone());
     if errors.is_empty() {
-        Ok(Planned { plan, store, superseding, membership })
+        Ok(Planned { plan, store, superseding, project_context })
     } else {
         Err([plan.warnings, errors].concat())
     }
@@ -99,21 +105,21 @@ async fn newest_manifests(
     Ok(manifests.unwrap_or_default())
 }
 
-async fn answer(cluster: &Cluster, question: &Question) -> Answer {
-    let Question { id, version, write, seen_version } = question;
+async fn answer(cluster: &Cluster, dry_run: &DryRun) -> DryRunResult {
+    let DryRun { id, version, write, seen_version } = dry_run;
     let reply = cluster.write(id, version, write, Mode::DryRun).await;
     let warnings = reply.as_ref().map(|reply| reply.warnings.clone()).unwrap_or_default();
     // Only a change is compared with what was there; of anything else, acceptance is all that counts.
     let result = reply.and_then(|reply| if seen_version.is_some() { reply.parse() } else { Ok(Object::default()) });
     let has_moved = result.as_ref().is_ok_and(|after| after.metadata("resourceVersion") != seen_version.as_deref());
     let moved = if has_moved { cluster.get(id, version).await.ok().flatten() } else { None };
-    Answer { result, moved, warnings }
+    DryRunResult { result, moved, warnings }
 }
 
 impl Planned {
     /// As the plan found the app.
-    pub fn standing(&self) -> Standing {
-        self.store.standing()
+    pub fn record_summary(&self) -> RecordSummary {
+        self.store.record_summary()
     }
 
     /// Whether another run may have written to the app since this plan was made.

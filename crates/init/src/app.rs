@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use windlass_fetch::address::without_password;
 use windlass_manifest::{Diagnostic, Node, Object, Position};
-use windlass_remote::address::without_password;
 
 use crate::fields::Fields;
 use crate::notes::{Notes, note, subject};

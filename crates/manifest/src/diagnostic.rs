@@ -2,7 +2,9 @@
 //!
 //! Invariant: a diagnostic never quotes a value that could be secret.
 
+use std::error::Error;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
@@ -16,23 +18,61 @@ pub enum Severity {
     Warning,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// The sort of a problem, for code that has to act on it. A kind is added when a caller needs to tell it apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// No caller treats the problem differently from any other.
+    #[default]
+    Other,
+    /// A manifest has a field that its schema lacks.
+    UnknownField,
+    /// The cluster does not serve an object's kind, or not in that version.
+    KindNotServed,
+    /// The API server could not call an admission or conversion webhook.
+    WebhookUnavailable,
+    /// The cluster gave no answer, or refused the credentials, when the connection was opened.
+    Unreachable,
+    /// The caller asked the work to stop.
+    Interrupted,
+}
+
+/// An error or a warning. Its JSON is a public format, and has neither the kind nor the cause.
+#[derive(Clone, Debug)]
 pub struct Diagnostic {
     pub severity: Severity,
+    pub kind: ErrorKind,
     pub message: String,
     pub position: Option<Position>,
     /// Evidence and context, a line each.
     pub notes: Vec<String>,
     pub hint: Option<String>,
+    /// The error of a library or of the system that led to this one. It is never printed, since it may quote a secret.
+    pub cause: Option<Arc<dyn Error + Send + Sync>>,
 }
 
 impl Diagnostic {
     pub fn error(message: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, message: message.into(), position: None, notes: Vec::new(), hint: None }
+        Self {
+            severity: Severity::Error,
+            kind: ErrorKind::Other,
+            message: message.into(),
+            position: None,
+            notes: Vec::new(),
+            hint: None,
+            cause: None,
+        }
     }
 
     pub fn warning(message: impl Into<String>) -> Self {
         Self { severity: Severity::Warning, ..Self::error(message) }
+    }
+
+    pub fn of_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    pub fn caused_by(self, cause: impl Error + Send + Sync + 'static) -> Self {
+        Self { cause: Some(Arc::new(cause)), ..self }
     }
 
     pub fn at(self, position: impl Into<Option<Position>>) -> Self {
@@ -79,7 +119,24 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-impl std::error::Error for Diagnostic {}
+impl Error for Diagnostic {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(self.cause.as_deref()?)
+    }
+}
+
+/// Two diagnostics are equal if they say the same. Their causes cannot be compared.
+impl PartialEq for Diagnostic {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { severity, kind, message, position, notes, hint, cause: _ } = self;
+        *severity == other.severity
+            && *kind == other.kind
+            && *message == other.message
+            && *position == other.position
+            && *notes == other.notes
+            && *hint == other.hint
+    }
+}
 
 impl From<Diagnostic> for Vec<Diagnostic> {
     fn from(diagnostic: Diagnostic) -> Self {

@@ -12,7 +12,7 @@ mod position;
 mod serde_impls;
 pub mod yaml;
 
-pub use diagnostic::{Diagnostic, Severity, nearest};
+pub use diagnostic::{Diagnostic, ErrorKind, Severity, nearest};
 pub use ecow::{EcoString as Text, EcoVec};
 pub use json::from_json;
 pub use map::Map;

@@ -3,14 +3,14 @@
 use windlass_manifest::{Diagnostic, Object, Severity};
 use windlass_merge::json_patch;
 
-use crate::arrivals::Arrivals;
 use crate::compare::{Comparison, allocations, hide_allocations, is_material};
 use crate::context::Context;
 use crate::directives::{flux_says, has_option, protection};
 use crate::ignore::copy_field;
 use crate::kinds::{comes_with_namespace, holds_data, is_crd, is_namespace, takes_claims_along};
+use crate::pending_writes::PendingWrites;
 use crate::rejection::schema_errors;
-use crate::{Action, Answer, Question, Redactor, Rejection, Step, Write};
+use crate::{Action, DryRun, DryRunResult, Redactor, Rejection, Step, Write};
 
 /// What a dry run is to find out.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,7 +89,7 @@ impl Candidate {
         self.diagnostics.push(error.hint(hint));
     }
 
-    pub fn question(&self) -> Option<Question> {
+    pub fn dry_run(&self) -> Option<DryRun> {
         let (trial, write) = self.asking.as_ref()?;
         let id = match write {
             Write::Post(body) => body.id(),
@@ -97,14 +97,14 @@ impl Candidate {
         };
         let live = self.step.live.as_ref().filter(|_| matches!(trial, Trial::Change | Trial::Overwrite));
         let seen_version = live.and_then(|live| live.metadata("resourceVersion")).map(String::from);
-        Some(Question { id, version: self.step.version.clone(), write: write.clone(), seen_version })
+        Some(DryRun { id, version: self.step.version.clone(), write: write.clone(), seen_version })
     }
 
     pub fn is_asking(&self) -> bool {
         self.asking.is_some()
     }
 
-    pub fn hear(&mut self, answer: Answer, context: &Context, redactor: &Redactor) {
+    pub fn accept(&mut self, answer: DryRunResult, context: &Context, redactor: &Redactor) {
         let Some((trial, write)) = self.asking.take() else { return };
         for warning in answer.warnings.iter().filter(|_| trial != Trial::StandIn) {
             let warning = Diagnostic::warning(format!("{}: {}", self.step.id, redactor.redact(warning)));
@@ -288,13 +288,13 @@ impl Candidate {
 pub(crate) fn judge(
     step: &mut Step,
     (trial, rejection): (Trial, Rejection),
-    arrivals: &Arrivals,
+    pending_writes: &PendingWrites,
     context: &Context,
     redactor: &Redactor,
 ) -> Vec<Diagnostic> {
     let counts_anywhere = (rejection.is_invalid() || rejection.is_escalation()) && !step.id.is("", "Pod");
-    step.unverified = if let Some(excuse) = arrivals.excuse(step, &rejection) {
-        Some(excuse.reason)
+    step.unverified = if let Some(transient_rejection) = pending_writes.transient_rejection(step, &rejection) {
+        Some(transient_rejection.reason)
     } else if trial == Trial::StandIn && !counts_anywhere && rejection.code != 0 {
         Some(format!("the namespace {} does not exist yet", step.id.namespace))
     } else if rejection.missing_right().is_some() && context.request.preview {

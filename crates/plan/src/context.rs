@@ -91,20 +91,20 @@ impl<'a> Context<'a> {
         if windlass_rollout::is_temporary(&item.manifest) {
             return Ignored::default();
         }
-        let given = self.desired.membership.as_ref().map(|it| &it.stewardship);
-        let rules = given.or(self.snapshot.record.stewardship.as_ref()).map_or(&[][..], |it| &it.ignore_differences);
+        let given = self.desired.project_context.as_ref().map(|it| &it.management);
+        let rules = given.or(self.snapshot.record.management.as_ref()).map_or(&[][..], |it| &it.ignore_differences);
         let ignored = Ignored::of(rules, manifest, self.live(&item.id), &item.schema);
         if self.desired.additions.moving.contains(&item.id) { ignored.without_weights() } else { ignored }
     }
 
     /// What the project's other apps declare on this cluster, as far as the run knows them.
     pub fn of_neighbours(&self) -> impl Iterator<Item = (&'a ObjectId, &'a App)> {
-        let all = self.desired.membership.iter().flat_map(|it| it.neighbours.iter());
+        let all = self.desired.project_context.iter().flat_map(|it| it.neighbours.iter());
         all.filter(|(_, app)| **app != self.request.app)
     }
 
     pub fn neighbour_with(&self, id: &ObjectId) -> Option<&'a App> {
-        self.desired.membership.as_ref()?.neighbours.get(id).filter(|app| **app != self.request.app)
+        self.desired.project_context.as_ref()?.neighbours.get(id).filter(|app| **app != self.request.app)
     }
 
     /// The CRD among the manifests, or among what is expected, that defines the kind of `id`.

@@ -10,7 +10,9 @@ use windlass_merge::Change;
 use crate::compare::comparable;
 use crate::kinds::is_secret;
 use crate::plan::FieldChange;
-use crate::{Action, App, AppKey, Goal, HIDDEN, ManifestsDigest, Options, Phase, Plan, ReleaseDocument, Step, digest};
+use crate::{
+    Action, App, AppKey, CanaryPlanDocument, Goal, HIDDEN, ManifestsDigest, Options, Phase, Plan, Step, digest,
+};
 
 pub const PLAN_FORMAT: u32 = 1;
 
@@ -45,7 +47,7 @@ pub struct PlanDocument {
     pub unchanged: Vec<StepDocument>,
     /// Set if a canary stands before the steps.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub canary: Option<ReleaseDocument>,
+    pub canary: Option<CanaryPlanDocument>,
     #[serde(skip_deserializing)]
     pub warnings: Vec<Diagnostic>,
 }
@@ -97,7 +99,7 @@ impl Plan {
         let is_own_secret = |step: &Step| is_secret(&step.id) && step.subject.is_some() && !step.is_mirror;
         let has_secrets = self.has_secret_values || self.steps().any(is_own_secret);
         let key_is_stored = matches!(self.key, AppKey::Stored(_));
-        let on_failure = self.on_failure.iter().flat_map(|stage| stage.steps());
+        let on_failure = self.on_failure.iter().flat_map(|wave| wave.steps());
         let (unchanged, steps): (Vec<_>, Vec<_>) =
             self.steps().chain(on_failure).partition(|step| step.action == Action::Unchanged);
         let is_notable = |step: &&Step| {
@@ -116,7 +118,7 @@ impl Plan {
                 literal: None,
             },
             secrets_pinned: key_is_stored || !has_secrets,
-            resumes_revision: (self.ledger.record().pending.as_ref())
+            resumes_revision: (self.record_update.record().pending.as_ref())
                 .filter(|_| self.goal == Goal::Apply && self.revision_objects.is_none())
                 .map(|revision| revision.number),
             summary,

@@ -9,11 +9,11 @@ use crate::context::Context;
 use crate::desired::Item;
 use crate::directives::{self, Occasion, Role};
 use crate::handover::controller_of;
-use crate::health::{self, Status};
 use crate::kinds::{holds_data, is_crd, is_namespace, runs_to_completion};
 use crate::marks::HOOK_RUN;
 use crate::ordinary::{check_claim, is_unreadable};
 use crate::{Action, App, Goal, HookRun, Phase, Step, Wait, Write, manifest};
+use windlass_health::{self as health, Status};
 
 /// A Job's name becomes a label value.
 const LONGEST_NAME: usize = 63;

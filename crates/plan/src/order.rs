@@ -6,7 +6,7 @@ use windlass_manifest::{GroupKind, ObjectId};
 
 use crate::context::{REPLICAS, scale_target};
 use crate::kinds::{defined_by, is_crd, is_namespace};
-use crate::{Action, Phase, Stage, Step};
+use crate::{Action, Phase, Step, Wave};
 
 #[rustfmt::skip]
 const KINDS: [&str; 35] = [
@@ -38,7 +38,7 @@ fn hoist<P>(steps: &mut [Step], provides: impl Fn(&Step) -> Option<P>, uses: imp
 }
 
 /// Orders the steps that create or change. A cluster-scoped object counts as a user of the app's namespace.
-pub(crate) fn forwards(mut steps: Vec<Step>, app_namespace: &str) -> Vec<Stage> {
+pub(crate) fn forwards(mut steps: Vec<Step>, app_namespace: &str) -> Vec<Wave> {
     sort(&mut steps);
     hoist(
         &mut steps,
@@ -52,7 +52,7 @@ pub(crate) fn forwards(mut steps: Vec<Step>, app_namespace: &str) -> Vec<Stage> 
     );
     let needed: HashSet<_> = steps.iter().flat_map(|step| step.needs.clone()).collect();
     hoist(&mut steps, |step| needed.get(&step.id), |step, id| step.needs.contains(id));
-    into_stages(steps, |a, b| a.kind == b.kind)
+    into_waves(steps, |a, b| a.kind == b.kind)
 }
 
 /// An autoscaler that waited for the prune would undo the replica count that takes its place.
@@ -77,26 +77,26 @@ pub(crate) fn retire_autoscalers_first(steps: &mut [Step]) {
 }
 
 /// Orders the steps that remove. Whatever their waves, CRDs and Namespaces go after all that they could hold.
-pub(crate) fn backwards(mut steps: Vec<Step>) -> Vec<Stage> {
+pub(crate) fn backwards(mut steps: Vec<Step>) -> Vec<Wave> {
     sort(&mut steps);
     steps.reverse();
     steps.sort_by_key(|step| (is_namespace(&step.id), is_crd(&step.id), step.prunes_last()));
     // Custom objects go together, since the finalizer of one may wait for another.
-    into_stages(steps, |a, b| rank(a) == rank(b))
+    into_waves(steps, |a, b| rank(a) == rank(b))
 }
 
-fn into_stages(steps: Vec<Step>, concurrent: impl Fn(&ObjectId, &ObjectId) -> bool) -> Vec<Stage> {
-    let mut stages: Vec<Stage> = Vec::new();
+fn into_waves(steps: Vec<Step>, concurrent: impl Fn(&ObjectId, &ObjectId) -> bool) -> Vec<Wave> {
+    let mut waves: Vec<Wave> = Vec::new();
     for step in steps {
         let wave = if step.phase == Phase::SyncFail { 0 } else { step.wave };
-        let Some(stage) = stages.last_mut().filter(|stage| (stage.phase, stage.wave) == (step.phase, wave)) else {
-            stages.push(Stage { phase: step.phase, wave, batches: vec![vec![step]] });
+        let Some(wave) = waves.last_mut().filter(|last| (last.phase, last.wave) == (step.phase, wave)) else {
+            waves.push(Wave { phase: step.phase, wave, batches: vec![vec![step]] });
             continue;
         };
-        match stage.batches.last_mut().filter(|batch| concurrent(&batch[0].id, &step.id)) {
+        match wave.batches.last_mut().filter(|batch| concurrent(&batch[0].id, &step.id)) {
             Some(batch) => batch.push(step),
-            None => stage.batches.push(vec![step]),
+            None => wave.batches.push(vec![step]),
         }
     }
-    stages
+    waves
 }

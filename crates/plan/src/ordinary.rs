@@ -1,5 +1,6 @@
 //! Plans an object that is not a hook: create it, leave it, or bring the live one in line.
 
+use windlass_health as health;
 use windlass_manifest::{Diagnostic, FieldPath, Object};
 use windlass_merge::{Inputs, Repair, RepairKind, json_patch};
 
@@ -14,7 +15,7 @@ use crate::handover::{self, controller_of};
 use crate::kinds::{is_crd, is_namespace};
 use crate::manifest::{self, RandomFields};
 use crate::plan::Subject;
-use crate::{Action, App, FIELD_MANAGER, Phase, Step, Wait, Write, health, mirror, sharing};
+use crate::{Action, App, FIELD_MANAGER, Phase, Step, Wait, Write, mirror, sharing};
 
 pub(crate) fn plan(
     item: &Item,

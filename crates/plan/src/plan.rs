@@ -8,11 +8,13 @@ use serde::{Deserialize, Serialize};
 use windlass_manifest::{Diagnostic, FieldPath, Node, Object, ObjectId, Position, Text};
 use windlass_merge::{Change, Repair, Schema};
 
-use crate::arrivals::Arrivals;
 use crate::directives::{has_option, is_deleted_after, wave};
 use crate::kinds::holds_data;
 use crate::marks::{DIGEST, OWNER};
-use crate::{App, AppKey, Excuse, Ledger, Manifests, ManifestsDigest, Phase, Redactor, Rejection, Release};
+use crate::pending_writes::PendingWrites;
+use crate::{
+    App, AppKey, CanaryPlan, Manifests, ManifestsDigest, Phase, RecordUpdate, Redactor, Rejection, TransientRejection,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -219,13 +221,13 @@ impl Step {
 }
 
 /// The steps of one phase and wave. Batches run one after another, and the steps of a batch side by side.
-pub struct Stage {
+pub struct Wave {
     pub phase: Phase,
     pub wave: i64,
     pub batches: Vec<Vec<Step>>,
 }
 
-impl Stage {
+impl Wave {
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
         self.batches.iter().flatten()
     }
@@ -236,11 +238,11 @@ pub struct Plan {
     pub goal: Goal,
     pub options: Options,
     pub only: Vec<String>,
-    pub stages: Vec<Stage>,
+    pub waves: Vec<Wave>,
     /// The SyncFail hooks.
-    pub on_failure: Option<Stage>,
+    pub on_failure: Option<Wave>,
     pub warnings: Vec<Diagnostic>,
-    pub ledger: Ledger,
+    pub record_update: RecordUpdate,
     pub redactor: Redactor,
     /// See [`Manifests::secrets_in_names`].
     pub secrets_in_names: BTreeSet<String>,
@@ -250,20 +252,20 @@ pub struct Plan {
     /// Namespaces that do not exist yet.
     pub new_namespaces: Vec<Text>,
     /// Set if the plan must not be executed at once, but by canary.
-    pub release: Option<Release>,
+    pub canary: Option<CanaryPlan>,
     /// It leaves the revision pending: it is a leg of a canary, or applies some objects alone.
-    pub is_interim: bool,
+    pub leaves_pending: bool,
     /// In a leg: the objects that are written for the canary's sake, and not for the revision's.
-    pub scaffolding: HashSet<ObjectId>,
+    pub canary_objects: HashSet<ObjectId>,
     pub(crate) manifests: ManifestsDigest,
     /// Values from SOPS or from a Secret stand in the manifests.
     pub(crate) has_secret_values: bool,
-    pub(crate) arrivals: Arrivals,
+    pub(crate) pending_writes: PendingWrites,
 }
 
 impl Plan {
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
-        self.stages.iter().flat_map(Stage::steps)
+        self.waves.iter().flat_map(Wave::steps)
     }
 
     pub fn changes_mirrors(&self) -> bool {
@@ -271,8 +273,8 @@ impl Plan {
     }
 
     /// Whether there is anything to approve. Of manifests whose canary was withdrawn, only the mirrors are written.
-    pub fn is_news(&self) -> bool {
-        if self.release.as_ref().is_some_and(Release::is_withdrawn) {
+    pub fn needs_approval(&self) -> bool {
+        if self.canary.as_ref().is_some_and(CanaryPlan::is_withdrawn) {
             self.changes_mirrors()
         } else {
             self.has_changes()
@@ -290,12 +292,12 @@ impl Plan {
     }
 
     /// Why a rejection of `step` will pass, if the plan has an explanation for it.
-    pub fn excuse(&self, step: &Step, rejection: &Rejection) -> Option<Excuse> {
-        self.arrivals.excuse(step, rejection)
+    pub fn transient_rejection(&self, step: &Step, rejection: &Rejection) -> Option<TransientRejection> {
+        self.pending_writes.transient_rejection(step, rejection)
     }
 
     /// False for an unchanged app, whose run takes no lock and writes nothing.
     pub fn needs_writing(&self) -> bool {
-        self.goal != Goal::Apply || self.has_changes() || self.ledger.is_out_of_date
+        self.goal != Goal::Apply || self.has_changes() || self.record_update.is_out_of_date
     }
 }

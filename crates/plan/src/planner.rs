@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use windlass_health as health;
 use windlass_manifest::{Diagnostic, ObjectId, Severity};
 
-use crate::arrivals::Arrivals;
 use crate::candidate::{Candidate, judge};
 use crate::checksum::Configuration;
 use crate::compare::is_material;
@@ -13,11 +13,12 @@ use crate::directives::Role;
 use crate::handover::{controller_of, is_from_helm_release};
 use crate::hooks::Hooks;
 use crate::ordinary::UNKNOWN_CHECKSUM;
+use crate::pending_writes::PendingWrites;
 use crate::prune::Leftovers;
 use crate::{
-    Action, Answer, Catalog, Desired, Entry, Goal, HookRun, Ledger, ManifestsDigest, Membership, Phase, Plan, Question,
-    Record, Redactor, Release, Request, Revision, RevisionOutcome, Snapshot, Stage, Step, Wait, canary, checks, health,
-    mirror, only, order, ordinary, prune, restore, secrets,
+    Action, CanaryPlan, Catalog, Desired, DryRun, DryRunResult, Entry, Goal, HookRun, ManifestsDigest, Phase, Plan,
+    ProjectContext, Record, RecordUpdate, Redactor, Request, Revision, RevisionOutcome, Snapshot, Step, Wait, Wave,
+    canary, checks, mirror, only, order, ordinary, prune, restore, secrets,
 };
 
 pub struct Planner<'a> {
@@ -63,14 +64,14 @@ impl<'a> Planner<'a> {
     }
 
     /// The dry runs that are needed next. An answer may lead to more, so ask until there are none.
-    pub fn questions(&self) -> Vec<Question> {
-        self.candidates.iter().filter_map(Candidate::question).collect()
+    pub fn dry_runs(&self) -> Vec<DryRun> {
+        self.candidates.iter().filter_map(Candidate::dry_run).collect()
     }
 
     /// Takes the answers in the order of the questions.
-    pub fn hear(&mut self, answers: Vec<Answer>) {
+    pub fn accept(&mut self, answers: Vec<DryRunResult>) {
         for (candidate, answer) in self.candidates.iter_mut().filter(|it| it.is_asking()).zip(answers) {
-            candidate.hear(answer, &self.context, &self.redactor);
+            candidate.accept(answer, &self.context, &self.redactor);
         }
     }
 
@@ -99,16 +100,16 @@ impl<'a> Planner<'a> {
             steps.push(candidate.step);
         }
         self.diagnostics.extend(canary::adjust(&mut steps, &self.context));
-        let release = Release::of(&mut steps, &self.manifests, &self.context, &mut self.diagnostics);
+        let release = CanaryPlan::of(&mut steps, &self.manifests, &self.context, &mut self.diagnostics);
         self.check(&steps);
-        let mut stages = self.order(steps);
-        let arrivals = Arrivals::of(stages.iter().flat_map(Stage::steps), &self.context.desired.expected);
-        for step in stages.iter_mut().flat_map(|stage| stage.batches.iter_mut().flatten()) {
+        let mut waves = self.order(steps);
+        let pending_writes = PendingWrites::of(waves.iter().flat_map(Wave::steps), &self.context.desired.expected);
+        for step in waves.iter_mut().flat_map(|wave| wave.batches.iter_mut().flatten()) {
             if let Some(rejection) = rejections.remove(&key(step)) {
-                self.diagnostics.extend(judge(step, rejection, &arrivals, &self.context, &self.redactor));
+                self.diagnostics.extend(judge(step, rejection, &pending_writes, &self.context, &self.redactor));
             }
         }
-        self.assemble(stages, arrivals, release)
+        self.assemble(waves, pending_writes, release)
     }
 
     /// A first revision that finds everything in place has nothing to migrate.
@@ -122,7 +123,7 @@ impl<'a> Planner<'a> {
         self.context.request.goal == Goal::Apply
             && !self.context.request.is_partial()
             && self.context.snapshot.record.revisions().next().is_none()
-            && self.context.desired.additions.leg.is_none()
+            && self.context.desired.additions.canary_step.is_none()
             && ordinary.peek().is_some()
             && ordinary.all(|step| step.action == Action::Adopt && !step.changes.iter().any(is_material))
     }
@@ -140,53 +141,52 @@ impl<'a> Planner<'a> {
         self.diagnostics.extend(steps.iter().flat_map(|step| checks::against_coming_crd(step, context)));
     }
 
-    fn order(&self, mut steps: Vec<Step>) -> Vec<Stage> {
+    fn order(&self, mut steps: Vec<Step>) -> Vec<Wave> {
         order::retire_autoscalers_first(&mut steps);
         let (removals, others) = steps.into_iter().partition(|step| step.phase == Phase::Prune);
-        let mut stages = order::forwards(others, &self.context.request.app.namespace);
-        let last_wave = stages.iter_mut().rfind(|stage| stage.phase == Phase::Sync);
-        if let Some(stage) = last_wave.filter(|_| self.context.options().no_wait) {
-            stage
-                .batches
+        let mut waves = order::forwards(others, &self.context.request.app.namespace);
+        let last_wave = waves.iter_mut().rfind(|wave| wave.phase == Phase::Sync);
+        if let Some(wave) = last_wave.filter(|_| self.context.options().no_wait) {
+            wave.batches
                 .iter_mut()
                 .flatten()
                 .filter(|step| step.wait == Wait::Health)
                 .for_each(|it| it.wait = Wait::Nothing);
         }
-        stages.extend(order::backwards(removals));
-        stages.sort_by_key(|stage| stage.phase);
-        stages
+        waves.extend(order::backwards(removals));
+        waves.sort_by_key(|wave| wave.phase);
+        waves
     }
 
     fn assemble(
         mut self,
-        mut stages: Vec<Stage>,
-        arrivals: Arrivals,
-        release: Option<Release>,
+        mut waves: Vec<Wave>,
+        pending_writes: PendingWrites,
+        release: Option<CanaryPlan>,
     ) -> (Plan, Vec<Diagnostic>) {
         let Context { request, desired, snapshot, .. } = self.context;
         for id in self.leftovers.gone.iter().chain(&self.leftovers.disowned) {
             self.record.inventory.remove(id);
         }
         let begins_revision = self.record.pending.is_some() && self.record.pending != snapshot.record.pending;
-        let steps = || stages.iter().flat_map(Stage::steps);
-        let mut ledger = Ledger::open(
+        let steps = || waves.iter().flat_map(Wave::steps);
+        let mut record_update = RecordUpdate::open(
             self.record,
             steps(),
             &self.configuration,
             self.manifests.clone(),
             (snapshot.key.clone(), Redactor::default().knowing(&desired.secret_values)),
         );
-        let is_unfinished = ledger.is_out_of_date || snapshot.record.hook_run.is_some();
-        ledger.is_out_of_date = (is_unfinished && !request.is_partial())
+        let is_unfinished = record_update.is_out_of_date || snapshot.record.hook_run.is_some();
+        record_update.is_out_of_date = (is_unfinished && !request.is_partial())
             || snapshot.is_untidy
             || !self.leftovers.disowned.is_empty()
-            || ledger
+            || record_update
                 .record()
-                .stewardship
+                .management
                 .as_ref()
-                .is_some_and(|it| it.is_news_beside(snapshot.record.stewardship.as_ref()))
-            || ledger
+                .is_some_and(|it| it.is_news_beside(snapshot.record.management.as_ref()))
+            || record_update
                 .record()
                 .inventory
                 .iter()
@@ -197,27 +197,27 @@ impl<'a> Planner<'a> {
         let (errors, warnings) = self.diagnostics.into_iter().partition(is_error);
         let secrets_in_names =
             secrets::in_names(secret_values(desired, snapshot), steps().map(|step| step.id.clone()), &request.app);
-        let on_failure = stages.pop_if(|stage| stage.phase == Phase::SyncFail);
+        let on_failure = waves.pop_if(|wave| wave.phase == Phase::SyncFail);
         let plan = Plan {
             app: request.app.clone(),
             goal: request.goal,
             options: request.options,
-            release,
+            canary: release,
             only: request.only.clone(),
             has_secret_values: !desired.secret_values.is_empty(),
-            is_interim: desired.interim().is_some() || request.is_partial(),
-            scaffolding: canary::scaffolding(&stages, &self.context),
-            stages,
+            leaves_pending: desired.interim().is_some() || request.is_partial(),
+            canary_objects: canary::canary_objects(&waves, &self.context),
+            waves,
             on_failure,
             warnings,
-            ledger,
+            record_update,
             redactor: self.redactor,
             secrets_in_names,
             revision_objects: begins_revision.then(|| desired.to_store(&snapshot.live)),
             key: snapshot.key.clone(),
             new_namespaces: snapshot.missing_namespaces.iter().cloned().collect(),
             manifests: self.manifests,
-            arrivals,
+            pending_writes,
         };
         (plan, errors)
     }
@@ -278,8 +278,8 @@ fn open_record(context: &Context, manifests: &ManifestsDigest) -> Record {
         // A pass that an earlier run has begun stays for the next full apply to resume.
         hooks_are_due &=
             !skips_hooks(context.request) || record.hook_run.as_ref().is_some_and(|run| run.revision == revision);
-        if let Some(Membership { stewardship, .. }) = &context.desired.membership {
-            record.stewardship = Some(stewardship.succeeding(record.stewardship.as_ref()));
+        if let Some(ProjectContext { management, .. }) = &context.desired.project_context {
+            record.management = Some(management.succeeding(record.management.as_ref()));
         }
         let mut found = context
             .desired
@@ -293,7 +293,8 @@ fn open_record(context: &Context, manifests: &ManifestsDigest) -> Record {
         record.hooks_completed = None;
         record.canary = None;
     }
-    record.canary = context.desired.additions.leg.as_ref().map(|leg| leg.run.clone()).or(record.canary);
+    record.canary =
+        context.desired.additions.canary_step.as_ref().map(|canary_step| canary_step.run.clone()).or(record.canary);
     let resumed = record.hook_run.take().filter(|run| run.revision == revision);
     record.hook_run =
         hooks_are_due.then(|| resumed.unwrap_or(HookRun { revision, started: now, succeeded: BTreeSet::new() }));

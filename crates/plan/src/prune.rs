@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 
+use windlass_health as health;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_merge::json_patch;
 
@@ -12,7 +13,7 @@ use crate::context::Context;
 use crate::directives::{has_option, is_deleted_after, protection};
 use crate::kinds::{defined_by, holds_data, is_crd, is_namespace, takes_claims_along};
 use crate::ordinary::is_unreadable;
-use crate::{Action, Goal, KindInfo, Phase, Step, Write, canary, health, marks, mirror};
+use crate::{Action, Goal, KindInfo, Phase, Step, Write, canary, marks, mirror};
 
 #[derive(Default)]
 pub(crate) struct Leftovers {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use windlass_manifest::ObjectId;
 
-use crate::{CanaryRun, Catalog, ManifestsDigest, Stewardship};
+use crate::{CanaryRun, Catalog, Management, ManifestsDigest};
 
 pub const RECORD_FORMAT: u32 = 1;
 const KEPT_REVISIONS: usize = 10;
@@ -33,8 +33,8 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canary: Option<CanaryRun>,
     /// Set once the app has been applied as part of a project.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stewardship: Option<Stewardship>,
+    #[serde(default, rename = "stewardship", skip_serializing_if = "Option::is_none")]
+    pub management: Option<Management>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

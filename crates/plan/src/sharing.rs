@@ -10,7 +10,7 @@ use crate::kinds::{is_crd, is_namespace};
 
 /// Some if the object is another app's; with a warning if that makes a difference.
 pub(crate) fn leaves_to_another(item: &Item, context: &Context) -> Option<Option<Diagnostic>> {
-    if !(is_namespace(&item.id) || is_crd(&item.id)) || context.desired.membership.is_none() {
+    if !(is_namespace(&item.id) || is_crd(&item.id)) || context.desired.project_context.is_none() {
         return None;
     }
     let differs = |theirs: &Object| is_crd(&item.id) && versions(&item.manifest) != versions(theirs);

@@ -33,7 +33,7 @@ pub struct Snapshot {
 }
 
 /// A write to try as a dry run.
-pub struct Question {
+pub struct DryRun {
     pub id: ObjectId,
     pub version: Text,
     pub write: Write,
@@ -41,7 +41,7 @@ pub struct Question {
     pub seen_version: Option<String>,
 }
 
-pub struct Answer {
+pub struct DryRunResult {
     pub result: Result<Object, Rejection>,
     /// The live object, if it has moved since the snapshot.
     pub moved: Option<Object>,

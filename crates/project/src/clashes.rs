@@ -25,7 +25,7 @@ pub(crate) fn refuse_shared_objects(project: &Project, fates: &mut [Fate]) {
     for (unit, fate) in project.units.iter().zip(fates) {
         let Fate::Ready(ready) = fate else { continue };
         let (Prepared { cluster, app, manifests, .. }, mut problems) = (&ready.prepared, Vec::new());
-        let mirrors = manifests.membership.iter().flat_map(|it| &it.mirrors);
+        let mirrors = manifests.project_context.iter().flat_map(|it| &it.mirrors);
         let mirrors: HashMap<_, _> = mirrors.map(|mirror| (mirror.copy_id(app), mirror)).collect();
         for step in ready.planned.plan.steps().filter(|step| step.lasting_body().is_some()) {
             let place = (cluster.server().to_owned(), step.id.clone());

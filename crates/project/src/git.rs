@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use tokio::process::Command;
-use windlass_remote::address::place;
-use windlass_remote::git;
+use windlass_fetch::address::place;
+use windlass_fetch::git;
 
 const DIRTY: &str = "-dirty";
 /// A note in the history is not worth holding a release up for.

@@ -23,6 +23,6 @@ pub use file::Project;
 pub use neighbours::Survey;
 pub use orphans::orphans;
 pub use planning::{Choices, Fate, Ready, plan_all};
-pub use prepare::{Input, Overrides, Prepared, Preparer, destination, manifests_of, membership_of};
+pub use prepare::{Input, Overrides, Prepared, Preparer, destination, manifests_of, project_context_of};
 pub use preview::preview;
 pub use unit::Unit;

@@ -121,7 +121,7 @@ fn written((prepared, outcome): (&Prepared, &Outcome)) -> Vec<Object> {
 /// None if the run leaves the unit out.
 fn request(project: &Project, index: usize, prepared: &Prepared, choices: &Choices) -> Option<Request> {
     let unit = &project.units[index];
-    let mirrors = prepared.manifests.membership.iter().flat_map(|it| &it.mirrors).map(|mirror| mirror.id.clone());
+    let mirrors = prepared.manifests.project_context.iter().flat_map(|it| &it.mirrors).map(|mirror| mirror.id.clone());
     let ids: Vec<_> = prepared.manifests.objects.iter().map(Object::id).chain(mirrors).collect();
     let only: Vec<_> =
         choices.only.iter().filter(|text| ids.iter().any(|id| names_object(text, id))).cloned().collect();

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use futures::future::{join_all, try_join_all};
-use windlass_engine::{Cluster, Connection, Signature, Standing};
+use windlass_engine::{Cluster, Connection, RecordSummary, Signature};
 use windlass_manifest::{Diagnostic, FieldPath, Map, Node, Object, ObjectId, api_version};
 use windlass_plan::mirror::Mirror;
-use windlass_plan::{App, ClusterIdentity, KindInfo, Manifests, Membership, Original, Stewardship, defined_by};
+use windlass_plan::{App, ClusterIdentity, KindInfo, Management, Manifests, Original, ProjectContext, defined_by};
 use windlass_render::{Cache, Declared, Destination, Options, Past, Rendered, Storage};
 
 use crate::settings::{self, Settings};
@@ -43,7 +43,7 @@ pub struct Prepared {
     pub app: App,
     pub manifests: Manifests,
     pub warnings: Vec<Diagnostic>,
-    pub standing: Standing,
+    pub record_summary: RecordSummary,
 }
 
 #[derive(Clone, Copy)]
@@ -58,7 +58,7 @@ pub async fn destination(
     (cluster, connection): (&Cluster, Connection),
     (app, helm_release): (&App, Option<&str>),
     coming: impl Iterator<Item = &Object>,
-) -> Result<(Destination, Standing), Diagnostic> {
+) -> Result<(Destination, RecordSummary), Diagnostic> {
     let (deployed, version) = tokio::join!(windlass_engine::deployed(cluster, app, helm_release), cluster.version());
     let deployed = deployed?;
     let coming: Vec<_> = coming.filter_map(|crd| Some((defined_by(crd)?, KindInfo::from_crd(crd)))).collect();
@@ -86,7 +86,7 @@ pub async fn destination(
         past: Past::of(&deployed.objects),
         ..Destination::default()
     };
-    Ok((destination, deployed.standing))
+    Ok((destination, deployed.record_summary))
 }
 
 /// With the render's warnings.
@@ -117,13 +117,13 @@ impl Preparer<'_> {
             try_join_all(settings::wanted(unit, &app.namespace).into_iter().map(read_setting)),
             destination((cluster, connection), (&app, unit.release_name(&self.project.base)), coming),
         );
-        let (found, (destination, standing)) = (found?, known?);
+        let (found, (destination, record_summary)) = (found?, known?);
         inputs.extend(found.iter().map(|(id, object)| Input::of(cluster, id, object.as_ref())));
         let settings = found.into_iter().filter_map(|(id, object)| Some((id, object?))).collect();
-        let membership = self.membership(unit, earlier, inputs).await;
+        let project_context = self.project_context(unit, earlier, inputs).await;
         let (manifests, warnings) = manifests_of(self.render(unit, destination, settings, true).await?);
-        let manifests = Manifests { membership: Some(membership), ..manifests };
-        Ok(Prepared { cluster: cluster.clone(), app, manifests, warnings, standing })
+        let manifests = Manifests { project_context: Some(project_context), ..manifests };
+        Ok(Prepared { cluster: cluster.clone(), app, manifests, warnings, record_summary })
     }
 
     pub(crate) async fn render(
@@ -158,31 +158,31 @@ impl Preparer<'_> {
     }
 
     /// Reads the originals of the unit's mirrors.
-    pub async fn membership(&self, unit: &Unit, earlier: &[&Prepared], inputs: &mut Vec<Input>) -> Membership {
-        let stewardship = Stewardship {
+    pub async fn project_context(&self, unit: &Unit, earlier: &[&Prepared], inputs: &mut Vec<Input>) -> ProjectContext {
+        let management = Management {
             project: self.project.name.clone(),
             agent: self.overrides.agent.clone(),
             ignore_differences: unit.ignored.clone(),
             originals: unit.mirrors.iter().map(|(original, _)| original.clone()).collect(),
             contexts: self.project.contexts.clone(),
         };
-        let mut membership = membership_of(stewardship, self.clusters, earlier, inputs).await;
-        membership
+        let mut project_context = project_context_of(management, self.clusters, earlier, inputs).await;
+        project_context
             .mirrors
             .iter_mut()
             .zip(&unit.mirrors)
             .for_each(|(mirror, (_, position))| mirror.position = *position);
-        membership
+        project_context
     }
 }
 
-/// Reads the originals that `stewardship` names.
-pub async fn membership_of(
-    stewardship: Stewardship,
+/// Reads the originals that `management` names.
+pub async fn project_context_of(
+    management: Management,
     clusters: &Clusters,
     earlier: &[&Prepared],
     inputs: &mut Vec<Input>,
-) -> Membership {
+) -> ProjectContext {
     let read_original = async |Original { context, kind, namespace, name }: &Original| {
         let id = |default: &str| ObjectId::new("", kind, namespace.as_deref().unwrap_or(default), name);
         let cluster = match clusters.get(context.as_deref()).await {
@@ -200,9 +200,9 @@ pub async fn membership_of(
         (Mirror { id, cluster: identity, original, position: None }, Some(input))
     };
     let (mirrors, read): (_, Vec<_>) =
-        join_all(stewardship.originals.iter().map(read_original)).await.into_iter().unzip();
+        join_all(management.originals.iter().map(read_original)).await.into_iter().unzip();
     inputs.extend(read.into_iter().flatten());
-    Membership { stewardship, mirrors, neighbours: Default::default() }
+    ProjectContext { management, mirrors, neighbours: Default::default() }
 }
 
 impl Input {
@@ -219,7 +219,7 @@ fn on<'a>(cluster: &Cluster, units: &[&'a Prepared]) -> impl DoubleEndedIterator
 async fn read(cluster: &Cluster, id: &ObjectId, earlier: &[&Prepared]) -> Result<Option<Object>, String> {
     let live = cluster.read(id).await;
     let rendered = |Prepared { manifests, app, .. }: &Prepared| {
-        let mut mirrors = manifests.membership.iter().flat_map(|it| &it.mirrors);
+        let mut mirrors = manifests.project_context.iter().flat_map(|it| &it.mirrors);
         if let Some(Ok(original)) = mirrors.find(|mirror| mirror.copy_id(app) == *id).map(|it| &it.original) {
             let mut copy = original.clone();
             copy.set_at(&["metadata"], Node::from(Map::from_iter([("name", id.name.clone().into())])));

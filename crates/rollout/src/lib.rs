@@ -17,6 +17,6 @@ mod traffic;
 
 pub use canary::{Canary, Scale, Step, is_canary, is_template};
 pub use objects::{canary_name, is_temporary};
-pub use position::Position;
-pub use progress::{News, Progress, Stage, Withdrawal};
+pub use position::CanaryPosition;
+pub use progress::{CanaryPhase, News, Progress, Withdrawal};
 pub use track::{Autoscaler, Hold, Pods, Sight, Slot, Track};

@@ -5,13 +5,13 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use windlass_manifest::ObjectId;
 
-use crate::{Hold, Progress, Stage, Track};
+use crate::{CanaryPhase, Hold, Progress, Track};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Position {
+pub struct CanaryPosition {
     pub deployment: ObjectId,
-    pub stage: Stage,
+    pub stage: CanaryPhase,
     pub steps: Vec<String>,
     /// Counted from 0; the number of steps once all are done.
     pub step: usize,
@@ -22,8 +22,8 @@ pub struct Position {
 }
 
 impl Progress {
-    pub fn positions(&self) -> impl Iterator<Item = Position> {
-        self.tracks.iter().map(|Track { deployment, steps, step, weight, pods, hold, .. }| Position {
+    pub fn positions(&self) -> impl Iterator<Item = CanaryPosition> {
+        self.tracks.iter().map(|Track { deployment, steps, step, weight, pods, hold, .. }| CanaryPosition {
             deployment: deployment.clone(),
             stage: self.stage,
             steps: steps.clone(),
@@ -36,18 +36,18 @@ impl Progress {
 }
 
 /// What is being done.
-impl fmt::Display for Position {
+impl fmt::Display for CanaryPosition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.stage, self.steps.get(self.step)) {
-            (Stage::Opening, _) => f.write_str("preparing"),
-            (Stage::Stepping, Some(step)) => write!(f, "step {}/{}: {step}", self.step + 1, self.steps.len()),
-            (Stage::Stepping, None) => f.write_str("all steps are done"),
-            (Stage::Shifting, _) => f.write_str("promoting: the canary takes over"),
-            (Stage::Replacing, _) => f.write_str("promoting: updating the originals"),
-            (Stage::Returning, _) => f.write_str("promoting: traffic returns to the originals"),
-            (Stage::Promoted, _) => f.write_str("promoted"),
-            (Stage::Withdrawing | Stage::Clearing, _) => f.write_str("withdrawing"),
-            (Stage::Withdrawn, _) => f.write_str("withdrawn"),
+            (CanaryPhase::Opening, _) => f.write_str("preparing"),
+            (CanaryPhase::Stepping, Some(step)) => write!(f, "step {}/{}: {step}", self.step + 1, self.steps.len()),
+            (CanaryPhase::Stepping, None) => f.write_str("all steps are done"),
+            (CanaryPhase::Shifting, _) => f.write_str("promoting: the canary takes over"),
+            (CanaryPhase::Replacing, _) => f.write_str("promoting: updating the originals"),
+            (CanaryPhase::Returning, _) => f.write_str("promoting: traffic returns to the originals"),
+            (CanaryPhase::Promoted, _) => f.write_str("promoted"),
+            (CanaryPhase::Withdrawing | CanaryPhase::Clearing, _) => f.write_str("withdrawing"),
+            (CanaryPhase::Withdrawn, _) => f.write_str("withdrawn"),
         }?;
         if self.hold == Some(Hold::Inconclusive) { f.write_str(" (the analysis is inconclusive)") } else { Ok(()) }
     }

@@ -12,7 +12,7 @@ use crate::{Canary, Hold, Sight, Track};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Stage {
+pub enum CanaryPhase {
     /// PreSync hooks run, and what the canary needs is created.
     Opening,
     Stepping,
@@ -42,7 +42,7 @@ pub struct Withdrawal {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Progress {
-    pub stage: Stage,
+    pub stage: CanaryPhase,
     pub started: Timestamp,
     pub tracks: Vec<Track>,
     pub withdrawal: Option<Withdrawal>,
@@ -67,7 +67,14 @@ type View<'a> = (&'a Canary, &'a Sight);
 
 impl Progress {
     pub fn new(tracks: Vec<Track>, now: Timestamp) -> Self {
-        Self { stage: Stage::Opening, started: now, tracks, withdrawal: None, is_forced: false, watched_since: now }
+        Self {
+            stage: CanaryPhase::Opening,
+            started: now,
+            tracks,
+            withdrawal: None,
+            is_forced: false,
+            watched_since: now,
+        }
     }
 
     /// To be called when a process takes the release up.
@@ -81,28 +88,28 @@ impl Progress {
 
     /// Whether it can still be withdrawn with the originals untouched.
     pub fn is_open(&self) -> bool {
-        matches!(self.stage, Stage::Opening | Stage::Stepping | Stage::Shifting)
+        matches!(self.stage, CanaryPhase::Opening | CanaryPhase::Stepping | CanaryPhase::Shifting)
     }
 
     pub fn is_analysing(&self) -> bool {
-        matches!(self.stage, Stage::Stepping | Stage::Shifting) && !self.is_forced
+        matches!(self.stage, CanaryPhase::Stepping | CanaryPhase::Shifting) && !self.is_forced
     }
 
     /// Whether the originals may have changed.
     pub fn is_replaced(&self) -> bool {
-        matches!(self.stage, Stage::Replacing | Stage::Returning | Stage::Promoted)
+        matches!(self.stage, CanaryPhase::Replacing | CanaryPhase::Returning | CanaryPhase::Promoted)
     }
 
     pub fn is_over(&self) -> bool {
-        matches!(self.stage, Stage::Promoted | Stage::Withdrawn)
+        matches!(self.stage, CanaryPhase::Promoted | CanaryPhase::Withdrawn)
     }
 
     /// Ends a stage whose whole work is one plan.
     pub fn plan_done(&mut self) {
         self.enter(match self.stage {
-            Stage::Opening => Stage::Stepping,
-            Stage::Replacing => Stage::Returning,
-            Stage::Clearing => Stage::Withdrawn,
+            CanaryPhase::Opening => CanaryPhase::Stepping,
+            CanaryPhase::Replacing => CanaryPhase::Returning,
+            CanaryPhase::Clearing => CanaryPhase::Withdrawn,
             _ => return,
         });
     }
@@ -128,28 +135,28 @@ impl Progress {
     pub fn withdraw(&mut self, culprit: Option<ObjectId>, reason: String) {
         if self.is_open() {
             self.withdrawal = Some(Withdrawal { culprit, reason });
-            self.enter(Stage::Withdrawing);
+            self.enter(CanaryPhase::Withdrawing);
         }
     }
 
     /// Clears the way for another revision. Originals that have changed cannot be spared any more.
     pub fn supersede(&mut self) {
         let reason = "a newer revision superseded it".to_owned();
-        if matches!(self.stage, Stage::Replacing | Stage::Returning) {
+        if matches!(self.stage, CanaryPhase::Replacing | CanaryPhase::Returning) {
             self.withdrawal = Some(Withdrawal { culprit: None, reason });
-            self.enter(Stage::Returning);
+            self.enter(CanaryPhase::Returning);
         } else {
             self.withdraw(None, reason);
         }
     }
 
-    fn enter(&mut self, stage: Stage) {
+    fn enter(&mut self, stage: CanaryPhase) {
         self.stage = stage;
         for track in &mut self.tracks {
             (track.hold, track.waiting_since) = (None, None);
             match stage {
-                Stage::Replacing => track.stable_pods = None,
-                Stage::Clearing | Stage::Promoted => track.pods = 0,
+                CanaryPhase::Replacing => track.stable_pods = None,
+                CanaryPhase::Clearing | CanaryPhase::Promoted => track.pods = 0,
                 _ => {}
             }
         }
@@ -158,7 +165,7 @@ impl Progress {
     /// Takes one turn. `views` has a Canary and what is seen of it for each track. A canary whose pods or router
     /// take longer than `patience` is withdrawn.
     pub fn advance(&mut self, views: &[View], patience: SignedDuration, now: Timestamp) -> News {
-        let is_watched = matches!(self.stage, Stage::Stepping | Stage::Shifting);
+        let is_watched = matches!(self.stage, CanaryPhase::Stepping | CanaryPhase::Shifting);
         for (track, (canary, sight)) in self.tracks.iter_mut().zip(views).filter(|_| is_watched) {
             if self.is_forced {
                 (track.analysis, track.background, track.step) = (None, None, track.steps.len());
@@ -170,9 +177,11 @@ impl Progress {
             }
         }
         match self.stage {
-            Stage::Stepping if self.is_forced => self.enter(Stage::Shifting),
-            Stage::Stepping => return self.step(views, patience, now),
-            Stage::Shifting | Stage::Returning | Stage::Withdrawing => return self.shift(views, patience, now),
+            CanaryPhase::Stepping if self.is_forced => self.enter(CanaryPhase::Shifting),
+            CanaryPhase::Stepping => return self.step(views, patience, now),
+            CanaryPhase::Shifting | CanaryPhase::Returning | CanaryPhase::Withdrawing => {
+                return self.shift(views, patience, now);
+            }
             _ => {}
         }
         News::default()
@@ -199,7 +208,7 @@ impl Progress {
         }
         news.is_held = held > 0 && held + through == self.tracks.len();
         if through == self.tracks.len() {
-            self.enter(Stage::Shifting);
+            self.enter(CanaryPhase::Shifting);
         }
         news
     }
@@ -210,31 +219,31 @@ impl Progress {
         let mut news = News::default();
         for (track, (canary, sight)) in self.tracks.iter_mut().zip(views) {
             let moving = match self.stage {
-                Stage::Shifting => track.take_over(canary, sight, now),
+                CanaryPhase::Shifting => track.take_over(canary, sight, now),
                 _ => track.hand_back(canary, sight, back, now),
             };
             if track.is_overdue(&moving, patience, now) {
                 news.stuck = Some((track.deployment.clone(), overdue(moving.clone(), patience)));
             }
             let inconclusive = track.background.as_ref().filter(|run| run.is_inconclusive());
-            if self.stage == Stage::Shifting && inconclusive.is_some() {
-                self.enter(Stage::Stepping);
+            if self.stage == CanaryPhase::Shifting && inconclusive.is_some() {
+                self.enter(CanaryPhase::Stepping);
                 return News::default();
             }
             let awaiting = moving.or_else(|| track.draining(canary, now));
-            news.awaiting.push(if self.stage == Stage::Shifting {
+            news.awaiting.push(if self.stage == CanaryPhase::Shifting {
                 awaiting
             } else {
                 awaiting.or_else(|| track.unpin(sight))
             });
         }
-        if let Some((culprit, why)) = news.stuck.take_if(|_| self.stage == Stage::Shifting) {
+        if let Some((culprit, why)) = news.stuck.take_if(|_| self.stage == CanaryPhase::Shifting) {
             self.withdraw(Some(culprit), why);
         } else if news.awaiting.iter().all(Option::is_none) {
             self.enter(match self.stage {
-                Stage::Shifting => Stage::Replacing,
-                Stage::Returning => Stage::Promoted,
-                _ => Stage::Clearing,
+                CanaryPhase::Shifting => CanaryPhase::Replacing,
+                CanaryPhase::Returning => CanaryPhase::Promoted,
+                _ => CanaryPhase::Clearing,
             });
         }
         news

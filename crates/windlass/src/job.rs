@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use windlass_engine::{Back, Cluster, Planned};
+use windlass_engine::{Cluster, Planned, RollbackTarget};
 use windlass_manifest::Diagnostic;
 use windlass_plan::{Goal, Manifests, Options, Origin, PlanDocument, Request};
 use windlass_project::{Choices, Overrides, Project, git};
@@ -201,8 +201,8 @@ impl Job {
         Self { cluster, request, manifests: Manifests::default(), source: Source::Known(Origin::default()) }
     }
 
-    pub async fn going_back(cluster: Cluster, request: Request, back: Back) -> Result<Self, Diagnostic> {
-        let (manifests, origin) = windlass_engine::recall(&cluster, &request.app, back).await?;
+    pub async fn going_back(cluster: Cluster, request: Request, back: RollbackTarget) -> Result<Self, Diagnostic> {
+        let (manifests, origin) = windlass_engine::load_revision(&cluster, &request.app, back).await?;
         terminal::conceal(manifests.secrets_in_names(&request.app));
         Ok(Self { cluster, request, manifests, source: Source::Known(origin) })
     }
@@ -231,11 +231,11 @@ impl Job {
 
 /// What a person should know before changing an app that an agent manages.
 pub fn about_the_agent(planned: &Planned, cluster: &Cluster, is_rollback: bool) -> Option<Diagnostic> {
-    let (standing, plan) = (planned.standing(), &planned.plan);
-    let managed = format!("the agent of {} manages {}", standing.agent()?, plan.app.name);
+    let (record_summary, plan) = (planned.record_summary(), &planned.plan);
+    let managed = format!("the agent of {} manages {}", record_summary.agent()?, plan.app.name);
     let place = cluster.naming(&plan.app);
     let (consequence, hint) = match plan.goal {
-        Goal::Apply if standing.suspension.is_some() => return None,
+        Goal::Apply if record_summary.suspension.is_some() => return None,
         Goal::Apply if is_rollback => {
             ("so the rollback suspends it", format!("once the repository is mended, `windlass resume {place}`"))
         }

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use tokio::time::Instant;
-use windlass_engine::{Among, Outcome, Standing, Summary};
+use windlass_engine::{Outcome, RecordSummary, Summary, WatchFilter};
 use windlass_manifest::ObjectId;
 
 use super::tracked::{Key, Tracked, key_of};
@@ -79,7 +79,7 @@ fn judge(verdict: Verdict, report: &Report) -> Option<(State, bool, Option<Notic
     let told = |state, reason, text: &str, why| {
         Some((state, state == State::Synced, Some(Notice::new(reason, text).because(why))))
     };
-    let suspension = report.standing.as_ref().and_then(|standing| standing.suspension.as_ref());
+    let suspension = report.record_summary.as_ref().and_then(|record_summary| record_summary.suspension.as_ref());
     let suspended = |is_through| {
         let why = suspension?.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
         let notice =
@@ -146,16 +146,16 @@ fn inputs(report: &Report) -> Vec<Expectation> {
     let expectation = |input: &windlass_project::Input| Expectation {
         cluster: input.cluster.clone(),
         id: input.id.clone(),
-        among: Among::Named(input.id.name.clone()),
+        filter: WatchFilter::Named(input.id.name.clone()),
         likeness: input.signature.map(Likeness::Object),
     };
     report.inputs.iter().map(expectation).collect()
 }
 
 fn record(report: &Report) -> Option<Expectation> {
-    let ((cluster, app), standing) = report.place.as_ref().zip(report.standing.clone())?;
-    let likeness = (standing != Standing::default()).then(|| Likeness::Record(standing.into()));
-    Some(Expectation { cluster: cluster.clone(), id: app.record_id(), among: Among::Records, likeness })
+    let ((cluster, app), record_summary) = report.place.as_ref().zip(report.record_summary.clone())?;
+    let likeness = (record_summary != RecordSummary::default()).then(|| Likeness::Record(record_summary.into()));
+    Some(Expectation { cluster: cluster.clone(), id: app.record_id(), filter: WatchFilter::Records, likeness })
 }
 
 /// Between half of `period` and all of it, so that a thousand apps do not come due at once.

@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, watch};
 use windlass_engine::Event;
 use windlass_manifest::ObjectId;
 use windlass_plan::Action;
-use windlass_rollout::Position;
+use windlass_rollout::CanaryPosition;
 
 use super::Assignment;
 
@@ -25,7 +25,7 @@ pub(crate) struct Control {
 pub(super) struct Doings {
     is_waiting: watch::Sender<bool>,
     hooks: watch::Sender<HashSet<ObjectId>>,
-    moves: Mutex<Option<mpsc::UnboundedSender<Position>>>,
+    moves: Mutex<Option<mpsc::UnboundedSender<CanaryPosition>>>,
 }
 
 impl Control {
@@ -70,7 +70,7 @@ impl Doings {
     }
 
     /// The positions that a canary reaches from now on.
-    pub fn moves(&self) -> mpsc::UnboundedReceiver<Position> {
+    pub fn moves(&self) -> mpsc::UnboundedReceiver<CanaryPosition> {
         let (sender, receiver) = mpsc::unbounded_channel();
         *self.moves.lock().unwrap_or_else(PoisonError::into_inner) = Some(sender);
         receiver

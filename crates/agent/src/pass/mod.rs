@@ -10,10 +10,10 @@ use std::time::Duration;
 
 pub(crate) use control::Control;
 pub(crate) use report::{Report, Verdict};
-use windlass_engine::{Back, Cluster, Event, Outcome, Planned, Standing, Summary};
+use windlass_engine::{Cluster, Event, Outcome, Planned, RecordSummary, RollbackTarget, Summary};
 use windlass_manifest::Diagnostic;
-use windlass_plan::{App, Goal, Manifests, Options, Origin, Release, Request};
-use windlass_project::{Clusters, Input, Overrides, Prepared, Preparer, Unit, membership_of};
+use windlass_plan::{App, CanaryPlan, Goal, Manifests, Options, Origin, Request};
+use windlass_project::{Clusters, Input, Overrides, Prepared, Preparer, Unit, project_context_of};
 
 use crate::follower::Commit;
 use crate::slot::{State, Task};
@@ -78,8 +78,8 @@ impl Pass<'_> {
             _ => self.sync(task, &cluster, &mut report).await,
         };
         report.verdict = verdict.unwrap_or_else(Verdict::Refused);
-        if report.standing.is_none() {
-            report.standing = windlass_engine::standing(&cluster, &app).await.ok();
+        if report.record_summary.is_none() {
+            report.record_summary = windlass_engine::record_summary(&cluster, &app).await.ok();
         }
         report
     }
@@ -89,50 +89,51 @@ impl Pass<'_> {
         assignment: &Assignment,
         cluster: &Cluster,
         inputs: &mut Vec<Input>,
-    ) -> Result<(Job, u64, Standing, Problems), Problems> {
+    ) -> Result<(Job, u64, RecordSummary, Problems), Problems> {
         let (unit, preparer) = (assignment.unit(), assignment.preparer(self.clusters));
-        let Prepared { cluster, app, manifests, warnings, standing } =
+        let Prepared { cluster, app, manifests, warnings, record_summary } =
             preparer.prepare(unit, cluster, &[], inputs).await?;
         self.listener.conceal(manifests.secrets_in_names(&app));
         let job = Job { cluster, request: Request::new(app, Goal::Apply, unit.options(Options::default())), manifests };
         let digest = job.digest();
-        Ok((job, digest, standing, warnings))
+        Ok((job, digest, record_summary, warnings))
     }
 
     async fn sync(&self, task: Task, cluster: &Cluster, report: &mut Report) -> Result<Verdict, Problems> {
-        let (mut job, digest, standing, warnings) = self.prepare(&self.assignment, cluster, &mut report.inputs).await?;
+        let (mut job, digest, record_summary, warnings) =
+            self.prepare(&self.assignment, cluster, &mut report.inputs).await?;
         if task == Task::Compare && self.before.1 == Some(digest) {
-            report.standing = Some(standing);
+            report.record_summary = Some(record_summary);
             return Ok(Verdict::Same);
         }
         (report.digest, report.warnings) = (Some(digest), warnings);
-        self.refuse_anothers(&standing)?;
-        job.request.preview = !self.is_ours || standing.suspension.is_some();
+        self.refuse_anothers(&record_summary)?;
+        job.request.preview = !self.is_ours || record_summary.suspension.is_some();
         let planned = self.plan_among_neighbours(&mut job, report).await?;
         report.warnings.extend(planned.plan.warnings.iter().cloned());
-        let (standing, release) = (planned.standing(), planned.plan.release.as_ref());
+        let (record_summary, release) = (planned.record_summary(), planned.plan.canary.as_ref());
         let is_resumed = release.is_some() && planned.plan.revision_objects.is_none();
-        if job.request.preview || standing.suspension.is_some() {
-            let is_applied = !planned.plan.has_changes() && !standing.is_unfinished;
-            report.standing = Some(standing);
+        if job.request.preview || record_summary.suspension.is_some() {
+            let is_applied = !planned.plan.has_changes() && !record_summary.is_unfinished;
+            report.record_summary = Some(record_summary);
             let is_through = is_applied && self.execute(&job, &planned, None).await.outcome == Outcome::Succeeded;
             return Ok(Verdict::Looked { is_through });
         }
         // Taking the lock only to find the canary where it was would be a write for nothing.
-        if release.is_some_and(Release::is_withdrawn) {
+        if release.is_some_and(CanaryPlan::is_withdrawn) {
             return Ok(Verdict::Stands(State::Withdrawn));
         }
-        if is_resumed && standing.is_held && self.before.0 == State::Paused {
+        if is_resumed && record_summary.is_held && self.before.0 == State::Paused {
             return Ok(Verdict::Stands(State::Paused));
         }
-        self.carry_out(&job, planned, report, |standing| standing.suspension.is_none()).await
+        self.carry_out(&job, planned, report, |record_summary| record_summary.suspension.is_none()).await
     }
 
     /// Two agents that disagree would undo each other for ever.
-    fn refuse_anothers(&self, standing: &Standing) -> Result<(), Diagnostic> {
+    fn refuse_anothers(&self, record_summary: &RecordSummary) -> Result<(), Diagnostic> {
         let Assignment { commit, overrides, .. } = &*self.assignment;
-        let is_of_project = standing.stewardship.as_ref().is_some_and(|it| it.project == commit.project.name);
-        match standing.agent().filter(|agent| Some(*agent) != overrides.agent.as_deref() && !is_of_project) {
+        let is_of_project = record_summary.management.as_ref().is_some_and(|it| it.project == commit.project.name);
+        match record_summary.agent().filter(|agent| Some(*agent) != overrides.agent.as_deref() && !is_of_project) {
             Some(other) => Err(Diagnostic::error(format!("the app is managed by the agent of {other}"))
                 .at(self.assignment.unit().position)
                 .hint("remove it there; then `windlass apply` from this project hands it to this agent")),
@@ -142,26 +143,26 @@ impl Pass<'_> {
 
     /// It takes nothing from the commit, which may not have reached the unit.
     async fn repair(&self, cluster: &Cluster, app: &App, report: &mut Report) -> Result<Verdict, Problems> {
-        let standing = windlass_engine::standing(cluster, app).await?;
-        report.standing = Some(standing.clone());
-        let is_ours = self.is_ours && standing.agent() == self.assignment.overrides.agent.as_deref();
-        let is_open = is_ours && standing.suspension.is_none() && standing.has_completed_revision;
-        let Some(stewardship) = standing.stewardship.clone().filter(|_| is_open) else { return Ok(Verdict::Same) };
-        let (mut manifests, _) = windlass_engine::recall(cluster, app, Back::ToLastCompleted).await?;
-        manifests.membership = Some(membership_of(stewardship, self.clusters, &[], &mut report.inputs).await);
+        let record_summary = windlass_engine::record_summary(cluster, app).await?;
+        report.record_summary = Some(record_summary.clone());
+        let is_ours = self.is_ours && record_summary.agent() == self.assignment.overrides.agent.as_deref();
+        let is_open = is_ours && record_summary.suspension.is_none() && record_summary.has_completed_revision;
+        let Some(management) = record_summary.management.clone().filter(|_| is_open) else { return Ok(Verdict::Same) };
+        let (mut manifests, _) = windlass_engine::load_revision(cluster, app, RollbackTarget::ToLastCompleted).await?;
+        manifests.project_context = Some(project_context_of(management, self.clusters, &[], &mut report.inputs).await);
         let options = Options { no_hooks: true, no_prune: true, no_wait: true, ..Options::default() };
         let request =
-            Request { is_restoring: standing.is_unfinished, ..Request::new(app.clone(), Goal::Apply, options) };
+            Request { is_restoring: record_summary.is_unfinished, ..Request::new(app.clone(), Goal::Apply, options) };
         let job = Job { cluster: cluster.clone(), request, manifests };
         let planned = job.plan(self.listener).await?;
-        if planned.standing() != standing || planned.plan.revision_objects.is_some() {
+        if planned.record_summary() != record_summary || planned.plan.revision_objects.is_some() {
             return Ok(Verdict::Same);
         }
         if !planned.plan.has_changes() {
             report.expect(&planned.plan, &Default::default());
             return Ok(Verdict::Same);
         }
-        self.carry_out(&job, planned, report, |now| *now == standing).await
+        self.carry_out(&job, planned, report, |now| *now == record_summary).await
     }
 
     /// `still_wanted` is asked under the lock, if the record has changed since the plan was made.
@@ -170,7 +171,7 @@ impl Pass<'_> {
         job: &Job,
         mut planned: Planned,
         report: &mut Report,
-        still_wanted: impl Fn(&Standing) -> bool,
+        still_wanted: impl Fn(&RecordSummary) -> bool,
     ) -> Result<Verdict, Problems> {
         if !planned.plan.needs_writing() {
             let summary = self.execute(job, &planned, None).await;
@@ -184,17 +185,17 @@ impl Pass<'_> {
         };
         let under_lock = async {
             if planned.is_stale(&job.cluster).await? {
-                let before = planned.standing().newest_revision;
+                let before = planned.record_summary().newest_revision;
                 planned = job.plan(self.listener).await?;
                 // Whoever held the lock may have applied a newer commit than this.
                 let is_overtaken =
-                    planned.standing().newest_revision != before && planned.plan.revision_objects.is_some();
-                if is_overtaken || !still_wanted(&planned.standing()) {
+                    planned.record_summary().newest_revision != before && planned.plan.revision_objects.is_some();
+                if is_overtaken || !still_wanted(&planned.record_summary()) {
                     return Ok(Verdict::Overtaken);
                 }
             }
             let origin = Origin { commit: Some(self.assignment.commit.id.clone()), ..Origin::default() };
-            planned.sign(&job.cluster, async { origin }).await;
+            planned.set_origin(&job.cluster, async { origin }).await;
             let summary = self.execute(job, &planned, Some((&lock, report.digest))).await;
             if summary.changed.iter().any(|id| ["CustomResourceDefinition", "APIService"].contains(&id.kind.as_str())) {
                 job.cluster.refresh(Duration::ZERO).await;
@@ -263,9 +264,9 @@ impl Job {
         let (Request { app, options, .. }, mut hasher) = (&self.request, DefaultHasher::new());
         (self.cluster.server(), serde_json::json!([app, options]).to_string()).hash(&mut hasher);
         self.manifests.objects.iter().for_each(|object| object.to_json().hash(&mut hasher));
-        if let Some(membership) = &self.manifests.membership {
-            serde_json::json!(membership.stewardship).to_string().hash(&mut hasher);
-            for mirror in &membership.mirrors {
+        if let Some(project_context) = &self.manifests.project_context {
+            serde_json::json!(project_context.management).to_string().hash(&mut hasher);
+            for mirror in &project_context.mirrors {
                 let version = mirror.original.as_ref().ok().and_then(|original| original.metadata("resourceVersion"));
                 (&mirror.id, &mirror.cluster.server, version).hash(&mut hasher);
             }

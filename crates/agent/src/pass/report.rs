@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use windlass_engine::{Among, Cluster, Outcome, Planned, Signature, Standing, Summary};
+use windlass_engine::{Cluster, Outcome, Planned, RecordSummary, Signature, Summary, WatchFilter};
 use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::{App, Plan, Step, mirror};
 use windlass_project::Input;
@@ -42,7 +42,7 @@ pub(crate) struct Report {
     pub warnings: Vec<Diagnostic>,
     pub inputs: Vec<Input>,
     /// The record as the pass has left it. None if it cannot be read.
-    pub standing: Option<Standing>,
+    pub record_summary: Option<RecordSummary>,
     /// The objects likewise. None if the pass has not found them as their manifests say.
     pub objects: Option<Vec<Expectation>>,
 }
@@ -57,17 +57,17 @@ impl Report {
     }
 
     pub(super) fn ran(&mut self, planned: &Planned, summary: Summary, has_written: bool) -> Verdict {
-        let (plan, found) = (&planned.plan, planned.standing());
+        let (plan, found) = (&planned.plan, planned.record_summary());
         let is_new_revision = plan.revision_objects.is_some() || found.is_unfinished;
-        self.standing = (!has_written).then_some(found);
+        self.record_summary = (!has_written).then_some(found);
         if summary.outcome == Outcome::Succeeded || !has_written {
             self.expect(plan, &summary.signatures);
         }
         // Worked out and not read, so that what others have done since is seen to be theirs.
-        if summary.outcome == Outcome::Succeeded && has_written && !plan.is_interim {
-            let (newest_revision, stewardship) = (summary.revision, plan.ledger.record().stewardship.clone());
-            let completed = Standing { has_completed_revision: true, ..Standing::default() };
-            self.standing = Some(Standing { newest_revision, stewardship, ..completed });
+        if summary.outcome == Outcome::Succeeded && has_written && !plan.leaves_pending {
+            let (newest_revision, management) = (summary.revision, plan.record_update.record().management.clone());
+            let completed = RecordSummary { has_completed_revision: true, ..RecordSummary::default() };
+            self.record_summary = Some(RecordSummary { newest_revision, management, ..completed });
         }
         Verdict::Ran { summary, has_written, is_new_revision }
     }
@@ -80,7 +80,7 @@ impl Report {
         let expectation = |step: &Step| Expectation {
             cluster: cluster.clone(),
             id: step.id.clone(),
-            among: if step.is_mirror { Among::Mirrors } else { Among::AppObjects },
+            filter: if step.is_mirror { WatchFilter::Mirrors } else { WatchFilter::AppObjects },
             likeness: written.get(&step.id).copied().or(step.live.as_ref().map(Signature::of)).map(Likeness::Object),
         };
         let lasting = plan.steps().filter(|step| step.lasting_body().is_some());

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 use tokio::process::Command;
+use windlass_fetch::{address, git};
 use windlass_manifest::Diagnostic;
-use windlass_remote::{address, git};
 
 const FETCHED: &str = "refs/windlass/fetched";
 const PATIENCE: Duration = Duration::from_secs(300);

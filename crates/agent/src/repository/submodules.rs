@@ -7,8 +7,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
+use windlass_fetch::address;
 use windlass_manifest::Diagnostic;
-use windlass_remote::address;
 
 use super::{NamedBy, Repository, Tree};
 

@@ -5,21 +5,25 @@ use windlass_manifest::{Diagnostic, Node, Object, ObjectId};
 use windlass_plan::Record;
 use windlass_rollout::argo::{self, Patches};
 
-use super::Order;
+use super::CanaryCommand;
 use super::sight::read;
 use crate::Cluster;
 use crate::cluster::Call;
 
 /// Returns those that were under way, and have been patched.
-pub(super) async fn steer(cluster: &Cluster, record: &Record, order: Order) -> Result<Vec<ObjectId>, Diagnostic> {
+pub(super) async fn send_command(
+    cluster: &Cluster,
+    record: &Record,
+    order: CanaryCommand,
+) -> Result<Vec<ObjectId>, Diagnostic> {
     let mut steered = Vec::new();
     for id in record.inventory.keys().filter(|id| argo::is_rollout(id)) {
         let Some(live) = read(cluster, id).await? else { continue };
         let status = argo::status(&live);
         let Patches { status: of_status, spec } = match order {
-            Order::Abort | Order::Supersede if status.is_under_way => argo::abort(),
-            Order::Promote | Order::PromoteFully if status.is_under_way || status.is_paused => {
-                argo::promote(&live, order == Order::PromoteFully)
+            CanaryCommand::Abort | CanaryCommand::Supersede if status.is_under_way => argo::abort(),
+            CanaryCommand::Promote | CanaryCommand::PromoteFully if status.is_under_way || status.is_paused => {
+                argo::promote(&live, order == CanaryCommand::PromoteFully)
             }
             _ => continue,
         };

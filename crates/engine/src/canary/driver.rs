@@ -7,16 +7,16 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, timeout};
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::{
-    App, CanaryRun, Desired, Goal, Leg, Manifests, Membership, Options, Origin, Redactor, Request, RevisionOutcome,
-    Schemas,
+    App, CanaryRun, CanaryStep, Desired, Goal, Manifests, Options, Origin, ProjectContext, Redactor, Request,
+    RevisionOutcome, Schemas,
 };
-use windlass_rollout::{Canary, Position, Progress, Stage};
+use windlass_rollout::{Canary, CanaryPhase, CanaryPosition, Progress};
 
 use super::measure::Measurer;
 use super::sight::{Seen, look};
 use super::{Problems, Setting, orders};
 use crate::execute::Crashes;
-use crate::planning::plan_leg;
+use crate::planning::plan_canary_step;
 use crate::store::{Store, read_manifests, read_revision};
 use crate::{Event, Outcome, evidence};
 
@@ -30,14 +30,14 @@ pub(super) struct Driver<'a> {
     manifests: Manifests,
     schemas: Schemas,
     origin: Origin,
-    leg: Leg,
+    canary_step: CanaryStep,
     /// In the order of the tracks.
     canaries: Vec<Canary>,
     measurer: Measurer,
     crashes: Crashes,
     /// None until this run has written a position.
     stored: Option<Progress>,
-    told: Vec<(Option<Position>, Option<String>)>,
+    told: Vec<(Option<CanaryPosition>, Option<String>)>,
     /// About the pods of a canary that has failed, from before they were removed.
     evidence: Vec<String>,
     was_withdrawn: bool,
@@ -83,8 +83,8 @@ impl<'a> Driver<'a> {
             crashes: Crashes::new(cluster),
             stored: None,
             evidence: Vec::new(),
-            was_withdrawn: run.progress.stage == Stage::Withdrawn,
-            leg: Leg { run, stable, jobs: Vec::new() },
+            was_withdrawn: run.progress.stage == CanaryPhase::Withdrawn,
+            canary_step: CanaryStep { run, stable, jobs: Vec::new() },
         })
     }
 
@@ -108,21 +108,21 @@ impl<'a> Driver<'a> {
     }
 
     /// What this run says, in the place of what the one said that began the canary.
-    pub fn with(mut self, options: Options, membership: Option<Membership>) -> Self {
-        (self.leg.run.options, self.manifests.membership) = (options, membership);
+    pub fn with(mut self, options: Options, project_context: Option<ProjectContext>) -> Self {
+        (self.canary_step.run.options, self.manifests.project_context) = (options, project_context);
         self
     }
 
     pub fn progress(&mut self) -> &mut Progress {
-        &mut self.leg.run.progress
+        &mut self.canary_step.run.progress
     }
 
     /// Drives the canary as far as it goes, and finishes the revision if it is promoted.
     pub async fn finish(&mut self) -> Result<(Outcome, Problems), Problems> {
         self.drive().await?;
         match self.progress().stage {
-            Stage::Promoted => self.write().await.map(|()| (Outcome::Succeeded, Vec::new())),
-            Stage::Withdrawn => Ok((Outcome::Withdrawn, vec![self.explain_withdrawal()])),
+            CanaryPhase::Promoted => self.write().await.map(|()| (Outcome::Succeeded, Vec::new())),
+            CanaryPhase::Withdrawn => Ok((Outcome::Withdrawn, vec![self.explain_withdrawal()])),
             _ => Ok((Outcome::Paused, Vec::new())),
         }
     }
@@ -154,7 +154,7 @@ impl<'a> Driver<'a> {
         let order = orders::pending(cluster, app).await?;
         order.iter().for_each(|order| order.carry_out(self.progress()));
         let is_held = match self.progress().stage {
-            Stage::Opening | Stage::Replacing | Stage::Clearing => {
+            CanaryPhase::Opening | CanaryPhase::Replacing | CanaryPhase::Clearing => {
                 self.tell(&[]);
                 self.write().await?;
                 self.progress().plan_done();
@@ -171,10 +171,10 @@ impl<'a> Driver<'a> {
 
     async fn advance(&mut self) -> Result<bool, Problems> {
         let seen = self.look().await?;
-        self.measurer.collect(&mut self.leg.run.progress, &self.canaries, self.setting.emit);
+        self.measurer.collect(&mut self.canary_step.run.progress, &self.canaries, self.setting.emit);
         let views: Vec<_> = self.canaries.iter().zip(seen.iter().map(|seen| &seen.sight)).collect();
         let patience = SignedDuration::try_from(self.setting.timeout).unwrap_or(SignedDuration::MAX);
-        let progress = &mut self.leg.run.progress;
+        let progress = &mut self.canary_step.run.progress;
         let was_open = progress.is_open();
         let news = progress.advance(&views, patience, Timestamp::now());
         let culprit = progress.withdrawal.as_ref().and_then(|it| it.culprit.clone()).filter(|_| was_open);
@@ -185,18 +185,21 @@ impl<'a> Driver<'a> {
             let error = Diagnostic::error(format!("traffic cannot go back to {id}: {why}"));
             return Err(error.hint("see to its pods, or to the router; then run the same command again").into());
         }
-        let jobs = self.measurer.jobs(&self.leg.run.progress, &self.canaries).await;
-        let progress = &self.leg.run.progress;
+        let jobs = self.measurer.jobs(&self.canary_step.run.progress, &self.canaries).await;
+        let progress = &self.canary_step.run.progress;
         let is_written = self.stored.is_some()
-            && jobs == self.leg.jobs
+            && jobs == self.canary_step.jobs
             && progress.tracks.iter().zip(&seen).all(|(track, seen)| seen.has(track));
-        self.leg.jobs = jobs;
+        self.canary_step.jobs = jobs;
         if !is_written
-            && matches!(progress.stage, Stage::Stepping | Stage::Shifting | Stage::Returning | Stage::Withdrawing)
+            && matches!(
+                progress.stage,
+                CanaryPhase::Stepping | CanaryPhase::Shifting | CanaryPhase::Returning | CanaryPhase::Withdrawing
+            )
         {
             self.write().await?;
         }
-        self.measurer.launch(&self.leg.run.progress, &self.canaries).await;
+        self.measurer.launch(&self.canary_step.run.progress, &self.canaries).await;
         let reason = |(awaiting, seen): (Option<String>, &Seen)| match (awaiting, &seen.trouble) {
             (Some(awaiting), Some(trouble)) => Some(format!("{awaiting}: {trouble}")),
             (awaiting, _) => awaiting,
@@ -206,7 +209,7 @@ impl<'a> Driver<'a> {
     }
 
     async fn look(&mut self) -> Result<Vec<Seen>, Diagnostic> {
-        let tracks = self.canaries.iter().zip(&self.leg.run.progress.tracks);
+        let tracks = self.canaries.iter().zip(&self.canary_step.run.progress.tracks);
         let mut all = try_join_all(tracks.map(|(canary, track)| look(self.setting.cluster, canary, track))).await?;
         for seen in &mut all {
             let Some(deployment) = &seen.canary else { continue };
@@ -226,31 +229,32 @@ impl<'a> Driver<'a> {
 
     /// Plans the present position, and executes that. The plan stores the position before it writes anything.
     pub async fn write(&mut self) -> Result<(), Problems> {
-        let mut options = self.leg.run.options;
-        options.no_wait &= self.progress().stage == Stage::Promoted;
+        let mut options = self.canary_step.run.options;
+        options.no_wait &= self.progress().stage == CanaryPhase::Promoted;
         let request = Request::new(self.app.clone(), Goal::Apply, options);
         let mut planned =
-            plan_leg(self.setting.cluster, &request, &self.manifests, Some((&self.leg, &self.schemas))).await?;
+            plan_canary_step(self.setting.cluster, &request, &self.manifests, Some((&self.canary_step, &self.schemas)))
+                .await?;
         self.setting.execute(&mut planned, &self.origin).await?;
-        self.stored = Some(self.leg.run.progress.clone());
+        self.stored = Some(self.canary_step.run.progress.clone());
         Ok(())
     }
 
     /// Stores a position that asks nothing new of the cluster.
     async fn store(&mut self) -> Result<(), Diagnostic> {
-        if self.stored.as_ref() == Some(&self.leg.run.progress) {
+        if self.stored.as_ref() == Some(&self.canary_step.run.progress) {
             return Ok(());
         }
         let cluster = self.setting.cluster.fenced(self.setting.lock.fence.clone());
         let mut store = Store::open(&cluster, self.app).await?;
         let mut record = store.record.clone();
-        record.canary = Some(self.leg.run.clone());
-        if let Some(pending) = record.pending.as_mut().filter(|_| self.leg.run.progress.withdrawal.is_some()) {
+        record.canary = Some(self.canary_step.run.clone());
+        if let Some(pending) = record.pending.as_mut().filter(|_| self.canary_step.run.progress.withdrawal.is_some()) {
             pending.outcome = RevisionOutcome::Failed;
         }
         store.save(&cluster, &record).await?;
-        self.stored = Some(self.leg.run.progress.clone());
-        if self.leg.run.progress.is_over() {
+        self.stored = Some(self.canary_step.run.progress.clone());
+        if self.canary_step.run.progress.is_over() {
             self.tell(&[]);
         }
         Ok(())
@@ -258,10 +262,11 @@ impl<'a> Driver<'a> {
 
     fn tell(&mut self, awaiting: &[Option<String>]) {
         for (index, (position, (told, told_reason))) in
-            self.leg.run.progress.positions().zip(&mut self.told).enumerate()
+            self.canary_step.run.progress.positions().zip(&mut self.told).enumerate()
         {
             let object = position.deployment.clone();
-            let is_same = |told: &Position| (told.to_string(), told.weight) == (position.to_string(), position.weight);
+            let is_same =
+                |told: &CanaryPosition| (told.to_string(), told.weight) == (position.to_string(), position.weight);
             if !told.as_ref().is_some_and(is_same) {
                 (*told, *told_reason) = (Some(position.clone()), None);
                 self.setting.journal.note(&position);
@@ -277,7 +282,7 @@ impl<'a> Driver<'a> {
     }
 
     fn explain_withdrawal(&self) -> Diagnostic {
-        let withdrawal = self.leg.run.progress.withdrawal.as_ref();
+        let withdrawal = self.canary_step.run.progress.withdrawal.as_ref();
         let culprit = self.canaries.iter().find(|it| withdrawal.is_some_and(|by| by.culprit == Some(it.id())));
         let whose = culprit.map(|canary| format!(" of {}", canary.id())).unwrap_or_default();
         let when = if self.was_withdrawn { " in an earlier run" } else { "" };

@@ -1,8 +1,8 @@
 //! Sends a measurement's request: straight to its address, or through the API server if that is a Service's.
 
 use http::{Request, Uri};
+use windlass_fetch::web::{self, is_loopback};
 use windlass_manifest::ObjectId;
-use windlass_remote::web::{self, is_loopback};
 use windlass_rollout::analysis::HttpProbe;
 
 use crate::Cluster;

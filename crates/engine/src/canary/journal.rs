@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::{Action, Origin, Step};
-use windlass_rollout::Position;
+use windlass_rollout::CanaryPosition;
 
 use super::{Problems, Setting};
 use crate::{Event, Outcome, Planned, Summary};
@@ -22,7 +22,7 @@ struct Books {
     untold: Vec<(ObjectId, Action)>,
     not_started: Vec<ObjectId>,
     changed: Vec<ObjectId>,
-    positions: BTreeMap<ObjectId, Position>,
+    positions: BTreeMap<ObjectId, CanaryPosition>,
 }
 
 impl Journal {
@@ -38,7 +38,7 @@ impl Journal {
         self.books.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn note(&self, position: &Position) {
+    pub fn note(&self, position: &CanaryPosition) {
         self.books().positions.insert(position.deployment.clone(), position.clone());
     }
 
@@ -77,12 +77,12 @@ impl Journal {
 impl Setting<'_> {
     pub async fn execute(&self, planned: &mut Planned, origin: &Origin) -> Result<(), Problems> {
         if planned.plan.revision_objects.is_some() {
-            planned.plan.ledger.sign(origin.clone());
+            planned.plan.record_update.set_origin(origin.clone());
         }
         let plan = &planned.plan;
         let is_news = |id: &ObjectId| {
-            !plan.scaffolding.contains(id)
-                || self.journal.books().untold.iter().any(|(planned, _)| planned == id && !plan.is_interim)
+            !plan.canary_objects.contains(id)
+                || self.journal.books().untold.iter().any(|(planned, _)| planned == id && !plan.leaves_pending)
         };
         let emit = |event: Event| {
             let is_told = match &event {
@@ -100,7 +100,7 @@ impl Setting<'_> {
         let summary =
             planned.execute_at_once(self.cluster, Some(self.lock), self.timeout, std::future::pending(), &emit).await;
         let mut books = self.journal.books();
-        for id in summary.changed.into_iter().filter(|id| !plan.scaffolding.contains(id)) {
+        for id in summary.changed.into_iter().filter(|id| !plan.canary_objects.contains(id)) {
             books.not_started.retain(|other| *other != id);
             books.changed.retain(|other| *other != id);
             books.changed.push(id);

@@ -8,9 +8,9 @@ use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::task::{AbortHandle, JoinSet};
+use windlass_health::{self as health, Status, TroubleKind};
 use windlass_manifest::{Object, ObjectId};
 use windlass_plan::Redactor;
-use windlass_plan::health::{self, Status, TroubleKind};
 use windlass_rollout::analysis::{Analysis, Late, LateValues, Measurement, Metric, Probe, Verdict};
 use windlass_rollout::{Canary, Progress, Slot, Step, Track};
 

@@ -14,14 +14,14 @@ use std::time::Duration;
 use driver::Driver;
 use futures::FutureExt;
 use journal::Journal;
-pub use orders::{Order, Steered, steer};
-pub use status::{CanaryStatus, ReleaseStatus};
+pub use orders::{CanaryCommand, CommandResult, send_command};
+pub use status::{CanaryRunStatus, CanaryStatus};
 pub(crate) use status::{release_status, rollout_statuses};
 use windlass_manifest::Diagnostic;
-use windlass_plan::{Leg, Origin, Request, Step};
-use windlass_rollout::{Canary, Stage};
+use windlass_plan::{CanaryStep, Origin, Request, Step};
+use windlass_rollout::{Canary, CanaryPhase};
 
-use crate::planning::plan_leg;
+use crate::planning::plan_canary_step;
 use crate::store::read_revision;
 use crate::{Cluster, Emit, Event, Lock, Outcome, Planned, Summary};
 
@@ -61,9 +61,9 @@ impl Setting<'_> {
 impl Planned {
     /// Dry-runs what a canary that is about to start will create, so that it is refused before the first write.
     pub(crate) async fn rehearse(&self, cluster: &Cluster, request: &Request) -> Result<(), Problems> {
-        let Some(release) = &self.plan.release else { return Ok(()) };
+        let Some(release) = &self.plan.canary else { return Ok(()) };
         let Some((mut run, manifests)) = release.run.clone().zip(release.manifests.as_ref()) else { return Ok(()) };
-        run.progress.stage = Stage::Stepping;
+        run.progress.stage = CanaryPhase::Stepping;
         let is_running = |canary: &&Canary| run.progress.tracks.iter().any(|track| track.deployment == canary.id());
         let jobs = release.canaries.iter().filter(is_running).flat_map(measure::sample_jobs).collect();
         let stable = match &self.store.record.last {
@@ -71,14 +71,16 @@ impl Planned {
             None => Vec::new(),
         };
         let schemas = cluster.schemas(&manifests.objects).await;
-        plan_leg(cluster, request, manifests, Some((&Leg { run, stable, jobs }, &schemas))).await.map(drop)
+        plan_canary_step(cluster, request, manifests, Some((&CanaryStep { run, stable, jobs }, &schemas)))
+            .await
+            .map(drop)
     }
 
     /// Asks the run that holds the lock to withdraw its canary, if this plan would.
     pub(crate) async fn make_way(&self, cluster: &Cluster) -> Result<(), Diagnostic> {
-        let withdraws = self.plan.release.as_ref().is_some_and(|release| release.withdraws);
+        let withdraws = self.plan.canary.as_ref().is_some_and(|release| release.withdraws);
         match self.store.record.canary.as_ref().filter(|_| withdraws) {
-            Some(run) => orders::leave(cluster, &self.plan.app, Order::Supersede, &run.progress).await,
+            Some(run) => orders::leave(cluster, &self.plan.app, CanaryCommand::Supersede, &run.progress).await,
             None => Ok(()),
         }
     }
@@ -93,7 +95,7 @@ impl Planned {
     ) -> Summary {
         let changes: Vec<&Step> = self.plan.steps().filter(|step| step.is_change()).collect();
         emit(Event::Started { steps: changes.len() });
-        let pending = self.plan.ledger.record().pending.as_ref();
+        let pending = self.plan.record_update.record().pending.as_ref();
         let journal = Journal::new(pending.map(|revision| revision.number), Some(&changes));
         let setting = Setting { cluster, lock, timeout, emit, journal };
         let origin = pending.map(|revision| revision.origin.clone()).unwrap_or_default();
@@ -111,19 +113,19 @@ impl Planned {
             let mut earlier = Driver::resume(setting, app).await?;
             earlier.progress().supersede();
             earlier.drive().await?;
-            renewed = Some(plan_leg(cluster, &request, manifests, None).await?);
+            renewed = Some(plan_canary_step(cluster, &request, manifests, None).await?);
         }
-        let mut driver = match (renewed.as_ref().unwrap_or(self).plan.release.as_ref(), renewed.as_ref()) {
+        let mut driver = match (renewed.as_ref().unwrap_or(self).plan.canary.as_ref(), renewed.as_ref()) {
             (Some(release), _) => match release.run.clone().zip(release.manifests.clone()) {
                 Some((run, manifests)) => Driver::new(setting, app, run, manifests, origin).await?,
-                None => Driver::resume(setting, app).await?.with(request.options, self.membership.clone()),
+                None => Driver::resume(setting, app).await?.with(request.options, self.project_context.clone()),
             },
             (None, _) => {
                 let Some(mut planned) = renewed else { return Ok((Outcome::Succeeded, Vec::new())) };
                 return setting.execute(&mut planned, &origin).await.map(|()| (Outcome::Succeeded, Vec::new()));
             }
         };
-        if driver.progress().stage == Stage::Withdrawn && self.plan.changes_mirrors() {
+        if driver.progress().stage == CanaryPhase::Withdrawn && self.plan.changes_mirrors() {
             driver.write().await?;
         }
         driver.finish().await

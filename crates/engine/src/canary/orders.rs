@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use windlass_manifest::{Diagnostic, Object, ObjectId, decode_data};
 use windlass_plan::App;
-use windlass_rollout::{Progress, Stage};
+use windlass_rollout::{CanaryPhase, Progress};
 
 use super::sight::read;
 use super::{Driver, Journal, Problems, Setting, argo};
@@ -24,7 +24,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// A later one takes the place of an earlier one that is still waiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Order {
+pub enum CanaryCommand {
     Promote,
     PromoteFully,
     Supersede,
@@ -32,20 +32,20 @@ pub enum Order {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Aimed {
-    order: Order,
+struct StoredCommand {
+    order: CanaryCommand,
     started: Timestamp,
     steps: Vec<usize>,
 }
 
 pub(super) struct Pending {
     secret: Object,
-    aimed: Option<Aimed>,
+    aimed: Option<StoredCommand>,
 }
 
 /// What came of an order.
 #[derive(Default)]
-pub struct Steered {
+pub struct CommandResult {
     /// The Argo Rollouts that were patched.
     pub rollouts: Vec<ObjectId>,
     /// Another process runs the canary, and has taken the order.
@@ -68,11 +68,11 @@ pub(super) async fn pending(cluster: &Cluster, app: &App) -> Result<Option<Pendi
     Ok(read(cluster, &order_id(app)).await?.map(|secret| Pending { aimed: aimed(&secret), secret }))
 }
 
-pub(super) async fn leave(cluster: &Cluster, app: &App, order: Order, at: &Progress) -> Result<(), Diagnostic> {
-    let aimed = json!(Aimed { order, started: at.started, steps: steps_of(at) }).to_string();
+pub(super) async fn leave(cluster: &Cluster, app: &App, order: CanaryCommand, at: &Progress) -> Result<(), Diagnostic> {
+    let aimed = json!(StoredCommand { order, started: at.started, steps: steps_of(at) }).to_string();
     loop {
         let earlier = pending(cluster, app).await?;
-        let outranks = |it: &Aimed| it.started == at.started && it.order > order;
+        let outranks = |it: &StoredCommand| it.started == at.started && it.order > order;
         if earlier.as_ref().and_then(|it| it.aimed.as_ref()).is_some_and(outranks) {
             return Ok(());
         }
@@ -103,11 +103,11 @@ impl Pending {
     pub fn carry_out(&self, progress: &mut Progress) {
         let Some(aimed) = self.aimed.as_ref().filter(|aimed| aimed.started == progress.started) else { return };
         match aimed.order {
-            Order::Promote if aimed.steps == steps_of(progress) && progress.is_open() => progress.promote(),
-            Order::PromoteFully => progress.promote_fully(),
-            Order::Supersede if progress.is_open() => progress.supersede(),
-            Order::Abort => progress.withdraw(None, "it was aborted".into()),
-            Order::Promote | Order::Supersede => {}
+            CanaryCommand::Promote if aimed.steps == steps_of(progress) && progress.is_open() => progress.promote(),
+            CanaryCommand::PromoteFully => progress.promote_fully(),
+            CanaryCommand::Supersede if progress.is_open() => progress.supersede(),
+            CanaryCommand::Abort => progress.withdraw(None, "it was aborted".into()),
+            CanaryCommand::Promote | CanaryCommand::Supersede => {}
         }
     }
 
@@ -123,13 +123,13 @@ pub(super) fn no_canary(cluster: &Cluster, app: &App) -> Diagnostic {
 }
 
 /// Refuses an order that comes too late.
-fn check(order: Order, progress: Option<&Progress>, cluster: &Cluster, app: &App) -> Result<(), Diagnostic> {
+fn check(order: CanaryCommand, progress: Option<&Progress>, cluster: &Cluster, app: &App) -> Result<(), Diagnostic> {
     match (order, progress.and_then(|progress| progress.withdrawal.as_ref())) {
-        (Order::Abort, _) if progress.is_none_or(Progress::is_replaced) => {
+        (CanaryCommand::Abort, _) if progress.is_none_or(Progress::is_replaced) => {
             let hint = format!("to go back, use `windlass rollback {}`", cluster.naming(app));
             Err(Diagnostic::error("it is too late to abort: the originals have been updated").hint(hint))
         }
-        (Order::Promote | Order::PromoteFully, Some(withdrawal)) => {
+        (CanaryCommand::Promote | CanaryCommand::PromoteFully, Some(withdrawal)) => {
             let error = Diagnostic::error(format!("the canary was withdrawn: {}", withdrawal.reason));
             Err(error.hint("to start it again, apply with --retry"))
         }
@@ -138,23 +138,23 @@ fn check(order: Order, progress: Option<&Progress>, cluster: &Cluster, app: &App
 }
 
 /// Promotes or aborts an app's canary, and those of its Argo Rollouts. It needs no sources.
-pub async fn steer(
+pub async fn send_command(
     cluster: &Cluster,
     app: &App,
-    order: Order,
+    order: CanaryCommand,
     timeout: Duration,
     interrupt: impl Future<Output = ()>,
     emit: Emit<'_>,
-) -> Result<Steered, Problems> {
+) -> Result<CommandResult, Problems> {
     let record = existing_record(cluster, app).await?.1;
     let progress = record.canary.as_ref().map(|run| &run.progress);
-    let rollouts = argo::steer(cluster, &record, order).await?;
-    let is_spent = |progress: &&Progress| progress.stage == Stage::Withdrawn && !rollouts.is_empty();
+    let rollouts = argo::send_command(cluster, &record, order).await?;
+    let is_spent = |progress: &&Progress| progress.stage == CanaryPhase::Withdrawn && !rollouts.is_empty();
     let Some(progress) = progress.filter(|progress| !is_spent(progress)) else {
         return if rollouts.is_empty() {
             Err(no_canary(cluster, app).into())
         } else {
-            Ok(Steered { rollouts, ..Steered::default() })
+            Ok(CommandResult { rollouts, ..CommandResult::default() })
         };
     };
     check(order, Some(progress), cluster, app)?;
@@ -185,13 +185,13 @@ pub async fn steer(
         // The holder may take the order and give the lock back between two looks.
         let is_left_to_us = lock.is_some() && same.is_some() && !is_taken().await;
         let Some(lock) = lock.as_ref().filter(|_| is_left_to_us) else {
-            return Ok(Steered { rollouts, is_handed_over: true, summary: None });
+            return Ok(CommandResult { rollouts, is_handed_over: true, summary: None });
         };
         emit(Event::Started { steps: 0 });
         let journal = Journal::new(now.pending.map(|revision| revision.number), None);
         let setting = Setting { cluster, lock, timeout, emit, journal };
         let work = async { Driver::resume(&setting, app).await?.finish().await };
-        Ok(Steered { rollouts, is_handed_over: false, summary: Some(setting.conclude(work, interrupt).await) })
+        Ok(CommandResult { rollouts, is_handed_over: false, summary: Some(setting.conclude(work, interrupt).await) })
     };
     let steered = steered.await;
     if let Some(lock) = lock {

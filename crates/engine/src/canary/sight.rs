@@ -1,7 +1,7 @@
 //! Reads what the state machine needs to see of one canary.
 
+use windlass_health::{self as health, Status};
 use windlass_manifest::{Diagnostic, Node, Object, ObjectId};
-use windlass_plan::health::{self, Status};
 use windlass_rollout::{Canary, Pods, Sight, Track, canary_name};
 
 use crate::Cluster;

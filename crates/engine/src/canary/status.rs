@@ -7,13 +7,13 @@ use windlass_manifest::{Object, ObjectId};
 use windlass_plan::Record;
 use windlass_rollout::analysis::Measurement;
 use windlass_rollout::argo::{self, RolloutStatus};
-use windlass_rollout::{Position, Track};
+use windlass_rollout::{CanaryPosition, Track};
 
 use super::sight::pods_of;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ReleaseStatus {
+pub struct CanaryRunStatus {
     /// Why it was withdrawn.
     pub withdrawn: Option<String>,
     pub deployments: Vec<CanaryStatus>,
@@ -23,7 +23,7 @@ pub struct ReleaseStatus {
 #[serde(rename_all = "camelCase")]
 pub struct CanaryStatus {
     #[serde(flatten)]
-    pub position: Position,
+    pub position: CanaryPosition,
     pub available_pods: i64,
     pub stable_pods: i64,
     pub available_stable_pods: i64,
@@ -31,9 +31,9 @@ pub struct CanaryStatus {
     pub measurements: Vec<Measurement>,
 }
 
-pub(crate) fn release_status(record: &Record, live: &HashMap<ObjectId, Object>) -> Option<ReleaseStatus> {
+pub(crate) fn release_status(record: &Record, live: &HashMap<ObjectId, Object>) -> Option<CanaryRunStatus> {
     let progress = &record.canary.as_ref()?.progress;
-    let describe = |(track, position): (&Track, Position)| {
+    let describe = |(track, position): (&Track, CanaryPosition)| {
         let (canary, stable) = (pods_of(live.get(&track.canary_id())), pods_of(live.get(&track.deployment)));
         let runs = track.analysis.iter().map(|(_, run)| run).chain(&track.background);
         let mut measurements: Vec<_> = runs.flat_map(|run| &run.metrics).flat_map(|it| it.recent.clone()).collect();
@@ -46,7 +46,7 @@ pub(crate) fn release_status(record: &Record, live: &HashMap<ObjectId, Object>) 
             measurements,
         }
     };
-    Some(ReleaseStatus {
+    Some(CanaryRunStatus {
         withdrawn: progress.withdrawal.as_ref().map(|withdrawal| withdrawal.reason.clone()),
         deployments: progress.tracks.iter().zip(progress.positions()).map(describe).collect(),
     })

@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::{BoxStream, SelectAll};
 use tokio::time::Instant;
+use windlass_health::{self as health, PodTrouble, TroubleKind};
 use windlass_manifest::{Object, ObjectId};
-use windlass_plan::health::{self, PodTrouble, TroubleKind};
 
 use crate::cluster::{Collection, Filter, Sighting};
 use crate::{Cluster, evidence};

@@ -2,8 +2,8 @@
 
 mod claims;
 mod crashes;
-mod stage;
 mod waiter;
+mod wave;
 mod writer;
 
 use std::collections::{HashMap, HashSet};
@@ -14,7 +14,7 @@ use futures::FutureExt;
 use futures::future::join_all;
 use tokio::time::Instant;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{Goal, Ledger, Phase, Plan, Stage, Step, Write};
+use windlass_plan::{Goal, Phase, Plan, RecordUpdate, Step, Wave, Write};
 
 use crate::cluster::Mode;
 use crate::store::Store;
@@ -53,7 +53,7 @@ impl Planned {
         interrupt: impl Future<Output = ()>,
         emit: Emit<'_>,
     ) -> Summary {
-        match lock.filter(|_| self.plan.release.is_some()) {
+        match lock.filter(|_| self.plan.canary.is_some()) {
             Some(lock) => self.execute_by_canary(cluster, lock, timeout, interrupt, emit).await,
             None => self.execute_at_once(cluster, lock, timeout, interrupt, emit).await,
         }
@@ -76,7 +76,7 @@ impl Planned {
             timeout,
             deadline: Instant::now() + timeout,
             store: lock.map(|_| self.store.clone()),
-            ledger: plan.ledger.clone(),
+            record_update: plan.record_update.clone(),
             written: HashMap::new(),
             uids: plan
                 .steps()
@@ -105,8 +105,13 @@ impl Planned {
         let changes = plan.steps().filter(|step| !step.writes.is_empty());
         let (changed, not_started): (Vec<_>, Vec<_>) = changes.partition(|step| run.touched.contains(&key(step)));
         let ids = |steps: Vec<&Step>| steps.into_iter().map(|step| step.id.clone()).collect();
-        let revision =
-            plan.ledger.record().revisions().next_back().filter(|_| plan.goal == Goal::Apply).map(|it| it.number);
+        let revision = plan
+            .record_update
+            .record()
+            .revisions()
+            .next_back()
+            .filter(|_| plan.goal == Goal::Apply)
+            .map(|it| it.number);
         let (changed, not_started) = (ids(changed), ids(not_started));
         Summary { outcome, revision, diagnostics, changed, not_started, signatures: run.signatures }
     }
@@ -127,7 +132,7 @@ struct Run<'a> {
     deadline: Instant,
     /// None in a run that writes nothing.
     store: Option<Store>,
-    ledger: Ledger,
+    record_update: RecordUpdate,
     /// The steps whose writes are done, with the server's last answer until the stage has waited for it.
     written: HashMap<StepKey, Option<Object>>,
     uids: HashMap<ObjectId, String>,
@@ -143,17 +148,17 @@ impl<'a> Run<'a> {
             return Err(self.end_in_failure(problems).await);
         }
         let plan = self.plan;
-        for (index, stage) in plan.stages.iter().enumerate() {
-            let is_last = !plan.stages[index + 1..]
+        for (index, wave) in plan.waves.iter().enumerate() {
+            let is_last = !plan.waves[index + 1..]
                 .iter()
-                .flat_map(Stage::steps)
+                .flat_map(Wave::steps)
                 .any(|step| step.is_change() && step.phase != Phase::Prune);
-            if let Err(problems) = self.run_stage(stage, is_last).await {
+            if let Err(problems) = self.run_wave(wave, is_last).await {
                 return Err(self.fail(problems).await);
             }
         }
-        if let Some(store) = self.store.as_mut().filter(|_| plan.is_interim) {
-            return Ok(store.end_run(&self.cluster, self.ledger.record()).await?);
+        if let Some(store) = self.store.as_mut().filter(|_| plan.leaves_pending) {
+            return Ok(store.end_run(&self.cluster, self.record_update.record()).await?);
         }
         if let Err(problems) = self.clean_up_hooks(true).await {
             return Err(self.end_in_failure(problems).await);
@@ -162,14 +167,14 @@ impl<'a> Run<'a> {
         if plan.goal != Goal::Apply {
             return Ok(store.remove(&self.cluster).await?);
         }
-        self.ledger.complete(plan.options);
-        Ok(store.end_run(&self.cluster, self.ledger.record()).await?)
+        self.record_update.complete(plan.options);
+        Ok(store.end_run(&self.cluster, self.record_update.record()).await?)
     }
 
     /// Stores the revision and the grown inventory before any object is written.
     async fn begin(&mut self) -> Result<(), Diagnostic> {
         let Some(store) = &mut self.store else { return Ok(()) };
-        let record = self.ledger.record();
+        let record = self.record_update.record();
         if self.plan.goal != Goal::Apply && !store.exists() {
             return Ok(());
         }
@@ -184,7 +189,7 @@ impl<'a> Run<'a> {
 
     async fn save(&mut self) -> Result<(), Diagnostic> {
         match &mut self.store {
-            Some(store) => store.save(&self.cluster, self.ledger.record()).await,
+            Some(store) => store.save(&self.cluster, self.record_update.record()).await,
             None => Ok(()),
         }
     }
@@ -199,7 +204,8 @@ impl<'a> Run<'a> {
             let rejection =
                 self.cluster.write(&step.id, &step.version, step.writes.last()?, Mode::DryRun).await.err()?;
             let is_shared = rejection.is_already_exists() && matches!(step.writes.last(), Some(Write::Claim(_)));
-            (!is_shared && plan.excuse(step, &rejection).is_none()).then(|| rejection.diagnose(step, &plan.redactor))
+            (!is_shared && plan.transient_rejection(step, &rejection).is_none())
+                .then(|| rejection.diagnose(step, &plan.redactor))
         };
         let problems: Problems = join_all(plan.steps().filter(|step| step.recheck).map(recheck))
             .await
@@ -212,25 +218,25 @@ impl<'a> Run<'a> {
 
     /// Runs the SyncFail hooks, and keeps what has been learnt for the next attempt.
     async fn fail(&mut self, mut problems: Problems) -> Problems {
-        if let Some(stage) = &self.plan.on_failure {
+        if let Some(wave) = &self.plan.on_failure {
             self.deadline = Instant::now() + self.timeout;
-            problems.extend(self.run_stage(stage, true).await.err().into_iter().flatten());
+            problems.extend(self.run_wave(wave, true).await.err().into_iter().flatten());
         }
         problems.extend(self.clean_up_hooks(false).await.err().into_iter().flatten());
         self.end_in_failure(problems).await
     }
 
     async fn end_in_failure(&mut self, mut problems: Problems) -> Problems {
-        self.ledger.fail();
+        self.record_update.fail();
         if let Some(store) = self.store.as_mut().filter(|store| store.exists()) {
-            problems.extend(store.end_run(&self.cluster, self.ledger.record()).await.err());
+            problems.extend(store.end_run(&self.cluster, self.record_update.record()).await.err());
         }
         problems
     }
 
     async fn clean_up_hooks(&mut self, success: bool) -> Result<(), Problems> {
         let plan = self.plan;
-        let steps = plan.steps().chain(plan.on_failure.iter().flat_map(Stage::steps));
+        let steps = plan.steps().chain(plan.on_failure.iter().flat_map(Wave::steps));
         let reached = |step: &&Step| self.written.contains_key(&key(step));
         let doomed: HashMap<_, _> =
             steps.filter(|step| step.is_deleted_after(success)).filter(reached).map(|it| (&it.id, it)).collect();

@@ -6,9 +6,9 @@ use std::time::Duration;
 use futures::stream::{BoxStream, SelectAll};
 use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, timeout_at};
+use windlass_health::{self as health, Status};
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::health::{self, Status};
-use windlass_plan::{Action, Plan, Stage, Step, Wait, runs_to_completion};
+use windlass_plan::{Action, Plan, Step, Wait, Wave, runs_to_completion};
 
 use super::Problems;
 use super::crashes::Crashes;
@@ -72,9 +72,9 @@ impl<'a> Waiter<'a> {
     }
 
     /// A Job's TTL may remove it the moment it ends. A watch that starts before it does cannot miss the outcome.
-    pub async fn watch_short_lived(&mut self, stage: &Stage) {
+    pub async fn watch_short_lived(&mut self, wave: &Wave) {
         for step in
-            stage.steps().filter(|step| step.wait != Wait::Nothing && step.is_change() && runs_to_completion(&step.id))
+            wave.steps().filter(|step| step.wait != Wait::Nothing && step.is_change() && runs_to_completion(&step.id))
         {
             let collection = Collection::of(&step.id, &step.version);
             if !self.followed.contains(&collection) {
@@ -88,7 +88,7 @@ impl<'a> Waiter<'a> {
     }
 
     fn watch(&self, collection: &Collection) -> BoxStream<'static, Sighting> {
-        let steps = self.plan.steps().chain(self.plan.on_failure.iter().flat_map(Stage::steps));
+        let steps = self.plan.steps().chain(self.plan.on_failure.iter().flat_map(Wave::steps));
         let mut members = steps.filter(|step| step.id.group_kind() == collection.kind);
         let filter = match (members.next(), members.next()) {
             (Some(only), None) => Filter::named(&only.id.name),

@@ -18,7 +18,7 @@ use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::{App, AppKey, Record, Rejection};
 
 use crate::cluster::Collection;
-use crate::{Cluster, Standing, lock};
+use crate::{Cluster, RecordSummary, lock};
 
 /// On everything that is kept for an app; its value is the app's name.
 pub(crate) const RECORD_LABEL: &str = "windlass.dev/record";
@@ -72,8 +72,8 @@ impl Store {
         self.head.is_some()
     }
 
-    pub fn standing(&self) -> Standing {
-        self.head.as_ref().map(|head| Standing::of(head, &self.record)).unwrap_or_default()
+    pub fn record_summary(&self) -> RecordSummary {
+        self.head.as_ref().map(|head| RecordSummary::of(head, &self.record)).unwrap_or_default()
     }
 
     /// A first install that was killed early has left its key, but no record.

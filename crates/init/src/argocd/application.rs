@@ -1,8 +1,8 @@
 //! One Application as an app.
 
+use windlass_fetch::address::without_password;
 use windlass_formats::project::field_pattern;
 use windlass_manifest::{Node, Object};
-use windlass_remote::address::without_password;
 
 use super::source;
 use crate::app::App;

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use windlass_fetch::address::without_password;
 use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{FileName, Node};
-use windlass_remote::address::without_password;
 
 use super::application::with_build_environment;
 use super::source::Context;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use windlass_fetch::address::without_password;
 use windlass_manifest::{Diagnostic, Node, Object};
-use windlass_remote::address::without_password;
 use windlass_render::{JsonnetOptions, Options, Source, render};
 
 use super::sole_namespace;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use windlass_remote::{address, git};
+use windlass_fetch::{address, git};
 
 #[derive(Default)]
 pub struct Remotes {

@@ -1,19 +1,19 @@
 //! Plans for apps that have a Canary.
 //!
 //! The plan that is shown is the ordinary one, from the present to the finished revision. If it would replace the
-//! pods of a Deployment that has a Canary it carries a [`Release`], and is carried out as a series of [`Leg`]s.
+//! pods of a Deployment that has a Canary it carries a [`CanaryPlan`], and is carried out as a series of [`CanaryStep`]s.
 
-mod leg;
+mod canary_step;
 mod release;
 
 use std::collections::HashSet;
 
-pub use leg::Leg;
-pub(crate) use leg::{adjust, is_due, is_hook_due, original_of, scaffolding, scalings, spares};
-pub use release::{CanaryDocument, Release, ReleaseDocument};
+pub use canary_step::CanaryStep;
+pub(crate) use canary_step::{adjust, canary_objects, is_due, is_hook_due, original_of, scalings, spares};
+pub use release::{CanaryDocument, CanaryPlan, CanaryPlanDocument};
 use serde::{Deserialize, Serialize};
 use windlass_manifest::{GroupKind, Object, ObjectId};
-use windlass_rollout::{Canary, Progress, Stage, Track, is_canary};
+use windlass_rollout::{Canary, CanaryPhase, Progress, Track, is_canary};
 
 use crate::desired::Item;
 use crate::directives::{Role, role};
@@ -37,7 +37,7 @@ pub(crate) struct Additions {
     pub items: Vec<Item>,
     /// Those of the items that move as a canary runs.
     pub moving: HashSet<ObjectId>,
-    pub leg: Option<Leg>,
+    pub canary_step: Option<CanaryStep>,
     /// The plan is for the revision whose canary is under way.
     pub is_resumed: bool,
 }
@@ -46,7 +46,7 @@ impl Desired {
     /// Adds the Services and weights of the Canaries, and for a leg whatever else its position asks for.
     pub fn with_canaries(
         mut self,
-        leg: Option<&Leg>,
+        canary_step: Option<&CanaryStep>,
         (record, key): (&Record, &AppKey),
         (app, catalog, schemas): (&App, &Catalog, &Schemas),
     ) -> Self {
@@ -63,15 +63,18 @@ impl Desired {
         };
         let is_pending = record.pending.as_ref().is_some_and(|pending| pending.manifests.matches(&self.digest(key)));
         let under_way = record.canary.as_ref().filter(|run| is_pending && !run.progress.is_over());
-        let progress = leg.map(|leg| &leg.run).or(under_way).map(|run| &run.progress);
+        let progress = canary_step.map(|canary_step| &canary_step.run).or(under_way).map(|run| &run.progress);
         let (mut made, mut moving) = (Vec::new(), HashSet::new());
         for canary in &canaries {
             let track = progress.and_then(|it| it.tracks.iter().find(|track| track.deployment == canary.id()));
-            let stable = leg.filter(|it| track.is_some() && !it.run.progress.is_replaced()).map(|it| &it.stable[..]);
+            let stable =
+                canary_step.filter(|it| track.is_some() && !it.run.progress.is_replaced()).map(|it| &it.stable[..]);
             let first = made.len();
             made.extend(routing(canary, track, &objects, stable.unwrap_or_default()));
-            if let Some((leg, track)) = leg.zip(track).filter(|(leg, track)| leg.has_pods(track)) {
-                made.extend(canary.workload(track, &objects).into_iter().chain(leg.jobs.iter().cloned()));
+            if let Some((canary_step, track)) =
+                canary_step.zip(track).filter(|(canary_step, track)| canary_step.has_pods(track))
+            {
+                made.extend(canary.workload(track, &objects).into_iter().chain(canary_step.jobs.iter().cloned()));
             }
             moving.extend(made.iter().skip(first).filter(|_| track.is_some()).map(Object::id));
         }
@@ -83,7 +86,8 @@ impl Desired {
         added.items.retain(|item| !is_crd(&item.id));
         self.diagnostics.append(&mut added.diagnostics);
         let is_resumed = under_way.is_some();
-        self.additions = Additions { canaries, items: added.items, moving, leg: leg.cloned(), is_resumed };
+        self.additions =
+            Additions { canaries, items: added.items, moving, canary_step: canary_step.cloned(), is_resumed };
         self
     }
 
@@ -107,8 +111,11 @@ impl Desired {
     }
 
     /// The leg, unless it is the last, which is an ordinary plan.
-    pub(crate) fn interim(&self) -> Option<&Leg> {
-        self.additions.leg.as_ref().filter(|leg| leg.run.progress.stage != Stage::Promoted)
+    pub(crate) fn interim(&self) -> Option<&CanaryStep> {
+        self.additions
+            .canary_step
+            .as_ref()
+            .filter(|canary_step| canary_step.run.progress.stage != CanaryPhase::Promoted)
     }
 }
 

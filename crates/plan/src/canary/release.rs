@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use windlass_manifest::{Diagnostic, FieldPath, Object, ObjectId};
-use windlass_rollout::{Autoscaler, Canary, Position, Progress, Stage, Track};
+use windlass_rollout::{Autoscaler, Canary, CanaryPhase, CanaryPosition, Progress, Track};
 
 use super::CanaryRun;
 use crate::checksum::{opts_out, references};
@@ -10,7 +10,7 @@ use crate::context::{Context, REPLICAS, scale_target};
 use crate::{Action, Goal, Manifests, ManifestsDigest, Plan, Step, digest};
 
 /// What stands between the present and the ordinary execution of a plan.
-pub struct Release {
+pub struct CanaryPlan {
     /// The canary in the record has to be withdrawn first.
     pub withdraws: bool,
     /// The canary to start or to resume.
@@ -22,7 +22,7 @@ pub struct Release {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ReleaseDocument {
+pub struct CanaryPlanDocument {
     /// A canary that is under way is withdrawn first.
     pub withdraws_earlier: bool,
     /// Why the canary of these very manifests was withdrawn. An apply then does nothing.
@@ -34,7 +34,7 @@ pub struct ReleaseDocument {
 #[serde(rename_all = "camelCase")]
 pub struct CanaryDocument {
     #[serde(flatten)]
-    pub position: Position,
+    pub position: CanaryPosition,
     /// The object whose weights move; none where the ratio of the pods is the weight.
     pub route: Option<ObjectId>,
     /// The autoscaler whose minimum is raised meanwhile.
@@ -45,7 +45,7 @@ pub struct CanaryDocument {
     pub temporary: Vec<ObjectId>,
 }
 
-impl Release {
+impl CanaryPlan {
     /// `steps` gain a note where a Canary is passed over.
     pub(crate) fn of(
         steps: &mut [Step],
@@ -58,7 +58,7 @@ impl Release {
             diagnostics.extend(bypassed(steps, context));
             return None;
         }
-        if context.request.goal != Goal::Apply || additions.leg.is_some() {
+        if context.request.goal != Goal::Apply || additions.canary_step.is_some() {
             return None;
         }
         let is_newest = record.revisions().next_back().is_some_and(|newest| newest.manifests.matches(manifests));
@@ -67,7 +67,11 @@ impl Release {
         if let Some(run) = record.canary.as_ref().filter(|run| is_newest && !is_retried(run)) {
             let run = CanaryRun { options, progress: run.progress.clone() };
             let release = Self { withdraws: false, run: Some(run), manifests: None, canaries };
-            return release.run.as_ref().is_some_and(|run| run.progress.stage != Stage::Promoted).then_some(release);
+            return release
+                .run
+                .as_ref()
+                .is_some_and(|run| run.progress.stage != CanaryPhase::Promoted)
+                .then_some(release);
         }
         // Pods that differ from a finished revision have drifted, and go straight back to it.
         let is_repair = is_newest && record.pending.is_none();
@@ -92,7 +96,7 @@ impl Release {
 
     /// Whether these manifests have been tried and withdrawn, and nothing is left to do about it.
     pub fn is_withdrawn(&self) -> bool {
-        self.run.as_ref().is_some_and(|run| run.progress.stage == Stage::Withdrawn)
+        self.run.as_ref().is_some_and(|run| run.progress.stage == CanaryPhase::Withdrawn)
     }
 }
 
@@ -155,10 +159,10 @@ fn start(canary: &Canary, steps: &mut [Step], suffix: &str, context: &Context) -
 }
 
 impl Plan {
-    pub(crate) fn release_document(&self) -> Option<ReleaseDocument> {
-        let release = self.release.as_ref()?;
+    pub(crate) fn release_document(&self) -> Option<CanaryPlanDocument> {
+        let release = self.canary.as_ref()?;
         let progress = release.run.as_ref().map(|run| &run.progress);
-        let describe = |(track, position): (&Track, Position)| {
+        let describe = |(track, position): (&Track, CanaryPosition)| {
             let canary = release.canaries.iter().find(|canary| canary.id() == track.deployment)?;
             Some(CanaryDocument {
                 position,
@@ -172,7 +176,7 @@ impl Plan {
                     .collect(),
             })
         };
-        Some(ReleaseDocument {
+        Some(CanaryPlanDocument {
             withdraws_earlier: release.withdraws,
             withdrawn: progress.and_then(|progress| progress.withdrawal.as_ref()).map(|it| it.reason.clone()),
             deployments: progress

@@ -15,7 +15,7 @@ use crate::directives::{self, ARGO_HOOKS, Role};
 use crate::kinds::is_secret;
 use crate::mirror::Mirror;
 use crate::volatile::Volatile;
-use crate::{App, AppKey, Catalog, KindInfo, ManifestsDigest, Membership, Neighbours, Redactor, digest, manifest};
+use crate::{App, AppKey, Catalog, KindInfo, ManifestsDigest, Neighbours, ProjectContext, Redactor, digest, manifest};
 
 /// The result of a render. It is also the stored format of a revision.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub struct Manifests {
     #[serde(default, rename = "mayHaveLookedUp", skip_serializing_if = "std::ops::Not::not")]
     pub may_have_looked_up: bool,
     #[serde(skip)]
-    pub membership: Option<Membership>,
+    pub project_context: Option<ProjectContext>,
     /// What the apps that this one depends on will have written by the time that its plan is executed.
     #[serde(skip)]
     pub expected: Vec<Object>,
@@ -40,7 +40,7 @@ pub struct Manifests {
 
 impl Manifests {
     pub fn set_neighbours(&mut self, neighbours: Neighbours) {
-        self.membership.iter_mut().for_each(|it| it.neighbours = neighbours.clone());
+        self.project_context.iter_mut().for_each(|it| it.neighbours = neighbours.clone());
     }
 
     /// Whoever prints the names of the objects must mask these.
@@ -72,7 +72,7 @@ pub struct Desired {
     pub(crate) additions: Additions,
     pub(crate) secret_values: BTreeSet<String>,
     pub may_have_looked_up: bool,
-    pub(crate) membership: Option<Membership>,
+    pub(crate) project_context: Option<ProjectContext>,
     mirror_ids: Vec<ObjectId>,
     pub(crate) expected: Vec<Object>,
     pub(crate) diagnostics: Vec<Diagnostic>,
@@ -92,11 +92,11 @@ impl Desired {
         let objects = &manifests.objects;
         let resolver = Resolver::new(manifests, app, catalog, schemas);
         let has_canary = objects.iter().any(is_canary);
-        let mirrors = manifests.membership.iter().flat_map(|it| &it.mirrors);
+        let mirrors = manifests.project_context.iter().flat_map(|it| &it.mirrors);
         let mut desired = Self {
             secret_values: manifests.secret_values.clone(),
             may_have_looked_up: manifests.may_have_looked_up,
-            membership: manifests.membership.clone(),
+            project_context: manifests.project_context.clone(),
             mirror_ids: mirrors.map(|mirror| mirror.copy_id(app)).collect(),
             expected: manifests.expected.clone(),
             ..Self::default()
@@ -142,7 +142,7 @@ impl Desired {
     }
 
     pub(crate) fn mirrors(&self) -> &[Mirror] {
-        self.membership.as_ref().map_or(&[], |it| &it.mirrors)
+        self.project_context.as_ref().map_or(&[], |it| &it.mirrors)
     }
 
     /// The namespaces in which an autoscaler could be in charge of one of our objects.
@@ -202,7 +202,7 @@ impl Desired {
             objects: self.manifests().cloned().collect(),
             secret_values: self.secret_values.clone(),
             may_have_looked_up: self.may_have_looked_up,
-            membership: self.membership.clone(),
+            project_context: self.project_context.clone(),
             ..Manifests::default()
         };
         for (index, item) in self.items.iter().enumerate() {

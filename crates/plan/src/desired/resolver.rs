@@ -6,9 +6,9 @@ use windlass_manifest::{Diagnostic, FieldPath, GroupKind, Node, Object, ObjectId
 use windlass_merge::Schema;
 
 use super::{Item, Manifests, Schemas};
-use crate::arrivals::{SKIP_DRY_RUN, serves_group};
 use crate::directives::{self, Role, has_option};
 use crate::kinds::defined_by;
+use crate::pending_writes::{SKIP_DRY_RUN, serves_group};
 use crate::rejection::locate;
 use crate::volatile::Volatile;
 use crate::{App, Catalog, KindInfo, marks};

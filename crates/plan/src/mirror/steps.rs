@@ -123,8 +123,9 @@ pub(crate) fn warnings(context: &Context) -> Vec<Diagnostic> {
 /// For a mirror that the run does not name. Only the project says which there are; the end of a canary, which may come
 /// with `promote`, has its word in the record.
 pub(crate) fn is_known_to_be_dropped(id: &ObjectId, context: &Context) -> bool {
-    let recorded = context.snapshot.record.stewardship.as_ref().filter(|_| context.desired.additions.leg.is_some());
-    context.desired.membership.is_some()
+    let recorded =
+        context.snapshot.record.management.as_ref().filter(|_| context.desired.additions.canary_step.is_some());
+    context.desired.project_context.is_some()
         || recorded.is_some_and(|it| !it.originals.iter().any(|it| id.kind == it.kind && id.name == it.name))
 }
 

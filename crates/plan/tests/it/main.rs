@@ -7,7 +7,7 @@ mod prune;
 use serde_json::json;
 use windlass_manifest::{GroupKind, Object};
 use windlass_plan::{
-    Answer, App, AppKey, Catalog, Desired, Goal, KindInfo, Manifests, Options, Plan, Planner, Record, Request,
+    App, AppKey, Catalog, Desired, DryRunResult, Goal, KindInfo, Manifests, Options, Plan, Planner, Record, Request,
     Snapshot, Write,
 };
 
@@ -60,18 +60,18 @@ impl Cluster {
     /// A cluster on which these objects have been applied.
     fn with(objects: &[&str]) -> Self {
         let plan = Self::default().plan(objects, Goal::Apply, Options::default());
-        let (mut ledger, mut live) = (plan.ledger.clone(), Vec::new());
+        let (mut record_update, mut live) = (plan.record_update.clone(), Vec::new());
         for step in plan.steps() {
             let Some(Write::Create(created) | Write::Post(created)) = step.writes.last() else {
                 panic!("{} is not created", step.id)
             };
             let mut created = created.clone();
             created.set_at(&["metadata", "uid"], step.id.to_string());
-            ledger.written(step, &created);
+            record_update.written(step, &created);
             live.push(created);
         }
-        ledger.complete(Options::default());
-        Self { record: ledger.record().clone(), live }
+        record_update.complete(Options::default());
+        Self { record: record_update.record().clone(), live }
     }
 
     fn plan(&self, objects: &[&str], goal: Goal, options: Options) -> Plan {
@@ -102,11 +102,11 @@ impl Cluster {
             manifests: desired.digest(&AppKey::Stored([0; 32])),
         };
         let mut planner = Planner::new(&request, &desired, &snapshot, &catalog);
-        while let questions @ [_, ..] = planner.questions().as_slice() {
-            planner.hear(
-                questions
+        while let dry_runs @ [_, ..] = planner.dry_runs().as_slice() {
+            planner.accept(
+                dry_runs
                     .iter()
-                    .map(|_| Answer { result: Ok(Object::default()), moved: None, warnings: Vec::new() })
+                    .map(|_| DryRunResult { result: Ok(Object::default()), moved: None, warnings: Vec::new() })
                     .collect(),
             );
         }

@@ -1,17 +1,17 @@
-use windlass_plan::{Goal, Options, Plan, Stage};
+use windlass_plan::{Goal, Options, Plan, Wave};
 
 use crate::Cluster;
 
 /// Stages are parted by `;`, batches by `,`.
 fn layout(plan: &Plan) -> String {
-    let stage = |stage: &Stage| {
-        let names = stage
+    let wave = |wave: &Wave| {
+        let names = wave
             .batches
             .iter()
             .map(|batch| batch.iter().map(|step| step.id.name.as_str()).collect::<Vec<_>>().join(" "));
-        format!("{}/{}: {}", stage.phase, stage.wave, names.collect::<Vec<_>>().join(", "))
+        format!("{}/{}: {}", wave.phase, wave.wave, names.collect::<Vec<_>>().join(", "))
     };
-    plan.stages.iter().map(stage).collect::<Vec<_>>().join("; ")
+    plan.waves.iter().map(wave).collect::<Vec<_>>().join("; ")
 }
 
 fn first_install(objects: &[&str]) -> Plan {
@@ -83,7 +83,7 @@ fn providers_precede_their_users_whatever_the_waves_and_the_order_of_files() {
             assert!(place(provider) < place(user), "seed {seed}: {}", layout(&plan));
         }
         assert!(
-            plan.stages.is_sorted_by(|a, b| (a.phase, a.wave) < (b.phase, b.wave)),
+            plan.waves.is_sorted_by(|a, b| (a.phase, a.wave) < (b.phase, b.wave)),
             "seed {seed}: {}",
             layout(&plan)
         );

@@ -43,7 +43,7 @@ fn ownership_takes_both_the_inventory_and_the_mark() {
         damage(&mut cluster);
         let plan = cluster.plan(&["Service/stays"], Goal::Apply, Options::default());
         assert!(!plan.has_changes());
-        assert_eq!(plan.ledger.record().inventory.len(), 1);
+        assert_eq!(plan.record_update.record().inventory.len(), 1);
     }
 }
 

@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, io};
 
 use tempfile::TempDir;
+use windlass_fetch::address;
 use windlass_manifest::Diagnostic;
-use windlass_remote::address;
 
 use super::contents;
 use crate::fence::Fence;

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
+use windlass_fetch::address;
 use windlass_manifest::yaml::Dialect;
 use windlass_manifest::{Diagnostic, Node, from_json};
-use windlass_remote::address;
 
 use super::dependencies::Completer;
 use super::program::{Call, scratch};

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use windlass_fetch::address;
 use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, FileName, Node, Position, Value};
-use windlass_remote::address;
 
 use super::Result;
 use super::fields::Word;

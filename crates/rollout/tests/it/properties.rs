@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use jiff::SignedDuration;
-use windlass_rollout::{Progress, Scale, Stage, Step};
+use windlass_rollout::{CanaryPhase, Progress, Scale, Step};
 
 use crate::world::World;
 use crate::{ROUTED, read};
@@ -53,7 +53,7 @@ fn disturb(world: &mut World, rng: &mut Rng, load: i64) {
         // Nobody is running it for a while.
         6..10 => world.now += SignedDuration::from_secs(rng.i64(0..2000)),
         // An autoscaler takes away the pods that the traffic has left.
-        10..20 if world.track().is_autoscaled && world.is_routed() && world.progress.stage == Stage::Stepping => {
+        10..20 if world.track().is_autoscaled && world.is_routed() && world.progress.stage == CanaryPhase::Stepping => {
             let least = world.written.min(world.effective).min(world.acknowledged).min(world.track().weight);
             world.stable.scale(((load * (100 - least) + 99) / 100).max(1).min(world.stable.replicas));
             world.stable.report();
@@ -64,7 +64,7 @@ fn disturb(world: &mut World, rng: &mut Rng, load: i64) {
 }
 
 /// Returns how it ended.
-fn play(seed: u64) -> Stage {
+fn play(seed: u64) -> CanaryPhase {
     let mut rng = Rng::with_seed(seed);
     let mut world = random_world(&mut rng);
     let (load, mut acknowledged_at) = (world.stable.replicas, world.now);
@@ -111,6 +111,6 @@ fn play(seed: u64) -> Stage {
 #[test]
 fn traffic_never_points_at_missing_capacity() {
     let endings: Vec<_> = (0..SEEDS).map(play).collect();
-    let promoted = endings.iter().filter(|stage| **stage == Stage::Promoted).count();
+    let promoted = endings.iter().filter(|stage| **stage == CanaryPhase::Promoted).count();
     assert!((200..endings.len() - 200).contains(&promoted), "both endings must be tried, not {promoted} promotions");
 }

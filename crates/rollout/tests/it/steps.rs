@@ -1,5 +1,5 @@
 use windlass_rollout::analysis::Verdict;
-use windlass_rollout::{Hold, Stage};
+use windlass_rollout::{CanaryPhase, Hold};
 
 use crate::world::World;
 use crate::{ROUTED, metric, read};
@@ -29,7 +29,7 @@ fn pods_come_before_weight_and_weight_leaves_before_pods() {
     ] {
         let mut world = routed(&format!("steps: [{steps}]"));
         assert_eq!(world.play().join(", "), want, "{steps}");
-        assert_eq!(world.progress.stage, Stage::Promoted);
+        assert_eq!(world.progress.stage, CanaryPhase::Promoted);
     }
 }
 
@@ -88,19 +88,19 @@ fn an_analysis_decides_how_the_canary_ends() {
     let (step, beside) =
         ("steps: [{setWeight: 20}, {analysis: {CHECK}}]", "steps: [{setWeight: 20}], analysis: {CHECK}");
     for (spec, verdict, stage, reason) in [
-        (step, Verdict::Successful, Stage::Promoted, ""),
-        (step, Verdict::Failed, Stage::Withdrawn, "the metric m failed 1 of 1 measurements"),
-        (step, Verdict::Error, Stage::Withdrawn, "the metric m could not be measured (5 in a row)"),
-        (step, Verdict::Inconclusive, Stage::Stepping, ""),
-        (beside, Verdict::Successful, Stage::Promoted, ""),
-        (beside, Verdict::Failed, Stage::Withdrawn, "the metric m failed"),
+        (step, Verdict::Successful, CanaryPhase::Promoted, ""),
+        (step, Verdict::Failed, CanaryPhase::Withdrawn, "the metric m failed 1 of 1 measurements"),
+        (step, Verdict::Error, CanaryPhase::Withdrawn, "the metric m could not be measured (5 in a row)"),
+        (step, Verdict::Inconclusive, CanaryPhase::Stepping, ""),
+        (beside, Verdict::Successful, CanaryPhase::Promoted, ""),
+        (beside, Verdict::Failed, CanaryPhase::Withdrawn, "the metric m failed"),
         // The steps are over long before the fifth error, and even so it is not promoted unseen.
-        (beside, Verdict::Error, Stage::Withdrawn, "the metric m could not be measured"),
-        (beside, Verdict::Inconclusive, Stage::Stepping, ""),
+        (beside, Verdict::Error, CanaryPhase::Withdrawn, "the metric m could not be measured"),
+        (beside, Verdict::Inconclusive, CanaryPhase::Stepping, ""),
     ] {
         let mut world = analysed(spec, "initialDelay: 1m, interval: 10s, count: 3", verdict);
         let reached_all = world.play().iter().any(|state| state.starts_with("100%"));
-        assert_eq!((world.progress.stage, reached_all), (stage, stage == Stage::Promoted), "{spec}: {verdict:?}");
+        assert_eq!((world.progress.stage, reached_all), (stage, stage == CanaryPhase::Promoted), "{spec}: {verdict:?}");
         assert!(world.reason().starts_with(reason), "{}", world.reason());
     }
 }

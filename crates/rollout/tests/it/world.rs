@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use windlass_rollout::analysis::Verdict;
-use windlass_rollout::{Canary, News, Pods, Progress, Sight, Stage, Track};
+use windlass_rollout::{Canary, CanaryPhase, News, Pods, Progress, Sight, Track};
 
 pub const PATIENCE: SignedDuration = SignedDuration::from_secs(300);
 
@@ -76,8 +76,8 @@ impl World {
     /// The machine's turn; nothing is written yet.
     pub fn decide(&mut self) -> News {
         match self.progress.stage {
-            Stage::Replacing if !self.track().is_autoscaled => self.stable.scale(self.track().replicas),
-            Stage::Clearing => self.pods.scale(0),
+            CanaryPhase::Replacing if !self.track().is_autoscaled => self.stable.scale(self.track().replicas),
+            CanaryPhase::Clearing => self.pods.scale(0),
             _ => {}
         }
         self.progress.plan_done();
@@ -102,7 +102,10 @@ impl World {
     pub fn write(&mut self, which: usize) {
         let track = self.track().clone();
         match which {
-            _ if matches!(self.progress.stage, Stage::Clearing | Stage::Withdrawn | Stage::Replacing) => {}
+            _ if matches!(
+                self.progress.stage,
+                CanaryPhase::Clearing | CanaryPhase::Withdrawn | CanaryPhase::Replacing
+            ) => {}
             0 => self.pods.scale(track.pods),
             1 => track.stable_pods.into_iter().for_each(|count| self.stable.scale(count)),
             _ if self.is_routed() => self.written = track.weight,

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use flate2::read::GzDecoder;
 use sha2::{Digest, Sha256};
-use windlass_remote::{address, web};
+use windlass_fetch::{address, web};
 
 use super::{KUBERNETES_VERSION, Sources};
 use crate::lifecycle::Progress;

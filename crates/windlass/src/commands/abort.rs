@@ -1,6 +1,6 @@
 //! `windlass abort`: withdraws a canary.
 
-use windlass_engine::Order;
+use windlass_engine::CanaryCommand;
 
 use super::Outcome;
 use super::steering::SteeringArgs;
@@ -12,5 +12,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    args.steering.give(Order::Abort)
+    args.steering.give(CanaryCommand::Abort)
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use serde_json::json;
-use windlass_engine::{Back, Event, Lock, Planned, Summary};
+use windlass_engine::{Event, Lock, Planned, RollbackTarget, Summary};
 use windlass_manifest::Diagnostic;
 use windlass_plan::{Goal, Options, PlanDocument, Request};
 use windlass_project::Unit;
@@ -125,7 +125,7 @@ impl Turn {
             self.take_lock(job, &planned, &progress).await?;
             planned = self.signals.or_stop(self.renew(job, planned, document, approval)).await?;
         }
-        planned.sign(&job.cluster, job.origin()).await;
+        planned.set_origin(&job.cluster, job.origin()).await;
         let emit = |event| progress.show(&event);
         let (lock, interrupt) = (self.lock.as_ref(), self.signals.first());
         let summary = progress.following(planned.execute(&job.cluster, lock, self.timeout, interrupt, &emit)).await;
@@ -157,7 +157,7 @@ impl Turn {
         let Options { no_prune, no_hooks, replace_immutable, client_side, .. } = failed.request.options;
         let options = Options { no_prune, no_hooks, replace_immutable, client_side, ..Options::default() };
         let request = Request { options, ..failed.request.clone() };
-        let job = Job::going_back(failed.cluster.clone(), request, Back::ToLastHealthy).await;
+        let job = Job::going_back(failed.cluster.clone(), request, RollbackTarget::ToLastHealthy).await;
         let job = job.map_err(|why| Diagnostic { notes: why.notes, ..not_done(&why.message) })?;
         let Some(target) = job.rollback_to().filter(|target| Some(*target) != failed_revision) else {
             return Err(not_done("the revision that has failed is the last healthy one").into());
@@ -202,7 +202,7 @@ impl Turn {
         }
         match approval {
             Approval::Saved(saved) => still_holds(saved, document),
-            Approval::Ask if planned.plan.is_news() || document.goal != Goal::Apply => Ok(ask().await?),
+            Approval::Ask if planned.plan.needs_approval() || document.goal != Goal::Apply => Ok(ask().await?),
             _ => Ok(()),
         }
     }
@@ -216,8 +216,10 @@ pub fn still_holds(saved: &PlanDocument, current: &PlanDocument) -> Result<(), V
 
 /// An agent would undo a rollback, and may hold the lock that it needs. So it is stopped first.
 async fn yield_to_rollback(job: &Job, planned: &Planned) -> Result<(), Diagnostic> {
-    let standing = planned.standing();
-    if let Some(revision) = job.rollback_to().filter(|_| standing.agent().is_some() && standing.suspension.is_none()) {
+    let record_summary = planned.record_summary();
+    if let Some(revision) =
+        job.rollback_to().filter(|_| record_summary.agent().is_some() && record_summary.suspension.is_none())
+    {
         let reason = format!("rollback to revision {revision}");
         windlass_engine::suspend(&job.cluster, &job.request.app, Some(&reason)).await?;
     }

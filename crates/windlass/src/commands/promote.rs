@@ -1,6 +1,6 @@
 //! `windlass promote`: lets a canary go on.
 
-use windlass_engine::Order;
+use windlass_engine::CanaryCommand;
 
 use super::Outcome;
 use super::steering::SteeringArgs;
@@ -16,5 +16,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    args.steering.give(if args.full { Order::PromoteFully } else { Order::Promote })
+    args.steering.give(if args.full { CanaryCommand::PromoteFully } else { CanaryCommand::Promote })
 }

@@ -1,6 +1,6 @@
 //! `windlass rollback`: a plan whose manifests come from the history.
 
-use windlass_engine::Back;
+use windlass_engine::RollbackTarget;
 use windlass_plan::{Goal, Request};
 
 use super::execution::{RunArgs, carry_out};
@@ -27,7 +27,9 @@ pub fn run(args: Args) -> Outcome {
     block_on(async {
         let Place { cluster, app, unit } = args.app.one().await?;
         let request = Request::new(app, Goal::Apply, unit.options(args.options.options()));
-        let job = Job::going_back(cluster, request, args.revision.map_or(Back::ToPrevious, Back::To)).await?;
+        let job =
+            Job::going_back(cluster, request, args.revision.map_or(RollbackTarget::ToPrevious, RollbackTarget::To))
+                .await?;
         carry_out(&job, &args.run, &unit).await
     })
 }

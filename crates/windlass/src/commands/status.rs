@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use windlass_engine::{AppStatus, ObjectStatus};
-use windlass_plan::health::Status;
+use windlass_health::Status;
 
 use super::{Outcome, block_on};
 use crate::output::terminal::{self, BAD, GOOD, NOTABLE, STRONG, paint, printable};

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use serde_json::json;
-use windlass_engine::{Event, Order, Outcome as Ending, Steered};
+use windlass_engine::{CanaryCommand, CommandResult, Event, Outcome as Ending};
 use windlass_manifest::Diagnostic;
 use windlass_plan::App;
 
@@ -33,13 +33,13 @@ pub struct SteeringArgs {
 }
 
 impl SteeringArgs {
-    pub fn give(&self, order: Order) -> Outcome {
+    pub fn give(&self, order: CanaryCommand) -> Outcome {
         block_on(async {
             let signals = Signals::catch()?;
             let Place { cluster, app, .. } = signals.or_stop(self.place()).await?;
             let progress = Progress::without_plan(self.output.format, &cluster, &app);
             let emit = |event| progress.show(&event);
-            let steering = windlass_engine::steer(&cluster, &app, order, self.timeout, signals.first(), &emit);
+            let steering = windlass_engine::send_command(&cluster, &app, order, self.timeout, signals.first(), &emit);
             let steered = progress.following(steering).await?;
             self.report(order, &app, steered, &progress)
         })
@@ -51,7 +51,7 @@ impl SteeringArgs {
         let (is_only, mut open, mut problems) = (places.len() == 1, Vec::new(), Vec::new());
         for place in places {
             let Ok(place) = place.map_err(|why| problems.push(why)) else { continue };
-            if is_only || windlass_engine::standing(&place.cluster, &place.app).await?.is_unfinished {
+            if is_only || windlass_engine::record_summary(&place.cluster, &place.app).await?.is_unfinished {
                 open.push(place);
             }
         }
@@ -63,10 +63,10 @@ impl SteeringArgs {
         }
     }
 
-    fn report(&self, order: Order, app: &App, steered: Steered, progress: &Progress) -> Outcome {
-        let done = if order == Order::Abort { "Aborted" } else { "Promoted" };
+    fn report(&self, order: CanaryCommand, app: &App, steered: CommandResult, progress: &Progress) -> Outcome {
+        let done = if order == CanaryCommand::Abort { "Aborted" } else { "Promoted" };
         if self.output.format == Format::Json {
-            let Steered { rollouts, is_handed_over, .. } = &steered;
+            let CommandResult { rollouts, is_handed_over, .. } = &steered;
             terminal::print_json(
                 &json!({"event": "order", "order": order, "handedOver": is_handed_over, "rollouts": rollouts}),
             )?;
@@ -81,7 +81,7 @@ impl SteeringArgs {
             terminal::tell("The process that runs the canary has taken the order, and carries it out.\n");
         }
         let Some(mut summary) = steered.summary else { return Ok(ExitCode::SUCCESS) };
-        if (order, summary.outcome) == (Order::Abort, Ending::Withdrawn) {
+        if (order, summary.outcome) == (CanaryCommand::Abort, Ending::Withdrawn) {
             (summary.outcome, summary.diagnostics) = (Ending::Succeeded, Vec::new());
         }
         let (outcome, revision) = (summary.outcome, summary.revision.unwrap_or_default());

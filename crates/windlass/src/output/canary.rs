@@ -1,10 +1,10 @@
 //! Canaries in words: in a plan, as they run, and in an app's status.
 
 use windlass_engine::{AppStatus, CanaryStatus, Outcome};
-use windlass_plan::{App, CanaryDocument, PlanDocument, ReleaseDocument};
+use windlass_plan::{App, CanaryDocument, CanaryPlanDocument, PlanDocument};
 use windlass_rollout::analysis::{Measurement, Verdict};
 use windlass_rollout::argo::RolloutStatus;
-use windlass_rollout::{Position, Stage};
+use windlass_rollout::{CanaryPhase, CanaryPosition};
 
 use super::plan::{Line, name};
 use super::terminal::{BAD, GOOD, NOTABLE, STRONG, paint, printable};
@@ -27,7 +27,7 @@ fn canary_lines(canary: &CanaryDocument, app: &App, lines: &mut Vec<Line>) {
     let means = canary.route.as_ref().map_or("the ratio of its pods".into(), |route| name(route, app));
     lines.push(Line::new('>', 1, format!("{}  canary, by {means}", name(&position.deployment, app))));
     for (index, step) in position.steps.iter().enumerate() {
-        let is_current = position.stage == Stage::Stepping && index == position.step;
+        let is_current = position.stage == CanaryPhase::Stepping && index == position.step;
         lines.push(Line::new(' ', 2, format!("{}. {step}{}", index + 1, if is_current { "  (now)" } else { "" })));
     }
     lines.push(Line::new(' ', 2, "then promote: update the originals, and remove the canary".into()));
@@ -41,16 +41,16 @@ fn canary_lines(canary: &CanaryDocument, app: &App, lines: &mut Vec<Line>) {
     }
 }
 
-pub fn plan_summary(release: &ReleaseDocument) -> &'static str {
+pub fn plan_summary(release: &CanaryPlanDocument) -> &'static str {
     match release.deployments.first().map(|canary| canary.position.stage) {
         _ if release.withdrawn.is_some() => " Its canary was withdrawn; only --retry starts it again.",
         None => " The canary that is under way is withdrawn.",
-        Some(Stage::Opening) => " It goes by canary.",
+        Some(CanaryPhase::Opening) => " It goes by canary.",
         Some(_) => " Its canary is under way; an apply goes on with it.",
     }
 }
 
-pub fn position(position: &Position) -> String {
+pub fn position(position: &CanaryPosition) -> String {
     format!("{:>3}%  {position}", position.weight)
 }
 

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{fs, thread};
 
 use sha2::{Digest, Sha256};
+use windlass_fetch::{address, git};
 use windlass_manifest::Diagnostic;
-use windlass_remote::{address, git};
 
 use super::Repository;
 use crate::kustomize::Result;

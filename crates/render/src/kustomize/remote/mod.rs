@@ -5,9 +5,9 @@ mod git;
 
 use std::time::Duration;
 
+use windlass_fetch::address::{scrub, shown};
+use windlass_fetch::web;
 use windlass_manifest::Diagnostic;
-use windlass_remote::address::{scrub, shown};
-use windlass_remote::web;
 
 use super::Result;
 use crate::files;

@@ -110,7 +110,7 @@ pub async fn apply(args: &apply::Args) -> Outcome {
     }
     match saved.as_ref().map(|saved| fleet.objections_to(saved)) {
         Some(objections) if !objections.is_empty() => return Err(objections),
-        None if !args.run.yes && fleet.ready().any(|it| it.planned.plan.is_news()) => {
+        None if !args.run.yes && fleet.ready().any(|it| it.planned.plan.needs_approval()) => {
             signals.or_stop(async { Ok(ask().await?) }).await?
         }
         _ => {}

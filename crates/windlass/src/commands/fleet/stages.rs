@@ -117,8 +117,8 @@ impl Run<'_> {
         let has_changed = |at: usize| self.verdicts[at].get().is_some_and(Verdict::has_changed);
         if self.planned_at.elapsed() > FRESH_FOR || self.preparer.project.ancestors(index).into_iter().any(has_changed)
         {
-            let mirrors = self.preparer.membership(unit, &[], &mut Vec::new()).await.mirrors;
-            job.manifests.membership.iter_mut().for_each(|it| it.mirrors = mirrors.clone());
+            let mirrors = self.preparer.project_context(unit, &[], &mut Vec::new()).await.mirrors;
+            job.manifests.project_context.iter_mut().for_each(|it| it.mirrors = mirrors.clone());
             let (renewed, current) = self.signals.or_stop(plan_patiently(&job)).await?;
             if !document.objections_to(&current).is_empty() {
                 Label::tell(Some(label), "The cluster has changed since the plan was shown; planning again.\n");

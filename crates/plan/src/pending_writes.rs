@@ -16,7 +16,7 @@ pub const KIND_NOT_SERVED: &str = "KindNotServed";
 /// The server's caches follow a write within moments; a rejection that outlasts this is real.
 const CACHE_LAG: Option<Duration> = Some(Duration::from_secs(20));
 
-pub struct Excuse {
+pub struct TransientRejection {
     pub reason: String,
     /// How long to retry; None is until the run's timeout.
     pub patience: Option<Duration>,
@@ -47,32 +47,32 @@ fn freed(step: &Step) -> Vec<String> {
 }
 
 #[derive(Default)]
-pub(crate) struct Arrivals {
+pub(crate) struct PendingWrites {
     written: Vec<Arrival>,
     /// What the server's message holds when a webhook of this app does not answer.
     webhook_signs: Vec<String>,
 }
 
-impl Arrivals {
+impl PendingWrites {
     /// `expected` is what other apps write before the first step.
     pub fn of<'a>(steps: impl Iterator<Item = &'a Step>, expected: &[Object]) -> Self {
         let arrival = |object: &Object| {
             let (when, defines) = ((Phase::Mirror, i64::MIN), redefined(object, None));
             Arrival { id: object.id(), when, is_new: true, defines, frees: Vec::new() }
         };
-        let mut arrivals = Self { written: expected.iter().map(arrival).collect(), ..Self::default() };
+        let mut pending_writes = Self { written: expected.iter().map(arrival).collect(), ..Self::default() };
         for step in steps {
             let (id, body) = (&step.id, step.subject.as_ref().map(|subject| &subject.body));
             if id.is("", "Service") {
-                arrivals.webhook_signs.push(format!("//{}.{}.svc", id.name, id.namespace));
+                pending_writes.webhook_signs.push(format!("//{}.{}.svc", id.name, id.namespace));
             }
             let webhooks = body.or(step.live.as_ref()).map(|object| object.items_at(&["webhooks"])).unwrap_or_default();
             let names = webhooks.iter().filter_map(|webhook: &Node| webhook.str_at(&["name"]));
-            arrivals.webhook_signs.extend(names.map(|name| format!("\"{name}\"")));
+            pending_writes.webhook_signs.extend(names.map(|name| format!("\"{name}\"")));
             if let Some(body) = body.filter(|_| step.is_change()) {
                 let is_new = step.live.is_none() || step.action == Action::Replace;
                 let when = (step.phase, step.wave);
-                arrivals.written.push(Arrival {
+                pending_writes.written.push(Arrival {
                     id: id.clone(),
                     when,
                     is_new,
@@ -81,14 +81,17 @@ impl Arrivals {
                 });
             }
         }
-        arrivals
+        pending_writes
     }
 
-    pub fn excuse(&self, step: &Step, rejection: &Rejection) -> Option<Excuse> {
+    pub fn transient_rejection(&self, step: &Step, rejection: &Rejection) -> Option<TransientRejection> {
         let message = &rejection.message;
         let unanswered = message.contains("failed calling webhook") || message.contains("conversion webhook");
         if unanswered && self.webhook_signs.iter().any(|sign| message.contains(sign)) {
-            return Some(Excuse { reason: "its webhook comes with this app and is not ready".into(), patience: None });
+            return Some(TransientRejection {
+                reason: "its webhook comes with this app and is not ready".into(),
+                patience: None,
+            });
         }
         let kind_is_missing = rejection.reason == KIND_NOT_SERVED || rejection.code == 503;
         let earlier = |arrival: &&Arrival| arrival.when <= (step.phase, step.wave) && arrival.id != step.id;
@@ -98,12 +101,15 @@ impl Arrivals {
             }) || (arrival.id.kind == "APIService" && serves_group(&arrival.id, &step.id.group));
             let patience = if provides_api && kind_is_missing { None } else { CACHE_LAG };
             let cured = (provides_api && rejection.code != 403) || cures(arrival, step, rejection);
-            cured.then(|| Excuse { reason: format!("it depends on {}, which this plan writes", arrival.id), patience })
+            cured.then(|| TransientRejection {
+                reason: format!("it depends on {}, which this plan writes", arrival.id),
+                patience,
+            })
         });
         let may_lack_kind = step.subject.as_ref().is_some_and(|it| has_option(&it.body, SKIP_DRY_RUN));
         from_arrival.or_else(|| {
             (kind_is_missing && may_lack_kind)
-                .then(|| Excuse { reason: "its kind is not served yet".into(), patience: None })
+                .then(|| TransientRejection { reason: "its kind is not served yet".into(), patience: None })
         })
     }
 }

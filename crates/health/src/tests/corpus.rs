@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use super::parse;
-use crate::health::{assess, has_rule};
+use crate::{assess, has_rule};
 
 /// Argo CD has no rule for these kinds and gives them no health. Here the kstatus fallback answers, and finds
 /// neither a generation nor a condition that speaks against them.

@@ -12,8 +12,8 @@ use crate::mirror::Mirror;
 
 /// A run that has none, such as a rollback, keeps what the record says and leaves the mirrors as they are.
 #[derive(Clone)]
-pub struct Membership {
-    pub stewardship: Stewardship,
+pub struct ProjectContext {
+    pub management: Management,
     pub mirrors: Vec<Mirror>,
     pub neighbours: Neighbours,
 }
@@ -24,7 +24,7 @@ pub type Neighbours = Arc<HashMap<ObjectId, crate::App>>;
 /// This is a stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Stewardship {
+pub struct Management {
     pub project: String,
     /// The repository of the agent that manages the app.
     pub agent: Option<String>,
@@ -44,7 +44,7 @@ pub struct Original {
     pub name: String,
 }
 
-impl Stewardship {
+impl Management {
     /// A person who applies the agent's own project does not take the app from the agent.
     pub(crate) fn succeeding(&self, earlier: Option<&Self>) -> Self {
         let earlier = earlier.filter(|it| it.project == self.project).cloned().unwrap_or_default();

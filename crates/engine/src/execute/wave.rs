@@ -7,7 +7,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep};
 use windlass_manifest::Diagnostic;
-use windlass_plan::{Action, KIND_NOT_SERVED, Rejection, Stage, Step, Wait};
+use windlass_plan::{Action, KIND_NOT_SERVED, Rejection, Step, Wait, Wave};
 
 use super::waiter::Waiter;
 use super::writer::{Stop, Writer};
@@ -26,19 +26,19 @@ struct Early<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub(super) async fn run_stage(&mut self, stage: &'a Stage, is_last: bool) -> Result<(), Problems> {
-        if stage.steps().any(Step::is_change) {
-            (self.emit)(Event::Stage { phase: stage.phase, wave: stage.wave });
+    pub(super) async fn run_wave(&mut self, wave: &'a Wave, is_last: bool) -> Result<(), Problems> {
+        if wave.steps().any(Step::is_change) {
+            (self.emit)(Event::Stage { phase: wave.phase, wave: wave.wave });
         }
         let mut waiter = Waiter::new(&self.cluster, self.plan, self.emit, is_last);
-        waiter.watch_short_lived(stage).await;
-        self.write_batches(stage.batches.iter().map(|batch| batch.iter().collect()).collect()).await?;
-        for step in stage.steps().filter(|step| step.wait != Wait::Nothing) {
+        waiter.watch_short_lived(wave).await;
+        self.write_batches(wave.batches.iter().map(|batch| batch.iter().collect()).collect()).await?;
+        for step in wave.steps().filter(|step| step.wait != Wait::Nothing) {
             waiter.add(step, self.written.get_mut(&key(step)).and_then(Option::take));
         }
         let (passed, problems) = waiter.wait(self.deadline, self.timeout).await;
-        let unwaited_hooks = stage.steps().filter(|step| step.action == Action::Hook && step.wait == Wait::Nothing);
-        let news = passed.into_iter().chain(unwaited_hooks).filter(|step| self.ledger.succeeded(step)).count();
+        let unwaited_hooks = wave.steps().filter(|step| step.action == Action::Hook && step.wait == Wait::Nothing);
+        let news = passed.into_iter().chain(unwaited_hooks).filter(|step| self.record_update.succeeded(step)).count();
         if !problems.is_empty() {
             return Err(problems);
         }
@@ -123,7 +123,10 @@ impl<'a> Run<'a> {
                 }
                 Err(Stop::Failed(diagnostic)) => diagnostic.into(),
                 Err(Stop::Rejected(rejection)) => {
-                    let patience = self.plan.excuse(step, &rejection).map(|excuse| excuse.patience);
+                    let patience = self
+                        .plan
+                        .transient_rejection(step, &rejection)
+                        .map(|transient_rejection| transient_rejection.patience);
                     let fresh =
                         |patience: Option<Duration>| patience.map_or(deadline, |it| deadline.min(Instant::now() + it));
                     let earlier = before
@@ -150,12 +153,12 @@ impl<'a> Run<'a> {
     fn note_written(&mut self, writer: Writer<'a>) {
         let step = writer.step;
         if let Some(live) = &writer.result {
-            self.ledger.written(step, live);
+            self.record_update.written(step, live);
             self.signatures.insert(step.id.clone(), Signature::of(live));
             self.uids.extend(live.metadata("uid").map(|uid| (step.id.clone(), uid.into())));
         }
         if step.action == Action::Release || (step.action == Action::Delete && writer.is_gone) {
-            self.ledger.removed(&step.id);
+            self.record_update.removed(&step.id);
         }
         let (object, action) = (step.id.clone(), step.action);
         match step.wait {

@@ -1,7 +1,7 @@
 use windlass_manifest::Object;
 
 use super::object;
-use crate::health::{is_current_pod, pod_trouble};
+use crate::{is_current_pod, pod_trouble};
 
 fn trouble(fields: &str) -> String {
     let Some(trouble) = pod_trouble(&object("v1 Pod", fields)) else { return "fine".into() };

@@ -5,7 +5,9 @@ use windlass_manifest::{Node, Object};
 
 use super::Status::{Degraded, Healthy, Progressing, Unknown};
 use super::{Conditions, Health, Status, one_line, status_text};
-use crate::directives::{ARGO_HOOK, HELM_HOOK};
+
+/// The annotations by which Argo CD and Helm mark a hook.
+const HOOK_ANNOTATIONS: [&str; 2] = ["argocd.argoproj.io/hook", "helm.sh/hook"];
 
 /// Ordered so that the lesser kind says more about a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -64,7 +66,7 @@ pub(super) fn health(pod: &Object) -> Health {
 }
 
 fn is_long_running(pod: &Object) -> bool {
-    let is_hook = pod.annotation(ARGO_HOOK).or(pod.annotation(HELM_HOOK)).is_some();
+    let is_hook = HOOK_ANNOTATIONS.iter().any(|key| pod.annotation(key).is_some());
     restart_policy(pod) == "Always"
         || (!is_hook && pod.annotation("argocd.argoproj.io/ignore-restart-policy") == Some("true"))
 }

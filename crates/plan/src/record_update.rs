@@ -6,13 +6,13 @@ use windlass_manifest::{Object, ObjectId};
 
 use crate::checksum::{Configuration, stamp_of};
 use crate::compare::{comparable, fingerprint};
-use crate::health::{self, Status};
 use crate::hooks::progress_key;
 use crate::kinds::{is_secret, rolls_pods};
 use crate::{Action, AppKey, JobRun, ManifestsDigest, Options, Origin, Phase, Record, Redactor, RevisionOutcome, Step};
+use windlass_health::{self as health, Status};
 
 #[derive(Clone)]
-pub struct Ledger {
+pub struct RecordUpdate {
     record: Record,
     key: AppKey,
     /// Knows the values that came from SOPS or from a Secret.
@@ -25,7 +25,7 @@ pub struct Ledger {
     pub(crate) is_out_of_date: bool,
 }
 
-impl Ledger {
+impl RecordUpdate {
     /// Opens the books: `record` gains an entry for all that the steps may create.
     pub(crate) fn open<'a>(
         record: Record,
@@ -35,7 +35,7 @@ impl Ledger {
         (key, substituted): (AppKey, Redactor),
     ) -> Self {
         let is_out_of_date = record.pending.is_some();
-        let mut ledger = Self {
+        let mut record_update = Self {
             record,
             key,
             substituted,
@@ -46,26 +46,29 @@ impl Ledger {
         };
         for step in steps {
             let Some(subject) = &step.subject else { continue };
-            if step.phase == Phase::SyncFail && step.live.is_none() && !ledger.record.inventory.contains_key(&step.id) {
-                ledger.unborn.push(step.id.clone());
+            if step.phase == Phase::SyncFail
+                && step.live.is_none()
+                && !record_update.record.inventory.contains_key(&step.id)
+            {
+                record_update.unborn.push(step.id.clone());
             }
-            let entry = ledger.record.inventory.entry(step.id.clone()).or_default();
+            let entry = record_update.record.inventory.entry(step.id.clone()).or_default();
             (entry.hook, entry.mirror) = (step.is_hook, step.is_mirror);
             if let Some(Some(versions)) = configuration.0.get(&step.id) {
                 entry.configuration = Some(versions.in_use.clone());
-                ledger.configuration.insert(step.id.clone(), versions.desired.clone());
+                record_update.configuration.insert(step.id.clone(), versions.desired.clone());
             } else if rolls_pods(&step.id) {
                 let current = step.live.as_ref().map(|live| stamp_of(live).into());
                 entry.configuration = entry.configuration.take().or(current);
-                ledger.configuration.insert(step.id.clone(), stamp_of(&subject.body).into());
+                record_update.configuration.insert(step.id.clone(), stamp_of(&subject.body).into());
             }
             if let Some(live) =
                 step.live.as_ref().filter(|_| step.action == Action::Unchanged && step.unverified.is_none())
             {
-                ledger.written(step, live);
+                record_update.written(step, live);
             }
         }
-        ledger
+        record_update
     }
 
     pub fn record(&self) -> &Record {
@@ -106,7 +109,7 @@ impl Ledger {
     }
 
     /// Says where the pending revision comes from.
-    pub fn sign(&mut self, origin: Origin) {
+    pub fn set_origin(&mut self, origin: Origin) {
         if let Some(pending) = &mut self.record.pending {
             pending.origin = origin;
         }

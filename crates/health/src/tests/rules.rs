@@ -1,6 +1,6 @@
 use super::object;
-use crate::health::Status::{self, *};
-use crate::health::{assess, has_rule};
+use crate::Status::{self, *};
+use crate::{assess, has_rule};
 
 #[track_caller]
 fn check(type_name: &str, cases: &[(Status, &str)]) {

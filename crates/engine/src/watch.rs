@@ -10,7 +10,7 @@ use windlass_plan::mirror::MIRROR_LABEL;
 
 use crate::Cluster;
 use crate::cluster::{Collection, Filter, Sighting};
-use crate::inspect::{Standing, app_of_record};
+use crate::inspect::{RecordSummary, app_of_record};
 use crate::store::{RECORD_LABEL, assemble_record};
 
 /// Changes when somebody edits the object, and as seldom as can be otherwise. It holds within one process.
@@ -35,15 +35,15 @@ impl Signature {
 
 /// What one watch covers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Scope {
+pub struct WatchScope {
     pub kind: GroupKind,
     /// Empty for all.
     pub namespace: Text,
-    pub among: Among,
+    pub filter: WatchFilter,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Among {
+pub enum WatchFilter {
     AppObjects,
     Mirrors,
     Records,
@@ -71,22 +71,22 @@ impl<T> Change<T> {
 }
 
 impl Cluster {
-    fn follow_scope(&self, scope: &Scope) -> impl futures::Stream<Item = Sighting> + use<> {
+    fn follow_scope(&self, scope: &WatchScope) -> impl futures::Stream<Item = Sighting> + use<> {
         let catalog = self.catalog();
         let version = catalog.kinds.get(&scope.kind).and_then(|kind| kind.versions.first()).cloned();
         let (kind, namespace) = (scope.kind.clone(), scope.namespace.clone());
-        let filter = match &scope.among {
-            Among::AppObjects => Filter::labels(APP_LABEL),
-            Among::Mirrors => Filter::labels(MIRROR_LABEL),
-            Among::Records => Filter::labels(RECORD_LABEL),
-            Among::Named(name) => Filter::named(name),
+        let filter = match &scope.filter {
+            WatchFilter::AppObjects => Filter::labels(APP_LABEL),
+            WatchFilter::Mirrors => Filter::labels(MIRROR_LABEL),
+            WatchFilter::Records => Filter::labels(RECORD_LABEL),
+            WatchFilter::Named(name) => Filter::named(name),
         };
-        let filter = Filter { is_metadata_only: scope.among != Among::Records, ..filter };
+        let filter = Filter { is_metadata_only: scope.filter != WatchFilter::Records, ..filter };
         self.follow(Collection { kind, version: version.unwrap_or_default(), namespace }, filter)
     }
 
     /// Reads metadata alone, so no Secret's data is ever held.
-    pub fn survey(&self, scope: &Scope) -> LocalBoxStream<'static, Change<Signature>> {
+    pub fn watch(&self, scope: &WatchScope) -> LocalBoxStream<'static, Change<Signature>> {
         let kind = scope.kind.clone();
         // Such events say that they are of the kind PartialObjectMetadata.
         let id = move |object: &Object| ObjectId::new(&kind.group, &kind.kind, object.namespace(), object.name());
@@ -100,24 +100,24 @@ impl Cluster {
     }
 
     /// Each app is named by its record's ConfigMap. A record that cannot be read counts as gone.
-    pub fn survey_records(&self, scope: &Scope) -> LocalBoxStream<'static, Change<Standing>> {
+    pub fn watch_records(&self, scope: &WatchScope) -> LocalBoxStream<'static, Change<RecordSummary>> {
         let cluster = self.clone();
         let change = move |sighting| {
             let cluster = cluster.clone();
             async move {
-                let standing = async |head: &Object| {
+                let record_summary = async |head: &Object| {
                     app_of_record(head)?;
-                    Some(Standing::of(head, &assemble_record(&cluster, head).await.ok()?))
+                    Some(RecordSummary::of(head, &assemble_record(&cluster, head).await.ok()?))
                 };
                 match sighting {
                     Sighting::Listed(heads) => {
                         let mut all = Vec::new();
                         for head in &heads {
-                            all.extend(standing(head).await.map(|standing| (head.id(), standing)));
+                            all.extend(record_summary(head).await.map(|record_summary| (head.id(), record_summary)));
                         }
                         Change::Listed(all)
                     }
-                    Sighting::Changed(head) => Change::One(head.id(), standing(&head).await),
+                    Sighting::Changed(head) => Change::One(head.id(), record_summary(&head).await),
                     Sighting::Deleted(head) => Change::One(head.id(), None),
                     Sighting::Failed(why) => Change::Failed { is_forbidden: why.code == 403, message: why.message },
                 }

@@ -1,5 +1,5 @@
 use super::object;
-use crate::health::is_exempt;
+use crate::is_exempt;
 
 #[track_caller]
 fn check(type_name: &str, cases: &[(bool, &str)]) {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::json;
 use windlass_manifest::{Diagnostic, FieldPath, Object, ObjectId};
 use windlass_merge::Change;
-use windlass_rollout::{Stage, Track, is_temporary};
+use windlass_rollout::{CanaryPhase, Track, is_temporary};
 
 use super::CanaryRun;
 use crate::candidate::Candidate;
@@ -17,7 +17,7 @@ use crate::plan::FieldChange;
 use crate::{Action, Phase, Step, Wait, Write};
 
 #[derive(Clone)]
-pub struct Leg {
+pub struct CanaryStep {
     /// The position to store, and then to write.
     pub run: CanaryRun,
     /// The objects of the last completed revision.
@@ -26,12 +26,12 @@ pub struct Leg {
     pub jobs: Vec<Object>,
 }
 
-impl Leg {
+impl CanaryStep {
     pub(super) fn has_pods(&self, track: &Track) -> bool {
         match self.run.progress.stage {
-            Stage::Opening | Stage::Promoted | Stage::Clearing | Stage::Withdrawn => false,
-            Stage::Withdrawing | Stage::Returning => track.pods > 0,
-            Stage::Stepping | Stage::Shifting | Stage::Replacing => true,
+            CanaryPhase::Opening | CanaryPhase::Promoted | CanaryPhase::Clearing | CanaryPhase::Withdrawn => false,
+            CanaryPhase::Withdrawing | CanaryPhase::Returning => track.pods > 0,
+            CanaryPhase::Stepping | CanaryPhase::Shifting | CanaryPhase::Replacing => true,
         }
     }
 
@@ -70,11 +70,13 @@ impl Leg {
 }
 
 pub(crate) fn is_due(item: &Item, configuration: &Configuration, context: &Context) -> bool {
-    let Some(leg) = context.desired.interim() else { return true };
-    match leg.run.progress.stage {
+    let Some(canary_step) = context.desired.interim() else { return true };
+    match canary_step.run.progress.stage {
         _ if context.desired.additions.moving.contains(&item.id) => true,
-        Stage::Opening => leg.opens_with(item, configuration, context),
-        Stage::Replacing => !leg.run.progress.tracks.iter().any(|track| track.autoscaler_id() == Some(&item.id)),
+        CanaryPhase::Opening => canary_step.opens_with(item, configuration, context),
+        CanaryPhase::Replacing => {
+            !canary_step.run.progress.tracks.iter().any(|track| track.autoscaler_id() == Some(&item.id))
+        }
         _ => false,
     }
 }
@@ -89,17 +91,19 @@ pub(crate) fn original_of<'a>(id: &ObjectId, context: &Context<'a>) -> Option<&'
 }
 
 pub(crate) fn is_hook_due(step: &Step, context: &Context) -> bool {
-    let Some(leg) = context.desired.interim() else { return true };
-    match (leg.run.progress.stage, step.phase) {
-        (Stage::Opening, Phase::Sync) => step.wave < leg.wave(context),
-        (Stage::Opening | Stage::Replacing, Phase::PreSync | Phase::Sync | Phase::SyncFail) => true,
+    let Some(canary_step) = context.desired.interim() else { return true };
+    match (canary_step.run.progress.stage, step.phase) {
+        (CanaryPhase::Opening, Phase::Sync) => step.wave < canary_step.wave(context),
+        (CanaryPhase::Opening | CanaryPhase::Replacing, Phase::PreSync | Phase::Sync | Phase::SyncFail) => true,
         _ => false,
     }
 }
 
 /// The stable Deployment is scaled by a patch, which cannot touch its pods' template.
 pub(crate) fn scalings(context: &Context) -> Vec<Candidate> {
-    let moves = |leg: &&Leg| !matches!(leg.run.progress.stage, Stage::Opening | Stage::Replacing);
+    let moves = |canary_step: &&CanaryStep| {
+        !matches!(canary_step.run.progress.stage, CanaryPhase::Opening | CanaryPhase::Replacing)
+    };
     let patch = |id: &ObjectId, [_, field]: [&str; 2], count: i64| {
         let live = context.live(id).filter(|live| live.i64_at(&["spec", field]) != Some(count))?;
         let patch = json!([
@@ -116,7 +120,8 @@ pub(crate) fn scalings(context: &Context) -> Vec<Candidate> {
         let floor = track.autoscaler.as_ref().and_then(|it| patch(&it.id, ["spec", "minReplicas"], it.floor));
         [track.stable_pods.and_then(|count| patch(&track.deployment, REPLICAS, count)), floor]
     };
-    let tracks = context.desired.interim().filter(moves).into_iter().flat_map(|leg| &leg.run.progress.tracks);
+    let tracks =
+        context.desired.interim().filter(moves).into_iter().flat_map(|canary_step| &canary_step.run.progress.tracks);
     tracks.flat_map(of_track).flatten().collect()
 }
 
@@ -147,18 +152,18 @@ pub(crate) fn adjust(steps: &mut [Step], context: &Context) -> Vec<Diagnostic> {
 pub(crate) fn spares(id: &ObjectId, context: &Context) -> bool {
     let additions = &context.desired.additions;
     match context.live(id).is_some_and(is_temporary) {
-        true => additions.is_resumed && additions.leg.is_none(),
+        true => additions.is_resumed && additions.canary_step.is_none(),
         false => context.options().no_prune || context.desired.interim().is_some(),
     }
 }
 
-pub(crate) fn scaffolding(stages: &[crate::Stage], context: &Context) -> HashSet<ObjectId> {
+pub(crate) fn canary_objects(stages: &[crate::Wave], context: &Context) -> HashSet<ObjectId> {
     let is_scaling = |step: &Step| step.action == Action::Update && step.subject.is_none();
     let is_for_canary = |step: &&Step| {
         is_scaling(step)
             || step.live.as_ref().is_some_and(is_temporary)
             || (context.desired.interim().is_some() && context.desired.additions.moving.contains(&step.id))
     };
-    let steps = stages.iter().flat_map(crate::Stage::steps).filter(|_| context.desired.additions.leg.is_some());
+    let steps = stages.iter().flat_map(crate::Wave::steps).filter(|_| context.desired.additions.canary_step.is_some());
     steps.filter(is_for_canary).map(|step| step.id.clone()).collect()
 }
