@@ -28,7 +28,7 @@ pub enum ErrorKind {
     UnknownField,
     /// The cluster does not serve an object's kind, or not in that version.
     KindNotServed,
-    /// The API server could not call an admission or conversion webhook.
+    /// The API server could not call an admission webhook.
     WebhookUnavailable,
     /// The cluster gave no answer, or refused the credentials, when the connection was opened.
     Unreachable,

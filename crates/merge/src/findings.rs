@@ -3,14 +3,37 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use windlass_manifest::FieldPath;
+use windlass_manifest::{Diagnostic, ErrorKind, FieldPath, Node, ObjectId, Severity};
 
 /// A fault of a manifest. It never quotes a value.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
+    pub kind: ErrorKind,
     pub path: FieldPath,
     pub message: String,
     pub hint: Option<String>,
+}
+
+impl Problem {
+    pub fn new(path: FieldPath, message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Other, path, message: message.into(), hint: None }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// An error about the object `id`, at the line where `manifest` has the field.
+    pub fn into_error(self, id: &ObjectId, manifest: &Node) -> Diagnostic {
+        let Self { kind, path, message, hint } = self;
+        let error = Diagnostic::error(format!("{id}: {path}: {message}")).of_kind(kind).at(path.position_in(manifest));
+        Diagnostic { hint, ..error }
+    }
+
+    /// The same as [`Self::into_error`], as a warning.
+    pub fn into_warning(self, id: &ObjectId, manifest: &Node) -> Diagnostic {
+        Diagnostic { severity: Severity::Warning, ..self.into_error(id, manifest) }
+    }
 }
 
 /// Something done beyond a plain server-side apply of the manifest.

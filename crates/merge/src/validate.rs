@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::alphabet::STANDARD;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
-use windlass_manifest::{FieldPath, Map, Node, Segment, Value, nearest};
+use windlass_manifest::{ErrorKind, FieldPath, Map, Node, Segment, Value, nearest};
 
 use crate::keys::Keyed;
 use crate::schema::Scalar;
@@ -26,7 +26,7 @@ struct Validator {
 
 impl Validator {
     fn report(&mut self, message: String, hint: Option<String>) {
-        self.problems.push(Problem { path: self.path.clone(), message, hint });
+        self.problems.push(Problem { hint, ..Problem::new(self.path.clone(), message) });
     }
 
     fn value(&mut self, node: &Node, schema: &Schema) {
@@ -51,7 +51,12 @@ impl Validator {
             self.path.0.push(Segment::Field(name.clone()));
             let field = schema.field(name);
             if field.is_unknown() && is_closed && !value.is_null() {
-                self.report("unknown field".into(), hint_for_unknown(name, schema));
+                self.problems.push(Problem {
+                    kind: ErrorKind::UnknownField,
+                    path: self.path.clone(),
+                    message: "unknown field".into(),
+                    hint: hint_for_unknown(name, schema),
+                });
             }
             self.value(value, &field);
             self.path.0.pop();

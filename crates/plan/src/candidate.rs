@@ -5,11 +5,11 @@ use windlass_merge::json_patch;
 
 use crate::compare::{Comparison, allocations, hide_allocations, is_material};
 use crate::context::Context;
+use crate::diagnose::schema_errors;
 use crate::directives::{flux_says, has_option, protection};
 use crate::ignore::copy_field;
 use crate::kinds::{comes_with_namespace, holds_data, is_crd, is_namespace, takes_claims_along};
 use crate::pending_writes::PendingWrites;
-use crate::rejection::schema_errors;
 use crate::{Action, DryRun, DryRunResult, Redactor, Rejection, Step, Write};
 
 /// What a dry run is to find out.
@@ -126,9 +126,7 @@ impl Candidate {
             (_, Err(rejection)) if matches!(write, Write::Patch(_)) && rejection.is_failed_guard() => {
                 self.refuse("was changed by somebody else while the plan was made", "try again");
             }
-            (Trial::Change | Trial::Overwrite, Err(rejection))
-                if rejection.code == 422 && !rejection.is_from_policy() =>
-            {
+            (Trial::Change | Trial::Overwrite, Err(rejection)) if rejection.is_failed_validation() => {
                 self.consider_replacing(trial, rejection, context);
             }
             (Trial::Removal, Ok(_)) => self.ask_to_create(context),
@@ -295,7 +293,7 @@ pub(crate) fn judge(
     let counts_anywhere = (rejection.is_invalid() || rejection.is_escalation()) && !step.id.is("", "Pod");
     step.unverified = if let Some(transient_rejection) = pending_writes.transient_rejection(step, &rejection) {
         Some(transient_rejection.reason)
-    } else if trial == Trial::StandIn && !counts_anywhere && rejection.code != 0 {
+    } else if trial == Trial::StandIn && !counts_anywhere && !rejection.is_unanswered() {
         Some(format!("the namespace {} does not exist yet", step.id.namespace))
     } else if rejection.missing_right().is_some() && context.request.preview {
         Some("the credentials may not dry-run it".into())

@@ -7,9 +7,9 @@ use windlass_manifest::{Diagnostic, FieldPath, Node};
 use crate::compare::allocations;
 use crate::constraints::violations;
 use crate::context::Context;
+use crate::diagnose::schema_errors;
 use crate::directives::Role;
 use crate::kinds::is_namespace;
-use crate::rejection::{locate, schema_errors};
 use crate::{HIDDEN, Redactor, Step};
 
 /// A dry run reserves nothing, so two Services that ask for the same port or address both pass it.
@@ -78,7 +78,7 @@ pub(crate) fn against_coming_crd(step: &Step, context: &Context) -> Vec<Diagnost
     // A mutating webhook may fill in what is missing, but only the server can ask it.
     let has_webhooks = context.desired.items.iter().any(|item| item.id.kind == "MutatingWebhookConfiguration");
     let certain = problems.into_iter().filter(|problem| !has_webhooks || problem.path.find(&subject.body).is_some());
-    let located = certain.map(|problem| locate(problem, &step.id, &subject.body, Diagnostic::error));
+    let located = certain.map(|problem| problem.into_error(&step.id, &subject.body));
     schema_errors(&step.id, subject).into_iter().chain(located).collect()
 }
 

@@ -23,7 +23,7 @@ fn check(node: &Node, live: Option<&Node>, schema: &Node, path: &FieldPath, prob
     if live == Some(node) || node.is_null() {
         return;
     }
-    let mut report = |path: FieldPath, message: String| problems.push(Problem { path, message, hint: None });
+    let mut report = |path: FieldPath, message: String| problems.push(Problem::new(path, message));
     let allowed = schema.items_at(&["enum"]);
     if !allowed.is_empty() && !allowed.contains(node) {
         report(

@@ -18,23 +18,53 @@ pub struct Request {
     pub options: Options,
     /// The plan will only be shown. So a missing permission leaves a step unverified, instead of refusing it.
     pub preview: bool,
-    /// If any are given, these objects alone are applied, each as `KIND/NAME`.
-    pub only: Vec<String>,
-    /// The manifests are those of the last completed revision, and a pending one is left as it is.
-    pub is_restoring: bool,
+    pub scope: Scope,
+}
+
+/// How much of the app a plan may touch.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Scope {
+    #[default]
+    Whole,
+    /// These objects alone are applied, each named as `KIND/NAME`.
+    Only(Vec<String>),
+    /// Drift is repaired: the manifests are those of the last completed revision, and a pending one is left as it is.
+    Repair,
+}
+
+impl Scope {
+    /// The scope that `--only` asks for, which is the whole app if it names nothing.
+    pub fn of_only(names: Vec<String>) -> Self {
+        if names.is_empty() { Self::Whole } else { Self::Only(names) }
+    }
+
+    /// The objects that `--only` names.
+    pub fn only(&self) -> &[String] {
+        match self {
+            Self::Only(names) => names,
+            Self::Whole | Self::Repair => &[],
+        }
+    }
 }
 
 impl Request {
     pub fn new(app: App, goal: Goal, options: Options) -> Self {
-        Self { app, goal, options, preview: false, only: Vec::new(), is_restoring: false }
+        Self { app, goal, options, preview: false, scope: Scope::Whole }
     }
 
     pub(crate) fn is_partial(&self) -> bool {
-        !self.only.is_empty() || self.is_restoring
+        self.scope != Scope::Whole
+    }
+
+    pub(crate) fn is_repair(&self) -> bool {
+        self.scope == Scope::Repair
     }
 
     pub(crate) fn includes(&self, id: &ObjectId) -> bool {
-        self.only.is_empty() || self.only.iter().any(|text| crate::names_object(text, id))
+        match &self.scope {
+            Scope::Only(names) => names.iter().any(|text| crate::names_object(text, id)),
+            Scope::Whole | Scope::Repair => true,
+        }
     }
 }
 

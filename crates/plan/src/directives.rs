@@ -100,6 +100,13 @@ pub(crate) fn role(object: &Object) -> Role {
     }
 }
 
+/// Whether a rendered object is applied as an ordinary one: it is no hook, is not skipped, and is no Canary.
+///
+/// An analysis template never counts, since it takes the cluster to tell whether one is applied or only read.
+pub fn is_lasting(object: &Object) -> bool {
+    role(object) == Role::Ordinary && !windlass_rollout::is_canary(object) && !windlass_rollout::is_template(object)
+}
+
 /// An entry of Argo CD's hook annotation that means nothing, which is most likely a misspelling.
 pub(crate) fn unknown_hook(object: &Object) -> Option<&str> {
     listed(object, ARGO_HOOK).find(|entry| !ARGO_HOOKS.contains(entry))
@@ -186,6 +193,21 @@ mod tests {
             ("", "test,pre-rollback", Role::Skipped),
         ] {
             assert_eq!(role(&annotated(ARGO_HOOK, argo, HELM_HOOK, helm)), want, "{argo:?} {helm:?}");
+        }
+    }
+
+    #[test]
+    fn only_what_is_applied_and_stays_is_lasting() {
+        for (api_version, kind, hook, want) in [
+            ("v1", "ConfigMap", "", true),
+            ("v1", "ConfigMap", "PreSync", false),
+            ("v1", "ConfigMap", "Skip", false),
+            ("windlass.dev/v1", "Canary", "", false),
+            ("argoproj.io/v1alpha1", "AnalysisTemplate", "", false),
+        ] {
+            let object =
+                json!({"apiVersion": api_version, "kind": kind, "metadata": {"annotations": {ARGO_HOOK: hook}}});
+            assert_eq!(is_lasting(&object.into()), want, "{kind} {hook}");
         }
     }
 

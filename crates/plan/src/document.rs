@@ -24,6 +24,16 @@ pub struct ClusterIdentity {
     pub uid: Option<String>,
 }
 
+impl ClusterIdentity {
+    /// Whether both are one cluster: by UID where both have one, and otherwise by address.
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (&self.uid, &other.uid) {
+            (Some(ours), Some(theirs)) => ours == theirs,
+            _ => self.server == other.server,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PlanDocument {

@@ -37,7 +37,7 @@ pub(crate) fn refusals(context: &Context) -> Vec<Diagnostic> {
             .hint("write KIND/NAME, as the plan does")
             .suggest(text, names.iter().map(String::as_str))
     };
-    let unknown = request.only.iter().filter(|text| !known.iter().any(|id| names_object(text, id)));
+    let unknown = request.scope.only().iter().filter(|text| !known.iter().any(|id| names_object(text, id)));
     unknown.map(refuse).collect()
 }
 

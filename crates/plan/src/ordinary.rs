@@ -105,8 +105,10 @@ pub(crate) fn is_unreadable(candidate: &mut Candidate, context: &Context) -> boo
         }
         Some(_) => candidate.diagnostics.extend(rejection.diagnose(&candidate.step, &Default::default())),
         None => {
-            let text = format!("cannot be read: {}", rejection.summary(&candidate.step.id, &Default::default()));
-            candidate.refuse(&text, "try again once its API answers");
+            let step = &candidate.step;
+            let why = rejection.summary(&step.id, &Default::default());
+            let error = Diagnostic::error(format!("{:#} cannot be read: {why}", step.id)).at(step.position());
+            candidate.diagnostics.push(error.of_kind(rejection.error_kind()).hint("try again once its API answers"));
         }
     }
     true

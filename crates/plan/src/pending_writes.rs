@@ -10,9 +10,6 @@ use crate::directives::has_option;
 use crate::kinds::{defined_by, is_namespace};
 use crate::{Action, KindInfo, Phase, Rejection, Step};
 
-/// The reason that the engine gives to a request for a kind that discovery does not list.
-pub const KIND_NOT_SERVED: &str = "KindNotServed";
-
 /// The server's caches follow a write within moments; a rejection that outlasts this is real.
 const CACHE_LAG: Option<Duration> = Some(Duration::from_secs(20));
 
@@ -49,8 +46,8 @@ fn freed(step: &Step) -> Vec<String> {
 #[derive(Default)]
 pub(crate) struct PendingWrites {
     written: Vec<Arrival>,
-    /// What the server's message holds when a webhook of this app does not answer.
-    webhook_signs: Vec<String>,
+    services: Vec<ObjectId>,
+    webhooks: Vec<String>,
 }
 
 impl PendingWrites {
@@ -64,11 +61,11 @@ impl PendingWrites {
         for step in steps {
             let (id, body) = (&step.id, step.subject.as_ref().map(|subject| &subject.body));
             if id.is("", "Service") {
-                pending_writes.webhook_signs.push(format!("//{}.{}.svc", id.name, id.namespace));
+                pending_writes.services.push(id.clone());
             }
             let webhooks = body.or(step.live.as_ref()).map(|object| object.items_at(&["webhooks"])).unwrap_or_default();
             let names = webhooks.iter().filter_map(|webhook: &Node| webhook.str_at(&["name"]));
-            pending_writes.webhook_signs.extend(names.map(|name| format!("\"{name}\"")));
+            pending_writes.webhooks.extend(names.map(String::from));
             if let Some(body) = body.filter(|_| step.is_change()) {
                 let is_new = step.live.is_none() || step.action == Action::Replace;
                 let when = (step.phase, step.wave);
@@ -85,22 +82,22 @@ impl PendingWrites {
     }
 
     pub fn transient_rejection(&self, step: &Step, rejection: &Rejection) -> Option<TransientRejection> {
-        let message = &rejection.message;
-        let unanswered = message.contains("failed calling webhook") || message.contains("conversion webhook");
-        if unanswered && self.webhook_signs.iter().any(|sign| message.contains(sign)) {
+        let is_ours = self.services.iter().any(|service| rejection.names_url_of(service))
+            || self.webhooks.iter().any(|name| rejection.names_webhook(name));
+        if rejection.is_failed_webhook_call() && is_ours {
             return Some(TransientRejection {
                 reason: "its webhook comes with this app and is not ready".into(),
                 patience: None,
             });
         }
-        let kind_is_missing = rejection.reason == KIND_NOT_SERVED || rejection.code == 503;
+        let kind_is_missing = rejection.is_kind_missing();
         let earlier = |arrival: &&Arrival| arrival.when <= (step.phase, step.wave) && arrival.id != step.id;
         let from_arrival = self.written.iter().filter(earlier).find_map(|arrival| {
             let provides_api = arrival.defines.as_ref().is_some_and(|(kind, versions)| {
                 step.id.is(&kind.group, &kind.kind) && (kind_is_missing || versions.contains(&step.version))
             }) || (arrival.id.kind == "APIService" && serves_group(&arrival.id, &step.id.group));
             let patience = if provides_api && kind_is_missing { None } else { CACHE_LAG };
-            let cured = (provides_api && rejection.code != 403) || cures(arrival, step, rejection);
+            let cured = (provides_api && !rejection.is_forbidden()) || cures(arrival, step, rejection);
             cured.then(|| TransientRejection {
                 reason: format!("it depends on {}, which this plan writes", arrival.id),
                 patience,
@@ -122,25 +119,21 @@ pub(crate) fn serves_group(api_service: &ObjectId, group: &str) -> bool {
 }
 
 fn cures(arrival: &Arrival, step: &Step, rejection: &Rejection) -> bool {
-    let (id, message) = (&arrival.id, &rejection.message);
-    let says = |phrase: &str| message.contains(phrase);
-    let says_missing = says("not found") || says("was found") || says("does not exist");
+    let id = &arrival.id;
+    let says_missing = rejection.is_about_missing_reference();
     let in_reach = id.namespace.is_empty() || id.namespace == step.id.namespace;
-    let names_it = || {
-        let mut words = message.split(|c: char| !(c.is_alphanumeric() || "-.:".contains(c)));
-        words.any(|word| word.trim_end_matches([':', '.']) == id.name)
-            && message.to_lowercase().contains(id.kind.to_lowercase().as_str())
-    };
     match id.kind.as_str() {
         // A controller gives a new namespace its default ServiceAccount.
         _ if is_namespace(id) && id.name == step.id.namespace => {
-            says("PodSecurity") || (arrival.is_new && says_missing)
+            rejection.is_about_pod_security() || (arrival.is_new && says_missing)
         }
         "Service" if rejection.is_only_about(&arrival.frees) => true,
-        "ResourceQuota" => in_reach && says("quota"),
-        "LimitRange" => in_reach && (says("usage per") || says("ratio per")),
-        "StorageClass" if says("support resize") => true,
-        "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => !arrival.is_new && names_it(),
-        _ => arrival.is_new && in_reach && says_missing && names_it(),
+        "ResourceQuota" => in_reach && rejection.is_about_quota(),
+        "LimitRange" => in_reach && rejection.is_about_limit_range(),
+        "StorageClass" if rejection.is_about_volume_expansion() => true,
+        "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => {
+            !arrival.is_new && rejection.names_object(id)
+        }
+        _ => arrival.is_new && in_reach && says_missing && rejection.names_object(id),
     }
 }

@@ -41,6 +41,26 @@ pub struct Options {
     pub retry: bool,
 }
 
+impl Options {
+    /// These options for a plan that nobody has seen, such as a rollback after a failure. It gets none of the
+    /// permissions that were given for another plan, and it waits for health.
+    pub fn without_permissions(self) -> Self {
+        let Self {
+            no_prune,
+            no_hooks,
+            replace_immutable,
+            client_side,
+            no_wait: _,
+            prune_data: _,
+            confirm_prune: _,
+            take_over: _,
+            fail_on_conflict: _,
+            retry: _,
+        } = self;
+        Self { no_prune, no_hooks, replace_immutable, client_side, ..Self::default() }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
@@ -266,6 +286,11 @@ pub struct Plan {
 impl Plan {
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
         self.waves.iter().flat_map(Wave::steps)
+    }
+
+    /// Whether the run begins a revision, as opposed to resuming one or repairing drift.
+    pub fn begins_revision(&self) -> bool {
+        self.revision_objects.is_some()
     }
 
     pub fn changes_mirrors(&self) -> bool {

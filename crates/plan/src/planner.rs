@@ -57,7 +57,7 @@ impl<'a> Planner<'a> {
         diagnostics.extend(mirror::warnings(&context).into_iter().chain(only::refusals(&context)));
         candidates.extend(canary::scalings(&context));
         candidates.append(&mut leftovers.candidates);
-        if request.is_restoring {
+        if request.is_repair() {
             candidates = candidates.into_iter().map(|candidate| restore::narrow(candidate, &context)).collect();
         }
         Self { context, manifests, record, configuration, redactor, candidates, leftovers, diagnostics }
@@ -203,7 +203,7 @@ impl<'a> Planner<'a> {
             goal: request.goal,
             options: request.options,
             canary: release,
-            only: request.only.clone(),
+            only: request.scope.only().to_vec(),
             has_secret_values: !desired.secret_values.is_empty(),
             leaves_pending: desired.interim().is_some() || request.is_partial(),
             canary_objects: canary::canary_objects(&waves, &self.context),
@@ -256,7 +256,7 @@ fn is_error(diagnostic: &Diagnostic) -> bool {
 /// Decides whether the run begins a revision, resumes one or only repairs drift, and whether hooks are due.
 fn open_record(context: &Context, manifests: &ManifestsDigest) -> Record {
     let (mut record, now) = (context.snapshot.record.clone(), context.snapshot.now);
-    if context.request.is_restoring {
+    if context.request.is_repair() {
         return record;
     }
     let mut hooks_are_due = true;
@@ -279,7 +279,7 @@ fn open_record(context: &Context, manifests: &ManifestsDigest) -> Record {
         hooks_are_due &=
             !skips_hooks(context.request) || record.hook_run.as_ref().is_some_and(|run| run.revision == revision);
         if let Some(ProjectContext { management, .. }) = &context.desired.project_context {
-            record.management = Some(management.succeeding(record.management.as_ref()));
+            record.management = Some(management.succeeding(record.management.as_ref(), context.options()));
         }
         let mut found = context
             .desired

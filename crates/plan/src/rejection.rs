@@ -1,13 +1,14 @@
-//! Why a request failed, and how to tell the user without repeating a secret.
+//! Why a request failed.
+//!
+//! Invariant: the server's wording is read here and nowhere else. Other code asks a [`Rejection`] by name.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
-use windlass_manifest::{Diagnostic, FieldPath, Node, ObjectId, Segment};
+use windlass_manifest::{ErrorKind, ObjectId};
 
-use crate::kinds::is_secret;
-use crate::plan::Subject;
-use crate::{Redactor, Step};
+/// The reason that the engine gives to a request for a kind that discovery does not list.
+pub const KIND_NOT_SERVED: &str = "KindNotServed";
 
 /// The server's Status, or a failure to reach it (code 0). Its texts may quote secret values.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +21,7 @@ pub struct Rejection {
     pub is_repeat: bool,
 }
 
+/// One of the faults that a Status lists, usually of one field.
 #[derive(Clone, Debug, Default)]
 pub struct Cause {
     pub reason: String,
@@ -27,7 +29,6 @@ pub struct Cause {
     pub message: String,
 }
 
-const ALLOCATED: &str = "already allocated";
 const IMMUTABLE: [&str; 10] = [
     "immutable",
     "may not change",
@@ -45,167 +46,266 @@ static MISSING_RIGHT: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r#"User ".*" cannot \S+ resource "[^"]*" in API group "[^"]*"( in the namespace "[^"]*")?"#).ok()
 });
 
+impl Cause {
+    /// Whether the field may not change in an update.
+    pub(crate) fn is_immutable(&self) -> bool {
+        let text = self.message.to_lowercase();
+        IMMUTABLE.iter().any(|phrase| text.contains(phrase))
+    }
+
+    /// Whether a node port or an address is taken.
+    pub(crate) fn is_already_allocated(&self) -> bool {
+        self.message.contains("already allocated")
+    }
+
+    fn names_one_of(&self, values: &[String]) -> bool {
+        let mut words = self.message.split([' ', '"']).map(|word| word.trim_end_matches(':'));
+        words.any(|word| values.iter().any(|value| value == word))
+    }
+}
+
 impl Rejection {
+    fn says(&self, phrase: &str) -> bool {
+        self.message.contains(phrase)
+    }
+
+    /// The kind that a diagnostic made from this rejection has.
+    pub fn error_kind(&self) -> ErrorKind {
+        if self.reason == KIND_NOT_SERVED {
+            ErrorKind::KindNotServed
+        } else if self.is_failed_admission_call() {
+            ErrorKind::WebhookUnavailable
+        } else {
+            ErrorKind::Other
+        }
+    }
+
+    /// Whether the server was not reached, or gave no answer.
+    pub(crate) fn is_unanswered(&self) -> bool {
+        self.code == 0
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.code == 404
+    }
+
+    /// Whether this is a 404 that names the object. Any other is about its version, and the object may well be there.
+    pub fn is_missing_object(&self, name: &str) -> bool {
+        self.is_not_found() && self.message.ends_with(&format!("\"{name}\" not found"))
     }
 
     pub fn is_already_exists(&self) -> bool {
         self.reason == "AlreadyExists"
     }
 
+    /// Whether an apply carried a UID that is not the live object's.
+    pub fn is_uid_mismatch(&self) -> bool {
+        self.says("uid mismatch") || self.causes.iter().any(|cause| cause.field == "metadata.uid")
+    }
+
+    /// Whether a delete found an object with another UID than its precondition names.
+    pub fn is_failed_uid_precondition(&self) -> bool {
+        self.code == 409 && self.says("UID")
+    }
+
+    /// Whether this is a 500 that a retry will not cure: the manifest does not fit its schema, or a webhook is down.
+    pub fn is_lasting_server_error(&self) -> bool {
+        self.code == 500 && (self.says("typed") || self.says("webhook"))
+    }
+
     /// The authorizer's refusal, as opposed to that of a quota or a policy, which has the same code.
     pub fn missing_right(&self) -> Option<&str> {
-        (self.code == 403).then(|| Some(MISSING_RIGHT.as_ref()?.find(&self.message)?.as_str())).flatten()
+        if !self.is_forbidden() {
+            return None;
+        }
+        Some(MISSING_RIGHT.as_ref()?.find(&self.message)?.as_str())
     }
 
-    /// A JSON patch whose `test` did not hold. The server gives no details of that, unlike of an invalid result.
+    /// Whether the `test` of a JSON patch did not hold. The server gives no causes for that, unlike for an invalid
+    /// result.
     pub fn is_failed_guard(&self) -> bool {
-        self.code == 422 && self.causes.is_empty() && !self.is_from_policy()
+        self.is_failed_validation() && self.causes.is_empty()
     }
 
-    /// All that is wrong is that some of these node ports or addresses are taken.
-    pub(crate) fn is_only_about(&self, allocations: &[String]) -> bool {
-        let names_one = |cause: &Cause| {
-            let mut words = cause.message.split([' ', '"']).map(|word| word.trim_end_matches(':'));
-            cause.message.contains(ALLOCATED) && words.any(|word| allocations.iter().any(|it| it == word))
-        };
-        !self.causes.is_empty() && self.causes.iter().all(names_one)
+    pub(crate) fn is_forbidden(&self) -> bool {
+        self.code == 403
     }
 
+    /// Whether a role or a binding grants more than the credentials hold themselves.
     pub(crate) fn is_escalation(&self) -> bool {
-        self.code == 403 && self.message.contains("attempting to grant RBAC permissions")
+        self.is_forbidden() && self.says("attempting to grant RBAC permissions")
     }
 
-    pub(crate) fn is_from_policy(&self) -> bool {
-        self.message.contains("AdmissionPolicy") || self.message.contains("admission webhook")
+    fn is_from_policy(&self) -> bool {
+        self.says("AdmissionPolicy") || self.says("admission webhook")
     }
 
-    /// The object is wrong in itself, wherever and whenever it is sent.
+    /// Whether the server's own validation has refused the object, and no policy.
+    pub(crate) fn is_failed_validation(&self) -> bool {
+        self.code == 422 && !self.is_from_policy()
+    }
+
+    /// Whether the object is wrong in itself, wherever and whenever it is sent.
     pub(crate) fn is_invalid(&self) -> bool {
         matches!(self.code, 400 | 413 | 422) && !self.is_from_policy()
     }
 
+    /// Whether the object may not fit its schema. Server-side apply reports that as a 500.
+    pub(crate) fn may_be_about_schema(&self) -> bool {
+        self.is_invalid() || self.code == 500
+    }
+
     /// The fields that an update may not change.
     pub(crate) fn immutable_fields(&self) -> Vec<&str> {
-        let is_immutable = |cause: &&Cause| {
-            let text = cause.message.to_lowercase();
-            IMMUTABLE.iter().any(|phrase| text.contains(phrase))
-        };
-        self.causes.iter().filter(is_immutable).map(|cause| cause.field.as_str()).collect()
+        self.causes.iter().filter(|cause| cause.is_immutable()).map(|cause| cause.field.as_str()).collect()
     }
 
-    /// One line that is safe to print. The server echoes values, so of a Secret only the reason is given.
-    pub fn summary(&self, id: &ObjectId, redactor: &Redactor) -> String {
-        if let Some(right) = self.missing_right() {
-            right.into()
-        } else if is_secret(id) && self.code != 0 {
-            let reason = if self.reason.is_empty() { "Rejected" } else { &self.reason };
-            format!("{reason} (HTTP {}; the server's words are withheld, as they may quote the Secret)", self.code)
-        } else {
-            shorten(&redactor.redact(&self.message))
-        }
+    /// Whether all that is wrong is that some of these node ports or addresses are taken.
+    pub(crate) fn is_only_about(&self, allocations: &[String]) -> bool {
+        !self.causes.is_empty()
+            && self.causes.iter().all(|cause| cause.is_already_allocated() && cause.names_one_of(allocations))
     }
 
-    /// One diagnostic for each field at fault, at the line where it was written.
-    pub fn diagnose(&self, step: &Step, redactor: &Redactor) -> Vec<Diagnostic> {
-        let id = &step.id;
-        if let Some(right) = self.missing_right() {
-            let error = Diagnostic::error(format!("missing permission for {id}: {right}")).at(step.position());
-            return vec![error.hint("grant it, or use other credentials")];
-        }
-        if let Some(subject) = step.subject.as_ref().filter(|_| self.is_invalid() || self.code == 500) {
-            // The server names only the first field that its schema lacks, and not what was meant.
-            let problems = schema_errors(id, subject);
-            if !problems.is_empty() {
-                return problems;
-            }
-        }
-        let causes = self.causes.iter().filter(|cause| !cause.field.is_empty());
-        let by_field: Vec<_> = causes.map(|cause| diagnose_cause(cause, step, redactor)).collect();
-        if by_field.is_empty() {
-            return vec![Diagnostic::error(format!("{id}: {}", self.summary(id, redactor))).at(step.position())];
-        }
-        by_field
+    /// Whether discovery does not list the kind, or its aggregated API does not answer.
+    pub(crate) fn is_kind_missing(&self) -> bool {
+        self.reason == KIND_NOT_SERVED || self.code == 503
     }
-}
 
-fn diagnose_cause(cause: &Cause, step: &Step, redactor: &Redactor) -> Diagnostic {
-    let is_immutable = IMMUTABLE.iter().any(|phrase| cause.message.to_lowercase().contains(phrase));
-    let why = match (is_secret(&step.id), is_immutable) {
-        (true, true) => "is immutable".into(),
-        (true, false) => cause.reason.clone(),
-        (false, _) => shorten(&redactor.redact(&cause.message)),
-    };
-    let body = step.subject.as_ref().map(|subject| &subject.body.0);
-    let error = Diagnostic::error(format!("{}: {}: {why}", step.id, cause.field))
-        .at(body.and_then(|body| server_path(&cause.field, body).position_in(body)));
-    if cause.message.contains(ALLOCATED) {
-        return error
-            .hint("choose another; if a Service that is to be pruned holds it, remove that in an apply of its own");
+    fn is_failed_admission_call(&self) -> bool {
+        self.says("failed calling webhook")
     }
-    if is_immutable && step.live.is_some() {
-        return error.hint("undo the change, or pass --replace-immutable to delete the object and create it again");
+
+    /// Whether an admission or conversion webhook did not answer.
+    pub(crate) fn is_failed_webhook_call(&self) -> bool {
+        self.is_failed_admission_call() || self.says("conversion webhook")
     }
-    error
-}
 
-pub(crate) fn schema_errors(id: &ObjectId, subject: &Subject) -> Vec<Diagnostic> {
-    let problems = windlass_merge::validate(&subject.body, &subject.schema);
-    problems.into_iter().map(|problem| locate(problem, id, &subject.body, Diagnostic::error)).collect()
-}
-
-pub(crate) fn locate(
-    problem: windlass_merge::Problem,
-    id: &ObjectId,
-    object: &Node,
-    new: fn(String) -> Diagnostic,
-) -> Diagnostic {
-    let diagnostic = new(format!("{id}: {}: {}", problem.path, problem.message)).at(problem.path.position_in(object));
-    Diagnostic { hint: problem.hint, ..diagnostic }
-}
-
-/// Reads the server's `spec.containers[0].resources.limits[cpu]`, as far as `object` has such fields.
-fn server_path(field: &str, object: &Node) -> FieldPath {
-    let (mut path, mut rest) = (FieldPath::default(), field.trim_start_matches('.'));
-    while let Some(node) = path.find(object).filter(|_| !rest.is_empty()) {
-        let (name, tail) = match rest.strip_prefix('[') {
-            Some(inner) => inner.split_once(']').unwrap_or((inner, "")),
-            None => rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len())),
-        };
-        path.0.push(match name.parse() {
-            Ok(index) if node.as_list().is_some() => Segment::Index(index),
-            _ => Segment::Field(name.into()),
-        });
-        rest = tail.trim_start_matches('.');
+    pub(crate) fn names_webhook(&self, name: &str) -> bool {
+        self.says(&format!("\"{name}\""))
     }
-    path
-}
 
-/// The server may dump a whole struct into the middle of a message; the reason stands at its ends.
-fn shorten(message: &str) -> String {
-    const HEAD: usize = 160;
-    const TAIL: usize = 320;
-    let characters: Vec<char> = message.trim().chars().collect();
-    if characters.len() <= HEAD + TAIL {
-        return characters.into_iter().collect();
+    /// Whether the message has a URL that leads to this Service.
+    pub(crate) fn names_url_of(&self, service: &ObjectId) -> bool {
+        self.says(&format!("//{}.{}.svc", service.name, service.namespace))
     }
-    let text = |part: &[char]| part.iter().collect::<String>();
-    format!("{} [...] {}", text(&characters[..HEAD]), text(&characters[characters.len() - TAIL..]))
+
+    /// Whether the message has the object's kind, and its name as a word.
+    pub(crate) fn names_object(&self, id: &ObjectId) -> bool {
+        let mut words = self.message.split(|c: char| !(c.is_alphanumeric() || "-.:".contains(c)));
+        words.any(|word| word.trim_end_matches([':', '.']) == id.name)
+            && self.message.to_lowercase().contains(id.kind.to_lowercase().as_str())
+    }
+
+    /// Whether the object refers to another that does not exist.
+    pub(crate) fn is_about_missing_reference(&self) -> bool {
+        self.says("not found") || self.says("was found") || self.says("does not exist")
+    }
+
+    pub(crate) fn is_about_pod_security(&self) -> bool {
+        self.says("PodSecurity")
+    }
+
+    pub(crate) fn is_about_quota(&self) -> bool {
+        self.says("quota")
+    }
+
+    pub(crate) fn is_about_limit_range(&self) -> bool {
+        self.says("usage per") || self.says("ratio per")
+    }
+
+    /// Whether a claim may not grow because its StorageClass does not allow that.
+    pub(crate) fn is_about_volume_expansion(&self) -> bool {
+        self.says("support resize")
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
+    type Predicate = fn(&Rejection) -> bool;
+
+    const PREDICATES: [(&str, Predicate); 13] = [
+        ("uid mismatch", Rejection::is_uid_mismatch),
+        ("uid precondition", Rejection::is_failed_uid_precondition),
+        ("missing object", |rejection| rejection.is_missing_object("web")),
+        ("lasting", Rejection::is_lasting_server_error),
+        ("missing right", |rejection| rejection.missing_right().is_some()),
+        ("guard", Rejection::is_failed_guard),
+        ("escalation", Rejection::is_escalation),
+        ("webhook call", Rejection::is_failed_webhook_call),
+        ("missing reference", Rejection::is_about_missing_reference),
+        ("pod security", Rejection::is_about_pod_security),
+        ("quota", Rejection::is_about_quota),
+        ("limit range", Rejection::is_about_limit_range),
+        ("expansion", Rejection::is_about_volume_expansion),
+    ];
+
+    fn rejection(code: u16, message: &str) -> Rejection {
+        Rejection { code, message: message.into(), ..Rejection::default() }
+    }
+
+    fn invalid(field: &str, message: &str) -> Rejection {
+        let cause = Cause { field: field.into(), message: message.into(), ..Cause::default() };
+        Rejection { causes: vec![cause], ..rejection(422, "it is invalid") }
+    }
+
     #[test]
-    fn server_paths_lead_to_fields() {
-        let object: Node = json!({"spec": {"ports": [{"port": 1}, {"port": 2}], "data": {"a.b": 3, "0": 4}}}).into();
-        for (field, want) in [("spec.ports[1].port", 2), (".spec.data[a.b]", 3), ("spec.data[0]", 4)] {
-            assert_eq!(server_path(field, &object).find(&object).and_then(Node::as_i64), Some(want), "{field}");
+    fn each_wording_answers_to_its_predicates_alone() {
+        for (code, message, want) in [
+            (
+                409,
+                "uid mismatch: the provided object specified UID 1, and no existing object",
+                "uid mismatch, uid precondition",
+            ),
+            (409, "Precondition failed: UID in precondition: 1, UID in object meta: 2", "uid precondition"),
+            (409, "Precondition failed: ResourceVersion in precondition: 1", ""),
+            (400, "a UID is needed", ""),
+            (404, r#"deployments.apps "web" not found"#, "missing object, missing reference"),
+            (404, r#"deployments.apps "old-web" not found"#, "missing reference"),
+            (404, "the server could not find the requested resource", ""),
+            (500, r#"failed calling webhook "a": service "web" not found"#, "lasting, webhook call, missing reference"),
+            (500, "conversion webhook for example.com/v1, Kind=Widget failed", "lasting, webhook call"),
+            (500, "failed to create typed patch object: .spec.x: field not declared in schema", "lasting"),
+            (500, "etcdserver: leader changed", ""),
+            (422, "the server rejected our request due to an error in our request", "guard"),
+            (422, r#"admission webhook "a" denied the request"#, ""),
+            (403, r#"User "u" cannot get resource "pods" in API group "" in the namespace "n""#, "missing right"),
+            (403, r#"user "u" is attempting to grant RBAC permissions not currently held"#, "escalation"),
+            (403, r#"violates PodSecurity "restricted:latest""#, "pod security"),
+            (403, "exceeded quota: small", "quota"),
+            (403, "maximum cpu usage per Container is 1", "limit range"),
+            (403, "the storageclass that provisions the pvc must support resize", "expansion"),
+        ] {
+            let rejection = rejection(code, message);
+            let held: Vec<_> =
+                PREDICATES.iter().filter(|(_, holds)| holds(&rejection)).map(|(name, _)| *name).collect();
+            assert_eq!(held.join(", "), want, "{code} {message}");
         }
-        assert_eq!(server_path("spec.gone[[.x", &object).to_string(), "spec.gone");
+    }
+
+    #[test]
+    fn causes_are_read_by_field() {
+        let uid = invalid("metadata.uid", r#"Invalid value: "1": field is immutable"#);
+        assert!(uid.is_uid_mismatch());
+        assert_eq!(uid.immutable_fields(), ["metadata.uid"]);
+
+        let port = invalid("spec.ports[0].nodePort", "Invalid value: 30001: provided port is already allocated");
+        assert!(!port.is_uid_mismatch() && !port.is_failed_guard());
+        assert!(port.is_only_about(&["30001".into()]));
+        assert!(!port.is_only_about(&["3000".into()]));
+    }
+
+    #[test]
+    fn a_rejection_that_may_pass_has_a_kind() {
+        let not_served = Rejection { reason: KIND_NOT_SERVED.into(), ..rejection(404, "") };
+        for (rejection, want) in [
+            (not_served, ErrorKind::KindNotServed),
+            (rejection(500, r#"failed calling webhook "a": connection refused"#), ErrorKind::WebhookUnavailable),
+            (rejection(400, r#"admission webhook "a" denied the request"#), ErrorKind::Other),
+            (rejection(404, r#"pods "a" not found"#), ErrorKind::Other),
+        ] {
+            assert_eq!(rejection.error_kind(), want, "{}", rejection.message);
+        }
     }
 }

@@ -14,7 +14,7 @@ use crate::{Action, Step, Wait};
 /// A canary sets the replica count of its stable Deployment, or the floor of that one's autoscaler.
 pub(crate) fn keep_canary_counts(id: &ObjectId, body: &mut Object, context: &Context) {
     let under_way = context.snapshot.record.canary.iter().filter(|run| !run.progress.is_over());
-    let Some(live) = context.live(id).filter(|_| context.request.is_restoring) else { return };
+    let Some(live) = context.live(id).filter(|_| context.request.is_repair()) else { return };
     for track in under_way.flat_map(|run| &run.progress.tracks) {
         let field = if track.autoscaler_id() == Some(id) { ["spec", "minReplicas"] } else { REPLICAS };
         if (track.deployment == *id || track.autoscaler_id() == Some(id)) && body.at(&field).is_some() {

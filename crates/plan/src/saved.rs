@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::de::DeserializeOwned;
 use windlass_manifest::{Diagnostic, ObjectId, from_json};
 
-use crate::{Action, ClusterIdentity, PLAN_FORMAT, Phase, PlanDocument, StepDocument};
+use crate::{Action, PLAN_FORMAT, Phase, PlanDocument, StepDocument};
 
 /// Reads the saved plan of `what`: an app, or a project.
 pub fn parse_saved<T: DeserializeOwned>(json: &str, what: &str) -> Result<T, Diagnostic> {
@@ -33,7 +33,7 @@ impl PlanDocument {
 
     /// What has moved since this plan was made. `current` may have fewer steps: an earlier run has done the others.
     pub fn objections_to(&self, current: &Self) -> Vec<Diagnostic> {
-        let moved = if !is_same_cluster(&self.cluster, &current.cluster) {
+        let moved = if !self.cluster.is_same(&current.cluster) {
             let (then, now) = (&self.cluster, &current.cluster);
             vec![format!(
                 "it was made for another cluster: {} ({}), not {} ({})",
@@ -58,10 +58,6 @@ impl PlanDocument {
 
 fn withdraws_a_canary(plan: &PlanDocument) -> bool {
     plan.canary.as_ref().is_some_and(|canary| canary.withdraws_earlier)
-}
-
-fn is_same_cluster(a: &ClusterIdentity, b: &ClusterIdentity) -> bool {
-    a.uid.as_ref().zip(b.uid.as_ref()).map_or(a.server == b.server, |(a, b)| a == b)
 }
 
 /// Hooks are told apart by phase. Other objects are not, as hoisting moves them when hooks have run.

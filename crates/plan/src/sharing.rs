@@ -1,16 +1,21 @@
 //! Objects that several apps of a project may declare: the namespace that they share, and the CRDs that come with each
 //! release of a chart. Such an object belongs to the first.
 
-use windlass_manifest::{Diagnostic, Map, Node, Object, Value};
+use windlass_manifest::{Diagnostic, Map, Node, Object, ObjectId, Value};
 
 use crate::App;
 use crate::context::Context;
 use crate::desired::Item;
 use crate::kinds::{is_crd, is_namespace};
 
+/// Whether several apps of a project may declare the object.
+pub fn is_shareable(id: &ObjectId) -> bool {
+    is_namespace(id) || is_crd(id)
+}
+
 /// Some if the object is another app's; with a warning if that makes a difference.
 pub(crate) fn leaves_to_another(item: &Item, context: &Context) -> Option<Option<Diagnostic>> {
-    if !(is_namespace(&item.id) || is_crd(&item.id)) || context.desired.project_context.is_none() {
+    if !is_shareable(&item.id) || context.desired.project_context.is_none() {
         return None;
     }
     let differs = |theirs: &Object| is_crd(&item.id) && versions(&item.manifest) != versions(theirs);

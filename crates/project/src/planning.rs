@@ -130,12 +130,16 @@ fn request(project: &Project, index: usize, prepared: &Prepared, choices: &Choic
     }
     let is_awaited = || project.units.iter().any(|other| other.stage > unit.stage || other.after.contains(&index));
     let options = unit.options(Options { no_wait: choices.options.no_wait && !is_awaited(), ..choices.options });
-    Some(Request { only, preview: choices.preview, ..Request::new(prepared.app.clone(), Goal::Apply, options) })
+    Some(Request {
+        scope: windlass_plan::Scope::of_only(only),
+        preview: choices.preview,
+        ..Request::new(prepared.app.clone(), Goal::Apply, options)
+    })
 }
 
 fn unmatched(only: &[String], fates: &[Fate]) -> Result<(), Vec<Diagnostic>> {
     let may_match = |text: &String, fate: &Fate| match fate {
-        Fate::Ready(ready) => ready.request.only.contains(text),
+        Fate::Ready(ready) => ready.request.scope.only().contains(text),
         other => !matches!(other, Fate::LeftOut),
     };
     let refuse = |text| {

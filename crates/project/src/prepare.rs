@@ -162,6 +162,7 @@ impl Preparer<'_> {
         let management = Management {
             project: self.project.name.clone(),
             agent: self.overrides.agent.clone(),
+            agent_source: None,
             ignore_differences: unit.ignored.clone(),
             originals: unit.mirrors.iter().map(|(original, _)| original.clone()).collect(),
             contexts: self.project.contexts.clone(),

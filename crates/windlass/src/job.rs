@@ -189,7 +189,8 @@ impl PlanArgs {
         terminal::conceal(manifests.secrets_in_names(&app));
         output::report(&warnings);
         let Choices { options, only, preview } = choices;
-        let request = Request { only, preview, ..Request::new(app, Goal::Apply, options) };
+        let request =
+            Request { scope: windlass_plan::Scope::of_only(only), preview, ..Request::new(app, Goal::Apply, options) };
         let source = sources.first_path().map_or(Source::Known(Origin::default()), |path| Source::Path(path.into()));
         Ok(Job { cluster, request, manifests, source })
     }

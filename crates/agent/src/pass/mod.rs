@@ -151,8 +151,14 @@ impl Pass<'_> {
         let (mut manifests, _) = windlass_engine::load_revision(cluster, app, RollbackTarget::ToLastCompleted).await?;
         manifests.project_context = Some(project_context_of(management, self.clusters, &[], &mut report.inputs).await);
         let options = Options { no_hooks: true, no_prune: true, no_wait: true, ..Options::default() };
-        let request =
-            Request { is_restoring: record_summary.is_unfinished, ..Request::new(app.clone(), Goal::Apply, options) };
+        let request = Request {
+            scope: if record_summary.is_unfinished {
+                windlass_plan::Scope::Repair
+            } else {
+                windlass_plan::Scope::Whole
+            },
+            ..Request::new(app.clone(), Goal::Apply, options)
+        };
         let job = Job { cluster: cluster.clone(), request, manifests };
         let planned = job.plan(self.listener).await?;
         if planned.record_summary() != record_summary || planned.plan.revision_objects.is_some() {

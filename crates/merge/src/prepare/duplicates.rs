@@ -43,19 +43,12 @@ fn is_expanded_in(variable: &Node, later: &[Node]) -> bool {
 }
 
 fn overridden(path: FieldPath) -> Problem {
-    Problem {
-        path,
-        message: "is set more than once; the last entry wins".into(),
-        hint: Some("remove the others".into()),
-    }
+    Problem::new(path, "is set more than once; the last entry wins").hint("remove the others")
 }
 
 fn needed_twice(path: FieldPath) -> Problem {
-    Problem {
-        path,
-        message: "is set more than once, and an earlier entry is read through $(...), so it cannot be dropped".into(),
-        hint: Some("give the earlier entry another name".into()),
-    }
+    Problem::new(path, "is set more than once, and an earlier entry is read through $(...), so it cannot be dropped")
+        .hint("give the earlier entry another name")
 }
 
 fn repeated(list: &Schema, path: &FieldPath, first: usize, last: usize) -> Problem {
@@ -64,9 +57,6 @@ fn repeated(list: &Schema, path: &FieldPath, first: usize, last: usize) -> Probl
         _ => "value".into(),
     };
     let other = FieldPath(path.0.last().cloned().into_iter().chain([Segment::Index(first)]).collect());
-    Problem {
-        path: path.join(Segment::Index(last)),
-        message: format!("has the same {same} as {other}"),
-        hint: Some("remove one of them, or merge the two".into()),
-    }
+    Problem::new(path.join(Segment::Index(last)), format!("has the same {same} as {other}"))
+        .hint("remove one of them, or merge the two")
 }

@@ -20,9 +20,9 @@ pub fn leave_out(prepared: &mut Prepared, schema: &Schema) {
     if let Some(rules) = take_aggregated_rules(object) {
         let path = FieldPath::of(&["rules"]);
         if !is_blank(&rules) {
-            let message = "is ignored: the cluster overwrites the rules of a role that has an aggregationRule".into();
-            let hint = Some("move them to a ClusterRole that the aggregationRule selects".into());
-            warnings.push(Problem { path: path.clone(), message, hint });
+            let message = "is ignored: the cluster overwrites the rules of a role that has an aggregationRule";
+            let hint = "move them to a ClusterRole that the aggregationRule selects";
+            warnings.push(Problem::new(path.clone(), message).hint(hint));
         }
         left_out(path);
     }

@@ -86,11 +86,11 @@ fn fold_string_data(prepared: &mut Prepared, problems: &mut Vec<Problem>) {
             }
             Value::Null if secret.at(&["data", key]).is_some() => {}
             Value::Null => data.push((key.clone(), value.clone())),
-            _ => problems.push(Problem {
-                path: FieldPath::of(&["stringData"]).join(Segment::Field(key.clone())),
-                message: format!("must be a string, not {}", value.type_name()),
-                hint: Some("put it in quotes".into()),
-            }),
+            _ => {
+                let path = FieldPath::of(&["stringData"]).join(Segment::Field(key.clone()));
+                let message = format!("must be a string, not {}", value.type_name());
+                problems.push(Problem::new(path, message).hint("put it in quotes"));
+            }
         }
     }
     let position = secret.get("data").map_or(plain.position, |data| data.position);

@@ -102,7 +102,7 @@ impl CanaryPlan {
 
 /// For a run that neither starts a canary nor ends one.
 fn bypassed(steps: &[Step], context: &Context) -> Vec<Diagnostic> {
-    if context.request.is_restoring {
+    if context.request.is_repair() {
         return Vec::new();
     }
     if context.snapshot.record.canary.as_ref().is_some_and(|run| !run.progress.is_over()) {

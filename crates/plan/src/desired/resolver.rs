@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 
-use windlass_manifest::{Diagnostic, FieldPath, GroupKind, Node, Object, ObjectId, api_version};
+use windlass_manifest::{Diagnostic, ErrorKind, FieldPath, GroupKind, Node, Object, ObjectId, api_version};
 use windlass_merge::Schema;
 
 use super::{Item, Manifests, Schemas};
 use crate::directives::{self, Role, has_option};
 use crate::kinds::defined_by;
 use crate::pending_writes::{SKIP_DRY_RUN, serves_group};
-use crate::rejection::locate;
 use crate::volatile::Volatile;
 use crate::{App, Catalog, KindInfo, marks};
 
@@ -49,11 +48,13 @@ impl<'a> Resolver<'a> {
             }
             Some(kind) => {
                 let text = format!("the cluster does not serve {} in version {}", object.kind(), object.api_version());
-                Err(error(text, "apiVersion").hint(format!("use one of its versions: {}", kind.versions.join(", "))))
+                Err(error(text, "apiVersion")
+                    .of_kind(ErrorKind::KindNotServed)
+                    .hint(format!("use one of its versions: {}", kind.versions.join(", "))))
             }
             None => {
                 let text = format!("unknown kind `{}` in {}", object.kind(), object.api_version());
-                Err(self.advise_on_unknown_kind(error(text, "kind"), &group_kind))
+                Err(self.advise_on_unknown_kind(error(text, "kind").of_kind(ErrorKind::KindNotServed), &group_kind))
             }
         }
     }
@@ -97,17 +98,14 @@ impl<'a> Resolver<'a> {
     ) -> Result<Item, Vec<Diagnostic>> {
         let (id, role, schema) = (manifest.id(), directives::role(&manifest), self.schema_of(&manifest));
         self.check_name(&manifest, &role)?;
-        let located = |problem, new| locate(problem, &id, &manifest, new);
         let mut prepared = windlass_merge::prepare(&manifest, &schema)
-            .map_err(|problems| problems.into_iter().map(|it| located(it, Diagnostic::error)).collect::<Vec<_>>())?;
-        warnings.extend(prepared.warnings.drain(..).map(|problem| located(problem, Diagnostic::warning)));
+            .map_err(|problems| problems.into_iter().map(|it| it.into_error(&id, &manifest)).collect::<Vec<_>>())?;
+        warnings.extend(prepared.warnings.drain(..).map(|problem| problem.into_warning(&id, &manifest)));
         if has_option(&manifest, "Validate=false") {
             // Server-side apply has no lenient mode, so what a lenient server would drop is dropped here.
             for problem in windlass_merge::validate(&prepared.object, &schema) {
-                if problem.message.starts_with("unknown field")
-                    && problem.path.remove_from(&mut prepared.object).is_some()
-                {
-                    warnings.push(located(problem, Diagnostic::warning).note("it is left out, under Validate=false"));
+                if problem.kind == ErrorKind::UnknownField && problem.path.remove_from(&mut prepared.object).is_some() {
+                    warnings.push(problem.into_warning(&id, &manifest).note("it is left out, under Validate=false"));
                 }
             }
         }

@@ -21,6 +21,8 @@ const COMING: &str = "(known on apply)";
 const CLAIM: &str = "claims.windlass.dev/";
 /// Keys under these would make a deployment tool take the copy for its own.
 const TOOLS: [&str; 4] = ["windlass.dev/", "argocd.argoproj.io/", "helm.sh/", "toolkit.fluxcd.io/"];
+/// The fields that hold what a Secret, a ConfigMap or a Service is mirrored for.
+const CONTENT: [&str; 3] = ["data", "binaryData", "spec"];
 /// What each cluster chooses for itself.
 const ALLOCATED: [&str; 5] = ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "healthCheckNodePort"];
 
@@ -39,6 +41,25 @@ impl Mirror {
         ObjectId { namespace: app.namespace.as_str().into(), ..self.id.clone() }
     }
 
+    /// Whether `live_copy` already has the content of the original as it was read: its data or spec, its labels and
+    /// its annotations. Claims and the marks of a mirror do not count. True if the original could not be read.
+    pub fn is_copied_in(&self, live_copy: &Object) -> bool {
+        let Ok(original) = &self.original else { return true };
+        if original.metadata("uid").is_some_and(|uid| live_copy.metadata("uid") == Some(uid)) {
+            return true;
+        }
+        let next = refreshed(live_copy, &self.copy(original, live_copy.namespace()));
+        let has_same_entries = |map| {
+            let [ours, theirs] = [&next, live_copy].map(|object| {
+                object.entries_at(&["metadata", map]).filter(|(key, _)| !is_mark_of_a_tool(key)).collect::<Vec<_>>()
+            });
+            ours == theirs
+        };
+        CONTENT.iter().all(|field| next.get(field) == live_copy.get(field))
+            && has_same_entries("labels")
+            && has_same_entries("annotations")
+    }
+
     fn source(&self) -> String {
         format!("{}/{}", self.id.namespace, self.id.name)
     }
@@ -50,13 +71,12 @@ impl Mirror {
         earlier.map_or_else(|| self.source() + &cluster, String::from)
     }
 
-    fn copy(&self, original: &Object, app: &App) -> Object {
+    fn copy(&self, original: &Object, namespace: &str) -> Object {
         let mut copy = original.clone();
         copy.remove_at(&["status"]);
-        copy.set_at(&["metadata"], serde_json::json!({"name": self.id.name, "namespace": app.namespace}));
+        copy.set_at(&["metadata"], serde_json::json!({"name": self.id.name, "namespace": namespace}));
         for map in ["labels", "annotations"] {
-            let is_ours = |key: &str| key == KUBECTL_RECORD || TOOLS.iter().any(|tool| key.contains(tool));
-            for (key, value) in original.entries_at(&["metadata", map]).filter(|(key, _)| !is_ours(key)) {
+            for (key, value) in original.entries_at(&["metadata", map]).filter(|(key, _)| !is_mark_of_a_tool(key)) {
                 copy.set_at(&["metadata", map, key], value.clone());
             }
         }
@@ -74,6 +94,10 @@ impl Mirror {
         copy.set_at(&["metadata", "annotations", REMOTE_VERSION], version);
         copy
     }
+}
+
+fn is_mark_of_a_tool(key: &str) -> bool {
+    key == KUBECTL_RECORD || TOOLS.iter().any(|tool| key.contains(tool))
 }
 
 fn ports(service: &mut Object) -> impl Iterator<Item = &mut Node> {
@@ -104,7 +128,7 @@ pub(crate) fn marks(live: &Object) -> Vec<FieldPath> {
 /// Stands for what `copy` has from its original. A Secret's values may go into no plain digest.
 pub(crate) fn pin(copy: &Object) -> Option<String> {
     let version = copy.annotation(REMOTE_VERSION).filter(|version| *version != COMING)?;
-    let content = ["data", "binaryData", "spec"].map(|field| copy.get(field).map(Node::to_json).unwrap_or_default());
+    let content = CONTENT.map(|field| copy.get(field).map(Node::to_json).unwrap_or_default());
     Some(digest::plain(&if copy.is("", "Secret") { version.into() } else { content.concat() }))
 }
 
@@ -161,7 +185,7 @@ mod tests {
         let original = Object::from(original);
         let mirror =
             Mirror { id: original.id(), cluster: Default::default(), original: Err(String::new()), position: None };
-        mirror.copy(&original, &App::new("shop", "there").unwrap())
+        mirror.copy(&original, "there")
     }
 
     #[test]
@@ -177,6 +201,29 @@ mod tests {
         assert_eq!(copy, want.into());
         let headless = copy_of(json!({"kind": "Service", "spec": {"clusterIP": "None"}}));
         assert_eq!(headless.str_at(&["spec", "clusterIP"]), Some("None"));
+    }
+
+    #[test]
+    fn a_copy_is_current_by_its_content_alone() {
+        let original = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": "1"},
+            "metadata": {"name": "db", "namespace": "here", "uid": "u", "resourceVersion": "7", "labels": {"team": "a"}}});
+        let copy = copy_of(original.clone());
+        let original = Object::from(original);
+        let mirror = Mirror { id: original.id(), cluster: Default::default(), original: Ok(original), position: None };
+        let unread = Mirror { original: Err("cannot be read".into()), ..mirror.clone() };
+        for (path, want) in [
+            (&["metadata", "annotations", REMOTE_VERSION][..], true),
+            (&["metadata", "annotations", "claims.windlass.dev/other"], true),
+            (&["metadata", "labels", "added-by-a-controller"], true),
+            (&["metadata", "labels", "team"], false),
+            (&["data", "a"], false),
+            (&["data", "b"], false),
+        ] {
+            let mut live = copy.clone();
+            live.set_at(path, "other");
+            assert_eq!(mirror.is_copied_in(&live), want, "{path:?}");
+            assert!(unread.is_copied_in(&live));
+        }
     }
 
     #[test]

@@ -16,7 +16,7 @@ pub(crate) fn plan(mirror: &Mirror, context: &Context) -> Candidate {
     let id = mirror.copy_id(app);
     let live = context.live(&id);
     let mut copy = match &mirror.original {
-        Ok(original) => mirror.copy(original, app),
+        Ok(original) => mirror.copy(original, &app.namespace),
         Err(_) => live.map(|live| crate::compare::comparable(live, false)).unwrap_or_default(),
     };
     if let Some(annotations) = copy.at_mut(&["metadata", "annotations"]).and_then(Node::as_map_mut) {
