@@ -5,7 +5,7 @@ use serde::Deserialize;
 use windlass_manifest::{Diagnostic, FieldPath, Object};
 
 use super::analysis::Analysis;
-use super::values::{Duration, LONGEST_STICKINESS, ObjectName, PortNumber, ServiceName, Whole};
+use super::values::{GoDuration, LONGEST_STICKINESS, ObjectName, PortNumber, ServiceName, Whole};
 use super::{ApiVersion, Metadata, Strings, Written, read};
 
 /// Makes the Deployment of the same name roll out by canary.
@@ -91,7 +91,7 @@ pub struct Step {
 #[serde(deny_unknown_fields)]
 pub struct Pause {
     /// Without it, the pause lasts until a promotion.
-    pub duration: Option<Duration>,
+    pub duration: Option<GoDuration>,
 }
 
 /// Exactly one of these.

@@ -4,6 +4,7 @@
 pub mod analysis;
 pub mod canary;
 pub mod container;
+mod duration;
 pub mod project;
 mod read;
 #[cfg(test)]
@@ -19,6 +20,7 @@ use serde::Deserialize;
 use windlass_manifest::{Diagnostic, FieldPath, Object};
 
 pub use canary::Canary;
+pub use duration::{parse_duration, parse_go_duration};
 pub use project::Project;
 pub use read::read;
 use values::{DnsLabel, ObjectName};

@@ -10,6 +10,7 @@ use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use windlass_manifest::{Node, Value};
 
+use super::duration::{self, parse_duration};
 use super::written;
 
 /// Implements reading and the schema from a function of the node, and what to say when that gives nothing.
@@ -157,38 +158,37 @@ scalar!(
     |node| quoted_or_not(node).filter(|seconds| *seconds <= LONGEST_STICKINESS).map(Self)
 );
 
-const DURATION: &str = "^([0-9]{1,9}|(([0-9]{1,9}([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$";
+/// The text of a duration, which may be written as a number.
+fn duration_text(node: &Node) -> Option<String> {
+    match node.as_i64() {
+        Some(seconds) => Some(seconds.to_string()),
+        None => node.as_str().map(str::to_owned),
+    }
+}
 
-/// Seconds, or a duration as Go writes it.
+/// A text that [`parse_duration`] takes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Duration(pub String);
 
 scalar!(
     [] Duration,
-    "a number of seconds, or a duration such as 30s, 5m or 1h30m",
-    { "type": ["integer", "string"], "minimum": 0, "pattern": DURATION },
-    |node| {
-        let text = node.as_i64().map(|seconds| seconds.to_string()).or(node.as_str().map(str::to_owned))?;
-        matches_pattern!(DURATION, &text).then_some(Self(text))
-    }
+    duration::WANTED,
+    { "type": ["integer", "string"], "minimum": 0, "pattern": duration::pattern() },
+    |node| duration_text(node).filter(|text| parse_duration(text).is_ok()).map(Self)
 );
 
-/// What a number of seconds, or a duration as Go writes it, stands for. Go takes units in any order, each with a fraction.
-pub fn length_of_time(text: &str) -> Option<std::time::Duration> {
-    const UNITS: [(&str, f64); 7] =
-        [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
-    if let Ok(seconds) = text.parse() {
-        return Some(std::time::Duration::from_secs(seconds));
-    }
-    let (mut rest, mut seconds) = (text, None);
-    while !rest.is_empty() {
-        let (number, tail) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-        let (after, unit) = UNITS.iter().find_map(|(name, unit)| Some((tail.strip_prefix(name)?, unit)))?;
-        seconds = Some(seconds.unwrap_or(0.0) + number.parse::<f64>().ok()? * unit);
-        rest = after;
-    }
-    std::time::Duration::try_from_secs_f64(seconds?).ok()
-}
+const GO_DURATION: &str = "^([0-9]{1,9}|(([0-9]{1,9}([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$";
+
+/// A number of seconds, or a duration as Go writes it. A canary's steps take only these, as in Argo Rollouts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GoDuration(pub String);
+
+scalar!(
+    [] GoDuration,
+    duration::WANTED,
+    { "type": ["integer", "string"], "minimum": 0, "pattern": GO_DURATION },
+    |node| duration_text(node).filter(|text| matches_pattern!(GO_DURATION, text)).map(Self)
+);
 
 const QUANTITY: &str = "^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$";
 
@@ -238,24 +238,3 @@ scalar!([] Scalar, "a string", { "type": ["string", "number", "boolean"] }, |nod
     Value::Number(_) | Value::Bool(_) => Some(Self(node.to_json())),
     _ => None,
 });
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn durations_are_read_as_go_writes_them() {
-        for (text, want) in [
-            ("30", Some(30_000)),
-            ("1h30m", Some(5_400_000)),
-            ("1.5h30m", Some(7_200_000)),
-            ("30s1m", Some(90_000)),
-            (".5m", Some(30_000)),
-            ("1500ms", Some(1500)),
-            ("1d", None),
-            ("-5", None),
-            ("5m3", None),
-            ("", None),
-        ] {
-            assert_eq!(super::length_of_time(text).map(|it| it.as_millis()), want, "{text}");
-        }
-    }
-}

@@ -8,7 +8,7 @@ use std::time::Duration;
 use windlass_engine::Cluster;
 use windlass_formats::Written;
 use windlass_formats::project::{self, IgnoreDifferences, Mirror, Source, UndefinedVars, VarsFrom};
-use windlass_formats::values::length_of_time;
+use windlass_formats::parse_duration;
 use windlass_manifest::{Diagnostic, Node, Position};
 use windlass_plan::{App, IgnoreRule, Options, Original};
 use windlass_render::{Kind, Storage, kind_of};
@@ -62,7 +62,7 @@ impl Unit {
             context: app.context.clone(),
             namespace: app.namespace.as_ref().map(|name| name.0.clone()),
             stage: 1,
-            timeout: app.timeout.as_ref().and_then(|text| length_of_time(&text.0)),
+            timeout: app.timeout.as_ref().and_then(|text| parse_duration(&text.0).ok()),
             position: app.name.position(),
             options: Options {
                 no_prune: is_off(app.prune),

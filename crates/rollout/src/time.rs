@@ -1,11 +1,11 @@
 //! Durations as Argo Rollouts reads them.
 
 use jiff::{SignedDuration, Timestamp};
-use windlass_formats::values::length_of_time;
+use windlass_formats::parse_go_duration;
 
 /// Seconds, or a duration as Go writes it; cut to whole seconds.
 pub(crate) fn parse(text: &str) -> Option<SignedDuration> {
-    length_of_time(text)?.as_secs().try_into().ok().map(SignedDuration::from_secs)
+    parse_go_duration(text)?.as_secs().try_into().ok().map(SignedDuration::from_secs)
 }
 
 pub(crate) fn after(start: Timestamp, duration: SignedDuration) -> Timestamp {

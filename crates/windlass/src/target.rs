@@ -39,7 +39,7 @@ pub struct ClusterArgs {
 }
 
 fn parse_request_timeout(text: &str) -> Result<Duration, String> {
-    let timeout = humantime::parse_duration(text).map_err(|why| why.to_string())?;
+    let timeout = windlass_formats::parse_duration(text)?;
     if (1..=3600).contains(&timeout.as_secs()) { Ok(timeout) } else { Err("it must be from 1s to 1h".into()) }
 }
 

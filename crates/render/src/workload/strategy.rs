@@ -6,7 +6,7 @@ use super::build::{ToNode, layered, map, or};
 use super::past::digest;
 use super::{Context, balancer};
 use crate::all;
-use crate::formats::values::{Duration, Percent};
+use crate::formats::values::{GoDuration, Percent};
 use crate::formats::workload::{BalancerType, Controller, Step, StepName, Strategy};
 use crate::formats::{Written, read};
 
@@ -102,7 +102,7 @@ fn step(index: usize, step: &Written<Step>) -> Result<Node, Vec<Diagnostic>> {
             map! {"setWeight": read::<Percent<0, 100>>(&value("setWeight", "20")?.node, value_path)?.0}
         }
         StepName::Pause => {
-            let duration: Written<Duration> = read(&value("pause", "5m")?.node, value_path)?;
+            let duration: Written<GoDuration> = read(&value("pause", "5m")?.node, value_path)?;
             map! {"pause": map! {"duration": duration}}
         }
         StepName::ManualPromotion => map! {"pause": map! {}},

@@ -67,7 +67,7 @@ pub struct Args {
 }
 
 fn parse_period(text: &str) -> Result<Duration, String> {
-    let period = parse_timeout(text).map_err(|why| why.to_string())?;
+    let period = parse_timeout(text)?;
     if period.is_zero() { Err("it must be more than 0s".into()) } else { Ok(period) }
 }
 

@@ -33,8 +33,8 @@ pub struct RunArgs {
     timeout: Option<Duration>,
 }
 
-pub fn parse_timeout(text: &str) -> Result<Duration, humantime::DurationError> {
-    Ok(humantime::parse_duration(text)?.min(LONGEST_TIMEOUT))
+pub fn parse_timeout(text: &str) -> Result<Duration, String> {
+    Ok(windlass_formats::parse_duration(text)?.min(LONGEST_TIMEOUT))
 }
 
 pub enum Approval {

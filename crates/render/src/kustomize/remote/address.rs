@@ -90,7 +90,7 @@ fn unescape(text: &str) -> String {
 
 /// Seconds, or a duration such as `1m30s`.
 fn duration(text: &str) -> Option<Duration> {
-    windlass_formats::values::length_of_time(text).filter(|it| !it.is_zero())
+    windlass_formats::parse_duration(text).ok().filter(|it| !it.is_zero())
 }
 
 #[cfg(test)]
