@@ -11,10 +11,10 @@ use futures::Stream;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, sleep, timeout};
 use windlass_fetch::address;
+use windlass_fetch::git::Repository;
 use windlass_manifest::Diagnostic;
 use windlass_project::{Project, Survey};
 
-use crate::repository::Repository;
 use crate::{Settings, back_off};
 
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);

@@ -8,13 +8,12 @@
 
 mod conductor;
 mod follower;
+mod http;
 mod lookout;
 mod metrics;
 mod notice;
 mod pass;
 mod replicas;
-mod repository;
-mod server;
 mod slot;
 
 use std::collections::BTreeSet;
@@ -75,7 +74,7 @@ pub async fn run(
 ) -> Result<(), Diagnostic> {
     let metrics = Arc::new(Metrics::new());
     let follower = Follower::new(settings.clone()).await?;
-    server::start(socket, metrics.clone())?;
+    http::start(socket, metrics.clone())?;
     let home = clusters.get(None).await?;
     let namespace = clusters.namespace.as_deref().unwrap_or(home.default_namespace());
     let replicas = Replicas::join(&home, namespace, &settings).await?;

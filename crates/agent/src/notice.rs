@@ -72,8 +72,7 @@ impl Notice {
 
     /// All of it, for an Event.
     pub(crate) fn in_one_line(&self) -> String {
-        let commit =
-            self.commit.iter().map(|commit| format!(" (commit {})", windlass_project::git::abbreviate(commit)));
+        let commit = self.commit.iter().map(|commit| format!(" (commit {})", windlass_fetch::git::abbreviate(commit)));
         let why =
             |it: &Diagnostic| it.notes.iter().take(1).fold(format!("; {it}"), |text, note| format!("{text}: {note}"));
         [self.message.clone()].into_iter().chain(commit).chain(self.diagnostics.iter().map(why)).collect()

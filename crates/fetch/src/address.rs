@@ -1,15 +1,17 @@
-//! URLs, and the two other forms that git takes: `user@host:path`, and a path on this machine.
+//! Reads addresses: URLs, and the two other forms that git takes, `user@host:path` and a path on this machine.
 
 use std::path::Path;
 
-/// Shorter credentials would match ordinary words.
+/// The length below which a credential is not searched for in a message, since it would match ordinary words.
 const SHORTEST_SECRET: usize = 4;
 
+/// The parts of an address. A part that the address lacks is empty.
 #[derive(Default)]
 struct Parts<'a> {
     scheme: &'a str,
+    /// The user's name, with any password.
     user: &'a str,
-    /// With its port.
+    /// The host, with any port.
     host: &'a str,
     path: &'a str,
     query: &'a str,
@@ -17,31 +19,47 @@ struct Parts<'a> {
 
 impl<'a> Parts<'a> {
     fn of(address: &'a str) -> Self {
-        let (scheme, (authority, rest)) = match (address.split_once("://"), address.split_once(':')) {
-            (Some((scheme, rest)), _) => (scheme, rest.split_at(end_of_authority(rest))),
-            (None, Some((authority, path))) if !authority.contains('/') => ("", (authority, path)),
-            (None, _) => return Self { path: address, ..Self::default() },
-        };
+        if let Some((scheme, rest)) = address.split_once("://") {
+            let (authority, rest) = rest.split_at(end_of_authority(rest));
+            return Self::on_server(scheme, authority, rest);
+        }
+        match address.split_once(':') {
+            Some((authority, rest)) if !authority.contains('/') => Self::on_server("", authority, rest),
+            _ => Self { path: address, ..Self::default() },
+        }
+    }
+
+    fn on_server(scheme: &'a str, authority: &'a str, rest: &'a str) -> Self {
         let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
         Self { scheme, user, host, path, query }
     }
 
-    /// Over SSH, the user's name is part of the address and no secret. Elsewhere it may be a token.
+    /// Returns the secret part before the host. Over SSH, a user's name alone is no secret; elsewhere it may be a token.
     fn credentials(&self) -> &'a str {
         if matches!(self.scheme, "" | "ssh") && !self.user.contains(':') { "" } else { self.user }
     }
 }
 
-/// A password that was pasted in without escaping may hold `/` or `?`. Then no port follows the colon.
+/// Finds where the user, the host and the port end, in what follows a URL's scheme.
 fn end_of_authority(text: &str) -> usize {
     let end_from = |start: usize| text[start..].find(['/', '?']).map_or(text.len(), |end| start + end);
     let authority = &text[..end_from(0)];
+    // A password that was pasted in without escaping may hold `/` or `?`. Then no port follows the colon.
     let has_odd_port = authority.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
     let is_cut_short = has_odd_port && !authority.contains(['@', '[']);
-    end_from(text.find('@').filter(|_| is_cut_short).unwrap_or(0))
+    if is_cut_short && let Some(at) = text.find('@') {
+        return end_from(at);
+    }
+    authority.len()
 }
 
+/// Returns the host and the port of an address.
+pub(crate) fn host(address: &str) -> &str {
+    Parts::of(address).host
+}
+
+/// Returns the address without its credentials.
 pub fn without_password(address: &str) -> String {
     match Parts::of(address).credentials() {
         "" => address.into(),
@@ -49,51 +67,65 @@ pub fn without_password(address: &str) -> String {
     }
 }
 
-/// For messages: without the query either, which may hold a token.
+/// Returns the address for messages: without its credentials, and without its query, which may hold a token.
 pub fn shown(address: &str) -> String {
     let query = format!("?{}", Parts::of(address).query);
     without_password(address.strip_suffix(&query).unwrap_or(address))
 }
 
-/// The parts of `address` that no message may repeat: its credentials and its query. Either may be empty.
+/// Returns the parts of `address` that no message may repeat: its credentials and its query. Either may be empty.
 pub fn secrets(address: &str) -> [&str; 2] {
     let parts = Parts::of(address);
     [parts.credentials(), parts.query]
 }
 
-/// What a program has said about `address`, without its secrets.
+/// Takes the secrets of `address` out of what a program has said about it.
 pub fn scrub(message: &str, address: &str) -> String {
     let [credentials, query] = secrets(address);
-    let secrets = credentials.split(':').chain([query]).filter(|it| it.len() >= SHORTEST_SECRET);
-    secrets.fold(message.replace(address, &shown(address)), |message, secret| message.replace(secret, "***"))
+    let mut message = message.replace(address, &shown(address));
+    for secret in credentials.split(':').chain([query]) {
+        if secret.len() >= SHORTEST_SECRET {
+            message = message.replace(secret, "***");
+        }
+    }
+    message
 }
 
-/// A directory of a repository, named without credentials, and the same however the repository is reached.
+/// Names a directory of a repository without credentials, and in the same way however the repository is reached.
 pub fn place(repository: &str, directory: &Path) -> String {
     let Parts { host, path, .. } = Parts::of(repository.trim());
     let host = host.split(':').next().unwrap_or_default().to_lowercase();
     let path = path.trim_matches('/').trim_end_matches(".git").trim_end_matches('/');
-    let steps = directory.iter().filter(|step| *step != "." && *step != "/").map(|step| step.to_string_lossy());
-    steps.fold(format!("{host}/{path}"), |place, step| format!("{place}/{step}"))
+    let mut place = format!("{host}/{path}");
+    for segment in directory {
+        if segment != "." && segment != "/" {
+            place.push('/');
+            place.push_str(&segment.to_string_lossy());
+        }
+    }
+    place
 }
 
-/// Where a submodule is, whose address may be relative to that of its `parent`. None if it leads off the host.
-pub fn of_submodule(parent: &str, address: &str) -> Option<String> {
+/// Resolves a submodule's address, which may be relative to that of its `parent`. It is None if it leads off the host.
+pub(crate) fn of_submodule(parent: &str, address: &str) -> Option<String> {
     if !address.starts_with("./") && !address.starts_with("../") {
         return Some(address.into());
     }
     let Parts { path, query, .. } = Parts::of(parent);
     let query = if query.is_empty() { String::new() } else { format!("?{query}") };
-    let start = parent.strip_suffix(&query)?.strip_suffix(path)?;
-    let mut steps: Vec<_> = path.split('/').filter(|step| !step.is_empty()).collect();
-    for step in address.split('/') {
-        match step {
+    let server = parent.strip_suffix(&query)?.strip_suffix(path)?;
+    let mut segments: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).collect();
+    for segment in address.split('/') {
+        match segment {
             "" | "." => {}
-            ".." => _ = steps.pop()?,
-            _ => steps.push(step),
+            ".." => {
+                segments.pop()?;
+            }
+            _ => segments.push(segment),
         }
     }
-    Some(format!("{start}{}{}{query}", if path.starts_with('/') { "/" } else { "" }, steps.join("/")))
+    let root = if path.starts_with('/') { "/" } else { "" };
+    Some(format!("{server}{root}{}{query}", segments.join("/")))
 }
 
 #[cfg(test)]
@@ -130,6 +162,7 @@ mod tests {
         ] {
             assert_eq!(shown(address), want);
         }
+        assert_eq!(host("https://user:p/a?ss@example.com:8443/a?key=s3cret"), "example.com:8443");
         let said = "could not read Password for 'https://t0ken@example.com': ?key=s3cret";
         let hidden = scrub(said, "https://t0ken@example.com/a@b?key=s3cret");
         assert_eq!(hidden, "could not read Password for 'https://***@example.com': ?***");

@@ -136,7 +136,8 @@ mod tests {
 
     #[test]
     fn anything_else_is_refused_with_an_example() {
-        for text in ["", " ", "-5", "-5s", "+5s", "1.5", "5m3", "s", ".s", "1..5s", "1m s", "1H", "1e3s", "٣s", "1h,2m"] {
+        for text in ["", " ", "-5", "-5s", "+5s", "1.5", "5m3", "s", ".s", "1..5s", "1m s", "1H", "1e3s", "٣s", "1h,2m"]
+        {
             assert_eq!(milliseconds(text), None, "{text}");
             assert_eq!(parse_go_duration(text), None, "{text}");
             assert!(parse_duration(text).unwrap_err().contains("such as 30s"), "{text}");

@@ -6,7 +6,6 @@
 mod clashes;
 mod clusters;
 mod file;
-pub mod git;
 mod implied;
 mod neighbours;
 mod order;

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use windlass_engine::Cluster;
 use windlass_formats::Written;
-use windlass_formats::project::{self, IgnoreDifferences, Mirror, Source, UndefinedVars, VarsFrom};
 use windlass_formats::parse_duration;
+use windlass_formats::project::{self, IgnoreDifferences, Mirror, Source, UndefinedVars, VarsFrom};
 use windlass_manifest::{Diagnostic, Node, Position};
 use windlass_plan::{App, IgnoreRule, Options, Original};
 use windlass_render::{Kind, Storage, kind_of};

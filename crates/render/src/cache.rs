@@ -6,16 +6,16 @@ use std::hash::Hash;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use windlass_fetch::git;
 use windlass_manifest::Diagnostic;
 
-use crate::kustomize::Repository;
 use crate::sops::Part;
 
 /// Clones share their contents. Give the renders of one run the same one, and the next run a new one: it remembers
 /// what a branch or a range of versions stood for, and failures too.
 #[derive(Clone, Default)]
 pub struct Cache {
-    pub(crate) checkouts: Arc<Memo<Repository, PathBuf>>,
+    pub(crate) checkouts: Arc<Memo<git::Source, PathBuf>>,
     /// Archives, by all that helm is told.
     pub(crate) charts: Arc<Memo<String, Arc<[u8]>>>,
     pub(crate) cleartexts: Arc<Memo<Part, Arc<[u8]>>>,

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use windlass_fetch::git;
 use windlass_manifest::Diagnostic;
 
 use crate::fence::Fence;
-use crate::kustomize::Repository;
 use crate::secrets::Secrets;
 use crate::sops::{Cleartext, Sops};
 use crate::{Cache, Options, Rendered, files};
@@ -61,9 +61,9 @@ impl Reader {
     }
 
     /// The directory of a repository's files, and the fence around it.
-    pub fn checkout(&self, repository: &Repository) -> Result<(PathBuf, Fence), Diagnostic> {
+    pub fn checkout(&self, repository: &git::Source) -> Result<(PathBuf, Fence), Diagnostic> {
         self.fence.check_address(&repository.url)?;
-        let directory = self.cache.checkouts.get(repository.clone(), || repository.checkout())?;
+        let directory = self.cache.checkouts.get(repository.clone(), || repository.check_out())?;
         let fence = Fence::around(&directory, &format!("{}//", repository.shown()))?;
         Ok((directory, fence))
     }

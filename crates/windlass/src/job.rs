@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use windlass_engine::{Cluster, Planned, RollbackTarget};
+use windlass_fetch::git;
 use windlass_manifest::Diagnostic;
 use windlass_plan::{Goal, Manifests, Options, Origin, PlanDocument, Request};
-use windlass_project::{Choices, Overrides, Project, git};
+use windlass_project::{Choices, Overrides, Project};
 use windlass_render::{Destination, Kind};
 
 use crate::output::{self, terminal};

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use windlass_engine::{Cluster, Connection};
+use windlass_fetch::git;
 use windlass_formats::choices;
 use windlass_manifest::Diagnostic;
 use windlass_plan::App;
-use windlass_project::{Clusters, Project, Unit, git};
+use windlass_project::{Clusters, Project, Unit};
 
 use crate::output;
 

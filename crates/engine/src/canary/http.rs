@@ -1,7 +1,7 @@
 //! Sends a measurement's request: straight to its address, or through the API server if that is a Service's.
 
 use http::{Request, Uri};
-use windlass_fetch::web::{self, is_loopback};
+use windlass_fetch::http::{client, is_loopback};
 use windlass_manifest::ObjectId;
 use windlass_rollout::analysis::HttpProbe;
 
@@ -66,7 +66,7 @@ async fn through_proxy(cluster: &Cluster, service: &ObjectId, url: &Uri, probe: 
 
 async fn direct(request: Request<Vec<u8>>, probe: &HttpProbe) -> Answer {
     // A redirect would take the headers along, and they may be secret.
-    let config = web::client(&probe.url, probe.timeout, probe.is_insecure).http_status_as_error(false).max_redirects(0);
+    let config = client(&probe.url, probe.timeout, probe.is_insecure).http_status_as_error(false).max_redirects(0);
     let agent = config.build().new_agent();
     let exchange = move || {
         let sent =

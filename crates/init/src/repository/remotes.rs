@@ -7,24 +7,15 @@ use windlass_fetch::{address, git};
 #[derive(Default)]
 pub struct Remotes {
     identities: Vec<String>,
-    /// The one that is checked out, and the remotes' default ones.
+    /// The branch that is checked out, and the remotes' default branches.
     branches: Vec<String>,
 }
 
 impl Remotes {
-    /// None outside a checkout, or without `git`.
+    /// Reads the remotes of a directory. There are none outside a checkout, or without `git`.
     pub fn of(directory: &Path) -> Self {
-        let git = |arguments: &[&str]| {
-            let output = git::command(directory).args(arguments).output();
-            output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
-        };
-        let urls = git(&["config", "--local", "--get-regexp", r"^remote\..*\.url$"]);
-        let defaults = git(&["for-each-ref", "--format=%(symref:lstrip=3)", "refs/remotes/*/HEAD"]);
-        let current = git(&["symbolic-ref", "--short", "HEAD"]);
-        Self {
-            identities: urls.lines().filter_map(|line| Some(identity(line.split_once(' ')?.1))).collect(),
-            branches: defaults.lines().chain(current.lines()).map(str::to_owned).collect(),
-        }
+        let git::Remotes { urls, branches } = git::remotes_of(directory);
+        Self { identities: urls.iter().map(|url| identity(url)).collect(), branches }
     }
 
     pub fn has(&self, url: &str) -> bool {
@@ -46,7 +37,7 @@ impl Remotes {
     }
 }
 
-/// The large hosts of repositories pay no heed to letter case.
+/// Names a repository for comparisons. The large hosts of repositories ignore letter case.
 fn identity(url: &str) -> String {
     address::place(url, Path::new("")).to_lowercase()
 }

@@ -9,6 +9,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use windlass_fetch::git;
 use windlass_formats::Written;
 use windlass_formats::project::{self, Git, VarsIn};
 use windlass_manifest::{Diagnostic, Node};
@@ -16,7 +17,7 @@ use windlass_manifest::{Diagnostic, Node};
 use crate::detect::{self, Kind};
 use crate::helm::{ChartSource, Helm};
 use crate::job::{Input, Job, placed};
-use crate::kustomize::{Overlay, Repository};
+use crate::kustomize::Overlay;
 use crate::plain::Filter;
 use crate::reader::Reader;
 use crate::variables::Replacer;
@@ -154,9 +155,13 @@ fn or_current(path: PathBuf) -> PathBuf {
     if path == Path::new("") { ".".into() } else { path }
 }
 
-fn repository(git: &Git, base: &Path) -> Repository {
+fn repository(written: &Git, base: &Path) -> git::Source {
+    let mut url = written.url.clone();
     // git runs elsewhere, so a repository on disk needs its full path.
-    let on_disk = (!git.url.contains(':')).then(|| std::path::absolute(base.join(&git.url)).ok()).flatten();
-    let url = on_disk.map_or_else(|| git.url.clone(), |path| path.to_string_lossy().into_owned());
-    Repository::new(url, git.reference.clone().unwrap_or_default())
+    if !url.contains(':')
+        && let Ok(path) = std::path::absolute(base.join(&url))
+    {
+        url = path.to_string_lossy().into_owned();
+    }
+    git::Source::new(url, written.reference.clone().unwrap_or_default())
 }

@@ -4,14 +4,14 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use windlass_fetch::address;
+use windlass_fetch::{address, git};
 use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, FileName, Node, Position, Value};
 
 use super::Result;
 use super::fields::Word;
 use super::provenance::Origin;
-use super::remote::{self, Repository};
+use super::remote;
 use crate::cache::Memo;
 use crate::fence::Fence;
 use crate::files;
@@ -121,7 +121,7 @@ impl Loader {
         }
     }
 
-    fn remote_root(&self, repository: &Repository, path: &str) -> Result<Root<'static>> {
+    fn remote_root(&self, repository: &git::Source, path: &str) -> Result<Root<'static>> {
         let (checkout, fence) = self.reader.checkout(repository)?;
         let shown = PathBuf::from(format!("{}//{path}", repository.shown()));
         let real =

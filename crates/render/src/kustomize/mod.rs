@@ -42,7 +42,6 @@ pub use loader::clean;
 use loader::{Loader, Root};
 pub(crate) use overlay::Overlay;
 use provenance::BuildMetadata;
-pub(crate) use remote::Repository;
 use resource::Resource;
 use schema::Schemas;
 

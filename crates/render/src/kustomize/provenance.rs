@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use windlass_fetch::git;
 use windlass_manifest::{Node, Text, yaml};
 
 use super::Result;
 use super::fields::Fields;
 use super::loader::clean;
-use super::remote::{self, Repository};
+use super::remote;
 use super::resource::Resource;
 use super::resources::Resources;
 
@@ -77,8 +78,8 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn in_repository(repository: &Repository, path: &str) -> Self {
-        let Repository { url, reference, .. } = repository;
+    pub fn in_repository(repository: &git::Source, path: &str) -> Self {
+        let git::Source { url, reference, .. } = repository;
         Self { path: clean(Path::new(path)), repository: url.into(), reference: reference.into(), plugin: None }
     }
 

@@ -1,14 +1,17 @@
-//! The far end of the API server's traffic into the cluster. It arrives as HTTP CONNECT on a Unix socket: a
+//! Takes the API server's traffic into the cluster. That traffic arrives as HTTP CONNECT on a Unix socket: a
 //! connection to the node gets the kubelet's log endpoint, and any other is refused.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
-use http::{Request, Response, StatusCode};
-use hyper::body::Incoming;
+use axum::Extension;
+use axum::extract::{Request, State};
+use axum::handler::Handler;
+use axum::response::{IntoResponse, Response};
+use http::{StatusCode, Uri};
+use hyper::ext::ReasonPhrase;
 use hyper::server::conn::http1;
-use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::UnixListener;
@@ -22,8 +25,7 @@ use crate::error::{Error, IoContext};
 
 pub struct Server {
     listener: UnixListener,
-    tls: TlsAcceptor,
-    api: Api,
+    kubelet: Kubelet,
 }
 
 impl Server {
@@ -36,60 +38,48 @@ impl Server {
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(vec![certificate], key))
             .map_err(Error::tls)?;
         let listener = UnixListener::bind(CLUSTER_SOCKET).cannot("listen on", CLUSTER_SOCKET)?;
-        Ok(Self { listener, tls: Arc::new(config).into(), api })
+        Ok(Self { listener, kubelet: Kubelet { tls: Arc::new(config).into(), api } })
     }
 
+    /// Serves connections until the future is dropped.
     pub async fn run(self) {
-        loop {
-            match self.listener.accept().await {
-                Ok((stream, _)) => {
-                    let (tls, api) = (self.tls.clone(), self.api.clone());
-                    let service = service_fn(move |request| {
-                        std::future::ready(Ok::<_, Infallible>(connect(request, tls.clone(), api.clone())))
-                    });
-                    tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service).with_upgrades());
-                }
-                Err(error) => self.api.pause_after(CLUSTER_SOCKET, &error).await,
-            }
+        let api = self.kubelet.api.clone();
+        if let Err(error) = axum::serve(self.listener, connect.with_state(self.kubelet).into_make_service()).await {
+            api.report(CLUSTER_SOCKET, &error);
         }
     }
 }
 
-fn connect(request: Request<Incoming>, tls: TlsAcceptor, api: Api) -> Response<String> {
+/// Answers a CONNECT request. If it is for the node, the connection then becomes one to the kubelet.
+async fn connect(State(kubelet): State<Kubelet>, request: Request) -> Response {
     let target = request.uri();
-    if (target.host(), target.port_u16()) != (Some(registration::ADDRESS), Some(registration::PORT)) {
-        let mut refusal = respond(StatusCode::SERVICE_UNAVAILABLE, String::new());
+    if target.host() != Some(registration::ADDRESS) || target.port_u16() != Some(registration::PORT) {
         // The API server quotes only the status line.
-        let reason = hyper::ext::ReasonPhrase::from_static(b"connection refused: simulated pods serve no traffic");
-        refusal.extensions_mut().insert(reason);
-        return refusal;
+        let reason = ReasonPhrase::from_static(b"connection refused: simulated pods serve no traffic");
+        return (StatusCode::SERVICE_UNAVAILABLE, Extension(reason)).into_response();
     }
     tokio::spawn(async move {
-        if let Err(error) = serve_kubelet(request, tls, &api).await {
-            api.report("serving logs", &error);
+        if let Err(error) = kubelet.serve(request).await {
+            kubelet.api.report("serving logs", &error);
         }
     });
-    respond(StatusCode::OK, String::new())
+    StatusCode::OK.into_response()
 }
 
-async fn serve_kubelet(
-    connect: Request<Incoming>,
+/// What the kubelet's endpoint needs to serve a connection.
+#[derive(Clone)]
+struct Kubelet {
     tls: TlsAcceptor,
-    api: &Api,
-) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-    let stream = tls.accept(TokioIo::new(hyper::upgrade::on(connect).await?)).await?;
-    let service = service_fn(|request: Request<Incoming>| {
-        let (api, uri) = (api.clone(), request.uri().clone());
-        async move {
-            let (status, body) = logs::answer(&api, &uri).await;
-            Ok::<_, Infallible>(respond(status, body))
-        }
-    });
-    Ok(http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service).await?)
+    api: Api,
 }
 
-fn respond(status: StatusCode, body: String) -> Response<String> {
-    let mut response = Response::new(body);
-    *response.status_mut() = status;
-    response
+impl Kubelet {
+    /// Serves one request over TLS, in the tunnel that `connect` has opened.
+    async fn serve(&self, connect: Request) -> Result<(), axum::BoxError> {
+        let tunnel = hyper::upgrade::on(connect).await?;
+        let stream = self.tls.accept(TokioIo::new(tunnel)).await?;
+        let answer = async |State(api): State<Api>, uri: Uri| logs::answer(&api, &uri).await;
+        let service = TowerToHyperService::new(answer.with_state(self.api.clone()));
+        Ok(http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service).await?)
+    }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use flate2::read::GzDecoder;
 use sha2::{Digest, Sha256};
-use windlass_fetch::{address, web};
+use windlass_fetch::{address, http};
 
 use super::{KUBERNETES_VERSION, Sources};
 use crate::lifecycle::Progress;
@@ -64,7 +64,7 @@ impl Archive {
         fs::create_dir_all(&bin)?;
         let mut file = File::create_new(&download)?;
         fs::remove_file(&download)?;
-        let actual = copy_and_hash(web::get(&self.url(&self.name), DOWNLOAD_WITHIN)?, &mut file)?;
+        let actual = copy_and_hash(http::get(&self.url(&self.name), DOWNLOAD_WITHIN)?, &mut file)?;
         if !actual.eq_ignore_ascii_case(&expected) {
             return Err(io::Error::other(format!("its SHA-256 checksum is {actual}, not the published {expected}")));
         }
@@ -74,7 +74,7 @@ impl Archive {
 
     /// The file holds either one bare checksum, or lines of `CHECKSUM  NAME`.
     fn published_checksum(&self) -> io::Result<String> {
-        let text = web::get(&self.url(&self.checksums), DOWNLOAD_WITHIN)
+        let text = http::get(&self.url(&self.checksums), DOWNLOAD_WITHIN)
             .and_then(|body| io::read_to_string(body.take(1 << 20)))
             .map_err(|error| io::Error::other(format!("cannot get {}: {error}", self.checksums)))?;
         let ours = |line: &str| {

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use serde_json::json;
 use windlass_agent::{Listener, Notice, Settings};
+use windlass_fetch::git;
 use windlass_manifest::Diagnostic;
-use windlass_project::git;
 
 use super::execution::parse_timeout;
 use super::{Outcome, block_on};

@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use serde_json::json;
 use windlass_engine::RevisionSummary;
+use windlass_fetch::git;
 use windlass_plan::RevisionOutcome;
-use windlass_project::git;
 
 use super::{Outcome, block_on};
 use crate::output::{Format, FormatArg, table, terminal};

@@ -1,16 +1,7 @@
 //! The addresses of remote bases, such as `https://host/org/repo//directory?ref=v1`.
 
-use std::time::Duration;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Repository {
-    /// What git is given.
-    pub url: String,
-    /// A branch, a tag or a full commit; empty for the default branch.
-    pub reference: String,
-    pub submodules: bool,
-    pub timeout: Duration,
-}
+use windlass_fetch::git;
+use windlass_formats::parse_duration;
 
 const SCHEMES: [&str; 4] = ["ssh://", "https://", "http://", "file://"];
 
@@ -18,32 +9,38 @@ pub fn is_web(name: &str) -> bool {
     name.starts_with("https://") || name.starts_with("http://")
 }
 
-/// Whether a web address has a mark that a file's would not.
+/// Whether a web address has a mark of a repository, such as `.git`, that the address of a file would not have.
 pub fn is_surely_git(url: &str) -> bool {
     let path = url.split('?').next().and_then(|url| url.split_once("://")).map_or("", |(_, rest)| rest);
     path.contains("//") || path.contains("/_git/") || path.contains(".git/") || path.ends_with(".git")
 }
 
-/// The repository and the directory in it, if `name` is such an address.
-pub fn parse(name: &str) -> Option<(Repository, String)> {
+/// Splits `name` into a repository and a directory in it, if it is the address of a remote base.
+pub fn parse(name: &str) -> Option<(git::Source, String)> {
     let (address, query) = name.split_once('?').unwrap_or((name, ""));
     let (host, rest) = split_host(without_prefix(address, "git::").unwrap_or(address))?;
     let (repository, directory) = split_path(rest, host == "file://")?;
     let option = |key: &str| query.split('&').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('=')).map(unescape);
-    let repository = Repository {
-        url: host + repository,
-        reference: option("ref").filter(|it| !it.is_empty()).or_else(|| option("version")).unwrap_or_default(),
-        submodules: !option("submodules").is_some_and(|it| matches!(it.to_lowercase().as_str(), "false" | "f" | "0")),
-        timeout: option("timeout").and_then(|it| duration(&it)).unwrap_or(super::TIMEOUT),
-    };
-    Some((repository, directory.trim_start_matches('/').to_owned()))
+    let reference = option("ref").filter(|it| !it.is_empty()).or_else(|| option("version")).unwrap_or_default();
+    let mut source = git::Source::new(host + repository, reference);
+    if let Some(submodules) = option("submodules") {
+        source.submodules = !matches!(submodules.to_lowercase().as_str(), "false" | "f" | "0");
+    }
+    if let Some(text) = option("timeout")
+        && let Ok(timeout) = parse_duration(&text)
+        && !timeout.is_zero()
+    {
+        source.timeout = timeout;
+    }
+    Some((source, directory.trim_start_matches('/').to_owned()))
 }
 
+/// Strips a prefix in any letter case.
 fn without_prefix<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
     text.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(prefix)).map(|(_, rest)| rest)
 }
 
-/// All up to the repository's path, as git should get it, and the rest.
+/// Splits an address before the repository's path. The first part is written as git should get it.
 fn split_host(address: &str) -> Option<(String, &str)> {
     let (scheme, rest) =
         SCHEMES.iter().find_map(|it| Some((*it, without_prefix(address, it)?))).unwrap_or(("", address));
@@ -69,7 +66,8 @@ fn split_host(address: &str) -> Option<(String, &str)> {
     Some((format!("{scheme}{user}{host}"), path))
 }
 
-/// Without a mark, a repository has two parts to its name, and a local one all.
+/// Splits a path into the repository and the directory in it. Without a mark such as `//`, the repository is the first
+/// two segments, or the whole path if it is local.
 fn split_path(path: &str, is_local: bool) -> Option<(&str, &str)> {
     let slash_after = |start: usize| path[start..].find('/').map_or(path.len(), |slash| start + slash);
     let end = if let Some(start) = path.find("_git/") {
@@ -86,11 +84,6 @@ fn split_path(path: &str, is_local: bool) -> Option<(&str, &str)> {
 
 fn unescape(text: &str) -> String {
     percent_encoding::percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned()
-}
-
-/// Seconds, or a duration such as `1m30s`.
-fn duration(text: &str) -> Option<Duration> {
-    windlass_formats::parse_duration(text).ok().filter(|it| !it.is_zero())
 }
 
 #[cfg(test)]

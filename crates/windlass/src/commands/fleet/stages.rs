@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use tokio::sync::{Semaphore, SetOnce};
 use windlass_engine::{Outcome as Ending, Planned};
+use windlass_fetch::git;
 use windlass_manifest::Diagnostic;
 use windlass_plan::{Origin, PlanDocument};
-use windlass_project::{Fate, Prepared, Preparer, Ready, Unit, git};
+use windlass_project::{Fate, Prepared, Preparer, Ready, Unit};
 
 use super::Fleet;
 use crate::commands::execution::{Approval, exit_code};

@@ -1,0 +1,134 @@
+//! Serves `/healthz`, `/readyz` and `/metrics`.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::{CONNECTION, CONTENT_TYPE};
+use axum::middleware::map_response;
+use axum::response::{IntoResponse, Response};
+use axum::routing::any;
+use axum::serve::Listener;
+use tokio::io::{DuplexStream, copy_bidirectional, duplex};
+use tokio::net::TcpListener;
+use tokio::time::timeout;
+use windlass_manifest::Diagnostic;
+
+use crate::metrics::Metrics;
+
+/// How long a connection may last. It serves one request, so one that lingers is of no use to anybody.
+const CONNECTION_LIFETIME: Duration = Duration::from_secs(10);
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// Serves on `socket` in a task of its own, for as long as the runtime lasts.
+pub(crate) fn start(socket: std::net::TcpListener, metrics: Arc<Metrics>) -> Result<(), Diagnostic> {
+    let socket = socket.set_nonblocking(true).and_then(|()| TcpListener::from_std(socket));
+    let socket = socket.map_err(|why| Diagnostic::error(format!("cannot serve the metrics: {why}")).caused_by(why))?;
+    let routes = Router::new()
+        .route("/healthz", any(liveness))
+        .route("/readyz", any(readiness))
+        .route("/metrics", any(all_metrics))
+        .fallback((StatusCode::NOT_FOUND, "there are /healthz, /readyz and /metrics\n"))
+        .layer(map_response(close_connection))
+        .with_state(metrics);
+    let listener = ExpiringListener { socket, lifetime: CONNECTION_LIFETIME };
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(())
+}
+
+async fn liveness(State(metrics): State<Arc<Metrics>>) -> impl IntoResponse {
+    if metrics.is_alive() {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "the agent is stuck\n")
+    }
+}
+
+async fn readiness(State(metrics): State<Arc<Metrics>>) -> impl IntoResponse {
+    if metrics.is_ready() {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "no project has been read yet, or the Lease is not renewed\n")
+    }
+}
+
+async fn all_metrics(State(metrics): State<Arc<Metrics>>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], metrics.text())
+}
+
+async fn close_connection(response: Response) -> impl IntoResponse {
+    ([(CONNECTION, "close")], response)
+}
+
+/// A listener that closes each connection after a time. axum would wait for a silent client for ever.
+struct ExpiringListener {
+    socket: TcpListener,
+    lifetime: Duration,
+}
+
+impl Listener for ExpiringListener {
+    type Io = DuplexStream;
+    type Addr = SocketAddr;
+
+    /// Gives axum one end of a pipe. A task holds the connection, and relays between the two until its time is up.
+    async fn accept(&mut self) -> (DuplexStream, SocketAddr) {
+        let (mut connection, client) = Listener::accept(&mut self.socket).await;
+        let (for_axum, mut pipe) = duplex(BUFFER_BYTES);
+        tokio::spawn(timeout(self.lifetime, async move { copy_bidirectional(&mut connection, &mut pipe).await }));
+        (for_axum, client)
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.socket.local_addr()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpStream;
+
+    use super::*;
+
+    /// Sends `request`, and reads until the server closes the connection.
+    async fn exchange(server: SocketAddr, request: &str) -> String {
+        let mut stream = TcpStream::connect(server).await.unwrap();
+        stream.write_all(request.as_bytes()).await.unwrap();
+        let mut answer = String::new();
+        timeout(Duration::from_secs(60), stream.read_to_string(&mut answer)).await.unwrap().unwrap();
+        answer
+    }
+
+    #[tokio::test]
+    async fn each_path_has_its_answer_and_ends_the_connection() {
+        let socket = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = socket.local_addr().unwrap();
+        start(socket, Arc::new(Metrics::new())).unwrap();
+        for (path, status, content_type, end) in [
+            ("/healthz", 200, "text/plain; charset=utf-8", "\r\nok\n"),
+            ("/readyz", 503, "text/plain; charset=utf-8", "the Lease is not renewed\n"),
+            ("/metrics?a=b", 200, "application/openmetrics-text; version=1.0.0; charset=utf-8", "# EOF\n"),
+            ("/", 404, "text/plain; charset=utf-8", "there are /healthz, /readyz and /metrics\n"),
+        ] {
+            let answer = exchange(server, &format!("GET {path} HTTP/1.1\r\nHost: agent\r\n\r\n")).await;
+            assert!(answer.starts_with(&format!("HTTP/1.1 {status} ")), "{answer}");
+            assert!(answer.contains(&format!("content-type: {content_type}\r\n")), "{answer}");
+            assert!(answer.contains("connection: close\r\n") && answer.ends_with(end), "{answer}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_client_that_sends_no_whole_request_is_disconnected() {
+        let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let server = socket.local_addr().unwrap();
+        let listener = ExpiringListener { socket, lifetime: Duration::from_millis(50) };
+        tokio::spawn(axum::serve(listener, Router::new()).into_future());
+        for request in ["", "GET /healthz HTTP/1.1\r\n"] {
+            assert_eq!(exchange(server, request).await, "");
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Git repositories, through the `git` program, which brings the user's credential helpers and SSH set-up with it.
+//!
+//! `program` runs git, and `store` fetches commits and checks them out. Two things are built on the store: a
+//! [`Repository`] follows one reference for as long as the process runs, and a [`Source`] is checked out into the
+//! user's cache. `local` asks about a clone that the user has made.
+//!
+//! Invariant: a checkout holds the commit's files and nothing of git's own, so no render can reach a credential.
+
+mod cache;
+mod local;
+mod program;
+mod repository;
+mod store;
+mod submodules;
+
+pub use cache::Source;
+pub use local::{Remotes, abbreviate, commit_of, place_of, remotes_of};
+pub use repository::Repository;

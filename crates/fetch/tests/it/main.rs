@@ -1,0 +1,5 @@
+//! Tests against the real `git` program, and servers on loopback.
+#![cfg(test)]
+
+mod git;
+mod server;
