@@ -8,24 +8,33 @@ use windlass_plan::{Action, Phase};
 use windlass_rollout::CanaryPosition;
 use windlass_rollout::analysis::Measurement;
 
-use crate::Signature;
+use crate::signature::Signature;
 
+/// The errors of a run that has failed, with any warnings that go with them.
+pub(crate) type Problems = Vec<Diagnostic>;
+
+/// Receives the events of a run as they happen.
 pub type Emit<'a> = &'a (dyn Fn(Event) + Sync);
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "event", rename_all = "camelCase")]
 pub enum Event {
+    /// Another run holds the app's lock.
     AwaitingLock {
         holder: String,
     },
-    /// `steps` counts those that change something; each ends in one `Done` or `Failed`, if it is reached.
+    /// The run begins. `steps` counts the steps that change something. Each that is reached ends in one `Done` or
+    /// `Failed`.
     Started {
         steps: usize,
     },
-    Stage {
+    /// A wave that changes something begins.
+    #[serde(rename = "stage")]
+    Wave {
         phase: Phase,
         wave: i64,
     },
+    /// An object is written, and will be waited for.
     Written {
         object: ObjectId,
         action: Action,
@@ -46,16 +55,16 @@ pub enum Event {
         object: ObjectId,
         action: Action,
     },
-    /// A canary has reached another step, weight or stage.
+    /// A canary has reached another step, weight or phase.
     Canary(CanaryPosition),
+    /// A canary's analysis has taken a measurement.
     Measured {
         object: ObjectId,
         measurement: Measurement,
     },
-    /// Ends every run that has started, however it went.
-    Finished(Summary),
 }
 
+/// How a run has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
@@ -68,16 +77,17 @@ pub enum Outcome {
     Withdrawn,
 }
 
+/// What a run has done.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     pub outcome: Outcome,
-    /// The revision that the run completed, or left pending. None for a deletion.
+    /// The revision that the run completed, or left pending. A deletion has none.
     pub revision: Option<u64>,
     pub diagnostics: Vec<Diagnostic>,
     pub changed: Vec<ObjectId>,
     pub not_started: Vec<ObjectId>,
-    /// Of the objects as the run wrote them; a canary tells none.
+    /// The signatures of the objects as the run wrote them. A run by canary gives none.
     #[serde(skip)]
     pub signatures: HashMap<ObjectId, Signature>,
 }

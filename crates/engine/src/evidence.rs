@@ -1,18 +1,45 @@
 //! Gathers what explains an unhealthy object: its pod's state, events and last log lines. All of it is optional.
 
+use std::collections::BTreeSet;
+
 use futures::future::join_all;
 use windlass_health::{self as health, PodTrouble, TroubleKind};
 use windlass_manifest::{Node, Object};
 use windlass_plan::{Redactor, is_secret, referenced_by};
 
-use crate::Cluster;
-use crate::cluster::{Call, Collection};
+use crate::cluster::{Call, Cluster, Collection};
 
 const LOG_LINES: &str = "10";
+const LOG_BYTES: &str = "1048576";
 const LONGEST_LINE: usize = 500;
-const EVENTS: usize = 3;
+const MOST_EVENTS: usize = 3;
 
-/// What must be read to find the pods of `workload`; nothing for a kind that has none.
+/// The labels by which a workload selects its pods. If there are none, all pods are selected.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct PodSelector(Vec<(String, String)>);
+
+impl PodSelector {
+    pub fn of(workload: &Object) -> Self {
+        let labels = workload.entries_at(&["spec", "selector", "matchLabels"]);
+        Self(labels.filter_map(|(key, value)| Some((key.to_string(), value.as_str()?.into()))).collect())
+    }
+
+    pub fn selects_all(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn selects(&self, pod: &Object) -> bool {
+        self.0.iter().all(|(key, value)| pod.label(key) == Some(value))
+    }
+
+    /// The selector as the value of the query parameter `labelSelector`.
+    pub fn to_query(&self) -> String {
+        let terms: Vec<_> = self.0.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        terms.join(",")
+    }
+}
+
+/// The collections that must be read to find the pods of `workload`. There are none for a kind without pods.
 pub(crate) fn pod_collections(workload: &Object) -> Vec<Collection> {
     let pods = Collection::new("", "v1", "Pod", workload.namespace());
     match (workload.group(), workload.kind()) {
@@ -29,87 +56,110 @@ pub(crate) fn describe(pod: &Object, trouble: &PodTrouble) -> String {
     format!("{}{container}: {}", pod.id(), trouble.message)
 }
 
-/// Lines to print under a report on `object`, with secret values masked.
+/// Returns the lines to print under a report on `object`, with secret values masked.
 pub(crate) async fn gather(cluster: &Cluster, object: &Object, redactor: &Redactor) -> Vec<String> {
     let Some((pod, trouble)) = worst_pod(cluster, object).await else {
-        let blocked = object
-            .items_at(&["status", "conditions"])
-            .iter()
-            .filter(|it| it.str_at(&["type"]) == Some("ReplicaFailure"));
-        let mut notes: Vec<String> =
-            blocked.filter_map(|condition| condition.str_at(&["message"])).map(String::from).collect();
-        notes.extend(events(cluster, object).await);
+        let mut notes = replica_failures(object);
+        notes.extend(warning_events(cluster, object).await);
         return notes.iter().map(|note| redactor.redact(note)).collect();
     };
     let (events, log, redactor) = futures::join!(
-        events(cluster, &pod),
-        log(cluster, &pod, &trouble),
+        warning_events(cluster, &pod),
+        last_log_lines(cluster, &pod, &trouble),
         knowing_secrets_of(cluster, &pod, redactor)
     );
-    let mut notes: Vec<_> =
-        [describe(&pod, &trouble)].into_iter().chain(events).map(|note| redactor.redact(&note)).collect();
-    let log = redactor.redact(&log);
-    notes.extend(log.lines().map(|line| format!("log: {}", line.chars().take(LONGEST_LINE).collect::<String>())));
+    let mut notes = vec![redactor.redact(&describe(&pod, &trouble))];
+    notes.extend(events.iter().map(|event| redactor.redact(event)));
+    for line in redactor.redact(&log).lines() {
+        notes.push(format!("log: {}", line.chars().take(LONGEST_LINE).collect::<String>()));
+    }
     notes
 }
 
+/// Returns what the controller says of pods that it could not create.
+fn replica_failures(workload: &Object) -> Vec<String> {
+    let conditions = workload.items_at(&["status", "conditions"]).iter();
+    let failures = conditions.filter(|condition| condition.str_at(&["type"]) == Some("ReplicaFailure"));
+    failures.filter_map(|condition| condition.str_at(&["message"])).map(String::from).collect()
+}
+
+/// Finds the current pod that tells most: one that is worse than unready, then by restarts, then the newest.
 async fn worst_pod(cluster: &Cluster, workload: &Object) -> Option<(Object, PodTrouble)> {
-    let labels = workload.entries_at(&["spec", "selector", "matchLabels"]);
-    let selector =
-        labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?))).collect::<Vec<_>>().join(",");
-    let list = async |collection: Collection| cluster.list(&collection, Some(("labelSelector", &selector))).await.ok();
-    let listed = join_all(pod_collections(workload).into_iter().map(list)).await;
-    let (pods, replica_sets): (Vec<_>, Vec<_>) =
-        listed.into_iter().flatten().flat_map(|it| it.objects).partition(|it| it.kind() == "Pod");
+    let selector = PodSelector::of(workload).to_query();
+    let filter = Some(("labelSelector", selector.as_str()));
+    let collections = pod_collections(workload);
+    let listings = join_all(collections.iter().map(|collection| cluster.list(collection, filter))).await;
+    let objects = listings.into_iter().filter_map(Result::ok).flat_map(|listing| listing.objects);
+    let (pods, replica_sets): (Vec<_>, Vec<_>) = objects.partition(|object| object.kind() == "Pod");
     let current = pods.into_iter().filter(|pod| health::is_current_pod(workload, pod, &replica_sets));
-    let troubled = current.filter_map(|pod| health::pod_trouble(&pod).map(|trouble| (pod, trouble)));
-    troubled.max_by_key(|(pod, trouble)| {
+    let in_trouble = current.filter_map(|pod| health::pod_trouble(&pod).map(|trouble| (pod, trouble)));
+    in_trouble.max_by_key(|(pod, trouble)| {
         (trouble.kind != TroubleKind::NotReady, trouble.restarts, pod.metadata("creationTimestamp").map(String::from))
     })
 }
 
-async fn events(cluster: &Cluster, object: &Object) -> Vec<String> {
+/// Returns a line for each of the latest Events that warn of `object`.
+async fn warning_events(cluster: &Cluster, object: &Object) -> Vec<String> {
     let selector = format!("involvedObject.uid={},type=Warning", object.metadata("uid").unwrap_or_default());
     let collection = Collection::new("", "v1", "Event", object.namespace());
-    let mut events =
-        cluster.list(&collection, Some(("fieldSelector", &selector))).await.map(|it| it.objects).unwrap_or_default();
+    let Ok(listing) = cluster.list(&collection, Some(("fieldSelector", &selector))).await else { return Vec::new() };
+    let mut events = listing.objects;
     events.sort_by_key(|event| event.str_at(&["lastTimestamp"]).or(event.str_at(&["eventTime"])).map(String::from));
-    let text = |event: &Object, field| event.str_at(&[field]).unwrap_or_default().trim().to_owned();
-    let mut lines: Vec<_> =
-        events.iter().map(|event| format!("event: {}: {}", text(event, "reason"), text(event, "message"))).collect();
+    let mut lines = Vec::new();
+    for event in &events {
+        let text = |field| event.str_at(&[field]).unwrap_or_default().trim();
+        lines.push(format!("event: {}: {}", text("reason"), text("message")));
+    }
     lines.dedup();
-    lines.split_off(lines.len().saturating_sub(EVENTS))
+    lines.split_off(lines.len().saturating_sub(MOST_EVENTS))
 }
 
-async fn log(cluster: &Cluster, pod: &Object, trouble: &PodTrouble) -> String {
-    let (Some(container), Ok(url)) = (&trouble.container, cluster.object_url(&pod.id(), "v1")) else {
-        return String::new();
-    };
-    // The container may have moved on since its state was read.
+async fn last_log_lines(cluster: &Cluster, pod: &Object, trouble: &PodTrouble) -> String {
+    let Some(container) = &trouble.container else { return String::new() };
+    let Ok(url) = cluster.object_url(&pod.id(), "v1") else { return String::new() };
+    // Both logs are tried, since the container may have moved on since its state was read.
     for previous in [trouble.log_is_previous, !trouble.log_is_previous] {
         let call = Call::get(format!("{url}/log"))
             .accepting("*/*")
             .query("container", container)
-            .query("tailLines", LOG_LINES);
-        let reply = cluster.send(call.query("limitBytes", "1048576").query("previous", &previous.to_string())).await;
-        let text = reply.map(|reply| String::from_utf8_lossy(&reply.body).into_owned()).unwrap_or_default();
+            .query("tailLines", LOG_LINES)
+            .query("limitBytes", LOG_BYTES)
+            .query("previous", &previous.to_string());
+        let Ok(reply) = cluster.send(call).await else { continue };
+        let text = String::from_utf8_lossy(&reply.body);
         if !text.trim().is_empty() && !text.starts_with("unable to retrieve container logs") {
-            return text;
+            return text.into_owned();
         }
     }
     String::new()
 }
 
-/// A pod may log a Secret that is no part of the app.
+/// Returns a redactor that also knows the Secrets that `pod` uses. A pod may log one that is no part of the app.
 async fn knowing_secrets_of(cluster: &Cluster, pod: &Object, redactor: &Redactor) -> Redactor {
-    let used = referenced_by(pod.get("spec").unwrap_or(&Node::default()), pod.namespace());
-    let secrets = join_all(used.iter().filter(|id| is_secret(id)).map(|id| cluster.get(id, "v1"))).await;
-    redactor.learning(secrets.iter().flatten().flatten())
+    let referenced = referenced_by(pod.get("spec").unwrap_or(&Node::default()), pod.namespace());
+    let ids: BTreeSet<_> = referenced.into_iter().filter(is_secret).collect();
+    let answers = join_all(ids.iter().map(|id| cluster.get(id, "v1"))).await;
+    redactor.learning(answers.iter().filter_map(|answer| answer.as_ref().ok()?.as_ref()))
 }
 
-/// The StorageClasses whose claims stay pending until a pod uses them; None if they may not be listed.
-pub(crate) async fn late_binding_classes(cluster: &Cluster) -> Option<Vec<String>> {
-    let classes = cluster.list(&Collection::new("storage.k8s.io", "v1", "StorageClass", ""), None).await.ok()?.objects;
-    let late = classes.iter().filter(|class| class.str_at(&["volumeBindingMode"]) == Some("WaitForFirstConsumer"));
-    Some(late.map(|class| class.name().into()).collect())
+/// Which StorageClasses leave a claim pending until a pod uses it. The default is for classes that may not be listed,
+/// any of which may do so.
+#[derive(Default)]
+pub(crate) struct StorageClasses {
+    late_binding: Option<Vec<String>>,
+}
+
+impl StorageClasses {
+    pub async fn read(cluster: &Cluster) -> Self {
+        let collection = Collection::new("storage.k8s.io", "v1", "StorageClass", "");
+        let Ok(listing) = cluster.list(&collection, None).await else { return Self::default() };
+        let binds_late = |class: &&Object| class.str_at(&["volumeBindingMode"]) == Some("WaitForFirstConsumer");
+        Self {
+            late_binding: Some(listing.objects.iter().filter(binds_late).map(|class| class.name().into()).collect()),
+        }
+    }
+
+    pub fn may_bind_late(&self, class: &str) -> bool {
+        self.late_binding.as_ref().is_none_or(|classes| classes.iter().any(|name| name == class))
+    }
 }

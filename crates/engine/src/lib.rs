@@ -1,31 +1,60 @@
-//! Reads the cluster, executes plans, and keeps the record and the lock.
+//! Reads the cluster, executes plans, and keeps the record and the lock. The engine works on one app at a time and has
+//! no policy: its caller decides what is approved, and what follows a failure.
 //!
-//! A run is [`plan`], then [`Planned::lock`] and [`Planned::execute`]. It prints nothing: it emits [`Event`]s.
+//! # The protocol of a run
+//!
+//! 1. [`Connection::open`] gives a [`Cluster`], and [`Cluster::masking`] a handle on it for this run.
+//! 2. [`plan`] reads the cluster, has the server dry-run each write, and gives a [`Planned`]. It writes nothing.
+//! 3. The caller has the plan approved. A plan that needs no writing goes on to step 7, without a lock.
+//! 4. [`Planned::prepare_to_lock`] creates the app's namespace, and asks a canary that is in the way to withdraw.
+//! 5. [`Lock::acquire`] takes the app's lock.
+//! 6. If [`Planned::is_stale`], another run may have written since step 2. The caller plans again under the lock, and
+//!    sees that the approval covers the new plan. Then [`Planned::set_origin`] says where the revision comes from.
+//! 7. [`Planned::execute`] carries the plan out, at once or by canary, and gives a [`Summary`].
+//! 8. [`Lock::release`] gives the lock back, however the run has ended.
+//!
+//! # The protocol of `promote` and `abort`
+//!
+//! 1. [`send_command`] stores the command, and gives a [`SentCommand`].
+//! 2. If [`SentCommand::needs_lock`], the caller races [`Lock::acquire`] against [`SentCommand::taken`]. If it gives
+//!    up on both, it calls [`SentCommand::discard`].
+//! 3. [`SentCommand::finish`] runs the canary if the command is still there, and the caller releases any lock.
+//!
+//! # What leaves the engine
+//!
+//! The engine prints nothing. It emits [`Event`]s, and logs through `tracing`: each attempt at a request under the
+//! target `windlass::request`, and each retry under `windlass::retry`. The log is masked. Events, diagnostics and
+//! summaries hold no secret value except in the names of objects, which the caller masks with the handle's mask.
+//!
+//! Every public future and stream is `Send`.
 
 mod canary;
 mod cluster;
 mod event;
 mod evidence;
 mod execute;
-mod history;
 mod inspect;
+pub mod lease;
 mod lock;
 mod notices;
 mod observe;
 mod peers;
 mod planning;
+mod run;
+mod signature;
 mod store;
-mod watch;
 
-pub use canary::{CanaryCommand, CanaryRunStatus, CanaryStatus, CommandResult, send_command};
-pub use cluster::{Cluster, Connection, Retry};
+pub use canary::{CanaryCommand, CommandResult, SentCommand, send_command};
+pub use cluster::{Cluster, Collection, Connection, Endpoint, Listing};
 pub use event::{Emit, Event, Outcome, Summary};
-pub use history::{RevisionSummary, RollbackTarget, history, load_revision};
 pub use inspect::{
-    AppStatus, AppSummary, Deployed, ObjectStatus, RecordSummary, State, deployed, list, record_summary, status,
+    AppStatus, AppSummary, CanaryRunStatus, CanaryStatus, Change, Deployed, ObjectStatus, RevisionSummary,
+    RollbackTarget, State, WatchFilter, WatchScope, deployed, history, list, load_revision, status,
 };
+pub use lease::LockTimings;
 pub use lock::Lock;
 pub use peers::Peers;
-pub use planning::{Planned, plan};
-pub use store::{resume, suspend};
-pub use watch::{Change, Signature, WatchFilter, WatchScope};
+pub use planning::Planned;
+pub use run::plan;
+pub use signature::Signature;
+pub use store::{RecordSummary, record_summary, resume, suspend};

@@ -7,25 +7,103 @@ use jiff::Timestamp;
 use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
 use windlass_plan::{APP_LABEL, App, Desired, Manifests, ManifestsDigest, Record, Rejection, Snapshot};
 
-use crate::Cluster;
-use crate::cluster::Collection;
-use crate::store::{Store, read_manifests, read_record};
+use crate::cluster::{Cluster, Collection};
+use crate::store::{Store, has_secret_values, learn_secret_names, read_manifests, read_record};
 
 /// For more objects than this, one list is cheaper than asking for each.
 const FEW: usize = 8;
 
+/// What the cluster has of some objects. One that is in neither map does not exist.
 #[derive(Default)]
-pub(crate) struct Found {
+pub(crate) struct LiveObjects {
     pub live: HashMap<ObjectId, Object>,
     pub unreadable: HashMap<ObjectId, Rejection>,
 }
 
+/// The label selector of an app's objects.
 pub(crate) fn selector(app: &App) -> String {
     format!("{APP_LABEL}={}", app.name)
 }
 
-/// Reads the desired and the inventoried objects.
-pub(crate) async fn read_objects(cluster: &Cluster, app: &App, desired: &Desired, record: &Record) -> Found {
+fn namespace_id(name: &str) -> ObjectId {
+    ObjectId::new("", "Namespace", "", name)
+}
+
+/// Reads all that the planner needs. `desired` was made from `manifests`, unless the app is being removed.
+pub(crate) async fn snapshot(
+    cluster: &Cluster,
+    manifests: &Manifests,
+    desired: &Desired,
+    store: &Store,
+    own_namespace_exists: bool,
+) -> Result<Snapshot, Diagnostic> {
+    let app = &store.app;
+    let digest = desired.digest(&store.key);
+    let (objects_and_revisions, within_reach, autoscalers) = futures::join!(
+        read_objects_and_revisions(cluster, manifests, desired, &digest, store),
+        secrets_within_reach(cluster, app, desired),
+        autoscalers(cluster, desired),
+    );
+    let autoscalers = autoscalers?;
+    let (objects, recorded) = objects_and_revisions?;
+    let (abandoned, missing_namespaces) = futures::join!(
+        abandoned(cluster, app, &objects),
+        missing_namespaces(cluster, app, desired, own_namespace_exists, &objects)
+    );
+    let stand_in = stand_in_namespace(cluster, &missing_namespaces).await;
+    Ok(Snapshot {
+        now: Timestamp::now(),
+        record: store.record.clone(),
+        key: store.key.clone(),
+        is_untidy: store.is_untidy(),
+        live: objects.live,
+        unreadable: objects.unreadable,
+        abandoned,
+        missing_namespaces,
+        stand_in,
+        autoscalers,
+        recorded,
+        within_reach,
+        manifests: digest,
+    })
+}
+
+/// Reads the live objects, and the recorded revisions if the planner needs them. Revisions that have secret values are
+/// read first, so that the mask knows the names in the inventory before a request holds one.
+async fn read_objects_and_revisions(
+    cluster: &Cluster,
+    manifests: &Manifests,
+    desired: &Desired,
+    digest: &ManifestsDigest,
+    store: &Store,
+) -> Result<(LiveObjects, Vec<Manifests>), Diagnostic> {
+    let Store { app, record, .. } = store;
+    if record.revisions().any(has_secret_values) {
+        let recorded = recorded_revisions(cluster, digest, store).await?;
+        learn_secret_names(cluster, app, record, recorded.iter().chain([manifests]));
+        return Ok((read_objects(cluster, app, desired, record).await, recorded));
+    }
+    learn_secret_names(cluster, app, record, [manifests]);
+    let (objects, recorded) =
+        futures::join!(read_objects(cluster, app, desired, record), recorded_revisions(cluster, digest, store));
+    Ok((objects, recorded?))
+}
+
+/// Reads the manifests of the last and the pending revision, unless they are the same as the desired ones.
+async fn recorded_revisions(
+    cluster: &Cluster,
+    desired: &ManifestsDigest,
+    store: &Store,
+) -> Result<Vec<Manifests>, Diagnostic> {
+    if store.record.revisions().all(|revision| revision.manifests.matches(desired)) {
+        return Ok(Vec::new());
+    }
+    let reads = store.record.revisions().map(|revision| read_manifests(cluster, &store.app, revision));
+    Ok(try_join_all(reads).await?.into_iter().map(Option::unwrap_or_default).collect())
+}
+
+/// Reads the desired objects, and those in the inventory.
+pub(crate) async fn read_objects(cluster: &Cluster, app: &App, desired: &Desired, record: &Record) -> LiveObjects {
     let catalog = cluster.catalog();
     let mut versions: HashMap<&ObjectId, &str> = record.inventory.keys().map(|id| (id, "")).collect();
     versions.extend(desired.objects().filter(|(id, _)| !id.name.is_empty()));
@@ -36,54 +114,65 @@ pub(crate) async fn read_objects(cluster: &Cluster, app: &App, desired: &Desired
         wanted.entry(Collection::of(id, version)).or_default().insert(id);
     }
     let reads = wanted.into_iter().map(|(collection, ids)| read_collection(cluster, app, collection, ids));
-    let mut found = Found::default();
+    let mut objects = LiveObjects::default();
     for part in join_all(reads).await {
-        found.live.extend(part.live);
-        found.unreadable.extend(part.unreadable);
+        objects.live.extend(part.live);
+        objects.unreadable.extend(part.unreadable);
     }
-    found
+    objects
 }
 
+/// Reads the objects `unread` of one collection: those with the app's label in one list, and the others one by one.
 async fn read_collection(
     cluster: &Cluster,
     app: &App,
     collection: Collection,
-    mut missing: HashSet<&ObjectId>,
-) -> Found {
-    let mut found = Found::default();
-    let mut take = |missing: &mut HashSet<&ObjectId>, objects: Vec<Object>| {
-        found.live.extend(objects.into_iter().map(|object| (object.id(), object)).filter(|(id, _)| missing.remove(id)));
-    };
+    mut unread: HashSet<&ObjectId>,
+) -> LiveObjects {
+    let mut objects = LiveObjects::default();
     // For one object, a list costs the server more and saves no request.
     // Whatever keeps a list from working is met again below, where it is put down to each object.
-    if missing.len() > 1
+    if unread.len() > 1
         && let Ok(labelled) = cluster.list(&collection, Some(("labelSelector", &selector(app)))).await
     {
-        take(&mut missing, labelled.objects);
-        if missing.len() > FEW
+        for object in labelled.objects {
+            let id = object.id();
+            if unread.remove(&id) {
+                objects.live.insert(id, object);
+            }
+        }
+        if unread.len() > FEW
             && let Ok(all) = cluster.list_metadata(&collection, None).await
         {
             let existing: HashSet<_> = all.iter().map(Object::id).collect();
-            missing.retain(|id| existing.contains(id));
+            unread.retain(|id| existing.contains(id));
         }
     }
-    let lookups = missing.into_iter().map(|id| async { (id.clone(), cluster.get(id, &collection.version).await) });
-    for (id, lookup) in join_all(lookups).await {
-        match lookup {
-            Ok(object) => found.live.extend(object.map(|object| (id, object))),
-            Err(rejection) => drop(found.unreadable.insert(id, rejection)),
+    let unread = Vec::from_iter(unread);
+    let answers = join_all(unread.iter().map(|id| cluster.get(id, &collection.version))).await;
+    for (id, answer) in unread.into_iter().zip(answers) {
+        match answer {
+            Ok(Some(object)) => {
+                objects.live.insert(id.clone(), object);
+            }
+            Ok(None) => {}
+            Err(rejection) => {
+                objects.unreadable.insert(id.clone(), rejection);
+            }
         }
     }
-    found
+    objects
 }
 
-/// The app's own namespace has to be made before the record that would list it. Here its mark alone counts.
-/// Returns whether it is known to exist.
+/// Enters the app's own namespace into the inventory of an app without a record, if it has the app's mark. The mark
+/// alone counts, since the namespace has to be made before the record that would list it.
+///
+/// Returns whether the namespace is known to exist.
 pub(crate) async fn claim_own_namespace(cluster: &Cluster, store: &mut Store) -> bool {
     if store.exists() {
         return true;
     }
-    let id = ObjectId::new("", "Namespace", "", &store.app.namespace);
+    let id = namespace_id(&store.app.namespace);
     let Ok(Some(namespace)) = cluster.get(&id, "v1").await else { return false };
     if App::marked_on(&namespace).as_ref() == Some(&store.app) {
         store.record.inventory.insert(id, Default::default());
@@ -91,110 +180,89 @@ pub(crate) async fn claim_own_namespace(cluster: &Cluster, store: &mut Store) ->
     true
 }
 
-pub(crate) async fn snapshot(
-    cluster: &Cluster,
-    app: &App,
-    desired: &Desired,
-    store: &Store,
-    has_home: bool,
-) -> Result<Snapshot, Diagnostic> {
-    let manifests = desired.digest(&store.key);
-    let (found, within_reach, autoscalers, recorded) = futures::join!(
-        read_objects(cluster, app, desired, &store.record),
-        secrets_within_reach(cluster, app, desired),
-        autoscalers(cluster, desired),
-        recorded(cluster, &manifests, store),
-    );
-    let (abandoned, (missing_namespaces, stand_in)) =
-        futures::join!(abandoned(cluster, app, &found), namespaces(cluster, app, desired, has_home, &found));
-    Ok(Snapshot {
-        now: Timestamp::now(),
-        record: store.record.clone(),
-        key: store.key.clone(),
-        is_untidy: store.is_untidy(),
-        live: found.live,
-        unreadable: found.unreadable,
-        abandoned,
-        missing_namespaces,
-        stand_in,
-        autoscalers: autoscalers?,
-        recorded: recorded?,
-        within_reach,
-        manifests,
-    })
-}
-
-/// What the credentials may not list, a chart could hardly look up.
+/// Lists the Secrets whose values a chart may have looked up. What the credentials may not list, a chart could hardly
+/// look up.
 async fn secrets_within_reach(cluster: &Cluster, app: &App, desired: &Desired) -> Vec<Object> {
     const NO_BOOKKEEPING: &str = "type!=helm.sh/release.v1,type!=windlass.dev/revision,type!=windlass.dev/key";
     if !desired.may_have_looked_up {
         return Vec::new();
     }
-    let listing = cluster
-        .list(&Collection::new("", "v1", "Secret", &app.namespace), Some(("fieldSelector", NO_BOOKKEEPING)))
-        .await;
+    let secrets = Collection::new("", "v1", "Secret", &app.namespace);
+    let listing = cluster.list(&secrets, Some(("fieldSelector", NO_BOOKKEEPING))).await;
     listing.map(|listing| listing.objects).unwrap_or_default()
 }
 
+/// Lists the autoscalers of each namespace in which the app has something to scale.
 async fn autoscalers(cluster: &Cluster, desired: &Desired) -> Result<HashMap<Text, Option<Vec<Object>>>, Diagnostic> {
-    let read = async |namespace: Text| match cluster
-        .list(&Collection::new("autoscaling", "v2", "HorizontalPodAutoscaler", &namespace), None)
-        .await
-    {
-        Ok(listing) => Ok((namespace, Some(listing.objects))),
-        Err(rejection) if matches!(rejection.code, 403 | 404) => Ok((namespace, None)),
+    let namespaces = Vec::from_iter(desired.scalable_namespaces());
+    let lists = try_join_all(namespaces.iter().map(|namespace| autoscalers_in(cluster, namespace))).await?;
+    Ok(namespaces.into_iter().zip(lists).collect())
+}
+
+/// Returns None if autoscalers may not be listed, or are not served.
+async fn autoscalers_in(cluster: &Cluster, namespace: &str) -> Result<Option<Vec<Object>>, Diagnostic> {
+    match cluster.list(&Collection::new("autoscaling", "v2", "HorizontalPodAutoscaler", namespace), None).await {
+        Ok(listing) => Ok(Some(listing.objects)),
+        Err(rejection) if matches!(rejection.code, 403 | 404) => Ok(None),
         Err(rejection) => {
             Err(Diagnostic::error(format!("cannot list the autoscalers in {namespace}: {}", rejection.message)))
         }
-    };
-    Ok(try_join_all(desired.scalable_namespaces().into_iter().map(read)).await?.into_iter().collect())
-}
-
-async fn recorded(cluster: &Cluster, desired: &ManifestsDigest, store: &Store) -> Result<Vec<Manifests>, Diagnostic> {
-    if store.record.revisions().all(|revision| revision.manifests.matches(desired)) {
-        return Ok(Vec::new());
     }
-    let revisions =
-        try_join_all(store.record.revisions().map(|revision| read_manifests(cluster, &store.app, revision))).await?;
-    Ok(revisions.into_iter().map(Option::unwrap_or_default).collect())
 }
 
-/// Where another app's record cannot be read, its mark is believed.
-async fn abandoned(cluster: &Cluster, app: &App, found: &Found) -> HashSet<ObjectId> {
-    let mut claims: BTreeMap<App, Vec<&ObjectId>> = BTreeMap::new();
-    for (id, live) in &found.live {
-        if let Some(other) = App::marked_on(live).filter(|other| other != app) {
-            claims.entry(other).or_default().push(id);
+/// Returns the objects that have another app's mark, but are not in that app's inventory. Where its record cannot be
+/// read, the mark is believed.
+async fn abandoned(cluster: &Cluster, app: &App, objects: &LiveObjects) -> HashSet<ObjectId> {
+    let mut marked_by: BTreeMap<App, Vec<&ObjectId>> = BTreeMap::new();
+    for (id, live) in &objects.live {
+        if let Some(other) = App::marked_on(live)
+            && other != *app
+        {
+            marked_by.entry(other).or_default().push(id);
         }
     }
-    let unlisted = claims.iter().map(|(other, ids)| async move {
-        let Ok(found) = read_record(cluster, other).await else { return Vec::new() };
-        let inventory = found.map(|(_, record)| record.inventory).unwrap_or_default();
-        ids.iter().filter(|id| !inventory.contains_key(id)).map(|id| (*id).clone()).collect()
-    });
-    join_all(unlisted).await.into_iter().flatten().collect()
+    let records = join_all(marked_by.keys().map(|other| read_record(cluster, other))).await;
+    let mut abandoned = HashSet::new();
+    for (ids, stored) in marked_by.into_values().zip(records) {
+        let Ok(stored) = stored else { continue };
+        let inventory = stored.map(|stored| stored.record.inventory).unwrap_or_default();
+        abandoned.extend(ids.into_iter().filter(|id| !inventory.contains_key(id)).cloned());
+    }
+    abandoned
 }
 
-/// The namespaces that do not exist, and one that does. One that may not be read is taken to exist.
-async fn namespaces(
+/// Returns the namespaces that the app needs and that do not exist.
+async fn missing_namespaces(
     cluster: &Cluster,
     app: &App,
     desired: &Desired,
-    has_home: bool,
-    found: &Found,
-) -> (BTreeSet<Text>, Text) {
-    let mut doubtful: BTreeSet<Text> = desired.objects().map(|(id, _)| id.namespace.clone()).collect();
-    doubtful.insert(app.namespace.as_str().into());
-    let inhabited = found.live.keys().map(|id| id.namespace.as_str()).chain(has_home.then_some(app.namespace.as_str()));
-    for namespace in inhabited.chain([""]) {
-        doubtful.remove(namespace);
+    own_namespace_exists: bool,
+    objects: &LiveObjects,
+) -> BTreeSet<Text> {
+    let mut in_doubt: BTreeSet<Text> = desired.objects().map(|(id, _)| id.namespace.clone()).collect();
+    if own_namespace_exists {
+        in_doubt.remove(app.namespace.as_str());
+    } else {
+        in_doubt.insert(app.namespace.as_str().into());
     }
-    let is_missing =
-        async |name: &str| matches!(cluster.get(&ObjectId::new("", "Namespace", "", name), "v1").await, Ok(None));
-    let verdicts = join_all(doubtful.iter().map(|name| is_missing(name))).await;
-    let missing: BTreeSet<_> =
-        doubtful.into_iter().zip(verdicts).filter_map(|(name, missing)| missing.then_some(name)).collect();
+    in_doubt.remove("");
+    for id in objects.live.keys() {
+        in_doubt.remove(id.namespace.as_str());
+    }
+    let answers = join_all(in_doubt.iter().map(|name| is_namespace_missing(cluster, name))).await;
+    in_doubt.into_iter().zip(answers).filter(|(_, is_missing)| *is_missing).map(|(name, _)| name).collect()
+}
+
+/// Chooses a namespace that exists, in which the objects of the missing ones can be dry-run.
+async fn stand_in_namespace(cluster: &Cluster, missing: &BTreeSet<Text>) -> Text {
     let preferred = cluster.default_namespace();
-    let stand_in = if missing.is_empty() || !is_missing(preferred).await { preferred } else { "default" };
-    (missing, stand_in.into())
+    if !missing.is_empty() && is_namespace_missing(cluster, preferred).await {
+        return "default".into();
+    }
+    preferred.into()
+}
+
+/// Returns whether a namespace is known not to exist. One that may not be read is taken to exist.
+async fn is_namespace_missing(cluster: &Cluster, name: &str) -> bool {
+    matches!(cluster.get(&namespace_id(name), "v1").await, Ok(None))
 }

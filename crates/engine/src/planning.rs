@@ -1,134 +1,141 @@
-//! Feeds the planner: a snapshot of the cluster, then dry runs until it has no more questions.
+//! Feeds the planner: first a snapshot of the cluster, then the results of dry runs until it asks for no more.
 
 use futures::future::join_all;
 use windlass_manifest::{Diagnostic, Object};
 use windlass_plan::{
-    CanaryStep, Desired, DryRun, DryRunResult, Goal, Manifests, Plan, Planner, ProjectContext, Request, Schemas,
+    CanaryStep, Catalog, Desired, DryRun, DryRunResult, Goal, Manifests, Plan, Planner, ProjectContext, Request,
+    Schemas,
 };
 
-use crate::cluster::Mode;
+use crate::cluster::{Cluster, Mode};
+use crate::event::Problems;
 use crate::store::{Store, no_such_app, read_manifests};
-use crate::{Cluster, RecordSummary, lock, observe};
+use crate::{lock, observe};
 
 /// A plan, and the state of the record that it was made against.
 pub struct Planned {
     pub plan: Plan,
     pub(crate) store: Store,
-    /// The manifests to plan again once an earlier canary is out of the way, if one is in it.
+    /// Set if an earlier canary is in the way: the manifests to plan again once that is withdrawn.
     pub(crate) superseding: Option<Manifests>,
-    /// For a canary that is taken up from the record, which knows no mirrors.
+    /// The project's context, for a canary that is resumed from the record. Stored manifests know no mirrors.
     pub(crate) project_context: Option<ProjectContext>,
 }
 
-/// Writes nothing. A refusal gives all that is wrong, warnings first. For a deletion, `manifests` is not looked at.
-pub async fn plan(cluster: &Cluster, request: &Request, manifests: &Manifests) -> Result<Planned, Vec<Diagnostic>> {
-    let planned = plan_canary_step(cluster, request, manifests, None).await?;
-    planned.rehearse(cluster, request).await?;
-    Ok(planned)
+/// Makes the plan that leads from the present to the end of `request`.
+pub(crate) async fn make_plan(
+    cluster: &Cluster,
+    request: &Request,
+    manifests: &Manifests,
+) -> Result<Planned, Problems> {
+    let read_schemas = async {
+        match request.goal {
+            Goal::Apply => cluster.schemas(&manifests.objects).await,
+            Goal::Delete | Goal::Forget => Schemas::new(),
+        }
+    };
+    let (store, schemas) = futures::join!(Store::open(cluster, &request.app), read_schemas);
+    plan_against(store?, cluster, request, manifests, &schemas, None).await
 }
 
-/// The legs of a canary share their schemas, whose parsing is most of what a small plan costs.
+/// Makes the plan of one step of a canary. The steps share `schemas`, whose parsing is most of what a small plan costs.
 pub(crate) async fn plan_canary_step(
     cluster: &Cluster,
     request: &Request,
     manifests: &Manifests,
-    canary_step: Option<(&CanaryStep, &Schemas)>,
-) -> Result<Planned, Vec<Diagnostic>> {
-    let (app, catalog) = (&request.app, cluster.catalog());
+    schemas: &Schemas,
+    canary_step: &CanaryStep,
+) -> Result<Planned, Problems> {
+    let store = Store::open(cluster, &request.app).await?;
+    plan_against(store, cluster, request, manifests, schemas, Some(canary_step)).await
+}
+
+async fn plan_against(
+    mut store: Store,
+    cluster: &Cluster,
+    request: &Request,
+    manifests: &Manifests,
+    schemas: &Schemas,
+    canary_step: Option<&CanaryStep>,
+) -> Result<Planned, Problems> {
+    let app = &request.app;
+    let catalog = cluster.catalog();
     let mut warnings = Vec::new();
-    let schemas = async {
-        match canary_step {
-            Some((_, known)) => known.clone(),
-            None if request.goal == Goal::Apply => cluster.schemas(&manifests.objects).await,
-            None => Schemas::new(),
-        }
-    };
-    let (store, schemas) = futures::join!(Store::open(cluster, app), schemas);
-    let mut store = store?;
-    let has_home = observe::claim_own_namespace(cluster, &mut store).await;
+    let own_namespace_exists = observe::claim_own_namespace(cluster, &mut store).await;
     let desired = if request.goal == Goal::Apply {
-        let desired = Desired::new(manifests, app, &catalog, &schemas);
-        desired.with_canaries(
-            canary_step.map(|(canary_step, _)| canary_step),
-            (&store.record, &store.key),
-            (app, &catalog, &schemas),
-        )
+        let desired = Desired::new(manifests, app, &catalog, schemas);
+        desired.with_canaries(canary_step, (&store.record, &store.key), (app, &catalog, schemas))
     } else {
-        // A deletion that was killed at the very end has left only its lock.
-        if store.is_blank() && store.record.inventory.is_empty() && lock::holder(cluster, app).await.is_none() {
-            return Err(no_such_app(app).into());
-        }
-        let stored = match request.goal {
-            Goal::Delete => newest_manifests(cluster, &store, &mut warnings).await?,
-            _ => Manifests::default(),
-        };
-        Desired::new(&stored, app, &catalog, &schemas).into_delete_hooks()
+        desired_for_removal(cluster, &store, request.goal, &catalog, &mut warnings).await?
     };
     store.record.settle_scopes(&catalog);
-    let snapshot = observe::snapshot(cluster, app, &desired, &store, has_home).await?;
+    let snapshot = observe::snapshot(cluster, manifests, &desired, &store, own_namespace_exists).await?;
+
     let mut planner = Planner::new(request, &desired, &snapshot, &catalog);
     loop {
         let dry_runs = planner.dry_runs();
         if dry_runs.is_empty() {
             break;
         }
-        planner.accept(join_all(dry_runs.iter().map(|dry_run| answer(cluster, dry_run))).await);
+        let results = join_all(dry_runs.iter().map(|dry_run| send_dry_run(cluster, dry_run))).await;
+        planner.accept(results);
     }
     let (mut plan, mut errors) = planner.finish();
+    cluster.mask().learn(plan.secrets_in_names.clone());
     plan.warnings.append(&mut warnings);
     if !request.preview {
         errors.extend(cluster.missing_rights(&plan).await);
     }
-    let superseding = plan.canary.as_ref().filter(|release| release.withdraws).map(|_| manifests.clone());
-    let project_context = plan.canary.as_ref().and_then(|_| manifests.project_context.clone());
-    if errors.is_empty() {
-        Ok(Planned { plan, store, superseding, project_context })
-    } else {
-        Err([plan.warnings, errors].concat())
+    if !errors.is_empty() {
+        return Err([plan.warnings, errors].concat());
     }
+
+    let mut planned = Planned { plan, store, superseding: None, project_context: None };
+    if let Some(canary) = &planned.plan.canary {
+        planned.superseding = canary.withdraws.then(|| manifests.clone());
+        planned.project_context = manifests.project_context.clone();
+    }
+    Ok(planned)
 }
 
-async fn newest_manifests(
+/// Returns what is still to be applied while an app is deleted or forgotten: at most the delete hooks.
+async fn desired_for_removal(
     cluster: &Cluster,
     store: &Store,
+    goal: Goal,
+    catalog: &Catalog,
     warnings: &mut Vec<Diagnostic>,
-) -> Result<Manifests, Diagnostic> {
-    let Some(revision) = store.record.revisions().next_back() else { return Ok(Manifests::default()) };
-    let manifests = read_manifests(cluster, &store.app, revision).await?;
-    if manifests.is_none() {
-        let text = format!(
-            "revision {} cannot be read, so any PreDelete and PostDelete hooks of it do not run",
-            revision.number
-        );
-        warnings.push(Diagnostic::warning(text));
+) -> Result<Desired, Diagnostic> {
+    let app = &store.app;
+    // A deletion that was killed at the very end has left only its lock.
+    if store.is_blank() && store.record.inventory.is_empty() && lock::holder(cluster, app).await.is_none() {
+        return Err(no_such_app(app));
     }
-    Ok(manifests.unwrap_or_default())
+    let mut stored = Manifests::default();
+    let newest = store.record.revisions().next_back();
+    if goal == Goal::Delete
+        && let Some(newest) = newest
+    {
+        match read_manifests(cluster, app, newest).await? {
+            Some(manifests) => stored = manifests,
+            None => warnings.push(Diagnostic::warning(format!(
+                "revision {} cannot be read, so any PreDelete and PostDelete hooks of it do not run",
+                newest.number
+            ))),
+        }
+    }
+    Ok(Desired::new(&stored, app, catalog, &Schemas::new()).into_delete_hooks())
 }
 
-async fn answer(cluster: &Cluster, dry_run: &DryRun) -> DryRunResult {
+async fn send_dry_run(cluster: &Cluster, dry_run: &DryRun) -> DryRunResult {
     let DryRun { id, version, write, seen_version } = dry_run;
-    let reply = cluster.write(id, version, write, Mode::DryRun).await;
-    let warnings = reply.as_ref().map(|reply| reply.warnings.clone()).unwrap_or_default();
-    // Only a change is compared with what was there; of anything else, acceptance is all that counts.
-    let result = reply.and_then(|reply| if seen_version.is_some() { reply.parse() } else { Ok(Object::default()) });
+    let reply = match cluster.write(id, version, write, Mode::DryRun).await {
+        Ok(reply) => reply,
+        Err(rejection) => return DryRunResult { result: Err(rejection), moved: None, warnings: Vec::new() },
+    };
+    // Only a change is compared with what was there. Of anything else, acceptance is all that counts.
+    let result = if seen_version.is_some() { reply.parse() } else { Ok(Object::default()) };
     let has_moved = result.as_ref().is_ok_and(|after| after.metadata("resourceVersion") != seen_version.as_deref());
     let moved = if has_moved { cluster.get(id, version).await.ok().flatten() } else { None };
-    DryRunResult { result, moved, warnings }
-}
-
-impl Planned {
-    /// As the plan found the app.
-    pub fn record_summary(&self) -> RecordSummary {
-        self.store.record_summary()
-    }
-
-    /// Whether another run may have written to the app since this plan was made.
-    pub async fn is_stale(&self, cluster: &Cluster) -> Result<bool, Diagnostic> {
-        let is_stale = !self.store.is_untouched(cluster).await?;
-        if is_stale {
-            // That run may have brought CRDs.
-            cluster.rediscover().await;
-        }
-        Ok(is_stale)
-    }
+    DryRunResult { result, moved, warnings: reply.warnings }
 }

@@ -61,10 +61,10 @@ impl NameMask {
     }
 
     pub fn position(&self, position: &CanaryPosition) -> CanaryPosition {
-        let CanaryPosition { deployment, stage, steps, step, weight, pods, hold } = position;
+        let CanaryPosition { deployment, phase, steps, step, weight, pods, hold } = position;
         CanaryPosition {
             deployment: self.id(deployment),
-            stage: *stage,
+            phase: *phase,
             steps: self.texts(steps),
             step: *step,
             weight: *weight,

@@ -1,6 +1,6 @@
 //! Canary releases as data: the steps, the objects that each position asks for, and the verdicts of analyses.
 //!
-//! Invariant: no I/O and no clock. Time is an argument, and the cluster arrives as [`Sight`]s.
+//! Invariant: no I/O and no clock. Time is an argument, and the cluster arrives as [`Observed`] values.
 //! Invariant: capacity comes before traffic, and traffic leaves before capacity.
 
 pub mod analysis;
@@ -18,5 +18,5 @@ mod traffic;
 pub use canary::{Canary, Scale, Step, is_canary, is_template};
 pub use objects::{canary_name, is_temporary};
 pub use position::CanaryPosition;
-pub use progress::{CanaryPhase, News, Progress, Withdrawal};
-pub use track::{Autoscaler, Hold, Pods, Sight, Slot, Track};
+pub use progress::{CanaryPhase, Progress, TurnResult, Withdrawal};
+pub use track::{AnalysisId, Autoscaler, Hold, Observed, Pods, Track};

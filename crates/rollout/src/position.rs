@@ -11,7 +11,8 @@ use crate::{CanaryPhase, Hold, Progress, Track};
 #[serde(rename_all = "camelCase")]
 pub struct CanaryPosition {
     pub deployment: ObjectId,
-    pub stage: CanaryPhase,
+    #[serde(rename = "stage")]
+    pub phase: CanaryPhase,
     pub steps: Vec<String>,
     /// Counted from 0; the number of steps once all are done.
     pub step: usize,
@@ -25,7 +26,7 @@ impl Progress {
     pub fn positions(&self) -> impl Iterator<Item = CanaryPosition> {
         self.tracks.iter().map(|Track { deployment, steps, step, weight, pods, hold, .. }| CanaryPosition {
             deployment: deployment.clone(),
-            stage: self.stage,
+            phase: self.phase,
             steps: steps.clone(),
             step: *step,
             weight: *weight,
@@ -38,7 +39,7 @@ impl Progress {
 /// What is being done.
 impl fmt::Display for CanaryPosition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.stage, self.steps.get(self.step)) {
+        match (self.phase, self.steps.get(self.step)) {
             (CanaryPhase::Opening, _) => f.write_str("preparing"),
             (CanaryPhase::Stepping, Some(step)) => write!(f, "step {}/{}: {step}", self.step + 1, self.steps.len()),
             (CanaryPhase::Stepping, None) => f.write_str("all steps are done"),

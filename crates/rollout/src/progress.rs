@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use windlass_manifest::ObjectId;
 
 use crate::track::{Awaiting, HandBack};
-use crate::{Canary, Hold, Sight, Track};
+use crate::{Canary, Hold, Observed, Track};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -42,7 +42,8 @@ pub struct Withdrawal {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Progress {
-    pub stage: CanaryPhase,
+    #[serde(rename = "stage")]
+    pub phase: CanaryPhase,
     pub started: Timestamp,
     pub tracks: Vec<Track>,
     pub withdrawal: Option<Withdrawal>,
@@ -54,7 +55,7 @@ pub struct Progress {
 
 /// What one turn of the machine has to tell.
 #[derive(Debug, Default)]
-pub struct News {
+pub struct TurnResult {
     /// For each track, what it waits for.
     pub awaiting: Vec<Option<String>>,
     /// Nothing moves until a person decides.
@@ -63,12 +64,12 @@ pub struct News {
     pub stuck: Option<(ObjectId, String)>,
 }
 
-type View<'a> = (&'a Canary, &'a Sight);
+type View<'a> = (&'a Canary, &'a Observed);
 
 impl Progress {
     pub fn new(tracks: Vec<Track>, now: Timestamp) -> Self {
         Self {
-            stage: CanaryPhase::Opening,
+            phase: CanaryPhase::Opening,
             started: now,
             tracks,
             withdrawal: None,
@@ -88,25 +89,25 @@ impl Progress {
 
     /// Whether it can still be withdrawn with the originals untouched.
     pub fn is_open(&self) -> bool {
-        matches!(self.stage, CanaryPhase::Opening | CanaryPhase::Stepping | CanaryPhase::Shifting)
+        matches!(self.phase, CanaryPhase::Opening | CanaryPhase::Stepping | CanaryPhase::Shifting)
     }
 
     pub fn is_analysing(&self) -> bool {
-        matches!(self.stage, CanaryPhase::Stepping | CanaryPhase::Shifting) && !self.is_forced
+        matches!(self.phase, CanaryPhase::Stepping | CanaryPhase::Shifting) && !self.is_forced
     }
 
     /// Whether the originals may have changed.
     pub fn is_replaced(&self) -> bool {
-        matches!(self.stage, CanaryPhase::Replacing | CanaryPhase::Returning | CanaryPhase::Promoted)
+        matches!(self.phase, CanaryPhase::Replacing | CanaryPhase::Returning | CanaryPhase::Promoted)
     }
 
     pub fn is_over(&self) -> bool {
-        matches!(self.stage, CanaryPhase::Promoted | CanaryPhase::Withdrawn)
+        matches!(self.phase, CanaryPhase::Promoted | CanaryPhase::Withdrawn)
     }
 
-    /// Ends a stage whose whole work is one plan.
+    /// Ends a phase whose whole work is one plan.
     pub fn plan_done(&mut self) {
-        self.enter(match self.stage {
+        self.enter(match self.phase {
             CanaryPhase::Opening => CanaryPhase::Stepping,
             CanaryPhase::Replacing => CanaryPhase::Returning,
             CanaryPhase::Clearing => CanaryPhase::Withdrawn,
@@ -142,7 +143,7 @@ impl Progress {
     /// Clears the way for another revision. Originals that have changed cannot be spared any more.
     pub fn supersede(&mut self) {
         let reason = "a newer revision superseded it".to_owned();
-        if matches!(self.stage, CanaryPhase::Replacing | CanaryPhase::Returning) {
+        if matches!(self.phase, CanaryPhase::Replacing | CanaryPhase::Returning) {
             self.withdrawal = Some(Withdrawal { culprit: None, reason });
             self.enter(CanaryPhase::Returning);
         } else {
@@ -150,11 +151,11 @@ impl Progress {
         }
     }
 
-    fn enter(&mut self, stage: CanaryPhase) {
-        self.stage = stage;
+    fn enter(&mut self, phase: CanaryPhase) {
+        self.phase = phase;
         for track in &mut self.tracks {
             (track.hold, track.waiting_since) = (None, None);
-            match stage {
+            match phase {
                 CanaryPhase::Replacing => track.stable_pods = None,
                 CanaryPhase::Clearing | CanaryPhase::Promoted => track.pods = 0,
                 _ => {}
@@ -164,19 +165,19 @@ impl Progress {
 
     /// Takes one turn. `views` has a Canary and what is seen of it for each track. A canary whose pods or router
     /// take longer than `patience` is withdrawn.
-    pub fn advance(&mut self, views: &[View], patience: SignedDuration, now: Timestamp) -> News {
-        let is_watched = matches!(self.stage, CanaryPhase::Stepping | CanaryPhase::Shifting);
-        for (track, (canary, sight)) in self.tracks.iter_mut().zip(views).filter(|_| is_watched) {
+    pub fn advance(&mut self, views: &[View], patience: SignedDuration, now: Timestamp) -> TurnResult {
+        let is_watched = matches!(self.phase, CanaryPhase::Stepping | CanaryPhase::Shifting);
+        for (track, (canary, observed)) in self.tracks.iter_mut().zip(views).filter(|_| is_watched) {
             if self.is_forced {
                 (track.analysis, track.background, track.step) = (None, None, track.steps.len());
             }
-            if let Some(why) = track.fault(canary, sight) {
+            if let Some(why) = track.fault(canary, observed) {
                 let culprit = Some(track.deployment.clone());
                 self.withdraw(culprit, why);
-                return News::default();
+                return TurnResult::default();
             }
         }
-        match self.stage {
+        match self.phase {
             CanaryPhase::Stepping if self.is_forced => self.enter(CanaryPhase::Shifting),
             CanaryPhase::Stepping => return self.step(views, patience, now),
             CanaryPhase::Shifting | CanaryPhase::Returning | CanaryPhase::Withdrawing => {
@@ -184,69 +185,69 @@ impl Progress {
             }
             _ => {}
         }
-        News::default()
+        TurnResult::default()
     }
 
-    fn step(&mut self, views: &[View], patience: SignedDuration, now: Timestamp) -> News {
-        let (mut news, mut through, mut held) = (News::default(), 0, 0);
-        for (track, (canary, sight)) in self.tracks.iter_mut().zip(views) {
-            let moving = track.approach_step(canary, sight, now);
+    fn step(&mut self, views: &[View], patience: SignedDuration, now: Timestamp) -> TurnResult {
+        let (mut result, mut through, mut held) = (TurnResult::default(), 0, 0);
+        for (track, (canary, observed)) in self.tracks.iter_mut().zip(views) {
+            let moving = track.approach_step(canary, observed, now);
             if track.is_overdue(&moving, patience, now) {
                 let (culprit, why) = (Some(track.deployment.clone()), overdue(moving, patience));
                 self.withdraw(culprit, why);
-                return news;
+                return result;
             }
-            let is_settled = moving.is_none() && track.is_scaled(sight);
+            let is_settled = moving.is_none() && track.is_scaled(observed);
             let awaiting = if is_settled { track.work(canary, self.watched_since, now) } else { moving };
             held += usize::from(is_settled && track.hold.is_some());
-            match (is_settled && awaiting.is_none(), track.is_through()) {
+            match (is_settled && awaiting.is_none(), track.is_complete()) {
                 (true, true) => through += 1,
                 (true, false) => track.next_step(),
                 (false, _) => {}
             }
-            news.awaiting.push(awaiting);
+            result.awaiting.push(awaiting);
         }
-        news.is_held = held > 0 && held + through == self.tracks.len();
+        result.is_held = held > 0 && held + through == self.tracks.len();
         if through == self.tracks.len() {
             self.enter(CanaryPhase::Shifting);
         }
-        news
+        result
     }
 
     /// Moves all traffic to one side, and lets it drain from the other.
-    fn shift(&mut self, views: &[View], patience: SignedDuration, now: Timestamp) -> News {
+    fn shift(&mut self, views: &[View], patience: SignedDuration, now: Timestamp) -> TurnResult {
         let back = HandBack { is_replaced: self.is_replaced(), is_urgent: self.withdrawal.is_some() };
-        let mut news = News::default();
-        for (track, (canary, sight)) in self.tracks.iter_mut().zip(views) {
-            let moving = match self.stage {
-                CanaryPhase::Shifting => track.take_over(canary, sight, now),
-                _ => track.hand_back(canary, sight, back, now),
+        let mut result = TurnResult::default();
+        for (track, (canary, observed)) in self.tracks.iter_mut().zip(views) {
+            let moving = match self.phase {
+                CanaryPhase::Shifting => track.take_over(canary, observed, now),
+                _ => track.hand_back(canary, observed, back, now),
             };
             if track.is_overdue(&moving, patience, now) {
-                news.stuck = Some((track.deployment.clone(), overdue(moving.clone(), patience)));
+                result.stuck = Some((track.deployment.clone(), overdue(moving.clone(), patience)));
             }
             let inconclusive = track.background.as_ref().filter(|run| run.is_inconclusive());
-            if self.stage == CanaryPhase::Shifting && inconclusive.is_some() {
+            if self.phase == CanaryPhase::Shifting && inconclusive.is_some() {
                 self.enter(CanaryPhase::Stepping);
-                return News::default();
+                return TurnResult::default();
             }
             let awaiting = moving.or_else(|| track.draining(canary, now));
-            news.awaiting.push(if self.stage == CanaryPhase::Shifting {
+            result.awaiting.push(if self.phase == CanaryPhase::Shifting {
                 awaiting
             } else {
-                awaiting.or_else(|| track.unpin(sight))
+                awaiting.or_else(|| track.unpin(observed))
             });
         }
-        if let Some((culprit, why)) = news.stuck.take_if(|_| self.stage == CanaryPhase::Shifting) {
+        if let Some((culprit, why)) = result.stuck.take_if(|_| self.phase == CanaryPhase::Shifting) {
             self.withdraw(Some(culprit), why);
-        } else if news.awaiting.iter().all(Option::is_none) {
-            self.enter(match self.stage {
+        } else if result.awaiting.iter().all(Option::is_none) {
+            self.enter(match self.phase {
                 CanaryPhase::Shifting => CanaryPhase::Replacing,
                 CanaryPhase::Returning => CanaryPhase::Promoted,
                 _ => CanaryPhase::Clearing,
             });
         }
-        news
+        result
     }
 }
 

@@ -22,6 +22,20 @@ pub struct Pods {
 }
 
 impl Pods {
+    /// Counts the pods of a live Deployment. One that is missing or terminating has none.
+    pub fn of(deployment: Option<&Object>) -> Self {
+        let Some(live) = deployment.filter(|live| !live.is_terminating()) else { return Self::default() };
+        let count = |path: &[&str]| live.i64_at(path).unwrap_or(0);
+        let replicas = count(&["spec", "replicas"]);
+        // The controller notes a generation before its ReplicaSet has let go of the pods that are too many.
+        let is_counted = count(&["status", "updatedReplicas"]) <= replicas;
+        Self {
+            replicas,
+            available: count(&["status", "availableReplicas"]),
+            is_current: is_counted && count(&["status", "observedGeneration"]) >= count(&["metadata", "generation"]),
+        }
+    }
+
     fn cover(self, count: i64) -> bool {
         count == 0 || (self.is_current && self.replicas.min(self.available) >= count)
     }
@@ -37,7 +51,7 @@ impl Pods {
 
 /// What the cluster shows of one canary.
 #[derive(Clone, Debug, Default)]
-pub struct Sight {
+pub struct Observed {
     pub stable: Pods,
     pub canary: Pods,
     /// The weight in the route, once the router has taken it up.
@@ -58,7 +72,7 @@ pub enum Hold {
 
 /// Which of a track's analyses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Slot {
+pub enum AnalysisId {
     Step(usize),
     Background,
 }
@@ -141,7 +155,7 @@ impl Track {
         ObjectId { name: name.into(), ..original.clone() }
     }
 
-    pub fn is_through(&self) -> bool {
+    pub fn is_complete(&self) -> bool {
         self.step >= self.steps.len()
     }
 
@@ -150,33 +164,35 @@ impl Track {
     }
 
     /// Whether the cluster has been told all the numbers of pods that this position asks for.
-    pub fn is_scaled(&self, sight: &Sight) -> bool {
-        sight.canary.replicas == self.pods
-            && self.stable_pods.is_none_or(|pods| pods == sight.stable.replicas)
-            && self.autoscaler.as_ref().zip(sight.floor).is_none_or(|(autoscaler, floor)| autoscaler.floor == floor)
+    pub fn is_scaled(&self, observed: &Observed) -> bool {
+        observed.canary.replicas == self.pods
+            && self.stable_pods.is_none_or(|pods| pods == observed.stable.replicas)
+            && self.autoscaler.as_ref().zip(observed.floor).is_none_or(|(autoscaler, floor)| autoscaler.floor == floor)
     }
 
     /// Gives the autoscaler its own minimum back, once the stable pods have had their traffic for a while.
-    pub(crate) fn unpin(&mut self, sight: &Sight) -> Awaiting {
+    pub(crate) fn unpin(&mut self, observed: &Observed) -> Awaiting {
         let autoscaler = self.autoscaler.as_mut()?;
         autoscaler.floor = autoscaler.usual_floor;
-        (sight.floor? != autoscaler.floor).then(|| format!("restoring {}", autoscaler.id))
+        (observed.floor? != autoscaler.floor).then(|| format!("restoring {}", autoscaler.id))
     }
 
     /// The analyses that are under way.
-    pub fn runs<'a>(&'a self, canary: &'a Canary) -> impl Iterator<Item = (Slot, &'a Analysis, &'a Run)> {
+    pub fn runs<'a>(&'a self, canary: &'a Canary) -> impl Iterator<Item = (AnalysisId, &'a Analysis, &'a Run)> {
         let of_step = self.analysis.as_ref().zip(canary.steps.get(self.step)).and_then(|pair| match pair {
-            ((step, run), Step::Analysis(analysis)) if *step == self.step => Some((Slot::Step(*step), analysis, run)),
+            ((step, run), Step::Analysis(analysis)) if *step == self.step => {
+                Some((AnalysisId::Step(*step), analysis, run))
+            }
             _ => None,
         });
         let background = self.background.as_ref().zip(canary.background.as_ref());
-        of_step.into_iter().chain(background.map(|(run, (_, analysis))| (Slot::Background, analysis, run)))
+        of_step.into_iter().chain(background.map(|(run, (_, analysis))| (AnalysisId::Background, analysis, run)))
     }
 
-    pub fn run_mut(&mut self, slot: Slot) -> Option<&mut Run> {
-        match slot {
-            Slot::Step(wanted) => self.analysis.as_mut().filter(|(step, _)| *step == wanted).map(|(_, run)| run),
-            Slot::Background => self.background.as_mut(),
+    pub fn run_mut(&mut self, id: AnalysisId) -> Option<&mut Run> {
+        match id {
+            AnalysisId::Step(wanted) => self.analysis.as_mut().filter(|(step, _)| *step == wanted).map(|(_, run)| run),
+            AnalysisId::Background => self.background.as_mut(),
         }
     }
 
@@ -192,24 +208,24 @@ impl Track {
     }
 
     /// Why the canary must be withdrawn, whatever its step.
-    pub(crate) fn fault(&self, canary: &Canary, sight: &Sight) -> Option<String> {
+    pub(crate) fn fault(&self, canary: &Canary, observed: &Observed) -> Option<String> {
         let lost =
-            (self.weight > 0 && sight.canary.available == 0).then(|| "no canary pod is available any more".into());
+            (self.weight > 0 && observed.canary.available == 0).then(|| "no canary pod is available any more".into());
         let failed = self.runs(canary).find_map(|(_, analysis, run)| match run.verdict(analysis)? {
             (Verdict::Failed | Verdict::Error, why) => Some(why),
             _ => None,
         });
-        failed.or(sight.hopeless.as_ref().map(|why| format!("its pods cannot start: {why}"))).or(lost)
+        failed.or(observed.hopeless.as_ref().map(|why| format!("its pods cannot start: {why}"))).or(lost)
     }
 
     /// Moves towards what the current step asks for.
-    pub(crate) fn approach_step(&mut self, canary: &Canary, sight: &Sight, now: Timestamp) -> Awaiting {
+    pub(crate) fn approach_step(&mut self, canary: &Canary, observed: &Observed, now: Timestamp) -> Awaiting {
         if canary.router.is_some() {
             // An autoscaler shrinks the stable Deployment as traffic leaves it; the whole load is no smaller for that.
-            self.replicas = sight.stable.replicas.max(if self.is_autoscaled { self.replicas } else { 1 });
+            self.replicas = observed.stable.replicas.max(if self.is_autoscaled { self.replicas } else { 1 });
         }
         let (weight, scale) = canary.setting_at(self.step);
-        self.approach(canary, sight, weight, scale, now)
+        self.approach(canary, observed, weight, scale, now)
     }
 
     /// Does the current step, once its pods and weight are in place. Says what the step still waits for.
@@ -243,16 +259,16 @@ impl Track {
         // No step ends while the background analysis cannot see, and none is promoted that it has not seen.
         let background = self.background.as_ref().zip(canary.background.as_ref());
         let blind =
-            background.and_then(|(run, (_, analysis))| run.blind_spot(analysis, self.is_through().then_some(since)));
+            background.and_then(|(run, (_, analysis))| run.blind_spot(analysis, self.is_complete().then_some(since)));
         own.or(blind.map(|metric| format!("waiting for a measurement of {metric}")))
     }
 
     /// Takes all traffic off the stable pods, where their replacement could otherwise drop some.
-    pub(crate) fn take_over(&mut self, canary: &Canary, sight: &Sight, now: Timestamp) -> Awaiting {
+    pub(crate) fn take_over(&mut self, canary: &Canary, observed: &Observed, now: Timestamp) -> Awaiting {
         if canary.router.is_none() && canary.deployment.str_at(&["spec", "strategy", "type"]) != Some("Recreate") {
             return None;
         }
-        self.approach(canary, sight, 100, Scale::AsTraffic, now)
+        self.approach(canary, observed, 100, Scale::AsTraffic, now)
     }
 
     /// Whether traffic that has left some pods has had its time to do so.
@@ -262,24 +278,30 @@ impl Track {
     }
 
     /// Gives all traffic to the stable pods. They have the candidate's template if `is_replaced`.
-    pub(crate) fn hand_back(&mut self, canary: &Canary, sight: &Sight, back: HandBack, now: Timestamp) -> Awaiting {
+    pub(crate) fn hand_back(
+        &mut self,
+        canary: &Canary,
+        observed: &Observed,
+        back: HandBack,
+        now: Timestamp,
+    ) -> Awaiting {
         let is_declared = back.is_replaced && canary.deployment.at(&["spec", "replicas"]).is_some();
         let may_have_shrunk = self.is_autoscaled || (canary.router.is_none() && !is_declared);
-        let wanted = if may_have_shrunk { self.replicas } else { sight.stable.replicas };
+        let wanted = if may_have_shrunk { self.replicas } else { observed.stable.replicas };
         let has_traffic = if canary.router.is_some() { self.weight > 0 } else { self.pods > 0 };
         if has_traffic || self.stable_pods.is_some() {
-            self.stable_pods = (sight.stable.replicas < wanted || self.stable_pods.is_some())
-                .then_some(wanted.max(sight.stable.replicas));
-            if self.stable_pods.is_some_and(|pods| pods != sight.stable.replicas) {
+            self.stable_pods = (observed.stable.replicas < wanted || self.stable_pods.is_some())
+                .then_some(wanted.max(observed.stable.replicas));
+            if self.stable_pods.is_some_and(|pods| pods != observed.stable.replicas) {
                 return Some("restoring the stable pods".into());
             }
             let is_late = self.waiting_since.is_some_and(|since| now >= time::after(since, STABLE_PATIENCE));
             let was_kept = !back.is_replaced && (!may_have_shrunk || self.autoscaler.is_some());
-            let is_as_it_was = was_kept && self.stable_pods.is_none() && sight.stable.available > 0;
-            let is_only_hope = self.weight == 100 && sight.stable.available == 0;
+            let is_as_it_was = was_kept && self.stable_pods.is_none() && observed.stable.available > 0;
+            let is_only_hope = self.weight == 100 && observed.stable.available == 0;
             let gives_up =
-                back.is_urgent && (sight.canary.available == 0 || is_as_it_was || (is_late && !is_only_hope));
-            if let Some(short) = sight.stable.short_of(wanted, "stable").filter(|_| !gives_up) {
+                back.is_urgent && (observed.canary.available == 0 || is_as_it_was || (is_late && !is_only_hope));
+            if let Some(short) = observed.stable.short_of(wanted, "stable").filter(|_| !gives_up) {
                 return Some(short);
             }
             self.stable_pods = None;
@@ -289,10 +311,10 @@ impl Track {
             self.pods = 0;
             return None;
         }
-        self.pods = self.pods.min(sight.canary.replicas);
+        self.pods = self.pods.min(observed.canary.replicas);
         // Pods that never had traffic, or cannot serve it, need no time to lose it.
-        let awaiting = self.routing(sight, now);
-        self.routed_at.take_if(|_| sight.canary.available == 0);
+        let awaiting = self.routing(observed, now);
+        self.routed_at.take_if(|_| observed.canary.available == 0);
         awaiting
     }
 
@@ -302,20 +324,27 @@ impl Track {
         }
     }
 
-    fn routing(&mut self, sight: &Sight, now: Timestamp) -> Awaiting {
-        self.routed_at = (sight.weight == Some(self.weight)).then(|| self.routed_at.unwrap_or(now));
+    fn routing(&mut self, observed: &Observed, now: Timestamp) -> Awaiting {
+        self.routed_at = (observed.weight == Some(self.weight)).then(|| self.routed_at.unwrap_or(now));
         self.routed_at.is_none().then(|| format!("waiting for the router to take up {}%", self.weight))
     }
 
-    fn approach(&mut self, canary: &Canary, sight: &Sight, weight: i64, scale: Scale, now: Timestamp) -> Awaiting {
+    fn approach(
+        &mut self,
+        canary: &Canary,
+        observed: &Observed,
+        weight: i64,
+        scale: Scale,
+        now: Timestamp,
+    ) -> Awaiting {
         if let Some(autoscaler) = self.autoscaler.as_mut().filter(|it| weight > 0 && it.floor == it.usual_floor) {
             autoscaler.floor = self.replicas.min(autoscaler.ceiling).max(autoscaler.floor);
         }
-        if !self.is_scaled(sight) {
+        if !self.is_scaled(observed) {
             return Some("scaling".into());
         }
         if canary.router.is_none() {
-            return self.approach_by_ratio(canary, sight, weight);
+            return self.approach_by_ratio(canary, observed, weight);
         }
         let pods = match scale {
             Scale::Replicas(count) => count,
@@ -323,23 +352,23 @@ impl Track {
             Scale::AsTraffic => share(self.replicas, weight),
         };
         self.pods = self.pods.max(pods);
-        if let Some(awaiting) = self.routing(sight, now) {
+        if let Some(awaiting) = self.routing(observed, now) {
             return Some(awaiting);
         }
         if weight < self.weight {
             let needed = share(self.replicas, 100 - weight);
-            self.stable_pods = (sight.stable.replicas < needed).then_some(needed);
-            if let Some(short) = sight.stable.short_of(needed, "stable") {
+            self.stable_pods = (observed.stable.replicas < needed).then_some(needed);
+            if let Some(short) = observed.stable.short_of(needed, "stable") {
                 return Some(short);
             }
         }
         self.stable_pods = None;
-        if let Some(short) = sight.canary.short_of(pods, "canary") {
+        if let Some(short) = observed.canary.short_of(pods, "canary") {
             return Some(short);
         }
         if weight != self.weight {
             self.set_weight(weight);
-            return self.routing(sight, now);
+            return self.routing(observed, now);
         }
         if self.draining(canary, now).is_none() {
             self.pods = pods;
@@ -348,8 +377,8 @@ impl Track {
     }
 
     /// Each side grows within the surge, and shrinks only by what the other has available.
-    fn approach_by_ratio(&mut self, canary: &Canary, sight: &Sight, weight: i64) -> Awaiting {
-        let (total, stable) = (self.replicas, sight.stable.replicas);
+    fn approach_by_ratio(&mut self, canary: &Canary, observed: &Observed, weight: i64) -> Awaiting {
+        let (total, stable) = (self.replicas, observed.stable.replicas);
         let goal = if self.is_autoscaled {
             self.replicas = total.max(stable);
             self.pods = beside(stable, weight);
@@ -360,12 +389,12 @@ impl Track {
                 true => goal.min(most - other.replicas).max(now),
                 false => goal.max(total - other.serving()).min(now),
             };
-            self.pods = towards(self.pods, goal.0, sight.stable);
-            self.stable_pods = Some(towards(stable, goal.1, sight.canary));
+            self.pods = towards(self.pods, goal.0, observed.stable);
+            self.stable_pods = Some(towards(stable, goal.1, observed.canary));
             goal
         };
-        let is_there = (sight.canary.replicas, stable) == goal;
-        let awaiting = sight.canary.short_of(goal.0, "canary").or((!is_there).then(|| "scaling".into()));
+        let is_there = (observed.canary.replicas, stable) == goal;
+        let awaiting = observed.canary.short_of(goal.0, "canary").or((!is_there).then(|| "scaling".into()));
         self.weight = if awaiting.is_none() { weight } else { self.weight.min(weight) };
         awaiting
     }

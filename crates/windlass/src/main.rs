@@ -27,6 +27,7 @@ fn main() -> ExitCode {
             return if usage.use_stderr() { failure } else { ExitCode::SUCCESS };
         }
     };
+    let _ = tracing::subscriber::set_global_default(output::retries::Retries);
     let format = cli.command.format();
     cli.command.run().unwrap_or_else(|problems| {
         output::report_failure(&problems, format);

@@ -1,26 +1,28 @@
 //! The first Ctrl-C or SIGTERM asks the run to stop; the second ends the process.
 
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 use windlass_manifest::Diagnostic;
 
 use crate::output::terminal;
 
 #[derive(Clone)]
-pub struct Signals(watch::Receiver<bool>);
+pub struct Signals(pub CancellationToken);
 
 impl Signals {
     pub fn catch() -> Result<Self, Diagnostic> {
         let catch = |kind| signal(kind).map_err(|why| Diagnostic::error(format!("cannot catch signals: {why}")));
         let (mut interrupt, mut terminate) = (catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?);
-        let (sender, receiver) = watch::channel(false);
+        let receiver = CancellationToken::new();
+        let sender = receiver.clone();
         tokio::spawn(async move {
             loop {
                 tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-                if sender.send_replace(true) {
+                if sender.is_cancelled() {
                     terminal::tell("Stopped at once. The same command finishes the job, once the lock has run out.\n");
                     std::process::exit(1);
                 }
+                sender.cancel();
                 terminal::tell("Stopping; a second Ctrl-C stops at once.\n");
             }
         });
@@ -28,11 +30,11 @@ impl Signals {
     }
 
     pub fn has_come(&self) -> bool {
-        *self.0.borrow()
+        self.0.is_cancelled()
     }
 
     pub async fn first(&self) {
-        let _ = self.0.clone().wait_for(|signalled| *signalled).await;
+        self.0.cancelled().await;
     }
 
     pub async fn or_stop<T>(

@@ -52,7 +52,7 @@ impl ClusterArgs {
             as_user: self.as_user.clone(),
             as_groups: self.as_groups.clone(),
             request_timeout: self.request_timeout,
-            on_retry: Some(output::retries::tell),
+            ..Connection::default()
         }
     }
 

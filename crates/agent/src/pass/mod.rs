@@ -186,7 +186,10 @@ impl Pass<'_> {
         let doings = &self.control.doings;
         let emit = |event| doings.note(event);
         let lock = tokio::select! {
-            lock = planned.lock(&job.cluster, self.assignment.timeout, &emit) => lock?,
+            lock = async {
+                planned.prepare_to_lock(&job.cluster).await?;
+                windlass_engine::Lock::acquire(&job.cluster, &job.request.app, self.assignment.timeout, &emit).await
+            } => lock?,
             () = self.control.stopped() => return Ok(Verdict::Interrupted),
         };
         let under_lock = async {
@@ -236,7 +239,17 @@ impl Pass<'_> {
             tokio::select! { () = self.control.stopped() => {}, () = self.superseded(digest) => {}, () = tell => {} }
         };
         let emit = |event: Event| doings.note(event);
-        planned.execute(&job.cluster, lock.map(|(lock, _)| lock), timeout, interrupt, &emit).await
+        let stop = tokio_util::sync::CancellationToken::new();
+        let mut run = std::pin::pin!(planned.execute(&job.cluster, lock.map(|(lock, _)| lock), timeout, &stop, &emit));
+        let cancel = async {
+            interrupt.await;
+            stop.cancel();
+        };
+        tokio::select! {
+            biased;
+            summary = &mut run => summary,
+            () = cancel => run.await,
+        }
     }
 
     /// Completes once a later commit has other manifests for the unit that can be applied. A fix must not have to wait

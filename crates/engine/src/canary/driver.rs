@@ -1,303 +1,379 @@
-//! The loop of a running canary: look, turn the machine, write what it asks for.
+//! The loop of a running canary: observe the cluster, turn the state machine, and write what it asks for.
 
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, timeout};
-use windlass_manifest::{Diagnostic, Object, ObjectId};
+use windlass_manifest::Diagnostic;
 use windlass_plan::{
     App, CanaryRun, CanaryStep, Desired, Goal, Manifests, Options, Origin, ProjectContext, Redactor, Request,
     RevisionOutcome, Schemas,
 };
-use windlass_rollout::{Canary, CanaryPhase, CanaryPosition, Progress};
+use windlass_rollout::{Canary, CanaryPhase, CanaryPosition, Progress, TurnResult};
 
+use super::context::RunContext;
 use super::measure::Measurer;
-use super::sight::{Seen, look};
-use super::{Problems, Setting, orders};
-use crate::execute::Crashes;
+use super::observation::{Observation, observe};
+use super::stored_command::PendingCommand;
+use crate::cluster::Cluster;
+use crate::event::{Event, Outcome, Problems};
+use crate::evidence;
+use crate::execute::{Ending, PodMonitor};
 use crate::planning::plan_canary_step;
-use crate::store::{Store, read_manifests, read_revision};
-use crate::{Event, Outcome, evidence};
+use crate::store::{Store, read_last_objects, read_manifests, revision_part_id};
 
-/// The cluster is looked at often while things move, and less often the longer nothing has.
-const SHORTEST_REST: Duration = Duration::from_millis(100);
-const LONGEST_REST: Duration = Duration::from_secs(1);
+/// The bounds of the pause between two turns. The cluster is read often while things move, and less often the longer
+/// nothing has.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
+/// Drives the canary of one revision.
 pub(super) struct Driver<'a> {
-    setting: &'a Setting<'a>,
-    app: &'a App,
+    context: &'a RunContext<'a>,
     manifests: Manifests,
     schemas: Schemas,
     origin: Origin,
+    /// The present position, with all else that its plan is made from.
     canary_step: CanaryStep,
-    /// In the order of the tracks.
+    /// The Canary of each track.
     canaries: Vec<Canary>,
     measurer: Measurer,
-    crashes: Crashes,
-    /// None until this run has written a position.
+    pods: PodMonitor,
+    /// The progress that this run has last stored, if it has stored any.
     stored: Option<Progress>,
-    told: Vec<(Option<CanaryPosition>, Option<String>)>,
-    /// About the pods of a canary that has failed, from before they were removed.
+    /// What was last reported of each track.
+    reported: Vec<Reported>,
+    /// The evidence on the pods of a canary that has failed, from before they were removed.
     evidence: Vec<String>,
+    /// Whether the canary was withdrawn before this run began.
     was_withdrawn: bool,
+}
+
+#[derive(Clone, Default)]
+struct Reported {
+    position: Option<CanaryPosition>,
+    wait_reason: Option<String>,
+}
+
+pub(super) fn no_canary(cluster: &Cluster, app: &App) -> Diagnostic {
+    Diagnostic::error(format!("the app {} has no canary under way", app.name))
+        .hint(format!("see `windlass status {}`", cluster.naming(app)))
 }
 
 impl<'a> Driver<'a> {
     pub async fn new(
-        setting: &'a Setting<'a>,
-        app: &'a App,
+        context: &'a RunContext<'a>,
         mut run: CanaryRun,
         manifests: Manifests,
         origin: Origin,
     ) -> Result<Self, Problems> {
-        let cluster = setting.cluster;
+        let RunContext { cluster, app, .. } = *context;
         let store = Store::open(cluster, app).await?;
-        let stable = match &store.record.last {
-            Some(last) => read_revision(cluster, app, last).await?.unwrap_or_default(),
-            None => Vec::new(),
-        };
-        let (catalog, schemas) = (cluster.catalog(), cluster.schemas(&manifests.objects).await);
+        let stable = read_last_objects(cluster, app, &store.record).await?;
+        let catalog = cluster.catalog();
+        let schemas = cluster.schemas(&manifests.objects).await;
         let desired = Desired::new(&manifests, app, &catalog, &schemas);
         let desired = desired.with_canaries(None, (&store.record, &store.key), (app, &catalog, &schemas));
-        let (all, objects) = desired.canaries();
-        let find = |id: &ObjectId| {
-            let missing = || Diagnostic::error(format!("the Canary of {id} cannot be read from the pending revision"));
-            all.iter().find(|canary| canary.id() == *id).cloned().ok_or_else(missing)
-        };
-        let canaries: Vec<_> =
-            run.progress.tracks.iter().map(|track| find(&track.deployment)).collect::<Result<_, _>>()?;
-        run.progress.resume(Timestamp::now());
+        let (declared, objects) = desired.canaries();
+        let canaries = canaries_of_tracks(&run.progress, declared)?;
         let redactor = Redactor::default()
             .knowing(&manifests.secret_values)
             .learning(manifests.objects.iter().chain(&objects).chain(&stable));
+        run.progress.resume(Timestamp::now());
         Ok(Self {
-            setting,
-            app,
+            context,
             manifests,
             schemas,
             origin,
-            told: vec![(None, None); canaries.len()],
+            reported: vec![Reported::default(); canaries.len()],
             canaries,
             measurer: Measurer::new(cluster, objects, redactor),
-            crashes: Crashes::new(cluster),
+            pods: PodMonitor::new(cluster),
             stored: None,
             evidence: Vec::new(),
-            was_withdrawn: run.progress.stage == CanaryPhase::Withdrawn,
+            was_withdrawn: run.progress.phase == CanaryPhase::Withdrawn,
             canary_step: CanaryStep { run, stable, jobs: Vec::new() },
         })
     }
 
     /// Takes up the canary in the record, with the manifests that were stored for it.
-    pub async fn resume(setting: &'a Setting<'a>, app: &'a App) -> Result<Self, Problems> {
-        let record = Store::open(setting.cluster, app).await?.record;
-        let (run, pending) =
-            record.canary.zip(record.pending).ok_or_else(|| orders::no_canary(setting.cluster, app))?;
-        let manifests = read_manifests(setting.cluster, app, &pending).await?.ok_or_else(|| {
-            Diagnostic::error(format!(
-                "the manifests of revision {}, whose canary is under way, cannot be read",
-                pending.number
-            ))
-            .hint(format!(
-                "see that the Secret {}.v{}.0 exists and may be read",
-                app.record_name(),
-                pending.number
-            ))
-        })?;
-        Self::new(setting, app, run, manifests, pending.origin).await
+    pub async fn resume(context: &'a RunContext<'a>) -> Result<Self, Problems> {
+        let RunContext { cluster, app, .. } = *context;
+        let record = Store::open(cluster, app).await?.record;
+        let (Some(run), Some(pending)) = (record.canary, record.pending) else {
+            return Err(no_canary(cluster, app).into());
+        };
+        let Some(manifests) = read_manifests(cluster, app, &pending).await? else {
+            let text =
+                format!("the manifests of revision {}, whose canary is under way, cannot be read", pending.number);
+            let hint =
+                format!("see that the Secret {} exists and may be read", revision_part_id(app, &pending, 0).name);
+            return Err(Diagnostic::error(text).hint(hint).into());
+        };
+        Self::new(context, run, manifests, pending.origin).await
     }
 
-    /// What this run says, in the place of what the one said that began the canary.
-    pub fn with(mut self, options: Options, project_context: Option<ProjectContext>) -> Self {
-        (self.canary_step.run.options, self.manifests.project_context) = (options, project_context);
+    /// Replaces the stored options with those of the run that resumes the canary, and adds its project's context.
+    pub fn with_options(mut self, options: Options, project_context: Option<ProjectContext>) -> Self {
+        self.canary_step.run.options = options;
+        self.manifests.project_context = project_context;
         self
     }
 
-    pub fn progress(&mut self) -> &mut Progress {
+    pub fn progress(&self) -> &Progress {
+        &self.canary_step.run.progress
+    }
+
+    fn progress_mut(&mut self) -> &mut Progress {
         &mut self.canary_step.run.progress
     }
 
+    /// Gets the canary out of the way of a newer revision.
+    pub async fn supersede(&mut self) -> Result<(), Problems> {
+        self.progress_mut().supersede();
+        self.drive().await
+    }
+
     /// Drives the canary as far as it goes, and finishes the revision if it is promoted.
-    pub async fn finish(&mut self) -> Result<(Outcome, Problems), Problems> {
+    pub async fn finish(&mut self) -> Result<Ending, Problems> {
         self.drive().await?;
-        match self.progress().stage {
-            CanaryPhase::Promoted => self.write().await.map(|()| (Outcome::Succeeded, Vec::new())),
-            CanaryPhase::Withdrawn => Ok((Outcome::Withdrawn, vec![self.explain_withdrawal()])),
-            _ => Ok((Outcome::Paused, Vec::new())),
+        match self.progress().phase {
+            CanaryPhase::Promoted => {
+                self.write_position().await?;
+                Ok(Ending::succeeded())
+            }
+            CanaryPhase::Withdrawn => {
+                Ok(Ending { outcome: Outcome::Withdrawn, diagnostics: vec![self.explain_withdrawal()] })
+            }
+            _ => Ok(Ending::of(Outcome::Paused)),
         }
     }
 
-    /// Returns once the canary is promoted or withdrawn, or waits for a person.
-    pub async fn drive(&mut self) -> Result<(), Problems> {
+    /// Takes turns until the canary is promoted or withdrawn, or waits for a person.
+    async fn drive(&mut self) -> Result<(), Problems> {
         let mut moved_at = Instant::now();
         while !self.progress().is_over() {
-            let before = self.progress().clone();
-            match self.turn().await {
-                Ok(true) => break,
-                Ok(false) => {}
-                Err(problems) => return Err(self.redacted(problems)),
+            let before: Vec<_> = self.progress().positions().collect();
+            let is_held = self.turn().await.map_err(|problems| self.redacted(problems))?;
+            if is_held {
+                break;
             }
-            let stood = |progress: &Progress| progress.positions().collect::<Vec<_>>();
-            if stood(&before) != stood(self.progress()) {
-                moved_at = Instant::now();
+            if self.progress().positions().eq(before) {
+                let pause = (moved_at.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+                let _ = timeout(pause, self.pods.listen()).await;
             } else {
-                let rest = (moved_at.elapsed() / 8).clamp(SHORTEST_REST, LONGEST_REST);
-                let _ = timeout(rest, self.crashes.listen::<()>()).await;
+                moved_at = Instant::now();
             }
         }
         Ok(())
     }
 
-    /// Returns whether the canary now waits for a person.
+    /// Carries out any pending command, and makes the next move. Returns whether the canary now waits for a person.
     async fn turn(&mut self) -> Result<bool, Problems> {
-        let (cluster, app) = (self.setting.cluster, self.app);
-        let order = orders::pending(cluster, app).await?;
-        order.iter().for_each(|order| order.carry_out(self.progress()));
-        let is_held = match self.progress().stage {
+        let RunContext { cluster, app, .. } = *self.context;
+        let command = PendingCommand::read(cluster, app).await?;
+        if let Some(command) = &command {
+            command.carry_out(self.progress_mut());
+        }
+        let is_held = match self.progress().phase {
+            // The whole work of each of these phases is one plan.
             CanaryPhase::Opening | CanaryPhase::Replacing | CanaryPhase::Clearing => {
-                self.tell(&[]);
-                self.write().await?;
-                self.progress().plan_done();
+                self.report(&[]);
+                self.write_position().await?;
+                self.progress_mut().plan_done();
                 false
             }
             _ => self.advance().await?,
         };
-        self.store().await?;
-        if let Some(order) = order {
-            order.acknowledge(cluster).await;
+        self.store_position().await?;
+        // The command goes only now that its effect is stored.
+        if let Some(command) = command {
+            command.remove(cluster).await;
         }
         Ok(is_held)
     }
 
+    /// Turns the state machine on a fresh observation, and acts on the result. Returns whether the canary now waits
+    /// for a person.
     async fn advance(&mut self) -> Result<bool, Problems> {
-        let seen = self.look().await?;
-        self.measurer.collect(&mut self.canary_step.run.progress, &self.canaries, self.setting.emit);
-        let views: Vec<_> = self.canaries.iter().zip(seen.iter().map(|seen| &seen.sight)).collect();
-        let patience = SignedDuration::try_from(self.setting.timeout).unwrap_or(SignedDuration::MAX);
-        let progress = &mut self.canary_step.run.progress;
-        let was_open = progress.is_open();
-        let news = progress.advance(&views, patience, Timestamp::now());
-        let culprit = progress.withdrawal.as_ref().and_then(|it| it.culprit.clone()).filter(|_| was_open);
-        if let Some(index) = progress.tracks.iter().position(|track| Some(&track.deployment) == culprit.as_ref()) {
-            self.gather_evidence(seen.get(index).and_then(|seen| seen.canary.as_ref())).await;
+        let observations = self.observe_tracks().await?;
+        self.measurer.collect(&mut self.canary_step.run.progress, &self.canaries, self.context.emit);
+        let was_open = self.progress().is_open();
+        let result = self.turn_machine(&observations);
+        if was_open {
+            self.gather_evidence_on_culprit(&observations).await;
         }
-        if let Some((id, why)) = news.stuck {
+        if let Some((id, why)) = result.stuck {
             let error = Diagnostic::error(format!("traffic cannot go back to {id}: {why}"));
             return Err(error.hint("see to its pods, or to the router; then run the same command again").into());
         }
+
         let jobs = self.measurer.jobs(&self.canary_step.run.progress, &self.canaries).await;
-        let progress = &self.canary_step.run.progress;
-        let is_written = self.stored.is_some()
-            && jobs == self.canary_step.jobs
-            && progress.tracks.iter().zip(&seen).all(|(track, seen)| seen.has(track));
+        let is_written = self.stored.is_some() && jobs == self.canary_step.jobs && self.is_reflected_in(&observations);
         self.canary_step.jobs = jobs;
-        if !is_written
-            && matches!(
-                progress.stage,
-                CanaryPhase::Stepping | CanaryPhase::Shifting | CanaryPhase::Returning | CanaryPhase::Withdrawing
-            )
-        {
-            self.write().await?;
+        let moves_traffic = matches!(
+            self.progress().phase,
+            CanaryPhase::Stepping | CanaryPhase::Shifting | CanaryPhase::Returning | CanaryPhase::Withdrawing
+        );
+        if moves_traffic && !is_written {
+            self.write_position().await?;
         }
         self.measurer.launch(&self.canary_step.run.progress, &self.canaries).await;
-        let reason = |(awaiting, seen): (Option<String>, &Seen)| match (awaiting, &seen.trouble) {
-            (Some(awaiting), Some(trouble)) => Some(format!("{awaiting}: {trouble}")),
-            (awaiting, _) => awaiting,
-        };
-        self.tell(&news.awaiting.into_iter().zip(&seen).map(reason).collect::<Vec<_>>());
-        Ok(news.is_held)
+
+        self.report(&wait_reasons(result.awaiting, &observations));
+        Ok(result.is_held)
     }
 
-    async fn look(&mut self) -> Result<Vec<Seen>, Diagnostic> {
-        let tracks = self.canaries.iter().zip(&self.canary_step.run.progress.tracks);
-        let mut all = try_join_all(tracks.map(|(canary, track)| look(self.setting.cluster, canary, track))).await?;
-        for seen in &mut all {
-            let Some(deployment) = &seen.canary else { continue };
-            self.crashes.watch_pods_of(deployment);
-            let pods = self.crashes.assess(deployment);
+    /// Observes the canary of each track, and what its pods are doing.
+    async fn observe_tracks(&mut self) -> Result<Vec<Observation>, Diagnostic> {
+        let mut readings = Vec::new();
+        for (canary, track) in self.canaries.iter().zip(&self.canary_step.run.progress.tracks) {
+            readings.push(observe(self.context.cluster, canary, track));
+        }
+        let mut observations = try_join_all(readings).await?;
+        for observation in &mut observations {
+            let Some(deployment) = &observation.deployment else { continue };
+            self.pods.watch_pods_of(deployment);
+            let pods = self.pods.assess(deployment);
             let redact = |text: String| self.measurer.redactor.redact(&text);
-            (seen.sight.hopeless, seen.trouble) = (pods.fatal.map(redact), pods.current.map(redact));
+            observation.observed.hopeless = pods.fatal.map(redact);
+            observation.trouble = pods.current.map(redact);
         }
-        Ok(all)
+        Ok(observations)
     }
 
-    async fn gather_evidence(&mut self, canary: Option<&Object>) {
-        if let Some(canary) = canary {
-            self.evidence = evidence::gather(self.setting.cluster, canary, &self.measurer.redactor).await;
+    fn turn_machine(&mut self, observations: &[Observation]) -> TurnResult {
+        let observed = observations.iter().map(|observation| &observation.observed);
+        let views: Vec<_> = self.canaries.iter().zip(observed).collect();
+        let patience = SignedDuration::try_from(self.context.timeout).unwrap_or(SignedDuration::MAX);
+        self.canary_step.run.progress.advance(&views, patience, Timestamp::now())
+    }
+
+    /// Whether the cluster has been told all that the present position asks of it.
+    fn is_reflected_in(&self, observations: &[Observation]) -> bool {
+        self.progress().tracks.iter().zip(observations).all(|(track, observation)| observation.reflects(track))
+    }
+
+    /// The index of the track whose canary has failed, if the withdrawal has such a cause.
+    fn culprit(&self) -> Option<usize> {
+        let culprit = self.progress().withdrawal.as_ref()?.culprit.as_ref()?;
+        self.progress().tracks.iter().position(|track| track.deployment == *culprit)
+    }
+
+    async fn gather_evidence_on_culprit(&mut self, observations: &[Observation]) {
+        let observation = self.culprit().and_then(|index| observations.get(index));
+        if let Some(deployment) = observation.and_then(|observation| observation.deployment.as_ref()) {
+            self.evidence = evidence::gather(self.context.cluster, deployment, &self.measurer.redactor).await;
         }
     }
 
-    /// Plans the present position, and executes that. The plan stores the position before it writes anything.
-    pub async fn write(&mut self) -> Result<(), Problems> {
+    /// Plans the present position, and executes that plan. The plan stores the position before it writes anything.
+    pub async fn write_position(&mut self) -> Result<(), Problems> {
+        let context = self.context;
         let mut options = self.canary_step.run.options;
-        options.no_wait &= self.progress().stage == CanaryPhase::Promoted;
-        let request = Request::new(self.app.clone(), Goal::Apply, options);
+        // Only the last plan may go without waiting, since each other one is built upon.
+        options.no_wait &= self.progress().phase == CanaryPhase::Promoted;
+        let request = Request::new(context.app.clone(), Goal::Apply, options);
         let mut planned =
-            plan_canary_step(self.setting.cluster, &request, &self.manifests, Some((&self.canary_step, &self.schemas)))
-                .await?;
-        self.setting.execute(&mut planned, &self.origin).await?;
-        self.stored = Some(self.canary_step.run.progress.clone());
+            plan_canary_step(context.cluster, &request, &self.manifests, &self.schemas, &self.canary_step).await?;
+        context.execute(&mut planned, &self.origin).await?;
+        self.stored = Some(self.progress().clone());
         Ok(())
     }
 
     /// Stores a position that asks nothing new of the cluster.
-    async fn store(&mut self) -> Result<(), Diagnostic> {
-        if self.stored.as_ref() == Some(&self.canary_step.run.progress) {
+    async fn store_position(&mut self) -> Result<(), Diagnostic> {
+        if self.stored.as_ref() == Some(self.progress()) {
             return Ok(());
         }
-        let cluster = self.setting.cluster.fenced(self.setting.lock.fence.clone());
-        let mut store = Store::open(&cluster, self.app).await?;
+        let cluster = self.context.fenced_cluster();
+        let mut store = Store::open(&cluster, self.context.app).await?;
         let mut record = store.record.clone();
         record.canary = Some(self.canary_step.run.clone());
-        if let Some(pending) = record.pending.as_mut().filter(|_| self.canary_step.run.progress.withdrawal.is_some()) {
+        if self.progress().withdrawal.is_some()
+            && let Some(pending) = &mut record.pending
+        {
             pending.outcome = RevisionOutcome::Failed;
         }
         store.save(&cluster, &record).await?;
-        self.stored = Some(self.canary_step.run.progress.clone());
-        if self.canary_step.run.progress.is_over() {
-            self.tell(&[]);
+        self.stored = Some(self.progress().clone());
+        if self.progress().is_over() {
+            self.report(&[]);
         }
         Ok(())
     }
 
-    fn tell(&mut self, awaiting: &[Option<String>]) {
-        for (index, (position, (told, told_reason))) in
-            self.canary_step.run.progress.positions().zip(&mut self.told).enumerate()
-        {
+    /// Reports each track's position and what it waits for, as far as those differ from the last report.
+    fn report(&mut self, wait_reasons: &[Option<String>]) {
+        let RunContext { emit, journal, .. } = self.context;
+        let positions = self.canary_step.run.progress.positions();
+        for (index, (position, reported)) in positions.zip(&mut self.reported).enumerate() {
             let object = position.deployment.clone();
-            let is_same =
-                |told: &CanaryPosition| (told.to_string(), told.weight) == (position.to_string(), position.weight);
-            if !told.as_ref().is_some_and(is_same) {
-                (*told, *told_reason) = (Some(position.clone()), None);
-                self.setting.journal.note(&position);
-                (self.setting.emit)(Event::Canary(position));
+            if !reported.position.as_ref().is_some_and(|last| reads_the_same(last, &position)) {
+                *reported = Reported { position: Some(position.clone()), wait_reason: None };
+                journal.note_position(&position);
+                emit(Event::Canary(position));
             }
-            if let Some(reason) =
-                awaiting.get(index).and_then(Option::as_ref).filter(|it| told_reason.as_ref() != Some(it))
+            if let Some(Some(reason)) = wait_reasons.get(index)
+                && reported.wait_reason.as_ref() != Some(reason)
             {
-                *told_reason = Some(reason.clone());
-                (self.setting.emit)(Event::Waiting { object, reason: reason.clone() });
+                reported.wait_reason = Some(reason.clone());
+                emit(Event::Waiting { object, reason: reason.clone() });
             }
         }
     }
 
     fn explain_withdrawal(&self) -> Diagnostic {
-        let withdrawal = self.canary_step.run.progress.withdrawal.as_ref();
-        let culprit = self.canaries.iter().find(|it| withdrawal.is_some_and(|by| by.culprit == Some(it.id())));
+        let culprit = self.culprit().and_then(|index| self.canaries.get(index));
         let whose = culprit.map(|canary| format!(" of {}", canary.id())).unwrap_or_default();
         let when = if self.was_withdrawn { " in an earlier run" } else { "" };
-        let reason = withdrawal.map_or("", |it| &it.reason);
-        let error = Diagnostic::error(format!("the canary{whose} was withdrawn{when}: {reason}"));
-        let error = Diagnostic { notes: self.evidence.clone(), ..error.at(culprit.and_then(|canary| canary.position)) };
-        error.hint("apply other manifests, or these again with --retry")
+        let reason = self.progress().withdrawal.as_ref().map_or("", |withdrawal| &withdrawal.reason);
+        let error = Diagnostic::error(format!("the canary{whose} was withdrawn{when}: {reason}"))
+            .at(culprit.and_then(|canary| canary.position))
+            .hint("apply other manifests, or these again with --retry");
+        Diagnostic { notes: self.evidence.clone(), ..error }
     }
 
-    /// A Job may have a secret argument in it, of which the planner knows nothing.
+    /// Hides the arguments of analyses in `problems`. A Job may hold a secret one, of which the planner knows nothing.
     fn redacted(&self, mut problems: Problems) -> Problems {
-        let redact = |text: &mut String| *text = self.measurer.redactor.redact(text);
+        let redactor = &self.measurer.redactor;
         for problem in &mut problems {
-            problem.notes.iter_mut().chain([&mut problem.message]).for_each(redact);
+            problem.message = redactor.redact(&problem.message);
+            for note in &mut problem.notes {
+                *note = redactor.redact(note);
+            }
         }
         problems
     }
+}
+
+/// Finds the Canary of each track among those that the manifests declare.
+fn canaries_of_tracks(progress: &Progress, declared: &[Canary]) -> Result<Vec<Canary>, Diagnostic> {
+    let mut canaries = Vec::new();
+    for track in &progress.tracks {
+        let id = &track.deployment;
+        let Some(canary) = declared.iter().find(|canary| canary.id() == *id) else {
+            return Err(Diagnostic::error(format!("the Canary of {id} cannot be read from the pending revision")));
+        };
+        canaries.push(canary.clone());
+    }
+    Ok(canaries)
+}
+
+/// Adds to what each track waits for any trouble that its pods have.
+fn wait_reasons(mut awaiting: Vec<Option<String>>, observations: &[Observation]) -> Vec<Option<String>> {
+    for (reason, observation) in awaiting.iter_mut().zip(observations) {
+        if let Some(reason) = reason
+            && let Some(trouble) = &observation.trouble
+        {
+            *reason += &format!(": {trouble}");
+        }
+    }
+    awaiting
+}
+
+/// Whether two positions have the same words and the same weight. The number of pods alone is not worth an event.
+fn reads_the_same(one: &CanaryPosition, other: &CanaryPosition) -> bool {
+    one.weight == other.weight && one.to_string() == other.to_string()
 }

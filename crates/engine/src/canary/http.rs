@@ -5,14 +5,14 @@ use windlass_fetch::http::{client, is_loopback};
 use windlass_manifest::ObjectId;
 use windlass_rollout::analysis::HttpProbe;
 
-use crate::Cluster;
+use crate::cluster::Cluster;
 
 const LARGEST_ANSWER: usize = 8 << 20;
 
 /// The status and the body, or why there are none.
 type Answer = Result<(u16, Vec<u8>), String>;
 
-/// A bare host name is looked for in `namespace`.
+/// Sends the request of `probe`, within its timeout. A bare host name is looked for in `namespace`.
 pub(super) async fn ask(cluster: &Cluster, namespace: &str, probe: &HttpProbe) -> Answer {
     let url: Uri = probe.url.parse().map_err(|_| "its address is no URL")?;
     let host = url.host().ok_or("its address names no host")?;
@@ -22,29 +22,35 @@ pub(super) async fn ask(cluster: &Cluster, namespace: &str, probe: &HttpProbe) -
             _ => direct(request(probe, &probe.url)?, probe).await,
         }
     };
-    let late = || Err(format!("no answer within {} s", probe.timeout.as_secs()));
-    let answer = tokio::time::timeout(probe.timeout, exchange).await.unwrap_or_else(|_| late());
+    let timed_out = |_| Err(format!("no answer within {} s", probe.timeout.as_secs()));
+    let answer = tokio::time::timeout(probe.timeout, exchange).await.unwrap_or_else(timed_out);
     answer.map_err(|why| format!("{host}: {why}"))
 }
 
 fn request(probe: &HttpProbe, url: &str) -> Result<Request<Vec<u8>>, String> {
-    let start = Request::builder().method(probe.method.as_str()).uri(url);
-    let request = probe.headers.iter().fold(start, |request, (name, value)| request.header(name, value.trim()));
+    let mut request = Request::builder().method(probe.method.as_str()).uri(url);
+    for (name, value) in &probe.headers {
+        request = request.header(name, value.trim());
+    }
     request.body(probe.body.clone().into_bytes()).map_err(|why| why.to_string())
 }
 
-/// The Service that `host` stands for in the cluster's DNS.
+/// Returns the Service that `host` stands for in the cluster's DNS. A short name counts only if that Service exists.
 async fn service_named(cluster: &Cluster, namespace: &str, host: &str) -> Option<ObjectId> {
+    if is_loopback(host) || host.starts_with('[') {
+        return None;
+    }
     let id = match host.split('.').collect::<Vec<_>>().as_slice() {
-        _ if is_loopback(host) || host.starts_with('[') => return None,
         [name, namespace, "svc", ..] => return Some(ObjectId::new("", "Service", namespace, name)),
         [name, namespace] => ObjectId::new("", "Service", namespace, name),
         [name] => ObjectId::new("", "Service", namespace, name),
         _ => return None,
     };
-    cluster.get(&id, "v1").await.ok().flatten().map(|_| id)
+    let exists = matches!(cluster.get(&id, "v1").await, Ok(Some(_)));
+    exists.then_some(id)
 }
 
+/// Sends the request through the API server's proxy for Services.
 async fn through_proxy(cluster: &Cluster, service: &ObjectId, url: &Uri, probe: &HttpProbe) -> Answer {
     if probe.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization")) {
         return Err(
@@ -56,12 +62,13 @@ async fn through_proxy(cluster: &Cluster, service: &ObjectId, url: &Uri, probe: 
     let path = format!("/{}", url.path_and_query().map_or("", |path| path.as_str()).trim_start_matches('/'));
     // The request carries our credentials, so it must not lead anywhere but to the Service.
     let decoded = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();
-    let is_ours = |(name, _): &(String, String)| name.to_lowercase().starts_with("impersonate-");
-    if decoded.split('/').any(|segment| segment == "..") || probe.headers.iter().any(is_ours) {
+    let impersonates = |(name, _): &(String, String)| name.to_lowercase().starts_with("impersonate-");
+    if decoded.split('/').any(|segment| segment == "..") || probe.headers.iter().any(impersonates) {
         return Err("a request through the API server may have neither `..` in its path nor Impersonate headers".into());
     }
-    let request = request(probe, &format!("/api/v1/namespaces/{}/services/{name}/proxy{path}", service.namespace))?;
-    cluster.relay(request, LARGEST_ANSWER).await
+    let proxy_path = format!("/api/v1/namespaces/{}/services/{name}/proxy", service.namespace);
+    let request = request(probe, &format!("{proxy_path}{path}"))?;
+    cluster.relay(&proxy_path, request, LARGEST_ANSWER).await
 }
 
 async fn direct(request: Request<Vec<u8>>, probe: &HttpProbe) -> Answer {

@@ -3,36 +3,38 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 use tokio::task::{AbortHandle, JoinSet};
 use windlass_health::{self as health, Status, TroubleKind};
-use windlass_manifest::{Object, ObjectId};
+use windlass_manifest::{Object, ObjectId, decode_data};
 use windlass_plan::Redactor;
 use windlass_rollout::analysis::{Analysis, Late, LateValues, Measurement, Metric, Probe, Verdict};
-use windlass_rollout::{Canary, Progress, Slot, Step, Track};
+use windlass_rollout::{AnalysisId, Canary, Progress, Step, Track};
 
 use super::http;
-use super::sight::read;
-use crate::cluster::Collection;
-use crate::{Cluster, Emit, Event, evidence};
+use crate::cluster::{Cluster, Collection};
+use crate::event::{Emit, Event};
+use crate::evidence;
 
-const LOOK_AT_JOBS_EVERY: Duration = Duration::from_millis(500);
+const POLL_JOBS_EVERY: Duration = Duration::from_millis(500);
 
 /// Names one measurement.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Key {
+struct MeasurementId {
     track: usize,
-    slot: Slot,
+    analysis: AnalysisId,
+    /// When the run of that analysis started.
     started: Timestamp,
     metric: usize,
+    /// How many measurements of the metric came before this one.
     number: i64,
 }
 
+/// A measurement that is to be taken now.
 struct Due<'a> {
-    key: Key,
+    id: MeasurementId,
     track: &'a Track,
     analysis: &'a Analysis,
     metric: &'a Metric,
@@ -40,116 +42,170 @@ struct Due<'a> {
 
 pub(super) struct Measurer {
     cluster: Cluster,
-    /// The candidate's, whose Secrets may be newer than the cluster's.
+    /// The objects of the pending revision, whose Secrets may be newer than the cluster's.
     objects: Vec<Object>,
+    /// A redactor that knows the revision's secret values, and learns each secret argument as it is read.
     pub redactor: Redactor,
-    tasks: JoinSet<(Key, Measurement)>,
-    running: HashMap<Key, AbortHandle>,
-    /// Each is made once, since a Job cannot be changed.
-    jobs: HashMap<Key, Result<Object, String>>,
+    tasks: JoinSet<(MeasurementId, Measurement)>,
+    running: HashMap<MeasurementId, AbortHandle>,
+    /// The Job of each measurement that runs one, or why it cannot be made. Each is made once, since a Job cannot be
+    /// changed.
+    jobs: HashMap<MeasurementId, Result<Object, String>>,
 }
 
-fn due<'a>(progress: &'a Progress, canaries: &'a [Canary]) -> Vec<Due<'a>> {
-    let (mut all, now) = (Vec::new(), Timestamp::now());
-    for (index, (track, canary)) in progress.tracks.iter().zip(canaries).enumerate().filter(|_| progress.is_analysing())
-    {
-        for (slot, analysis, run) in track.runs(canary) {
-            let metrics = run
-                .due(analysis, now)
-                .into_iter()
-                .filter_map(|at| Some((at, analysis.metrics.get(at)?, run.metrics.get(at)?)));
-            all.extend(metrics.map(|(at, metric, tally)| {
-                let key = Key { track: index, slot, started: run.started, metric: at, number: tally.taken };
-                Due { key, track, analysis, metric }
-            }));
+fn due_measurements<'a>(progress: &'a Progress, canaries: &'a [Canary]) -> Vec<Due<'a>> {
+    if !progress.is_analysing() {
+        return Vec::new();
+    }
+    let now = Timestamp::now();
+    let mut all = Vec::new();
+    for (track_index, (track, canary)) in progress.tracks.iter().zip(canaries).enumerate() {
+        for (analysis_id, analysis, run) in track.runs(canary) {
+            for metric_index in run.due(analysis, now) {
+                let Some(metric) = analysis.metrics.get(metric_index) else { continue };
+                let Some(tally) = run.metrics.get(metric_index) else { continue };
+                let id = MeasurementId {
+                    track: track_index,
+                    analysis: analysis_id,
+                    started: run.started,
+                    metric: metric_index,
+                    number: tally.taken,
+                };
+                all.push(Due { id, track, analysis, metric });
+            }
         }
     }
     all
 }
 
+/// Names a Job of the canary of `deployment`. Each `distinction` gives another name.
 fn job_id(deployment: &ObjectId, distinction: &str) -> ObjectId {
-    use sha2::{Digest, Sha256};
     let stem: String = deployment.name.chars().take(40).collect();
     let hash: String = hex::encode(Sha256::digest(format!("{deployment} {distinction}"))).chars().take(10).collect();
     ObjectId::new("batch", "Job", &deployment.namespace, &format!("{}-analysis-{hash}", stem.trim_end_matches('.')))
 }
 
-/// A Job for each of the canary's metrics that runs one, to be dry-run.
+/// Returns a Job for each of the canary's metrics that runs one, to be dry-run.
 pub(super) fn sample_jobs(canary: &Canary) -> Vec<Object> {
-    let of_steps = canary.steps.iter().filter_map(|step| if let Step::Analysis(it) = step { Some(it) } else { None });
-    let analyses = of_steps.chain(canary.background.as_ref().map(|(_, analysis)| analysis));
-    let metrics = analyses.flat_map(|analysis| analysis.metrics.iter().map(move |metric| (analysis, metric)));
-    let sample = |(index, (analysis, metric)): (usize, (&Analysis, &Metric))| {
+    let mut analyses = Vec::new();
+    for step in &canary.steps {
+        if let Step::Analysis(analysis) = step {
+            analyses.push(analysis);
+        }
+    }
+    if let Some((_, background)) = &canary.background {
+        analyses.push(background);
+    }
+    let mut jobs = Vec::new();
+    let mut metric_number = 0_usize;
+    for analysis in analyses {
         let late = analysis.late.keys().map(|name| (name.clone(), "sample".into())).collect();
-        metric.job(&job_id(&canary.id(), &index.to_string()), &late)
-    };
-    metrics.enumerate().filter_map(sample).collect()
+        for metric in &analysis.metrics {
+            jobs.extend(metric.job(&job_id(&canary.id(), &metric_number.to_string()), &late));
+            metric_number += 1;
+        }
+    }
+    jobs
 }
 
 impl Measurer {
     pub fn new(cluster: &Cluster, objects: Vec<Object>, redactor: Redactor) -> Self {
-        let (tasks, running, jobs) = Default::default();
-        Self { cluster: cluster.clone(), objects, redactor, tasks, running, jobs }
-    }
-
-    /// Enters the measurements that have arrived.
-    pub fn collect(&mut self, progress: &mut Progress, canaries: &[Canary], emit: Emit<'_>) {
-        while let Some(ended) = self.tasks.try_join_next() {
-            let Ok((key, measurement)) = ended else { continue };
-            self.running.remove(&key);
-            let Some(analysis) =
-                due(progress, canaries).iter().find(|due| due.key == key).map(|due| due.analysis.clone())
-            else {
-                continue;
-            };
-            let Some(track) = progress.tracks.get_mut(key.track) else { continue };
-            emit(Event::Measured { object: track.deployment.clone(), measurement: measurement.clone() });
-            track.run_mut(key.slot).into_iter().for_each(|run| run.record(&analysis, key.metric, measurement.clone()));
+        Self {
+            cluster: cluster.clone(),
+            objects,
+            redactor,
+            tasks: JoinSet::new(),
+            running: HashMap::new(),
+            jobs: HashMap::new(),
         }
     }
 
-    /// The Jobs that have to exist now.
+    /// Enters the measurements that have arrived into `progress`, unless they are no longer due.
+    pub fn collect(&mut self, progress: &mut Progress, canaries: &[Canary], emit: Emit<'_>) {
+        while let Some(ended) = self.tasks.try_join_next() {
+            let Ok((id, measurement)) = ended else { continue };
+            self.running.remove(&id);
+            let Some(due) = due_measurements(progress, canaries).into_iter().find(|due| due.id == id) else { continue };
+            let analysis = due.analysis.clone();
+            let Some(track) = progress.tracks.get_mut(id.track) else { continue };
+            emit(Event::Measured { object: track.deployment.clone(), measurement: measurement.clone() });
+            if let Some(run) = track.run_mut(id.analysis) {
+                run.record(&analysis, id.metric, measurement);
+            }
+        }
+    }
+
+    /// Returns the Jobs that have to exist now.
     pub async fn jobs(&mut self, progress: &Progress, canaries: &[Canary]) -> Vec<Object> {
-        let (mut earlier, mut wanted) = (std::mem::take(&mut self.jobs), Vec::new());
-        for due in due(progress, canaries).into_iter().filter(|due| due.metric.is_job()) {
-            let Key { slot, started, metric, number, .. } = due.key;
-            let id = job_id(&due.track.deployment, &format!("{slot:?} {started} {metric} {number}"));
-            let job = match earlier.remove(&due.key) {
+        let mut earlier = std::mem::take(&mut self.jobs);
+        let mut wanted = Vec::new();
+        for due in due_measurements(progress, canaries) {
+            if !due.metric.is_job() {
+                continue;
+            }
+            let job = match earlier.remove(&due.id) {
                 Some(job) => job,
-                None => self.late_values(&due).await.map(|late| due.metric.job(&id, &late).unwrap_or_default()),
+                None => self.make_job(&due).await,
             };
-            wanted.extend(job.iter().cloned());
-            self.jobs.insert(due.key, job);
+            if let Ok(job) = &job {
+                wanted.push(job.clone());
+            }
+            self.jobs.insert(due.id, job);
         }
         wanted
     }
 
+    /// Makes the Job of a measurement. Its name follows from the measurement alone, so a run that resumes finds it.
+    async fn make_job(&mut self, due: &Due<'_>) -> Result<Object, String> {
+        let MeasurementId { analysis, started, metric, number, .. } = due.id;
+        let id = job_id(&due.track.deployment, &format!("{analysis:?} {started} {metric} {number}"));
+        let late = self.late_values(due).await?;
+        Ok(due.metric.job(&id, &late).unwrap_or_default())
+    }
+
     /// Starts the measurements that are due, and stops those that no longer are. The Jobs must exist.
     pub async fn launch(&mut self, progress: &Progress, canaries: &[Canary]) {
-        let all = due(progress, canaries);
-        self.running.extract_if(|key, _| all.iter().all(|due| due.key != *key)).for_each(|(_, task)| task.abort());
+        let all = due_measurements(progress, canaries);
+        for (_, task) in self.running.extract_if(|id, _| all.iter().all(|due| due.id != *id)) {
+            task.abort();
+        }
         for due in all {
-            if self.running.contains_key(&due.key) {
-                continue;
+            if !self.running.contains_key(&due.id)
+                && let Some(task) = self.spawn(&due).await
+            {
+                self.running.insert(due.id, task);
             }
-            let (key, metric, cluster) = (due.key, due.metric.clone(), self.cluster.clone());
-            let task = if metric.is_job() {
-                let (Some(job), redactor) = (self.jobs.get(&key).cloned(), self.redactor.clone()) else { continue };
-                self.tasks.spawn(async move { (key, by_job(&cluster, &metric, job, &redactor).await) })
-            } else {
-                let (late, redactor) = (self.late_values(&due).await, self.redactor.clone());
-                let namespace = due.track.deployment.namespace.clone();
-                self.tasks.spawn(async move { (key, by_http(&cluster, &namespace, &metric, late, &redactor).await) })
-            };
-            self.running.insert(key, task);
         }
     }
 
+    /// Starts the task of one measurement. Returns None if its Job has not been made yet.
+    async fn spawn(&mut self, due: &Due<'_>) -> Option<AbortHandle> {
+        let id = due.id;
+        let metric = due.metric.clone();
+        let cluster = self.cluster.clone();
+        if metric.is_job() {
+            let job = self.jobs.get(&id)?.clone();
+            let redactor = self.redactor.clone();
+            return Some(
+                self.tasks.spawn(async move { (id, measure_by_job(&cluster, &metric, job, &redactor).await) }),
+            );
+        }
+        let late = self.late_values(due).await;
+        // The redactor is cloned only now that it has learnt the secret arguments.
+        let redactor = self.redactor.clone();
+        let namespace = due.track.deployment.namespace.clone();
+        Some(
+            self.tasks
+                .spawn(async move { (id, measure_by_http(&cluster, &namespace, &metric, late, &redactor).await) }),
+        )
+    }
+
+    /// Reads the arguments whose values are known only while the canary runs.
     async fn late_values(&mut self, due: &Due<'_>) -> Result<LateValues, String> {
         let mut values = LateValues::new();
         for (name, late) in &due.analysis.late {
             let value = match late {
-                Late::Secret { name, key } => self.secret(&due.track.deployment.namespace, name, key).await,
+                Late::Secret { name, key } => self.secret_value(&due.track.deployment.namespace, name, key).await,
                 Late::StableHash => template_hash(&self.cluster, &due.track.deployment).await,
                 Late::CanaryHash => template_hash(&self.cluster, &due.track.canary_id()).await,
             };
@@ -158,16 +214,16 @@ impl Measurer {
         Ok(values)
     }
 
-    async fn secret(&mut self, namespace: &str, name: &str, key: &str) -> Result<String, String> {
+    /// Reads one value of a Secret, from the pending revision or else from the cluster, and teaches it to the redactor.
+    async fn secret_value(&mut self, namespace: &str, name: &str, key: &str) -> Result<String, String> {
         let id = ObjectId::new("", "Secret", namespace, name);
-        let secret = match self.objects.iter().find(|object| object.id() == id) {
-            Some(secret) => secret.clone(),
-            None => read(&self.cluster, &id).await.map_err(|why| why.message)?.ok_or(format!("there is no {id}"))?,
+        let declared = self.objects.iter().find(|object| object.id() == id).cloned();
+        let secret = match declared {
+            Some(secret) => secret,
+            None => read(&self.cluster, &id).await?.ok_or(format!("there is no {id}"))?,
         };
-        let decoded = || String::from_utf8(STANDARD.decode(secret.str_at(&["data", key])?).ok()?).ok();
-        let value = secret.str_at(&["stringData", key]).map(String::from).or_else(decoded);
-        let value = value.ok_or(format!("{id} has no text under the key {key}"))?;
-        // A server may echo it as it stood in the URL.
+        let value = text_in_secret(&secret, key).ok_or(format!("{id} has no text under the key {key}"))?;
+        // A server may echo the value as it stood in the URL.
         let in_query = form_urlencoded::byte_serialize(value.as_bytes()).collect::<String>();
         let spellings =
             json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"plain": value, "query": in_query}});
@@ -176,69 +232,130 @@ impl Measurer {
     }
 }
 
+async fn read(cluster: &Cluster, id: &ObjectId) -> Result<Option<Object>, String> {
+    cluster.get_preferred(id).await.map_err(|why| why.message)
+}
+
+/// Returns the value that the server would store under `key`, if that is text.
+fn text_in_secret(secret: &Object, key: &str) -> Option<String> {
+    if let Some(text) = secret.str_at(&["stringData", key]) {
+        return Some(text.into());
+    }
+    String::from_utf8(decode_data(secret.str_at(&["data", key])?)?).ok()
+}
+
+/// Returns the `pod-template-hash` of a Deployment's newest ReplicaSet.
 async fn template_hash(cluster: &Cluster, deployment: &ObjectId) -> Result<String, String> {
-    let sets = Collection::new("apps", "v1", "ReplicaSet", &deployment.namespace);
-    let sets = cluster.list_metadata(&sets, None).await.map_err(|rejection| rejection.message)?;
-    let is_its = |set: &&Object| {
-        set.items_at(&["metadata", "ownerReferences"]).iter().any(|it| it.str_at(&["name"]) == Some(&deployment.name))
+    let collection = Collection::new("apps", "v1", "ReplicaSet", &deployment.namespace);
+    let sets = cluster.list_metadata(&collection, None).await.map_err(|rejection| rejection.message)?;
+    let is_owned = |set: &&Object| {
+        let owners = set.items_at(&["metadata", "ownerReferences"]);
+        owners.iter().any(|owner| owner.str_at(&["name"]) == Some(&deployment.name))
     };
     let revision = |set: &&Object| set.annotation("deployment.kubernetes.io/revision")?.parse::<u64>().ok();
-    let hash = sets.iter().filter(is_its).max_by_key(revision).and_then(|set| set.label("pod-template-hash"));
+    let newest = sets.iter().filter(is_owned).max_by_key(revision);
+    let hash = newest.and_then(|set| set.label("pod-template-hash"));
     hash.map(String::from).ok_or(format!("{deployment} has no ReplicaSet"))
 }
 
-async fn by_http(
+/// Returns the measurement that says why none could be taken.
+fn error_measurement(metric: &Metric, why: &str, redactor: &Redactor) -> Measurement {
+    metric.measurement(Verdict::Error, None, Some(redactor.redact(why)), Timestamp::now())
+}
+
+async fn measure_by_http(
     cluster: &Cluster,
     namespace: &str,
     metric: &Metric,
     late: Result<LateValues, String>,
     redactor: &Redactor,
 ) -> Measurement {
-    let error = |why: &str| metric.measurement(Verdict::Error, None, Some(redactor.redact(why)), Timestamp::now());
-    match late.and_then(|late| Ok((metric.probe(&late, Timestamp::now())?, late))) {
-        Ok((Probe::Http(probe), late)) => {
-            let answer = http::ask(cluster, namespace, &probe).await;
-            metric.measure(&probe, answer, &late, &|text| redactor.redact(text), Timestamp::now())
-        }
-        Ok((Probe::Job, _)) => error("it is no HTTP request"),
-        Err(why) => error(&why),
-    }
+    let late = match late {
+        Ok(late) => late,
+        Err(why) => return error_measurement(metric, &why, redactor),
+    };
+    let probe = match metric.probe(&late, Timestamp::now()) {
+        Ok(Probe::Http(probe)) => probe,
+        Ok(Probe::Job) => return error_measurement(metric, "it is no HTTP request", redactor),
+        Err(why) => return error_measurement(metric, &why, redactor),
+    };
+    let answer = http::ask(cluster, namespace, &probe).await;
+    metric.measure(&probe, answer, &late, &|text| redactor.redact(text), Timestamp::now())
 }
 
-async fn by_job(cluster: &Cluster, metric: &Metric, job: Result<Object, String>, redactor: &Redactor) -> Measurement {
-    let outcome = async {
-        let id = job?.id();
-        loop {
-            let live = read(cluster, &id).await.map_err(|why| why.message)?.ok_or(format!("{id} was deleted"))?;
-            let health = health::assess(&live);
-            let verdict = match health.status {
-                Status::Healthy => return Ok((Verdict::Successful, format!("{id} completed"), None)),
-                Status::Degraded => Some((Verdict::Failed, format!("{id} failed: {}", health.message))),
-                _ => lacks_image(cluster, &id)
-                    .await
-                    .then(|| (Verdict::Inconclusive, format!("{id} cannot pull its image"))),
-            };
-            if let Some((verdict, value)) = verdict {
-                let notes = evidence::gather(cluster, &live, redactor).await;
-                return Ok::<_, String>((
-                    verdict,
-                    value,
-                    notes.iter().map(|note| note.trim()).map(String::from).reduce(|a, b| a + " " + &b),
-                ));
-            }
-            tokio::time::sleep(LOOK_AT_JOBS_EVERY).await;
-        }
+async fn measure_by_job(
+    cluster: &Cluster,
+    metric: &Metric,
+    job: Result<Object, String>,
+    redactor: &Redactor,
+) -> Measurement {
+    let ended = match job {
+        Ok(job) => await_job(cluster, &job.id()).await,
+        Err(why) => Err(why),
     };
-    match outcome.await {
-        Ok((verdict, value, remark)) => {
-            metric.measurement(verdict, Some(redactor.redact(&value)), remark, Timestamp::now())
+    let EndedJob { live, verdict, description } = match ended {
+        Ok(ended) => ended,
+        Err(why) => return error_measurement(metric, &why, redactor),
+    };
+    let mut remark = None;
+    if verdict != Verdict::Successful {
+        let notes = evidence::gather(cluster, &live, redactor).await;
+        if !notes.is_empty() {
+            remark = Some(notes.iter().map(|note| note.trim()).collect::<Vec<_>>().join(" "));
         }
-        Err(why) => metric.measurement(Verdict::Error, None, Some(redactor.redact(&why)), Timestamp::now()),
+    }
+    metric.measurement(verdict, Some(redactor.redact(&description)), remark, Timestamp::now())
+}
+
+/// A Job that has ended, or that will never start.
+struct EndedJob {
+    live: Object,
+    verdict: Verdict,
+    description: String,
+}
+
+async fn await_job(cluster: &Cluster, id: &ObjectId) -> Result<EndedJob, String> {
+    loop {
+        let live = read(cluster, id).await?.ok_or(format!("{id} was deleted"))?;
+        let health = health::assess(&live);
+        let (verdict, description) = match health.status {
+            Status::Healthy => (Verdict::Successful, format!("{id} completed")),
+            Status::Degraded => (Verdict::Failed, format!("{id} failed: {}", health.message)),
+            _ if lacks_image(cluster, id).await => (Verdict::Inconclusive, format!("{id} cannot pull its image")),
+            _ => {
+                tokio::time::sleep(POLL_JOBS_EVERY).await;
+                continue;
+            }
+        };
+        return Ok(EndedJob { live, verdict, description });
     }
 }
 
 async fn lacks_image(cluster: &Cluster, job: &ObjectId) -> bool {
-    let (pods, selector) = (Collection::new("", "v1", "Pod", &job.namespace), format!("job-name={}", job.name));
-    let pods = cluster.list(&pods, Some(("labelSelector", &selector))).await.map(|it| it.objects).unwrap_or_default();
-    pods.iter().filter_map(health::pod_trouble).any(|trouble| trouble.kind == TroubleKind::ImagePull)
+    let collection = Collection::new("", "v1", "Pod", &job.namespace);
+    let selector = format!("job-name={}", job.name);
+    let Ok(pods) = cluster.list(&collection, Some(("labelSelector", &selector))).await else { return false };
+    pods.objects.iter().filter_map(health::pod_trouble).any(|trouble| trouble.kind == TroubleKind::ImagePull)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_read_as_the_server_would_store_it() {
+        let data =
+            json!({"plain": "dG9rZW4=", "wrapped": "dG9r\nZW4=\r\n", "both": "b2xk", "binary": "/w==", "bad": "%"});
+        let secret = json!({"kind": "Secret", "data": data, "stringData": {"both": "new"}}).into();
+        for (key, want) in [
+            ("plain", Some("token")),
+            ("wrapped", Some("token")),
+            ("both", Some("new")),
+            ("binary", None),
+            ("bad", None),
+            ("absent", None),
+        ] {
+            assert_eq!(text_in_secret(&secret, key).as_deref(), want, "{key}");
+        }
+    }
 }

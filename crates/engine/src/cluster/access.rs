@@ -9,7 +9,7 @@ use windlass_plan::{Plan, Right};
 use super::{Call, Cluster};
 
 impl Cluster {
-    /// An error for each permission that `plan` takes and the credentials lack.
+    /// Returns an error for each permission that `plan` takes and the credentials lack.
     pub(crate) async fn missing_rights(&self, plan: &Plan) -> Vec<Diagnostic> {
         let rights = plan.unproven_rights();
         let everything =
@@ -17,22 +17,18 @@ impl Cluster {
         if rights.is_empty() || self.shared.may_do_anything.get(self.allows(&everything)).await == Some(true) {
             return Vec::new();
         }
-        let verdicts = join_all(rights.keys().map(|right| self.allows(right))).await;
-        let denied = rights.into_iter().zip(verdicts).filter(|(_, allowed)| *allowed == Some(false));
-        let refuse = |((right, (purpose, position)), _): ((Right, (String, Option<_>)), _)| {
-            let resource = format!("{}.{}", right.resource, right.group);
-            let place = if right.namespace.is_empty() { String::new() } else { format!(" in {}", right.namespace) };
-            let text = format!(
-                "missing permission to {purpose}: cannot {} {}{place}",
-                right.verb,
-                resource.trim_end_matches('.')
-            );
-            Diagnostic::error(text).at(position).hint("grant it, or use other credentials")
-        };
-        denied.map(refuse).collect()
+        let answers = join_all(rights.keys().map(|right| self.allows(right))).await;
+        let mut errors = Vec::new();
+        for ((right, (purpose, position)), is_allowed) in rights.into_iter().zip(answers) {
+            if is_allowed == Some(false) {
+                let error = Diagnostic::error(format!("missing permission to {purpose}: cannot {}", describe(&right)));
+                errors.push(error.at(position).hint("grant it, or use other credentials"));
+            }
+        }
+        errors
     }
 
-    /// Who the cluster takes the credentials for; failing that, who is logged in.
+    /// Returns who the cluster takes the credentials for, or else who is logged in.
     pub(crate) async fn author(&self) -> Option<String> {
         self.shared.user.get(self.user()).await.or_else(|| std::env::var("USER").ok())
     }
@@ -40,16 +36,30 @@ impl Cluster {
     async fn user(&self) -> Option<String> {
         let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}).into();
         let call = Call::json(Method::POST, "/apis/authentication.k8s.io/v1/selfsubjectreviews".into(), &review);
-        self.fetch::<Node>(call.harmless(true)).await.ok()?.str_at(&["status", "userInfo", "username"]).map(Into::into)
+        let answer: Node = self.fetch(call.without_effect()).await.ok()?;
+        answer.str_at(&["status", "userInfo", "username"]).map(Into::into)
     }
 
-    /// None if the cluster does not say.
+    /// Asks whether the credentials have `right`. Returns None if the cluster does not say.
     async fn allows(&self, right: &Right) -> Option<bool> {
         let Right { verb, group, resource, namespace, name } = right;
         let attributes =
             json!({"verb": verb, "group": group, "resource": resource, "namespace": namespace, "name": name});
         let review = json!({"spec": {"resourceAttributes": attributes}}).into();
         let call = Call::json(Method::POST, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews".into(), &review);
-        self.fetch::<Node>(call.harmless(true)).await.ok()?.at(&["status", "allowed"])?.as_bool()
+        let answer: Node = self.fetch(call.without_effect()).await.ok()?;
+        answer.at(&["status", "allowed"])?.as_bool()
     }
+}
+
+/// Words a right, as in `create deployments.apps in shop`.
+fn describe(right: &Right) -> String {
+    let mut text = format!("{} {}", right.verb, right.resource);
+    if !right.group.is_empty() {
+        text += &format!(".{}", right.group);
+    }
+    if !right.namespace.is_empty() {
+        text += &format!(" in {}", right.namespace);
+    }
+    text
 }

@@ -15,7 +15,8 @@ const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 pub(super) struct CacheFile(PathBuf);
 
 impl Cluster {
-    /// The server is part of the name, so that one cluster cannot plant documents for another.
+    /// Returns the file for the document at `url`. The server is part of the file's name, so that one cluster cannot
+    /// plant documents for another.
     pub(super) fn cache_file(&self, folder: &str, url: &str) -> Option<CacheFile> {
         let name = hex::encode(Sha256::digest(format!("{} {url}", self.shared.server)));
         Some(CacheFile(dirs::cache_dir()?.join("windlass").join(folder).join(name)))
@@ -27,21 +28,23 @@ impl CacheFile {
         std::fs::read(&self.0).ok()
     }
 
+    /// Replaces the file in one step, and removes those beside it that have grown old.
     pub fn write(&self, content: &[u8]) -> std::io::Result<()> {
         let directory = self.0.parent().unwrap_or(Path::new("."));
         std::fs::create_dir_all(directory)?;
         for entry in std::fs::read_dir(directory)?.flatten() {
-            // Another run may be doing the same.
-            if entry
-                .metadata()
-                .and_then(|it| it.modified())
-                .is_ok_and(|at| at.elapsed().is_ok_and(|age| age > KEPT_FOR))
-            {
+            if age_of(&entry).is_some_and(|age| age > KEPT_FOR) {
+                // Another run may be doing the same.
                 let _ = std::fs::remove_file(entry.path());
             }
         }
         let mut draft = tempfile::NamedTempFile::new_in(directory)?;
         draft.write_all(content)?;
-        Ok(draft.persist(&self.0).map(drop)?)
+        draft.persist(&self.0)?;
+        Ok(())
     }
+}
+
+fn age_of(entry: &std::fs::DirEntry) -> Option<Duration> {
+    entry.metadata().ok()?.modified().ok()?.elapsed().ok()
 }

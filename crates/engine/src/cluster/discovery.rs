@@ -1,50 +1,76 @@
 //! Which kinds the cluster serves, in two requests however many there are.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use windlass_manifest::{GroupKind, Node, ObjectId};
-use windlass_plan::{Catalog, ClusterIdentity, KindInfo, Rejection};
+use windlass_manifest::{GroupKind, Node, ObjectId, Text};
+use windlass_plan::{Catalog, ClusterIdentity, KindInfo};
 
-use super::transport::failure;
+use super::cache::CacheFile;
+use super::transport::{Failure, local_rejection};
 use super::{Call, Cluster};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 
+/// A discovery document from the disk cache. The file holds the ETag on its first line, and then the JSON.
+struct CachedDocument {
+    etag: String,
+    document: Node,
+}
+
+impl CachedDocument {
+    fn read(file: &CacheFile) -> Option<Self> {
+        let text = String::from_utf8(file.read()?).ok()?;
+        let (etag, json) = text.split_once('\n')?;
+        http::HeaderValue::from_str(etag).ok()?;
+        Some(Self { etag: etag.into(), document: serde_json::from_str(json).ok()? })
+    }
+}
+
 impl Cluster {
+    /// The kinds that the cluster served when they were last discovered.
     pub fn catalog(&self) -> Arc<Catalog> {
-        self.shared.catalog.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.shared.catalog.read().clone()
     }
 
-    pub(crate) async fn discover(&self) -> Result<(), Rejection> {
+    /// The version of a kind that the cluster prefers. It is empty if the kind is not served.
+    pub(crate) fn preferred_version(&self, kind: &GroupKind) -> Text {
+        self.catalog().kinds.get(kind).and_then(|info| info.versions.first()).cloned().unwrap_or_default()
+    }
+
+    pub(super) async fn discover(&self) -> Result<(), Failure> {
         let (core, others) = futures::try_join!(self.groups("/api"), self.groups("/apis"))?;
         if core.str_at(&["kind"]) != Some("APIGroupDiscoveryList") {
-            return Err(failure("it has no aggregated discovery, which takes Kubernetes 1.27 or newer".into()));
+            return Err(
+                local_rejection("it has no aggregated discovery, which takes Kubernetes 1.27 or newer".into()).into()
+            );
         }
         let mut catalog = Catalog::default();
         for group in core.items_at(&["items"]).iter().chain(others.items_at(&["items"])) {
             add_group(&mut catalog, group);
         }
-        *self.shared.catalog.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(catalog);
+        *self.shared.catalog.write() = Arc::new(catalog);
         Ok(())
     }
 
-    /// The cached file holds the document's ETag on its first line.
-    async fn groups(&self, path: &str) -> Result<Node, Rejection> {
+    /// Reads one discovery document, from the disk cache if the server says that it is still current.
+    async fn groups(&self, path: &str) -> Result<Node, Failure> {
         let file = self.cache_file("discovery", path);
-        let text = file.as_ref().and_then(|file| String::from_utf8(file.read()?).ok()).unwrap_or_default();
-        let known = text.split_once('\n').and_then(|(etag, json)| Some((etag, serde_json::from_str(json).ok()?)));
-        let (etag, known) = known.filter(|(etag, _)| http::HeaderValue::from_str(etag).is_ok()).unzip();
-        let reply = match self.send(Call::get(path).accepting(AGGREGATED).unless(etag)).await {
-            Err(rejection) if rejection.code == 304 => return known.ok_or(rejection),
+        let cached = file.as_ref().and_then(CachedDocument::read);
+        let known_etag = cached.as_ref().map(|cached| cached.etag.as_str());
+        let call = Call::get(path).accepting(AGGREGATED).if_none_match(known_etag);
+        let reply = match self.send_keeping_cause(call).await {
+            Err(failure) if failure.rejection.code == 304 => return cached.map(|it| it.document).ok_or(failure),
             reply => reply?,
         };
-        if let Some((file, etag)) = file.zip(reply.etag.as_ref()) {
+        if let Some(file) = file
+            && let Some(etag) = &reply.etag
+        {
             let _ = file.write(&[etag.as_bytes(), b"\n", &reply.body].concat());
         }
-        reply.parse()
+        Ok(reply.parse()?)
     }
 
     /// Discovers again, once for all the objects that miss their kind at the same moment.
@@ -63,6 +89,7 @@ impl Cluster {
         }
     }
 
+    /// What tells this cluster from others, including the UID of `kube-system` if that may be read.
     pub async fn identity(&self) -> ClusterIdentity {
         let ask = async {
             let system = self.get(&ObjectId::new("", "Namespace", "", "kube-system"), "v1").await;
@@ -72,10 +99,12 @@ impl Cluster {
         ClusterIdentity { context: self.context().into(), server: self.shared.server.clone(), uid }
     }
 
-    /// As `v1.34.3`.
+    /// The version of Kubernetes, such as `v1.34.3`.
     pub async fn version(&self) -> Option<String> {
-        let ask =
-            async { self.fetch::<Node>(Call::get("/version")).await.ok()?.str_at(&["gitVersion"]).map(String::from) };
+        let ask = async {
+            let version: Node = self.fetch(Call::get("/version")).await.ok()?;
+            version.str_at(&["gitVersion"]).map(String::from)
+        };
         self.shared.version.get(ask).await
     }
 }

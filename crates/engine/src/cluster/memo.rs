@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-/// Short enough for an agent, which runs for months, to notice a change soon.
+/// How long an answer is kept. That is short enough for an agent, which runs for months, to notice a change soon.
 const FRESH_FOR: Duration = Duration::from_secs(10);
 
 pub(super) struct Memo<T>(Mutex<Option<(Instant, T)>>);
@@ -17,7 +17,8 @@ impl<T> Default for Memo<T> {
 }
 
 impl<T: Clone> Memo<T> {
-    /// Those who ask at the same time share one question. The lack of an answer is not remembered.
+    /// Returns the answer that is kept, or else awaits `ask`. Callers at the same time share one request. The lack of
+    /// an answer is not remembered.
     pub async fn get(&self, ask: impl Future<Output = Option<T>>) -> Option<T> {
         let mut known = self.0.lock().await;
         if known.as_ref().is_none_or(|(since, _)| since.elapsed() > FRESH_FOR) {

@@ -4,48 +4,51 @@ mod access;
 mod cache;
 mod connect;
 mod discovery;
+mod fence;
 mod memo;
 mod objects;
 mod relay;
-mod retry;
 mod schemas;
-mod throttle;
 mod transport;
 mod watch;
 
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, RwLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-pub use connect::Connection;
+pub use connect::{Connection, Endpoint};
+pub(crate) use fence::{Fence, LockState, Moment};
 use memo::Memo;
-pub(crate) use objects::{Collection, Mode};
-pub use retry::Retry;
-use throttle::Throttle;
+pub(crate) use objects::Mode;
+pub use objects::{Collection, Listing};
+use parking_lot::RwLock;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
-pub(crate) use transport::{Call, failure};
-pub(crate) use watch::{Filter, Sighting};
+pub(crate) use transport::Call;
+use transport::Transport;
+pub(crate) use watch::{WatchEvent, WatchOptions};
 use windlass_manifest::Node;
-use windlass_plan::{App, Catalog, shell_word};
+use windlass_plan::{App, Catalog, NameMask, shell_word};
 
-use crate::lock::Fence;
+use crate::lease::LockTimings;
 
-/// A cheap handle; its clones share connections, discovery and the bound on concurrency.
+/// A cheap handle on a cluster. Its clones share connections, discovery and the bound on concurrency.
 #[derive(Clone)]
 pub struct Cluster {
     shared: Arc<Shared>,
-    /// Passed right before each write.
+    /// The fence that each write of this handle has to pass right before it is sent.
     fence: Option<Fence>,
-    /// The lock's renewals must not queue behind a thousand writes.
-    jumps_queue: bool,
+    /// Whether requests skip the queue. The lock's renewals must not wait behind a thousand writes.
+    is_urgent: bool,
+    /// The secret values in names, which the log of requests must not show.
+    mask: NameMask,
 }
 
+/// What all handles on one cluster have in common.
 struct Shared {
-    client: kube::Client,
-    request_timeout: Duration,
-    on_retry: Option<fn(Retry)>,
+    transport: Transport,
+    lock_timings: LockTimings,
     context: String,
+    /// Whether the user chose the context, rather than taking the kubeconfig's current one.
     is_context_named: bool,
     server: String,
     catalog: RwLock<Arc<Catalog>>,
@@ -56,19 +59,13 @@ struct Shared {
     version: Memo<String>,
     user: Memo<String>,
     may_do_anything: Memo<bool>,
-    throttle: Throttle,
-    has_answered: AtomicBool,
-    outage: std::sync::Mutex<Option<transport::Outage>>,
-    /// When the server last gave no answer, or something in front of it answered with an error.
-    away_at: std::sync::Mutex<Option<Instant>>,
 }
 
 impl Cluster {
     fn new(connection: &Connection, client: kube::Client, context: String, server: String) -> Self {
         let shared = Shared {
-            client,
-            request_timeout: connection.request_timeout.unwrap_or(retry::REQUEST_TIMEOUT),
-            on_retry: connection.on_retry,
+            transport: Transport::new(client, connection.request_timeout),
+            lock_timings: connection.lock_timings,
             context,
             is_context_named: connection.context.is_some(),
             server,
@@ -80,18 +77,18 @@ impl Cluster {
             version: Memo::default(),
             user: Memo::default(),
             may_do_anything: Memo::default(),
-            throttle: Throttle::default(),
-            has_answered: AtomicBool::new(false),
-            outage: std::sync::Mutex::default(),
-            away_at: std::sync::Mutex::default(),
         };
-        Self { shared: Arc::new(shared), fence: None, jumps_queue: false }
+        Self { shared: Arc::new(shared), fence: None, is_urgent: false, mask: NameMask::default() }
     }
 
-    /// The arguments that name the app in a command. The current context may be another cluster with such an app.
-    pub fn naming(&self, App { name, namespace }: &App) -> String {
-        let context = self.shared.is_context_named.then(|| format!(" --context {}", shell_word(self.context())));
-        format!("{name} -n {namespace}{}", context.unwrap_or_default())
+    /// The arguments that name the app in a command. They include a context that the user chose, since the current
+    /// context may be another cluster with such an app.
+    pub fn naming(&self, app: &App) -> String {
+        let mut arguments = format!("{} -n {}", app.name, app.namespace);
+        if self.shared.is_context_named {
+            arguments += &format!(" --context {}", shell_word(self.context()));
+        }
+        arguments
     }
 
     pub fn context(&self) -> &str {
@@ -104,23 +101,35 @@ impl Cluster {
     }
 
     pub fn default_namespace(&self) -> &str {
-        self.shared.client.default_namespace()
+        self.shared.transport.default_namespace()
     }
 
-    pub(crate) fn request_timeout(&self) -> Duration {
-        self.shared.request_timeout
+    /// Returns a handle that carries `mask`. The engine teaches the mask each secret value that stands in a name,
+    /// before the first request whose path holds that name.
+    pub fn masking(&self, mask: &NameMask) -> Self {
+        Self { mask: mask.clone(), ..self.clone() }
     }
 
-    /// How long a server that is overloaded or away is waited for.
-    pub(crate) fn patience(&self) -> Duration {
-        self.request_timeout() * retry::PATIENCE
+    /// Returns a handle whose requests do not wait for the bound on concurrency.
+    pub fn urgent(&self) -> Self {
+        Self { is_urgent: true, ..self.clone() }
     }
 
+    /// Returns a handle that writes only while `fence` is open.
     pub(crate) fn fenced(&self, fence: Fence) -> Self {
         Self { fence: Some(fence), ..self.clone() }
     }
 
-    pub(crate) fn urgent(&self) -> Self {
-        Self { jumps_queue: true, ..self.clone() }
+    pub(crate) fn mask(&self) -> &NameMask {
+        &self.mask
+    }
+
+    pub(crate) fn lock_timings(&self) -> LockTimings {
+        self.shared.lock_timings
+    }
+
+    /// How long a server that is overloaded or away is waited for.
+    pub(crate) fn patience(&self) -> Duration {
+        self.shared.transport.patience()
     }
 }

@@ -2,21 +2,24 @@
 
 use http::Method;
 use serde_json::json;
-use windlass_manifest::{GroupKind, Node, Object, ObjectId, Text};
+use windlass_manifest::{Diagnostic, GroupKind, Node, Object, ObjectId, Text};
 use windlass_plan::{FIELD_MANAGER, KIND_NOT_SERVED, Rejection, Write};
 
-use super::transport::{JSON_PATCH, Reply, escape, failure};
+use super::transport::{JSON, JSON_PATCH, Reply, escape, local_rejection};
 use super::{Call, Cluster};
 
-const PAGE: &str = "500";
+const PAGE_SIZE: &str = "500";
+/// The query parameter that lets the server answer a list from its cache.
 pub(super) const FROM_CACHE: (&str, &str) = ("resourceVersion", "0");
-const FRESH_STARTS: usize = 3;
+/// How often a list is begun again because its pages have expired.
+const MOST_RESTARTS: usize = 3;
+const SERVER_SIDE_APPLY: &str = "application/apply-patch+yaml";
 pub(super) const METADATA_ONLY: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// The objects of one kind in one namespace, or in all if that is empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Collection {
+pub struct Collection {
     pub kind: GroupKind,
     pub version: Text,
     pub namespace: Text,
@@ -27,6 +30,7 @@ impl Collection {
         Self { kind: GroupKind::new(group, kind), version: version.into(), namespace: namespace.into() }
     }
 
+    /// The collection that the object `id` is in.
     pub fn of(id: &ObjectId, version: &str) -> Self {
         Self::new(&id.group, version, &id.kind, &id.namespace)
     }
@@ -42,7 +46,8 @@ pub(crate) enum Mode {
     Real,
 }
 
-pub(crate) struct Listing {
+/// The objects of a collection, and the version at which the server listed them.
+pub struct Listing {
     pub objects: Vec<Object>,
     pub resource_version: String,
 }
@@ -53,7 +58,7 @@ impl Cluster {
         let Collection { kind: GroupKind { group, kind }, version, namespace } = collection;
         let Some(info) = catalog.kinds.get(&collection.kind).filter(|info| info.serves(version)) else {
             let message = format!("the cluster does not serve {kind} in {}", collection.api_version());
-            return Err(Rejection { code: 404, reason: KIND_NOT_SERVED.into(), ..failure(message) });
+            return Err(Rejection { code: 404, reason: KIND_NOT_SERVED.into(), ..local_rejection(message) });
         };
         let root = if group.is_empty() { "/api".into() } else { format!("/apis/{}", escape(group)) };
         let scope = if info.namespaced && !namespace.is_empty() {
@@ -68,14 +73,22 @@ impl Cluster {
         Ok(format!("{}/{}", self.collection_url(&Collection::of(id, version))?, escape(&id.name)))
     }
 
-    pub(crate) async fn get(&self, id: &ObjectId, version: &str) -> Result<Option<Object>, Rejection> {
-        match async { self.fetch(Call::get(self.object_url(id, version)?)).await }.await {
+    /// Reads one object. Returns None if it does not exist, or if its kind is not served.
+    pub async fn get(&self, id: &ObjectId, version: &str) -> Result<Option<Object>, Rejection> {
+        let read = async { self.fetch(Call::get(self.object_url(id, version)?)).await };
+        match read.await {
             Err(rejection) if rejection.is_not_found() => Ok(None),
             found => found,
         }
     }
 
-    /// An object of version v1 that an app only reads. The error completes the sentence "it ...".
+    /// Reads one object in the version that the cluster prefers.
+    pub(crate) async fn get_preferred(&self, id: &ObjectId) -> Result<Option<Object>, Diagnostic> {
+        let found = self.get(id, &self.preferred_version(&id.group_kind())).await;
+        found.map_err(|rejection| Diagnostic::error(format!("cannot read {id:#}: {}", rejection.message)))
+    }
+
+    /// Reads an object of version v1 that an app only refers to. The error completes the sentence "it ...".
     pub async fn read(&self, id: &ObjectId) -> Result<Option<Object>, String> {
         self.get(id, "v1").await.map_err(|rejection| match rejection.missing_right() {
             Some(_) => "may not be read with these credentials".into(),
@@ -83,13 +96,9 @@ impl Cluster {
         })
     }
 
-    /// `filter` is a query parameter, such as `labelSelector`, and its value.
-    pub(crate) async fn list(
-        &self,
-        collection: &Collection,
-        filter: Option<(&str, &str)>,
-    ) -> Result<Listing, Rejection> {
-        self.list_as("application/json", collection, filter.as_slice()).await
+    /// Lists a collection. `filter` is a query parameter, such as `labelSelector`, and its value.
+    pub async fn list(&self, collection: &Collection, filter: Option<(&str, &str)>) -> Result<Listing, Rejection> {
+        self.list_as(JSON, collection, filter.as_slice()).await
     }
 
     pub(crate) async fn list_metadata(
@@ -100,11 +109,16 @@ impl Cluster {
         Ok(self.list_as(METADATA_ONLY, collection, filter.as_slice()).await?.objects)
     }
 
-    /// From the server's cache, which may lag. It spares the server a scan of the whole collection in etcd.
-    pub(crate) async fn glance(&self, collection: &Collection, labels: &str) -> Result<Vec<Object>, Rejection> {
+    /// Lists metadata from the server's cache, which may lag. That spares the server a scan of the collection in etcd.
+    pub(crate) async fn list_cached_metadata(
+        &self,
+        collection: &Collection,
+        labels: &str,
+    ) -> Result<Vec<Object>, Rejection> {
         Ok(self.list_as(METADATA_ONLY, collection, &[("labelSelector", labels), FROM_CACHE]).await?.objects)
     }
 
+    /// Lists all pages of a collection, in the form that `accept` asks for.
     pub(super) async fn list_as(
         &self,
         accept: &'static str,
@@ -113,27 +127,34 @@ impl Cluster {
     ) -> Result<Listing, Rejection> {
         let url = self.collection_url(collection)?;
         let api_version = Text::from(collection.api_version());
-        let (mut objects, mut token, mut fresh_starts) = (Vec::new(), String::new(), 0);
+        let mut objects = Vec::new();
+        let mut token = String::new();
+        let mut restarts = 0;
         loop {
-            let call = Call::get(&url).accepting(accept).query("limit", PAGE).query("continue", &token);
-            // A later page is of the same version as the first, and may not name one.
-            let query = query.iter().filter(|pair| token.is_empty() || **pair != FROM_CACHE);
-            let call = query.fold(call, |call, (key, value)| call.query(key, value));
+            let mut call = Call::get(&url).accepting(accept).query("limit", PAGE_SIZE).query("continue", &token);
+            for &(key, value) in query {
+                // A later page is of the same version as the first, and may not name one.
+                if token.is_empty() || (key, value) != FROM_CACHE {
+                    call = call.query(key, value);
+                }
+            }
             let page: Node = match self.fetch(call).await {
                 // The server has dropped the state that the earlier pages were of.
-                Err(rejection) if rejection.code == 410 && fresh_starts < FRESH_STARTS => {
-                    (objects, token, fresh_starts) = (Vec::new(), String::new(), fresh_starts + 1);
+                Err(rejection) if rejection.code == 410 && restarts < MOST_RESTARTS => {
+                    objects.clear();
+                    token.clear();
+                    restarts += 1;
                     continue;
                 }
                 page => page?,
             };
-            objects.extend(page.items_at(&["items"]).iter().map(|item| {
+            for item in page.items_at(&["items"]) {
                 // The items of a built-in kind's list do not say what they are.
                 let mut object = Object(item.clone());
                 object.set_at(&["apiVersion"], api_version.clone());
                 object.set_at(&["kind"], collection.kind.kind.clone());
-                object
-            }));
+                objects.push(object);
+            }
             token = page.str_at(&["metadata", "continue"]).unwrap_or_default().into();
             if token.is_empty() {
                 let resource_version = page.str_at(&["metadata", "resourceVersion"]).unwrap_or_default().into();
@@ -150,34 +171,36 @@ impl Cluster {
         write: &Write,
         mode: Mode,
     ) -> Result<Reply, Rejection> {
-        const APPLY: &str = "application/apply-patch+yaml";
         let url = self.object_url(id, version)?;
-        let made: Node;
+        let mut new_object: Node;
         let call = match write {
             Write::Create(body) => {
                 // The server ignores the version when it creates, and no object that exists has this one.
-                let mut body = body.0.clone();
-                body.set_at(&["metadata", "resourceVersion"], "1");
-                made = body;
-                Call::with_body(Method::PATCH, url, APPLY, &made)
+                new_object = body.0.clone();
+                new_object.set_at(&["metadata", "resourceVersion"], "1");
+                Call::with_body(Method::PATCH, url, SERVER_SIDE_APPLY, &new_object)
             }
             Write::Put(body) => Call::json(Method::PUT, url, body),
             Write::Post(body) | Write::Claim(body) => {
                 Call::json(Method::POST, self.collection_url(&Collection::of(id, version))?, body)
             }
             Write::Apply { body, force } => {
-                Call::with_body(Method::PATCH, url, APPLY, body).query("force", &force.to_string())
+                Call::with_body(Method::PATCH, url, SERVER_SIDE_APPLY, body).query("force", &force.to_string())
             }
             Write::Patch(patch) => Call::with_body(Method::PATCH, url, JSON_PATCH, patch),
             Write::Delete { uid } => return self.delete_if(id, version, json!({"uid": uid}), mode).await,
             Write::SettleOwnership { .. } | Write::AwaitGone | Write::Unclaim { .. } => {
-                return Err(failure("not a single request".into()));
+                return Err(local_rejection("not a single request".into()));
             }
         };
         let call = call.query("fieldManager", FIELD_MANAGER).query("fieldValidation", "Strict");
-        self.send(if mode == Mode::DryRun { call.query("dryRun", "All").harmless(true) } else { call }).await
+        match mode {
+            Mode::DryRun => self.send(call.query("dryRun", "All").without_effect()).await,
+            Mode::Real => self.send(call).await,
+        }
     }
 
+    /// Deletes an object if it meets `preconditions`, and leaves its dependents to the garbage collector.
     pub(crate) async fn delete_if(
         &self,
         id: &ObjectId,
@@ -187,24 +210,30 @@ impl Cluster {
     ) -> Result<Reply, Rejection> {
         let dry_run = (mode == Mode::DryRun).then_some(["All"]);
         let options = json!({"propagationPolicy": "Background", "preconditions": preconditions, "dryRun": dry_run});
-        let (url, options) = (self.object_url(id, version)?, options.into());
-        self.send(Call::json(Method::DELETE, url, &options).harmless(mode == Mode::DryRun)).await
+        let options = options.into();
+        let call = Call::json(Method::DELETE, self.object_url(id, version)?, &options);
+        match mode {
+            Mode::DryRun => self.send(call.without_effect()).await,
+            Mode::Real => self.send(call).await,
+        }
     }
 
     /// Creates one of our own bookkeeping objects.
-    pub(crate) async fn create(&self, object: &Object) -> Result<Object, Rejection> {
+    pub async fn create(&self, object: &Object) -> Result<Object, Rejection> {
         let reply = self.write(&object.id(), object.version(), &Write::Post(object.clone()), Mode::Real).await;
         self.confirm(object, reply).await
     }
 
-    /// Fails with a conflict unless the object still has the resourceVersion that `object` carries.
-    pub(crate) async fn update(&self, object: &Object) -> Result<Object, Rejection> {
+    /// Replaces one of our own bookkeeping objects. That fails with a conflict unless the object still has the
+    /// resourceVersion that `object` carries.
+    pub async fn update(&self, object: &Object) -> Result<Object, Rejection> {
         let url = self.object_url(&object.id(), object.version())?;
         let reply = self.send(Call::json(Method::PUT, url, object).query("fieldManager", FIELD_MANAGER)).await;
         self.confirm(object, reply).await
     }
 
-    /// A repeated write has succeeded if it was refused only for having happened already.
+    /// Returns the object that a write has made. A repeated write has succeeded if it was refused only for having
+    /// happened already.
     async fn confirm(&self, sent: &Object, reply: Result<Reply, Rejection>) -> Result<Object, Rejection> {
         match reply {
             Err(rejection) if rejection.is_repeat && (400..500).contains(&rejection.code) => {
@@ -217,11 +246,12 @@ impl Cluster {
     }
 
     /// Deletes one of our own bookkeeping objects, unless it has changed since it was read.
-    pub(crate) async fn delete(&self, object: &Object) -> Result<(), Rejection> {
+    pub async fn delete(&self, object: &Object) -> Result<(), Rejection> {
         let preconditions =
             json!({"uid": object.metadata("uid"), "resourceVersion": object.metadata("resourceVersion")});
         let options = json!({"preconditions": preconditions}).into();
-        match self.send(Call::json(Method::DELETE, self.object_url(&object.id(), object.version())?, &options)).await {
+        let url = self.object_url(&object.id(), object.version())?;
+        match self.send(Call::json(Method::DELETE, url, &options)).await {
             Err(rejection) if !rejection.is_not_found() => Err(rejection),
             _ => Ok(()),
         }

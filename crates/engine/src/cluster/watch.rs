@@ -1,4 +1,4 @@
-//! Follows a collection: list, then watch from the list's version, and list again when that has expired.
+//! Watches a collection: lists it, watches from the list's version, and lists again when that has expired.
 
 use std::io;
 use std::time::Duration;
@@ -11,98 +11,106 @@ use windlass_manifest::{Node, Object};
 use windlass_plan::Rejection;
 
 use super::objects::{FROM_CACHE, METADATA_ONLY};
-use super::transport::{failure, from_status, rejection};
+use super::transport::{JSON, local_rejection, rejection_of_answer, rejection_of_status};
 use super::{Call, Cluster, Collection};
 
-/// Keeps a server that hangs up at once from being hammered.
+/// The pause between two watches, which keeps a server that hangs up at once from being hammered.
 const BETWEEN_WATCHES: Duration = Duration::from_millis(100);
+const AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 const METADATA_EVENTS: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
-pub(crate) enum Sighting {
-    /// All that there is now.
+pub(crate) enum WatchEvent {
+    /// The collection was listed, and these are all the objects that it has now.
     Listed(Vec<Object>),
     Changed(Object),
     Deleted(Object),
-    /// The stream goes on, and tries again.
+    /// A request has failed. The stream goes on, and tries again.
     Failed(Rejection),
 }
 
-/// Which objects of a collection are followed, and how closely.
+/// Which objects of a collection are watched, and how closely.
 #[derive(Clone)]
-pub(crate) struct Filter {
+pub(crate) struct WatchOptions {
     /// A query parameter, and its value.
     pub selector: (&'static str, String),
     pub is_metadata_only: bool,
-    /// The list may be older than our own last write; the watch then catches up.
+    /// Whether the list may be older than our own last write. The watch then catches up.
     pub may_lag: bool,
 }
 
-impl Filter {
+impl WatchOptions {
     pub fn labels(selector: impl Into<String>) -> Self {
         Self { selector: ("labelSelector", selector.into()), is_metadata_only: false, may_lag: false }
     }
 
-    /// The server looks this up, where for labels it goes through the whole collection.
+    /// Selects one object. The server looks a name up, where for labels it goes through the whole collection.
     pub fn named(name: &str) -> Self {
         let escaped = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
         Self { selector: ("fieldSelector", format!("metadata.name={escaped}")), ..Self::labels("") }
     }
 }
 
-struct Follower {
+type Lines = BoxStream<'static, io::Result<String>>;
+
+struct Watcher {
     cluster: Cluster,
     collection: Collection,
-    filter: Filter,
+    options: WatchOptions,
+    /// The version to watch from, or None if the collection has to be listed first.
     resource_version: Option<String>,
-    lines: Option<BoxStream<'static, io::Result<String>>>,
+    /// The body of the watch that is open.
+    lines: Option<Lines>,
     has_failed: bool,
 }
 
 impl Cluster {
-    /// An endless stream that starts with a list.
-    pub(crate) fn follow(&self, collection: Collection, filter: Filter) -> BoxStream<'static, Sighting> {
-        let follower = Follower {
-            // A stream may go unpolled for long, and must not sit on a slot that others wait for.
+    /// Returns an endless stream that starts with a list.
+    pub(crate) fn watch_collection(
+        &self,
+        collection: Collection,
+        options: WatchOptions,
+    ) -> BoxStream<'static, WatchEvent> {
+        let watcher = Watcher {
+            // A stream may go unpolled for long, and must not sit on a permit that others wait for.
             cluster: self.urgent(),
             collection,
-            filter,
+            options,
             resource_version: None,
             lines: None,
             has_failed: false,
         };
-        let next = |mut follower: Follower| async move {
-            if follower.has_failed {
-                sleep(Duration::from_secs(1)).await;
+        let next = |mut watcher: Watcher| async move {
+            if watcher.has_failed {
+                sleep(AFTER_FAILURE).await;
             }
-            let sighting = follower.next().await;
-            follower.has_failed = sighting.is_err();
-            Some((sighting.unwrap_or_else(Sighting::Failed), follower))
+            let event = watcher.next().await;
+            watcher.has_failed = event.is_err();
+            Some((event.unwrap_or_else(WatchEvent::Failed), watcher))
         };
-        stream::unfold(follower, next).boxed()
+        stream::unfold(watcher, next).boxed()
     }
 }
 
-impl Follower {
-    fn lifetime(&self) -> Duration {
-        self.cluster.request_timeout().max(Duration::from_secs(1))
+impl Watcher {
+    fn request_timeout(&self) -> Duration {
+        self.cluster.shared.transport.request_timeout
     }
 
-    async fn next(&mut self) -> Result<Sighting, Rejection> {
+    /// The time after which the server is asked to end each watch.
+    fn lifetime(&self) -> Duration {
+        self.request_timeout().max(Duration::from_secs(1))
+    }
+
+    async fn next(&mut self) -> Result<WatchEvent, Rejection> {
         loop {
-            let Some(resource_version) = self.resource_version.clone() else {
-                let Filter { selector: (key, value), is_metadata_only, may_lag } = &self.filter;
-                let accept = if *is_metadata_only { METADATA_ONLY } else { "application/json" };
-                let query: Vec<_> = [(*key, value.as_str())].into_iter().chain(may_lag.then_some(FROM_CACHE)).collect();
-                let listing = self.cluster.list_as(accept, &self.collection, &query).await?;
-                self.resource_version = Some(listing.resource_version);
-                return Ok(Sighting::Listed(listing.objects));
-            };
-            match self.next_event(&resource_version).await {
-                Ok(Some(sighting)) => return Ok(sighting),
+            let Some(resource_version) = self.resource_version.clone() else { return self.list().await };
+            match self.read_event(&resource_version).await {
+                Ok(Some(event)) => return Ok(event),
                 Ok(None) => {}
                 Err(rejection) => {
                     self.resource_version = None;
+                    // The code 410 only says that the version has expired.
                     if rejection.code != 410 {
                         return Err(rejection);
                     }
@@ -112,46 +120,58 @@ impl Follower {
         }
     }
 
-    /// None when the watch has ended, and can be resumed.
-    async fn next_event(&mut self, resource_version: &str) -> Result<Option<Sighting>, Rejection> {
+    async fn list(&mut self) -> Result<WatchEvent, Rejection> {
+        let WatchOptions { selector: (key, value), is_metadata_only, may_lag } = &self.options;
+        let accept = if *is_metadata_only { METADATA_ONLY } else { JSON };
+        let mut query = vec![(*key, value.as_str())];
+        if *may_lag {
+            query.push(FROM_CACHE);
+        }
+        let listing = self.cluster.list_as(accept, &self.collection, &query).await?;
+        self.resource_version = Some(listing.resource_version);
+        Ok(WatchEvent::Listed(listing.objects))
+    }
+
+    /// Reads one line of the watch, which it opens if need be. Returns None if the line tells of no change, or if the
+    /// watch has ended and can be resumed.
+    async fn read_event(&mut self, resource_version: &str) -> Result<Option<WatchEvent>, Rejection> {
         let mut lines = match self.lines.take() {
             Some(lines) => lines,
-            None => timeout(self.cluster.request_timeout(), self.watch(resource_version))
+            None => timeout(self.request_timeout(), self.open(resource_version))
                 .await
-                .map_err(|_| failure("no answer to a watch".into()))??,
+                .map_err(|_| local_rejection("no answer to a watch".into()))??,
         };
-        // The server ends each watch after its time, so a longer silence means that the connection is dead.
-        let silence = self.lifetime() + self.cluster.request_timeout() / 2;
-        let Ok(Some(Ok(line))) = timeout(silence, lines.next()).await else { return Ok(None) };
+        // The server ends each watch after its lifetime, so a longer silence means that the connection is dead.
+        let longest_silence = self.lifetime() + self.request_timeout() / 2;
+        let Ok(Some(Ok(line))) = timeout(longest_silence, lines.next()).await else { return Ok(None) };
         let Ok(event) = windlass_manifest::from_json::<Node>(line.as_bytes()) else { return Ok(None) };
         let object = Object(event.get("object").cloned().unwrap_or_default());
-        if event.str_at(&["type"]) == Some("ERROR") {
-            return Err(from_status(&object));
+        let event_type = event.str_at(&["type"]);
+        if event_type == Some("ERROR") {
+            return Err(rejection_of_status(&object));
         }
         self.resource_version = object.metadata("resourceVersion").map(String::from);
         self.lines = Some(lines);
-        // It has moved the version on, so that a quiet watch can be resumed and need not list again.
-        if event.str_at(&["type"]) == Some("BOOKMARK") {
-            return Ok(None);
-        }
-        Ok(Some(if event.str_at(&["type"]) == Some("DELETED") {
-            Sighting::Deleted(object)
-        } else {
-            Sighting::Changed(object)
-        }))
+        Ok(match event_type {
+            // A bookmark only moves the version on, so that a quiet watch can be resumed and need not list again.
+            Some("BOOKMARK") => None,
+            Some("DELETED") => Some(WatchEvent::Deleted(object)),
+            _ => Some(WatchEvent::Changed(object)),
+        })
     }
 
-    async fn watch(&mut self, resource_version: &str) -> Result<BoxStream<'static, io::Result<String>>, Rejection> {
+    async fn open(&mut self, resource_version: &str) -> Result<Lines, Rejection> {
+        let (key, value) = &self.options.selector;
         let call = Call::get(self.cluster.collection_url(&self.collection)?)
             .query("watch", "true")
-            .accepting(if self.filter.is_metadata_only { METADATA_EVENTS } else { "application/json" })
-            .query(self.filter.selector.0, &self.filter.selector.1)
+            .accepting(if self.options.is_metadata_only { METADATA_EVENTS } else { JSON })
+            .query(key, value)
             .query("allowWatchBookmarks", "true")
             .query("resourceVersion", resource_version)
             .query("timeoutSeconds", &self.lifetime().as_secs().to_string());
-        let (head, body) = self.cluster.open(&call).await?.into_parts();
+        let (head, body) = self.cluster.open_stream(&call).await?.into_parts();
         if !head.status.is_success() {
-            return Err(rejection(head.status.as_u16(), &body.collect_bytes().await.unwrap_or_default()));
+            return Err(rejection_of_answer(head.status.as_u16(), &body.collect_bytes().await.unwrap_or_default()));
         }
         Ok(body.into_data_stream().map_err(io::Error::other).into_async_read().lines().boxed())
     }

@@ -1,7 +1,9 @@
-//! Carries out a plan. It is the only code that writes an app's objects, and it decides nothing.
+//! Carries out a plan. This is the only code that writes an app's objects, and it makes no choice of its own.
 
-mod claims;
-mod crashes;
+mod mirrors;
+mod pods;
+mod reporter;
+mod supervise;
 mod waiter;
 mod wave;
 mod writer;
@@ -9,179 +11,162 @@ mod writer;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-pub(crate) use crashes::Crashes;
-use futures::FutureExt;
 use futures::future::join_all;
+pub(crate) use pods::PodMonitor;
+pub(crate) use reporter::{Reporter, ShownSteps};
+pub(crate) use supervise::{Ending, supervise};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::{Goal, Phase, Plan, RecordUpdate, Step, Wave, Write};
 
-use crate::cluster::Mode;
+use crate::cluster::{Cluster, Fence, Mode};
+use crate::event::{Emit, Event, Problems, Summary};
+use crate::lock::Lock;
+use crate::planning::Planned;
+use crate::signature::Signature;
 use crate::store::Store;
-use crate::{Cluster, Emit, Event, Lock, Outcome, Planned, Signature, Summary};
 
-type Problems = Vec<Diagnostic>;
-
-impl Planned {
-    /// Takes the app's lock, first creating the namespace that it lives in.
-    pub async fn lock(&self, cluster: &Cluster, patience: Duration, emit: Emit<'_>) -> Result<Lock, Diagnostic> {
-        let plan = &self.plan;
-        if let Some(bare) = plan.own_new_namespace() {
-            let (id, post) = (bare.id(), Write::Post(bare));
-            let declared = plan.steps().find(|step| step.id == id).and_then(|step| step.writes.last());
-            match cluster.write(&id, "v1", declared.unwrap_or(&post), Mode::Real).await {
-                Err(rejection) if rejection.code != 409 => {
-                    return Err(Diagnostic::error(format!(
-                        "cannot create {id}: {}",
-                        rejection.summary(&id, &plan.redactor)
-                    )));
-                }
-                _ => {}
-            }
-        }
-        self.make_way(cluster).await?;
-        Lock::acquire(cluster, &plan.app, patience, emit).await
-    }
-
-    /// Runs the plan until it is done, has failed, or `interrupt` completes. Without a lock nothing is written:
-    /// that is for a plan that needs no writing, whose run only waits for health.
-    pub async fn execute(
-        &self,
-        cluster: &Cluster,
-        lock: Option<&Lock>,
-        timeout: Duration,
-        interrupt: impl Future<Output = ()>,
-        emit: Emit<'_>,
-    ) -> Summary {
-        match lock.filter(|_| self.plan.canary.is_some()) {
-            Some(lock) => self.execute_by_canary(cluster, lock, timeout, interrupt, emit).await,
-            None => self.execute_at_once(cluster, lock, timeout, interrupt, emit).await,
-        }
-    }
-
-    pub(crate) async fn execute_at_once(
-        &self,
-        cluster: &Cluster,
-        lock: Option<&Lock>,
-        timeout: Duration,
-        interrupt: impl Future<Output = ()>,
-        emit: Emit<'_>,
-    ) -> Summary {
-        let plan = &self.plan;
-        let fence = lock.map_or_else(Lock::closed_fence, |lock| lock.fence.clone());
-        let mut run = Run {
-            cluster: cluster.fenced(fence.clone()),
-            plan,
-            emit,
-            timeout,
-            deadline: Instant::now() + timeout,
-            store: lock.map(|_| self.store.clone()),
-            record_update: plan.record_update.clone(),
-            written: HashMap::new(),
-            uids: plan
-                .steps()
-                .filter_map(|step| Some((step.id.clone(), step.live.as_ref()?.metadata("uid")?.into())))
-                .collect(),
-            touched: HashSet::new(),
-            signatures: HashMap::new(),
-        };
-        emit(Event::Started { steps: plan.steps().filter(|step| step.is_change()).count() });
-        let lost = async {
-            match lock {
-                Some(lock) => lock.lost().await,
-                None => std::future::pending().await,
-            }
-        };
-        let (outcome, diagnostics) = tokio::select! {
-            biased;
-            why = lost => (Outcome::Failed, vec![why]),
-            result = run.run() => result.map_or_else(|problems| (Outcome::Failed, problems), |()| (Outcome::Succeeded, Vec::new())),
-            () = interrupt.then(|()| fence.drain()) => (Outcome::Interrupted, Vec::new()),
-        };
-        let diagnostics = match lock.filter(|_| outcome == Outcome::Failed) {
-            Some(lock) => lock.cause_of(diagnostics).await,
-            None => diagnostics,
-        };
-        let changes = plan.steps().filter(|step| !step.writes.is_empty());
-        let (changed, not_started): (Vec<_>, Vec<_>) = changes.partition(|step| run.touched.contains(&key(step)));
-        let ids = |steps: Vec<&Step>| steps.into_iter().map(|step| step.id.clone()).collect();
-        let revision = plan
-            .record_update
-            .record()
-            .revisions()
-            .next_back()
-            .filter(|_| plan.goal == Goal::Apply)
-            .map(|it| it.number);
-        let (changed, not_started) = (ids(changed), ids(not_started));
-        Summary { outcome, revision, diagnostics, changed, not_started, signatures: run.signatures }
+/// Executes a plan at once, as a whole run. See [`Planned::execute`].
+pub(crate) async fn execute(
+    planned: &Planned,
+    cluster: &Cluster,
+    lock: Option<&Lock>,
+    timeout: Duration,
+    stop: &CancellationToken,
+    emit: Emit<'_>,
+) -> Summary {
+    let plan = &planned.plan;
+    let mut executor = Executor::new(planned, cluster, lock, timeout, Reporter::new(plan, emit));
+    emit(Event::Started { steps: plan.steps().filter(|step| step.is_change()).count() });
+    let work = async { executor.run().await.map(|()| Ending::succeeded()) };
+    let Ending { outcome, diagnostics } = supervise(lock, stop, work).await;
+    let revision = match plan.goal {
+        Goal::Apply => plan.record_update.record().revisions().next_back().map(|revision| revision.number),
+        Goal::Delete | Goal::Forget => None,
+    };
+    Summary {
+        outcome,
+        revision,
+        diagnostics,
+        changed: executor.changed(),
+        not_started: executor.not_started(),
+        signatures: executor.signatures,
     }
 }
 
-/// A hook may be a step of several phases.
+/// Names a step. The object alone would not, since a hook may be a step of several phases.
 type StepKey = (ObjectId, Phase);
 
 fn key(step: &Step) -> StepKey {
     (step.id.clone(), step.phase)
 }
 
-struct Run<'a> {
+/// Returns an error if there are problems.
+fn fail_on(problems: Problems) -> Result<(), Problems> {
+    if problems.is_empty() { Ok(()) } else { Err(problems) }
+}
+
+/// The execution of one plan.
+pub(crate) struct Executor<'a> {
+    /// A handle that writes only while the lock is held.
     cluster: Cluster,
     plan: &'a Plan,
-    emit: Emit<'a>,
+    reporter: Reporter<'a>,
     timeout: Duration,
     deadline: Instant,
-    /// None in a run that writes nothing.
+    /// Where the record is saved, or None in a run that writes nothing.
     store: Option<Store>,
     record_update: RecordUpdate,
-    /// The steps whose writes are done, with the server's last answer until the stage has waited for it.
+    /// The steps whose writes are done, each with the server's last answer until its wave has waited for it.
     written: HashMap<StepKey, Option<Object>>,
-    uids: HashMap<ObjectId, String>,
     /// The steps of which at least one write has happened.
     touched: HashSet<StepKey>,
+    /// The UID of each object, as far as this run knows.
+    uids: HashMap<ObjectId, String>,
     signatures: HashMap<ObjectId, Signature>,
 }
 
-impl<'a> Run<'a> {
-    async fn run(&mut self) -> Result<(), Problems> {
-        self.begin().await?;
-        if let Err(problems) = self.prepare_namespaces().await {
-            return Err(self.end_in_failure(problems).await);
-        }
-        let plan = self.plan;
-        for (index, wave) in plan.waves.iter().enumerate() {
-            let is_last = !plan.waves[index + 1..]
-                .iter()
-                .flat_map(Wave::steps)
-                .any(|step| step.is_change() && step.phase != Phase::Prune);
-            if let Err(problems) = self.run_wave(wave, is_last).await {
-                return Err(self.fail(problems).await);
+impl<'a> Executor<'a> {
+    pub fn new(
+        planned: &'a Planned,
+        cluster: &Cluster,
+        lock: Option<&Lock>,
+        timeout: Duration,
+        reporter: Reporter<'a>,
+    ) -> Self {
+        let plan = &planned.plan;
+        let mut uids = HashMap::new();
+        for step in plan.steps() {
+            if let Some(uid) = step.live.as_ref().and_then(|live| live.metadata("uid")) {
+                uids.insert(step.id.clone(), uid.into());
             }
         }
-        if let Some(store) = self.store.as_mut().filter(|_| plan.leaves_pending) {
+        Self {
+            cluster: cluster.fenced(lock.map_or_else(Fence::closed, |lock| lock.fence.clone())),
+            plan,
+            reporter,
+            timeout,
+            deadline: Instant::now() + timeout,
+            store: lock.is_some().then(|| planned.store.clone()),
+            record_update: plan.record_update.clone(),
+            written: HashMap::new(),
+            touched: HashSet::new(),
+            uids,
+            signatures: HashMap::new(),
+        }
+    }
+
+    /// Runs the waves in order, between a first and a last save of the record.
+    pub async fn run(&mut self) -> Result<(), Problems> {
+        let plan = self.plan;
+        self.begin().await?;
+        if let Err(problems) = self.prepare_namespaces().await {
+            return Err(self.record_failure(problems).await);
+        }
+        for (index, wave) in plan.waves.iter().enumerate() {
+            let is_last = is_at_most_a_prune(&plan.waves[index + 1..]);
+            if let Err(problems) = self.run_wave(wave, is_last).await {
+                let problems = self.run_failure_hooks(problems).await;
+                return Err(self.record_failure(problems).await);
+            }
+        }
+        if plan.leaves_pending
+            && let Some(store) = &mut self.store
+        {
             return Ok(store.end_run(&self.cluster, self.record_update.record()).await?);
         }
         if let Err(problems) = self.clean_up_hooks(true).await {
-            return Err(self.end_in_failure(problems).await);
+            return Err(self.record_failure(problems).await);
         }
-        let Some(store) = &mut self.store else { return Ok(()) };
-        if plan.goal != Goal::Apply {
-            return Ok(store.remove(&self.cluster).await?);
-        }
-        self.record_update.complete(plan.options);
-        Ok(store.end_run(&self.cluster, self.record_update.record()).await?)
+        Ok(self.complete().await?)
+    }
+
+    /// The objects that this execution has written to.
+    pub fn changed(&self) -> Vec<ObjectId> {
+        let steps = self.plan.steps().filter(|step| self.touched.contains(&key(step)));
+        steps.map(|step| step.id.clone()).collect()
+    }
+
+    /// The objects that the plan would write to, and this execution has not.
+    fn not_started(&self) -> Vec<ObjectId> {
+        let steps = self.plan.steps().filter(|step| !step.writes.is_empty() && !self.touched.contains(&key(step)));
+        steps.map(|step| step.id.clone()).collect()
     }
 
     /// Stores the revision and the grown inventory before any object is written.
     async fn begin(&mut self) -> Result<(), Diagnostic> {
         let Some(store) = &mut self.store else { return Ok(()) };
-        let record = self.record_update.record();
         if self.plan.goal != Goal::Apply && !store.exists() {
             return Ok(());
         }
+        let record = self.record_update.record();
         store.save_key(&self.cluster).await?;
         store.tidy(&self.cluster).await?;
-        if let Some((revision, objects)) = record.pending.as_ref().zip(self.plan.revision_objects.as_ref()) {
-            store.save_revision(&self.cluster, revision, objects).await?;
+        if let Some(revision) = &record.pending
+            && let Some(manifests) = &self.plan.revision_objects
+        {
+            store.save_revision(&self.cluster, revision, manifests).await?;
         }
         store.begin_run();
         store.save(&self.cluster, record).await
@@ -194,59 +179,94 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// Completes the revision, or removes the record of an app that is deleted or forgotten.
+    async fn complete(&mut self) -> Result<(), Diagnostic> {
+        let Some(store) = &mut self.store else { return Ok(()) };
+        if self.plan.goal != Goal::Apply {
+            return store.remove(&self.cluster).await;
+        }
+        self.record_update.complete(self.plan.options);
+        store.end_run(&self.cluster, self.record_update.record()).await
+    }
+
     /// Creates the new namespaces, and dry-runs there what the plan could only try in a stand-in.
     async fn prepare_namespaces(&mut self) -> Result<(), Problems> {
         let plan = self.plan;
         let is_new_namespace =
             |step: &&Step| step.id.is("", "Namespace") && plan.new_namespaces.contains(&step.id.name);
-        self.write_batches(vec![plan.steps().filter(is_new_namespace).collect()]).await?;
-        let recheck = async |step: &'a Step| {
-            let rejection =
-                self.cluster.write(&step.id, &step.version, step.writes.last()?, Mode::DryRun).await.err()?;
-            let is_shared = rejection.is_already_exists() && matches!(step.writes.last(), Some(Write::Claim(_)));
-            (!is_shared && plan.transient_rejection(step, &rejection).is_none())
-                .then(|| rejection.diagnose(step, &plan.redactor))
-        };
-        let problems: Problems = join_all(plan.steps().filter(|step| step.recheck).map(recheck))
-            .await
-            .into_iter()
-            .flatten()
-            .flatten()
-            .collect();
-        if problems.is_empty() { Ok(()) } else { Err(problems) }
+        let namespaces = plan.steps().filter(is_new_namespace).collect();
+        self.write_batches(vec![namespaces]).await?;
+        let rechecks: Vec<_> = plan.steps().filter(|step| step.recheck).map(|step| self.recheck(step)).collect();
+        fail_on(join_all(rechecks).await.concat())
     }
 
-    /// Runs the SyncFail hooks, and keeps what has been learnt for the next attempt.
-    async fn fail(&mut self, mut problems: Problems) -> Problems {
+    /// Dry-runs a step in its real namespace, and returns what is wrong with it.
+    async fn recheck(&self, step: &Step) -> Problems {
+        let Some(write) = step.writes.last() else { return Vec::new() };
+        let Err(rejection) = self.cluster.write(&step.id, &step.version, write, Mode::DryRun).await else {
+            return Vec::new();
+        };
+        let is_shared_mirror = rejection.is_already_exists() && matches!(write, Write::Claim(_));
+        if is_shared_mirror || self.plan.transient_rejection(step, &rejection).is_some() {
+            return Vec::new();
+        }
+        rejection.diagnose(step, &self.plan.redactor)
+    }
+
+    /// Runs the SyncFail hooks with a timeout of their own, and returns `problems` with any that this adds.
+    async fn run_failure_hooks(&mut self, mut problems: Problems) -> Problems {
         if let Some(wave) = &self.plan.on_failure {
             self.deadline = Instant::now() + self.timeout;
-            problems.extend(self.run_wave(wave, true).await.err().into_iter().flatten());
+            if let Err(more) = self.run_wave(wave, true).await {
+                problems.extend(more);
+            }
         }
-        problems.extend(self.clean_up_hooks(false).await.err().into_iter().flatten());
-        self.end_in_failure(problems).await
-    }
-
-    async fn end_in_failure(&mut self, mut problems: Problems) -> Problems {
-        self.record_update.fail();
-        if let Some(store) = self.store.as_mut().filter(|store| store.exists()) {
-            problems.extend(store.end_run(&self.cluster, self.record_update.record()).await.err());
+        if let Err(more) = self.clean_up_hooks(false).await {
+            problems.extend(more);
         }
         problems
     }
 
-    async fn clean_up_hooks(&mut self, success: bool) -> Result<(), Problems> {
-        let plan = self.plan;
-        let steps = plan.steps().chain(plan.on_failure.iter().flat_map(Wave::steps));
-        let reached = |step: &&Step| self.written.contains_key(&key(step));
-        let doomed: HashMap<_, _> =
-            steps.filter(|step| step.is_deleted_after(success)).filter(reached).map(|it| (&it.id, it)).collect();
-        let delete = async |step: &'a Step| {
-            let delete = Write::Delete { uid: Some(self.uids.get(&step.id)?.clone()) };
-            let rejection = self.cluster.write(&step.id, &step.version, &delete, Mode::Real).await.err()?;
-            (!matches!(rejection.code, 404 | 409)).then(|| rejection.diagnose(step, &plan.redactor))
-        };
-        let problems: Problems =
-            join_all(doomed.into_values().map(delete)).await.into_iter().flatten().flatten().collect();
-        if problems.is_empty() { Ok(()) } else { Err(problems) }
+    /// Marks the revision as failed, and keeps what has been learnt for the next attempt.
+    async fn record_failure(&mut self, mut problems: Problems) -> Problems {
+        self.record_update.fail();
+        if let Some(store) = &mut self.store
+            && store.exists()
+            && let Err(problem) = store.end_run(&self.cluster, self.record_update.record()).await
+        {
+            problems.push(problem);
+        }
+        problems
     }
+
+    /// Deletes the hooks that have run and whose policy deletes them after a run that ends so.
+    async fn clean_up_hooks(&mut self, has_succeeded: bool) -> Result<(), Problems> {
+        let mut hooks = HashMap::new();
+        for step in steps_with_failure_hooks(self.plan) {
+            if step.is_deleted_after(has_succeeded) && self.written.contains_key(&key(step)) {
+                hooks.insert(&step.id, step);
+            }
+        }
+        let deletions: Vec<_> = hooks.into_values().map(|step| self.delete_hook(step)).collect();
+        fail_on(join_all(deletions).await.concat())
+    }
+
+    async fn delete_hook(&self, step: &Step) -> Problems {
+        let Some(uid) = self.uids.get(&step.id) else { return Vec::new() };
+        let delete = Write::Delete { uid: Some(uid.clone()) };
+        match self.cluster.write(&step.id, &step.version, &delete, Mode::Real).await {
+            Err(rejection) if !matches!(rejection.code, 404 | 409) => rejection.diagnose(step, &self.plan.redactor),
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// Whether `waves` change nothing except by pruning.
+fn is_at_most_a_prune(waves: &[Wave]) -> bool {
+    waves.iter().flat_map(Wave::steps).all(|step| !step.is_change() || step.phase == Phase::Prune)
+}
+
+/// All steps that a run may reach, including the SyncFail hooks.
+fn steps_with_failure_hooks(plan: &Plan) -> impl Iterator<Item = &Step> {
+    plan.waves.iter().chain(&plan.on_failure).flat_map(Wave::steps)
 }

@@ -1,4 +1,4 @@
-//! One phase and wave: its batches in order, a second chance for what was only early, then the wait.
+//! Executes one wave: writes its batches in order, retries the writes that came too early, and then waits.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -6,166 +6,224 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep};
-use windlass_manifest::Diagnostic;
+use windlass_fetch::BackOff;
 use windlass_plan::{Action, KIND_NOT_SERVED, Rejection, Step, Wait, Wave};
 
-use super::waiter::Waiter;
-use super::writer::{Stop, Writer};
-use super::{Problems, Run, key};
-use crate::{Event, Signature};
+use super::waiter::{WaitResult, Waiter};
+use super::writer::{WriteError, Writer};
+use super::{Executor, fail_on, key};
+use crate::event::Problems;
+use crate::signature::Signature;
 
-/// A batch waits this long for the CRDs before it, so that the order holds; then later batches go ahead.
+/// A batch waits this long for the CRDs before it, so that the order holds. After that, later batches go ahead.
 const ESTABLISHED_WITHIN: Duration = Duration::from_secs(3);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const POLL_CRDS_EVERY: Duration = Duration::from_millis(50);
+const BACK_OFF: BackOff = BackOff { first: Duration::from_millis(100), longest: Duration::from_secs(1) };
 
-/// A step whose rejection the plan explains.
-struct Early<'a> {
+/// A step whose writes are still to be done.
+struct PendingStep<'a> {
     writer: Writer<'a>,
+    /// Set if the last attempt met a rejection that the plan expects to pass.
+    deferral: Option<Deferral>,
+}
+
+struct Deferral {
     rejection: Rejection,
+    /// When the patience with rejections for this reason ends.
     give_up_at: Instant,
 }
 
-impl<'a> Run<'a> {
+/// Whether one of `steps` was rejected because its CRD is not established yet.
+fn any_lacks_its_kind(steps: &[PendingStep]) -> bool {
+    steps.iter().filter_map(|step| step.deferral.as_ref()).any(|deferral| deferral.rejection.reason == KIND_NOT_SERVED)
+}
+
+impl<'a> Executor<'a> {
+    /// Writes a wave and waits for it. `is_last` says that at most a prune follows.
     pub(super) async fn run_wave(&mut self, wave: &'a Wave, is_last: bool) -> Result<(), Problems> {
-        if wave.steps().any(Step::is_change) {
-            (self.emit)(Event::Stage { phase: wave.phase, wave: wave.wave });
-        }
-        let mut waiter = Waiter::new(&self.cluster, self.plan, self.emit, is_last);
+        self.reporter.wave_begins(wave);
+        let mut waiter = Waiter::new(&self.cluster, self.plan, self.reporter, is_last);
         waiter.watch_short_lived(wave).await;
-        self.write_batches(wave.batches.iter().map(|batch| batch.iter().collect()).collect()).await?;
-        for step in wave.steps().filter(|step| step.wait != Wait::Nothing) {
-            waiter.add(step, self.written.get_mut(&key(step)).and_then(Option::take));
+        let batches = wave.batches.iter().map(Vec::from_iter).collect();
+        self.write_batches(batches).await?;
+
+        let mut unwaited_hooks = Vec::new();
+        for step in wave.steps() {
+            if step.wait != Wait::Nothing {
+                waiter.add(step, self.written.get_mut(&key(step)).and_then(Option::take));
+            } else if step.action == Action::Hook {
+                unwaited_hooks.push(step);
+            }
         }
-        let (passed, problems) = waiter.wait(self.deadline, self.timeout).await;
-        let unwaited_hooks = wave.steps().filter(|step| step.action == Action::Hook && step.wait == Wait::Nothing);
-        let news = passed.into_iter().chain(unwaited_hooks).filter(|step| self.record_update.succeeded(step)).count();
-        if !problems.is_empty() {
-            return Err(problems);
+        let WaitResult { passed, problems } = waiter.wait(self.deadline, self.timeout).await;
+
+        let mut has_record_changed = false;
+        for step in passed.into_iter().chain(unwaited_hooks) {
+            has_record_changed |= self.record_update.succeeded(step);
         }
-        if news > 0 {
+        fail_on(problems)?;
+        if has_record_changed {
             self.save().await?;
         }
         Ok(())
     }
 
-    /// A failure does not stop the later batches, unless they delete or need what has failed.
+    /// Writes `batches` in order, and at the end the steps that had to wait for others of them.
     pub(super) async fn write_batches(&mut self, batches: Vec<Vec<&'a Step>>) -> Result<(), Problems> {
-        let (mut waiting, mut problems) = (Vec::new(), Vec::new());
-        let (mut first_miss, mut unfinished, mut held_back) = (None, HashSet::new(), Vec::new());
+        let held_back = self.write_ready_steps(batches).await?;
+        if !held_back.is_empty() {
+            // Within one batch, no step is held back.
+            self.write_ready_steps(vec![held_back]).await?;
+        }
+        Ok(())
+    }
+
+    /// Writes `batches` in order, except for the steps that need one of an earlier batch that is unfinished, which it
+    /// returns. A failure does not stop the later batches, unless they delete.
+    async fn write_ready_steps(&mut self, batches: Vec<Vec<&'a Step>>) -> Result<Vec<&'a Step>, Problems> {
+        let mut problems = Vec::new();
+        let mut deferred = Vec::new();
+        let mut held_back = Vec::new();
+        let mut unfinished = HashSet::new();
+        let mut waits_for_crds_since = None;
         for batch in batches {
             if !problems.is_empty() && batch.iter().any(|step| step.action == Action::Delete) {
                 break;
             }
-            let (held, batch): (Vec<_>, Vec<_>) =
+            let (held, ready): (Vec<_>, Vec<_>) =
                 batch.into_iter().partition(|step| step.needs.iter().any(|id| unfinished.contains(id)));
             held_back.extend(held);
-            let unwritten = batch.iter().copied().filter(|step| !self.written.contains_key(&key(step)));
-            let writers = unwritten.map(|step| (Writer::new(step, self.uids.get(&step.id).cloned()), None)).collect();
-            let mut early = self.attempt(writers, &mut problems).await;
-            while early.iter().any(|it| it.rejection.reason == KIND_NOT_SERVED)
-                && first_miss.get_or_insert_with(Instant::now).elapsed() < ESTABLISHED_WITHIN
+
+            let mut pending = self.attempt(self.unwritten(&ready), &mut problems).await;
+            while any_lacks_its_kind(&pending)
+                && waits_for_crds_since.get_or_insert_with(Instant::now).elapsed() < ESTABLISHED_WITHIN
             {
-                early = self.retry(early, Duration::from_millis(50), &mut problems).await;
+                pending = self.retry(pending, POLL_CRDS_EVERY, &mut problems).await;
             }
-            waiting.append(&mut early);
-            unfinished.extend(batch.iter().filter(|step| !self.written.contains_key(&key(step))).map(|step| &step.id));
-        }
-        let mut pause = Duration::from_millis(100);
-        while !waiting.is_empty() && problems.is_empty() {
-            for Early { writer, rejection, .. } in &waiting {
-                let reason =
-                    format!("will be tried again: {}", rejection.summary(&writer.step.id, &self.plan.redactor));
-                (self.emit)(Event::Waiting { object: writer.step.id.clone(), reason });
+            deferred.append(&mut pending);
+            for step in ready {
+                if !self.written.contains_key(&key(step)) {
+                    unfinished.insert(&step.id);
+                }
             }
-            waiting = self.retry(waiting, pause, &mut problems).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
         }
-        if !problems.is_empty() {
-            return Err(problems);
+
+        let mut failures = 0;
+        while !deferred.is_empty() && problems.is_empty() {
+            self.report_deferred(&deferred);
+            failures += 1;
+            deferred = self.retry(deferred, BACK_OFF.after(failures), &mut problems).await;
         }
-        if held_back.is_empty() { Ok(()) } else { Box::pin(self.write_batches(vec![held_back])).await }
+        fail_on(problems)?;
+        Ok(held_back)
     }
 
-    async fn retry(&mut self, early: Vec<Early<'a>>, pause: Duration, problems: &mut Problems) -> Vec<Early<'a>> {
+    /// Returns those of `steps` whose writes are not done, each ready for its first attempt.
+    fn unwritten(&self, steps: &[&'a Step]) -> Vec<PendingStep<'a>> {
+        let mut pending = Vec::new();
+        for step in steps {
+            if !self.written.contains_key(&key(step)) {
+                let writer = Writer::new(step, self.uids.get(&step.id).cloned());
+                pending.push(PendingStep { writer, deferral: None });
+            }
+        }
+        pending
+    }
+
+    fn report_deferred(&self, deferred: &[PendingStep]) {
+        for PendingStep { writer, deferral } in deferred {
+            if let Some(deferral) = deferral {
+                let why = deferral.rejection.summary(&writer.step.id, &self.plan.redactor);
+                self.reporter.waiting(writer.step, format!("will be tried again: {why}"));
+            }
+        }
+    }
+
+    /// Makes another attempt after `pause`.
+    async fn retry(
+        &mut self,
+        steps: Vec<PendingStep<'a>>,
+        pause: Duration,
+        problems: &mut Problems,
+    ) -> Vec<PendingStep<'a>> {
         sleep(pause).await;
-        if early.iter().any(|it| it.rejection.reason == KIND_NOT_SERVED) {
+        if any_lacks_its_kind(&steps) {
             self.cluster.rediscover().await;
         }
-        self.attempt(
-            early.into_iter().map(|it| (it.writer, Some(it.rejection.reason).zip(Some(it.give_up_at)))).collect(),
-            problems,
-        )
-        .await
+        self.attempt(steps, problems).await
     }
 
-    /// Each writer comes with the reason that it was last rejected for, and when its patience with that ends.
-    async fn attempt(
-        &mut self,
-        writers: Vec<(Writer<'a>, Option<(String, Instant)>)>,
-        problems: &mut Problems,
-    ) -> Vec<Early<'a>> {
-        let (cluster, emit, deadline) = (self.cluster.clone(), self.emit, self.deadline);
-        let advance = async |(mut writer, before): (Writer<'a>, _)| {
-            let result = writer.advance(&cluster, deadline, emit).await;
-            (writer, before, result)
-        };
-        let mut attempts: FuturesUnordered<_> = writers.into_iter().map(advance).collect();
-        let mut early = Vec::new();
-        while let Some((writer, before, result)) = attempts.next().await {
+    /// Writes `steps` side by side. Adds the failures to `problems`, and returns the steps to try again.
+    async fn attempt(&mut self, steps: Vec<PendingStep<'a>>, problems: &mut Problems) -> Vec<PendingStep<'a>> {
+        let cluster = &self.cluster.clone();
+        let deadline = self.deadline;
+        let reporter = self.reporter;
+        let mut attempts = FuturesUnordered::new();
+        for mut pending in steps {
+            attempts.push(async move {
+                let result = pending.writer.advance(cluster, deadline, reporter).await;
+                (pending, result)
+            });
+        }
+        let mut deferred = Vec::new();
+        while let Some((PendingStep { writer, deferral }, result)) = attempts.next().await {
             let step = writer.step;
             if writer.has_written() {
                 self.touched.insert(key(step));
             }
-            let why: Vec<Diagnostic> = match result {
-                Ok(()) => {
-                    self.note_written(writer);
-                    continue;
+            match result {
+                Ok(()) => self.note_written(writer),
+                Err(WriteError::Failed(diagnostic)) => {
+                    reporter.failed(step);
+                    problems.push(diagnostic);
                 }
-                Err(Stop::Failed(diagnostic)) => diagnostic.into(),
-                Err(Stop::Rejected(rejection)) => {
-                    let patience = self
-                        .plan
-                        .transient_rejection(step, &rejection)
-                        .map(|transient_rejection| transient_rejection.patience);
-                    let fresh =
-                        |patience: Option<Duration>| patience.map_or(deadline, |it| deadline.min(Instant::now() + it));
-                    let earlier = before
-                        .filter(|(reason, _): &(String, Instant)| *reason == rejection.reason)
-                        .map(|(_, end)| end);
-                    match patience
-                        .map(|patience| earlier.unwrap_or_else(|| fresh(patience)))
-                        .filter(|end| Instant::now() < *end)
-                    {
-                        Some(give_up_at) => {
-                            early.push(Early { writer, rejection, give_up_at });
-                            continue;
-                        }
-                        None => rejection.diagnose(step, &self.plan.redactor),
+                Err(WriteError::Rejected(rejection)) => match self.retry_until(step, &rejection, deferral) {
+                    Some(give_up_at) => {
+                        deferred.push(PendingStep { writer, deferral: Some(Deferral { rejection, give_up_at }) });
                     }
-                }
-            };
-            emit(Event::Failed { object: step.id.clone(), action: step.action });
-            problems.extend(why);
+                    None => {
+                        reporter.failed(step);
+                        problems.extend(rejection.diagnose(step, &self.plan.redactor));
+                    }
+                },
+            }
         }
-        early
+        deferred
     }
 
+    /// Returns until when `step` is tried again after `rejection`, or None if it has failed. The patience starts anew
+    /// whenever the reason differs from that of the `earlier` rejection.
+    fn retry_until(&self, step: &Step, rejection: &Rejection, earlier: Option<Deferral>) -> Option<Instant> {
+        let transient = self.plan.transient_rejection(step, rejection)?;
+        let now = Instant::now();
+        let give_up_at = match (earlier, transient.patience) {
+            (Some(earlier), _) if earlier.rejection.reason == rejection.reason => earlier.give_up_at,
+            (_, Some(patience)) => self.deadline.min(now + patience),
+            (_, None) => self.deadline,
+        };
+        (now < give_up_at).then_some(give_up_at)
+    }
+
+    /// Notes and reports a step whose writes are all done.
     fn note_written(&mut self, writer: Writer<'a>) {
         let step = writer.step;
         if let Some(live) = &writer.result {
             self.record_update.written(step, live);
             self.signatures.insert(step.id.clone(), Signature::of(live));
-            self.uids.extend(live.metadata("uid").map(|uid| (step.id.clone(), uid.into())));
+            if let Some(uid) = live.metadata("uid") {
+                self.uids.insert(step.id.clone(), uid.into());
+            }
         }
         if step.action == Action::Release || (step.action == Action::Delete && writer.is_gone) {
             self.record_update.removed(&step.id);
         }
-        let (object, action) = (step.id.clone(), step.action);
-        match step.wait {
-            _ if !step.is_change() => {}
-            Wait::Nothing => (self.emit)(Event::Done { object, action }),
-            Wait::Health | Wait::Outcome => (self.emit)(Event::Written { object, action }),
+        if step.is_change() {
+            match step.wait {
+                Wait::Nothing => self.reporter.done(step),
+                Wait::Health | Wait::Outcome => self.reporter.written(step),
+            }
         }
-        self.written.insert(key(step), writer.result.filter(|_| step.wait != Wait::Nothing));
+        let to_wait_for = if step.wait == Wait::Nothing { None } else { writer.result };
+        self.written.insert(key(step), to_wait_for);
     }
 }

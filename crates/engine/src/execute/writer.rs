@@ -4,31 +4,47 @@ use std::time::Duration;
 
 use serde_json::json;
 use tokio::time::{Instant, sleep};
+use windlass_fetch::BackOff;
 use windlass_manifest::{Diagnostic, FieldPath, Node, Object};
 use windlass_plan::{App, Phase, Rejection, Step, Write};
 
-use super::claims;
-use crate::cluster::Mode;
-use crate::{Cluster, Emit, Event};
+use super::{Reporter, mirrors};
+use crate::cluster::{Cluster, Mode};
 
-const OWNERSHIP_ATTEMPTS: usize = 10;
+/// How often a write that is pinned to a resourceVersion is tried while others keep changing the object.
+const PINNED_ATTEMPTS: usize = 10;
+/// The pauses between readings of an object that is being deleted.
+const DELETION_BACK_OFF: BackOff = BackOff { first: Duration::from_millis(25), longest: Duration::from_secs(1) };
+/// The wait for a deletion is reported once the pauses have grown this long.
+const REPORTED_FROM_PAUSE: Duration = Duration::from_millis(800);
 
-pub(super) enum Stop {
+/// Why a step's writes did not get to their end.
+pub(super) enum WriteError {
+    /// A request has failed. The plan may know that this will pass.
     Rejected(Rejection),
+    /// The step has failed for good.
     Failed(Diagnostic),
 }
 
-impl From<Rejection> for Stop {
+impl From<Rejection> for WriteError {
     fn from(rejection: Rejection) -> Self {
         Self::Rejected(rejection)
     }
 }
 
+impl WriteError {
+    /// The error for an object that somebody else has created, changed or deleted, as `participle` says.
+    pub fn overtaken(step: &Step, participle: &str) -> Self {
+        let text = format!("{:#} was {participle} by somebody else after the plan was made", step.id);
+        Self::Failed(Diagnostic::error(text).at(step.position()))
+    }
+}
+
 pub(super) struct Writer<'a> {
     pub step: &'a Step,
-    /// Of the object that has this name, as far as this run knows.
+    /// The UID of the object that has the step's name, as far as this run knows.
     uid: Option<String>,
-    done: usize,
+    writes_done: usize,
     /// The server's answer to the last write.
     pub result: Option<Object>,
     pub is_gone: bool,
@@ -36,129 +52,165 @@ pub(super) struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(step: &'a Step, uid: Option<String>) -> Self {
-        Self { step, uid, done: 0, result: None, is_gone: false }
+        Self { step, uid, writes_done: 0, result: None, is_gone: false }
     }
 
     pub fn has_written(&self) -> bool {
-        self.done > 0
+        self.writes_done > 0
     }
 
-    pub async fn advance(&mut self, cluster: &Cluster, deadline: Instant, emit: Emit<'_>) -> Result<(), Stop> {
-        while let Some(write) = self.step.writes.get(self.done) {
+    /// Does the remaining writes. After an error, another call goes on with the write that has failed.
+    pub async fn advance(
+        &mut self,
+        cluster: &Cluster,
+        deadline: Instant,
+        reporter: Reporter<'_>,
+    ) -> Result<(), WriteError> {
+        while let Some(write) = self.step.writes.get(self.writes_done) {
             match write {
-                Write::Delete { uid } => self.delete(cluster, self.uid.clone().or(uid.clone())).await?,
+                Write::Delete { uid } => {
+                    self.is_gone |= match self.uid.as_ref().or(uid.as_ref()) {
+                        Some(uid) => self.delete(cluster, uid).await?,
+                        None => true,
+                    };
+                }
                 Write::AwaitGone if self.is_gone => {}
-                Write::AwaitGone => self.await_gone(cluster, deadline, emit).await?,
-                Write::SettleOwnership { left_alone, adopting } => self.settle(cluster, left_alone, *adopting).await?,
-                Write::Claim(copy) => self.result = Some(claims::claim(cluster, self.step, copy).await?),
+                Write::AwaitGone => self.await_gone(cluster, deadline, reporter).await?,
+                Write::SettleOwnership { left_alone, adopting } => {
+                    self.settle_ownership(cluster, left_alone, *adopting).await?;
+                }
+                Write::Claim(copy) => self.result = Some(mirrors::claim(cluster, self.step, copy).await?),
                 Write::Unclaim { app, may_delete } => {
-                    claims::unclaim(cluster, self.step, app, *may_delete).await?;
+                    mirrors::unclaim(cluster, self.step, app, *may_delete).await?;
                     self.is_gone = true;
                 }
                 _ => self.result = Some(self.send(cluster, write).await?),
             }
-            self.done += 1;
+            self.writes_done += 1;
         }
         Ok(())
     }
 
-    async fn send(&self, cluster: &Cluster, write: &Write) -> Result<Object, Stop> {
+    /// Sends a write that is one request, and returns the object that it has made.
+    async fn send(&self, cluster: &Cluster, write: &Write) -> Result<Object, WriteError> {
         let Step { id, version, .. } = self.step;
         let rejection = match cluster.write(id, version, write, Mode::Real).await {
             Ok(reply) => return Ok(reply.parse()?),
             Err(rejection) => rejection,
         };
+        // A repeated write may be refused for having happened already.
         if rejection.is_repeat
             && (400..500).contains(&rejection.code)
             && !matches!(write, Write::Apply { .. })
-            && let Some(live) = cluster.get(id, version).await?.filter(|live| self.step.has_made(live))
+            && let Some(live) = cluster.get(id, version).await?
+            && self.step.has_made(&live)
         {
             return Ok(live);
         }
-        let overtaken = |what: &str| {
-            let error = Diagnostic::error(format!("{id:#} was {what} by somebody else after the plan was made"));
-            Stop::Failed(error.at(self.step.position()))
-        };
-        let names_uid = || {
-            rejection.message.contains("uid mismatch") || rejection.causes.iter().any(|it| it.field == "metadata.uid")
-        };
         match write {
-            Write::Create(body) | Write::Post(body) if rejection.code == 409 => match cluster.get(id, version).await? {
-                Some(live) if self.step.has_made(&live) => Ok(live),
-                // Another app that lives in it has had to create it.
-                Some(live) if id.is("", "Namespace") && App::marked_on(&live).is_none() => {
-                    let apply = Write::Apply { body: body.clone(), force: false };
-                    Ok(cluster.write(id, version, &apply, Mode::Real).await?.parse()?)
-                }
-                Some(_) => Err(overtaken("created")),
-                None => Err(rejection.into()),
-            },
-            Write::Apply { .. } if names_uid() => Err(overtaken("deleted")),
-            Write::Patch(_) if rejection.is_failed_guard() => Err(overtaken("changed")),
+            Write::Create(body) | Write::Post(body) if rejection.code == 409 => {
+                self.resolve_existing(cluster, body, rejection).await
+            }
+            Write::Apply { .. } if rejection.is_uid_mismatch() => Err(WriteError::overtaken(self.step, "deleted")),
+            Write::Patch(_) if rejection.is_failed_guard() => Err(WriteError::overtaken(self.step, "changed")),
             _ => Err(rejection.into()),
         }
     }
 
-    /// An adoption keeps the UID, so a prune is also pinned to a version in which the object was still the app's.
-    async fn delete(&mut self, cluster: &Cluster, uid: Option<String>) -> Result<(), Stop> {
+    /// Deals with an object that exists although the step was to create it as `body`.
+    async fn resolve_existing(
+        &self,
+        cluster: &Cluster,
+        body: &Object,
+        conflict: Rejection,
+    ) -> Result<Object, WriteError> {
         let Step { id, version, .. } = self.step;
-        let mut seen = self.step.live.clone().filter(|_| self.step.phase == Phase::Prune);
-        let owner = seen.as_ref().map(App::marked_on);
-        for attempt in 1.. {
-            let Some(uid) = &uid else { break };
-            let pinned =
-                seen.as_ref().and_then(|it| it.metadata("resourceVersion")).filter(|_| attempt < OWNERSHIP_ATTEMPTS);
-            match cluster.delete_if(id, version, json!({"uid": uid, "resourceVersion": pinned}), Mode::Real).await {
-                Ok(reply) if reply.parse::<Object>()?.is_terminating() => return Ok(()),
-                Ok(_) => break,
+        let Some(live) = cluster.get(id, version).await? else { return Err(conflict.into()) };
+        if self.step.has_made(&live) {
+            return Ok(live);
+        }
+        // Another app that lives in this namespace has had to create it.
+        if id.is("", "Namespace") && App::marked_on(&live).is_none() {
+            let apply = Write::Apply { body: body.clone(), force: false };
+            return Ok(cluster.write(id, version, &apply, Mode::Real).await?.parse()?);
+        }
+        Err(WriteError::overtaken(self.step, "created"))
+    }
+
+    /// Deletes the object that has `uid`. Returns whether it is gone, rather than terminating.
+    ///
+    /// An adoption keeps the UID, so a prune is also pinned to a version in which the object was still the app's.
+    async fn delete(&self, cluster: &Cluster, uid: &str) -> Result<bool, WriteError> {
+        let Step { id, version, .. } = self.step;
+        let mut last_read = if self.step.phase == Phase::Prune { self.step.live.clone() } else { None };
+        let owner = last_read.as_ref().and_then(App::marked_on);
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            let pinned_version = match &last_read {
+                Some(live) if attempts < PINNED_ATTEMPTS => live.metadata("resourceVersion"),
+                _ => None,
+            };
+            let preconditions = json!({"uid": uid, "resourceVersion": pinned_version});
+            match cluster.delete_if(id, version, preconditions, Mode::Real).await {
+                Ok(reply) => return Ok(!reply.parse::<Object>()?.is_terminating()),
                 // Under another UID it is not the object that was to go.
-                Err(rejection) if rejection.code == 409 && rejection.message.contains("UID") => break,
-                Err(rejection) if rejection.code == 409 && pinned.is_some() => seen = cluster.get(id, version).await?,
-                // A 404 that does not name the object is about its version, and the object may well be there.
-                Err(rejection) if rejection.message.ends_with(&format!("\"{}\" not found", id.name)) => break,
+                Err(rejection) if rejection.is_failed_uid_precondition() => return Ok(true),
+                // A 404 that does not name the object is about its API version, and the object may well be there.
+                Err(rejection) if rejection.is_missing_object(&id.name) => return Ok(true),
+                Err(rejection) if rejection.code == 409 && pinned_version.is_some() => {}
                 Err(rejection) => return Err(rejection.into()),
             }
-            let Some(live) = seen.as_ref().filter(|live| live.metadata("uid") == Some(uid)) else { break };
-            if Some(App::marked_on(live)) != owner {
-                let error =
-                    Diagnostic::error(format!("{id:#} was taken from the app after the plan was made, and stays"));
-                return Err(Stop::Failed(error));
+            let Some(live) = cluster.get(id, version).await? else { return Ok(true) };
+            if live.metadata("uid") != Some(uid) {
+                return Ok(true);
             }
+            if App::marked_on(&live) != owner {
+                let text = format!("{id:#} was taken from the app after the plan was made, and stays");
+                return Err(WriteError::Failed(Diagnostic::error(text)));
+            }
+            last_read = Some(live);
         }
-        self.is_gone = true;
-        Ok(())
     }
 
-    async fn await_gone(&mut self, cluster: &Cluster, deadline: Instant, emit: Emit<'_>) -> Result<(), Stop> {
-        let id = &self.step.id;
-        let mut pause = Duration::from_millis(25);
-        loop {
-            let live = cluster.get(id, &self.step.version).await?;
-            let Some(live) = live.filter(|live| live.metadata("uid") == self.uid.as_deref()) else { break };
-            let finalizers =
-                live.items_at(&["metadata", "finalizers"]).iter().chain(live.items_at(&["spec", "finalizers"]));
-            let finalizers = finalizers.filter_map(Node::as_str).collect::<Vec<_>>().join(", ");
-            let reason = if finalizers.is_empty() {
-                "being deleted".into()
-            } else {
-                format!("being deleted; held by {finalizers}")
-            };
+    /// Reads the object again. Returns None if it is gone, or if another object has its name by now.
+    async fn read_again(&self, cluster: &Cluster) -> Result<Option<Object>, Rejection> {
+        let live = cluster.get(&self.step.id, &self.step.version).await?;
+        Ok(live.filter(|live| live.metadata("uid") == self.uid.as_deref()))
+    }
+
+    async fn await_gone(
+        &mut self,
+        cluster: &Cluster,
+        deadline: Instant,
+        reporter: Reporter<'_>,
+    ) -> Result<(), WriteError> {
+        let mut readings = 0;
+        while let Some(live) = self.read_again(cluster).await? {
+            let reason = describe_deletion(&live);
             if Instant::now() >= deadline {
-                let error = Diagnostic::error(format!("{id:#} is not gone at the timeout: {reason}"));
-                return Err(Stop::Failed(error.hint("see to the controller that should remove its finalizers")));
+                let error = Diagnostic::error(format!("{:#} is not gone at the timeout: {reason}", self.step.id));
+                return Err(WriteError::Failed(error.hint("see to the controller that should remove its finalizers")));
             }
-            if pause >= Duration::from_millis(800) {
-                emit(Event::Waiting { object: id.clone(), reason });
+            readings += 1;
+            let pause = DELETION_BACK_OFF.after(readings);
+            if pause >= REPORTED_FROM_PAUSE {
+                reporter.waiting(self.step, reason);
             }
             sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_secs(1));
         }
         self.is_gone = true;
         Ok(())
     }
 
-    /// managedFields is replaced as a whole, so it is pinned to the version that it was worked out from.
-    async fn settle(&mut self, cluster: &Cluster, left_alone: &[FieldPath], adopting: bool) -> Result<(), Rejection> {
+    /// Rewrites the object's managedFields. They are replaced as a whole, so the patch is pinned to the version that
+    /// they were worked out from.
+    async fn settle_ownership(
+        &mut self,
+        cluster: &Cluster,
+        left_alone: &[FieldPath],
+        adopting: bool,
+    ) -> Result<(), Rejection> {
         let Step { id, version, .. } = self.step;
         let mut attempts = 1;
         while let Some(live) = &self.result {
@@ -168,11 +220,18 @@ impl<'a> Writer<'a> {
                 {"op": "replace", "path": "/metadata/resourceVersion", "value": live.metadata("resourceVersion")},
             ]);
             match cluster.write(id, version, &Write::Patch(patch.into()), Mode::Real).await {
-                Err(rejection) if rejection.code == 409 && attempts < OWNERSHIP_ATTEMPTS => attempts += 1,
+                Err(rejection) if rejection.code == 409 && attempts < PINNED_ATTEMPTS => attempts += 1,
                 result => return result.map(drop),
             }
-            self.result = cluster.get(id, version).await?.filter(|live| live.metadata("uid") == self.uid.as_deref());
+            self.result = self.read_again(cluster).await?;
         }
         Ok(())
     }
+}
+
+/// Says what an object that is being deleted waits for.
+fn describe_deletion(live: &Object) -> String {
+    let finalizers = live.items_at(&["metadata", "finalizers"]).iter().chain(live.items_at(&["spec", "finalizers"]));
+    let finalizers = finalizers.filter_map(Node::as_str).collect::<Vec<_>>().join(", ");
+    if finalizers.is_empty() { "being deleted".into() } else { format!("being deleted; held by {finalizers}") }
 }

@@ -3,28 +3,33 @@
 mod packing;
 mod record;
 mod revisions;
+mod secret_names;
+mod summary;
 mod suspension;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures::future::try_join_all;
 use packing::bytes_at;
-pub(crate) use record::{assemble_record, existing_record, no_such_app, read_record};
-pub(crate) use revisions::{read_manifests, read_revision};
+pub(crate) use record::{StoredRecord, app_of_record, existing_record, no_such_app, read_record};
+pub(crate) use revisions::{read_last_objects, read_manifests, revision_part_id};
+pub(crate) use secret_names::{has_secret_values, learn_secret_names, read_secret_revisions};
 use serde_json::json;
+pub use summary::{RecordSummary, record_summary};
 pub(crate) use suspension::suspension_of;
 pub use suspension::{resume, suspend};
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::{App, AppKey, Record, Rejection};
 
-use crate::cluster::Collection;
-use crate::{Cluster, RecordSummary, lock};
+use crate::cluster::{Cluster, Collection};
+use crate::lease::new_identity;
 
-/// On everything that is kept for an app; its value is the app's name.
+/// The label on everything that is kept for an app. Its value is the app's name.
 pub(crate) const RECORD_LABEL: &str = "windlass.dev/record";
 const REVISION_LABEL: &str = "windlass.dev/revision";
 const PART_LABEL: &str = "windlass.dev/part";
 
+/// All that is kept for one app, as this run last read or wrote it.
 #[derive(Clone)]
 pub(crate) struct Store {
     pub app: App,
@@ -38,7 +43,7 @@ pub(crate) struct Store {
     writer: Option<String>,
 }
 
-/// The server's words are left out where they could quote a Secret.
+/// Words the failure to do `what`. The server's words are left out where they could quote a Secret.
 fn failed(what: &str) -> impl Fn(Rejection) -> Diagnostic {
     move |rejection| match rejection.missing_right() {
         Some(right) => Diagnostic::error(format!("missing permission to {what}: {right}"))
@@ -52,31 +57,42 @@ fn failed(what: &str) -> impl Fn(Rejection) -> Diagnostic {
 
 impl Store {
     pub async fn open(cluster: &Cluster, app: &App) -> Result<Self, Diagnostic> {
-        let (found, key) = futures::try_join!(read_record(cluster, app), read_key(cluster, app))?;
+        let (stored, key) = futures::try_join!(read_record(cluster, app), read_key(cluster, app))?;
         // The key is the first thing that a run stores, so without it nothing is recent, and at most the revisions of a
         // record that was deleted by hand are in the way. A list that may not lag makes the server read all of the
         // namespace's Secrets, which a thousand new apps could not afford.
-        let (secrets, config_maps) = if found.is_none() && matches!(key, AppKey::Fresh(_)) {
-            (list_attachments(cluster, app, "Secret", true).await?, Vec::new())
+        let attachments = if stored.is_none() && is_fresh(&key) {
+            list_attachments(cluster, app, "Secret", Freshness::MayLag).await?
         } else {
-            let [secrets, config_maps] =
-                ["Secret", "ConfigMap"].map(|kind| list_attachments(cluster, app, kind, false));
-            futures::try_join!(secrets, config_maps)?
+            let (secrets, config_maps) = futures::try_join!(
+                list_attachments(cluster, app, "Secret", Freshness::Current),
+                list_attachments(cluster, app, "ConfigMap", Freshness::Current)
+            )?;
+            [secrets, config_maps].concat()
         };
-        let (head, record) = found.map_or_else(Default::default, |(head, record)| (Some(head), record));
-        let writer = head.as_ref().and_then(|head| head.str_at(&record::WRITER)).map(String::from);
-        Ok(Self { app: app.clone(), head, record, key, attachments: [secrets, config_maps].concat(), writer })
+        let mut store =
+            Self { app: app.clone(), head: None, record: Record::default(), key, attachments, writer: None };
+        if let Some(StoredRecord { head, record }) = stored {
+            store.writer = head.str_at(&record::WRITER).map(String::from);
+            store.head = Some(head);
+            store.record = record;
+        }
+        Ok(store)
     }
 
+    /// Whether the app has a record.
     pub fn exists(&self) -> bool {
         self.head.is_some()
     }
 
     pub fn record_summary(&self) -> RecordSummary {
-        self.head.as_ref().map(|head| RecordSummary::of(head, &self.record)).unwrap_or_default()
+        match &self.head {
+            Some(head) => RecordSummary::of(head, &self.record),
+            None => RecordSummary::default(),
+        }
     }
 
-    /// A first install that was killed early has left its key, but no record.
+    /// Whether nothing at all is kept for the app. A first install that was killed early has left a key, but no record.
     pub fn is_blank(&self) -> bool {
         !self.exists() && self.attachments.is_empty()
     }
@@ -86,23 +102,22 @@ impl Store {
         self.writer.is_some() || self.attachments.iter().any(|it| self.is_spare(it))
     }
 
-    /// Whether no run has written to the app since this was read. One that had begun by then may have.
+    /// Returns whether no run has written to the app since this was read. A run that had begun by then may have.
     pub async fn is_untouched(&self, cluster: &Cluster) -> Result<bool, Diagnostic> {
-        let is_keyless = |key: &AppKey| matches!(key, AppKey::Fresh(_));
-        if self.is_blank() && is_keyless(&self.key) {
-            return Ok(is_keyless(&read_key(cluster, &self.app).await?));
+        if self.is_blank() && is_fresh(&self.key) {
+            return Ok(is_fresh(&read_key(cluster, &self.app).await?));
         }
         let now = Self::open(cluster, &self.app).await?;
-        let same_key = now.key == self.key || (is_keyless(&now.key) && is_keyless(&self.key));
+        let same_key = now.key == self.key || (is_fresh(&now.key) && is_fresh(&self.key));
         Ok(self.writer.is_none() && now.head == self.head && now.attachments == self.attachments && same_key)
     }
 
-    /// Makes the next save tell those who plan meanwhile that the app is moving.
+    /// Makes the next save name this run, which tells whoever plans meanwhile that the app is being written.
     pub fn begin_run(&mut self) {
-        self.writer = Some(lock::identity());
+        self.writer = Some(new_identity());
     }
 
-    /// The last save of a run.
+    /// Makes the last save of a run, and deletes what the record no longer names.
     pub async fn end_run(&mut self, cluster: &Cluster, record: &Record) -> Result<(), Diagnostic> {
         self.writer = None;
         self.save(cluster, record).await?;
@@ -114,25 +129,28 @@ impl Store {
         json!({"apiVersion": "v1", "kind": kind, "metadata": metadata}).into()
     }
 
-    fn note_attachments(&mut self, created: impl IntoIterator<Item = Object>) {
-        for mut object in created {
+    /// Creates `objects` side by side, and remembers their metadata.
+    async fn create_attachments(&mut self, cluster: &Cluster, objects: &[Object]) -> Result<(), Rejection> {
+        for mut object in try_join_all(objects.iter().map(|object| cluster.create(object))).await? {
             object.remove_at(&["data"]);
             object.remove_at(&["binaryData"]);
             self.attachments.push(object);
         }
+        Ok(())
     }
 
+    /// Stores the app's key, unless it is stored already.
     pub async fn save_key(&mut self, cluster: &Cluster) -> Result<(), Diagnostic> {
         let AppKey::Fresh(key) = self.key else { return Ok(()) };
         let mut secret = self.new_object("Secret", &key_id(&self.app).name);
         secret.set_at(&["type"], "windlass.dev/key");
         secret.set_at(&["data", "key"], STANDARD.encode(key));
-        let created = cluster.create(&secret).await.map_err(failed("store the app's key"))?;
-        self.note_attachments([created]);
+        self.create_attachments(cluster, &[secret]).await.map_err(failed("store the app's key"))?;
         self.key = AppKey::Stored(key);
         Ok(())
     }
 
+    /// Whether `attachment` is a revision or a part that the record does not name.
     fn is_spare(&self, attachment: &Object) -> bool {
         let current_set = self.head.as_ref().and_then(|head| head.str_at(&record::PART_SET));
         let is_named = |number: &str| self.record.kept().any(|revision| revision.number.to_string() == number);
@@ -148,27 +166,46 @@ impl Store {
         Ok(())
     }
 
-    /// The record goes last, so that an interrupted removal can be found and finished.
+    /// Deletes all that is kept for the app. The record goes last, so that an interrupted removal can be found and finished.
     pub async fn remove(&mut self, cluster: &Cluster) -> Result<(), Diagnostic> {
         if self.exists() {
             self.save(cluster, &Record::default()).await?;
         }
         self.tidy(cluster).await?;
-        for object in self.attachments.iter().chain(&self.head) {
+        let objects: Vec<_> = self.attachments.iter().chain(&self.head).collect();
+        for object in objects {
             cluster.delete(object).await.map_err(failed("remove the app's record"))?;
         }
         Ok(())
     }
 }
 
-/// Credentials that may not list them can still plan, and the check of rights keeps them from writing.
-async fn list_attachments(cluster: &Cluster, app: &App, kind: &str, may_lag: bool) -> Result<Vec<Object>, Diagnostic> {
-    let (collection, prefix) = (Collection::new("", "v1", kind, &app.namespace), app.record_name() + ".");
+/// Whether the key was made just now, and is not stored.
+fn is_fresh(key: &AppKey) -> bool {
+    matches!(key, AppKey::Fresh(_))
+}
+
+enum Freshness {
+    Current,
+    /// The server may answer from its cache.
+    MayLag,
+}
+
+/// Lists the metadata of the app's attachments of one kind. Credentials that may not list them can still plan, and the
+/// check of rights keeps them from writing.
+async fn list_attachments(
+    cluster: &Cluster,
+    app: &App,
+    kind: &str,
+    freshness: Freshness,
+) -> Result<Vec<Object>, Diagnostic> {
+    let collection = Collection::new("", "v1", kind, &app.namespace);
     let selector = format!("{RECORD_LABEL}={}", app.name);
-    let listed = match may_lag {
-        true => cluster.glance(&collection, &selector).await,
-        false => cluster.list_metadata(&collection, Some(("labelSelector", &selector))).await,
+    let listed = match freshness {
+        Freshness::Current => cluster.list_metadata(&collection, Some(("labelSelector", &selector))).await,
+        Freshness::MayLag => cluster.list_cached_metadata(&collection, &selector).await,
     };
+    let prefix = app.record_name() + ".";
     match listed {
         Ok(labelled) => Ok(labelled.into_iter().filter(|it| it.name().starts_with(&prefix)).collect()),
         Err(rejection) if rejection.code == 403 => Ok(Vec::new()),
@@ -180,23 +217,24 @@ fn key_id(app: &App) -> ObjectId {
     ObjectId::new("", "Secret", &app.namespace, &format!("{}.key", app.record_name()))
 }
 
+/// Reads the app's key, or makes a fresh one if none is stored.
 async fn read_key(cluster: &Cluster, app: &App) -> Result<AppKey, Diagnostic> {
     let id = key_id(app);
-    match cluster.get(&id, "v1").await {
-        Ok(Some(secret)) => bytes_at(&secret, &["data", "key"])
-            .and_then(|key| key.try_into().ok())
-            .map(AppKey::Stored)
-            .ok_or_else(|| {
-                Diagnostic::error(format!("the app's key {id:#} is damaged")).hint(
-                    "delete it; the next apply makes a new one, runs the hooks, and restarts the users of Secrets",
-                )
-            }),
-        Ok(None) => {
-            let mut key = [0; 32];
-            getrandom::fill(&mut key).map_err(|why| Diagnostic::error(format!("cannot make a key: {why}")))?;
-            Ok(AppKey::Fresh(key))
-        }
-        Err(rejection) if rejection.code == 403 => Ok(AppKey::Unreadable),
-        Err(rejection) => Err(failed("read the app's key")(rejection)),
+    let secret = match cluster.get(&id, "v1").await {
+        Ok(Some(secret)) => secret,
+        Ok(None) => return fresh_key(),
+        Err(rejection) if rejection.code == 403 => return Ok(AppKey::Unreadable),
+        Err(rejection) => return Err(failed("read the app's key")(rejection)),
+    };
+    match bytes_at(&secret, &["data", "key"]).and_then(|bytes| bytes.try_into().ok()) {
+        Some(key) => Ok(AppKey::Stored(key)),
+        None => Err(Diagnostic::error(format!("the app's key {id:#} is damaged"))
+            .hint("delete it; the next apply makes a new one, runs the hooks, and restarts the users of Secrets")),
     }
+}
+
+fn fresh_key() -> Result<AppKey, Diagnostic> {
+    let mut key = [0; 32];
+    getrandom::fill(&mut key).map_err(|why| Diagnostic::error(format!("cannot make a key: {why}")).caused_by(why))?;
+    Ok(AppKey::Fresh(key))
 }

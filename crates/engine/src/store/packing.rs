@@ -10,11 +10,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use windlass_manifest::Object;
 
-/// A Secret or ConfigMap holds 1 MiB.
+/// The size of a part, which leaves some room in the 1 MiB that a Secret or ConfigMap holds.
 const PART_SIZE: usize = 1000 * 1024;
 const LARGEST_UNPACKED: u64 = 1 << 30;
 
-/// At least one part, each in base64.
+/// Packs `value` into one part or more, each in base64.
 pub(super) fn pack(value: &impl Serialize) -> Vec<String> {
     let json = serde_json::to_vec(value).unwrap_or_default();
     let mut packed = Vec::new();
@@ -23,13 +23,14 @@ pub(super) fn pack(value: &impl Serialize) -> Vec<String> {
     packed.chunks(PART_SIZE).map(|part| STANDARD.encode(part)).collect()
 }
 
-/// gzip's checksum tells of a part that is damaged, missing or out of place.
+/// Unpacks the joined parts. gzip's checksum tells of a part that is damaged, missing or out of place.
 pub(super) fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Option<T> {
     let mut json = Vec::new();
     GzDecoder::new(packed).take(LARGEST_UNPACKED).read_to_end(&mut json).ok()?;
     windlass_manifest::from_json(&json).ok()
 }
 
+/// Decodes the base64 at `path`.
 pub(super) fn bytes_at(object: &Object, path: &[&str]) -> Option<Vec<u8>> {
     STANDARD.decode(object.str_at(path)?).ok()
 }

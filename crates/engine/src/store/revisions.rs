@@ -2,24 +2,24 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use futures::future::try_join_all;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{App, Manifests, Revision};
+use windlass_plan::{App, Manifests, Record, Revision};
 
 use super::packing::{bytes_at, pack, unpack};
 use super::{REVISION_LABEL, Store, failed};
-use crate::Cluster;
+use crate::cluster::Cluster;
 
 const CONTENT: [&str; 2] = ["data", "manifests"];
 const PART_COUNT: [&str; 2] = ["data", "parts"];
 
-fn part_id(app: &App, revision: &Revision, part: usize) -> ObjectId {
+/// The Secret that holds one part of a revision. Parts are counted from 0.
+pub(crate) fn revision_part_id(app: &App, revision: &Revision, part: usize) -> ObjectId {
     let name = format!("{}.v{}.{part}", app.record_name(), revision.number);
     ObjectId::new("", "Secret", &app.namespace, &name)
 }
 
 impl Store {
-    /// To be called before the record names the revision, and after [`Self::tidy`].
+    /// Stores the manifests of a revision. This has to be called before the record names the revision, and after [`Self::tidy`].
     pub async fn save_revision(
         &mut self,
         cluster: &Cluster,
@@ -28,45 +28,54 @@ impl Store {
     ) -> Result<(), Diagnostic> {
         let parts = pack(manifests);
         let count = STANDARD.encode(parts.len().to_string());
-        let creations = parts.into_iter().enumerate().map(|(index, part)| {
-            let mut secret = self.new_object("Secret", &part_id(&self.app, revision, index).name);
+        let mut secrets = Vec::new();
+        for (index, part) in parts.into_iter().enumerate() {
+            let mut secret = self.new_object("Secret", &revision_part_id(&self.app, revision, index).name);
             secret.set_at(&["metadata", "labels", REVISION_LABEL], revision.number.to_string());
             secret.set_at(&["type"], "windlass.dev/revision");
             secret.set_at(&PART_COUNT, count.as_str());
             secret.set_at(&CONTENT, part);
-            async move { cluster.create(&secret).await }
-        });
-        let created = try_join_all(creations).await.map_err(failed("store the revision"))?;
-        self.note_attachments(created);
-        Ok(())
+            secrets.push(secret);
+        }
+        self.create_attachments(cluster, &secrets).await.map_err(failed("store the revision"))
     }
 }
 
-/// None if it is gone or damaged, or may not be read.
+/// Reads the manifests of a revision, and teaches the handle's mask the secret values in their names. Returns None if
+/// they are gone or damaged, or may not be read.
 pub(crate) async fn read_manifests(
     cluster: &Cluster,
     app: &App,
     revision: &Revision,
 ) -> Result<Option<Manifests>, Diagnostic> {
-    let (mut packed, mut index, mut parts) = (Vec::new(), 0, 1);
-    while index < parts {
-        let secret = match cluster.get(&part_id(app, revision, index), "v1").await {
+    let mut packed = Vec::new();
+    for index in 0.. {
+        let secret = match cluster.get(&revision_part_id(app, revision, index), "v1").await {
             Err(rejection) if rejection.code == 403 => None,
             read => read.map_err(failed("read a stored revision"))?,
         };
         let Some(secret) = secret else { return Ok(None) };
         packed.extend(bytes_at(&secret, &CONTENT).unwrap_or_default());
-        let count = bytes_at(&secret, &PART_COUNT).and_then(|count| String::from_utf8(count).ok()?.parse().ok());
-        (index, parts) = (index + 1, count.unwrap_or(0));
+        if part_count(&secret).is_none_or(|count| index + 1 >= count) {
+            break;
+        }
     }
-    Ok(unpack(&packed))
+    let Some(manifests) = unpack::<Manifests>(&packed) else { return Ok(None) };
+    cluster.mask().learn(manifests.secrets_in_names(app));
+    Ok(Some(manifests))
 }
 
-/// The objects of [`read_manifests`], as they were rendered.
-pub(crate) async fn read_revision(
+fn part_count(secret: &Object) -> Option<usize> {
+    String::from_utf8(bytes_at(secret, &PART_COUNT)?).ok()?.parse().ok()
+}
+
+/// Reads the objects of the last completed revision, as they were rendered. Returns none if there is no such revision,
+/// or if it cannot be read.
+pub(crate) async fn read_last_objects(
     cluster: &Cluster,
     app: &App,
-    revision: &Revision,
-) -> Result<Option<Vec<Object>>, Diagnostic> {
-    Ok(read_manifests(cluster, app, revision).await?.map(|manifests| manifests.objects))
+    record: &Record,
+) -> Result<Vec<Object>, Diagnostic> {
+    let Some(last) = &record.last else { return Ok(Vec::new()) };
+    Ok(read_manifests(cluster, app, last).await?.unwrap_or_default().objects)
 }

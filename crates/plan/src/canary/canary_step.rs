@@ -28,7 +28,7 @@ pub struct CanaryStep {
 
 impl CanaryStep {
     pub(super) fn has_pods(&self, track: &Track) -> bool {
-        match self.run.progress.stage {
+        match self.run.progress.phase {
             CanaryPhase::Opening | CanaryPhase::Promoted | CanaryPhase::Clearing | CanaryPhase::Withdrawn => false,
             CanaryPhase::Withdrawing | CanaryPhase::Returning => track.pods > 0,
             CanaryPhase::Stepping | CanaryPhase::Shifting | CanaryPhase::Replacing => true,
@@ -71,7 +71,7 @@ impl CanaryStep {
 
 pub(crate) fn is_due(item: &Item, configuration: &Configuration, context: &Context) -> bool {
     let Some(canary_step) = context.desired.interim() else { return true };
-    match canary_step.run.progress.stage {
+    match canary_step.run.progress.phase {
         _ if context.desired.additions.moving.contains(&item.id) => true,
         CanaryPhase::Opening => canary_step.opens_with(item, configuration, context),
         CanaryPhase::Replacing => {
@@ -92,7 +92,7 @@ pub(crate) fn original_of<'a>(id: &ObjectId, context: &Context<'a>) -> Option<&'
 
 pub(crate) fn is_hook_due(step: &Step, context: &Context) -> bool {
     let Some(canary_step) = context.desired.interim() else { return true };
-    match (canary_step.run.progress.stage, step.phase) {
+    match (canary_step.run.progress.phase, step.phase) {
         (CanaryPhase::Opening, Phase::Sync) => step.wave < canary_step.wave(context),
         (CanaryPhase::Opening | CanaryPhase::Replacing, Phase::PreSync | Phase::Sync | Phase::SyncFail) => true,
         _ => false,
@@ -102,7 +102,7 @@ pub(crate) fn is_hook_due(step: &Step, context: &Context) -> bool {
 /// The stable Deployment is scaled by a patch, which cannot touch its pods' template.
 pub(crate) fn scalings(context: &Context) -> Vec<Candidate> {
     let moves = |canary_step: &&CanaryStep| {
-        !matches!(canary_step.run.progress.stage, CanaryPhase::Opening | CanaryPhase::Replacing)
+        !matches!(canary_step.run.progress.phase, CanaryPhase::Opening | CanaryPhase::Replacing)
     };
     let patch = |id: &ObjectId, [_, field]: [&str; 2], count: i64| {
         let live = context.live(id).filter(|live| live.i64_at(&["spec", field]) != Some(count))?;

@@ -115,7 +115,7 @@ impl Desired {
         self.additions
             .canary_step
             .as_ref()
-            .filter(|canary_step| canary_step.run.progress.stage != CanaryPhase::Promoted)
+            .filter(|canary_step| canary_step.run.progress.phase != CanaryPhase::Promoted)
     }
 }
 

@@ -70,7 +70,7 @@ impl CanaryPlan {
             return release
                 .run
                 .as_ref()
-                .is_some_and(|run| run.progress.stage != CanaryPhase::Promoted)
+                .is_some_and(|run| run.progress.phase != CanaryPhase::Promoted)
                 .then_some(release);
         }
         // Pods that differ from a finished revision have drifted, and go straight back to it.
@@ -96,7 +96,7 @@ impl CanaryPlan {
 
     /// Whether these manifests have been tried and withdrawn, and nothing is left to do about it.
     pub fn is_withdrawn(&self) -> bool {
-        self.run.as_ref().is_some_and(|run| run.progress.stage == CanaryPhase::Withdrawn)
+        self.run.as_ref().is_some_and(|run| run.progress.phase == CanaryPhase::Withdrawn)
     }
 }
 

@@ -53,7 +53,7 @@ fn disturb(world: &mut World, rng: &mut Rng, load: i64) {
         // Nobody is running it for a while.
         6..10 => world.now += SignedDuration::from_secs(rng.i64(0..2000)),
         // An autoscaler takes away the pods that the traffic has left.
-        10..20 if world.track().is_autoscaled && world.is_routed() && world.progress.stage == CanaryPhase::Stepping => {
+        10..20 if world.track().is_autoscaled && world.is_routed() && world.progress.phase == CanaryPhase::Stepping => {
             let least = world.written.min(world.effective).min(world.acknowledged).min(world.track().weight);
             world.stable.scale(((load * (100 - least) + 99) / 100).max(1).min(world.stable.replicas));
             world.stable.report();
@@ -73,9 +73,9 @@ fn play(seed: u64) -> CanaryPhase {
         if world.now >= acknowledged_at + SignedDuration::from_secs(DELAY - 1) || rng.bool() {
             world.effective = world.acknowledged;
         }
-        let news = world.decide();
-        assert_eq!(news.stuck, None, "seed {seed}");
-        if news.is_held {
+        let result = world.decide();
+        assert_eq!(result.stuck, None, "seed {seed}");
+        if result.is_held {
             world.progress.promote();
         }
         let mut writes = [0, 1, 2];
@@ -93,7 +93,7 @@ fn play(seed: u64) -> CanaryPhase {
         if world.progress.is_over() {
             world.pods.scale(0);
             check(&world, load, seed);
-            return world.progress.stage;
+            return world.progress.phase;
         }
         world.now += SignedDuration::from_secs(1);
         if world.acknowledged != world.written && rng.bool() {
@@ -111,6 +111,6 @@ fn play(seed: u64) -> CanaryPhase {
 #[test]
 fn traffic_never_points_at_missing_capacity() {
     let endings: Vec<_> = (0..SEEDS).map(play).collect();
-    let promoted = endings.iter().filter(|stage| **stage == CanaryPhase::Promoted).count();
+    let promoted = endings.iter().filter(|phase| **phase == CanaryPhase::Promoted).count();
     assert!((200..endings.len() - 200).contains(&promoted), "both endings must be tried, not {promoted} promotions");
 }

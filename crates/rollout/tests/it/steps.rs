@@ -29,7 +29,7 @@ fn pods_come_before_weight_and_weight_leaves_before_pods() {
     ] {
         let mut world = routed(&format!("steps: [{steps}]"));
         assert_eq!(world.play().join(", "), want, "{steps}");
-        assert_eq!(world.progress.stage, CanaryPhase::Promoted);
+        assert_eq!(world.progress.phase, CanaryPhase::Promoted);
     }
 }
 
@@ -87,7 +87,7 @@ fn the_canary_follows_an_autoscaler_and_stable_is_restored_before_it_gets_traffi
 fn an_analysis_decides_how_the_canary_ends() {
     let (step, beside) =
         ("steps: [{setWeight: 20}, {analysis: {CHECK}}]", "steps: [{setWeight: 20}], analysis: {CHECK}");
-    for (spec, verdict, stage, reason) in [
+    for (spec, verdict, phase, reason) in [
         (step, Verdict::Successful, CanaryPhase::Promoted, ""),
         (step, Verdict::Failed, CanaryPhase::Withdrawn, "the metric m failed 1 of 1 measurements"),
         (step, Verdict::Error, CanaryPhase::Withdrawn, "the metric m could not be measured (5 in a row)"),
@@ -100,7 +100,7 @@ fn an_analysis_decides_how_the_canary_ends() {
     ] {
         let mut world = analysed(spec, "initialDelay: 1m, interval: 10s, count: 3", verdict);
         let reached_all = world.play().iter().any(|state| state.starts_with("100%"));
-        assert_eq!((world.progress.stage, reached_all), (stage, stage == CanaryPhase::Promoted), "{spec}: {verdict:?}");
+        assert_eq!((world.progress.phase, reached_all), (phase, phase == CanaryPhase::Promoted), "{spec}: {verdict:?}");
         assert!(world.reason().starts_with(reason), "{}", world.reason());
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use windlass_rollout::analysis::Verdict;
-use windlass_rollout::{Canary, CanaryPhase, News, Pods, Progress, Sight, Track};
+use windlass_rollout::{Canary, CanaryPhase, Observed, Pods, Progress, Track, TurnResult};
 
 pub const PATIENCE: SignedDuration = SignedDuration::from_secs(300);
 
@@ -74,8 +74,8 @@ impl World {
     }
 
     /// The machine's turn; nothing is written yet.
-    pub fn decide(&mut self) -> News {
-        match self.progress.stage {
+    pub fn decide(&mut self) -> TurnResult {
+        match self.progress.phase {
             CanaryPhase::Replacing if !self.track().is_autoscaled => self.stable.scale(self.track().replicas),
             CanaryPhase::Clearing => self.pods.scale(0),
             _ => {}
@@ -83,18 +83,18 @@ impl World {
         self.progress.plan_done();
         self.measure();
         let weight = (self.written == self.acknowledged).then_some(self.written);
-        let sight = Sight { stable: self.stable.seen, canary: self.pods.seen, weight, ..Sight::default() };
-        self.progress.advance(&[(&self.canary, &sight)], PATIENCE, self.now)
+        let observed = Observed { stable: self.stable.seen, canary: self.pods.seen, weight, ..Observed::default() };
+        self.progress.advance(&[(&self.canary, &observed)], PATIENCE, self.now)
     }
 
     fn measure(&mut self) {
-        let due = |(slot, analysis, run): (_, _, &windlass_rollout::analysis::Run)| {
-            run.due(analysis, self.now).first().map(|index| (slot, Clone::clone(analysis), *index))
+        let due = |(id, analysis, run): (_, _, &windlass_rollout::analysis::Run)| {
+            run.due(analysis, self.now).first().map(|index| (id, Clone::clone(analysis), *index))
         };
         let due: Vec<_> = self.track().runs(&self.canary).filter_map(due).collect();
-        for (slot, analysis, index) in due.into_iter().filter(|_| self.progress.is_analysing()).collect::<Vec<_>>() {
+        for (id, analysis, index) in due.into_iter().filter(|_| self.progress.is_analysing()).collect::<Vec<_>>() {
             let measurement = analysis.metrics[index].measurement(self.verdict, None, None, self.now);
-            self.progress.tracks[0].run_mut(slot).unwrap().record(&analysis, index, measurement);
+            self.progress.tracks[0].run_mut(id).unwrap().record(&analysis, index, measurement);
         }
     }
 
@@ -103,7 +103,7 @@ impl World {
         let track = self.track().clone();
         match which {
             _ if matches!(
-                self.progress.stage,
+                self.progress.phase,
                 CanaryPhase::Clearing | CanaryPhase::Withdrawn | CanaryPhase::Replacing
             ) => {}
             0 => self.pods.scale(track.pods),
@@ -114,8 +114,8 @@ impl World {
     }
 
     /// A second in which nothing goes wrong.
-    pub fn tick(&mut self) -> News {
-        let news = self.decide();
+    pub fn tick(&mut self) -> TurnResult {
+        let result = self.decide();
         (0..3).for_each(|which| self.write(which));
         self.now += SignedDuration::from_secs(1);
         (self.acknowledged, self.effective) = (self.written, self.written);
@@ -125,7 +125,7 @@ impl World {
         }
         self.stable.report();
         self.pods.report();
-        news
+        result
     }
 
     /// Runs until it is over or held. Returns each state on the way, as `weight% canary+stable`.

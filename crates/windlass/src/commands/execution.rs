@@ -127,15 +127,18 @@ impl Turn {
         }
         planned.set_origin(&job.cluster, job.origin()).await;
         let emit = |event| progress.show(&event);
-        let (lock, interrupt) = (self.lock.as_ref(), self.signals.first());
+        let (lock, interrupt) = (self.lock.as_ref(), &self.signals.0);
         let summary = progress.following(planned.execute(&job.cluster, lock, self.timeout, interrupt, &emit)).await;
-        progress.show(&Event::Finished(summary.clone()));
+        progress.finish(&summary);
         Ok(summary)
     }
 
     async fn take_lock(&mut self, job: &Job, planned: &Planned, progress: &Progress) -> Result<(), Vec<Diagnostic>> {
         let emit = |event: Event| progress.show(&event);
-        let mut locking = std::pin::pin!(planned.lock(&job.cluster, self.timeout, &emit));
+        let mut locking = std::pin::pin!(async {
+            planned.prepare_to_lock(&job.cluster).await?;
+            Lock::acquire(&job.cluster, &job.request.app, self.timeout, &emit).await
+        });
         let taken = self.signals.or_stop(async { Ok(locking.as_mut().await) }).await;
         self.lock = match taken {
             Ok(taken) => Some(taken?),

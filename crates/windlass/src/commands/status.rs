@@ -21,8 +21,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     let show = async |place: &Place| {
-        let status = windlass_engine::status(&place.cluster, &place.app).await?;
-        terminal::conceal(status.secrets_in_names.clone());
+        let mask = windlass_plan::NameMask::default();
+        let status = windlass_engine::status(&place.cluster.masking(&mask), &place.app).await?.masked(&mask);
         match args.output.format {
             Format::Json => terminal::print_json(&place.json(&status)),
             Format::Text => terminal::print_styled(&(place.heading() + &text(&status))),

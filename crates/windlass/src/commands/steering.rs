@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use serde_json::json;
-use windlass_engine::{CanaryCommand, CommandResult, Event, Outcome as Ending};
+use windlass_engine::{CanaryCommand, CommandResult, Lock, Outcome as Ending};
 use windlass_manifest::Diagnostic;
 use windlass_plan::App;
 
@@ -39,7 +39,26 @@ impl SteeringArgs {
             let Place { cluster, app, .. } = signals.or_stop(self.place()).await?;
             let progress = Progress::without_plan(self.output.format, &cluster, &app);
             let emit = |event| progress.show(&event);
-            let steering = windlass_engine::send_command(&cluster, &app, order, self.timeout, signals.first(), &emit);
+            let steering = async {
+                let sent = windlass_engine::send_command(&cluster, &app, order).await?;
+                let locked = tokio::select! {
+                    lock = Lock::acquire(&cluster, &app, self.timeout, &emit), if sent.needs_lock() => lock.map(Some),
+                    () = sent.taken() => Ok(None),
+                    () = signals.first() => Err(Diagnostic::error("interrupted before the order was taken")),
+                };
+                let lock = match locked {
+                    Ok(lock) => lock,
+                    Err(why) => {
+                        sent.discard().await;
+                        return Err(why.into());
+                    }
+                };
+                let result = sent.finish(lock.as_ref(), self.timeout, &signals.0, &emit).await;
+                if let Some(lock) = lock {
+                    lock.release().await;
+                }
+                result
+            };
             let steered = progress.following(steering).await?;
             self.report(order, &app, steered, &progress)
         })
@@ -85,7 +104,7 @@ impl SteeringArgs {
             (summary.outcome, summary.diagnostics) = (Ending::Succeeded, Vec::new());
         }
         let (outcome, revision) = (summary.outcome, summary.revision.unwrap_or_default());
-        progress.show(&Event::Finished(summary));
+        progress.finish(&summary);
         if outcome == Ending::Succeeded {
             terminal::tell(&format!("{done} revision {revision} of {}.\n", app.name));
         }

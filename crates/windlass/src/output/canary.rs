@@ -27,7 +27,7 @@ fn canary_lines(canary: &CanaryDocument, app: &App, lines: &mut Vec<Line>) {
     let means = canary.route.as_ref().map_or("the ratio of its pods".into(), |route| name(route, app));
     lines.push(Line::new('>', 1, format!("{}  canary, by {means}", name(&position.deployment, app))));
     for (index, step) in position.steps.iter().enumerate() {
-        let is_current = position.stage == CanaryPhase::Stepping && index == position.step;
+        let is_current = position.phase == CanaryPhase::Stepping && index == position.step;
         lines.push(Line::new(' ', 2, format!("{}. {step}{}", index + 1, if is_current { "  (now)" } else { "" })));
     }
     lines.push(Line::new(' ', 2, "then promote: update the originals, and remove the canary".into()));
@@ -42,7 +42,7 @@ fn canary_lines(canary: &CanaryDocument, app: &App, lines: &mut Vec<Line>) {
 }
 
 pub fn plan_summary(release: &CanaryPlanDocument) -> &'static str {
-    match release.deployments.first().map(|canary| canary.position.stage) {
+    match release.deployments.first().map(|canary| canary.position.phase) {
         _ if release.withdrawn.is_some() => " Its canary was withdrawn; only --retry starts it again.",
         None => " The canary that is under way is withdrawn.",
         Some(CanaryPhase::Opening) => " It goes by canary.",

@@ -69,10 +69,24 @@ impl Progress {
         }
         // A run is not given up because nobody reads its events any more.
         let _ = Label::print_json(view.label.as_ref(), event);
-        if let Event::Finished(summary) = event
-            && summary.outcome != Outcome::Succeeded
-        {
+    }
+
+    pub fn finish(&self, summary: &Summary) {
+        #[derive(serde::Serialize)]
+        #[serde(tag = "event", rename_all = "camelCase")]
+        enum Last<'a> {
+            Finished(&'a Summary),
+        }
+        let mut view = self.view.lock().unwrap_or_else(PoisonError::into_inner);
+        view.bar.take().iter().for_each(ProgressBar::finish_and_clear);
+        view.waiting.clear();
+        if self.format != Format::Text {
+            let _ = Label::print_json(view.label.as_ref(), &Last::Finished(summary));
+        }
+        if summary.outcome != Outcome::Succeeded {
             view.tell(&view.failure(summary));
+        } else if self.format == Format::Text {
+            view.tell(&view.success(summary));
         }
     }
 
@@ -138,7 +152,7 @@ impl View {
                 (self.total, self.began, self.stage_began) = (*steps, Instant::now(), Instant::now());
                 self.bar = (self.label.is_none() && is_live_terminal()).then(|| live_bar(*steps));
             }
-            Event::Stage { phase, wave } => {
+            Event::Wave { phase, wave } => {
                 self.stage_began = Instant::now();
                 self.bar.iter().for_each(|bar| bar.set_prefix(plan::stage_name(*phase, *wave)));
             }
@@ -159,15 +173,6 @@ impl View {
             Event::Warning { diagnostic } => self.tell(&diagnostics::describe(diagnostic)),
             Event::Done { object, action } => self.finish(object, *action, true),
             Event::Failed { object, action } => self.finish(object, *action, false),
-            Event::Finished(summary) => {
-                self.bar.take().iter().for_each(ProgressBar::finish_and_clear);
-                self.waiting.clear();
-                self.tell(&if summary.outcome == Outcome::Succeeded {
-                    self.success(summary)
-                } else {
-                    self.failure(summary)
-                });
-            }
         }
         if let Some(bar) = &self.bar {
             let line = |(id, (reason, _)): (&ObjectId, &(String, bool))| {

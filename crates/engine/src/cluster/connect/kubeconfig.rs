@@ -10,32 +10,40 @@ use serde_json::Value;
 use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, FileName, Node, Position};
 
-use super::{chain, parse_url, proxy};
+use super::{describe_error, parse_url, proxy};
 
 /// The fields that hold a path, which is relative to the file it stands in.
 const PATHS: [&str; 4] = ["/certificate-authority", "/client-certificate", "/client-key", "/tokenFile"];
 const COMMAND: &str = "/exec/command";
 
-/// The first file that defines something wins.
-pub struct Kubeconfigs(Vec<(PathBuf, Node)>);
+/// The kubeconfig files in their order. The first that defines something wins.
+pub struct Kubeconfigs(Vec<KubeconfigFile>);
+
+struct KubeconfigFile {
+    path: PathBuf,
+    content: Node,
+}
 
 impl Kubeconfigs {
-    /// A file named by the flag must exist; those of `KUBECONFIG` and the default need not.
+    /// Reads the file that `flag` names, which must exist. Without it, reads those of `KUBECONFIG` or the default,
+    /// which need not.
     pub fn load(flag: Option<&Path>) -> Result<Self, Diagnostic> {
-        let mut paths: Vec<PathBuf> = match (flag, env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty())) {
-            (Some(path), _) => vec![path.to_owned()],
-            (None, Some(paths)) => env::split_paths(&paths).collect(),
-            (None, None) => env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+        let paths = match flag {
+            Some(path) => vec![path.to_owned()],
+            None => default_paths(),
         };
-        // One that cannot be looked at is an error, not an absence: the next file may be for another cluster.
-        paths.retain(|path| flag.is_some() || path.try_exists().unwrap_or(true));
-        paths.into_iter().map(|path| read(&path).map(|file| (path, file))).collect::<Result<_, _>>().map(Self)
+        let mut files = Vec::new();
+        for path in paths {
+            files.push(KubeconfigFile { content: read(&path)?, path });
+        }
+        Ok(Self(files))
     }
 
     pub fn current_context(&self) -> Option<&str> {
-        self.0.iter().find_map(|(_, file)| file.str_at(&["current-context"]).filter(|name| !name.is_empty()))
+        self.0.iter().find_map(|file| file.content.str_at(&["current-context"]).filter(|name| !name.is_empty()))
     }
 
+    /// Builds the configuration of one context.
     pub fn config(&self, context: &str) -> Result<Config, Diagnostic> {
         let (context, _) = self.entry::<Context>("context", context)?;
         let (cluster, position) = self.entry::<Cluster>("cluster", &context.cluster)?;
@@ -43,33 +51,37 @@ impl Kubeconfigs {
             let error = Diagnostic::error(format!("cannot use the kubeconfig's cluster {}: {why}", context.cluster));
             error.at(position).hint("correct it, or get a new kubeconfig")
         };
-        let details = ExecAuthCluster::try_from(&cluster).map_err(|why| unusable(chain(&why)))?;
-        let mut config = reach(&cluster, details.certificate_authority_data.as_deref()).map_err(unusable)?;
+        let details = ExecAuthCluster::try_from(&cluster).map_err(|why| unusable(describe_error(&why)))?;
+        let mut config = server_config(&cluster, details.certificate_authority_data.as_deref()).map_err(unusable)?;
         config.proxy_url = proxy::choose(cluster.proxy_url.as_deref(), &config.cluster_url)?;
         config.default_namespace = context.namespace.unwrap_or(config.default_namespace);
         if let Some(user) = &context.user {
             config.auth_info = self.entry::<AuthInfo>("user", user)?.0;
         }
-        if let Some(plugin) = config.auth_info.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
+        if let Some(plugin) = &mut config.auth_info.exec
+            && plugin.provide_cluster_info
+        {
             plugin.cluster = Some(details);
         }
         Ok(config)
     }
 
-    /// `kind` is `context`, `cluster` or `user`.
+    /// Returns the first entry with this name, and where it stands. `kind` is `context`, `cluster` or `user`.
     fn entry<T: DeserializeOwned>(&self, kind: &str, name: &str) -> Result<(T, Option<Position>), Diagnostic> {
         let list = format!("{kind}s");
-        let entries =
-            || self.0.iter().flat_map(|(path, file)| file.items_at(&[&list]).iter().map(move |it| (path, it)));
-        let Some((path, entry)) = entries().find(|(_, entry)| entry.str_at(&["name"]) == Some(name)) else {
+        let mut entries = Vec::new();
+        for file in &self.0 {
+            entries.extend(file.content.items_at(&[&list]).iter().map(|entry| (&file.path, entry)));
+        }
+        let Some((path, entry)) = entries.iter().find(|(_, entry)| entry.str_at(&["name"]) == Some(name)) else {
             let error = Diagnostic::error(format!("the kubeconfig has no {kind} {name}"));
-            let known = entries().filter_map(|(_, entry)| entry.str_at(&["name"]));
+            let known = entries.iter().filter_map(|(_, entry)| entry.str_at(&["name"]));
             return Err(error.hint(format!("see `kubectl config get-{list}`")).suggest(name, known));
         };
         let parsed =
             serde_json::to_value(entry.get(kind)).and_then(|fields| serde_json::from_value(tidy(fields, path)));
         parsed.map(|parsed| (parsed, entry.position)).map_err(|why| {
-            // What precedes the expectation quotes the value.
+            // What precedes the expectation quotes the value, so it is cut off, and the error is not kept as the cause.
             let why = why.to_string();
             let why = why.rsplit_once(", expected ").map_or(why.clone(), |(_, wanted)| format!("expected {wanted}"));
             let error = Diagnostic::error(format!("the kubeconfig's {kind} {name} is not valid: {why}"));
@@ -78,11 +90,23 @@ impl Kubeconfigs {
     }
 }
 
+/// Returns those of the files in `KUBECONFIG` that exist, or else `~/.kube/config` if that does.
+fn default_paths() -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    match env::var_os("KUBECONFIG") {
+        Some(list) if !list.is_empty() => paths.extend(env::split_paths(&list)),
+        _ => paths.extend(env::home_dir().map(|home| home.join(".kube/config"))),
+    }
+    // A file that cannot be looked at is an error, not an absence: the next file may be for another cluster.
+    paths.retain(|path| path.try_exists().unwrap_or(true));
+    paths
+}
+
 fn read(path: &Path) -> Result<Node, Diagnostic> {
     let hint = "correct the kubeconfig, or choose another with --kubeconfig";
     let unusable =
         |why: &str| Diagnostic::error(format!("cannot read the kubeconfig {}: {why}", path.display())).hint(hint);
-    let bytes = fs::read(path).map_err(|why| unusable(&why.to_string()))?;
+    let bytes = fs::read(path).map_err(|why| unusable(&why.to_string()).caused_by(why))?;
     let documents =
         yaml::parse(&encoding_rs::UTF_8.decode(&bytes).0, FileName::new(&path.to_string_lossy()), Dialect::Kubectl);
     match documents.map_err(|why| why.hint(hint))?.into_iter().next() {
@@ -111,7 +135,8 @@ fn tidy(mut fields: Value, file: &Path) -> Value {
     fields
 }
 
-fn reach(cluster: &Cluster, authority: Option<&[u8]>) -> Result<Config, String> {
+/// Builds the part of the configuration that says where the server is and how it is verified.
+fn server_config(cluster: &Cluster, authority: Option<&[u8]>) -> Result<Config, String> {
     let server = cluster.server.as_deref().and_then(|server| parse_url(server, "https"));
     let mut config = Config::new(server.ok_or("its server is missing or is not a URL")?);
     config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);

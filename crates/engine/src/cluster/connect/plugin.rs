@@ -10,6 +10,7 @@ use serde_json::json;
 use tokio::process::Command;
 use windlass_manifest::{Diagnostic, FileName, yaml};
 
+/// The `status` of an ExecCredential.
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Credential {
@@ -33,9 +34,12 @@ pub async fn run(plugin: &ExecConfig) -> Result<Credential, Diagnostic> {
         );
     }
     let child = command(program, plugin, interactive).spawn().map_err(|why| {
-        failed(&format!("cannot be run: {why}")).hint(plugin.install_hint.as_deref().unwrap_or("install it"))
+        failed(&format!("cannot be run: {why}"))
+            .hint(plugin.install_hint.as_deref().unwrap_or("install it"))
+            .caused_by(why)
     })?;
-    let output = child.wait_with_output().await.map_err(|why| failed(&format!("cannot be heard: {why}")))?;
+    let output =
+        child.wait_with_output().await.map_err(|why| failed(&format!("cannot be heard: {why}")).caused_by(why))?;
     if !output.status.success() {
         return Err(failed(&format!("ended with {}", output.status)));
     }
@@ -43,20 +47,29 @@ pub async fn run(plugin: &ExecConfig) -> Result<Credential, Diagnostic> {
         .ok_or_else(|| failed("printed no ExecCredential with a token, or with a certificate and its key"))
 }
 
-/// Its standard error is the user's, for its prompts and complaints.
+/// Builds the plugin's command. Its standard error is the user's, for its prompts and complaints.
 fn command(program: &str, plugin: &ExecConfig, interactive: bool) -> Command {
     let mut spec = json!({"interactive": interactive});
     if let Some(cluster) = &plugin.cluster {
         spec["cluster"] = json!(cluster);
     }
     let request = json!({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec});
-    let variables = plugin.env.iter().flatten().filter_map(|variable| variable.get("name").zip(variable.get("value")));
     let mut command = Command::new(program);
-    command.args(plugin.args.iter().flatten()).envs(variables).env("KUBERNETES_EXEC_INFO", request.to_string());
-    command.stdin(if interactive { Stdio::inherit() } else { Stdio::null() }).stdout(Stdio::piped()).kill_on_drop(true);
+    command.args(plugin.args.as_deref().unwrap_or_default());
+    for variable in plugin.env.as_deref().unwrap_or_default() {
+        if let Some(name) = variable.get("name")
+            && let Some(value) = variable.get("value")
+        {
+            command.env(name, value);
+        }
+    }
+    command.env("KUBERNETES_EXEC_INFO", request.to_string());
+    command.stdin(if interactive { Stdio::inherit() } else { Stdio::null() });
+    command.stdout(Stdio::piped()).kill_on_drop(true);
     command
 }
 
+/// Reads a plugin's output. Returns None unless it holds a token, or a certificate and its key.
 fn parse(output: &[u8]) -> Option<Credential> {
     let documents = yaml::parse(str::from_utf8(output).ok()?, FileName::new("plugin"), yaml::Dialect::Kubectl).ok()?;
     let mut credential: Credential = serde_json::from_str(&documents.first()?.get("status")?.to_json()).ok()?;

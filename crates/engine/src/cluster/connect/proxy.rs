@@ -9,7 +9,8 @@ use windlass_manifest::Diagnostic;
 
 use super::parse_url;
 
-/// The kubeconfig's `proxy-url` always holds. The environment's proxy has exceptions.
+/// Returns the proxy that leads to `server`, if any. The kubeconfig's `proxy-url` always holds, and the environment's
+/// proxy has exceptions.
 pub fn choose(configured: Option<&str>, server: &Uri) -> Result<Option<Uri>, Diagnostic> {
     let name = if server.scheme_str() == Some("http") { "HTTP_PROXY" } else { "HTTPS_PROXY" };
     let (source, url) = match (configured, variable(name)) {
@@ -19,17 +20,19 @@ pub fn choose(configured: Option<&str>, server: &Uri) -> Result<Option<Uri>, Dia
     };
     match parse_url(&url, "http") {
         Some(url) if matches!(url.scheme_str(), Some("http" | "https" | "socks5" | "socks5h")) => Ok(Some(url)),
-        // It is not quoted, since it may hold a password.
+        // The URL is not quoted, since it may hold a password.
         _ => {
             Err(Diagnostic::error(format!("{source} is not an http, https or socks5 URL")).hint("correct or remove it"))
         }
     }
 }
 
+/// Reads an environment variable in upper case, or else in lower case. An empty one counts as unset.
 fn variable(name: &str) -> Option<String> {
     [name.to_owned(), name.to_lowercase()].iter().find_map(|name| env::var(name).ok().filter(|it| !it.is_empty()))
 }
 
+/// Whether `server` is reached directly: because it is on this machine, or because `no_proxy` covers it.
 fn is_exempt(server: &Uri, no_proxy: &str) -> bool {
     let host = server.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
     let port = server.port_u16().unwrap_or(if server.scheme_str() == Some("http") { 80 } else { 443 });
@@ -38,7 +41,11 @@ fn is_exempt(server: &Uri, no_proxy: &str) -> bool {
         || no_proxy.to_lowercase().split(',').any(|entry| covers(entry.trim(), &host, port))
 }
 
+/// Whether one entry of `NO_PROXY` covers a host and port.
 fn covers(entry: &str, host: &str, port: u16) -> bool {
+    if entry == "*" {
+        return true;
+    }
     let address = host.parse::<IpAddr>().ok();
     if let Ok(network) = entry.parse::<IpNet>().or_else(|_| entry.parse::<IpAddr>().map(IpNet::from)) {
         return address.is_some_and(|address| network.contains(&address));
@@ -49,7 +56,6 @@ fn covers(entry: &str, host: &str, port: u16) -> bool {
         None => entry,
     };
     match (address, name.strip_prefix("*.").or(name.strip_prefix('.'))) {
-        _ if entry == "*" => true,
         (Some(address), _) => name.parse() == Ok(address),
         (None, Some(domain)) => host.ends_with(&format!(".{domain}")),
         (None, None) => !name.is_empty() && (host == name || host.ends_with(&format!(".{name}"))),

@@ -5,94 +5,87 @@
 
 use std::time::Duration;
 
-use windlass_plan::Rejection;
+use http::StatusCode;
+use windlass_fetch::BackOff;
 
-/// A request that has failed and is about to be sent again. It holds none of the server's words.
-pub struct Retry {
-    /// Its method and path.
-    pub request: String,
-    pub reason: String,
-    /// How many attempts have failed.
-    pub failures: u32,
-    pub pause: Duration,
-}
+use super::Failure;
 
 /// How long a request may go unanswered. Later attempts get longer, for the sake of slow webhooks and thin links.
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
-/// In request timeouts: how long a server that is overloaded or away is waited for.
-pub(super) const PATIENCE: u32 = 3;
-const LONGEST_BACK_OFF: Duration = Duration::from_secs(3);
+const BACK_OFF: BackOff = BackOff { first: Duration::from_millis(200), longest: Duration::from_secs(3) };
 
-#[derive(Default)]
-pub(super) struct Failure {
-    pub rejection: Rejection,
-    pub retry_after: Option<Duration>,
-    pub is_late: bool,
-    /// A refusal by a server that may not have finished starting.
-    pub is_early: bool,
+/// How long a server that is overloaded or away is waited for.
+pub(super) fn patience(request_timeout: Duration) -> Duration {
+    request_timeout * 3
 }
 
-impl From<Rejection> for Failure {
-    fn from(rejection: Rejection) -> Self {
-        Self { rejection, ..Self::default() }
-    }
+/// Returns a random number from 0 to 1.
+pub(super) fn jitter() -> f64 {
+    f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX)
 }
 
 impl Failure {
-    /// The server is away or overloaded, whatever it is asked.
-    pub fn is_outage(&self) -> bool {
+    /// Whether the server is away or overloaded, whatever it is asked.
+    pub(super) fn is_outage(&self) -> bool {
         let code = self.rejection.code;
         matches!(code, 0 | 429 | 502 | 504) || (code >= 500 && self.retry_after.is_some())
     }
 
-    pub fn is_push_back(&self) -> bool {
-        self.is_late || (self.is_outage() && self.rejection.code != 0)
+    /// Whether the server is there, but gets more requests than it can take.
+    pub(super) fn is_push_back(&self) -> bool {
+        self.has_timed_out || (self.is_outage() && self.rejection.code != 0)
     }
 
-    pub fn may_have_happened(&self) -> bool {
+    /// Whether the server may have carried the request out all the same.
+    pub(super) fn may_have_happened(&self) -> bool {
         self.rejection.code == 0 || self.rejection.code >= 500
     }
 
     /// How many attempts this failure is worth, if there is time. A cluster that has never answered is more likely
     /// the wrong one than a troubled one.
-    pub fn attempts(&self, has_answered: bool) -> u32 {
-        let says = |word| self.rejection.message.contains(word);
+    pub(super) fn attempts(&self, has_answered: bool) -> u32 {
         match self.rejection.code {
-            0 if !has_answered && says("(Connect)") => 1,
-            0 if !has_answered => 3 - u32::from(self.is_late),
-            _ if self.is_outage() || self.is_early => 30,
+            0 if !has_answered && self.could_not_connect => 1,
+            0 if !has_answered && self.has_timed_out => 2,
+            0 if !has_answered => 3,
+            _ if self.is_outage() || self.may_be_starting => 30,
             // The refusal makes the client fetch its credential again.
             401 if has_answered => 4,
             // A manifest that does not fit its schema, and a webhook that is down, have this code too.
-            500 if says("typed") || says("webhook") => 1,
+            500 if self.rejection.is_lasting_server_error() => 1,
             500 | 503 => 5,
             _ => 1,
         }
     }
 
-    /// `chance`, from 0 to 1, spreads the requests that failed together.
-    pub fn pause(&self, failures: u32, chance: f64) -> Duration {
-        let back_off = LONGEST_BACK_OFF.min(Duration::from_millis(100 << failures.min(10)));
-        self.retry_after.unwrap_or_default().max(back_off / 2) + back_off.mul_f64(chance / 2.0)
+    /// The pause before the next attempt. `jitter`, from 0 to 1, spreads the requests that failed together.
+    pub(super) fn pause(&self, failures: u32, jitter: f64) -> Duration {
+        let back_off = BACK_OFF.after(failures);
+        self.retry_after.unwrap_or_default().max(back_off / 2) + back_off.mul_f64(jitter / 2.0)
     }
 
-    pub fn reason(&self) -> String {
-        match self.rejection.code {
-            0 => self.rejection.message.clone(),
-            code => http::StatusCode::from_u16(code).map_or_else(|_| format!("HTTP {code}"), |it| format!("HTTP {it}")),
+    /// Says why the attempt has failed, in none of the server's words, which may quote a secret.
+    pub(super) fn reason(&self) -> String {
+        let code = self.rejection.code;
+        if code == 0 {
+            return self.rejection.message.clone();
+        }
+        match StatusCode::from_u16(code) {
+            Ok(status) => format!("HTTP {status}"),
+            Err(_) => format!("HTTP {code}"),
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use windlass_plan::Rejection;
+
     use super::*;
 
     #[test]
     fn only_what_may_pass_is_tried_again() {
         for (code, message, has_answered, attempts) in [
-            (0, "client error (Connect): connection refused", false, 1),
-            (0, "client error (Connect): connection refused", true, 30),
             (0, "connection reset", false, 3),
             (401, "Unauthorized", false, 1),
             (401, "Unauthorized", true, 4),
@@ -110,10 +103,17 @@ mod tests {
     }
 
     #[test]
+    fn a_refused_connection_is_tried_again_only_if_the_server_has_ever_answered() {
+        let refused = Failure { could_not_connect: true, ..Failure::default() };
+        assert_eq!(refused.attempts(false), 1);
+        assert_eq!(refused.attempts(true), 30);
+    }
+
+    #[test]
     fn pauses_grow_to_a_bound_and_never_undercut_the_servers_wish() {
         let failure = Failure::default();
         assert!(failure.pause(1, 1.0) < failure.pause(3, 0.0));
-        assert_eq!(failure.pause(u32::MAX, 1.0), LONGEST_BACK_OFF);
+        assert_eq!(failure.pause(u32::MAX, 1.0), BACK_OFF.longest);
         let asked = Duration::from_secs(7);
         assert_eq!(Failure { retry_after: Some(asked), ..failure }.pause(1, 0.0), asked);
     }

@@ -1,0 +1,60 @@
+//! What all the plans of one canary run share.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+use windlass_plan::{App, Origin};
+
+use super::journal::Journal;
+use crate::cluster::Cluster;
+use crate::event::{Emit, Outcome, Problems, Summary};
+use crate::execute::{Ending, Executor, Reporter, supervise};
+use crate::lock::Lock;
+use crate::planning::Planned;
+
+pub(super) struct RunContext<'a> {
+    pub cluster: &'a Cluster,
+    pub app: &'a App,
+    pub lock: &'a Lock,
+    /// The limit of each wait on pods or on a router. Pauses and analyses take the time that they take.
+    pub timeout: Duration,
+    pub emit: Emit<'a>,
+    pub journal: Journal,
+}
+
+impl RunContext<'_> {
+    /// Returns a handle that writes only while the lock is held.
+    pub fn fenced_cluster(&self) -> Cluster {
+        self.cluster.fenced(self.lock.fence.clone())
+    }
+
+    /// Runs `work` until it ends, the lock is lost or `stop` is cancelled, and sums the run up.
+    pub async fn conclude(
+        &self,
+        work: impl Future<Output = Result<Ending, Problems>>,
+        stop: &CancellationToken,
+    ) -> Summary {
+        let ending = supervise(Some(self.lock), stop, work).await;
+        if ending.outcome == Outcome::Succeeded {
+            self.journal.shown.finish_rest(self.emit);
+        }
+        self.journal.summary(ending)
+    }
+
+    /// Executes one of the run's plans. If that begins the revision, the revision gets `origin`.
+    pub async fn execute(&self, planned: &mut Planned, origin: &Origin) -> Result<(), Problems> {
+        if planned.plan.begins_revision() {
+            planned.plan.record_update.set_origin(origin.clone());
+        }
+        let plan = &planned.plan;
+        let reporter = Reporter::within_canary(plan, self.emit, &self.journal.shown);
+        let mut executor = Executor::new(planned, self.cluster, Some(self.lock), self.timeout, reporter);
+        let result = executor.run().await;
+        for id in executor.changed() {
+            if !plan.canary_objects.contains(&id) {
+                self.journal.note_changed(id);
+            }
+        }
+        result
+    }
+}

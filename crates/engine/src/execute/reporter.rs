@@ -1,0 +1,114 @@
+//! Emits the events of a plan's steps.
+//!
+//! A canary executes many plans, but the user has seen one, and hears of each of its steps once. So a step that is only
+//! there for the canary's sake is reported only if it fails.
+
+use parking_lot::Mutex;
+use windlass_manifest::{Diagnostic, ObjectId};
+use windlass_plan::{Action, Plan, Step, Wave};
+
+use crate::event::{Emit, Event};
+
+/// The steps of the plan that the user has seen, for a run that carries it out by canary.
+pub(crate) struct ShownSteps {
+    /// Whether a plan was shown at all. `promote` shows none.
+    was_plan_shown: bool,
+    /// The changes that have not been reported as done.
+    unfinished: Mutex<Vec<(ObjectId, Action)>>,
+}
+
+impl ShownSteps {
+    pub fn of(plan: &Plan) -> Self {
+        let changes = plan.steps().filter(|step| step.is_change());
+        let unfinished = changes.map(|step| (step.id.clone(), step.action)).collect();
+        Self { was_plan_shown: true, unfinished: Mutex::new(unfinished) }
+    }
+
+    pub fn none() -> Self {
+        Self { was_plan_shown: false, unfinished: Mutex::default() }
+    }
+
+    /// Reports as done the shown steps that were carried out as part of the canary's own moves.
+    pub fn finish_rest(&self, emit: Emit<'_>) {
+        let rest = std::mem::take(&mut *self.unfinished.lock());
+        for (object, action) in rest {
+            emit(Event::Done { object, action });
+        }
+    }
+
+    fn is_unfinished(&self, id: &ObjectId) -> bool {
+        self.unfinished.lock().iter().any(|(shown, _)| shown == id)
+    }
+
+    /// Ticks off the shown step for the object of `step`, and returns the action by which the user knows it.
+    fn finish(&self, step: &Step) -> Action {
+        let mut unfinished = self.unfinished.lock();
+        match unfinished.iter().position(|(shown, _)| *shown == step.id) {
+            Some(index) => unfinished.remove(index).1,
+            None if self.was_plan_shown => Action::Unchanged,
+            None => step.action,
+        }
+    }
+}
+
+/// Reports the execution of one plan.
+#[derive(Clone, Copy)]
+pub(crate) struct Reporter<'a> {
+    plan: &'a Plan,
+    emit: Emit<'a>,
+    /// Set if `plan` is one step of a canary.
+    shown: Option<&'a ShownSteps>,
+}
+
+impl<'a> Reporter<'a> {
+    /// Returns the reporter of the plan that the user has seen.
+    pub fn new(plan: &'a Plan, emit: Emit<'a>) -> Self {
+        Self { plan, emit, shown: None }
+    }
+
+    /// Returns the reporter of one of the plans by which a canary carries out the `shown` steps.
+    pub fn within_canary(plan: &'a Plan, emit: Emit<'a>, shown: &'a ShownSteps) -> Self {
+        Self { plan, emit, shown: Some(shown) }
+    }
+
+    /// Whether `step` is there for the revision, and not only for its canary. An object of the canary's that the user
+    /// has seen in the plan counts once the last plan writes it.
+    fn is_for_user(&self, step: &Step) -> bool {
+        let Some(shown) = self.shown else { return true };
+        !self.plan.canary_objects.contains(&step.id) || (!self.plan.leaves_pending && shown.is_unfinished(&step.id))
+    }
+
+    pub(super) fn wave_begins(&self, wave: &Wave) {
+        let has_change_for_user = || self.plan.steps().any(|step| step.is_change() && self.is_for_user(step));
+        if wave.steps().any(Step::is_change) && (self.shown.is_none() || has_change_for_user()) {
+            (self.emit)(Event::Wave { phase: wave.phase, wave: wave.wave });
+        }
+    }
+
+    pub(super) fn written(&self, step: &Step) {
+        if self.is_for_user(step) {
+            (self.emit)(Event::Written { object: step.id.clone(), action: step.action });
+        }
+    }
+
+    pub(super) fn waiting(&self, step: &Step, reason: String) {
+        if self.is_for_user(step) {
+            (self.emit)(Event::Waiting { object: step.id.clone(), reason });
+        }
+    }
+
+    pub(super) fn done(&self, step: &Step) {
+        if self.is_for_user(step) {
+            let action = self.shown.map_or(step.action, |shown| shown.finish(step));
+            (self.emit)(Event::Done { object: step.id.clone(), action });
+        }
+    }
+
+    pub(super) fn failed(&self, step: &Step) {
+        (self.emit)(Event::Failed { object: step.id.clone(), action: step.action });
+    }
+
+    pub(super) fn warn(&self, diagnostic: Diagnostic) {
+        (self.emit)(Event::Warning { diagnostic });
+    }
+}

@@ -1,0 +1,114 @@
+//! What `status` shows of canaries. Its JSON is a public format.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use windlass_manifest::{Object, ObjectId};
+use windlass_plan::{NameMask, Record};
+use windlass_rollout::analysis::Measurement;
+use windlass_rollout::argo::{self, RolloutStatus};
+use windlass_rollout::{CanaryPosition, Pods, Track};
+
+/// The canary of an app's pending revision.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CanaryRunStatus {
+    /// Why the canary was withdrawn, if it was.
+    pub withdrawn: Option<String>,
+    pub deployments: Vec<CanaryStatus>,
+}
+
+/// The canary of one Deployment.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CanaryStatus {
+    #[serde(flatten)]
+    pub position: CanaryPosition,
+    pub available_pods: i64,
+    pub stable_pods: i64,
+    pub available_stable_pods: i64,
+    /// The latest measurements of each metric, the oldest first.
+    pub measurements: Vec<Measurement>,
+}
+
+impl CanaryRunStatus {
+    pub(super) fn of(record: &Record, live: &HashMap<ObjectId, Object>) -> Option<Self> {
+        let progress = &record.canary.as_ref()?.progress;
+        let tracks = progress.tracks.iter().zip(progress.positions());
+        Some(Self {
+            withdrawn: progress.withdrawal.as_ref().map(|withdrawal| withdrawal.reason.clone()),
+            deployments: tracks.map(|(track, position)| CanaryStatus::of(track, position, live)).collect(),
+        })
+    }
+
+    pub(super) fn masked(&self, mask: &NameMask) -> Self {
+        let Self { withdrawn, deployments } = self;
+        Self {
+            withdrawn: withdrawn.as_deref().map(|reason| mask.text(reason)),
+            deployments: deployments.iter().map(|deployment| deployment.masked(mask)).collect(),
+        }
+    }
+}
+
+impl CanaryStatus {
+    fn of(track: &Track, position: CanaryPosition, live: &HashMap<ObjectId, Object>) -> Self {
+        let canary = Pods::of(live.get(&track.canary_id()));
+        let stable = Pods::of(live.get(&track.deployment));
+        let of_step = track.analysis.as_ref().map(|(_, run)| run);
+        let mut measurements = Vec::new();
+        for run in [of_step, track.background.as_ref()].into_iter().flatten() {
+            for metric in &run.metrics {
+                measurements.extend(metric.recent.iter().cloned());
+            }
+        }
+        measurements.sort_by_key(|measurement| measurement.at);
+        Self {
+            position,
+            available_pods: canary.available,
+            stable_pods: stable.replicas,
+            available_stable_pods: stable.available,
+            measurements,
+        }
+    }
+
+    fn masked(&self, mask: &NameMask) -> Self {
+        let Self { position, available_pods, stable_pods, available_stable_pods, measurements } = self;
+        Self {
+            position: mask.position(position),
+            available_pods: *available_pods,
+            stable_pods: *stable_pods,
+            available_stable_pods: *available_stable_pods,
+            measurements: measurements.iter().map(|measurement| mask.measurement(measurement)).collect(),
+        }
+    }
+}
+
+pub(super) fn rollout_statuses(record: &Record, live: &HashMap<ObjectId, Object>) -> Vec<RolloutStatus> {
+    let rollouts = record.inventory.keys().filter(|id| argo::is_rollout(id));
+    rollouts.filter_map(|id| live.get(id)).map(argo::status).collect()
+}
+
+pub(super) fn masked_rollout(status: &RolloutStatus, mask: &NameMask) -> RolloutStatus {
+    let RolloutStatus {
+        ref rollout,
+        step,
+        step_count,
+        weight,
+        updated_pods,
+        available_pods,
+        is_paused,
+        is_aborted,
+        is_under_way,
+    } = *status;
+    RolloutStatus {
+        rollout: mask.id(rollout),
+        step,
+        step_count,
+        weight,
+        updated_pods,
+        available_pods,
+        is_paused,
+        is_aborted,
+        is_under_way,
+    }
+}

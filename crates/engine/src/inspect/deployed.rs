@@ -1,0 +1,37 @@
+//! What a source may want to know of an app before it is rendered.
+
+use windlass_manifest::{Diagnostic, Object};
+use windlass_plan::App;
+
+use crate::cluster::{Cluster, Collection};
+use crate::store::{RecordSummary, read_last_objects, read_record};
+
+/// An app as it is in the cluster.
+pub struct Deployed {
+    /// Whether Windlass or Helm has installed the app.
+    pub is_installed: bool,
+    /// The objects of the last completed revision, if that has Workloads and may be read.
+    pub objects: Vec<Object>,
+    pub record_summary: RecordSummary,
+}
+
+/// Reads how an app is deployed. `helm_release` is None if no source is a chart.
+pub async fn deployed(cluster: &Cluster, app: &App, helm_release: Option<&str>) -> Result<Deployed, Diagnostic> {
+    let Some(stored) = read_record(cluster, app).await? else {
+        let is_installed = match helm_release {
+            Some(name) => has_helm_release(cluster, &app.namespace, name).await,
+            None => false,
+        };
+        return Ok(Deployed { is_installed, objects: Vec::new(), record_summary: RecordSummary::default() });
+    };
+    let record = &stored.record;
+    let has_workloads = record.last.as_ref().is_some_and(|revision| revision.has_workloads);
+    let objects = if has_workloads { read_last_objects(cluster, app, record).await? } else { Vec::new() };
+    Ok(Deployed { is_installed: record.installed, objects, record_summary: stored.summary() })
+}
+
+async fn has_helm_release(cluster: &Cluster, namespace: &str, name: &str) -> bool {
+    let secrets = Collection::new("", "v1", "Secret", namespace);
+    let listed = cluster.list_cached_metadata(&secrets, &format!("owner=helm,name={name}")).await;
+    listed.is_ok_and(|releases| !releases.is_empty())
+}

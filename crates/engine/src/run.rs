@@ -1,0 +1,89 @@
+//! The calls that make up a run, in the order in which they are made. The crate's documentation has the protocol.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+use windlass_manifest::Diagnostic;
+use windlass_plan::{Manifests, Origin, Plan, Request, Write};
+
+use crate::cluster::{Cluster, Mode};
+use crate::event::{Emit, Summary};
+use crate::lock::Lock;
+use crate::planning::{Planned, make_plan};
+use crate::store::RecordSummary;
+use crate::{canary, execute};
+
+/// Plans `request`, and writes nothing. A refusal gives all that is wrong, with the warnings first. For a deletion,
+/// `manifests` is not planned.
+pub async fn plan(cluster: &Cluster, request: &Request, manifests: &Manifests) -> Result<Planned, Vec<Diagnostic>> {
+    cluster.mask().learn(manifests.secrets_in_names(&request.app));
+    let planned = make_plan(cluster, request, manifests).await?;
+    canary::dry_run_canary(cluster, request, &planned).await?;
+    Ok(planned)
+}
+
+impl Planned {
+    /// The app's record as the plan found it.
+    pub fn record_summary(&self) -> RecordSummary {
+        self.store.record_summary()
+    }
+
+    /// Does what has to precede the wait for the lock: creates the namespace that the lock lives in, and asks the
+    /// lock's holder to withdraw a canary that this plan supersedes.
+    pub async fn prepare_to_lock(&self, cluster: &Cluster) -> Result<(), Diagnostic> {
+        cluster.mask().learn(self.plan.secrets_in_names.clone());
+        create_own_namespace(cluster, &self.plan).await?;
+        canary::request_supersede(cluster, self).await
+    }
+
+    /// Returns whether another run may have written to the app since this plan was made.
+    pub async fn is_stale(&self, cluster: &Cluster) -> Result<bool, Diagnostic> {
+        if self.store.is_untouched(cluster).await? {
+            return Ok(false);
+        }
+        // That run may have brought CRDs.
+        cluster.rediscover().await;
+        Ok(true)
+    }
+
+    /// Says where the revision that this plan begins comes from. `origin` is not awaited if the plan begins none.
+    pub async fn set_origin(&mut self, cluster: &Cluster, origin: impl Future<Output = Origin>) {
+        if self.plan.begins_revision() && self.plan.needs_writing() {
+            let (origin, user) = futures::join!(origin, cluster.author());
+            self.plan.record_update.set_origin(Origin { user, ..origin });
+        }
+    }
+
+    /// Runs the plan until it is done, has failed, has lost the lock, or `stop` is cancelled. A run that is stopped
+    /// sends no new write, and waits for the answers to those in flight.
+    ///
+    /// Without a lock nothing is written. That is for a plan that needs no writing, whose run only waits for health.
+    pub async fn execute(
+        &self,
+        cluster: &Cluster,
+        lock: Option<&Lock>,
+        timeout: Duration,
+        stop: &CancellationToken,
+        emit: Emit<'_>,
+    ) -> Summary {
+        cluster.mask().learn(self.plan.secrets_in_names.clone());
+        match lock {
+            Some(lock) if self.plan.canary.is_some() => canary::execute(self, cluster, lock, timeout, stop, emit).await,
+            _ => execute::execute(self, cluster, lock, timeout, stop, emit).await,
+        }
+    }
+}
+
+/// Creates the app's namespace if it is missing: as the manifests declare it, or else bare.
+async fn create_own_namespace(cluster: &Cluster, plan: &Plan) -> Result<(), Diagnostic> {
+    let Some(bare) = plan.own_new_namespace() else { return Ok(()) };
+    let id = bare.id();
+    let create_bare = Write::Post(bare);
+    let declared = plan.steps().find(|step| step.id == id).and_then(|step| step.writes.last());
+    match cluster.write(&id, "v1", declared.unwrap_or(&create_bare), Mode::Real).await {
+        Err(rejection) if rejection.code != 409 => {
+            Err(Diagnostic::error(format!("cannot create {id}: {}", rejection.summary(&id, &plan.redactor))))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,58 @@
+//! Teaches a handle's mask the secret values that stand in the names of an app's objects.
+
+use serde_json::json;
+use windlass_manifest::{Diagnostic, Object, ObjectId};
+use windlass_plan::{App, Manifests, Record, Revision};
+
+use super::read_manifests;
+use crate::cluster::Cluster;
+
+pub(crate) fn has_secret_values(revision: &Revision) -> bool {
+    revision.manifests.secret.is_some()
+}
+
+/// Reads those of the last and the pending revision that have secret values, and teaches the mask their names. This
+/// has to precede any request for an object of the inventory.
+pub(crate) async fn read_secret_revisions(
+    cluster: &Cluster,
+    app: &App,
+    record: &Record,
+) -> Result<Vec<Manifests>, Diagnostic> {
+    let revisions: Vec<_> = record.revisions().collect();
+    let mut all = Vec::new();
+    for revision in revisions {
+        if has_secret_values(revision) {
+            all.extend(read_manifests(cluster, app, revision).await?);
+        }
+    }
+    learn_secret_names(cluster, app, record, &all);
+    Ok(all)
+}
+
+/// Teaches the mask each secret value of any of `manifests` that stands in a name of any of them, or of the inventory.
+/// The inventory counts because an object that was not pruned outlives the revision that named it.
+pub(crate) fn learn_secret_names<'a>(
+    cluster: &Cluster,
+    app: &App,
+    record: &Record,
+    manifests: impl IntoIterator<Item = &'a Manifests>,
+) {
+    let manifests = Vec::from_iter(manifests);
+    let mut combined = Manifests::default();
+    for one in &manifests {
+        combined.secret_values.extend(one.secret_values.iter().cloned());
+    }
+    if combined.secret_values.is_empty() {
+        return;
+    }
+    combined.objects.extend(record.inventory.keys().map(bare_object));
+    for one in &manifests {
+        combined.objects.extend(one.objects.iter().map(|object| bare_object(&object.id())));
+    }
+    cluster.mask().learn(combined.secrets_in_names(app));
+}
+
+/// Returns an object that has nothing but a kind and a name.
+fn bare_object(id: &ObjectId) -> Object {
+    json!({"kind": id.kind, "metadata": {"namespace": id.namespace, "name": id.name}}).into()
+}
