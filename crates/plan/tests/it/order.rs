@@ -1,8 +1,10 @@
+//! The order of the steps: by phase, wave, kind and name, and providers before their users.
+
 use windlass_plan::{Goal, Options, Plan, Wave};
 
 use crate::Cluster;
 
-/// Stages are parted by `;`, batches by `,`.
+/// Describes the order of a plan. Waves are parted by `;`, and batches by `,`.
 fn layout(plan: &Plan) -> String {
     let wave = |wave: &Wave| {
         let names = wave

@@ -1,10 +1,14 @@
+//! What is deleted or released when it leaves the manifests, and when the app is deleted.
+
 use windlass_plan::{Goal, Options};
 
 use crate::Cluster;
+use crate::cluster::changes;
 
 #[test]
 fn only_what_is_owned_and_unprotected_is_deleted() {
-    let (plain, with_data) = (Options::default(), Options { prune_data: true, ..Options::default() });
+    let plain = Options::default();
+    let with_data = Options { prune_data: true, ..plain };
     let cases: [(&str, Goal, Options, &str); 12] = [
         ("ConfigMap/x", Goal::Apply, plain, "Delete"),
         ("ConfigMap/x", Goal::Apply, Options { no_prune: true, ..plain }, ""),
@@ -32,9 +36,10 @@ fn only_what_is_owned_and_unprotected_is_deleted() {
 fn ownership_takes_both_the_inventory_and_the_mark() {
     let damages: [fn(&mut Cluster); 3] = [
         |cluster| cluster.record.inventory.retain(|id, _| id.name != "x"),
-        |cluster| drop(cluster.live[0].remove_at(&["metadata", "annotations"])),
+        |cluster| drop(cluster.get("x").remove_at(&["metadata", "annotations"])),
         |cluster| {
-            cluster.live[0]
+            cluster
+                .get("x")
                 .set_at(&["metadata", "annotations", "windlass.dev/primary-resource"], "shop/app:/ConfigMap:shop/y")
         },
     ];
@@ -51,4 +56,18 @@ fn ownership_takes_both_the_inventory_and_the_mark() {
 fn an_applied_app_needs_no_write() {
     let objects = ["Namespace/shop", "ConfigMap/a", "Deployment/web", "Job/migrate hook=PreSync"];
     assert!(!Cluster::with(&objects).plan(&objects, Goal::Apply, Options::default()).needs_writing());
+}
+
+#[test]
+fn even_when_asked_a_namespace_or_crd_does_not_take_a_survivor_with_it() {
+    let mut cluster = Cluster::with(&[
+        "Namespace/shop",
+        "Namespace/other",
+        "CustomResourceDefinition/widgets",
+        "Widget/kept ns=other sync-options=Delete=false",
+    ]);
+    let plan = cluster.plan(&[], Goal::Delete, Options { prune_data: true, ..Options::default() });
+    assert_eq!(changes(&plan), "Release kept, Release widgets, Release shop, Release other");
+    cluster.execute(&plan);
+    assert_eq!(cluster.live.len(), 4);
 }

@@ -1,0 +1,224 @@
+//! A cluster in memory, which holds the app `app` in the namespace `shop`.
+//!
+//! It stores what it is sent. It has no defaults and no field managers, and rejects only changes to the data of an
+//! immutable object. What depends on the real server's answers is tested in the crate `windlass`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
+use windlass_merge::json_patch;
+use windlass_plan::{
+    Action, App, AppKey, Cause, Desired, DryRun, DryRunResult, Goal, Manifests, Options, Plan, Planner, Record,
+    RecordUpdate, Rejection, Request, Schemas, Snapshot, Step, Write,
+};
+
+use crate::objects::{catalog, manifests};
+
+const KEY: AppKey = AppKey::Stored([0; 32]);
+
+#[derive(Default)]
+pub struct Cluster {
+    pub record: Record,
+    pub live: BTreeMap<ObjectId, Object>,
+    /// The manifests of each revision, by its number.
+    revisions: BTreeMap<u64, Manifests>,
+    /// How many plans have been executed. It serves as the clock, in minutes, and as a part of each UID.
+    runs: i64,
+}
+
+impl Cluster {
+    /// Returns a cluster on which these objects have been applied.
+    pub fn with(objects: &[&str]) -> Self {
+        let mut cluster = Self::default();
+        cluster.apply(objects);
+        cluster
+    }
+
+    /// Adds an object as another tool would.
+    pub fn add(&mut self, mut object: Object) {
+        if catalog().kinds[&object.group_kind()].namespaced && object.namespace().is_empty() {
+            object.set_at(&["metadata", "namespace"], "shop");
+        }
+        let created = self.created(&object);
+        self.live.insert(created.id(), created);
+    }
+
+    /// Returns the live object of this name, whatever its kind.
+    #[track_caller]
+    pub fn get(&mut self, name: &str) -> &mut Object {
+        self.live.values_mut().find(|object| object.name() == name).unwrap()
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.live.values().map(|object| object.name()).collect()
+    }
+
+    /// Plans and executes an apply, and checks that the next plan has nothing to do.
+    #[track_caller]
+    pub fn apply(&mut self, objects: &[&str]) -> Plan {
+        let plan = self.plan(objects, Goal::Apply, Options::default());
+        self.execute(&plan);
+        assert!(!self.plan(objects, Goal::Apply, Options::default()).has_changes(), "{objects:?} does not converge");
+        plan
+    }
+
+    /// Makes a plan that must not be refused.
+    #[track_caller]
+    pub fn plan(&self, objects: &[&str], goal: Goal, options: Options) -> Plan {
+        let (plan, errors) = self.try_plan(&manifests(objects), goal, options);
+        assert_eq!(errors, []);
+        plan
+    }
+
+    /// Returns each error of an apply as `POSITION: MESSAGE [NOTES] (HINT)`.
+    pub fn refusals(&self, objects: &[&str], options: Options) -> Vec<String> {
+        let (_, errors) = self.try_plan(&manifests(objects), Goal::Apply, options);
+        let describe = |error: Diagnostic| {
+            let position = error.position.map(|position| position.to_string()).unwrap_or_default();
+            format!("{position}: {} {:?} ({})", error.message, error.notes, error.hint.unwrap_or_default())
+        };
+        errors.into_iter().map(describe).collect()
+    }
+
+    /// Feeds the planner as the engine does. Only an apply looks at `manifests`.
+    pub fn try_plan(&self, manifests: &Manifests, goal: Goal, options: Options) -> (Plan, Vec<Diagnostic>) {
+        let request = Request::new(App::new("app", "shop").unwrap(), goal, options);
+        let catalog = catalog();
+        let schemas = Schemas::new();
+        let read = |manifests: &Manifests| Desired::new(manifests, &request.app, &catalog, &schemas);
+        let desired = match (goal, self.revisions.values().next_back()) {
+            (Goal::Apply, _) => {
+                read(manifests).with_canaries(None, (&self.record, &KEY), (&request.app, &catalog, &schemas))
+            }
+            (Goal::Delete, Some(newest)) => read(newest).into_delete_hooks(),
+            _ => Desired::default(),
+        };
+        let snapshot = self.snapshot(&desired);
+        let mut planner = Planner::new(&request, &desired, &snapshot, &catalog);
+        loop {
+            let dry_runs = planner.dry_runs();
+            if dry_runs.is_empty() {
+                return planner.finish();
+            }
+            planner.accept(dry_runs.iter().map(|dry_run| self.dry_run(dry_run)).collect());
+        }
+    }
+
+    /// Executes a plan in which every step succeeds.
+    pub fn execute(&mut self, plan: &Plan) {
+        let mut record_update = self.execute_steps(plan, plan.steps());
+        for hook in plan.steps().filter(|step| step.is_deleted_after(true)) {
+            self.live.remove(&hook.id);
+            record_update.removed(&hook.id);
+        }
+        record_update.complete(plan.options);
+        self.record = record_update.record().clone();
+    }
+
+    /// Executes a plan as a run does that is killed before the first step of this name.
+    pub fn execute_until(&mut self, plan: &Plan, name: &str) {
+        let steps = plan.steps().take_while(|step| step.id.name != name);
+        self.record = self.execute_steps(plan, steps).record().clone();
+    }
+
+    fn execute_steps<'a>(&mut self, plan: &Plan, steps: impl Iterator<Item = &'a Step>) -> RecordUpdate {
+        self.runs += 1;
+        let mut record_update = plan.record_update.clone();
+        if let (Some(revision), Some(objects)) = (&record_update.record().pending, &plan.revision_objects) {
+            self.revisions.insert(revision.number, objects.clone());
+        }
+        for step in steps.filter(|step| step.is_change()) {
+            for write in &step.writes {
+                match self.outcome_of(&step.id, write).unwrap() {
+                    Some(object) => self.live.insert(step.id.clone(), object),
+                    None => self.live.remove(&step.id),
+                };
+            }
+            if matches!(step.action, Action::Delete | Action::Release) {
+                record_update.removed(&step.id);
+            } else {
+                record_update.written(step, &self.live[&step.id]);
+                record_update.succeeded(step);
+            }
+        }
+        record_update
+    }
+
+    fn snapshot(&self, desired: &Desired) -> Snapshot {
+        let digest = desired.digest(&KEY);
+        let mut recorded = Vec::new();
+        if !self.record.revisions().all(|revision| revision.manifests.matches(&digest)) {
+            recorded.extend(self.record.revisions().map(|revision| self.revisions[&revision.number].clone()));
+        }
+        Snapshot {
+            now: Timestamp::UNIX_EPOCH + SignedDuration::from_mins(self.runs),
+            record: self.record.clone(),
+            key: KEY,
+            live: self.live.clone().into_iter().collect(),
+            is_untidy: false,
+            unreadable: Default::default(),
+            abandoned: Default::default(),
+            missing_namespaces: self.missing_namespaces(desired),
+            stand_in: "default".into(),
+            autoscalers: Default::default(),
+            recorded,
+            within_reach: Vec::new(),
+            manifests: digest,
+        }
+    }
+
+    /// The app's own namespace always exists, and any other only as a live object.
+    fn missing_namespaces(&self, desired: &Desired) -> BTreeSet<Text> {
+        let exists = |name: &str| name == "shop" || self.live.contains_key(&ObjectId::new("", "Namespace", "", name));
+        let namespaces = desired.objects().map(|(id, _)| id.namespace.clone());
+        namespaces.filter(|name| !name.is_empty() && !exists(name)).collect()
+    }
+
+    fn dry_run(&self, dry_run: &DryRun) -> DryRunResult {
+        let result = self.outcome_of(&dry_run.id, &dry_run.write).map(Option::unwrap_or_default);
+        DryRunResult { result, moved: None, warnings: Vec::new() }
+    }
+
+    /// Returns the object as the write would leave it, or None if it would be gone.
+    fn outcome_of(&self, id: &ObjectId, write: &Write) -> Result<Option<Object>, Rejection> {
+        let live = self.live.get(id);
+        let after = match (write, live) {
+            (Write::Delete { .. } | Write::AwaitGone, _) => return Ok(None),
+            (Write::Create(_) | Write::Post(_), Some(_)) => {
+                return Err(Rejection { code: 409, reason: "AlreadyExists".into(), ..Rejection::default() });
+            }
+            (Write::Create(body) | Write::Post(body) | Write::Apply { body, .. }, None) => self.created(body),
+            (Write::Apply { body, .. }, Some(live)) => {
+                let mut after = body.clone();
+                after.set_at(&["metadata", "uid"], live.metadata("uid").unwrap());
+                after
+            }
+            (Write::Patch(patch), Some(live)) => {
+                let mut after = live.clone();
+                json_patch::apply(&mut after, patch).unwrap();
+                after
+            }
+            (Write::SettleOwnership { .. }, Some(live)) => live.clone(),
+            _ => panic!("the test cluster does not know this write to {id}"),
+        };
+        if live.is_some_and(|live| live.get("immutable").is_some() && live.get("data") != after.get("data")) {
+            let message = "Forbidden: field is immutable when `immutable` is set".into();
+            let cause = Cause { reason: "FieldValueForbidden".into(), field: "data".into(), message };
+            return Err(Rejection { code: 422, reason: "Invalid".into(), causes: vec![cause], ..Rejection::default() });
+        }
+        Ok(Some(after))
+    }
+
+    fn created(&self, body: &Object) -> Object {
+        let mut object = body.clone();
+        object.set_at(&["metadata", "uid"], format!("{}-{}", body.name(), self.runs));
+        object
+    }
+}
+
+/// Describes the steps that change something, in order, as in `Create settings, Hook migrate`.
+pub fn changes(plan: &Plan) -> String {
+    let changes = plan.steps().filter(|step| step.is_change());
+    changes.map(|step| format!("{:?} {}", step.action, step.id.name)).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,98 @@
+//! When hooks run, and which of them a resumed run repeats.
+
+use windlass_plan::{Goal, Options};
+
+use crate::Cluster;
+use crate::cluster::changes;
+
+#[test]
+fn hooks_run_for_new_manifests_and_not_for_drift() {
+    let manifests = |settings| {
+        [
+            "Job/smoke hook=PostSync hook-delete-policy=HookSucceeded",
+            settings,
+            "Job/seed hook=Sync sync-wave=1",
+            "Job/migrate hook=PreSync",
+            "Job/backup hook=PreSync sync-wave=-1",
+            "Job/alarm hook=SyncFail",
+            "Job/never hook=Skip",
+        ]
+    };
+    let first = manifests("ConfigMap/settings /data/key=1");
+    let mut cluster = Cluster::default();
+    assert_eq!(changes(&cluster.apply(&first)), "Hook backup, Hook migrate, Create settings, Hook seed, Hook smoke");
+
+    cluster.get("settings").set_at(&["data", "key"], "drifted");
+    assert_eq!(changes(&cluster.apply(&first)), "Update settings");
+
+    let upgrade = cluster.apply(&manifests("ConfigMap/settings /data/key=2"));
+    assert_eq!(changes(&upgrade), "Hook backup, Hook migrate, Update settings, Hook seed, Hook smoke");
+    let on_failure: Vec<_> =
+        upgrade.on_failure.iter().flat_map(|wave| wave.steps()).map(|step| &step.id.name).collect();
+    assert_eq!(on_failure, ["alarm"]);
+}
+
+#[test]
+fn helms_events_tell_install_upgrade_and_delete_apart() {
+    for (event, want) in [
+        ("pre-install", ["Hook x, Create a", "Update a", "Delete a"]),
+        ("post-install", ["Create a, Hook x", "Update a", "Delete a"]),
+        ("pre-upgrade", ["Create a", "Hook x, Update a", "Delete a"]),
+        ("post-upgrade", ["Create a", "Update a, Hook x", "Delete a"]),
+        ("pre-install,post-install", ["Hook x, Create a, Hook x", "Update a", "Delete a"]),
+        ("pre-delete", ["Create a", "Update a", "Hook x, Delete a"]),
+        ("post-delete", ["Create a", "Update a", "Delete a, Hook x"]),
+        ("test", ["Create a", "Update a", "Delete a"]),
+    ] {
+        let hook = format!("Job/x helm.sh/hook={event} helm.sh/hook-delete-policy=hook-succeeded");
+        let mut cluster = Cluster::default();
+        let install = cluster.apply(&[&hook, "ConfigMap/a /data/key=1"]);
+        let upgrade = cluster.apply(&[&hook, "ConfigMap/a /data/key=2"]);
+        let delete = cluster.plan(&[], Goal::Delete, Options::default());
+        assert_eq!([install, upgrade, delete].each_ref().map(changes), want, "{event}");
+    }
+}
+
+#[test]
+fn a_resumed_run_repeats_no_hook_that_has_succeeded() {
+    let objects =
+        ["Job/backup hook=PreSync sync-wave=-1", "Job/migrate hook=PreSync", "ConfigMap/a", "Job/smoke hook=PostSync"];
+    for (killed_before, want) in [
+        ("backup", "Hook backup, Hook migrate, Create a, Hook smoke"),
+        ("migrate", "Hook migrate, Create a, Hook smoke"),
+        ("a", "Create a, Hook smoke"),
+        ("smoke", "Hook smoke"),
+    ] {
+        let mut cluster = Cluster::default();
+        let plan = cluster.plan(&objects, Goal::Apply, Options::default());
+        cluster.execute_until(&plan, killed_before);
+        assert_eq!(changes(&cluster.apply(&objects)), want, "killed before {killed_before}");
+    }
+}
+
+#[test]
+fn hooks_that_were_skipped_are_still_due() {
+    let objects = ["Job/migrate hook=PreSync", "ConfigMap/a"];
+    let mut cluster = Cluster::default();
+    let without_hooks = cluster.plan(&objects, Goal::Apply, Options { no_hooks: true, ..Options::default() });
+    assert_eq!(changes(&without_hooks), "Create a");
+    cluster.execute(&without_hooks);
+    assert_eq!(changes(&cluster.apply(&objects)), "Hook migrate");
+}
+
+#[test]
+fn a_hook_is_made_anew_unless_that_would_lose_something() {
+    for (hook, is_made_anew) in [
+        ("Job/x hook=PreSync", true),
+        ("ConfigMap/x hook=PreSync", true),
+        ("ConfigMap/x hook=PreSync helm.sh/resource-policy=keep", false),
+        ("PersistentVolumeClaim/x hook=PreSync", false),
+        ("Namespace/x hook=PreSync hook-delete-policy=BeforeHookCreation,HookSucceeded", false),
+        ("CustomResourceDefinition/x hook=PreSync hook-delete-policy=BeforeHookCreation,HookSucceeded", false),
+    ] {
+        let mut cluster = Cluster::with(&[hook, "ConfigMap/a /data/key=1"]);
+        let before = cluster.get("x").clone();
+        cluster.apply(&[hook, "ConfigMap/a /data/key=2"]);
+        assert_eq!(cluster.get("x").metadata("uid") != before.metadata("uid"), is_made_anew, "{hook}");
+    }
+}
