@@ -1,6 +1,6 @@
 //! `windlass agent` on a git remote on disk.
 
-mod rig;
+pub mod rig;
 
 use std::fs;
 

@@ -23,6 +23,7 @@ mod plans;
 mod projects;
 mod real_projects;
 mod refusals;
+mod released;
 mod sandbox;
 mod secrets;
 mod sources;
