@@ -35,7 +35,8 @@ impl<'a> Parts<'a> {
         Self { scheme, user, host, path, query }
     }
 
-    /// Returns the secret part before the host. Over SSH, a user's name alone is no secret; elsewhere it may be a token.
+    /// Returns the secret part before the host.
+    /// Over SSH, a user's name alone is no secret; elsewhere it may be a token.
     fn credentials(&self) -> &'a str {
         if matches!(self.scheme, "" | "ssh") && !self.user.contains(':') { "" } else { self.user }
     }

@@ -1,17 +1,21 @@
-//! Patterns with `*`, `?` and `[a-z]`, in which `*` matches slashes too.
+//! Translates patterns with `*`, `?` and `[a-z]` to regular expressions. In them, `*` matches slashes too.
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Flavor {
-    /// Argo CD's, with `{a,b}`.
+    /// Argo CD's patterns for paths, which also have `{a,b}`.
     Paths,
+    /// A shell's patterns, in which `*` matches as much as it can.
     Longest,
+    /// A shell's patterns, in which `*` matches as little as it can.
     Shortest,
 }
 
-/// The regular expression for a pattern, without anchors. That of a malformed pattern does not compile.
+/// Returns the regular expression for a pattern, without anchors. A malformed pattern gives one that does not compile.
 pub(crate) fn to_regex(pattern: &str, flavor: Flavor) -> String {
     let literal = |c: char| regex::escape(c.encode_utf8(&mut [0; 4]));
-    let (mut regex, mut open_braces, mut in_class) = (String::from("(?s:"), 0, false);
+    let mut regex = String::from("(?s:");
+    let mut open_braces = 0;
+    let mut in_class = false;
     let mut chars = pattern.chars().peekable();
     while let Some(c) = chars.next() {
         match c {

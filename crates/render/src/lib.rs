@@ -1,50 +1,40 @@
 //! Turns sources into Kubernetes objects.
 //!
-//! Each source is rendered by the module for its kind; what they give is then checked as one whole.
+//! [`render`] takes the sources of a command line, and [`Declared::render`] those of an app in a project. Both hand
+//! them to `pipeline`. It renders each with the module for its kind in `sources`, applies the `transforms`, joins the
+//! results, and expands each `workload`. Files are read through `reader`, which is built on `io`.
 
-mod alias;
-mod alternates;
 mod cache;
 mod declared;
-mod detect;
-mod fence;
-pub mod files;
+mod duplicates;
 mod glob;
-mod helm;
-mod images;
-mod job;
-mod jsonnet;
-pub mod kustomize;
+mod io;
 mod objects;
 mod options;
-mod plain;
-mod process;
+mod pipeline;
 mod reader;
-mod secrets;
-mod sops;
-mod variables;
-mod whole;
+mod sources;
+mod transforms;
 mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use rayon::prelude::*;
-use windlass_formats as formats;
 use windlass_manifest::{Diagnostic, Object};
 
 pub use cache::Cache;
 pub use declared::Declared;
-pub use detect::{Kind, kind_of};
-pub use helm::HelmOptions;
-use job::Job;
-pub use jsonnet::{JsonnetArgument, JsonnetOptions};
-pub use options::{Cluster, Destination, Options};
+pub use io::files;
+pub use options::{Cluster, Destination, HelmOptions, JsonnetArgument, JsonnetOptions, Options, Past, Storage};
+use pipeline::{OnConflict, PreparedSource};
 use reader::Reader;
-pub use sops::MARK as SOPS_MARK;
-pub use variables::Variables;
-pub use workload::{Past, Storage};
+pub use sources::detect::{Kind, kind_of};
+pub use sources::kustomize;
+pub use transforms::sops::MARK as SOPS_MARK;
+pub use transforms::variables::Variables;
 
+/// A source as a command line names it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
     /// A file or directory, whose kind is detected.
@@ -54,33 +44,35 @@ pub enum Source {
     Stdin,
 }
 
+/// The result of a render.
 #[derive(Clone, Debug, Default)]
 pub struct Rendered {
-    /// In the order of the sources, and within one in the order in which it gave them.
+    /// The objects in the order of the sources, and within one source in the order in which it gave them.
     pub objects: Vec<Object>,
     pub warnings: Vec<Diagnostic>,
-    /// With [`Options::find_alternates`]: for each index of `objects` that a second rendering gave differently,
-    /// that second rendering.
+    /// The objects that a second render gave differently, by their index in `objects`.
+    /// They are looked for only with [`Options::find_alternates`].
     pub alternates: BTreeMap<usize, Object>,
-    /// What came from SOPS or from a Secret, and must be masked in whatever object it has landed.
+    /// The values that came from SOPS or from a Secret, and must be masked in whatever object they have landed.
     pub secret_values: BTreeSet<String>,
-    /// A chart has run with access to the cluster.
+    /// Whether a chart has run with access to the cluster.
     pub may_have_looked_up: bool,
 }
 
 /// Renders all sources, or reports all that is wrong with them. No objects at all is not an error.
 pub fn render(sources: &[Source], options: &Options) -> Result<Rendered, Vec<Diagnostic>> {
-    Reader::serve(options, |reader| {
-        let jobs = all(sources.par_iter().map(|source| Job::prepare(source, options, reader)).collect::<Vec<_>>())?;
-        let kinds: Vec<Kind> = jobs.iter().map(|job| job.input.kind()).collect();
-        options.check_against(sources, &kinds)?;
-        whole::render(&jobs, whole::Rivals::Refused, options)
+    Reader::with_new(options, |reader| {
+        let prepared: Vec<_> = sources.par_iter().map(|source| PreparedSource::new(source, options, reader)).collect();
+        let prepared = all(prepared)?;
+        pipeline::check_options(&prepared, options)?;
+        pipeline::render(&prepared, OnConflict::Refuse, options)
     })
 }
 
-/// Every value, or every problem.
+/// Collects every value, or else every problem.
 fn all<T>(results: impl IntoIterator<Item = Result<T, Vec<Diagnostic>>>) -> Result<Vec<T>, Vec<Diagnostic>> {
-    let (mut values, mut problems) = (Vec::new(), Vec::new());
+    let mut values = Vec::new();
+    let mut problems = Vec::new();
     for result in results {
         match result {
             Ok(value) => values.push(value),

@@ -1,11 +1,8 @@
-//! From documents to objects: Lists are opened, and what is no object or contradicts another is refused.
+//! Turns documents into objects: Lists are opened, and what is no object is refused.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use windlass_manifest::{Diagnostic, Node, Object};
 
-use windlass_manifest::{Diagnostic, Node, Object, ObjectId};
-
-use crate::{Destination, kustomize, sops};
+use crate::transforms::sops;
 
 pub(crate) fn from_documents(documents: impl IntoIterator<Item = Node>) -> Result<Vec<Object>, Vec<Diagnostic>> {
     let mut found = Vec::new();
@@ -16,8 +13,12 @@ pub(crate) fn from_documents(documents: impl IntoIterator<Item = Node>) -> Resul
     if problems.is_empty() { Ok(found) } else { Err(problems) }
 }
 
+/// Adds a document to `found`, or its items if it is a list.
 fn open_lists(document: Object, found: &mut Vec<Object>) {
-    let Some(item_kind) = item_kind(&document) else { return found.push(document) };
+    let Some(item_kind) = item_kind(&document) else {
+        found.push(document);
+        return;
+    };
     for item in document.items_at(&["items"]).iter().filter(|item| !item.is_null()) {
         let mut item = Object(item.clone());
         // The API server leaves these out of the items of a typed list.
@@ -29,7 +30,7 @@ fn open_lists(document: Object, found: &mut Vec<Object>) {
     }
 }
 
-/// `Pod` for a PodList, the empty string for a List, and nothing for what is no list.
+/// Returns the kind of a list's items: `Pod` for a PodList, the empty string for a List, and None for what is no list.
 fn item_kind(document: &Object) -> Option<&str> {
     let item_kind = document.kind().strip_suffix("List")?;
     let items = document.get("items").filter(|items| items.is_null() || items.as_list().is_some())?;
@@ -38,6 +39,7 @@ fn item_kind(document: &Object) -> Option<&str> {
     (item_kind.is_empty() || document.name().is_empty() || holds_objects).then_some(item_kind)
 }
 
+/// Refuses a document that lacks the `apiVersion`, the `kind` or the name of a Kubernetes object.
 pub(crate) fn check(object: &Object) -> Result<(), Diagnostic> {
     let error = |message: &str| Diagnostic::error(message).at(object.position);
     if object.as_map().is_none() {
@@ -77,75 +79,4 @@ fn require_text(object: &Object, path: &[&str]) -> Result<(), Diagnostic> {
             .at(object.position)
             .hint("every object needs apiVersion, kind and metadata.name; check their spelling and indentation")),
     }
-}
-
-/// Keeps the first of identical objects, and refuses those that share an identity but differ.
-pub(crate) fn without_twins(objects: Vec<Object>) -> Result<Vec<Object>, Vec<Diagnostic>> {
-    let mut kept: Vec<Object> = Vec::with_capacity(objects.len());
-    let mut indexes = HashMap::with_capacity(objects.len());
-    let mut problems = Vec::new();
-    for object in objects {
-        match indexes.entry(object.id()) {
-            _ if may_have_twins(&object) => kept.push(object),
-            Entry::Vacant(slot) => {
-                slot.insert(kept.len());
-                kept.push(object);
-            }
-            Entry::Occupied(first) if kept[*first.get()] == object => {}
-            Entry::Occupied(first) => problems.push(defined_twice(&kept[*first.get()], &object)),
-        }
-    }
-    if problems.is_empty() { Ok(kept) } else { Err(problems) }
-}
-
-/// Each object with a generated name is one of its own. Hooks for different events may share a name; the planner knows
-/// which do.
-fn may_have_twins(object: &Object) -> bool {
-    object.name().is_empty()
-        || ["argocd.argoproj.io/hook", "helm.sh/hook"].iter().any(|key| object.annotation(key).is_some())
-}
-
-/// Joins what several sources gave. Of an object that more than one has, the last is kept, as in Argo CD.
-pub(crate) fn last_wins(
-    mut parts: Vec<Vec<Object>>,
-    destination: &Destination,
-    warnings: &mut Vec<Diagnostic>,
-) -> Vec<Object> {
-    let mut later: HashMap<ObjectId, Object> = HashMap::new();
-    for index in (0..parts.len()).rev() {
-        parts[index].retain(|object| {
-            let winner = (!later.is_empty()).then(|| later.get(&settled_id(object, destination))).flatten();
-            let Some(winner) = winner.filter(|_| !may_have_twins(object)) else { return true };
-            if winner != object {
-                let mut warning =
-                    Diagnostic::warning(format!("two sources define {:#}, and the later one wins", winner.id()));
-                warning
-                    .notes
-                    .extend(object.position.map(|position| format!("the definition at {position} is left out")));
-                warnings.push(warning.at(winner.position));
-            }
-            false
-        });
-        if index > 0 {
-            let rivals = parts[index].iter().filter(|object| !may_have_twins(object));
-            later.extend(rivals.map(|object| (settled_id(object, destination), object.clone())));
-        }
-    }
-    parts.into_iter().flatten().collect()
-}
-
-/// An object's identity once it has the app's namespace, as far as that can be told without a cluster.
-pub(crate) fn settled_id(object: &Object, destination: &Destination) -> ObjectId {
-    match &destination.namespace {
-        Some(namespace) if object.namespace().is_empty() && !kustomize::is_cluster_scoped(object) => {
-            ObjectId { namespace: namespace.as_str().into(), ..object.id() }
-        }
-        _ => object.id(),
-    }
-}
-
-fn defined_twice(first: &Object, second: &Object) -> Diagnostic {
-    let mut problem = Diagnostic::error(format!("{:#} is defined twice, in different ways", second.id()));
-    problem.notes.extend(first.position.map(|position| format!("the other definition is at {position}")));
-    problem.at(second.position).hint("remove or rename one of the two")
 }

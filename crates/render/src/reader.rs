@@ -6,12 +6,15 @@ use std::sync::Arc;
 use windlass_fetch::git;
 use windlass_manifest::Diagnostic;
 
-use crate::fence::Fence;
-use crate::secrets::Secrets;
-use crate::sops::{Cleartext, Sops};
-use crate::{Cache, Options, Rendered, files};
+use crate::Rendered;
+use crate::cache::Cache;
+use crate::io::fence::Fence;
+use crate::io::files;
+use crate::io::secrets::Secrets;
+use crate::options::Options;
+use crate::transforms::sops::{Cleartext, Mode, Sops};
 
-/// Serves one render. The default reads any file as it stands, as `kustomize build` does.
+/// Reads the files of one render. The default reads any file as it stands, as `kustomize build` does.
 #[derive(Clone, Default)]
 pub(crate) struct Reader {
     pub fence: Fence,
@@ -21,16 +24,13 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    /// Runs `render`, and adds what reading has found to its outcome. No message leaves here with a secret in it.
-    pub fn serve(
+    /// Runs `render` with a new reader, and adds what reading has found to its outcome.
+    /// No message leaves here with a secret in it.
+    pub fn with_new(
         options: &Options,
         render: impl FnOnce(&Self) -> Result<Rendered, Vec<Diagnostic>>,
     ) -> Result<Rendered, Vec<Diagnostic>> {
-        let fence = options.confine_to.as_deref().map(|root| Fence::around(root, "")).transpose()?.unwrap_or_default();
-        let secrets = Secrets::default();
-        options.variables.iter().for_each(|variables| variables.note_secrets(&secrets));
-        let sops = Arc::new(Sops::new(options, secrets.clone()));
-        let reader = Self { fence, sops, secrets, cache: options.cache.clone() };
+        let reader = Self::new(options)?;
         let mut outcome = reader.sops.conclude(render(&reader));
         match &mut outcome {
             Ok(rendered) => {
@@ -42,14 +42,35 @@ impl Reader {
         outcome
     }
 
+    fn new(options: &Options) -> Result<Self, Diagnostic> {
+        let fence = match &options.confine_to {
+            Some(root) => Fence::around(root, "")?,
+            None => Fence::default(),
+        };
+        let secrets = Secrets::default();
+        if let Some(variables) = &options.variables {
+            variables.note_secrets(&secrets);
+        }
+        let mode = match (options.decrypt, &options.destination.cluster) {
+            (true, _) => Mode::Decrypt,
+            (false, Some(_)) => Mode::Refuse,
+            (false, None) => Mode::Warn,
+        };
+        let sops = Arc::new(Sops::new(mode, options.cache.cleartexts.clone(), secrets.clone()));
+        Ok(Self { fence, sops, secrets, cache: options.cache.clone() })
+    }
+
+    /// Returns a reader for the same render that keeps within another fence.
     pub fn within(&self, fence: Fence) -> Self {
         Self { fence, ..self.clone() }
     }
 
+    /// Reads a text file, which is decrypted if SOPS has encrypted it.
     pub fn text(&self, path: &Path) -> Result<Cleartext, Diagnostic> {
         self.sops.open(self.text_as_it_stands(path)?, files::name(path))
     }
 
+    /// Reads a text file without decrypting it.
     pub fn text_as_it_stands(&self, path: &Path) -> Result<String, Diagnostic> {
         self.fence.check(path)?;
         files::read_text(path)
@@ -60,7 +81,7 @@ impl Reader {
         self.sops.open_bytes(files::read_bytes(path)?, files::name(path))
     }
 
-    /// The directory of a repository's files, and the fence around it.
+    /// Checks a repository out, and returns the directory of its files and the fence around that.
     pub fn checkout(&self, repository: &git::Source) -> Result<(PathBuf, Fence), Diagnostic> {
         self.fence.check_address(&repository.url)?;
         let directory = self.cache.checkouts.get(repository.clone(), || repository.check_out())?;

@@ -127,7 +127,8 @@ fn is_commit(text: &str) -> bool {
     matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// Removes the checkouts that have not been used for long. Each is moved aside first, so that nobody renders half of one.
+/// Removes the checkouts that have not been used for long.
+/// Each is moved aside first, so that nobody renders half of one.
 fn prune(checkouts: &Path) -> io::Result<()> {
     let trash = tempfile::tempdir_in(checkouts)?;
     for entry in fs::read_dir(checkouts)? {

@@ -12,7 +12,8 @@ use super::submodules;
 /// Settings that end a stalled transfer, which must not hold up the next fetch for long.
 const END_STALLED_TRANSFERS: &[&str] = &["http.lowSpeedLimit=1", "http.lowSpeedTime=30"];
 
-/// A private copy of a repository. Dropping it removes the copy and all checkouts; dropping one of its futures kills git.
+/// A private copy of a repository.
+/// Dropping it removes the copy and all checkouts; dropping one of its futures kills git.
 pub struct Repository {
     store: Store,
     reference: String,

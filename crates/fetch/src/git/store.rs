@@ -88,7 +88,8 @@ impl Store {
         Ok(())
     }
 
-    /// Prepares a call of git on the bare repository. It runs in the current directory, where a relative address starts.
+    /// Prepares a call of git on the bare repository.
+    /// It runs in the current directory, where a relative address starts.
     pub fn git(&self, origin: Origin<'_>) -> Git {
         self.configure(Git::new(Path::new("."), self.timeout), origin)
     }

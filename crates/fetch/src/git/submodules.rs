@@ -1,4 +1,5 @@
-//! Fills the submodules of a checkout. Left empty, one would look like manifests that were deleted, and get them pruned.
+//! Fills the submodules of a checkout.
+//! Left empty, one would look like manifests that were deleted, and get them pruned.
 //!
 //! `git submodule` would tie each to one work tree, and there may be several checkouts of the one repository.
 

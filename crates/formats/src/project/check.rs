@@ -26,7 +26,7 @@ pub(super) fn problems(project: &Project) -> Vec<Diagnostic> {
     problems
 }
 
-fn of_app(app: &Written<App>) -> Vec<Diagnostic> {
+pub(super) fn of_app(app: &Written<App>) -> Vec<Diagnostic> {
     let mut problems = misnamed(&app.vars);
     problems.extend(of_sources(app, &app.source, &app.sources));
     let has_source = app.source.is_some() || !app.sources.is_empty();

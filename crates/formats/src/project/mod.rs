@@ -246,6 +246,15 @@ impl Project {
     }
 }
 
+impl App {
+    /// Checks an app by itself, and so not its `dependsOn`. The messages name fields by their path within the app.
+    pub fn check(app: &Node) -> Result<(), Vec<Diagnostic>> {
+        let mut problems = check::of_app(&read(app, FieldPath::default())?);
+        problems.sort_by_key(|problem| problem.position.map(|position| position.line));
+        if problems.is_empty() { Ok(()) } else { Err(problems) }
+    }
+}
+
 /// Whether `name` can stand in `${...}`.
 pub fn is_variable_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')

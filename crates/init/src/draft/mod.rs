@@ -9,11 +9,11 @@ mod write;
 
 use std::collections::HashSet;
 
-use windlass_formats::Project;
+use windlass_formats::project;
 use windlass_manifest::Diagnostic;
 
 use crate::app::{App, Found, State};
-use crate::fields::{Fields, map};
+use crate::fields::Fields;
 use crate::notes::Notes;
 use crate::repository::Repository;
 use crate::{Draft, DraftedApp};
@@ -21,7 +21,9 @@ pub use guesses::seems_to_define;
 
 pub fn of(found: Found, repository: &Repository) -> Draft {
     let Found { mut apps, mut notes, .. } = found;
-    apps.iter_mut().filter(|app| app.state == State::Active).for_each(check);
+    for app in apps.iter_mut().filter(|app| app.state == State::Active) {
+        check(app);
+    }
     clashes::settle(&mut apps);
     let mut joined = join::all(&apps);
     let is_partial = guesses::open_charts(&mut apps, repository);
@@ -49,25 +51,24 @@ pub fn of(found: Found, repository: &Repository) -> Draft {
     }
 }
 
-/// One app that a project cannot hold must not spoil the file.
+/// Comments out an app that a project cannot hold, since it must not spoil the file.
 fn check(app: &mut App) {
     let mut written = app.fields.clone();
     written.put("name", "app");
     written.put("sources", app.sources.clone());
-    let project =
-        map([("apiVersion", "windlass.dev/v1".into()), ("kind", "Project".into()), ("apps", vec![written].into())]);
-    if let Some(problem) = Project::read(&project).err().and_then(|problems| problems.into_iter().next()) {
-        let message = problem.message.replace("apps[0].", "").replace("apps[app].", "");
-        app.disable_for("a project cannot say this", &Diagnostic { message, ..problem });
+    if let Err(problems) = project::App::check(&written)
+        && let Some(problem) = problems.first()
+    {
+        app.disable_for("a project cannot say this", problem);
     }
 }
 
-/// By file and line, and each once: at each place, or at the first.
+/// Sorts notes by file and line, and keeps each once: at each place, or only at the first.
 fn tidy(notes: Vec<Diagnostic>, repository: &Repository, at_each_place: bool) -> Vec<Diagnostic> {
     let mut notes: Vec<Diagnostic> = notes.into_iter().map(|note| repository.localize(note)).collect();
     notes.sort_by_cached_key(|note| (note.position.map(|at| (at.file.text(), at.line)), note.message.clone()));
     let mut seen = HashSet::new();
-    // One about a whole file or directory has no other subject than that.
+    // A note about a whole file or directory has no other subject than that.
     notes.retain(|note| seen.insert((note.message.clone(), note.position.filter(|at| at_each_place || at.line == 0))));
     notes
 }

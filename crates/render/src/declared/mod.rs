@@ -14,43 +14,45 @@ use windlass_formats::Written;
 use windlass_formats::project::{self, Git, VarsIn};
 use windlass_manifest::{Diagnostic, Node};
 
-use crate::detect::{self, Kind};
-use crate::helm::{ChartSource, Helm};
-use crate::job::{Input, Job, placed};
-use crate::kustomize::Overlay;
-use crate::plain::Filter;
+use crate::io::files;
+use crate::options::Options;
+use crate::pipeline::{self, Input, OnConflict, PreparedSource, with_default_position};
 use crate::reader::Reader;
-use crate::variables::Replacer;
-use crate::whole::{self, Rivals};
-use crate::{Options, Rendered, Variables, all, files};
+use crate::sources::detect::{self, Kind};
+use crate::sources::helm::{ChartSource, Helm};
+use crate::sources::kustomize::Overlay;
+use crate::sources::plain::Filter;
+use crate::transforms::variables::{Replacer, Variables};
+use crate::{Rendered, all};
 
 /// What a project says of one app at one target.
 pub struct Declared<'a> {
     /// The directory of the project's file.
     pub base: &'a Path,
     pub sources: &'a [Written<project::Source>],
-    /// The target's, for every chart among the sources. They win over a source's files and inline values.
+    /// The target's files of values, for every chart among the sources.
+    /// They win over a source's files and inline values.
     pub values_files: &'a [String],
     pub values: Option<&'a Node>,
 }
 
 impl Declared<'_> {
-    /// The settings for kustomize, Helm and jsonnet come from each source, and not from `options`.
+    /// Renders the app. The settings for kustomize, Helm and jsonnet come from each source, and not from `options`.
     pub fn render(&self, options: &Options) -> Result<Rendered, Vec<Diagnostic>> {
-        Reader::serve(options, |reader| {
+        Reader::with_new(options, |reader| {
             let prepare = |source| {
                 Entry::locate(self, source, options, reader)
-                    .and_then(Entry::into_job)
-                    .map_err(|problems| placed(problems, source.position()))
+                    .and_then(Entry::prepare)
+                    .map_err(|problems| with_default_position(problems, source.position()))
             };
-            let jobs = all(self.sources.par_iter().map(prepare).collect::<Vec<_>>())?;
+            let prepared = all(self.sources.par_iter().map(prepare).collect::<Vec<_>>())?;
             let has_values = self.values.is_some() || !self.values_files.is_empty();
-            if has_values && !jobs.iter().any(|job| job.input.kind() == Kind::Chart) {
+            if has_values && !prepared.iter().any(|source| source.input.kind() == Kind::Chart) {
                 let first = self.sources.first().and_then(Written::position);
                 let problem = Diagnostic::error("the target has values, but no source is a Helm chart");
                 return Err(problem.at(self.values.and_then(|values| values.position).or(first)).into());
             }
-            whole::render(&jobs, Rivals::LastWins, options)
+            pipeline::render(&prepared, OnConflict::KeepLast, options)
         })
     }
 }
@@ -60,10 +62,11 @@ struct Entry<'a> {
     app: &'a Declared<'a>,
     source: &'a Written<project::Source>,
     options: &'a Options,
-    /// For the files of the project.
+    /// The reader for the files of the project.
     project: &'a Reader,
-    /// For those of the source, which may be in another repository, and what they are relative to.
+    /// The reader for the files of the source, which may be in another repository.
     reader: Reader,
+    /// The directory that the source's paths are relative to.
     root: PathBuf,
     path: Option<PathBuf>,
 }
@@ -85,21 +88,25 @@ impl<'a> Entry<'a> {
         let path = source.path.as_ref().map(|path| or_current(root.join(path).components().collect()));
         if let Some(path) = &path {
             reader.fence.check(path)?;
-            path.metadata().map_err(|why| files::unreadable(path, &why))?;
+            path.metadata().map_err(|why| files::unreadable(path, why))?;
         }
         Ok(Self { app, source, options, project, reader, root, path })
     }
 
-    fn into_job(self) -> Result<Job<'a>, Vec<Diagnostic>> {
+    fn prepare(self) -> Result<PreparedSource<'a>, Vec<Diagnostic>> {
         let mut options = settings::options(self.source, &self.root, self.options);
-        options.jsonnet.library_paths.iter().try_for_each(|path| self.reader.fence.check(path))?;
+        for path in &options.jsonnet.library_paths {
+            self.reader.fence.check(path)?;
+        }
         let mut overlay = self.source.kustomize.as_ref().map(|fields| Overlay {
             fields: fields.node.clone(),
             directory: or_current(self.directory().unwrap_or(&self.root).to_owned()),
         });
         if let Some(variables) = self.variables_in_values() {
             let mut replacer = Replacer::new(variables, &self.reader.secrets);
-            overlay.iter_mut().for_each(|overlay| _ = replacer.in_tree(&mut overlay.fields));
+            if let Some(overlay) = &mut overlay {
+                replacer.in_tree(&mut overlay.fields);
+            }
             let at = self.source.node.get("version").and_then(|node| node.position);
             options.helm.version = options.helm.version.map(|version| replacer.in_text(&version, at));
             options.variables = None;
@@ -111,24 +118,26 @@ impl<'a> Entry<'a> {
         let input = self.input(&options, &helm)?;
         settings::check(self.source, &input)?;
         let Self { source, reader, .. } = self;
-        Ok(Job {
+        Ok(PreparedSource {
             input,
             options: Cow::Owned(options),
             reader,
             helm,
             overlay,
             skip: &source.skip,
-            entry: source.position(),
+            position: source.position(),
         })
     }
 
     fn input(&self, options: &Options, helm: &Helm) -> Result<Input, Vec<Diagnostic>> {
         let Some(path) = &self.path else {
             let name = self.source.chart.as_deref().unwrap_or_default();
-            let repo = self.source.repo.as_deref().filter(|_| !name.contains("://"));
+            let repo = if name.contains("://") { None } else { self.source.repo.as_deref() };
             return Ok(Input::Chart(ChartSource::remote(name, repo, self.values()?, &options.helm, helm)?));
         };
-        if let Some(directory) = self.source.directory.as_ref().filter(|_| path.is_dir()) {
+        if let Some(directory) = &self.source.directory
+            && path.is_dir()
+        {
             let filter = Filter::new(directory, &self.source.node)?;
             let picks_files = directory.include.is_some() || directory.exclude.is_some();
             match (detect::kind_of(path), directory.flux) {
@@ -141,13 +150,13 @@ impl<'a> Entry<'a> {
         Input::detect(path, || Ok(ChartSource::local(path, self.values()?, &options.helm, helm)?))
     }
 
-    /// The source itself, or the directory that holds it.
+    /// Returns the source itself, or the directory that holds it.
     fn directory(&self) -> Option<&Path> {
         self.path.as_deref().and_then(|path| if path.is_dir() { Some(path) } else { path.parent() })
     }
 
     fn variables_in_values(&self) -> Option<&'a Variables> {
-        self.options.variables.as_ref().filter(|_| self.source.vars_in == Some(VarsIn::Values))
+        if self.source.vars_in == Some(VarsIn::Values) { self.options.variables.as_ref() } else { None }
     }
 }
 

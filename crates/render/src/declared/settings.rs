@@ -7,8 +7,9 @@ use windlass_formats::Written;
 use windlass_formats::project::{LoadRestrictor, Source};
 use windlass_manifest::Diagnostic;
 
-use crate::job::Input;
-use crate::{HelmOptions, JsonnetArgument, JsonnetOptions, Options, kustomize};
+use crate::options::{HelmOptions, JsonnetArgument, JsonnetOptions, Options};
+use crate::pipeline::Input;
+use crate::sources::kustomize;
 
 const FOR_A_CHART: [&str; 6] = ["releaseName", "valuesFiles", "valuesFrom", "values", "set", "setString"];
 const FOR_JSONNET: [&str; 5] = ["extStr", "extCode", "tlaStr", "tlaCode", "tankaEnv"];

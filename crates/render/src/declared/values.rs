@@ -5,8 +5,8 @@ use windlass_manifest::{Diagnostic, Node};
 
 use super::{Entry, target_path, values_from};
 use crate::all;
-use crate::helm::values::{self, merged};
-use crate::variables::Replacer;
+use crate::sources::helm::values::{self, merged};
+use crate::transforms::variables::Replacer;
 
 type Layer = Result<Node, Vec<Diagnostic>>;
 

@@ -5,9 +5,11 @@ use windlass_formats::project::{MISSING_SETTINGS, SettingsKind, ValuesFrom};
 use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, FileName, Node, Object, decode_data};
 
-use crate::helm::values;
+use crate::io::files;
+use crate::options::Destination;
 use crate::reader::Reader;
-use crate::{Destination, files, sops};
+use crate::sources::helm::values;
+use crate::transforms::sops;
 
 const DEFAULT_KEY: &str = "values.yaml";
 

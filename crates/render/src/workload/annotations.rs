@@ -1,9 +1,9 @@
 //! The eight annotations that pass from a Workload to its objects, and what they ask for.
 
+use windlass_formats::{Strings, Written, choices};
 use windlass_manifest::{Diagnostic, Node, nearest};
 
 use super::build::ToNode;
-use crate::formats::{Strings, Written, choices};
 
 const PREFIX: &str = "windlass.dev/";
 const KEYS: [&str; 8] = [

@@ -1,13 +1,13 @@
 //! The ways in from outside: Ingresses, HTTPRoutes and Services of type LoadBalancer.
 
+use windlass_formats::Written;
+use windlass_formats::container::Port;
+use windlass_formats::workload::BalancerType::{self, Alb, Gateway, Nginx, Nlb, SharedAlbAcrossNamespace};
+use windlass_formats::workload::{Controller, LoadBalancer, Scheme};
 use windlass_manifest::{Map, Node, Object};
 
 use super::build::{ToNode, layered, map, or};
 use super::{Context, container, pod, service};
-use crate::formats::Written;
-use crate::formats::container::Port;
-use crate::formats::workload::BalancerType::{self, Alb, Gateway, Nginx, Nlb, SharedAlbAcrossNamespace};
-use crate::formats::workload::{Controller, LoadBalancer, Scheme};
 
 const TLS_POLICY: &str = "ELBSecurityPolicy-TLS13-1-2-2021-06";
 

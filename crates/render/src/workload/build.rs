@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use sha2::{Digest, Sha256};
+use windlass_formats::Written;
 use windlass_manifest::{Map, Node, Value};
-
-use crate::formats::Written;
 
 /// A map that leaves out its absent values, which are `None`, empty vectors and empty `BTreeMap`s.
 macro_rules! map {
@@ -99,7 +99,11 @@ fn drop_nulls(node: &mut Node) {
             drop_nulls(value);
             !value.is_null()
         }),
-        Value::List(items) => items.make_mut().iter_mut().for_each(drop_nulls),
+        Value::List(items) => {
+            for item in items.make_mut() {
+                drop_nulls(item);
+            }
+        }
         _ => {}
     }
 }
@@ -162,6 +166,13 @@ fn without_nulls(node: &Node) -> Node {
 /// Layers of labels or annotations, of which the later win. Null if all are absent.
 pub fn layered<const N: usize>(layers: [Node; N]) -> Node {
     let mut all = Node::default();
-    layers.iter().filter(|layer| !layer.is_null()).for_each(|layer| merge(&mut all, layer));
+    for layer in layers.iter().filter(|layer| !layer.is_null()) {
+        merge(&mut all, layer);
+    }
     all
+}
+
+/// Returns a short digest of a tree, for a name or a label that has to change with it.
+pub(super) fn digest(node: &Node) -> String {
+    hex::encode(Sha256::digest(node.to_json())).chars().take(8).collect()
 }

@@ -2,15 +2,16 @@
 
 use std::collections::HashSet;
 
+use windlass_formats::container::{EnvSource, Protocol};
+use windlass_formats::project::Storage;
+use windlass_formats::values::FileName;
+use windlass_formats::workload::BalancerType::{Alb, Gateway, Nginx, Nlb, SharedAlbAcrossNamespace};
+use windlass_formats::workload::{AccessMode, Controller, LoadBalancer};
+use windlass_formats::{MapOr, Written, choices, read};
 use windlass_manifest::{Diagnostic, FieldPath, Node, Object, Position, Segment};
 
 use super::container::{CHECKS, given_env, port_name};
-use super::{Context, Storage, balancer, controller, storage};
-use crate::formats::container::{EnvSource, Protocol};
-use crate::formats::values::FileName;
-use crate::formats::workload::BalancerType::{Alb, Gateway, Nginx, Nlb, SharedAlbAcrossNamespace};
-use crate::formats::workload::{AccessMode, Controller, LoadBalancer};
-use crate::formats::{MapOr, Written, choices, read};
+use super::{Context, balancer, controller, storage};
 
 pub fn document(context: &Context, warnings: &mut Vec<Diagnostic>) -> Result<(), Vec<Diagnostic>> {
     let mut checker = Checker { context, problems: Vec::new(), warnings };

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use windlass_formats::container::{Port, Probe, Protocol};
+use windlass_formats::values::Quantity;
+use windlass_formats::workload::{BalancerType, Init};
+use windlass_formats::{MapOr, Written};
 use windlass_manifest::Node;
 
 use super::build::{ToNode, layered, map, map_of, merge, or};
 use super::{Context, storage};
-use crate::formats::container::{Port, Probe, Protocol};
-use crate::formats::values::Quantity;
-use crate::formats::workload::{BalancerType, Init};
-use crate::formats::{MapOr, Written};
 
 pub const CHECKS: [&str; 4] = ["httpGet", "tcpSocket", "grpc", "exec"];
 const PROBES: [&str; 3] = ["readinessProbe", "livenessProbe", "startupProbe"];

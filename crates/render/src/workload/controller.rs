@@ -1,11 +1,11 @@
 //! The object that runs the pods, with its autoscaler and disruption budget.
 
+use windlass_formats::workload::Controller;
 use windlass_manifest::{Diagnostic, Node, Object};
 
 use super::build::{ToNode, layered, map, map_of, or};
-use super::past::{CHANGEOVER_LABEL, STRATEGY_LABEL};
 use super::{Context, pod, storage, strategy};
-use crate::formats::workload::Controller;
+use crate::options::{CHANGEOVER_LABEL, STRATEGY_LABEL};
 
 fn api_version_and_kind(context: &Context) -> (&'static str, &'static str) {
     match context.controller() {

@@ -4,12 +4,12 @@
 //! and a corrected one replaces a failed one. From then on it is repeated exactly as it ran, whatever the Workload
 //! has become, and no plan touches it.
 
+use windlass_formats::workload::When;
 use windlass_manifest::Object;
 
-use super::build::{layered, map, map_of, or};
-use super::past::{INIT_LABEL, digest};
+use super::build::{digest, layered, map, map_of, or};
 use super::{Context, pod};
-use crate::formats::workload::When;
+use crate::options::INIT_LABEL;
 
 const WAVE: [&str; 3] = ["metadata", "annotations", "argocd.argoproj.io/sync-wave"];
 

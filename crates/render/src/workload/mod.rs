@@ -1,8 +1,8 @@
 //! Expands each Workload into the objects that it stands for.
 //!
 //! Invariant: no I/O, and every generated object and field has the position of the field that it follows from.
-//! Invariant: expanding with the [`Past`] of its own output gives that output again, so a plan after an apply is
-//! empty. Nothing may therefore change a Workload's objects afterwards: substitutions come first.
+//! Invariant: expanding with the [`Past`](crate::Past) of its own output gives that output again, so a plan after
+//! an apply is empty. Nothing may therefore change a Workload's objects afterwards: substitutions come first.
 
 mod annotations;
 mod balancer;
@@ -11,7 +11,6 @@ mod check;
 mod container;
 mod controller;
 mod init;
-mod past;
 mod patch;
 mod pod;
 mod service;
@@ -20,16 +19,16 @@ mod strategy;
 #[cfg(test)]
 mod tests;
 
+use windlass_formats::container::Port;
+use windlass_formats::workload::{Controller, Spec, Strategy};
+use windlass_formats::{self as formats, Workload, Written};
 use windlass_manifest::{Diagnostic, FieldPath, Node, Object};
 
-use crate::formats::container::Port;
-pub use crate::formats::project::Storage;
-use crate::formats::workload::{Controller, Spec, Strategy};
-use crate::formats::{self, Workload, Written};
-use crate::{Destination, Options, all, objects, sops};
+use crate::options::{Destination, Options, Release, Storage};
+use crate::transforms::sops;
+use crate::{all, duplicates};
 use annotations::Annotations;
 use build::{ToNode, layered, map};
-pub use past::Past;
 
 /// The label that selects a Workload's pods, unless it gives a selector.
 const WORKLOAD_LABEL: &str = "windlass.dev/workload";
@@ -53,7 +52,7 @@ pub(crate) fn expand_all(
         };
         all(objects.iter().map(formats::check)).map(|_| objects)
     }))?;
-    objects::without_twins(expanded.concat())
+    duplicates::deduplicate(expanded.concat())
 }
 
 fn expand(
@@ -167,5 +166,9 @@ impl Context<'_> {
         object.position =
             self.document.at(&["spec", cause]).and_then(|field| field.position).or(self.document.position);
         Object(object)
+    }
+
+    fn last_release(&self) -> Option<&Release> {
+        self.destination.past.find(self.namespace(), self.name, self.destination.namespace.as_deref())
     }
 }

@@ -1,14 +1,15 @@
 //! Applies `spec.patches` to the generated objects.
 
+use windlass_formats::Written;
+use windlass_formats::project::Storage;
+use windlass_formats::workload::Patch;
 use windlass_manifest::{Diagnostic, Object};
 use windlass_merge::json_patch;
 
+use super::Context;
 use super::build::merge;
 use super::storage::claims_on;
-use super::{Context, Storage};
 use crate::all;
-use crate::formats::Written;
-use crate::formats::workload::Patch;
 
 pub fn apply_all(context: &Context, objects: &mut Vec<Object>) -> Result<(), Vec<Diagnostic>> {
     all(context.spec.patches.iter().map(|patch| Ok(apply(context, patch, objects)?))).map(drop)

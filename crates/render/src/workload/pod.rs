@@ -1,11 +1,11 @@
 //! The pods, and the account that they run as.
 
+use windlass_formats::Written;
+use windlass_formats::workload::Init;
 use windlass_manifest::{Node, Object};
 
 use super::build::{ToNode, layered, map, merge, or};
 use super::{Context, container, storage};
-use crate::formats::Written;
-use crate::formats::workload::Init;
 
 pub fn service_account(context: &Context) -> Option<Object> {
     let account = &context.spec.service_account;

@@ -1,13 +1,13 @@
 //! The Services inside the cluster.
 
+use windlass_formats::Written;
+use windlass_formats::container::Port;
+use windlass_formats::workload::Controller;
 use windlass_manifest::{Node, Object};
 
 use super::Context;
 use super::build::{ToNode, layered, map};
 use super::container::{port_name, protocol};
-use crate::formats::Written;
-use crate::formats::container::Port;
-use crate::formats::workload::Controller;
 
 pub fn objects(context: &Context) -> Vec<Object> {
     let service = |name: &str, extra: Node| {

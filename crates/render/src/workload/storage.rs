@@ -1,12 +1,12 @@
 //! What is mounted into the pods: configuration, Secrets and claims.
 
+use windlass_formats::Written;
+use windlass_formats::project::Storage;
+use windlass_formats::workload::{Claim, Controller};
 use windlass_manifest::{Node, Object};
 
 use super::Context;
 use super::build::{ToNode, map, or};
-use crate::formats::Written;
-use crate::formats::project::Storage;
-use crate::formats::workload::{Claim, Controller};
 
 pub(super) fn claims_on<'a>(storage: Storage, context: &Context<'a>) -> &'a [Written<Claim>] {
     match storage {

@@ -1,14 +1,13 @@
 //! How a new version replaces the old: the strategy of a Deployment or Rollout, and the Canary.
 
+use windlass_formats::values::{GoDuration, Percent};
+use windlass_formats::workload::{BalancerType, Controller, Step, StepName, Strategy};
+use windlass_formats::{Written, read};
 use windlass_manifest::{Diagnostic, FieldPath, Node, Object, Segment};
 
-use super::build::{ToNode, layered, map, or};
-use super::past::digest;
+use super::build::{ToNode, digest, layered, map, or};
 use super::{Context, balancer};
 use crate::all;
-use crate::formats::values::{GoDuration, Percent};
-use crate::formats::workload::{BalancerType, Controller, Step, StepName, Strategy};
-use crate::formats::{Written, read};
 
 /// Kubernetes rounds a surge up, so this is just over half of a few pods.
 const SMALL_FLEET_SURGE: &str = "51%";

@@ -57,10 +57,11 @@ impl Archive {
         format!("{}/{file}", self.release)
     }
 
-    /// Nothing is unpacked before the whole archive is verified.
+    /// Downloads the archive, and unpacks it. Nothing is unpacked before the whole archive is verified.
     fn install(&self, prefix: &Path) -> io::Result<()> {
         let expected = self.published_checksum()?;
-        let (bin, download) = (prefix.join("bin"), prefix.join(&self.name));
+        let bin = prefix.join("bin");
+        let download = prefix.join(&self.name);
         fs::create_dir_all(&bin)?;
         let mut file = File::create_new(&download)?;
         fs::remove_file(&download)?;
@@ -72,7 +73,7 @@ impl Archive {
         self.unpack(file, &bin)
     }
 
-    /// The file holds either one bare checksum, or lines of `CHECKSUM  NAME`.
+    /// Fetches the archive's checksum. The file holds either one bare checksum, or lines of `CHECKSUM  NAME`.
     fn published_checksum(&self) -> io::Result<String> {
         let text = http::get(&self.url(&self.checksums), DOWNLOAD_WITHIN)
             .and_then(|body| io::read_to_string(body.take(1 << 20)))
@@ -93,7 +94,9 @@ impl Archive {
             let mut entry = entry?;
             let path = entry.path()?;
             let wanted = self.programs.iter().find(|program| path.ends_with(program));
-            if let Some(program) = wanted.filter(|_| entry.header().entry_type().is_file()) {
+            if let Some(program) = wanted
+                && entry.header().entry_type().is_file()
+            {
                 let mut target = OpenOptions::new().write(true).create_new(true).mode(0o755).open(bin.join(program))?;
                 io::copy(&mut entry, &mut target)?;
             }
@@ -103,7 +106,8 @@ impl Archive {
 }
 
 fn copy_and_hash(mut from: impl Read, to: &mut File) -> io::Result<String> {
-    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 1 << 16];
     loop {
         let length = from.read(&mut buffer)?;
         if length == 0 {

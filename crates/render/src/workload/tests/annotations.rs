@@ -1,7 +1,8 @@
 use windlass_manifest::Diagnostic;
 
 use super::{assert_fields, document, find, names, parse, told, try_expand};
-use crate::{Options, Rendered};
+use crate::Rendered;
+use crate::options::Options;
 
 fn annotated(annotations: &str, spec: &str) -> Result<Rendered, Vec<Diagnostic>> {
     let metadata = format!("annotations: {{{}}}", annotations.replace('~', "windlass.dev/"));

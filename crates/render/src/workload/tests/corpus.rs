@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use windlass_manifest::{Node, Object};
 
 use super::{find, told, try_expand};
-use crate::Options;
+use crate::options::Options;
 
 #[test]
 #[ignore = "needs WINDLASS_CORPUS"]

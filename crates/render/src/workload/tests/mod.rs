@@ -7,7 +7,8 @@ mod releases;
 use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, FileName, Node, Object};
 
-use crate::{Options, Rendered};
+use crate::Rendered;
+use crate::options::Options;
 
 fn parse(text: &str) -> Node {
     yaml::parse(text, FileName::new("w.yaml"), Dialect::Kubectl).unwrap().remove(0)

@@ -1,5 +1,5 @@
 use super::{assert_fields, document, expand, find, names, told, try_expand};
-use crate::{Options, Storage};
+use crate::options::{Options, Storage};
 
 const ALWAYS: &str = "ServiceAccount/shop Service/shop";
 

@@ -1,7 +1,7 @@
 use windlass_manifest::{Node, Object, Value};
 
 use super::{document, parse, told, try_expand};
-use crate::{Options, Storage};
+use crate::options::{Options, Storage};
 
 fn refusal(spec: &str) -> String {
     told(&try_expand(document("", spec), &Options::default()).expect_err(spec))

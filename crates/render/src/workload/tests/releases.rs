@@ -3,7 +3,7 @@
 use windlass_manifest::Object;
 
 use super::{assert_fields, document, expand, find, try_expand};
-use crate::{Destination, Options, Past};
+use crate::options::{Destination, Options, Past};
 
 /// Checks on the way that the release renders the same once it is itself the past.
 #[track_caller]

@@ -1,7 +1,10 @@
 //! One container's life. Invariant: no I/O; the time is an argument.
 
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
+use windlass_fetch::BackOff;
 
 use super::script::Script;
 use super::simulation::{Step, rfc3339};
@@ -9,7 +12,7 @@ use crate::node::api::text;
 
 /// How long a container that ends by itself runs, unless its pod says otherwise.
 const SHORT_RUN: SignedDuration = SignedDuration::from_millis(100);
-const LONGEST_BACK_OFF: SignedDuration = SignedDuration::from_mins(5);
+const LONGEST_BACK_OFF: Duration = Duration::from_mins(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -21,7 +24,7 @@ pub enum Role {
 #[derive(Debug, Clone, Copy)]
 struct Exit {
     code: u8,
-    /// `None` if it was stopped before it ever ran.
+    /// When the run began, or `None` if it was stopped before it ever ran.
     started: Option<Timestamp>,
     finished: Timestamp,
 }
@@ -56,7 +59,8 @@ impl Container {
             (true, ..) => (Role::Init, pod_policy),
             (false, ..) => (Role::Main, pod_policy),
         };
-        let (name, restart_policy) = (text(&spec["name"]).to_owned(), restart_policy.to_owned());
+        let name = text(&spec["name"]).to_owned();
+        let restart_policy = restart_policy.to_owned();
         Self { name, role, restart_policy, state: State::NotStarted, last_exit: None, restarts: 0 }
     }
 
@@ -182,7 +186,9 @@ impl Container {
             self.state = State::Exited(exit);
             return;
         }
-        let delay = script.back_off.max(SHORT_RUN).saturating_mul(1 << self.restarts.min(20)).min(LONGEST_BACK_OFF);
+        let back_off = BackOff { first: script.back_off.max(SHORT_RUN).unsigned_abs(), longest: LONGEST_BACK_OFF };
+        let failures = self.restarts.saturating_add(1);
+        let delay = SignedDuration::try_from(back_off.after(failures)).unwrap_or(SignedDuration::MAX);
         let [name, namespace, uid] = ["name", "namespace", "uid"].map(|field| text(&step.pod["metadata"][field]));
         let pod = format!("{name}_{namespace}({uid})");
         step.warning(Some(self), "BackOff", format!("Back-off restarting failed container {} in pod {pod}", self.name));

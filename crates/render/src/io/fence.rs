@@ -1,0 +1,82 @@
+//! Keeps reading within one directory.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use windlass_manifest::Diagnostic;
+
+use super::alias::{Alias, shown};
+use super::files;
+
+/// The directory that a render may read in. The default lets everything pass.
+#[derive(Clone, Default)]
+pub(crate) struct Fence(Option<Arc<Enclosure>>);
+
+struct Enclosure {
+    /// The directory's absolute path, without links.
+    root: PathBuf,
+    _aliases: [Alias; 2],
+}
+
+impl Fence {
+    /// Puts a fence around `directory`. Messages name the files within by `prefix` and their relative path.
+    pub fn around(directory: &Path, prefix: &str) -> Result<Self, Diagnostic> {
+        let directory = if directory == Path::new("") { Path::new(".") } else { directory };
+        let root = directory.canonicalize().map_err(|why| files::unreadable(directory, why))?;
+        let _aliases = [Alias::new(directory, prefix), Alias::new(&root, prefix)];
+        Ok(Self(Some(Arc::new(Enclosure { root, _aliases }))))
+    }
+
+    /// Whether reading is confined at all.
+    pub fn is_up(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Whether `path` may be read.
+    ///
+    /// A missing file is judged by the nearest directory that exists, so that no error tells what there is outside.
+    /// `.git` is no part of a checkout, and may hold credentials.
+    pub fn admits(&self, path: &Path) -> bool {
+        let Some(enclosure) = &self.0 else { return true };
+        let real = Path::new(".").join(path).ancestors().find_map(|part| part.canonicalize().ok());
+        let within = real.as_ref().and_then(|real| real.strip_prefix(&enclosure.root).ok());
+        within.is_some_and(|within| !within.iter().any(|part| part.eq_ignore_ascii_case(".git")))
+    }
+
+    pub fn check(&self, path: &Path) -> Result<(), Diagnostic> {
+        if self.admits(path) { Ok(()) } else { Err(outside(&shown(path))) }
+    }
+
+    /// Refuses a repository of git or Helm on this machine, even one within: its files can refer to any others.
+    pub fn check_address(&self, address: &str) -> Result<(), Diagnostic> {
+        let is_elsewhere = address.split_once(':').is_some_and(|(start, rest)| {
+            !(start.is_empty() || start.contains('/') || start.eq_ignore_ascii_case("file") || rest.starts_with(':'))
+        });
+        if is_elsewhere || !self.is_up() {
+            return Ok(());
+        }
+        Err(outside(address).hint("name a repository on a server"))
+    }
+}
+
+pub(crate) fn outside(name: &str) -> Diagnostic {
+    Diagnostic::error(format!("`{name}` leads out of the repository"))
+        .hint("only files within it may be read, whether by a path or through a link")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_addresses_of_servers_pass() {
+        let fence = Fence::around(tempfile::tempdir().unwrap().path(), "").unwrap();
+        for address in ["https://example.test/a", "oci://example.test/a", "git@example.test:a/b", "ssh://[::1]/a"] {
+            assert_eq!(fence.check_address(address), Ok(()));
+        }
+        for address in ["file:///srv/a", "FILE:/srv/a", "/srv/a", "../a", "a", "./a:b", "ext::a"] {
+            assert!(fence.check_address(address).is_err(), "{address}");
+            assert_eq!(Fence::default().check_address(address), Ok(()));
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The settings of a render, and what it may know of the place that its objects go to.
+
+mod past;
+mod sources;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+pub use windlass_formats::project::Storage;
+use windlass_manifest::Object;
+
+use crate::cache::Cache;
+use crate::transforms::variables::Variables;
+pub use past::Past;
+pub(crate) use past::{CHANGEOVER_LABEL, INIT_LABEL, Release, STRATEGY_LABEL};
+pub use sources::{HelmOptions, JsonnetArgument, JsonnetOptions, KustomizeOptions};
+
+/// The settings of a render.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub destination: Destination,
+    /// Render twice whatever ran Helm, to find the fields that differ each time.
+    pub find_alternates: bool,
+    pub helm: HelmOptions,
+    pub jsonnet: JsonnetOptions,
+    pub kustomize: KustomizeOptions,
+    /// The shared volumes that Workloads may use.
+    pub storage: Vec<Storage>,
+    /// The values for `${...}`. Without them, such text is left as it stands.
+    pub variables: Option<Variables>,
+    /// The references that take the place of images, by the image's name.
+    pub images: BTreeMap<String, String>,
+    /// Decrypt what SOPS has encrypted. Otherwise it stays so with a warning, or is refused if there is a cluster.
+    pub decrypt: bool,
+    /// The directory outside which nothing may be read. Messages name files relative to it.
+    pub confine_to: Option<PathBuf>,
+    pub cache: Cache,
+}
+
+/// What a source may want to know of where it goes.
+#[derive(Clone, Debug, Default)]
+pub struct Destination {
+    /// The default name of a Helm release.
+    pub app: Option<String>,
+    /// The namespace of a Helm release. Objects that name none are left so.
+    pub namespace: Option<String>,
+    pub cluster: Option<Cluster>,
+    /// The [`Past::of`] the last completed revision. Without it, an init Job runs again whenever its pod changes.
+    pub past: Past,
+    /// The ConfigMaps and Secrets that a source's `valuesFrom` names, as far as they exist.
+    pub settings: Vec<Object>,
+}
+
+/// What a chart may learn of the cluster, and how its `lookup` reaches it.
+#[derive(Clone, Debug, Default)]
+pub struct Cluster {
+    /// The server's version, such as `v1.34.3`.
+    pub kube_version: String,
+    /// Each `group/version` and `group/version/Kind` that is served.
+    pub api_versions: Vec<String>,
+    pub is_upgrade: bool,
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub as_user: Option<String>,
+    pub as_groups: Vec<String>,
+}

@@ -1,0 +1,118 @@
+//! The files that helm will load for a chart, with those of the charts and archives within it.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use flate2::read::GzDecoder;
+use windlass_manifest::yaml::{self, Dialect};
+use windlass_manifest::{Diagnostic, FileName, Node, Value};
+
+use crate::io::fence::{self, Fence};
+use crate::io::files;
+
+const SCHEMA: &str = "values.schema.json";
+const DESCRIPTIONS: [&str; 3] = ["Chart.yaml", "requirements.yaml", SCHEMA];
+const MAX_NESTED_ARCHIVES: usize = 16;
+/// helm itself unpacks no more than 100 MiB.
+const MAX_UNPACKED_BYTES: u64 = 256 << 20;
+
+pub(super) struct File {
+    /// Within the chart's directory, or within the archive that holds it.
+    pub path: PathBuf,
+    /// Null but for the files that describe a chart.
+    pub document: Node,
+}
+
+/// Refuses a chart that would make helm read outside the fence: through a link, or through a reference in a schema.
+pub(crate) fn confine(chart: &Path, fence: &Fence) -> Result<(), Diagnostic> {
+    if fence.is_up() { refuse_schemas_on_disk(chart, &list(chart, fence)?) } else { Ok(()) }
+}
+
+pub(super) fn refuse_schemas_on_disk(chart: &Path, contents: &[File]) -> Result<(), Diagnostic> {
+    let mut schemas = contents.iter().filter(|file| file.path.ends_with(SCHEMA));
+    match schemas.find_map(|file| Some((file, reference_to_disk(&file.document, false)?))) {
+        Some((file, reference)) => Err(fence::outside(reference)
+            .note(format!("{} refers to it", file.path.display()))
+            .at(chart.is_dir().then(|| files::whole(&chart.join(&file.path))))),
+        None => Ok(()),
+    }
+}
+
+/// helm resolves a relative reference from the root of the file system, unless an `$id` gives it another base.
+fn reference_to_disk(schema: &Node, has_base: bool) -> Option<&str> {
+    let is_on_web = |address: &str| ["http://", "https://", "urn:"].iter().any(|start| address.starts_with(start));
+    let leads_to_disk = |address: &&str| {
+        let has_scheme = address.split(['/', '#']).next().is_some_and(|start| start.contains(':'));
+        !(is_on_web(address) || address.is_empty() || address.starts_with('#') || (has_base && !has_scheme))
+    };
+    let mut own =
+        ["$ref", "$dynamicRef", "$recursiveRef", "$schema"].into_iter().filter_map(|key| schema.str_at(&[key]));
+    let has_base = match schema.str_at(&["$id"]).or(schema.str_at(&["id"])) {
+        Some(id) if id.contains(':') => is_on_web(id),
+        _ => has_base,
+    };
+    own.find(leads_to_disk).or_else(|| match &schema.value {
+        Value::List(items) => items.iter().find_map(|item| reference_to_disk(item, has_base)),
+        Value::Map(map) => map.iter().find_map(|(_, value)| reference_to_disk(value, has_base)),
+        _ => None,
+    })
+}
+
+pub(super) fn list(chart: &Path, fence: &Fence) -> Result<Vec<File>, Diagnostic> {
+    fence.check(chart)?;
+    let mut found = Vec::new();
+    if !chart.is_dir() {
+        in_archive(&files::read_bytes(chart)?, 0, &mut found).map_err(|why| files::unreadable(chart, why))?;
+        return Ok(found);
+    }
+    let (mut pending, mut followed) = (vec![chart.to_owned()], HashSet::new());
+    // Each link is followed once, so that a loop ends.
+    let mut is_new = |parent: &Path, link: &OsStr| followed.insert(parent.canonicalize().ok().map(|it| it.join(link)));
+    while let Some(directory) = pending.pop() {
+        for entry in directory.read_dir().map_err(|why| files::unreadable(&directory, why))?.flatten() {
+            let (path, is_link) = (entry.path(), entry.file_type().is_ok_and(|it| it.is_symlink()));
+            if is_link {
+                fence.check(&path).map_err(|problem| problem.at(files::whole(&path)))?;
+            }
+            if path.is_file() {
+                let within = path.strip_prefix(chart).unwrap_or(&path);
+                let read = || files::read_all(std::fs::File::open(&path)?, 0);
+                add(within, read, 0, &mut found).map_err(|why| files::unreadable(&path, why))?;
+            } else if path.is_dir() && (!is_link || is_new(&directory, &entry.file_name())) {
+                pending.push(path);
+            }
+        }
+    }
+    Ok(found)
+}
+
+fn in_archive(bytes: &[u8], depth: usize, found: &mut Vec<File>) -> io::Result<()> {
+    if depth > MAX_NESTED_ARCHIVES {
+        return Err(io::Error::other("its archives are nested too deeply"));
+    }
+    for entry in tar::Archive::new(GzDecoder::new(bytes).take(MAX_UNPACKED_BYTES)).entries()? {
+        let entry = entry?;
+        if !entry.header().entry_type().is_dir() {
+            let path = PathBuf::from(entry.path()?.to_string_lossy().replace('\\', "/"));
+            add(&path, || files::read_all(entry, 0), depth + 1, found)?;
+        }
+    }
+    Ok(())
+}
+
+fn add(path: &Path, read: impl FnOnce() -> io::Result<Vec<u8>>, depth: usize, found: &mut Vec<File>) -> io::Result<()> {
+    if files::has_extension(path, &["tgz"]) && path.parent().is_some_and(|parent| parent.ends_with("charts")) {
+        return in_archive(&read()?, depth, found);
+    }
+    let mut document = Node::default();
+    if DESCRIPTIONS.iter().any(|name| path.ends_with(name)) {
+        // helm says what is wrong with one that cannot be read.
+        let parsed =
+            files::decode(read()?).and_then(|text| yaml::parse(&text, FileName::new("chart"), Dialect::Settings));
+        document = parsed.unwrap_or_default().into_iter().next().unwrap_or_default();
+    }
+    found.push(File { path: path.to_owned(), document });
+    Ok(())
+}

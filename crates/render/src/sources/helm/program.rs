@@ -1,0 +1,183 @@
+//! Runs helm, and turns what it says into diagnostics that hold no secret.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fs, io};
+
+use parking_lot::Mutex;
+use tempfile::TempDir;
+use windlass_fetch::address;
+use windlass_manifest::Diagnostic;
+
+use super::contents;
+use crate::io::fence::Fence;
+use crate::io::secrets::hide;
+use crate::io::{files, process};
+use crate::reader::Reader;
+
+/// Runs helm for the rendering of one source. Whoever renders a chart does so through this, and so the caller learns
+/// that a second rendering may differ.
+#[derive(Default)]
+pub(crate) struct Helm {
+    pub(super) reader: Reader,
+    pub(super) has_rendered: AtomicBool,
+    warnings: Mutex<Vec<Diagnostic>>,
+}
+
+/// A chart to fetch.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Remote<'a> {
+    /// The chart's name in `repo`. Without a `repo`, it is `REPO/NAME`, an OCI reference or a URL.
+    pub chart: &'a str,
+    pub repo: Option<&'a str>,
+    /// A version or a range. The default is the latest.
+    pub version: Option<&'a str>,
+    pub plain_http: bool,
+}
+
+/// One run of helm.
+pub(super) struct Call {
+    command: Command,
+    subcommand: &'static str,
+    /// The values to hide if helm repeats them.
+    pub secrets: Vec<String>,
+    pub input: String,
+}
+
+impl Call {
+    pub fn new(program: Option<&str>, subcommand: &'static str) -> Self {
+        let mut command = Command::new(program.unwrap_or("helm"));
+        // In debug mode helm prints rendered templates among its errors.
+        command.args(subcommand.split(' ')).env("HELM_DEBUG", "false");
+        Self { command, subcommand, secrets: Vec::new(), input: String::new() }
+    }
+
+    pub fn switch(&mut self, flag: &str, is_on: bool) -> &mut Self {
+        if is_on {
+            self.command.arg(flag);
+        }
+        self
+    }
+
+    /// Gives `flag` once for each of `values`.
+    pub fn option(&mut self, flag: &str, values: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
+        for value in values {
+            self.command.arg(OsString::from_iter([flag.as_ref(), "=".as_ref(), value.as_ref()]));
+        }
+        self
+    }
+
+    pub fn operands(&mut self, operands: impl IntoIterator<Item = impl AsRef<OsStr>>) {
+        self.command.arg("--").args(operands);
+    }
+}
+
+impl Helm {
+    pub fn new(reader: &Reader) -> Self {
+        Self { reader: reader.clone(), ..Self::default() }
+    }
+
+    pub fn has_rendered(&self) -> bool {
+        self.has_rendered.load(Ordering::Relaxed)
+    }
+
+    pub fn take_warnings(&self) -> Vec<Diagnostic> {
+        std::mem::take(&mut self.warnings.lock())
+    }
+
+    pub(super) fn warn(&self, warning: Diagnostic) {
+        self.warnings.lock().push(warning);
+    }
+
+    /// Runs helm, and returns its standard output. `task` completes "helm cannot ...".
+    pub(super) fn run(&self, mut call: Call, task: &str) -> Result<String, Diagnostic> {
+        let output = process::run("helm", call.subcommand, &mut call.command, call.input.as_bytes());
+        let output = output.map_err(|why| cannot_start(call.command.get_program(), why))?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        let said = hide(said.into_owned(), &mut call.secrets);
+        let lines = said.lines().filter(|line| !is_noise(line));
+        if !output.status.success() {
+            let mut problem = Diagnostic::error(format!("helm cannot {}", hide(task.into(), &mut call.secrets)));
+            for line in lines {
+                problem = problem.note(line.trim_start_matches("Error: "));
+            }
+            return Err(problem);
+        }
+        for line in lines {
+            self.warn(Diagnostic::warning(format!("helm: {line}")));
+        }
+        String::from_utf8(output.stdout).map_err(|_| Diagnostic::error("what helm rendered is not valid UTF-8"))
+    }
+
+    /// Fetches a chart's archive into `directory`, and returns its path. `program` defaults to `helm`.
+    pub fn pull(&self, program: Option<&str>, remote: Remote<'_>, directory: &Path) -> Result<PathBuf, Diagnostic> {
+        let Remote { chart, repo, version, plain_http } = remote;
+        if let Some(repo) = repo {
+            self.reader.fence.check_address(repo)?;
+        } else if chart.contains(':') {
+            self.reader.fence.check_address(chart)?;
+        }
+        let key = format!("{:?}", (program, chart, repo, version, plain_http));
+        let bytes = self.reader.cache.charts.get(key, || self.download(program, remote))?;
+        let archive = TempDir::new_in(directory).map_err(no_scratch)?.keep().join("chart.tgz");
+        fs::write(&archive, bytes).map_err(no_scratch)?;
+        if self.reader.fence.is_up() {
+            contents::refuse_schemas_on_disk(&archive, &contents::list(&archive, &Fence::default())?)?;
+        }
+        Ok(archive)
+    }
+
+    fn download(&self, program: Option<&str>, remote: Remote<'_>) -> Result<Arc<[u8]>, Diagnostic> {
+        // helm does not say what it calls the archive, so it gets a directory to itself.
+        let own = scratch()?;
+        let (chart, repo) = match remote.repo {
+            Some(repo) if repo.starts_with("oci://") => {
+                (format!("{}/{}", repo.trim_end_matches('/'), remote.chart), None)
+            }
+            repo => (remote.chart.to_owned(), repo),
+        };
+        let mut call = Call::new(program, "pull");
+        if let Some(repo) = repo {
+            call.secrets.extend(address::secrets(repo).map(String::from));
+        }
+        call.secrets.extend(address::secrets(&chart).map(String::from));
+        call.option("--destination", [own.path()]).option("--repo", repo).option("--version", remote.version);
+        call.switch("--plain-http", remote.plain_http && chart.starts_with("oci://")).operands([&chart]);
+        self.run(call, &format!("fetch the chart {chart}"))?;
+        let archive = own.path().read_dir().ok().and_then(|mut entries| entries.next()?.ok());
+        let archive = archive.ok_or_else(|| Diagnostic::error("helm reports success, but fetched no chart"))?;
+        Ok(files::read_bytes(&archive.path())?.into())
+    }
+}
+
+/// Makes a directory that only this user can read, and that is removed when it is dropped.
+pub(crate) fn scratch() -> Result<TempDir, Diagnostic> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix("windlass-helm-").tempdir().map_err(no_scratch)
+}
+
+pub(crate) fn no_scratch(why: io::Error) -> Diagnostic {
+    Diagnostic::error(format!("cannot write a temporary file for helm: {why}"))
+        .hint("set TMPDIR to a writable directory")
+        .caused_by(why)
+}
+
+fn cannot_start(program: &OsStr, why: io::Error) -> Diagnostic {
+    let problem = Diagnostic::error(format!("a chart needs `{}`, which cannot be run: {why}", program.display()));
+    problem
+        .hint("install Helm 3.13 or later and put it on PATH: see https://helm.sh/docs/intro/install/")
+        .caused_by(why)
+}
+
+fn is_noise(line: &str) -> bool {
+    line.trim().is_empty()
+        || ["Pulled: ", "Digest: ", "Use --debug"].iter().any(|start| line.starts_with(start))
+        || line.contains("contains CRDs. Rendering may fail")
+        // Helm 4 says so of every range of versions.
+        || line.contains("unable to find exact version requested")
+}

@@ -1,0 +1,108 @@
+//! A chart that is named as a source.
+
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+use windlass_fetch::address;
+use windlass_manifest::yaml::Dialect;
+use windlass_manifest::{Diagnostic, Node, from_json};
+
+use super::dependencies::Completer;
+use super::program::{Call, scratch};
+use super::{Helm, Remote, Template, values};
+use crate::io::{alias, files};
+use crate::options::{HelmOptions, Options};
+use crate::reader::Reader;
+use crate::{Rendered, objects};
+
+/// Whether `path` names a chart elsewhere, rather than something on disk.
+pub(crate) fn is_remote(path: &Path, options: &HelmOptions) -> bool {
+    let Some(name) = path.to_str() else { return false };
+    match name.split_once('/') {
+        Some(("oci:", _)) => true,
+        Some(("http:" | "https:", _)) => files::has_extension(path, &["tgz"]),
+        Some((repo, chart)) => !repo.is_empty() && !chart.contains('/') && !Path::new(repo).exists() && is_added(repo),
+        None => options.repo.is_some() && !name.starts_with('.') && !path.is_file(),
+    }
+}
+
+/// Whether `helm repo add` was given this name. If not, `REPO/NAME` is a mistyped path.
+fn is_added(repo: &str) -> bool {
+    let listed =
+        Helm::default().run(Call::new(None, "repo list --output=json"), "list repositories").unwrap_or_default();
+    let repos: Vec<Node> = from_json(listed.as_bytes()).unwrap_or_default();
+    repos.iter().any(|entry| entry.str_at(&["name"]) == Some(repo))
+}
+
+/// A chart and its values, fetched and read once however often it is rendered: a pipe gives its values only once.
+pub(crate) struct ChartSource {
+    chart: PathBuf,
+    shown_as: String,
+    values: Node,
+    _scratch: TempDir,
+}
+
+impl ChartSource {
+    /// `name` is a chart in `repo`; without one, `REPO/NAME`, an OCI reference or a URL.
+    pub fn remote(
+        name: &str,
+        repo: Option<&str>,
+        values: Node,
+        options: &HelmOptions,
+        helm: &Helm,
+    ) -> Result<Self, Diagnostic> {
+        let scratch = scratch()?;
+        let remote = Remote { chart: name, repo, version: options.version.as_deref(), plain_http: options.plain_http };
+        let chart = helm.pull(None, remote, scratch.path())?;
+        Ok(Self { chart, shown_as: address::shown(name), values, _scratch: scratch })
+    }
+
+    pub fn local(path: &Path, values: Node, options: &HelmOptions, helm: &Helm) -> Result<Self, Diagnostic> {
+        if options.repo.is_some() || options.version.is_some() {
+            let problem = Diagnostic::error("--repo and --version are for a remote chart, and this one is local");
+            return Err(problem.at(files::whole(path)).hint("leave them out, or give the chart's bare name"));
+        }
+        helm.reader.fence.check(path)?;
+        path.metadata().map_err(|why| files::unreadable(path, why))?;
+        let scratch = scratch()?;
+        let chart = Completer { helm, scratch: scratch.path(), plain_http: options.plain_http }.complete(path)?;
+        let values = values::merged(encrypted_defaults(path, &helm.reader)?.into_iter().chain([values]));
+        Ok(Self { chart, shown_as: alias::shown(path).into_owned(), values, _scratch: scratch })
+    }
+
+    pub fn render(&self, options: &Options, helm: &Helm) -> Result<Rendered, Vec<Diagnostic>> {
+        let (flags, destination) = (&options.helm, &options.destination);
+        let cluster = destination.cluster.as_ref();
+        if cluster.is_some() && (flags.kube_version.is_some() || !flags.api_versions.is_empty()) {
+            helm.warn(Diagnostic::warning(
+                "Helm 4 asks the cluster, and then ignores --kube-version and --api-versions",
+            ));
+        }
+        let served = cluster.into_iter().flat_map(|cluster| &cluster.api_versions);
+        let template = Template {
+            chart: self.chart.clone(),
+            shown_as: Some(&self.shown_as),
+            release: flags.release_name.as_deref().or(destination.app.as_deref()),
+            namespace: destination.namespace.as_deref(),
+            values: self.values.clone(),
+            set: &flags.set,
+            set_string: &flags.set_string,
+            kube_version: flags.kube_version.as_deref().or(cluster.map(|cluster| &*cluster.kube_version)),
+            api_versions: flags.api_versions.iter().chain(served).map(String::as_str).collect(),
+            include_crds: !flags.skip_crds,
+            skip_tests: true,
+            cluster,
+            ..Template::default()
+        };
+        let objects = objects::from_documents(helm.template(&template, Dialect::Kubectl)?)?;
+        Ok(Rendered { objects, ..Rendered::default() })
+    }
+}
+
+/// helm would take a chart's own values as they stand, encrypted or not.
+fn encrypted_defaults(chart: &Path, reader: &Reader) -> Result<Option<Node>, Diagnostic> {
+    let file = chart.join("values.yaml");
+    let Ok(text) = reader.text_as_it_stands(&file) else { return Ok(None) };
+    let text = reader.sops.open(text, files::name(&file))?;
+    text.was_encrypted().then(|| values::parse(&text, reader)).transpose()
+}

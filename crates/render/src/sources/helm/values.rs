@@ -1,0 +1,55 @@
+//! A chart's values. They are merged here, because one pipe is all that takes them to helm without a file.
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use windlass_manifest::yaml::Dialect;
+use windlass_manifest::{Diagnostic, FileName, Map, Node};
+
+use crate::all;
+use crate::io::files;
+use crate::reader::Reader;
+use crate::transforms::sops::{self, Cleartext};
+
+/// `files` are weakest first, and `-` is standard input.
+pub(crate) fn read_all(files: &[PathBuf], reader: &Reader) -> Result<Node, Vec<Diagnostic>> {
+    let open = |file: &Path| match file == Path::new("-") {
+        true => reader.sops.open(files::read_stdin()?, FileName::new(files::STDIN)),
+        false => reader.text(file),
+    };
+    Ok(merged(all(files.par_iter().map(|file| Ok(parse(&open(file)?, reader)?)).collect::<Vec<_>>())?))
+}
+
+pub(crate) fn parse(text: &Cleartext, reader: &Reader) -> Result<Node, Diagnostic> {
+    let mut documents = text.parse(Dialect::Settings)?;
+    for document in &mut documents {
+        reader.sops.require_clear(document)?;
+        if sops::is_encrypted(document) {
+            document.remove_at(&["sops"]);
+        }
+    }
+    of_documents(documents)
+}
+
+pub(crate) fn of_documents(documents: Vec<Node>) -> Result<Node, Diagnostic> {
+    match documents.iter().find(|document| document.as_map().is_none()) {
+        Some(other) => Err(Diagnostic::error(format!("values must be a map, not {}", other.type_name()))
+            .at(other.position)
+            .hint("write them as `key: value`")),
+        None => Ok(merged(documents)),
+    }
+}
+
+/// As helm merges its files, weakest first: maps key by key, and anything else whole. A null stays, to remove a default.
+pub(crate) fn merged(layers: impl IntoIterator<Item = Node>) -> Node {
+    let mut values = Node::from(Map::new());
+    layers.into_iter().filter(|layer| !layer.is_null()).for_each(|layer| merge(&mut values, &layer));
+    values
+}
+
+fn merge(under: &mut Node, over: &Node) {
+    match (under.as_map_mut(), over.as_map()) {
+        (Some(under), Some(over)) => over.iter().for_each(|(key, value)| merge(under.entry(key), value)),
+        _ => *under = over.clone(),
+    }
+}

@@ -1,0 +1,95 @@
+//! Jsonnet, evaluated in process, with Tanka's environments and native functions.
+
+mod collect;
+mod errors;
+mod evaluator;
+mod natives;
+mod nesting;
+mod numbers;
+mod project;
+mod rewrite;
+mod tanka;
+mod tanka_names;
+mod values;
+
+use std::path::Path;
+use std::thread;
+
+use windlass_manifest::Diagnostic;
+
+use crate::Rendered;
+use crate::io::{files, secrets};
+use crate::options::{JsonnetArgument, JsonnetOptions, Options};
+use crate::reader::Reader;
+use crate::sources::helm::Helm;
+
+/// The size of the interpreter's stack. Reading a program recurses, to the depth that [`nesting`] allows.
+/// Only the pages that are used cost memory.
+const STACK_BYTES: usize = 256 << 20;
+
+/// Evaluates a program. `path` is a file, or a directory with a `main.jsonnet`.
+pub(crate) fn render(
+    path: &Path,
+    options: &Options,
+    reader: &Reader,
+    helm: &Helm,
+) -> Result<Rendered, Vec<Diagnostic>> {
+    let failed = |why: &str| Diagnostic::error(format!("cannot evaluate jsonnet: {why}")).at(files::whole(path));
+    let mut result = thread::scope(|scope| {
+        let builder = thread::Builder::new().stack_size(STACK_BYTES);
+        let worker = builder
+            .spawn_scoped(scope, || evaluate(path, options, reader, helm))
+            .map_err(|why| failed(&why.to_string()).caused_by(why))?;
+        worker.join().map_err(|_| failed("the interpreter failed"))?
+    });
+    match &mut result {
+        Ok(rendered) => hide_arguments(&options.jsonnet, &mut rendered.warnings),
+        Err(problems) => hide_arguments(&options.jsonnet, problems),
+    }
+    result
+}
+
+/// Takes the program's arguments out of messages.
+/// One may be secret, and a program may repeat it in an error or a trace.
+fn hide_arguments(options: &JsonnetOptions, diagnostics: &mut [Diagnostic]) {
+    let mut hidden = Vec::new();
+    for argument in options.external.values().chain(options.top_level.values()) {
+        match argument {
+            JsonnetArgument::Text(text) => hidden.extend(text.lines().map(str::to_owned)),
+            // Of code, the string literals are hidden.
+            JsonnetArgument::Code(code) => hidden.extend(code.split(['"', '\'']).skip(1).step_by(2).map(str::to_owned)),
+        }
+    }
+    for diagnostic in diagnostics {
+        diagnostic.message = secrets::hide(std::mem::take(&mut diagnostic.message), &mut hidden);
+    }
+}
+
+fn evaluate(path: &Path, options: &Options, reader: &Reader, helm: &Helm) -> Result<Rendered, Vec<Diagnostic>> {
+    let project = project::Project::find(path, &options.jsonnet, &reader.fence)?;
+    let (value, mut warnings) = evaluator::evaluate(&project, options, reader, helm)?;
+    let mut objects = collect::objects(&value)?;
+    if options.jsonnet.lists_environments {
+        objects.retain(|object| tanka::is_environment(object));
+        for environment in &mut objects {
+            environment.remove_at(&["data"]);
+        }
+        return Ok(Rendered { objects, warnings, ..Rendered::default() });
+    }
+    let environment = match tanka::inline_environment(&objects, options.jsonnet.environment.as_deref())? {
+        Some(inline) => {
+            objects = inline.get("data").map_or(Ok(Vec::new()), collect::objects)?;
+            Some(inline)
+        }
+        None => project.environment,
+    };
+    if let Some(environment) = &environment {
+        for object in &mut objects {
+            tanka::apply_defaults(environment, object);
+        }
+        if options.destination.cluster.is_some() {
+            warnings.extend(tanka::unused_cluster(environment));
+        }
+    }
+    Ok(Rendered { objects, warnings, ..Rendered::default() })
+}

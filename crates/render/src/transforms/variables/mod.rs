@@ -1,0 +1,184 @@
+//! Variables, as in Flux's `postBuild`.
+//!
+//! Flux prints an object as YAML, replaces in that text, and reads it again. Here each string is treated by itself as it
+//! would have fared, so that every node keeps its position and no value can reach beyond the string that it stands in.
+
+mod expand;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use windlass_manifest::yaml::{self, Dialect};
+use windlass_manifest::{Diagnostic, FileName, Map, Node, Object, Position, Text, Value};
+
+use crate::io::files::relocate;
+use crate::io::secrets::Secrets;
+use expand::{Expansion, Fault, expand};
+
+const SWITCH: &str = "kustomize.toolkit.fluxcd.io/substitute";
+
+#[derive(Clone, Debug, Default)]
+pub struct Variables {
+    pub values: BTreeMap<String, String>,
+    /// The names of those whose values came from a Secret.
+    pub secret: BTreeSet<String>,
+    /// An undefined variable is empty, and no error.
+    pub lenient: bool,
+}
+
+impl Variables {
+    /// Whether the object asks that no variable be replaced in it.
+    pub fn is_exempt(object: &Object) -> bool {
+        let switches = [object.label(SWITCH), object.annotation(SWITCH)];
+        switches.iter().flatten().any(|value| value.eq_ignore_ascii_case("disabled"))
+    }
+
+    fn value(&self, name: &str) -> Option<String> {
+        self.values.get(name).map(|value| value.replace(['\r', '\n'], ""))
+    }
+
+    pub(crate) fn note_secrets(&self, secrets: &Secrets) {
+        for name in &self.secret {
+            self.values.get(name).into_iter().chain(&self.value(name)).for_each(|value| secrets.add(value));
+        }
+    }
+}
+
+/// Replaces variables, and gathers all that is wrong on the way.
+pub(crate) struct Replacer<'a> {
+    variables: &'a Variables,
+    secrets: &'a Secrets,
+    problems: Vec<Diagnostic>,
+}
+
+impl<'a> Replacer<'a> {
+    pub fn new(variables: &'a Variables, secrets: &'a Secrets) -> Self {
+        Self { variables, secrets, problems: Vec::new() }
+    }
+
+    pub fn finish(mut self) -> Result<(), Vec<Diagnostic>> {
+        self.problems.sort_by_cached_key(|it| (it.position.map(|at| (at.file.text(), at.line)), it.message.clone()));
+        self.problems.dedup();
+        if self.problems.is_empty() { Ok(()) } else { Err(self.problems) }
+    }
+
+    /// Whether the object has changed.
+    pub fn in_object(&mut self, object: &mut Object) -> bool {
+        !Variables::is_exempt(object) && self.in_tree(object)
+    }
+
+    pub fn in_tree(&mut self, node: &mut Node) -> bool {
+        self.replaced(node, None).map(|new| *node = new).is_some()
+    }
+
+    /// For a file that is yet to be parsed, whose own quotes therefore count.
+    pub fn in_file(&mut self, text: &str, file: FileName) -> String {
+        text.split_inclusive('\n')
+            .zip(1..)
+            .map(|(text, line)| self.in_text(text, Some(Position { file, line })))
+            .collect()
+    }
+
+    pub fn in_text(&mut self, text: &str, at: Option<Position>) -> String {
+        self.expanded(text, at).map_or_else(|| text.to_owned(), |(text, _)| text)
+    }
+
+    /// Nothing if the node stays as it is.
+    fn replaced(&mut self, node: &Node, outer: Option<Position>) -> Option<Node> {
+        let at = node.position.or(outer);
+        let value = match &node.value {
+            Value::String(text) => self.scalar(text, at)?,
+            Value::List(items) => {
+                let new: Vec<_> = items.iter().map(|item| self.replaced(item, at)).collect();
+                new.iter().any(Option::is_some).then_some(())?;
+                Value::List(new.into_iter().zip(items).map(|(new, old)| new.unwrap_or_else(|| old.clone())).collect())
+            }
+            Value::Map(map) => Value::Map(self.map(map, at)?),
+            _ => return None,
+        };
+        Some(Node::new(value, node.position))
+    }
+
+    fn map(&mut self, map: &Map, at: Option<Position>) -> Option<Map> {
+        let new: Vec<_> =
+            map.iter().map(|(key, value)| (self.key(key, value.position.or(at)), self.replaced(value, at))).collect();
+        new.iter().any(|(key, value)| key.is_some() || value.is_some()).then_some(())?;
+        let entries = new.into_iter().zip(map.iter()).map(|((new_key, new_value), (key, value))| {
+            (new_key.unwrap_or_else(|| key.clone()), new_value.unwrap_or_else(|| value.clone()))
+        });
+        let new: Map = entries.collect();
+        if new.len() < map.len() {
+            self.problems.push(Diagnostic::error("with their variables replaced, two keys here are the same").at(at));
+        }
+        Some(new)
+    }
+
+    fn key(&mut self, key: &str, at: Option<Position>) -> Option<Text> {
+        let (text, _) = self.expanded(key, at)?;
+        Some(match reread(key, &text, at) {
+            Value::String(unquoted) => unquoted,
+            _ => text.into(),
+        })
+    }
+
+    fn scalar(&mut self, written: &str, at: Option<Position>) -> Option<Value> {
+        let (text, is_secret) = self.expanded(written, at)?;
+        let node = Node::from(reread(written, &text, at));
+        if is_secret && node.as_str() != Some(&text) {
+            self.secrets.add_leaves(&node);
+        }
+        Some(node.value)
+    }
+
+    /// The new text, and whether anything secret is in it.
+    fn expanded(&mut self, text: &str, at: Option<Position>) -> Option<(String, bool)> {
+        if !has_syntax(text) {
+            return None;
+        }
+        let off = format!("write `$${{` for a literal `${{`, or give the object the annotation {SWITCH}: disabled");
+        let expansion = expand(text, self.variables).map_err(|fault| match fault {
+            Fault::Malformed => Diagnostic::error("a `${` here starts no variable in any known form").hint(&off),
+            Fault::TooLarge => Diagnostic::error("the variables here are nested too deeply, or give too much text"),
+        });
+        let Expansion { text: new, undefined, secrets } =
+            expansion.map_err(|problem| self.problems.push(problem.at(at))).ok()?;
+        secrets.iter().for_each(|secret| self.secrets.add(secret));
+        // A decrypted value may have variables too, or look as if it had.
+        let changed_secrets = self.secrets.matching(|secret| has_syntax(secret) && text.contains(secret));
+        for expansion in changed_secrets.iter().filter_map(|secret| expand(secret, self.variables).ok()) {
+            self.secrets.add_with_contents(&expansion.text);
+        }
+        for name in undefined.into_iter().filter(|_| !self.variables.lenient) {
+            let problem = match changed_secrets.is_empty() {
+                true => Diagnostic::error(format!("the variable `{name}` is not defined"))
+                    .hint(format!("define it, {off}"))
+                    .suggest(name, self.variables.values.keys().map(String::as_str)),
+                false => Diagnostic::error("a variable in this secret value is not defined").hint(&off),
+            };
+            self.problems.push(problem.at(at));
+        }
+        Some((new, !(secrets.is_empty() && changed_secrets.is_empty())))
+    }
+}
+
+fn has_syntax(text: &str) -> bool {
+    text.contains("${") || text.contains("$$")
+}
+
+/// What `text` means in the place of `written`. It stays a string wherever Flux would fail on it or cut it short.
+fn reread(written: &str, text: &str, at: Option<Position>) -> Value {
+    if yaml::needs_quotes(written) {
+        return Value::String(text.into());
+    }
+    let text = text.trim_matches([' ', '\t', '\r']);
+    let is_yaml = text.starts_with(['"', '\'', '[', '{']) || text.starts_with("!!") || !yaml::reads_as_string(text);
+    let parse = || yaml::parse(&format!("value: {text}"), FileName::new("variable"), Dialect::Kubectl).ok();
+    match is_yaml.then(parse).flatten().and_then(|mut documents| documents.pop()?.remove_at(&["value"])) {
+        Some(mut node) => {
+            relocate(&mut node, at);
+            node.value
+        }
+        None => Value::String(text.into()),
+    }
+}
