@@ -3,8 +3,8 @@
 use futures::future::join_all;
 use windlass_manifest::{Diagnostic, Object};
 use windlass_plan::{
-    CanaryStep, Catalog, Desired, DryRun, DryRunResult, Goal, Manifests, Plan, Planner, ProjectContext, Request,
-    Schemas,
+    CanaryInputs, CanaryStep, Catalog, Desired, DryRun, DryRunResult, Goal, Manifests, Plan, Planner, ProjectContext,
+    Request, Schemas,
 };
 
 use crate::cluster::{Cluster, Mode};
@@ -64,7 +64,8 @@ async fn plan_against(
     let own_namespace_exists = observe::claim_own_namespace(cluster, &mut store).await;
     let desired = if request.goal == Goal::Apply {
         let desired = Desired::new(manifests, app, &catalog, schemas);
-        desired.with_canaries(canary_step, (&store.record, &store.key), (app, &catalog, schemas))
+        let inputs = CanaryInputs { app, record: &store.record, key: &store.key, catalog: &catalog, schemas };
+        desired.with_canaries(canary_step, inputs)
     } else {
         desired_for_removal(cluster, &store, request.goal, &catalog, &mut warnings).await?
     };

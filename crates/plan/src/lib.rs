@@ -1,71 +1,56 @@
 //! Turns rendered objects and a snapshot of the cluster into an ordered [`Plan`].
 //!
-//! Invariant: no I/O, clock or randomness. Time and the app's key arrive in the [`Snapshot`], and dry runs are
-//! [`DryRun`]s that the caller answers.
+//! Invariant: no I/O, clock or randomness. Time and the app's key arrive in the [`Snapshot`], and the caller performs
+//! each [`DryRun`] that the [`Planner`] asks for.
+//!
+//! Read the crate in this order:
+//!
+//! 1. `input`: what the planner is given. That is a [`Request`], the [`Desired`] objects and a [`Snapshot`].
+//! 2. `output`: what it gives back. That is a [`Plan`] of [`Step`]s, and the [`PlanDocument`] that may be shown.
+//! 3. `planner`: the way from the one to the other.
+//! 4. `steps`: how each object, hook, mirror and prune becomes a step, and how the steps are ordered.
+//! 5. `dry_run`: how the server's answers confirm a step, change it or refuse it.
+//! 6. `record`: what is remembered of an app between runs, in its [`Record`] and on its objects.
 
-mod canary;
-mod candidate;
-mod checks;
-mod checksum;
-mod compare;
-mod constraints;
-mod context;
-mod desired;
-mod diagnose;
-mod digest;
-mod directives;
-mod document;
-mod handover;
-mod hooks;
-mod ignore;
-mod kinds;
-mod manifest;
-mod marks;
-pub mod mirror;
-mod name_mask;
-mod only;
-mod order;
-mod ordinary;
-mod pending_writes;
-mod plan;
+mod dry_run;
+mod input;
+mod output;
 mod planner;
-mod project_context;
-mod prune;
 mod record;
-mod record_update;
-mod rejection;
-mod restore;
-mod rights;
-mod saved;
-mod secrets;
-mod sharing;
-mod snapshot;
-mod spellings;
-mod volatile;
+mod steps;
 
-pub use canary::{CanaryDocument, CanaryPlan, CanaryPlanDocument, CanaryRun, CanaryStep};
-pub use checksum::referenced_by;
-pub use context::{Request, Scope};
-pub use desired::{Desired, Manifests, Schemas};
-pub use digest::{AppKey, ManifestsDigest};
-pub use directives::{Phase, is_lasting};
-pub use document::{ChangeDocument, ClusterIdentity, PLAN_FORMAT, PlanDocument, StepDocument};
-pub use handover::{is_only_ours, word as shell_word};
-pub use ignore::IgnoreRule;
-pub use kinds::{Catalog, KindInfo, defined_by, is_secret, runs_to_completion};
-pub use marks::{APP_LABEL, App};
-pub use name_mask::NameMask;
-pub use only::names_object;
-pub use pending_writes::TransientRejection;
-pub use plan::{Action, Goal, Options, Plan, Step, Wait, Wave, Write};
+pub use dry_run::candidate::{DryRun, DryRunResult};
+pub use dry_run::rejection::{Cause, KIND_NOT_SERVED, Rejection};
+pub use dry_run::rights::{Need, Right};
+pub use dry_run::transient::TransientRejection;
+pub use input::canary_step::CanaryStep;
+pub use input::catalog::{Catalog, KindInfo, Schemas};
+pub use input::desired::{CanaryInputs, Desired};
+pub use input::directives::{Phase, is_lasting};
+pub use input::kinds::{defined_by, is_secret, referenced_by, runs_to_completion};
+pub use input::manifests::Manifests;
+pub use input::mirror;
+pub use input::options::Options;
+pub use input::project_context::{Neighbours, ProjectContext};
+pub use input::request::{Goal, Request, Scope, names_object};
+pub use input::snapshot::Snapshot;
+pub use output::canary::CanaryPlan;
+pub use output::document::{
+    CanaryDocument, CanaryPlanDocument, ChangeDocument, PLAN_FORMAT, PlanDocument, StepDocument,
+};
+pub use output::name_mask::NameMask;
+pub use output::plan::Plan;
+pub use output::saved::parse_saved;
+pub use output::secrets::{HIDDEN, Redactor};
+pub use output::step::{Action, Step, Wait, Wave, Write};
 pub use planner::Planner;
-pub use project_context::{AgentSource, Management, Neighbours, Original, ProjectContext, Suspension};
-pub use record::{Entry, HookRun, JobRun, Origin, RECORD_FORMAT, Record, Revision, RevisionOutcome};
-pub use record_update::RecordUpdate;
-pub use rejection::{Cause, KIND_NOT_SERVED, Rejection};
-pub use rights::Right;
-pub use saved::parse_saved;
-pub use secrets::{HIDDEN, Redactor};
-pub use sharing::is_shareable;
-pub use snapshot::{DryRun, DryRunResult, Snapshot};
+pub use record::cluster_identity::ClusterIdentity;
+pub use record::digest::{AppKey, ManifestsDigest};
+pub use record::handover::{is_only_ours, shell_word};
+pub use record::inventory::{Entry, JobRun};
+pub use record::management::{AgentSource, IgnoreRule, Management, Original, Suspension};
+pub use record::marks::{APP_LABEL, App};
+pub use record::stored::{CanaryRun, HookRun, Origin, RECORD_FORMAT, Record, Revision, RevisionOutcome};
+pub use record::update::RecordUpdate;
+pub use steps::sharing::is_shareable;
 pub use windlass_merge::FIELD_MANAGER;

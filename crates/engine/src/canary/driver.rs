@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, timeout};
 use windlass_manifest::Diagnostic;
 use windlass_plan::{
-    App, CanaryRun, CanaryStep, Desired, Goal, Manifests, Options, Origin, ProjectContext, Redactor, Request,
-    RevisionOutcome, Schemas,
+    App, CanaryInputs, CanaryRun, CanaryStep, Desired, Goal, Manifests, Options, Origin, ProjectContext, Redactor,
+    Request, RevisionOutcome, Schemas,
 };
 use windlass_rollout::{Canary, CanaryPhase, CanaryPosition, Progress, TurnResult};
 
@@ -74,9 +74,10 @@ impl<'a> Driver<'a> {
         let catalog = cluster.catalog();
         let schemas = cluster.schemas(&manifests.objects).await;
         let desired = Desired::new(&manifests, app, &catalog, &schemas);
-        let desired = desired.with_canaries(None, (&store.record, &store.key), (app, &catalog, &schemas));
-        let (declared, objects) = desired.canaries();
-        let canaries = canaries_of_tracks(&run.progress, declared)?;
+        let inputs = CanaryInputs { app, record: &store.record, key: &store.key, catalog: &catalog, schemas: &schemas };
+        let desired = desired.with_canaries(None, inputs);
+        let objects = desired.concrete_objects();
+        let canaries = canaries_of_tracks(&run.progress, desired.canaries())?;
         let redactor = Redactor::default()
             .knowing(&manifests.secret_values)
             .learning(manifests.objects.iter().chain(&objects).chain(&stable));

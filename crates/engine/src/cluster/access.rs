@@ -4,7 +4,7 @@ use futures::future::join_all;
 use http::Method;
 use serde_json::json;
 use windlass_manifest::{Diagnostic, Node};
-use windlass_plan::{Plan, Right};
+use windlass_plan::{Need, Plan, Right};
 
 use super::{Call, Cluster};
 
@@ -19,7 +19,7 @@ impl Cluster {
         }
         let answers = join_all(rights.keys().map(|right| self.allows(right))).await;
         let mut errors = Vec::new();
-        for ((right, (purpose, position)), is_allowed) in rights.into_iter().zip(answers) {
+        for ((right, Need { purpose, position }), is_allowed) in rights.into_iter().zip(answers) {
             if is_allowed == Some(false) {
                 let error = Diagnostic::error(format!("missing permission to {purpose}: cannot {}", describe(&right)));
                 errors.push(error.at(position).hint("grant it, or use other credentials"));

@@ -9,8 +9,8 @@ use jiff::{SignedDuration, Timestamp};
 use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
 use windlass_merge::json_patch;
 use windlass_plan::{
-    Action, App, AppKey, Cause, Desired, DryRun, DryRunResult, Goal, Manifests, Options, Plan, Planner, Record,
-    RecordUpdate, Rejection, Request, Schemas, Snapshot, Step, Write,
+    Action, App, AppKey, CanaryInputs, Cause, Desired, DryRun, DryRunResult, Goal, Manifests, Options, Plan, Planner,
+    Record, RecordUpdate, Rejection, Request, Schemas, Snapshot, Step, Write,
 };
 
 use crate::objects::{catalog, manifests};
@@ -89,7 +89,14 @@ impl Cluster {
         let read = |manifests: &Manifests| Desired::new(manifests, &request.app, &catalog, &schemas);
         let desired = match (goal, self.revisions.values().next_back()) {
             (Goal::Apply, _) => {
-                read(manifests).with_canaries(None, (&self.record, &KEY), (&request.app, &catalog, &schemas))
+                let inputs = CanaryInputs {
+                    app: &request.app,
+                    record: &self.record,
+                    key: &KEY,
+                    catalog: &catalog,
+                    schemas: &schemas,
+                };
+                read(manifests).with_canaries(None, inputs)
             }
             (Goal::Delete, Some(newest)) => read(newest).into_delete_hooks(),
             _ => Desired::default(),

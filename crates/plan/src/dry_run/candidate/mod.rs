@@ -1,0 +1,260 @@
+//! One step on its way through the dry runs that decide it.
+
+mod replace;
+mod verdict;
+
+pub(crate) use verdict::Rejected;
+use windlass_manifest::{Diagnostic, Object, ObjectId, Severity, Text};
+
+use crate::dry_run::allocations::{allocations, hide_allocations};
+use crate::dry_run::compare::{Comparison, is_material};
+use crate::dry_run::rejection::Rejection;
+use crate::input::inputs::Inputs;
+use crate::input::kinds::comes_with_namespace;
+use crate::output::secrets::Redactor;
+use crate::output::step::{Action, Step, Unverified, Wait, Write};
+
+/// A write that the caller is to try as a dry run.
+pub struct DryRun {
+    pub id: ObjectId,
+    pub version: Text,
+    pub write: Write,
+    /// The resourceVersion that the planner holds. If the result has another, the object is read again.
+    pub seen_version: Option<String>,
+}
+
+pub struct DryRunResult {
+    pub result: Result<Object, Rejection>,
+    /// The live object, if it has moved since the snapshot.
+    pub moved: Option<Object>,
+    /// The server's warnings.
+    pub warnings: Vec<String>,
+}
+
+/// What a dry run is to find out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// What the write would make of the live object.
+    Change,
+    /// What Argo CD's `Replace` would make of the live object.
+    Overwrite,
+    /// Whether the server accepts the write.
+    Acceptance,
+    /// Whether the server accepts the write in another namespace, since the object's own is missing.
+    StandIn,
+    /// Whether the live object may be deleted, ahead of its creation.
+    Removal,
+}
+
+impl Purpose {
+    fn predicts_changes(self) -> bool {
+        matches!(self, Self::Change | Self::Overwrite)
+    }
+}
+
+/// What the local merge knows of an update.
+pub(crate) struct Merge {
+    /// The live object as the update should leave it.
+    pub predicted: Object,
+    /// The manifest that the newest revision had for the object.
+    pub recorded: Option<Object>,
+    pub adopting: bool,
+}
+
+/// The dry run whose result a candidate waits for.
+struct NextDryRun {
+    purpose: Purpose,
+    write: Write,
+}
+
+/// A step that dry runs may still change or refuse.
+pub(crate) struct Candidate {
+    pub step: Step,
+    pub merge: Option<Merge>,
+    pub diagnostics: Vec<Diagnostic>,
+    /// The rejection of the last dry run. It can be judged only once the steps are in order.
+    pub rejected: Option<Rejected>,
+    next: Option<NextDryRun>,
+}
+
+impl From<Step> for Candidate {
+    fn from(step: Step) -> Self {
+        Self { step, merge: None, diagnostics: Vec::new(), rejected: None, next: None }
+    }
+}
+
+impl Candidate {
+    /// Asks for a dry run of `write`.
+    pub fn try_write(&mut self, purpose: Purpose, write: Write) {
+        self.next = Some(NextDryRun { purpose, write });
+    }
+
+    /// Asks for a dry run of the step's last write, which creates the object.
+    pub fn try_create(&mut self, inputs: &Inputs) {
+        let Some(write @ (Write::Create(body) | Write::Post(body))) = self.step.writes.last() else { return };
+        if inputs.snapshot.missing_namespaces.contains(&self.step.id.namespace) {
+            let mut body = body.clone();
+            body.set_at(&["metadata", "namespace"], inputs.snapshot.stand_in.clone());
+            self.step.recheck = true;
+            if comes_with_namespace(&self.step.id)
+                && let Some(subject) = &self.step.subject
+            {
+                // The control plane will create the object first, so the step must not conflict with that.
+                self.step.writes = vec![Write::Apply { body: subject.to_create.clone(), force: true }];
+            }
+            self.try_write(Purpose::StandIn, Write::Post(body));
+        } else if self.step.live.is_some() {
+            self.try_write(Purpose::Acceptance, Write::Post(body.clone()));
+        } else {
+            self.try_write(Purpose::Acceptance, write.clone());
+        }
+    }
+
+    /// Plans to delete `live` and then `create` it.
+    pub fn recreate(&mut self, live: &Object, create: Write) {
+        self.try_write(Purpose::Removal, Write::delete(live));
+        self.step.writes = vec![Write::delete(live), Write::AwaitGone, create];
+    }
+
+    /// Refuses the plan with an error in which `text` follows the object's name.
+    pub fn refuse(&mut self, text: &str, hint: &str) {
+        self.diagnostics.push(self.error(text).hint(hint));
+    }
+
+    fn error(&self, text: &str) -> Diagnostic {
+        Diagnostic::error(format!("{:#} {text}", self.step.id)).at(self.step.position())
+    }
+
+    /// Ends the planning of an object of which it is not known whether it exists. A preview says so, and an apply
+    /// refuses.
+    pub fn into_unreadable(mut self, rejection: &Rejection, inputs: &Inputs) -> Self {
+        self.step.action = Action::Unknown;
+        self.step.wait = Wait::Nothing;
+        self.step.repairs.clear();
+        if rejection.missing_right().is_none() {
+            let why = rejection.summary(&self.step.id, &Redactor::default());
+            let error = self.error(&format!("cannot be read: {why}")).of_kind(rejection.error_kind());
+            self.diagnostics.push(error.hint("try again once its API answers"));
+        } else if inputs.request.preview {
+            self.step.unverified = Some(Unverified::MayNotRead);
+        } else {
+            self.diagnostics.extend(rejection.diagnose(&self.step, &Redactor::default()));
+        }
+        self
+    }
+
+    pub fn needs_dry_run(&self) -> bool {
+        self.next.is_some()
+    }
+
+    pub fn dry_run(&self) -> Option<DryRun> {
+        let NextDryRun { purpose, write } = self.next.as_ref()?;
+        let id = match write {
+            // The body may be for another namespace than the step.
+            Write::Post(body) => body.id(),
+            _ => self.step.id.clone(),
+        };
+        let seen_version = match &self.step.live {
+            Some(live) if purpose.predicts_changes() => live.metadata("resourceVersion").map(String::from),
+            _ => None,
+        };
+        Some(DryRun { id, version: self.step.version.clone(), write: write.clone(), seen_version })
+    }
+
+    /// Takes the result of [`Self::dry_run`], and may ask for another.
+    pub fn accept(&mut self, outcome: DryRunResult, inputs: &Inputs, redactor: &Redactor) {
+        let Some(NextDryRun { purpose, write }) = self.next.take() else { return };
+        if purpose != Purpose::StandIn {
+            for warning in &outcome.warnings {
+                self.warn_once(format!("{}: {}", self.step.id, redactor.redact(warning)));
+            }
+        }
+        match outcome.result {
+            Ok(after) if purpose.predicts_changes() => {
+                self.predict(after, outcome.moved);
+                let has_changes = self.step.changes.iter().any(is_material);
+                if purpose == Purpose::Change && has_changes && self.has_option("Replace=true") {
+                    self.replace_by_option(inputs);
+                }
+            }
+            Ok(_) if purpose == Purpose::Removal => self.try_create(inputs),
+            Ok(_) => {}
+            Err(rejection) => self.on_rejection(&write, Rejected { purpose, rejection }, inputs),
+        }
+    }
+
+    fn warn_once(&mut self, message: String) {
+        if self.diagnostics.iter().all(|earlier| earlier.message != message) {
+            self.diagnostics.push(Diagnostic::warning(message).at(self.step.position()));
+        }
+    }
+
+    fn on_rejection(&mut self, write: &Write, rejected: Rejected, inputs: &Inputs) {
+        let Rejected { purpose, rejection } = &rejected;
+        if matches!(write, Write::Patch(_)) && rejection.is_failed_guard() {
+            self.refuse("was changed by somebody else while the plan was made", "try again");
+        } else if purpose.predicts_changes() && rejection.is_failed_validation() {
+            self.consider_replacing(rejected, inputs);
+        } else if *purpose == Purpose::Removal && rejection.is_not_found() {
+            self.try_create(inputs);
+        } else if !self.is_valid_despite(write, rejection) {
+            self.rejected = Some(rejected);
+        }
+    }
+
+    /// Whether a create has failed only because the object exists, or a delete only because it does not.
+    fn is_valid_despite(&self, write: &Write, rejection: &Rejection) -> bool {
+        match write {
+            Write::Post(_) => {
+                // A Service that is to be replaced still holds its own ports and addresses.
+                rejection.is_already_exists()
+                    || self.step.live.as_ref().is_some_and(|live| rejection.is_only_about(&allocations(live)))
+            }
+            Write::Delete { .. } => rejection.is_not_found(),
+            _ => false,
+        }
+    }
+
+    /// Gives the step its changes, from what the write makes of the object.
+    fn predict(&mut self, mut after: Object, moved: Option<Object>) {
+        let step = &mut self.step;
+        let (Some(subject), Some(live), Some(merge)) = (&step.subject, &step.live, &self.merge) else { return };
+        hide_allocations(&mut after, moved.as_ref().unwrap_or(live), &subject.body);
+        let comparison = Comparison { subject, live, recorded: merge.recorded.as_ref(), adopting: merge.adopting };
+        step.changes = comparison.changes(&after, moved.as_ref());
+        step.after = Some(after);
+        if moved.is_some() {
+            step.live = moved;
+        }
+    }
+
+    /// Falls back on the local merge, where the server cannot say.
+    fn predict_locally(&mut self) {
+        if let Some(merge) = &self.merge {
+            self.predict(merge.predicted.clone(), None);
+        }
+    }
+
+    /// Settles the action, now that no more dry runs are needed.
+    pub fn conclude(&mut self) {
+        if self.rejected.as_ref().is_some_and(|rejected| rejected.purpose.predicts_changes()) {
+            self.predict_locally();
+        }
+        let is_understood = self.rejected.as_ref().is_none_or(|rejected| rejected.rejection.missing_right().is_some());
+        let is_refused = self.diagnostics.iter().any(is_error);
+        if self.step.action == Action::Update && self.step.changes.is_empty() && is_understood && !is_refused {
+            let was_rejected = self.rejected.take().is_some();
+            self.step.unverified = was_rejected.then_some(Unverified::ComparedLocally);
+            self.step.action = Action::Unchanged;
+            self.step.writes.clear();
+            self.step.repairs.clear();
+        }
+        if self.step.action == Action::Unchanged {
+            self.diagnostics.retain(is_error);
+        }
+    }
+}
+
+pub(crate) fn is_error(diagnostic: &Diagnostic) -> bool {
+    diagnostic.severity == Severity::Error
+}

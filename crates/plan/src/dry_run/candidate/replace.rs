@@ -1,0 +1,121 @@
+//! Turns an update into a replacement or an overwrite, where an annotation or a flag asks for that.
+
+use windlass_manifest::Object;
+use windlass_merge::json_patch;
+
+use super::{Candidate, Purpose, Rejected};
+use crate::input::directives::{Removal, flux_setting, has_option, protection};
+use crate::input::inputs::Inputs;
+use crate::input::kinds::{holds_data, is_crd, is_namespace, takes_claims_along};
+use crate::output::step::{Action, Subject, Write};
+use crate::steps::ignore::copy_field;
+
+impl Candidate {
+    /// The manifest and the live object. An annotation counts on either.
+    fn manifest_and_live(&self) -> impl Iterator<Item = &Object> {
+        [self.step.body(), self.step.live.as_ref()].into_iter().flatten()
+    }
+
+    pub(super) fn has_option(&self, option: &str) -> bool {
+        self.manifest_and_live().any(|object| has_option(object, option))
+    }
+
+    fn flux_force(&self) -> Option<String> {
+        self.manifest_and_live().find_map(|object| flux_setting(object, "force", "enabled"))
+    }
+
+    /// Looks for another way to an update that has failed the server's validation.
+    pub(super) fn consider_replacing(&mut self, rejected: Rejected, inputs: &Inputs) {
+        let fields = rejected.rejection.immutable_fields().join(", ");
+        if !fields.is_empty() {
+            if self.has_option("Force=true") {
+                self.replace(format!("{fields} is immutable (Force=true)"), inputs);
+            } else if let Some(annotation) = self.flux_force() {
+                self.replace(format!("{fields} is immutable ({annotation})"), inputs);
+            } else if inputs.options().replace_immutable {
+                self.replace(format!("{fields} is immutable"), inputs);
+            } else {
+                self.rejected = Some(rejected);
+            }
+        } else if inputs.coming_definition(&self.step.id, &self.step.version).is_some() {
+            // The server has judged by a CRD that this plan changes, and may well accept the update afterwards.
+            self.rejected = Some(rejected);
+        } else if self.has_option("Force=true") {
+            self.replace("the update is rejected (Force=true)".into(), inputs);
+        } else if rejected.purpose == Purpose::Change && self.has_option("Replace=true") {
+            self.overwrite();
+        } else {
+            self.rejected = Some(rejected);
+        }
+    }
+
+    /// Follows `Replace=true`, for an update that the server has accepted.
+    pub(super) fn replace_by_option(&mut self, inputs: &Inputs) {
+        if self.has_option("Force=true") && !is_namespace(&self.step.id) && !is_crd(&self.step.id) {
+            self.replace("Force=true,Replace=true".into(), inputs);
+        } else {
+            self.overwrite();
+        }
+    }
+
+    /// Plans to delete the object and create it again, unless it may not be deleted.
+    fn replace(&mut self, why: String, inputs: &Inputs) {
+        if inputs.is_own_namespace(&self.step.id) {
+            return self.refuse("holds the app's record, and is never deleted", "undo the change");
+        }
+        let live = self.step.live.clone().unwrap_or_default();
+        if let Some(protection) = protection(&live, Removal::Prune).or_else(|| protection(&live, Removal::Delete)) {
+            let text = format!("would have to be replaced ({why}), but it has {protection}");
+            return self.refuse(&text, "undo the change, or remove that annotation first");
+        }
+        if (holds_data(&self.step.id) || takes_claims_along(&live)) && !inputs.options().prune_data {
+            let text = format!("would have to be replaced ({why}), and that destroys its data");
+            return self.refuse(&text, "undo the change, or pass --prune-data");
+        }
+        let Some(body) = self.step.subject.as_ref().map(|subject| subject.to_create.clone()) else { return };
+        self.predict_locally();
+        // The local merge knows no defaults, so it takes those inside an atomic value for removals.
+        let recorded = self.merge.as_ref().and_then(|merge| merge.recorded.as_ref());
+        self.step.changes.retain(|field| {
+            field.change.new.is_some() || recorded.is_some_and(|manifest| field.change.path.find(manifest).is_some())
+        });
+        self.step.action = Action::Replace;
+        self.step.repairs.clear();
+        self.step.notes.push(why);
+        let is_server_side = self.step.writes.iter().any(|write| matches!(write, Write::Apply { .. }));
+        self.recreate(&live, if is_server_side { Write::Create(body) } else { Write::Post(body) });
+    }
+
+    /// Plans what a PUT does, as a patch that a change of status does not upset.
+    fn overwrite(&mut self) {
+        let (Some(subject), Some(live), Some(merge)) = (&self.step.subject, &self.step.live, &self.merge) else {
+            return;
+        };
+        let patch = Write::Patch(json_patch::between(live, &overwritten(live, subject)));
+        let mut writes = vec![patch.clone()];
+        if let Some(apply @ Write::Apply { .. }) = self.step.writes.pop() {
+            writes.push(Write::SettleOwnership { left_alone: subject.left_alone.clone(), adopting: merge.adopting });
+            writes.push(apply);
+        }
+        self.step.writes = writes;
+        self.step.notes.push("overwritten as a whole (Replace=true)".into());
+        self.try_write(Purpose::Overwrite, patch);
+    }
+}
+
+/// The body, with what an overwrite keeps of `live`: the fields of others, the server's metadata and the status.
+fn overwritten(live: &Object, subject: &Subject) -> Object {
+    let mut whole = subject.body.clone();
+    for path in &subject.left_alone {
+        copy_field(path, live, &mut whole);
+    }
+    for (key, value) in live.entries_at(&["metadata"]) {
+        if key != "labels" && key != "annotations" && subject.body.at(&["metadata", key]).is_none() {
+            whole.set_at(&["metadata", key], value.clone());
+        }
+    }
+    if let Some(status) = live.get("status") {
+        whole.set_at(&["status"], status.clone());
+    }
+    whole
+}

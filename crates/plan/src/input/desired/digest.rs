@@ -1,0 +1,63 @@
+//! Computes the digest by which a render is recognised as a known revision.
+
+use windlass_manifest::{FieldPath, Object};
+use windlass_rollout::{is_canary, is_template};
+
+use super::Desired;
+use crate::input::kinds::is_secret;
+use crate::output::secrets::Redactor;
+use crate::record::digest::{self, AppKey, ManifestsDigest};
+
+/// Whether a digest covers the values that a chart renders at random.
+#[derive(Clone, Copy, PartialEq)]
+enum RandomValues {
+    Covered,
+    LeftOut,
+}
+
+impl Desired {
+    /// The digest of the manifests. It depends neither on the order of files nor on what a chart renders at random.
+    pub fn digest(&self, key: &AppKey) -> ManifestsDigest {
+        let mut digest = self.digest_with(RandomValues::LeftOut, key);
+        if self.items.iter().any(|item| !item.volatile.is_empty()) {
+            digest.literal = Some(Box::new(self.digest_with(RandomValues::Covered, key)));
+        }
+        digest
+    }
+
+    fn digest_with(&self, random_values: RandomValues, key: &AppKey) -> ManifestsDigest {
+        let mut public = Vec::new();
+        let mut secret = Vec::new();
+        let redactor = Redactor::default().knowing(&self.secret_values);
+        for item in &self.items {
+            let mut object = item.prepared.object.clone();
+            if random_values == RandomValues::LeftOut {
+                for field in &item.volatile {
+                    if let Some(value) = field.path.find_mut(&mut object) {
+                        *value = field.stable_part();
+                    }
+                }
+            }
+            if is_secret(&item.id) {
+                secret.push(object.to_json());
+                // An annotation may repeat the data, so only what says where it goes is left.
+                object = serde_json::json!({"secret": item.id.namespace, "name": object.name()}).into();
+            } else if redactor.finds_in(&object) {
+                secret.push(object.to_json());
+                object = Object(redactor.mask(&item.id, &FieldPath::default(), &object));
+            }
+            let mut text = object.to_json();
+            text.extend(item.prepared.nulls.iter().map(FieldPath::to_string));
+            public.push(digest::plain(&text));
+        }
+        for object in &self.set_aside {
+            if is_canary(object) || is_template(object) {
+                public.push(object.to_json());
+            }
+        }
+        public.sort();
+        secret.sort();
+        let secret = if secret.is_empty() { None } else { key.keyed(&secret.concat()) };
+        ManifestsDigest { public: digest::plain(&public.concat()), secret, literal: None }
+    }
+}

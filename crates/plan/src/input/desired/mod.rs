@@ -1,0 +1,188 @@
+//! Turns rendered objects into what is wanted of one cluster: identities, schemas and roles.
+
+mod canaries;
+mod digest;
+mod item;
+mod resolver;
+
+use std::collections::{BTreeSet, HashMap};
+
+use canaries::CanaryAdditions;
+pub use canaries::CanaryInputs;
+pub(crate) use item::{Item, RandomFields};
+use resolver::Resolver;
+use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
+use windlass_rollout::{is_canary, is_template};
+
+use crate::input::catalog::{Catalog, Schemas};
+use crate::input::directives::{self, ARGO_HOOKS, Role};
+use crate::input::kinds::{REPLICAS, rolls_pods};
+use crate::input::manifests::Manifests;
+use crate::input::mirror::Mirror;
+use crate::input::project_context::ProjectContext;
+use crate::record::marks::App;
+
+/// The manifests of an app, resolved against one cluster.
+#[derive(Default)]
+pub struct Desired {
+    pub(crate) items: Vec<Item>,
+    /// Objects that the manifests name but that are not applied. They are not pruned either.
+    pub(crate) set_aside: Vec<Object>,
+    pub(crate) additions: CanaryAdditions,
+    pub(crate) secret_values: BTreeSet<String>,
+    pub may_have_looked_up: bool,
+    pub(crate) project_context: Option<ProjectContext>,
+    /// The ids of the mirrors' copies.
+    mirror_ids: Vec<ObjectId>,
+    /// See [`Manifests::expected`].
+    pub(crate) expected: Vec<Object>,
+    pub(crate) diagnostics: Vec<Diagnostic>,
+}
+
+impl Desired {
+    pub fn new(manifests: &Manifests, app: &App, catalog: &Catalog, schemas: &Schemas) -> Self {
+        let mut desired = Self {
+            secret_values: manifests.secret_values.clone(),
+            may_have_looked_up: manifests.may_have_looked_up,
+            project_context: manifests.project_context.clone(),
+            expected: manifests.expected.clone(),
+            ..Self::default()
+        };
+        desired.mirror_ids = desired.mirrors().iter().map(|mirror| mirror.copy_id(app)).collect();
+
+        let resolver = Resolver::new(manifests, app, catalog, schemas);
+        let has_canary = manifests.objects.iter().any(is_canary);
+        for (index, object) in manifests.objects.iter().enumerate() {
+            desired.diagnostics.extend(misspelt_hook(object));
+            let kind = resolver.kind_of(object);
+            let manifest = resolver.with_namespace_settled(object, kind.as_ref().ok());
+            // With no Argo Rollouts in the cluster, a template can only be meant for a Canary.
+            let is_only_read = is_canary(object) || (has_canary && kind.is_err() && is_template(object));
+            if is_only_read || directives::role(object) == Role::Skipped {
+                desired.set_aside.push(manifest);
+                continue;
+            }
+            let item = match kind {
+                Ok(kind) => {
+                    resolver.item(manifest.clone(), manifests.alternates.get(&index), kind, &mut desired.diagnostics)
+                }
+                Err(error) => Err(vec![error]),
+            };
+            match item {
+                Ok(mut item) => {
+                    if let Some(applied) = manifests.applied.get(&index) {
+                        item.prepared.object = item.with_random_values_of(Some(applied));
+                    }
+                    desired.items.push(item);
+                }
+                Err(mut errors) => {
+                    desired.diagnostics.append(&mut errors);
+                    desired.set_aside.push(manifest);
+                }
+            }
+        }
+        desired.drop_duplicates();
+        desired
+    }
+
+    /// Keeps what a deletion needs of a stored revision.
+    pub fn into_delete_hooks(mut self) -> Self {
+        self.items.retain(|item| item.role.triggers().iter().any(|trigger| trigger.phase.is_of_deletion()));
+        Self { items: self.items, secret_values: self.secret_values, ..Self::default() }
+    }
+
+    /// The objects that have to be looked up in the cluster, each with the version of its manifest.
+    pub fn objects(&self) -> impl Iterator<Item = (&ObjectId, &str)> {
+        let mirrors = self.mirror_ids.iter().map(|id| (id, "v1"));
+        self.planned_items().map(|item| (&item.id, item.manifest.version())).chain(mirrors)
+    }
+
+    /// The namespaces in which an autoscaler could be in charge of one of our objects.
+    pub fn scalable_namespaces(&self) -> BTreeSet<Text> {
+        let mut namespaces = BTreeSet::new();
+        for item in &self.items {
+            let is_scalable = rolls_pods(&item.id) || item.manifest.at(&REPLICAS).is_some();
+            if is_scalable && !item.id.namespace.is_empty() {
+                namespaces.insert(item.id.namespace.clone());
+            }
+        }
+        namespaces
+    }
+
+    pub(crate) fn mirrors(&self) -> &[Mirror] {
+        self.project_context.as_ref().map_or(&[], |project| &project.mirrors)
+    }
+
+    /// The items that are no hooks.
+    pub(crate) fn ordinary_items(&self) -> impl Iterator<Item = &Item> {
+        self.items.iter().filter(|item| item.is_ordinary())
+    }
+
+    /// Every manifest, whether it is applied or set aside.
+    pub(crate) fn manifests(&self) -> impl Iterator<Item = &Object> {
+        self.items.iter().map(|item| &item.manifest).chain(&self.set_aside)
+    }
+
+    /// The manifests as a revision stores them, so that a rollback plans the same again and makes no new password.
+    pub(crate) fn to_store(&self, live: &HashMap<ObjectId, Object>) -> Manifests {
+        let mut stored = Manifests {
+            objects: self.manifests().cloned().collect(),
+            secret_values: self.secret_values.clone(),
+            may_have_looked_up: self.may_have_looked_up,
+            project_context: self.project_context.clone(),
+            ..Manifests::default()
+        };
+        for (index, item) in self.items.iter().enumerate() {
+            if let Some(alternate) = &item.alternate {
+                stored.alternates.insert(index, alternate.clone());
+                stored.applied.insert(index, item.with_random_values_of(live.get(&item.id)));
+            }
+        }
+        stored
+    }
+
+    /// Whether a Workload has generated any of the manifests. Those carry labels of ours, and nothing else does.
+    pub(crate) fn has_workloads(&self) -> bool {
+        let mut labels = self.manifests().flat_map(|object| object.entries_at(&["metadata", "labels"]));
+        labels.any(|(key, _)| key.starts_with("windlass.dev/"))
+    }
+
+    /// Keeps the first of the items that define one object, and refuses them if they differ.
+    ///
+    /// Only here is it known that an object without a namespace is the same as one with the default.
+    fn drop_duplicates(&mut self) {
+        let mut kept_by_id: HashMap<ObjectId, Vec<usize>> = HashMap::new();
+        for item in std::mem::take(&mut self.items) {
+            let same_id = kept_by_id.entry(item.id.clone()).or_default();
+            let mut earlier = same_id.iter().map(|index| &self.items[*index]);
+            match earlier.find(|earlier| !item.id.name.is_empty() && !earlier.role.is_apart_from(&item.role)) {
+                Some(first) if first.manifest == item.manifest => {}
+                Some(first) => self.diagnostics.push(defined_twice(first, &item)),
+                None => {
+                    same_id.push(self.items.len());
+                    self.items.push(item);
+                }
+            }
+        }
+    }
+}
+
+fn defined_twice(first: &Item, second: &Item) -> Diagnostic {
+    let elsewhere = first.manifest.position.map_or_else(|| "elsewhere".into(), |position| format!("at {position}"));
+    let hint = if first.is_ordinary() == second.is_ordinary() {
+        "remove one, or rename it"
+    } else {
+        "a hook may not have the name of an ordinary object; rename it"
+    };
+    Diagnostic::error(format!("{:#} is defined twice, in different ways", second.id))
+        .at(second.manifest.position)
+        .note(format!("the other definition is {elsewhere}"))
+        .hint(hint)
+}
+
+fn misspelt_hook(object: &Object) -> Option<Diagnostic> {
+    let unknown = directives::unknown_hook(object)?;
+    let effect = if directives::role(object) == Role::Skipped { ", so the object is never applied" } else { "" };
+    let warning = Diagnostic::warning(format!("{}: `{unknown}` is not a kind of hook{effect}", object.id()));
+    Some(warning.at(object.position).suggest(unknown, ARGO_HOOKS))
+}

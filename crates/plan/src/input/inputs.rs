@@ -1,0 +1,119 @@
+//! Joins everything that the planning of one object may consult.
+
+use std::collections::{HashMap, HashSet};
+
+use windlass_manifest::{FieldPath, GroupKind, Node, Object, ObjectId};
+
+use crate::input::catalog::{Catalog, definition};
+use crate::input::desired::{Desired, Item};
+use crate::input::kinds::{REPLICAS, ScaleTarget, defined_by, is_namespace};
+use crate::input::manifests::Manifests;
+use crate::input::options::Options;
+use crate::input::request::Request;
+use crate::input::snapshot::Snapshot;
+use crate::record::inventory::Entry;
+use crate::record::marks::App;
+
+/// The four inputs of a plan, with the indexes that look-ups across them need.
+pub(crate) struct Inputs<'a> {
+    pub request: &'a Request,
+    pub desired: &'a Desired,
+    pub snapshot: &'a Snapshot,
+    pub catalog: &'a Catalog,
+    /// The objects of each revision in [`Snapshot::recorded`].
+    recorded: Vec<HashMap<ObjectId, &'a Object>>,
+    /// The CRDs among the manifests and among what is expected, by the kind that each defines.
+    crds: HashMap<GroupKind, &'a Object>,
+    autoscaled: HashSet<ScaleTarget<'a>>,
+}
+
+impl<'a> Inputs<'a> {
+    pub fn new(request: &'a Request, desired: &'a Desired, snapshot: &'a Snapshot, catalog: &'a Catalog) -> Self {
+        let by_id = |revision: &'a Manifests| revision.objects.iter().map(|object| (object.id(), object)).collect();
+        let recorded = snapshot.recorded.iter().map(by_id).collect();
+
+        let manifests = || desired.items.iter().map(|item| &item.manifest);
+        let foreseen = desired.expected.iter().chain(manifests());
+        let crds = foreseen.filter_map(|object| Some((defined_by(object)?, object))).collect();
+
+        // Our own autoscalers count as the manifests have them, not as they are now.
+        let foreign = snapshot.listed_autoscalers().filter(|autoscaler| !request.app.has_marked(autoscaler));
+        let autoscaled = manifests().chain(foreign).filter_map(ScaleTarget::of).collect();
+        Self { request, desired, snapshot, catalog, recorded, crds, autoscaled }
+    }
+
+    pub fn options(&self) -> Options {
+        self.request.options
+    }
+
+    pub fn live(&self, id: &ObjectId) -> Option<&'a Object> {
+        self.snapshot.live.get(id)
+    }
+
+    pub fn entry(&self, id: &ObjectId) -> Option<&'a Entry> {
+        self.snapshot.record.inventory.get(id)
+    }
+
+    /// Whether the app owns the object, which takes both an entry in the inventory and the app's mark.
+    pub fn owns(&self, id: &ObjectId, live: &Object) -> bool {
+        self.entry(id).is_some() && self.request.app.has_marked(live)
+    }
+
+    /// Whether the object is the Namespace that holds the app's record.
+    pub fn is_own_namespace(&self, id: &ObjectId) -> bool {
+        is_namespace(id) && id.name == self.request.app.namespace.as_str()
+    }
+
+    /// The objects that the project's other apps declare on this cluster, as far as the run knows them.
+    pub fn declared_by_neighbours(&self) -> impl Iterator<Item = &'a ObjectId> {
+        let all = self.desired.project_context.iter().flat_map(|project| project.neighbours.iter());
+        all.filter(|(_, app)| **app != self.request.app).map(|(id, _)| id)
+    }
+
+    /// The other app of the project that declares the object.
+    pub fn neighbour_with(&self, id: &ObjectId) -> Option<&'a App> {
+        self.desired.project_context.as_ref()?.neighbours.get(id).filter(|app| **app != self.request.app)
+    }
+
+    /// The CRD among the manifests, or among what is expected, that defines the kind of `id`.
+    pub fn desired_crd(&self, id: &ObjectId) -> Option<&'a Object> {
+        self.crds.get(&id.group_kind()).copied()
+    }
+
+    /// The schema that this plan gives the object's kind in `version`, if the cluster has another or none.
+    pub fn coming_definition(&self, id: &ObjectId, version: &str) -> Option<&'a Node> {
+        let crd = self.desired_crd(id)?;
+        let present = self.live(&crd.id()).and_then(|live| definition(live, version));
+        definition(crd, version).filter(|coming| Some(*coming) != present)
+    }
+
+    /// The manifests that earlier revisions had for `item`, the newest last.
+    pub fn recorded(&self, item: &Item) -> Vec<Object> {
+        if self.recorded.is_empty() {
+            // The revisions equal the desired manifests.
+            return if self.entry(&item.id).is_some() { vec![item.prepared.object.clone()] } else { Vec::new() };
+        }
+        let manifests = self.recorded.iter().filter_map(|revision| revision.get(&item.id));
+        let prepared = manifests.filter_map(|manifest| windlass_merge::prepare(manifest, &item.schema).ok());
+        prepared.map(|prepared| prepared.object).collect()
+    }
+
+    /// Whether the newest revision that the record names has this desired object. A revision that is not among
+    /// `recorded` equals the manifests.
+    pub fn is_in_newest_revision(&self, id: &ObjectId) -> bool {
+        self.recorded.last().is_none_or(|newest| newest.contains_key(id))
+    }
+
+    pub fn is_autoscaled(&self, id: &ObjectId) -> bool {
+        if self.autoscaled.contains(&ScaleTarget::from(id)) {
+            return true;
+        }
+        // Without the right to list autoscalers, one can still be told by its being a manager of the field.
+        let is_unlisted = self.snapshot.autoscalers.get(&id.namespace).is_some_and(Option::is_none);
+        if is_unlisted && let Some(live) = self.live(id) {
+            let managers = windlass_merge::managers_of(live, &FieldPath::of(&REPLICAS));
+            return managers.iter().any(|manager| manager == "kube-controller-manager");
+        }
+        false
+    }
+}

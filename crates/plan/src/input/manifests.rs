@@ -1,0 +1,44 @@
+//! The result of a render.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use windlass_manifest::Object;
+
+use crate::input::project_context::{Neighbours, ProjectContext};
+use crate::output::secrets;
+use crate::record::marks::App;
+
+/// The rendered objects of an app. This is also the stored format of a revision.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Manifests {
+    pub objects: Vec<Object>,
+    /// A second rendering of each object that came out differently, by its index in `objects`.
+    pub alternates: BTreeMap<usize, Object>,
+    /// In a stored revision, those same objects with the random values that were applied, not those rendered.
+    pub applied: BTreeMap<usize, Object>,
+    /// The values that came from SOPS or from a Secret, in whatever object they have landed.
+    #[serde(default, rename = "secretValues", skip_serializing_if = "BTreeSet::is_empty")]
+    pub secret_values: BTreeSet<String>,
+    /// A chart has run with access to the cluster, and may have put the values of its Secrets anywhere.
+    #[serde(default, rename = "mayHaveLookedUp", skip_serializing_if = "std::ops::Not::not")]
+    pub may_have_looked_up: bool,
+    #[serde(skip)]
+    pub project_context: Option<ProjectContext>,
+    /// The objects that this app's dependencies will have written by the time that its plan is executed.
+    #[serde(skip)]
+    pub expected: Vec<Object>,
+}
+
+impl Manifests {
+    pub fn set_neighbours(&mut self, neighbours: Neighbours) {
+        if let Some(project_context) = &mut self.project_context {
+            project_context.neighbours = neighbours;
+        }
+    }
+
+    /// The secret values that stand in the names of objects. Whoever prints those names must mask these.
+    pub fn secrets_in_names(&self, app: &App) -> BTreeSet<String> {
+        secrets::in_names(self.secret_values.iter(), self.objects.iter().map(Object::id), app)
+    }
+}

@@ -1,0 +1,43 @@
+//! What the planner is told of the cluster before it starts.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use jiff::Timestamp;
+use windlass_manifest::{Object, ObjectId, Text};
+
+use crate::dry_run::rejection::Rejection;
+use crate::input::manifests::Manifests;
+use crate::record::digest::{AppKey, ManifestsDigest};
+use crate::record::stored::Record;
+
+pub struct Snapshot {
+    pub now: Timestamp,
+    pub record: Record,
+    pub key: AppKey,
+    /// A run has begun to write and not ended, or has left stored objects that the record does not name.
+    pub is_untidy: bool,
+    /// The desired and the inventoried objects, as far as they exist.
+    pub live: HashMap<ObjectId, Object>,
+    /// Objects of which it is not known whether they exist.
+    pub unreadable: HashMap<ObjectId, Rejection>,
+    /// Objects marked for another app whose record does not list them.
+    pub abandoned: HashSet<ObjectId>,
+    pub missing_namespaces: BTreeSet<Text>,
+    /// An existing namespace, in which the objects of a missing one are dry-run.
+    pub stand_in: Text,
+    /// The autoscalers of the namespaces that hold our workloads; None where they cannot be listed.
+    pub autoscalers: HashMap<Text, Option<Vec<Object>>>,
+    /// The manifests of the last and of the pending revision. They are left out where they equal the desired ones.
+    pub recorded: Vec<Manifests>,
+    /// The Secrets that a chart is most likely to have looked up: those of the app's namespace.
+    pub within_reach: Vec<Object>,
+    /// The digest of the desired manifests, under `key`.
+    pub manifests: ManifestsDigest,
+}
+
+impl Snapshot {
+    /// The autoscalers of all namespaces in which they could be listed.
+    pub(crate) fn listed_autoscalers(&self) -> impl Iterator<Item = &Object> {
+        self.autoscalers.values().flatten().flatten()
+    }
+}

@@ -1,0 +1,213 @@
+//! Makes the views of a [`Plan`] that may be shown: its document, and the two sides of a line diff.
+
+use std::collections::BTreeMap;
+
+use windlass_manifest::{FieldPath, Node, Object};
+use windlass_merge::Change;
+use windlass_rollout::{Canary, CanaryPosition, Track};
+
+use crate::dry_run::compare::{comparable, comparable_without_marks};
+use crate::input::kinds::is_secret;
+use crate::input::mirror::digest_of_original;
+use crate::input::request::Goal;
+use crate::output::canary::CanaryPlan;
+use crate::output::document::{
+    CanaryDocument, CanaryPlanDocument, ChangeDocument, PLAN_FORMAT, PlanDocument, StepDocument,
+};
+use crate::output::plan::Plan;
+use crate::output::secrets::HIDDEN;
+use crate::output::step::{Action, FieldChange, Step};
+use crate::record::cluster_identity::ClusterIdentity;
+use crate::record::digest::{self, AppKey, ManifestsDigest};
+
+/// A side of a line diff.
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Before,
+    After,
+}
+
+impl Side {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Before => "before",
+            Self::After => "after",
+        }
+    }
+}
+
+impl Plan {
+    pub fn document(&self, cluster: &ClusterIdentity) -> PlanDocument {
+        let mut steps = Vec::new();
+        let mut unchanged = Vec::new();
+        for step in self.steps_and_failure_hooks() {
+            if step.action != Action::Unchanged {
+                steps.push(self.describe_step(step));
+            } else if !step.is_hook && (step.unverified.is_some() || step.keeps_random_fields) {
+                unchanged.push(self.describe_step(step));
+            }
+        }
+        // A key that is not stored yet is made anew by the next run, which could not compare a digest under this one.
+        let key_is_stored = matches!(self.key, AppKey::Stored(_));
+        let secret_digest = if key_is_stored { self.manifests.secret.clone() } else { None };
+        PlanDocument {
+            format_version: PLAN_FORMAT,
+            goal: self.goal,
+            app: self.app.clone(),
+            cluster: cluster.clone(),
+            options: self.options,
+            only: self.only.clone(),
+            manifests: ManifestsDigest { public: self.manifests.public.clone(), secret: secret_digest, literal: None },
+            secrets_pinned: key_is_stored || !self.has_secrets(),
+            resumes_revision: self.resumed_revision(),
+            summary: self.summary(),
+            steps,
+            unchanged,
+            canary: self.canary.as_ref().map(describe_canary_plan),
+            warnings: self.warnings.clone(),
+        }
+    }
+
+    /// How many steps there are of each action. Hooks count only if they run.
+    fn summary(&self) -> BTreeMap<Action, usize> {
+        let mut summary = BTreeMap::new();
+        for step in self.steps().filter(|step| step.is_change() || !step.is_hook) {
+            *summary.entry(step.action).or_default() += 1;
+        }
+        summary
+    }
+
+    fn has_secrets(&self) -> bool {
+        let is_own_secret = |step: &Step| is_secret(&step.id) && step.subject.is_some() && !step.is_mirror;
+        self.has_secret_values || self.steps().any(is_own_secret)
+    }
+
+    fn resumed_revision(&self) -> Option<u64> {
+        if self.goal != Goal::Apply || self.begins_revision() {
+            return None;
+        }
+        self.record_update.record().pending.as_ref().map(|revision| revision.number)
+    }
+
+    fn describe_step(&self, step: &Step) -> StepDocument {
+        let generate_name =
+            if step.is_hook { step.body().and_then(|body| body.metadata("generateName")) } else { None };
+        let original = if step.is_mirror { step.body().and_then(digest_of_original) } else { None };
+        StepDocument {
+            action: step.action,
+            id: step.id.clone(),
+            phase: step.phase,
+            wave: step.wave,
+            generate_name: generate_name.map(String::from),
+            file: step.position().map(|position| position.file.to_string()),
+            line: step.position().map(|position| position.line).filter(|line| *line > 0),
+            changes: step.changes.iter().map(|field| self.describe_change(step, field)).collect(),
+            restarts_pods: step.restarts_pods(),
+            mirror: step.is_mirror,
+            original,
+            repairs: step.repairs.iter().map(ToString::to_string).collect(),
+            notes: step.notes.clone(),
+            unverified: step.unverified.as_ref().map(ToString::to_string),
+            base: step.live.as_ref().map(|live| digest_of_live(step, live)),
+        }
+    }
+
+    fn describe_change(&self, step: &Step, field: &FieldChange) -> ChangeDocument {
+        ChangeDocument {
+            path: self.redactor.redact_path(&field.change.path),
+            old: self.old_value(step, &field.change),
+            new: self.new_value(step, &field.change),
+            drift: field.drift,
+            changed_by: field.changed_by.clone(),
+        }
+    }
+
+    /// The value before a change, as it may be shown.
+    fn old_value(&self, step: &Step, change: &Change) -> Option<Node> {
+        let old = change.old.as_ref()?;
+        let masked = self.redactor.mask(&step.id, &change.path, old);
+        // What stood where a secret now goes was most likely one too, though another tool may have put it there.
+        let becomes_secret = change.new.as_ref().is_some_and(|new| self.redactor.finds_in(new));
+        Some(if becomes_secret && masked == *old { HIDDEN.into() } else { masked })
+    }
+
+    /// The value after a change, as it may be shown.
+    fn new_value(&self, step: &Step, change: &Change) -> Option<Node> {
+        change.new.as_ref().map(|new| self.redactor.mask(&step.id, &change.path, new))
+    }
+
+    /// The object before and after a step, for a line diff. Hidden values that differ are told apart.
+    pub fn versions(&self, step: &Step) -> [Option<Node>; 2] {
+        let before = match step.action {
+            Action::Delete | Action::Update | Action::Adopt | Action::Replace => step.live.as_ref(),
+            Action::Create | Action::Release | Action::Hook | Action::Unknown | Action::Unchanged => None,
+        };
+        let after = match step.action {
+            Action::Create => step.subject.as_ref().map(|subject| &subject.to_create),
+            Action::Update | Action::Adopt | Action::Replace => step.after.as_ref(),
+            Action::Delete | Action::Release | Action::Hook | Action::Unknown | Action::Unchanged => None,
+        };
+        [
+            before.map(|object| self.version(step, object, Side::Before)),
+            after.map(|object| self.version(step, object, Side::After)),
+        ]
+    }
+
+    fn version(&self, step: &Step, object: &Object, side: Side) -> Node {
+        let shows_marks = matches!(step.action, Action::Update | Action::Adopt);
+        let content = if shows_marks { comparable(object) } else { comparable_without_marks(object) };
+        let mut masked = self.redactor.mask(&step.id, &FieldPath::default(), &content);
+        for change in step.changes.iter().map(|field| &field.change) {
+            let Some(value) = change.path.find_mut(&mut masked) else { continue };
+            let old = self.old_value(step, change);
+            if old == self.new_value(step, change) {
+                *value = format!("{} ({})", value.as_str().unwrap_or(HIDDEN), side.name()).into();
+            } else if side == Side::Before && old == Some(HIDDEN.into()) {
+                *value = HIDDEN.into();
+            }
+        }
+        masked
+    }
+}
+
+/// A digest of the live object. It leaves out what moves by itself, so that a saved plan does not go stale for nothing.
+fn digest_of_live(step: &Step, live: &Object) -> String {
+    let uid = live.metadata("uid").unwrap_or_default();
+    if is_secret(&step.id) {
+        return digest::plain(&format!("{uid} {}", live.metadata("resourceVersion").unwrap_or_default()));
+    }
+    let mut content = comparable(live);
+    content.remove_at(&["metadata", "annotations", "deployment.kubernetes.io/revision"]);
+    if let Some(subject) = &step.subject {
+        for path in &subject.left_alone {
+            path.remove_from(&mut content);
+        }
+    }
+    digest::plain(&format!("{uid} {}", content.to_json()))
+}
+
+fn describe_canary_plan(plan: &CanaryPlan) -> CanaryPlanDocument {
+    let mut document =
+        CanaryPlanDocument { withdraws_earlier: plan.withdraws, withdrawn: None, deployments: Vec::new() };
+    let Some(run) = &plan.run else { return document };
+    document.withdrawn = run.progress.withdrawal.as_ref().map(|withdrawal| withdrawal.reason.clone());
+    for (track, position) in run.progress.tracks.iter().zip(run.progress.positions()) {
+        if let Some(canary) = plan.canaries.iter().find(|canary| canary.id() == track.deployment) {
+            document.deployments.push(describe_canary(canary, track, position));
+        }
+    }
+    document
+}
+
+fn describe_canary(canary: &Canary, track: &Track, position: CanaryPosition) -> CanaryDocument {
+    let mut temporary = vec![track.canary_id()];
+    temporary.extend(track.copied.iter().map(|original| track.copy_of(original)));
+    CanaryDocument {
+        position,
+        route: canary.weighted_id(),
+        autoscaler: track.autoscaler_id().cloned(),
+        background_analysis: canary.background.as_ref().map(|(_, analysis)| analysis.to_string()),
+        background_starting_step: canary.background.as_ref().map(|(start, _)| *start),
+        temporary,
+    }
+}

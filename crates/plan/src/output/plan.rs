@@ -1,0 +1,101 @@
+//! A plan: every write of a run, in order, and what to wait for between them.
+//!
+//! A plan holds secret values, so it cannot be printed. [`crate::PlanDocument`] is the view that can.
+
+use std::collections::{BTreeSet, HashSet};
+
+use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
+
+use crate::dry_run::rejection::Rejection;
+use crate::dry_run::transient::{PendingWrites, TransientRejection};
+use crate::input::directives::Phase;
+use crate::input::manifests::Manifests;
+use crate::input::options::Options;
+use crate::input::request::Goal;
+use crate::output::canary::CanaryPlan;
+use crate::output::secrets::Redactor;
+use crate::output::step::{Step, Wave};
+use crate::record::digest::{AppKey, ManifestsDigest};
+use crate::record::marks::App;
+use crate::record::update::RecordUpdate;
+
+pub struct Plan {
+    pub app: App,
+    pub goal: Goal,
+    pub options: Options,
+    /// The objects that `--only` names.
+    pub only: Vec<String>,
+    pub waves: Vec<Wave>,
+    /// The SyncFail hooks.
+    pub on_failure: Option<Wave>,
+    pub warnings: Vec<Diagnostic>,
+    pub record_update: RecordUpdate,
+    pub redactor: Redactor,
+    /// See [`Manifests::secrets_in_names`].
+    pub secrets_in_names: BTreeSet<String>,
+    /// The objects to store, if this run begins a revision.
+    pub revision_objects: Option<Manifests>,
+    pub key: AppKey,
+    /// Namespaces that do not exist yet.
+    pub new_namespaces: Vec<Text>,
+    /// Set if the plan must not be executed at once, but by canary.
+    pub canary: Option<CanaryPlan>,
+    /// The run leaves the revision pending: it is a step of a canary, or applies some objects alone.
+    pub leaves_pending: bool,
+    /// In a canary step, the objects that are written for the canary's sake, and not for the revision's.
+    pub canary_objects: HashSet<ObjectId>,
+    pub(crate) manifests: ManifestsDigest,
+    /// Values from SOPS or from a Secret stand in the manifests.
+    pub(crate) has_secret_values: bool,
+    pub(crate) pending_writes: PendingWrites,
+}
+
+impl Plan {
+    /// The steps in their order, without the SyncFail hooks.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.waves.iter().flat_map(Wave::steps)
+    }
+
+    /// The steps in their order, and then the SyncFail hooks.
+    pub(crate) fn steps_and_failure_hooks(&self) -> impl Iterator<Item = &Step> {
+        self.waves.iter().chain(&self.on_failure).flat_map(Wave::steps)
+    }
+
+    /// Whether the run begins a revision, as opposed to resuming one or repairing drift.
+    pub fn begins_revision(&self) -> bool {
+        self.revision_objects.is_some()
+    }
+
+    pub fn changes_mirrors(&self) -> bool {
+        self.steps().any(|step| step.is_mirror && step.is_change() && step.phase != Phase::Prune)
+    }
+
+    /// Whether there is anything to approve. Of manifests whose canary was withdrawn, only the mirrors are written.
+    pub fn needs_approval(&self) -> bool {
+        if self.canary.as_ref().is_some_and(CanaryPlan::is_withdrawn) {
+            self.changes_mirrors()
+        } else {
+            self.has_changes()
+        }
+    }
+
+    pub fn has_changes(&self) -> bool {
+        self.steps().any(Step::is_change)
+    }
+
+    /// The namespace that the record is to live in, if that has to be created.
+    pub fn own_new_namespace(&self) -> Option<Object> {
+        let name = self.new_namespaces.iter().find(|name| **name == self.app.namespace.as_str())?;
+        Some(serde_json::json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}).into())
+    }
+
+    /// Why a rejection of `step` will pass, if the plan has an explanation for it.
+    pub fn transient_rejection(&self, step: &Step, rejection: &Rejection) -> Option<TransientRejection> {
+        self.pending_writes.transient_rejection(step, rejection)
+    }
+
+    /// Whether the run writes anything. The run of an unchanged app does not, and takes no lock.
+    pub fn needs_writing(&self) -> bool {
+        self.goal != Goal::Apply || self.has_changes() || self.record_update.is_out_of_date
+    }
+}

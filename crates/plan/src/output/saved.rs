@@ -1,0 +1,129 @@
+//! Whether a plan that somebody approved still covers the plan that holds now.
+
+use std::collections::HashMap;
+
+use serde::de::DeserializeOwned;
+use windlass_manifest::{Diagnostic, ObjectId, from_json};
+
+use crate::input::directives::Phase;
+use crate::input::kinds::is_namespace;
+use crate::output::document::{PLAN_FORMAT, PlanDocument, StepDocument};
+use crate::output::step::Action;
+
+/// Reads the saved plan of `what`: an app, or a project.
+pub fn parse_saved<T: DeserializeOwned>(json: &str, what: &str) -> Result<T, Diagnostic> {
+    #[derive(serde::Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Header {
+        format_version: u32,
+    }
+    // serde's own message would quote from the file, and a file given by mistake may be anything.
+    let damaged = |why: serde_json::Error| {
+        Diagnostic::error(format!("this is not a saved plan of {what}, or it is damaged at line {}", why.line()))
+            .hint("make one with `windlass plan --out FILE`")
+    };
+    match from_json::<Header>(json.as_bytes()).map_err(damaged)?.format_version {
+        PLAN_FORMAT => from_json(json.as_bytes()).map_err(damaged),
+        other => Err(Diagnostic::error(format!("the plan has format {other}, and this version reads {PLAN_FORMAT}"))
+            .hint("plan and apply with the same version of Windlass")),
+    }
+}
+
+impl PlanDocument {
+    pub fn parse(json: &str) -> Result<Self, Diagnostic> {
+        parse_saved(json, "an app")
+    }
+
+    /// What has moved since this plan was made. `current` may have fewer steps: an earlier run has done the others.
+    pub fn objections_to(&self, current: &Self) -> Vec<Diagnostic> {
+        let objections = match self.objection_to_whole(current) {
+            Some(objection) => vec![objection],
+            None => self.objections_to_steps(current),
+        };
+        let refuse = |why| {
+            Diagnostic::error(format!("the plan no longer holds: {why}")).hint("plan again, and review the result")
+        };
+        objections.into_iter().map(refuse).collect()
+    }
+
+    fn objection_to_whole(&self, current: &Self) -> Option<String> {
+        if !self.cluster.is_same(&current.cluster) {
+            Some(format!(
+                "it was made for another cluster: {} ({}), not {} ({})",
+                self.cluster.context, self.cluster.server, current.cluster.context, current.cluster.server
+            ))
+        } else if self.app != current.app || self.goal != current.goal {
+            Some(format!("it was made for the app {} in {}", self.app.name, self.app.namespace))
+        } else if !self.manifests.matches(&current.manifests) {
+            Some("the sources have changed since it was made".into())
+        } else if current.withdraws_a_canary() && !self.withdraws_a_canary() {
+            Some("a canary has started since it was made, and would be withdrawn".into())
+        } else {
+            None
+        }
+    }
+
+    fn objections_to_steps(&self, current: &Self) -> Vec<String> {
+        let approved: HashMap<_, _> = self.steps.iter().map(|step| (StepKey::of(step), step)).collect();
+        current.steps.iter().filter_map(|step| objection(approved.get(&StepKey::of(step)).copied(), step)).collect()
+    }
+
+    fn withdraws_a_canary(&self) -> bool {
+        self.canary.as_ref().is_some_and(|canary| canary.withdraws_earlier)
+    }
+}
+
+/// What makes steps of two plans the same step.
+#[derive(PartialEq, Eq, Hash)]
+struct StepKey {
+    /// The object's id. A generated name counts by the part that stays.
+    id: ObjectId,
+    /// Hooks are told apart by phase. Other objects are not, as hoisting moves them when hooks have run.
+    hook_phase: Option<Phase>,
+}
+
+impl StepKey {
+    fn of(step: &StepDocument) -> Self {
+        let mut id = step.id.clone();
+        if let Some(prefix) = &step.generate_name {
+            id.name = prefix.as_str().into();
+        }
+        Self { id, hook_phase: (step.action == Action::Hook).then_some(step.phase) }
+    }
+}
+
+fn objection(approved: Option<&StepDocument>, current: &StepDocument) -> Option<String> {
+    let id = &current.id;
+    let Some(approved) = approved else {
+        return Some(format!("{id:#} has changed in the cluster, and now needs a step that the plan does not have"));
+    };
+    if let (Some(then), Some(now)) = (&approved.original, &current.original)
+        && then != now
+    {
+        return Some(format!("the original of {id:#} has changed since it was made"));
+    }
+    if !covers(approved, current) {
+        return Some(format!("{id:#} has changed in the cluster since it was made"));
+    }
+    None
+}
+
+/// Whether the approval of one step holds for the step that its object needs now.
+fn covers(approved: &StepDocument, current: &StepDocument) -> bool {
+    match (approved.action, current.action) {
+        (Action::Hook, Action::Hook) => true,
+        // Another app that claims the mirror may have been there first.
+        (_, action) if approved.mirror && current.mirror && ![Action::Adopt, Action::Replace].contains(&action) => {
+            approved.phase == current.phase
+        }
+        // Another app that lives in the namespace has had to create it.
+        (Action::Create, Action::Adopt) if is_namespace(&current.id) => true,
+        // What could not be read was approved unseen; but not its deletion, unless it was listed under the prunes.
+        (Action::Unknown, action) => {
+            action != Action::Replace && (current.phase == Phase::Prune) == (approved.phase == Phase::Prune)
+        }
+        // An interrupted run has done the first half.
+        (Action::Replace, Action::Create) => true,
+        (then, now) => then == now && (approved.base == current.base || now == Action::Create),
+    }
+}

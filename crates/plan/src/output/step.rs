@@ -1,0 +1,304 @@
+//! What a run does with one object: its writes, and what to wait for afterwards.
+//!
+//! These types hold secret values, so none of them can be printed.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use windlass_manifest::{FieldPath, Node, Object, ObjectId, Position, Text};
+use windlass_merge::{Change, Repair, Schema};
+
+use crate::input::directives::{Phase, has_option, is_deleted_after, wave};
+use crate::input::kinds::{holds_data, rolls_pods};
+use crate::record::marks::{DIGEST, OWNER};
+
+/// What a step does to its object, as a plan shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Create,
+    Update,
+    /// An update of an object that did not belong to the app.
+    Adopt,
+    /// Delete, then create.
+    Replace,
+    Hook,
+    Delete,
+    /// Take the app's marks off, and leave the object running.
+    Release,
+    /// The credentials cannot read enough to tell.
+    Unknown,
+    Unchanged,
+}
+
+/// One of the requests by which a step is carried out.
+#[derive(Clone)]
+pub enum Write {
+    /// A server-side apply that conflicts if the object exists.
+    Create(Object),
+    Post(Object),
+    /// A server-side apply to the object whose UID the body carries, if it carries one.
+    Apply {
+        body: Object,
+        force: bool,
+    },
+    /// A JSON patch, which guards itself.
+    Patch(Node),
+    /// Rewrites managedFields after a patch, so that the apply that follows owns what it should.
+    SettleOwnership {
+        left_alone: Vec<FieldPath>,
+        adopting: bool,
+    },
+    /// Deletes the object with this UID. Without one, it deletes the hook that this run made in an earlier phase.
+    Delete {
+        uid: Option<String>,
+    },
+    AwaitGone,
+    Put(Object),
+    /// Makes the live mirror, whatever it is by then, this copy with its claim.
+    Claim(Object),
+    /// Takes the app's claim off the live mirror.
+    Unclaim {
+        app: String,
+        /// The mirror goes if that was its last claim.
+        may_delete: bool,
+    },
+}
+
+impl Write {
+    /// A delete of `live`, and of no later object with its name.
+    pub(crate) fn delete(live: &Object) -> Self {
+        Self::Delete { uid: live.metadata("uid").map(String::from) }
+    }
+
+    /// An apply of `body` to `live`, and to no later object with its name.
+    pub(crate) fn apply_to(live: &Object, body: &Object, force: bool) -> Self {
+        let mut body = body.clone();
+        body.set_at(&["metadata", "uid"], live.metadata("uid").unwrap_or_default());
+        Self::Apply { body, force }
+    }
+}
+
+/// What the executor waits for before it goes on to the next wave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Nothing,
+    Health,
+    /// A hook's success or failure.
+    Outcome,
+}
+
+/// The manifest of a step, as it is sent.
+#[derive(Clone)]
+pub(crate) struct Subject {
+    pub body: Object,
+    /// The body with the fields that are left to others once the object exists.
+    pub to_create: Object,
+    /// The digest that the body carries among its marks.
+    pub digest: String,
+    pub schema: Schema,
+    /// The fields that the manifest removes by setting them to null.
+    pub nulls: Vec<FieldPath>,
+    /// The fields that are left to others once the object exists.
+    pub left_alone: Vec<FieldPath>,
+    pub plural: Text,
+}
+
+impl Subject {
+    /// A subject that has no digest, and leaves no field to others.
+    pub fn plain(body: Object, schema: Schema, plural: impl Into<Text>) -> Self {
+        Self {
+            to_create: body.clone(),
+            body,
+            digest: String::new(),
+            schema,
+            nulls: Vec::new(),
+            left_alone: Vec::new(),
+            plural: plural.into(),
+        }
+    }
+}
+
+/// A field that a step changes, and why it has to.
+pub(crate) struct FieldChange {
+    pub change: Change,
+    /// The manifest has not changed here; the live object has.
+    pub drift: bool,
+    /// The other managers of the field.
+    pub changed_by: Vec<String>,
+}
+
+/// Why the server has not confirmed a step.
+#[derive(PartialEq)]
+pub(crate) enum Unverified {
+    /// The credentials may not read the object.
+    MayNotRead,
+    /// The credentials may not read a Secret that the workload uses.
+    UnknownChecksum,
+    /// The credentials may not dry-run the write.
+    MayNotDryRun,
+    /// The credentials may not dry-run the write, and the local merge finds no change.
+    ComparedLocally,
+    /// The object lives in this namespace, which does not exist yet.
+    NewNamespace(Text),
+    /// The dry run was rejected for this reason, which an earlier step will cure.
+    Transient(String),
+    /// A repair of drift leaves the object to the pending revision.
+    LeftToPending,
+}
+
+impl fmt::Display for Unverified {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::MayNotRead => f.write_str("the credentials may not read it"),
+            Self::UnknownChecksum => {
+                f.write_str("its pods restart if a Secret changes that the credentials may not read")
+            }
+            Self::MayNotDryRun => f.write_str("the credentials may not dry-run it"),
+            Self::ComparedLocally => f.write_str("compared locally"),
+            Self::NewNamespace(name) => write!(f, "the namespace {name} does not exist yet"),
+            Self::Transient(reason) => f.write_str(reason),
+            Self::LeftToPending => f.write_str("it is left to the pending revision"),
+        }
+    }
+}
+
+pub struct Step {
+    pub id: ObjectId,
+    /// The API version to write with, without its group.
+    pub version: Text,
+    pub action: Action,
+    pub phase: Phase,
+    pub wave: i64,
+    pub writes: Vec<Write>,
+    pub wait: Wait,
+    /// The object as it was when planned.
+    pub live: Option<Object>,
+    /// The object's namespace is new, so the step is dry-run again once that exists and before anything else is written.
+    pub recheck: bool,
+    /// Objects whose steps must be done first, whatever their waves.
+    pub needs: Vec<ObjectId>,
+    /// What is sent. A step that removes, scales or leaves its object to another app has none.
+    pub(crate) subject: Option<Subject>,
+    /// The object as the step will leave it, where it exists already.
+    pub(crate) after: Option<Object>,
+    pub(crate) changes: Vec<FieldChange>,
+    pub(crate) repairs: Vec<Repair>,
+    pub(crate) notes: Vec<String>,
+    /// A field that is rendered at random is set once and then kept. A plan says so even if nothing changes.
+    pub(crate) keeps_random_fields: bool,
+    pub(crate) unverified: Option<Unverified>,
+    pub(crate) is_hook: bool,
+    pub is_mirror: bool,
+}
+
+impl Step {
+    /// A step without writes, in the version and the wave of `object`.
+    pub(crate) fn new(id: ObjectId, object: &Object, phase: Phase, action: Action) -> Self {
+        Self {
+            id,
+            version: object.version().into(),
+            action,
+            phase,
+            wave: wave(object),
+            writes: Vec::new(),
+            wait: Wait::Nothing,
+            live: None,
+            recheck: false,
+            needs: Vec::new(),
+            subject: None,
+            after: None,
+            changes: Vec::new(),
+            repairs: Vec::new(),
+            notes: Vec::new(),
+            keeps_random_fields: false,
+            unverified: None,
+            is_hook: false,
+            is_mirror: false,
+        }
+    }
+
+    pub(crate) fn body(&self) -> Option<&Object> {
+        self.subject.as_ref().map(|subject| &subject.body)
+    }
+
+    /// Where the step's manifest was written.
+    pub fn position(&self) -> Option<Position> {
+        self.body()?.position
+    }
+
+    /// What the step sends, unless it is a hook's or removes its object.
+    pub fn lasting_body(&self) -> Option<&Object> {
+        if self.is_hook {
+            return None;
+        }
+        self.subject.as_ref().map(|subject| &subject.to_create)
+    }
+
+    pub fn is_change(&self) -> bool {
+        !matches!(self.action, Action::Unchanged | Action::Unknown)
+    }
+
+    /// Whether this is a hook whose policy deletes it when the whole run succeeds, or fails.
+    pub fn is_deleted_after(&self, success: bool) -> bool {
+        // Of all that holds data, only a claim can be a hook's own scratch space.
+        let may_go = !holds_data(&self.id) || self.id.kind == "PersistentVolumeClaim";
+        self.is_hook && may_go && self.body().is_some_and(|body| is_deleted_after(body, success))
+    }
+
+    /// Whether `live` is what this very step makes of the object, so that finding it there is no conflict.
+    pub fn has_made(&self, live: &Object) -> bool {
+        if self.action == Action::Release {
+            return live.annotation(OWNER).is_none();
+        }
+        let Some(body) = self.body() else { return false };
+        !live.is_terminating() && [OWNER, DIGEST].iter().all(|mark| live.annotation(mark) == body.annotation(mark))
+    }
+
+    /// Counts as drift only the fields that another manager has set.
+    ///
+    /// An object that a pending revision has not reached differs from that revision, and nobody need have changed it.
+    pub(crate) fn keep_only_drift_of_others(&mut self) {
+        for field in &mut self.changes {
+            if field.changed_by.is_empty() {
+                field.drift = false;
+            }
+        }
+    }
+
+    pub(crate) fn prunes_last(&self) -> bool {
+        self.live.as_ref().is_some_and(|live| has_option(live, "PruneLast=true"))
+    }
+
+    /// Whether the step changes the field at `path`, or one within it.
+    pub(crate) fn changes_field(&self, path: &[&str]) -> bool {
+        self.changes.iter().any(|field| field.change.path.starts_with(path))
+    }
+
+    pub fn restarts_pods(&self) -> bool {
+        rolls_pods(&self.id) && (self.action == Action::Replace || self.changes_field(&["spec", "template"]))
+    }
+
+    /// The name under which the record notes that this hook has succeeded.
+    pub(crate) fn hook_key(&self) -> String {
+        let ObjectId { group, kind, namespace, name } = &self.id;
+        format!("{} {group}/{kind} {namespace}/{name}", self.phase)
+    }
+}
+
+/// The steps of one phase and wave. Batches run one after another, and the steps of a batch side by side.
+pub struct Wave {
+    pub phase: Phase,
+    pub wave: i64,
+    pub batches: Vec<Vec<Step>>,
+}
+
+impl Wave {
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.batches.iter().flatten()
+    }
+
+    pub(crate) fn steps_mut(&mut self) -> impl Iterator<Item = &mut Step> {
+        self.batches.iter_mut().flatten()
+    }
+}

@@ -1,0 +1,62 @@
+//! The record's list of the app's objects. This is a stored format: see `docs/record.md` before changing it.
+
+use serde::{Deserialize, Serialize};
+
+/// What the record knows of one object.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Entry {
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hook: bool,
+    /// The app has a claim on the object, and does not own it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub mirror: bool,
+    /// A digest of the manifest, the UID and the live values of the declared fields, as our last write left them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
+    /// For a ConfigMap or Secret, a digest of the data that its consumers run with. For a workload, the
+    /// checksum on its pod template that goes with that, empty if it has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub configuration: Option<String>,
+    /// Where the last write put values from SOPS or a Secret, each as keys and indexes. The revision that knows the
+    /// values may be long gone when a plan shows the object.
+    #[serde(rename = "secretFields", skip_serializing_if = "Vec::is_empty")]
+    pub secret_fields: Vec<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<JobRun>,
+}
+
+/// What is known of a Job's run. This outlives a Job that its TTL removes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobRun {
+    /// The digest of the manifest that was run.
+    pub manifest: String,
+    pub complete: bool,
+}
+
+/// Stores the inventory as a list of rows, since a key in JSON cannot be an id with its four fields.
+pub(super) mod as_list {
+    use std::collections::BTreeMap;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use windlass_manifest::ObjectId;
+
+    use super::Entry;
+
+    #[derive(Serialize, Deserialize)]
+    struct Row<I, E> {
+        #[serde(flatten)]
+        id: I,
+        #[serde(flatten)]
+        entry: E,
+    }
+
+    pub fn serialize<S: Serializer>(inventory: &BTreeMap<ObjectId, Entry>, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(inventory.iter().map(|(id, entry)| Row { id, entry }))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<ObjectId, Entry>, D::Error> {
+        let rows = Vec::<Row<ObjectId, Entry>>::deserialize(deserializer)?;
+        Ok(rows.into_iter().map(|row| (row.id, row.entry)).collect())
+    }
+}

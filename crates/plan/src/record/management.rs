@@ -1,0 +1,141 @@
+//! Who looks after an app, and what its project has said of it. These are stored formats.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::input::options::Options;
+use crate::record::cluster_identity::ClusterIdentity;
+
+/// What the record keeps of the project that an app was last applied from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Management {
+    pub project: String,
+    /// The repository of the agent that manages the app.
+    pub agent: Option<String>,
+    /// Where that agent reads the project, and where it runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_source: Option<AgentSource>,
+    pub ignore_differences: Vec<IgnoreRule>,
+    /// The originals of the mirrors, so that an agent can keep the mirrors fresh while it cannot apply the project.
+    pub originals: Vec<Original>,
+    /// All contexts that the project has had, so that it still looks for its apps in one that has left the file.
+    pub contexts: BTreeSet<String>,
+}
+
+/// What tells one agent from another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentSource {
+    /// The repository, and the project's path in it.
+    pub place: String,
+    /// The branch or tag that the agent follows.
+    pub reference: String,
+    /// The cluster that holds the agent's Leases.
+    pub cluster: ClusterIdentity,
+    /// The namespace of those Leases.
+    pub namespace: String,
+}
+
+/// One entry of `ignoreDifferences`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct IgnoreRule {
+    pub group: Option<String>,
+    pub kind: Option<String>,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    /// JSON pointers and jq paths.
+    pub fields: Vec<String>,
+    pub managers: Vec<String>,
+}
+
+/// The object that a mirror is a copy of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Original {
+    pub context: Option<String>,
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl Management {
+    /// What the record says once a run with this management has followed `earlier`.
+    ///
+    /// A person who applies the agent's own project does not take the app from the agent. With `--take-over` they
+    /// drop the agent's source, so that another agent may take the app.
+    pub(crate) fn succeeding(&self, earlier: Option<&Self>, options: Options) -> Self {
+        let earlier = earlier.filter(|earlier| earlier.project == self.project).cloned().unwrap_or_default();
+        let is_taken_by_person = options.take_over && self.agent.is_none();
+        let earlier_source = if is_taken_by_person { None } else { earlier.agent_source };
+        Self {
+            agent: self.agent.clone().or(earlier.agent),
+            agent_source: self.agent_source.clone().or(earlier_source),
+            contexts: &self.contexts | &earlier.contexts,
+            ..self.clone()
+        }
+    }
+
+    /// Whether the difference from `stored` is worth a write of its own. Another app's new context is not.
+    pub(crate) fn needs_storing(&self, stored: Option<&Self>) -> bool {
+        stored.is_none_or(|stored| *stored != Self { contexts: stored.contexts.clone(), ..self.clone() })
+    }
+}
+
+/// A request that agents leave the app alone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Suspension {
+    pub by: String,
+    pub reason: Option<String>,
+    pub since: Timestamp,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn management(project: &str, agent: Option<&str>) -> Management {
+        let source = |place: &str| AgentSource {
+            place: place.into(),
+            reference: "main".into(),
+            cluster: ClusterIdentity::default(),
+            namespace: "agents".into(),
+        };
+        Management {
+            project: project.into(),
+            agent: agent.map(String::from),
+            agent_source: agent.map(source),
+            ..Management::default()
+        }
+    }
+
+    #[test]
+    fn the_agent_is_remembered_until_another_takes_the_app() {
+        let earlier = management("shop", Some("first"));
+        for (project, agent, take_over, want_agent, want_source) in [
+            ("shop", None, false, Some("first"), Some("first")),
+            ("shop", None, true, Some("first"), None),
+            ("shop", Some("second"), false, Some("second"), Some("second")),
+            ("shop", Some("second"), true, Some("second"), Some("second")),
+            ("other", None, false, None, None),
+        ] {
+            let next =
+                management(project, agent).succeeding(Some(&earlier), Options { take_over, ..Options::default() });
+            assert_eq!(next.agent.as_deref(), want_agent, "{project} {agent:?} {take_over}");
+            assert_eq!(
+                next.agent_source.map(|source| source.place).as_deref(),
+                want_source,
+                "{project} {agent:?} {take_over}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_record_has_a_source_only_where_an_agent_gave_one() {
+        let stored = |agent| serde_json::json!(management("shop", agent));
+        assert_eq!(stored(None).get("agentSource"), None);
+        assert_eq!(stored(Some("first"))["agentSource"]["place"], "first");
+    }
+}

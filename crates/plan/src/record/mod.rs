@@ -1,0 +1,16 @@
+//! What is remembered of an app between runs.
+//!
+//! The `stored` record lists the app's revisions and its `inventory`. The objects themselves carry `marks`, or `claims`
+//! if they are mirrors. `opening` decides what a run adds to the record before it writes, and `update` keeps the record
+//! true from then on.
+
+pub(crate) mod claims;
+pub(crate) mod cluster_identity;
+pub(crate) mod digest;
+pub(crate) mod handover;
+pub(crate) mod inventory;
+pub(crate) mod management;
+pub(crate) mod marks;
+pub(crate) mod opening;
+pub(crate) mod stored;
+pub(crate) mod update;

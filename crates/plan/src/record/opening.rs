@@ -1,0 +1,98 @@
+//! Decides whether a run begins a revision, resumes one or only repairs drift, and whether hooks are due.
+
+use std::collections::BTreeSet;
+
+use windlass_health::{self as health, Status};
+use windlass_manifest::ObjectId;
+
+use crate::input::inputs::Inputs;
+use crate::input::request::Goal;
+use crate::record::handover::{controller_of, is_from_helm_release};
+use crate::record::inventory::Entry;
+use crate::record::stored::{HookRun, Record, Revision, RevisionOutcome};
+
+/// The record as this run will store it before its first write, but for the inventory.
+pub(crate) fn open_record(inputs: &Inputs) -> Record {
+    let mut record = inputs.snapshot.record.clone();
+    if inputs.request.is_repair() {
+        return record;
+    }
+    if inputs.request.goal == Goal::Apply {
+        open_for_apply(&mut record, inputs);
+    } else {
+        // If the deletion is cut short and the app applied again, what the hooks had set up may be gone.
+        record.hooks_completed = None;
+        record.canary = None;
+        start_or_resume_hooks(&mut record, None, inputs);
+    }
+    if let Some(canary_step) = &inputs.desired.additions.canary_step {
+        record.canary = Some(canary_step.run.clone());
+    }
+    record
+}
+
+fn open_for_apply(record: &mut Record, inputs: &Inputs) {
+    let manifests = &inputs.snapshot.manifests;
+    if !record.is_newest(manifests) {
+        begin_revision(record, inputs);
+    }
+
+    let revision = record.newest().map(|newest| newest.number);
+    let hooks_are_done = record.hooks_completed.as_ref().is_some_and(|done| done.matches(manifests));
+    // Hooks that an earlier run has begun stay in the record, for the next full apply to resume.
+    let hooks_have_begun = record.hook_run.as_ref().is_some_and(|run| run.revision == revision);
+    if !hooks_are_done && (hooks_have_begun || !inputs.request.skips_hooks()) {
+        start_or_resume_hooks(record, revision, inputs);
+    } else {
+        record.hook_run = None;
+    }
+
+    if let Some(project) = &inputs.desired.project_context {
+        record.management = Some(project.management.succeeding(record.management.as_ref(), inputs.options()));
+    }
+    record.installed |= was_installed_by_another_tool(inputs);
+}
+
+fn begin_revision(record: &mut Record, inputs: &Inputs) {
+    let number = record.newest().map_or(1, |newest| newest.number.saturating_add(1));
+    if let Some(last) = &mut record.last
+        && last.outcome == RevisionOutcome::Applied
+        && has_last_revision_come_up(inputs)
+    {
+        last.outcome = RevisionOutcome::Healthy;
+    }
+    record.begin(Revision {
+        number,
+        manifests: inputs.snapshot.manifests.clone(),
+        started: inputs.snapshot.now,
+        has_workloads: inputs.desired.has_workloads(),
+        ..Revision::default()
+    });
+}
+
+fn start_or_resume_hooks(record: &mut Record, revision: Option<u64>, inputs: &Inputs) {
+    if record.hook_run.as_ref().is_none_or(|run| run.revision != revision) {
+        record.hook_run = Some(HookRun { revision, started: inputs.snapshot.now, succeeded: BTreeSet::new() });
+    }
+}
+
+fn was_installed_by_another_tool(inputs: &Inputs) -> bool {
+    let mut existing = inputs.desired.ordinary_items().filter_map(|item| inputs.live(&item.id));
+    existing.any(|live| is_from_helm_release(live) || controller_of(live).is_some())
+}
+
+/// Whether the last revision, which may not have been waited for, is healthy by now.
+fn has_last_revision_come_up(inputs: &Inputs) -> bool {
+    let record = &inputs.snapshot.record;
+    record.pending.is_none() && record.inventory.iter().all(|(id, entry)| is_up(id, entry, inputs))
+}
+
+fn is_up(id: &ObjectId, entry: &Entry, inputs: &Inputs) -> bool {
+    if entry.hook || entry.mirror {
+        return true;
+    }
+    match inputs.live(id) {
+        Some(live) => health::is_exempt(live, &|_| true) || health::assess(live).status <= Status::Suspended,
+        None => entry.job.is_some(),
+    }
+}

@@ -1,0 +1,243 @@
+//! The record of an app, and its revisions. This is a stored format: see `docs/record.md` before changing it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use windlass_manifest::ObjectId;
+use windlass_rollout::Progress;
+
+use crate::input::catalog::Catalog;
+use crate::input::options::Options;
+use crate::record::digest::ManifestsDigest;
+use crate::record::inventory::{self, Entry};
+use crate::record::management::Management;
+
+pub const RECORD_FORMAT: u32 = 1;
+const KEPT_REVISIONS: usize = 10;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// The app's objects. One is listed before it is created, and dropped after it is gone.
+    #[serde(with = "inventory::as_list")]
+    pub inventory: BTreeMap<ObjectId, Entry>,
+    /// The revisions that are neither `last` nor `pending`, the oldest first.
+    #[serde(default)]
+    pub history: Vec<Revision>,
+    /// The newest revision that was completed.
+    pub last: Option<Revision>,
+    /// The revision that is being applied, from before its first write until after its PostSync hooks and prune.
+    pub pending: Option<Revision>,
+    /// The manifests whose hooks last completed. Hooks run for any others.
+    pub hooks_completed: Option<ManifestsDigest>,
+    /// Whether Helm's upgrade hooks run, rather than its install hooks.
+    pub installed: bool,
+    pub hook_run: Option<HookRun>,
+    /// The canary of the pending revision, from its start until the revision is completed or superseded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canary: Option<CanaryRun>,
+    /// What the project has said, once the app has been applied as part of one.
+    #[serde(default, rename = "stewardship", skip_serializing_if = "Option::is_none")]
+    pub management: Option<Management>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision {
+    pub number: u64,
+    pub manifests: ManifestsDigest,
+    pub started: Timestamp,
+    #[serde(flatten)]
+    pub origin: Origin,
+    #[serde(default)]
+    pub outcome: RevisionOutcome,
+    /// The revision holds objects that Workloads generated, so the next render needs to see them.
+    #[serde(default)]
+    pub has_workloads: bool,
+}
+
+/// Where a revision comes from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    pub user: Option<String>,
+    pub commit: Option<String>,
+    /// The revision whose manifests this one applies again.
+    pub rollback_to: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RevisionOutcome {
+    /// The revision's run is at work, or was interrupted or killed.
+    #[default]
+    Unfinished,
+    Failed,
+    /// The revision was completed, but nobody has seen it healthy.
+    Applied,
+    Healthy,
+}
+
+/// An unfinished pass through the hooks, which the same command resumes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HookRun {
+    /// The revision that is being applied; none for a deletion.
+    pub revision: Option<u64>,
+    pub started: Timestamp,
+    /// The hooks that have succeeded, each as `PHASE GROUP/KIND NAMESPACE/NAME`.
+    pub succeeded: BTreeSet<String>,
+}
+
+/// The canary of the pending revision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CanaryRun {
+    /// The options of the apply, for whoever finishes it.
+    pub options: Options,
+    #[serde(flatten)]
+    pub progress: Progress,
+}
+
+impl Record {
+    /// Takes the namespace off the entries of cluster-scoped objects.
+    ///
+    /// An object whose kind was not served yet was listed with a namespace, which it may turn out not to have.
+    pub fn settle_scopes(&mut self, catalog: &Catalog) {
+        let is_misplaced = |id: &ObjectId| {
+            !id.namespace.is_empty() && catalog.kinds.get(&id.group_kind()).is_some_and(|kind| !kind.namespaced)
+        };
+        let misplaced: Vec<_> = self.inventory.extract_if(.., |id, _| is_misplaced(id)).collect();
+        for (id, entry) in misplaced {
+            self.inventory.entry(ObjectId { namespace: Default::default(), ..id }).or_insert(entry);
+        }
+    }
+
+    /// The revisions that may have objects in the cluster: the last, then the pending one.
+    pub fn revisions(&self) -> impl DoubleEndedIterator<Item = &Revision> {
+        self.last.iter().chain(&self.pending)
+    }
+
+    /// The pending revision, or else the last.
+    pub(crate) fn newest(&self) -> Option<&Revision> {
+        self.revisions().next_back()
+    }
+
+    /// Whether the newest revision has these manifests.
+    pub(crate) fn is_newest(&self, manifests: &ManifestsDigest) -> bool {
+        self.newest().is_some_and(|newest| newest.manifests.matches(manifests))
+    }
+
+    /// The canary, unless it is over.
+    pub(crate) fn canary_under_way(&self) -> Option<&CanaryRun> {
+        self.canary.as_ref().filter(|run| !run.progress.is_over())
+    }
+
+    /// All revisions whose manifests are stored, the oldest first.
+    pub fn kept(&self) -> impl DoubleEndedIterator<Item = &Revision> {
+        let mut all: Vec<_> = self.history.iter().chain(self.revisions()).collect();
+        all.sort_by_key(|revision| revision.number);
+        all.into_iter()
+    }
+
+    /// The newest revision that was seen healthy; failing that, the last that was completed.
+    pub fn last_healthy(&self) -> Option<&Revision> {
+        self.kept().rfind(|revision| revision.outcome == RevisionOutcome::Healthy).or(self.last.as_ref())
+    }
+
+    /// Where a rollback goes if it is not told: to the newest completed revision before the newest. After a rollback
+    /// that is the same place again, or repeating a command that was killed at its very end would undo it.
+    pub fn previous(&self) -> Option<u64> {
+        let mut kept = self.kept();
+        if let Some(target) = kept.next_back()?.origin.rollback_to {
+            return Some(target);
+        }
+        let completed =
+            kept.rfind(|revision| matches!(revision.outcome, RevisionOutcome::Applied | RevisionOutcome::Healthy));
+        completed.map(|revision| revision.number)
+    }
+
+    /// A revision that has the manifests of `number`, which its own rollback may have pushed out of the history.
+    pub fn holding(&self, number: u64) -> Option<&Revision> {
+        self.kept().find(|revision| revision.number == number || revision.origin.rollback_to == Some(number))
+    }
+
+    /// Makes `revision` the pending one, and forgets the oldest that no way back depends on.
+    pub(crate) fn begin(&mut self, revision: Revision) {
+        self.canary = None;
+        self.history.extend(self.pending.replace(revision));
+        self.history.sort_by_key(|revision| revision.number);
+        let spared = self.last_healthy().map(|revision| revision.number);
+        let mut excess = self.kept().count().saturating_sub(KEPT_REVISIONS);
+        self.history.retain(|revision| {
+            if excess == 0 || Some(revision.number) == spared {
+                return true;
+            }
+            excess -= 1;
+            false
+        });
+    }
+
+    /// Makes the pending revision the last.
+    pub(crate) fn complete(&mut self, outcome: RevisionOutcome) {
+        self.canary = None;
+        if let Some(pending) = self.pending.take() {
+            self.history.extend(self.last.replace(Revision { outcome, ..pending }));
+            self.history.sort_by_key(|revision| revision.number);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One letter a revision: healthy, applied, failed, or a rollback to the first.
+    fn record_after(runs: &str) -> Record {
+        let mut record = Record::default();
+        for (run, number) in runs.chars().zip(1..) {
+            let origin = Origin { rollback_to: (run == 'r').then_some(1), ..Origin::default() };
+            record.begin(Revision { number, origin, outcome: RevisionOutcome::Failed, ..Revision::default() });
+            match run {
+                'f' => {}
+                'a' => record.complete(RevisionOutcome::Applied),
+                _ => record.complete(RevisionOutcome::Healthy),
+            }
+        }
+        record
+    }
+
+    #[test]
+    fn the_ways_back() {
+        for (runs, previous, last_healthy) in [
+            ("f", None, None),
+            ("h", None, Some(1)),
+            ("hh", Some(1), Some(2)),
+            ("hff", Some(1), Some(1)),
+            ("hfh", Some(1), Some(3)),
+            ("haf", Some(2), Some(1)),
+            ("aaf", Some(2), Some(2)),
+            ("hhhr", Some(1), Some(4)),
+            ("hhrh", Some(3), Some(4)),
+        ] {
+            let record = record_after(runs);
+            assert_eq!(
+                (record.previous(), record.last_healthy().map(|revision| revision.number)),
+                (previous, last_healthy),
+                "{runs}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_history_is_bounded_but_keeps_the_way_back() {
+        for (runs, kept) in [
+            ("hhhhhhhhhhhh", [3, 4, 5, 6, 7, 8, 9, 10, 11, 12]),
+            ("hhffffffffffff", [2, 6, 7, 8, 9, 10, 11, 12, 13, 14]),
+            ("haffffffffffff", [1, 2, 7, 8, 9, 10, 11, 12, 13, 14]),
+        ] {
+            assert_eq!(record_after(runs).kept().map(|revision| revision.number).collect::<Vec<_>>(), kept, "{runs}");
+        }
+        let record = record_after("hhhhhhhhhhr");
+        assert_eq!(record.holding(1).map(|revision| revision.number), Some(11));
+    }
+}

@@ -1,0 +1,172 @@
+//! Keeps the record true while a plan is executed. The executor reports what happened, and stores what it is given.
+
+use std::collections::BTreeMap;
+
+use windlass_health::{self as health, Status};
+use windlass_manifest::{Object, ObjectId};
+
+use crate::dry_run::compare::{comparable_without_marks, fingerprint};
+use crate::input::directives::Phase;
+use crate::input::inputs::Inputs;
+use crate::input::kinds::{is_secret, rolls_pods};
+use crate::input::options::Options;
+use crate::output::secrets::Redactor;
+use crate::output::step::{Action, Step};
+use crate::record::digest::{AppKey, ManifestsDigest};
+use crate::record::inventory::JobRun;
+use crate::record::stored::{Origin, Record, RevisionOutcome};
+use crate::steps::checksum::{Configuration, checksum_of};
+
+/// The record of a run that is under way.
+#[derive(Clone)]
+pub struct RecordUpdate {
+    record: Record,
+    key: AppKey,
+    /// A redactor that knows just the values that came from SOPS or from a Secret.
+    substituted: Redactor,
+    manifests: ManifestsDigest,
+    /// The `configuration` that each entry gets once the revision is complete, and the pods run with it.
+    configuration: BTreeMap<ObjectId, String>,
+    /// The SyncFail hooks that do not exist. They are listed before it is known whether they ever will.
+    unused_failure_hooks: Vec<ObjectId>,
+    /// The stored record has to be written, even if no object is.
+    pub(crate) is_out_of_date: bool,
+}
+
+impl RecordUpdate {
+    /// Starts from `record`, which gains an entry for all that the steps may create.
+    pub(crate) fn open<'a>(
+        record: Record,
+        steps: impl Iterator<Item = &'a Step>,
+        configuration: &Configuration,
+        inputs: &Inputs,
+    ) -> Self {
+        let mut update = Self {
+            record,
+            key: inputs.snapshot.key.clone(),
+            substituted: Redactor::default().knowing(&inputs.desired.secret_values),
+            manifests: inputs.snapshot.manifests.clone(),
+            configuration: BTreeMap::new(),
+            unused_failure_hooks: Vec::new(),
+            is_out_of_date: false,
+        };
+        for step in steps {
+            update.add_entry(step, configuration);
+        }
+        update.is_out_of_date = is_out_of_date(&update.record, inputs);
+        update
+    }
+
+    fn add_entry(&mut self, step: &Step, configuration: &Configuration) {
+        let Some(subject) = &step.subject else { return };
+        if step.phase == Phase::SyncFail && step.live.is_none() && !self.record.inventory.contains_key(&step.id) {
+            self.unused_failure_hooks.push(step.id.clone());
+        }
+        let entry = self.record.inventory.entry(step.id.clone()).or_default();
+        entry.hook = step.is_hook;
+        entry.mirror = step.is_mirror;
+        if let Some(digests) = configuration.digests_of(&step.id) {
+            entry.configuration = Some(digests.in_use.clone());
+            self.configuration.insert(step.id.clone(), digests.desired.clone());
+        } else if rolls_pods(&step.id) {
+            if entry.configuration.is_none() {
+                entry.configuration = step.live.as_ref().map(|live| checksum_of(live).into());
+            }
+            self.configuration.insert(step.id.clone(), checksum_of(&subject.body).into());
+        }
+        if step.action == Action::Unchanged
+            && step.unverified.is_none()
+            && let Some(live) = &step.live
+        {
+            self.written(step, live);
+        }
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    /// Notes that a step has written its object. `live` is the server's answer to the last write.
+    pub fn written(&mut self, step: &Step, live: &Object) {
+        if step.is_hook {
+            return;
+        }
+        let Some(subject) = &step.subject else { return };
+        let Some(entry) = self.record.inventory.get_mut(&step.id) else { return };
+        entry.fingerprint = fingerprint(subject, live, &self.key);
+        if !is_secret(&step.id) {
+            entry.secret_fields = if self.substituted.knows_nothing() {
+                Vec::new()
+            } else {
+                self.substituted.places_in(&comparable_without_marks(live))
+            };
+        }
+        if step.id.is("batch", "Job") {
+            let complete = health::assess(live).status == Status::Healthy;
+            entry.job = Some(JobRun { manifest: subject.digest.clone(), complete });
+        }
+    }
+
+    /// Notes that a hook or a Job has run to its end. Returns whether that must be stored at once, so that it does
+    /// not run again.
+    pub fn succeeded(&mut self, step: &Step) -> bool {
+        if step.is_hook {
+            let Some(run) = &mut self.record.hook_run else { return false };
+            return step.phase != Phase::SyncFail && run.succeeded.insert(step.hook_key());
+        }
+        let Some(job) = self.record.inventory.get_mut(&step.id).and_then(|entry| entry.job.as_mut()) else {
+            return false;
+        };
+        let was_complete = job.complete;
+        job.complete = true;
+        !was_complete
+    }
+
+    /// Notes that an object is gone, or released.
+    pub fn removed(&mut self, id: &ObjectId) {
+        self.record.inventory.remove(id);
+    }
+
+    /// Says where the pending revision comes from.
+    pub fn set_origin(&mut self, origin: Origin) {
+        if let Some(pending) = &mut self.record.pending {
+            pending.origin = origin;
+        }
+    }
+
+    /// Marks the pending revision as failed.
+    pub fn fail(&mut self) {
+        if let Some(pending) = &mut self.record.pending {
+            pending.outcome = RevisionOutcome::Failed;
+        }
+    }
+
+    /// Notes that every step is done, which makes the pending revision the last.
+    pub fn complete(&mut self, options: Options) {
+        let record = &mut self.record;
+        for id in self.unused_failure_hooks.drain(..) {
+            record.inventory.remove(&id);
+        }
+        for (id, configuration) in std::mem::take(&mut self.configuration) {
+            if let Some(entry) = record.inventory.get_mut(&id) {
+                entry.configuration = Some(configuration);
+            }
+        }
+        record.complete(if options.no_wait { RevisionOutcome::Applied } else { RevisionOutcome::Healthy });
+        if !options.no_hooks {
+            record.hooks_completed = Some(self.manifests.clone());
+        }
+        record.hook_run = None;
+        record.installed = true;
+    }
+}
+
+/// Whether `record` differs from the stored one by enough to be worth a write of its own.
+fn is_out_of_date(record: &Record, inputs: &Inputs) -> bool {
+    let stored = &inputs.snapshot.record;
+    let is_unfinished = record.pending.is_some() || stored.hook_run.is_some();
+    let has_new_management =
+        record.management.as_ref().is_some_and(|management| management.needs_storing(stored.management.as_ref()));
+    let has_new_mirror = record.inventory.iter().any(|(id, entry)| entry.mirror && !stored.inventory.contains_key(id));
+    (is_unfinished && !inputs.request.is_partial()) || inputs.snapshot.is_untidy || has_new_management || has_new_mirror
+}

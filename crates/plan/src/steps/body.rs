@@ -1,0 +1,123 @@
+//! Makes the body that is sent for a desired object: its manifest, less what others look after, plus our marks.
+
+use windlass_manifest::{Diagnostic, FieldPath, Node, Object, Value, from_json};
+
+use crate::input::desired::Item;
+use crate::input::directives::has_option;
+use crate::input::inputs::Inputs;
+use crate::input::kinds::{REPLICAS, is_secret};
+use crate::output::step::Subject;
+use crate::record::marks::KUBECTL_RECORD;
+use crate::steps::checksum::{CHECKSUM_PATH, Checksum, checksum_of};
+use crate::steps::ignore::{Ignored, copy_field};
+use crate::steps::{canary, repair};
+
+/// The largest last-applied annotation that is written. All annotations of an object may hold 256 KiB together, so
+/// this leaves room for the others.
+const LARGEST_KUBECTL_RECORD: usize = 240 * 1024;
+
+/// Whether the object is written as `kubectl apply` writes it, without server-side apply.
+pub(super) fn is_client_side(item: &Item, inputs: &Inputs) -> bool {
+    has_option(&item.manifest, "ServerSideApply=false")
+        || (inputs.options().client_side && !has_option(&item.manifest, "ServerSideApply=true"))
+}
+
+/// What is sent for an object that is no hook.
+pub(super) fn subject(item: &Item, checksum: &Checksum, inputs: &Inputs, warnings: &mut Vec<Diagnostic>) -> Subject {
+    let live = inputs.live(&item.id);
+    let mut declared = item.with_random_values_of(live);
+    if let Some(original) = canary::original_of(&item.id, inputs)
+        && let Some(live_original) = inputs.live(&original.id)
+    {
+        Ignored::for_item(original, &original.prepared.object, inputs).copy_to_canary(live_original, &mut declared);
+    }
+    let mut ignored = Ignored::for_item(item, &declared, inputs);
+    if inputs.is_autoscaled(&item.id) {
+        ignored.leave_out(FieldPath::of(&REPLICAS));
+    }
+
+    let mut body = ignored.to_apply(declared.clone());
+    if let Some(live) = live {
+        keep_rollout_selector(&mut body, live);
+    }
+    if is_client_side(item, inputs) {
+        match kubectl_record(item, &body, live) {
+            Some(record) => body.set_at(&["metadata", "annotations", KUBECTL_RECORD], record),
+            None => warnings.push(
+                Diagnostic::warning(format!("{} is too large for kubectl's last-applied annotation", item.id))
+                    .at(body.position)
+                    .note("it is applied without one, so `kubectl apply` will not remove its fields"),
+            ),
+        }
+    }
+    set_checksum(&mut body, checksum, live);
+
+    let mut subject = marked(item, body, &ignored, inputs);
+    repair::keep_canary_counts(&item.id, &mut subject.body, inputs);
+    // Whoever takes a field over starts from the declared value; a replacement, from the live one.
+    for path in &ignored.left_out {
+        let source = live.filter(|live| !live.is_terminating() && path.find(live).is_some());
+        copy_field(path, source.unwrap_or(&declared), &mut subject.to_create);
+    }
+    subject
+}
+
+/// Puts the new checksum on the pod template, or else the one that is there now.
+fn set_checksum(body: &mut Object, checksum: &Checksum, live: Option<&Object>) {
+    if let Checksum::Renew { value, .. } = checksum {
+        body.set_at(&CHECKSUM_PATH, value.as_str());
+    } else if let Some(current) = live.map(checksum_of)
+        && !current.is_empty()
+        && body.at(&["spec", "template"]).is_some()
+    {
+        body.set_at(&CHECKSUM_PATH, current);
+    }
+}
+
+/// Keeps the key in a Service's selector by which Argo Rollouts steers it.
+///
+/// The server takes a selector as one value, so an apply without that key would send traffic to every revision at once.
+fn keep_rollout_selector(body: &mut Object, live: &Object) {
+    const HASH: [&str; 3] = ["spec", "selector", "rollouts-pod-template-hash"];
+    if live.is("", "Service")
+        && let Some(hash) = live.at(&HASH)
+        && body.at(&["spec", "selector"]).is_some()
+        && body.at(&HASH).is_none()
+    {
+        body.set_at(&HASH, hash.clone());
+    }
+}
+
+/// Makes a subject of `body`, with the app's marks on it.
+pub(super) fn marked(item: &Item, mut body: Object, ignored: &Ignored, inputs: &Inputs) -> Subject {
+    let digest = inputs.snapshot.key.digest(&item.id, &ignored.strip(body.clone()).to_json()).unwrap_or_default();
+    inputs.request.app.mark(&mut body, &digest);
+    let left_alone = ignored.left_out.clone();
+    let nulls = item.prepared.nulls.iter().filter(|path| !left_alone.contains(path)).cloned().collect();
+    Subject { digest, nulls, left_alone, ..Subject::plain(body, item.schema.clone(), item.kind.plural.clone()) }
+}
+
+/// The annotation that kubectl merges against, unless it is too large.
+///
+/// kubectl only needs to know which keys there were, so a Secret's values stay out.
+fn kubectl_record(item: &Item, body: &Object, live: Option<&Object>) -> Option<String> {
+    let mut record = body.clone();
+    if record.at(&["metadata", "annotations"]).is_none() {
+        record.set_at(&["metadata", "annotations"], Value::Map(Default::default()));
+    }
+    if is_secret(&item.id)
+        && let Some(data) = record.get_mut("data").and_then(Node::as_map_mut)
+    {
+        for (_, value) in data.iter_mut() {
+            *value = "".into();
+        }
+    }
+    let text = match live.and_then(|live| live.annotation(KUBECTL_RECORD)) {
+        // kubectl spells the same JSON in its own way, and that is no reason for a write.
+        Some(current) if from_json::<Object>(current.as_bytes()).is_ok_and(|current| current == record) => {
+            current.into()
+        }
+        _ => record.to_json() + "\n",
+    };
+    (text.len() <= LARGEST_KUBECTL_RECORD).then_some(text)
+}

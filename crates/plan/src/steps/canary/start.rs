@@ -1,0 +1,143 @@
+//! Decides whether a plan has to go by canary.
+
+use windlass_manifest::{Diagnostic, FieldPath, ObjectId};
+use windlass_rollout::{Autoscaler, Canary, CanaryPhase, Progress, Track};
+
+use crate::input::inputs::Inputs;
+use crate::input::kinds::{REPLICAS, ScaleTarget, references};
+use crate::input::request::Goal;
+use crate::output::canary::CanaryPlan;
+use crate::output::step::{Action, Step};
+use crate::record::digest;
+use crate::record::stored::CanaryRun;
+use crate::steps::checksum::opts_out;
+
+/// The canary to start, resume or withdraw before `steps` may run. A step gains a note if its Canary is passed over.
+pub(crate) fn plan(steps: &mut [Step], inputs: &Inputs, diagnostics: &mut Vec<Diagnostic>) -> Option<CanaryPlan> {
+    let Inputs { request, desired, snapshot, .. } = *inputs;
+    if request.is_partial() || request.goal == Goal::Forget {
+        diagnostics.extend(check_bypass(steps, inputs));
+        return None;
+    }
+    if request.goal != Goal::Apply || desired.additions.canary_step.is_some() {
+        return None;
+    }
+    let record = &snapshot.record;
+    let options = request.options;
+    let canaries = desired.canaries().to_vec();
+    let is_newest = record.is_newest(&snapshot.manifests);
+
+    if is_newest && let Some(stored) = &record.canary {
+        let starts_again = options.retry && stored.progress.withdrawal.is_some();
+        if !starts_again {
+            if stored.progress.phase == CanaryPhase::Promoted {
+                return None;
+            }
+            let resumed = CanaryRun { options, progress: stored.progress.clone() };
+            return Some(CanaryPlan { withdraws: false, run: Some(resumed), manifests: None, canaries });
+        }
+    }
+
+    // Pods that differ from a finished revision have drifted, and go straight back to it.
+    let only_undoes_drift = is_newest && record.pending.is_none();
+    let tracks = if only_undoes_drift { Vec::new() } else { new_tracks(steps, inputs, diagnostics) };
+    let withdraws = record.canary_under_way().is_some();
+    if tracks.is_empty() {
+        return withdraws.then_some(CanaryPlan { withdraws, run: None, manifests: None, canaries });
+    }
+    let run = CanaryRun { options, progress: Progress::new(tracks, snapshot.now) };
+    Some(CanaryPlan { withdraws, run: Some(run), manifests: Some(desired.to_store(&snapshot.live)), canaries })
+}
+
+/// Checks a run that neither starts a canary nor ends one.
+fn check_bypass(steps: &[Step], inputs: &Inputs) -> Vec<Diagnostic> {
+    if inputs.request.is_repair() {
+        return Vec::new();
+    }
+    if inputs.snapshot.record.canary_under_way().is_some() {
+        return Diagnostic::error("a canary of the app is under way").hint("promote or abort it first").into();
+    }
+    let mut warnings = Vec::new();
+    for canary in inputs.desired.canaries() {
+        if steps.iter().any(|step| step.id == canary.id() && step.restarts_pods()) {
+            let text = format!("under --only, {} rolls out without its canary", canary.id());
+            warnings.push(Diagnostic::warning(text).at(canary.position));
+        }
+    }
+    warnings
+}
+
+/// A track for each Canary whose Deployment gets new pods.
+fn new_tracks(steps: &mut [Step], inputs: &Inputs, diagnostics: &mut Vec<Diagnostic>) -> Vec<Track> {
+    let mut tracks = Vec::new();
+    for canary in inputs.desired.canaries() {
+        let Some(track) = new_track(canary, steps, inputs) else {
+            diagnostics.extend(unguarded_configuration(canary, steps));
+            continue;
+        };
+        if let Some(service) = canary.service_id().and_then(|id| inputs.live(&id))
+            && let Err(error) = canary.check_against(service)
+        {
+            diagnostics.push(error);
+        }
+        diagnostics.extend(canary.warnings.iter().cloned());
+        tracks.push(track);
+    }
+    tracks
+}
+
+fn new_track(canary: &Canary, steps: &mut [Step], inputs: &Inputs) -> Option<Track> {
+    let id = canary.id();
+    let copied = changed_configuration(canary, steps);
+    let step = steps.iter_mut().find(|step| step.id == id && step.is_change())?;
+    let stable = if step.action == Action::Create { None } else { step.live.as_ref() };
+    if stable.is_some() && !step.restarts_pods() {
+        return None;
+    }
+    let replicas = stable.and_then(|stable| stable.i64_at(&REPLICAS)).unwrap_or(0);
+    let available = stable.and_then(|stable| stable.i64_at(&["status", "availableReplicas"])).unwrap_or(0);
+    let has_served = inputs.snapshot.record.last.is_some() || available > 0;
+    if replicas == 0 || !has_served {
+        step.notes.push("no canary, since it has no stable pods yet".into());
+        return None;
+    }
+
+    let target = ScaleTarget::from(&id);
+    let autoscaler =
+        inputs.snapshot.listed_autoscalers().find(|autoscaler| ScaleTarget::of(autoscaler) == Some(target));
+    // No apply brings a count back that is left to others, be that an autoscaler or `ignoreDifferences`.
+    let is_left_alone =
+        step.subject.as_ref().is_some_and(|subject| subject.left_alone.contains(&FieldPath::of(&REPLICAS)));
+    let mut track = Track::new(canary, replicas, autoscaler.is_some() || is_left_alone, copied, &name_suffix(inputs));
+    track.autoscaler = match autoscaler {
+        Some(live) if canary.route_id().is_some() && inputs.owns(&live.id(), live) => Some(Autoscaler::of(live)),
+        _ => None,
+    };
+    Some(track)
+}
+
+/// What ends the names of a canary's copies, so that those of two revisions differ.
+///
+/// The track stores it, so it need not come out the same in another version of Windlass.
+fn name_suffix(inputs: &Inputs) -> String {
+    digest::plain(&format!("{:?}", inputs.snapshot.manifests)).chars().take(8).collect()
+}
+
+/// The ConfigMaps and Secrets of the canary's pods that exist, and are to change.
+fn changed_configuration(canary: &Canary, steps: &[Step]) -> Vec<ObjectId> {
+    let used = references(&canary.deployment);
+    let is_changed =
+        |step: &&Step| step.is_change() && step.live.is_some() && !step.is_mirror && used.contains(&step.id);
+    steps.iter().filter(is_changed).map(|step| step.id.clone()).collect()
+}
+
+/// A warning if the Deployment's configuration changes, and it has opted out of the restart that would start a canary.
+fn unguarded_configuration(canary: &Canary, steps: &[Step]) -> Option<Diagnostic> {
+    if !opts_out(&canary.deployment) {
+        return None;
+    }
+    let changed = changed_configuration(canary, steps).pop()?;
+    let text = format!("{changed} changes without a canary, since Windlass does not restart {} for that", canary.id());
+    let hint = "remove the Deployment's annotation that opts out of restarts";
+    Some(Diagnostic::warning(text).at(canary.position).hint(hint))
+}

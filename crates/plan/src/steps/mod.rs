@@ -1,0 +1,19 @@
+//! How each thing that a run touches becomes a step, and how the steps are ordered.
+//!
+//! `object`, `hooks`, `mirror` and `prune` each make candidates for steps. `body` makes what is sent, with the help of
+//! `checksum`, `ignore` and `volatile`. `ownership` and `sharing` decide whether the app may write an object at all.
+//! `canary` and `repair` narrow a plan to what may be written now, and `order` sorts its steps into waves.
+
+mod body;
+pub(crate) mod canary;
+pub(crate) mod checksum;
+pub(crate) mod hooks;
+pub(crate) mod ignore;
+pub(crate) mod mirror;
+pub(crate) mod object;
+pub(crate) mod order;
+mod ownership;
+pub(crate) mod prune;
+pub(crate) mod repair;
+pub(crate) mod sharing;
+pub(crate) mod volatile;

@@ -1,0 +1,258 @@
+//! Plans an object that is not a hook: create it, leave it, or bring the live one in line.
+
+use windlass_health as health;
+use windlass_manifest::{Diagnostic, FieldPath, Object};
+use windlass_merge::{FIELD_MANAGER, Reconciled, Repair, RepairKind, json_patch};
+
+use crate::dry_run::candidate::{Candidate, Merge, Purpose};
+use crate::dry_run::compare::fingerprint;
+use crate::input::desired::{Item, RandomFields};
+use crate::input::directives::{Phase, flux_setting, freeze};
+use crate::input::inputs::Inputs;
+use crate::input::kinds::{REPLICAS, is_crd, is_namespace};
+use crate::output::step::{Action, Step, Subject, Unverified, Wait, Write};
+use crate::record::handover::{self, controller_of};
+use crate::steps::checksum::{Checksum, Configuration};
+use crate::steps::ownership::check_owner;
+use crate::steps::{body, sharing};
+
+pub(crate) fn plan(
+    item: &Item,
+    configuration: &Configuration,
+    inputs: &Inputs,
+    warnings: &mut Vec<Diagnostic>,
+) -> Candidate {
+    let live = inputs.live(&item.id);
+    let checksum = configuration.checksum(item, inputs);
+    let subject = body::subject(item, &checksum, inputs, warnings);
+    let mut candidate = Candidate::from(Step {
+        wait: if can_be_unhealthy(item) { Wait::Health } else { Wait::Nothing },
+        live: live.cloned(),
+        subject: Some(subject.clone()),
+        repairs: item.prepared.repairs.clone(),
+        ..Step::new(item.id.clone(), &item.manifest, Phase::Sync, Action::Create)
+    });
+    note_random_fields(&mut candidate, &item.random_fields(live));
+    if let Some(rejection) = inputs.snapshot.unreadable.get(&item.id) {
+        return candidate.into_unreadable(rejection, inputs);
+    }
+    if let Some(shared) = sharing::held_by_another_app(item, inputs) {
+        warnings.extend(shared.warning(item));
+        candidate.step.action = Action::Unchanged;
+        candidate.step.subject = None;
+        return candidate;
+    }
+    let object = ObjectPlanner { item, subject: &subject, inputs };
+    match live {
+        None => object.create(&mut candidate, warnings),
+        Some(live) if live.is_terminating() => object.create_once_gone(&mut candidate),
+        Some(live) if let Some(annotation) = freeze(&item.manifest, Some(live)) => {
+            object.leave_as_it_is(&mut candidate, live, &annotation);
+        }
+        Some(live) => {
+            note_checksum(&mut candidate.step, checksum);
+            object.update(&mut candidate, live);
+        }
+    }
+    candidate
+}
+
+fn can_be_unhealthy(item: &Item) -> bool {
+    let is_custom = item.id.group.contains('.') && !item.id.group.ends_with(".k8s.io");
+    health::has_rule(&item.manifest) || is_custom || (item.kind.has_status && !is_namespace(&item.id))
+}
+
+fn note_random_fields(candidate: &mut Candidate, random: &RandomFields) {
+    let step = &mut candidate.step;
+    step.keeps_random_fields = !random.kept.is_empty();
+    for path in &random.kept {
+        step.notes.push(format!("{path} is rendered at random: it is set once, then kept"));
+    }
+    for path in &random.renewed {
+        let text = format!("{}: the settings in {path} have changed, so its random part is renewed too", step.id);
+        let hint = "to keep it, pass the present value to the chart";
+        candidate.diagnostics.push(Diagnostic::warning(text).at(step.position()).hint(hint));
+    }
+}
+
+/// Says why a workload's pods restart, and makes its step wait for the configuration that has changed.
+fn note_checksum(step: &mut Step, checksum: Checksum) {
+    match checksum {
+        Checksum::Renew { changed, .. } => {
+            step.notes.extend(changed.iter().map(|id| format!("{id} has changed")));
+            step.needs = changed;
+        }
+        Checksum::Unknown => step.unverified = Some(Unverified::UnknownChecksum),
+        Checksum::Keep => {}
+    }
+}
+
+/// Fills in the candidate of one object, with a method for each state that the live object may be in.
+struct ObjectPlanner<'a> {
+    item: &'a Item,
+    subject: &'a Subject,
+    inputs: &'a Inputs<'a>,
+}
+
+impl ObjectPlanner<'_> {
+    /// Creates an object that does not exist, unless it is a Job that its TTL has removed after it ran.
+    fn create(&self, candidate: &mut Candidate, warnings: &mut Vec<Diagnostic>) {
+        if self.subject.body.at(&["spec", "ttlSecondsAfterFinished"]).is_some()
+            && let Some(run) = self.inputs.entry(&self.item.id).and_then(|entry| entry.job.as_ref())
+            && run.manifest == self.subject.digest
+        {
+            if run.complete {
+                candidate.step.action = Action::Unchanged;
+                candidate.step.wait = Wait::Nothing;
+                return;
+            }
+            let text = format!("{} is gone, and no run saw how it ended; it is created again", self.item.id);
+            warnings.push(Diagnostic::warning(text).at(self.item.manifest.position));
+        }
+        candidate.step.writes = vec![self.creation()];
+        candidate.try_create(self.inputs);
+    }
+
+    /// Creates an object whose predecessor is being deleted.
+    fn create_once_gone(&self, candidate: &mut Candidate) {
+        if is_namespace(&self.item.id) || is_crd(&self.item.id) {
+            candidate.refuse("is being deleted, with all that it holds", "wait until it is gone, then apply again");
+            return;
+        }
+        candidate.step.notes.push("once the one that is being deleted is gone".into());
+        candidate.step.writes = vec![Write::AwaitGone, self.creation()];
+        candidate.try_create(self.inputs);
+    }
+
+    fn creation(&self) -> Write {
+        let body = self.subject.to_create.clone();
+        if body::is_client_side(self.item, self.inputs) { Write::Post(body) } else { Write::Create(body) }
+    }
+
+    /// Plans an object that `annotation` forbids updating. At most its marks change.
+    fn leave_as_it_is(&self, candidate: &mut Candidate, live: &Object, annotation: &str) {
+        candidate.step.repairs.clear();
+        if self.inputs.owns(&self.item.id, live) {
+            candidate.step.action = Action::Unchanged;
+            return;
+        }
+        check_owner(candidate, live, self.inputs);
+        let mut marked = live.clone();
+        for path in handover::old_marks(live, &self.subject.body) {
+            path.remove_from(&mut marked);
+        }
+        self.inputs.request.app.mark(&mut marked, &self.subject.digest);
+        let patch = Write::Patch(json_patch::between(live, &marked));
+        candidate.step.action = Action::Adopt;
+        candidate.step.notes.push(format!("otherwise left as it is ({annotation})"));
+        candidate.step.writes = vec![patch.clone()];
+        candidate.try_write(Purpose::Change, patch);
+        candidate.merge = Some(Merge { predicted: marked, recorded: None, adopting: true });
+    }
+
+    /// Brings the live object in line, and adopts it if the app does not own it yet.
+    fn update(&self, candidate: &mut Candidate, live: &Object) {
+        let Self { item, subject, inputs } = *self;
+        let adopting = !inputs.owns(&item.id, live);
+        if !adopting && self.has_recorded_fingerprint(live) {
+            candidate.step.action = Action::Unchanged;
+            candidate.step.repairs.clear();
+            return;
+        }
+        check_owner(candidate, live, inputs);
+        let mut nulls = subject.nulls.clone();
+        let mut recorded = Vec::new();
+        if adopting {
+            candidate.step.action = Action::Adopt;
+            candidate.diagnostics.extend(handover::helm_retirement(live));
+            nulls.extend(handover::old_marks(live, &subject.body));
+        } else {
+            candidate.step.action = Action::Update;
+            candidate.diagnostics.extend(self.warn_of_old_controller(live));
+            recorded = inputs.recorded(item);
+        }
+
+        let takes_over_fields = adopting && !self.shares_fields(live);
+        let reconciled = windlass_merge::reconcile(&windlass_merge::Inputs {
+            schema: &subject.schema,
+            recorded: &recorded,
+            desired: &subject.body,
+            nulls: &nulls,
+            live,
+            left_alone: &subject.left_alone,
+            adopting: takes_over_fields,
+            client_side: body::is_client_side(item, inputs),
+        });
+        candidate.step.writes = self.writes(live, &reconciled, takes_over_fields);
+        let to_try = match candidate.step.writes.first() {
+            Some(patch @ Write::Patch(_)) => patch.clone(),
+            _ => Write::apply_to(live, &subject.body, true),
+        };
+        candidate.try_write(Purpose::Change, to_try);
+        self.note_repairs(&mut candidate.step, reconciled.repairs);
+        candidate.merge = Some(Merge { predicted: reconciled.merged, recorded: recorded.pop(), adopting });
+    }
+
+    /// Whether neither the manifest nor a field that it declares has changed since our last write.
+    fn has_recorded_fingerprint(&self, live: &Object) -> bool {
+        let recorded = self.inputs.entry(&self.item.id).and_then(|entry| entry.fingerprint.as_ref());
+        recorded.is_some() && fingerprint(self.subject, live, &self.inputs.snapshot.key).as_ref() == recorded
+    }
+
+    /// A warning if Argo CD or Flux has put its marks on an object of the app again.
+    fn warn_of_old_controller(&self, live: &Object) -> Option<Diagnostic> {
+        let controller = controller_of(live)?;
+        if controller_of(&self.subject.body).is_some() {
+            return None;
+        }
+        let warning = Diagnostic::warning(format!("{} has applied {:#} again", controller.name, self.item.id))
+            .at(self.item.manifest.position)
+            .hint("take those steps, or the two will undo each other's changes");
+        Some(Diagnostic { notes: controller.detach, ..warning })
+    }
+
+    /// Whether what another tool has applied to the object stays that tool's, as it does under Flux's `ssa: Merge`.
+    fn shares_fields(&self, live: &Object) -> bool {
+        let mut managers = windlass_merge::managers(live);
+        flux_setting(&self.item.manifest, "ssa", "Merge").is_some()
+            && managers.any(|name| name != "kustomize-controller" && windlass_merge::is_folded_manager(name))
+    }
+
+    /// The writes of an update: a plain apply where that is enough, and otherwise a patch first.
+    fn writes(&self, live: &Object, reconciled: &Reconciled, takes_over_fields: bool) -> Vec<Write> {
+        let Subject { body, left_alone, .. } = self.subject;
+        let patch = || Write::Patch(json_patch::between(live, &reconciled.merged));
+        // A version that arrives with this plan's CRD could not be read, and a patch means nothing across versions.
+        let can_patch = live.api_version() == body.api_version();
+        if can_patch && body::is_client_side(self.item, self.inputs) {
+            return vec![patch()];
+        }
+        if can_patch && !reconciled.repairs.is_empty() {
+            let settle = Write::SettleOwnership { left_alone: left_alone.clone(), adopting: takes_over_fields };
+            return vec![patch(), settle, Write::apply_to(live, body, true)];
+        }
+        // Conflicts are found in the plan. Leaving force off also catches those that arise before the write.
+        let force = !self.inputs.options().fail_on_conflict || has_own_update_entry(live);
+        vec![Write::apply_to(live, body, force)]
+    }
+
+    fn note_repairs(&self, step: &mut Step, mut repairs: Vec<Repair>) {
+        if self.inputs.is_autoscaled(&self.item.id) {
+            if self.item.prepared.object.at(&REPLICAS).is_some() {
+                step.notes.push(format!("{} is left to the autoscaler", FieldPath::of(&REPLICAS)));
+            }
+        } else if !self.subject.left_alone.is_empty() {
+            // Letting go of an ignored field changes no value, and the user has asked not to hear of it.
+            repairs.retain(|repair| repair.kind != RepairKind::LeftAlone);
+        }
+        step.repairs.extend(repairs);
+    }
+}
+
+/// Whether we have patched the object before. The server takes those patches for another manager's.
+fn has_own_update_entry(live: &Object) -> bool {
+    let mut entries = live.items_at(&["metadata", "managedFields"]).iter();
+    entries.any(|entry| {
+        entry.str_at(&["manager"]) == Some(FIELD_MANAGER) && entry.str_at(&["operation"]) == Some("Update")
+    })
+}

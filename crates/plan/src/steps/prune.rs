@@ -1,0 +1,236 @@
+//! Plans what becomes of the objects that the inventory lists and the manifests no longer do.
+//!
+//! Invariant: nothing is deleted unless the app owns it, and no data unless the user asked.
+
+use std::collections::HashSet;
+
+use windlass_health::{self as health, Status};
+use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
+use windlass_merge::json_patch;
+
+use crate::dry_run::candidate::{Candidate, Purpose};
+use crate::input::catalog::KindInfo;
+use crate::input::directives::{Phase, Removal, has_option, is_deleted_after, protection};
+use crate::input::inputs::Inputs;
+use crate::input::kinds::{defined_by, holds_data, is_crd, is_namespace, takes_claims_along};
+use crate::input::request::Goal;
+use crate::output::step::{Action, Step, Write};
+use crate::record::inventory::Entry;
+use crate::record::marks;
+use crate::steps::{canary, mirror};
+
+/// What becomes of the entries of the inventory that the run does not apply.
+#[derive(Default)]
+pub(crate) struct Pruning {
+    pub candidates: Vec<Candidate>,
+    /// Entries whose objects are gone.
+    pub gone: Vec<ObjectId>,
+    /// Entries whose objects are no longer ours.
+    pub disowned: Vec<ObjectId>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// Goes through the inventory. `hooks` are the hooks that this run has.
+pub(crate) fn plan(hooks: &[Candidate], inputs: &Inputs) -> Pruning {
+    if inputs.request.is_partial() {
+        return Pruning::default();
+    }
+    let mut inventory: Vec<_> = inputs.snapshot.record.inventory.iter().collect();
+    // Namespaces and CRDs come last, since whether they may go depends on what stays inside them.
+    inventory.sort_by_key(|(id, _)| is_namespace(id) || is_crd(id));
+    let mut planner = PrunePlanner::new(hooks, inputs);
+    for (id, entry) in inventory {
+        planner.plan_entry(id, entry);
+    }
+    planner.pruning
+}
+
+struct PrunePlanner<'a> {
+    inputs: &'a Inputs<'a>,
+    hooks: &'a [Candidate],
+    /// The objects that the run names, and those of the inventory that have turned out to stay so far.
+    staying: HashSet<ObjectId>,
+    /// The UIDs of the objects that the run names. One object may be served under two groups, and so have two ids.
+    desired_uids: HashSet<&'a str>,
+    pruning: Pruning,
+}
+
+impl<'a> PrunePlanner<'a> {
+    fn new(hooks: &'a [Candidate], inputs: &'a Inputs<'a>) -> Self {
+        let desired = inputs.desired;
+        let mut staying: HashSet<ObjectId> = desired.manifests().map(Object::id).collect();
+        staying.extend(desired.additions.items.iter().map(|item| item.id.clone()));
+        staying.extend(hooks.iter().map(|hook| hook.step.id.clone()));
+        staying.extend(desired.mirrors().iter().map(|mirror| mirror.copy_id(&inputs.request.app)));
+        let desired_uids = staying.iter().filter_map(|id| inputs.live(id)?.metadata("uid")).collect();
+        Self { inputs, hooks, staying, desired_uids, pruning: Pruning::default() }
+    }
+
+    fn goal(&self) -> Goal {
+        self.inputs.request.goal
+    }
+
+    fn plan_entry(&mut self, id: &ObjectId, entry: &Entry) {
+        if self.staying.contains(id) && !entry.hook {
+            return;
+        }
+        let catalog = self.inputs.catalog;
+        if catalog.unavailable_groups.contains(&id.group) && !catalog.kinds.contains_key(&id.group_kind()) {
+            let text = format!("{id:#} cannot be removed while the aggregated API {} is not answering", id.group);
+            let diagnostic =
+                if self.goal() == Goal::Apply { Diagnostic::warning(text) } else { Diagnostic::error(text) };
+            self.pruning.diagnostics.push(diagnostic);
+            return;
+        }
+        if let Some(live) = self.inputs.live(id) {
+            return self.plan_existing(id, entry, live);
+        }
+        let Some(rejection) = self.inputs.snapshot.unreadable.get(id) else {
+            self.pruning.gone.push(id.clone());
+            return;
+        };
+        if self.is_wanted(id, entry) || canary::spares(id, self.inputs) {
+            self.staying.insert(id.clone());
+        } else {
+            let step = Step::new(id.clone(), &Object::default(), Phase::Prune, Action::Unknown);
+            self.pruning.candidates.push(Candidate::from(step).into_unreadable(rejection, self.inputs));
+        }
+    }
+
+    fn plan_existing(&mut self, id: &ObjectId, entry: &Entry, live: &Object) {
+        let is_wanted = self.is_wanted(id, entry);
+        if !is_wanted
+            && !entry.mirror
+            && let Some(other) = self.inputs.neighbour_with(id)
+        {
+            // The object keeps its marks, so that no write of this app can cross the other's adoption.
+            self.disown(id, format!("{id:#} is left running, for the app {} that now has it", other.name));
+        } else if (is_wanted && !self.is_spent_hook(id, entry, live)) || canary::spares(id, self.inputs) {
+            self.staying.insert(id.clone());
+        } else if !entry.hook && live.metadata("uid").is_some_and(|uid| self.desired_uids.contains(uid)) {
+            self.pruning.gone.push(id.clone());
+        } else if entry.mirror {
+            match mirror::give_up_claim(live, self.inputs) {
+                Some(candidate) => self.pruning.candidates.push(candidate),
+                None => self.pruning.disowned.push(id.clone()),
+            }
+        } else if !self.inputs.owns(id, live) {
+            self.disown(id, format!("{id:#} no longer carries this app's mark: it is left alone, and leaves the app"));
+        } else if !live.is_terminating() || self.goal() != Goal::Apply {
+            self.remove(id, live);
+        }
+    }
+
+    /// Whether the run names the object, or is an apply that cannot tell that the object has left the app.
+    fn is_wanted(&self, id: &ObjectId, entry: &Entry) -> bool {
+        let outlasts_apply = entry.hook || (entry.mirror && !mirror::is_known_to_be_dropped(id, self.inputs));
+        self.staying.contains(id) || (outlasts_apply && self.goal() == Goal::Apply)
+    }
+
+    /// Whether this is a hook that has succeeded, and that its run would have deleted had it not been cut short.
+    fn is_spent_hook(&self, id: &ObjectId, entry: &Entry, live: &Object) -> bool {
+        entry.hook
+            && self.goal() != Goal::Forget
+            && self.hooks.iter().all(|hook| hook.step.id != *id)
+            && is_deleted_after(live, true)
+            && !holds_data(&live.id())
+            && health::assess(live).status == Status::Healthy
+    }
+
+    /// Drops the object from the inventory without a write to it.
+    fn disown(&mut self, id: &ObjectId, warning: String) {
+        self.pruning.diagnostics.push(Diagnostic::warning(warning));
+        self.pruning.disowned.push(id.clone());
+        self.staying.insert(id.clone());
+    }
+
+    /// Deletes an object that the app owns, or releases it if it has to stay.
+    fn remove(&mut self, id: &ObjectId, live: &Object) {
+        if self.goal() == Goal::Forget {
+            return self.release(id, live, None);
+        }
+        let removal = if self.goal() == Goal::Delete { Removal::Delete } else { Removal::Prune };
+        if !live.is_terminating()
+            && let Some(why) = self.reason_to_keep(id, live, removal)
+        {
+            return self.release(id, live, Some(why));
+        }
+        let confirm = removal.option("confirm");
+        if has_option(live, &confirm) && !self.inputs.options().confirm_prune {
+            let text = format!("{id:#} has {confirm}, and stays until its removal is confirmed");
+            let diagnostic =
+                if self.goal() == Goal::Apply { Diagnostic::warning(text) } else { Diagnostic::error(text) };
+            self.pruning.diagnostics.push(diagnostic.hint("pass --confirm-prune"));
+            self.staying.insert(id.clone());
+            return;
+        }
+        let mut candidate = self.candidate(id, live, Action::Delete, Write::delete(live));
+        if takes_claims_along(live) {
+            candidate.step.notes.push("its retention policy deletes its claims too".into());
+        }
+        if !self.inputs.options().no_wait {
+            candidate.step.writes.push(Write::AwaitGone);
+        }
+        self.pruning.candidates.push(candidate);
+    }
+
+    /// Takes the app's marks off the object, and leaves it running.
+    fn release(&mut self, id: &ObjectId, live: &Object, why: Option<String>) {
+        let mut unmarked = live.clone();
+        marks::unmark(&mut unmarked);
+        let mut candidate =
+            self.candidate(id, live, Action::Release, Write::Patch(json_patch::between(live, &unmarked)));
+        candidate.step.notes.extend(why);
+        self.pruning.candidates.push(candidate);
+        self.staying.insert(id.clone());
+    }
+
+    fn candidate(&self, id: &ObjectId, live: &Object, action: Action, write: Write) -> Candidate {
+        let mut candidate = Candidate::from(Step {
+            version: self.served_version(id, live),
+            live: Some(live.clone()),
+            writes: vec![write.clone()],
+            ..Step::new(id.clone(), live, Phase::Prune, action)
+        });
+        candidate.try_write(Purpose::Acceptance, write);
+        candidate
+    }
+
+    /// A version to write with. By the time of the prune, this plan's CRD may have stopped serving the one that was read.
+    fn served_version(&self, id: &ObjectId, live: &Object) -> Text {
+        if let Some(kind) = self.inputs.desired_crd(id).map(KindInfo::from_crd)
+            && !kind.serves(live.version())
+            && let Some(served) = kind.versions.first()
+        {
+            return served.clone();
+        }
+        live.version().into()
+    }
+
+    fn reason_to_keep(&self, id: &ObjectId, live: &Object, removal: Removal) -> Option<String> {
+        if let Some(protection) = protection(live, removal) {
+            Some(format!("it has {protection}"))
+        } else if !holds_data(id) {
+            None
+        } else if self.inputs.is_own_namespace(id) {
+            Some("it is the app's own namespace".into())
+        } else if let Some(held) = self.first_held_by(id, live) {
+            Some(format!("deleting it would delete {held} too"))
+        } else if !self.inputs.options().prune_data {
+            Some("it holds data; only --prune-data deletes it".into())
+        } else {
+            None
+        }
+    }
+
+    /// The first object that stays, of this app or a neighbour, and that this Namespace or CRD would take along.
+    fn first_held_by(&self, id: &ObjectId, live: &Object) -> Option<ObjectId> {
+        let defined = defined_by(live);
+        let is_held = |other: &ObjectId| {
+            (is_namespace(id) && other.namespace == id.name)
+                || defined.as_ref().is_some_and(|kind| other.is(&kind.group, &kind.kind))
+        };
+        let inputs: &Inputs = self.inputs;
+        self.staying.iter().chain(inputs.declared_by_neighbours()).filter(|other| is_held(other)).min().cloned()
+    }
+}

@@ -1,0 +1,248 @@
+//! Fields that a chart renders differently each time, such as passwords and certificates.
+//!
+//! Two renderings give a pattern: the text they share, with gaps where they differ. A live value that fits the
+//! pattern is kept. One that does not means that the settings around the random part have changed.
+
+use windlass_manifest::{FieldPath, Node, Object, Segment, Value, decode_data};
+use windlass_merge::Schema;
+
+/// How the base64 of a PEM block starts, as in a webhook's caBundle.
+const ENCODED_PEM: &str = "LS0tLS1CRUdJTi";
+
+/// A field that is rendered at random.
+#[derive(Clone)]
+pub(crate) struct Volatile {
+    pub path: FieldPath,
+    /// The field is in a Secret's `data`, and so in base64.
+    is_encoded: bool,
+    /// A pattern for each line; None where the field is random as a whole.
+    pattern: Option<Vec<LinePattern>>,
+}
+
+impl Volatile {
+    /// The fields in which two renderings of one object differ.
+    pub fn between(first: &Object, second: &Object, schema: &Schema) -> Vec<Self> {
+        let mut found = Vec::new();
+        for change in windlass_merge::diff(first, second, schema) {
+            if let (Some(old), Some(new)) = (&change.old, &change.new) {
+                let is_encoded = first.is("", "Secret") && change.path.starts_with(&["data"]);
+                Self::collect(change.path, old, new, is_encoded, &mut found);
+            }
+        }
+        found
+    }
+
+    /// Finds the leaves in which two values differ. The diff takes an atomic list as one value, but only some of its
+    /// leaves may be random.
+    fn collect(path: FieldPath, first: &Node, second: &Node, is_encoded: bool, found: &mut Vec<Self>) {
+        if first == second {
+            return;
+        }
+        match (&first.value, &second.value) {
+            (Value::List(firsts), Value::List(seconds)) if firsts.len() == seconds.len() => {
+                for (index, (first, second)) in firsts.iter().zip(seconds).enumerate() {
+                    Self::collect(path.join(Segment::Index(index)), first, second, is_encoded, found);
+                }
+            }
+            (Value::Map(firsts), Value::Map(seconds)) if firsts.keys().eq(seconds.keys()) => {
+                for ((key, first), (_, second)) in firsts.iter().zip(seconds.iter()) {
+                    Self::collect(path.join(Segment::Field(key.clone())), first, second, is_encoded, found);
+                }
+            }
+            _ => {
+                let pattern = pattern_of(&lines(first, is_encoded), &lines(second, is_encoded));
+                found.push(Self { path, is_encoded, pattern });
+            }
+        }
+    }
+
+    /// Whether `live` differs from the manifest in its random part alone.
+    pub fn fits(&self, live: &Node) -> bool {
+        let Some(pattern) = &self.pattern else { return true };
+        let live = lines(live, self.is_encoded);
+        pattern.len() == live.len() && pattern.iter().zip(&live).all(|(pattern, line)| pattern.fits(line))
+    }
+
+    /// A text that is the same for every rendering, so that it can stand for the field in a digest.
+    ///
+    /// The record stores that digest, so the text must keep its form.
+    pub fn stable_part(&self) -> Node {
+        let Some(pattern) = &self.pattern else { return "None".into() };
+        let lines: Vec<_> = pattern.iter().map(|line| format!("LinePattern({:?})", line.literals)).collect();
+        format!("Some([{}])", lines.join(", ")).into()
+    }
+}
+
+/// The pattern of two renderings, if they have as many lines and share more than the frame of a PEM block.
+fn pattern_of(first: &[String], second: &[String]) -> Option<Vec<LinePattern>> {
+    if first.len() != second.len() {
+        return None;
+    }
+    let pattern: Vec<_> = first.iter().zip(second).map(|(first, second)| LinePattern::of(first, second)).collect();
+    let mut literals = pattern.iter().flat_map(|line| &line.literals);
+    let has_settings = literals.any(|literal| has_word(literal) && !literal.contains("-----"));
+    has_settings.then_some(pattern)
+}
+
+/// What two renderings of one line share.
+#[derive(Clone)]
+struct LinePattern {
+    /// The literal parts, with random text between them. A line that is not random has one.
+    literals: Vec<String>,
+}
+
+impl LinePattern {
+    fn of(first: &str, second: &str) -> Self {
+        if first == second {
+            return Self { literals: vec![first.into()] };
+        }
+        let first = tokens(first);
+        let second = tokens(second);
+        let head = first.iter().zip(&second).take_while(|(a, b)| a == b).count();
+        let tail = first[head..].iter().rev().zip(second[head..].iter().rev()).take_while(|(a, b)| a == b).count();
+
+        let mut literals = vec![first[..head].concat()];
+        literals.extend(shared_runs(&first[head..first.len() - tail], &second[head..second.len() - tail]));
+        literals.push(first[first.len() - tail..].concat());
+
+        // Punctuation next to a gap may be part of the random text.
+        let last = literals.len() - 1;
+        for (index, literal) in literals.iter_mut().enumerate() {
+            let mut text = literal.as_str();
+            if index > 0 {
+                text = text.trim_start_matches(|c| !is_word(c));
+            }
+            if index < last {
+                text = text.trim_end_matches(|c| !is_word(c));
+            }
+            *literal = if has_word(text) { text.into() } else { String::new() };
+        }
+        Self { literals }
+    }
+
+    fn fits(&self, line: &str) -> bool {
+        let [first, middle @ .., last] = self.literals.as_slice() else { return self.literals == [line] };
+        let inner = line.strip_prefix(first.as_str()).and_then(|rest| rest.strip_suffix(last.as_str()));
+        let Some(mut rest) = inner else { return false };
+        let splits_a_word =
+            (!first.is_empty() && rest.starts_with(is_word)) || (!last.is_empty() && rest.ends_with(is_word));
+        if splits_a_word {
+            return false;
+        }
+        for literal in middle {
+            let Some((_, after)) = rest.split_once(literal.as_str()) else { return false };
+            rest = after;
+        }
+        true
+    }
+}
+
+/// The runs of tokens that stand at the same places in both, and are too long to agree by chance.
+fn shared_runs(first: &[&str], second: &[&str]) -> Vec<String> {
+    if first.len() != second.len() {
+        return Vec::new();
+    }
+    let pairs: Vec<_> = first.iter().zip(second).collect();
+    let runs = pairs.split(|(a, b)| a != b).map(|run| run.iter().map(|(token, _)| **token).collect::<String>());
+    runs.filter(|run| run.chars().filter(|c| is_word(*c)).count() > 2).collect()
+}
+
+fn is_word(c: char) -> bool {
+    c.is_alphanumeric()
+}
+
+/// Whether `text` has a letter or a digit. Where two renderings agree, it takes a word to rule out chance.
+fn has_word(text: &str) -> bool {
+    text.chars().any(is_word)
+}
+
+/// Splits a line into words, and single other characters.
+fn tokens(line: &str) -> Vec<&str> {
+    let mut tokens = Vec::new();
+    let mut rest = line;
+    while let Some(first) = rest.chars().next() {
+        let end = if is_word(first) { rest.find(|c| !is_word(c)).unwrap_or(rest.len()) } else { first.len_utf8() };
+        tokens.push(&rest[..end]);
+        rest = &rest[end..];
+    }
+    tokens
+}
+
+/// The lines of a value, without the bodies of PEM blocks, whose lines agree and differ by chance.
+fn lines(value: &Node, is_encoded: bool) -> Vec<String> {
+    let mut text = value.as_str().unwrap_or_default().to_owned();
+    if (is_encoded || text.starts_with(ENCODED_PEM))
+        && let Some(bytes) = decode_data(&text)
+    {
+        text = String::from_utf8(bytes).unwrap_or_default();
+    }
+    let mut lines = Vec::new();
+    let mut in_pem = false;
+    for line in text.lines() {
+        let ends_pem = line.contains("-----END ");
+        if in_pem && !ends_pem {
+            continue;
+        }
+        lines.push(line.to_owned());
+        in_pem = line.contains("-----BEGIN ") && !ends_pem;
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::Engine;
+    use base64::engine::general_purpose::STANDARD;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_live_value_is_kept_unless_its_settings_changed() {
+        let pem = |body: &str| format!("port: 1\n-----BEGIN KEY-----\nMIIsame\n{body}\n-----END KEY-----");
+        for (first, second, live, kept) in [
+            ("Xk3p", "9aQz", "set by hand!", true),
+            ("!k3 p", "!a;Qz", "anything", true),
+            ("db://app:Xk3p@db:5432/a", "db://app:9aQz@db:5432/a", "db://app:o-ld@db:5432/a", true),
+            ("db://app:Xk3p@db:5432/a", "db://app:9aQz@db:5432/a", "db://app:old@db:5433/a", false),
+            ("db://app:Xk3p@db:5432/a", "db://app:9aQz@db:5432/a", "db://app:old@mydb:5432/a", false),
+            ("a=Xk3p host=one b=k2", "a=9aQz host=one b=j7", "a=old host=one b=old", true),
+            ("a=Xk3p host=one b=k2", "a=9aQz host=one b=j7", "a=old host=two b=old", false),
+            ("level=info\npw=Xk3p", "level=info\npw=9aQz", "level=info\npw=old", true),
+            ("level=info\npw=Xk3p", "level=info\npw=9aQz", "level=debug\npw=old", false),
+            ("level=info\npw=Xk3p", "level=info\npw=9aQz", "level=info\npw=old\ngone=1", false),
+            (&pem("abc"), &pem("def\nghi"), &pem("x\ny\nz"), true),
+        ] {
+            let secret = |text: &str| {
+                Object::from(json!({"apiVersion": "v1", "kind": "Secret", "data": {"k": STANDARD.encode(text)}}))
+            };
+            let found = Volatile::between(&secret(first), &secret(second), &Schema::unknown());
+            let [field] = found.as_slice() else { panic!("{first}: {} fields", found.len()) };
+            assert_eq!(field.fits(&STANDARD.encode(live).into()), kept, "{first} against {live}");
+        }
+    }
+
+    #[test]
+    fn base64_in_lines_is_compared_as_the_server_stores_it() {
+        let encoded = |host: &str, password: &str| STANDARD.encode(format!("host={host} password={password}"));
+        let secret = |password| {
+            let mut wrapped = encoded("db", password);
+            wrapped.insert(8, '\n');
+            Object::from(json!({"apiVersion": "v1", "kind": "Secret", "data": {"k": wrapped}}))
+        };
+        let found = Volatile::between(&secret("Xk3p"), &secret("9aQz"), &Schema::unknown());
+        assert!(found[0].fits(&encoded("db", "old").into()));
+        assert!(!found[0].fits(&encoded("other", "old").into()));
+    }
+
+    #[test]
+    fn the_text_that_stored_digests_cover_keeps_its_form() {
+        for (first, second, want) in [
+            ("Xk3p", "9aQz", "None"),
+            ("a=\"1\"\npw=Xk3p", "a=\"1\"\npw=9aQz", r#"Some([LinePattern(["a=\"1\""]), LinePattern(["pw", ""])])"#),
+        ] {
+            let [first, second] = [first, second].map(|text| Object::from(json!({"data": {"k": text}})));
+            assert_eq!(Volatile::between(&first, &second, &Schema::unknown())[0].stable_part(), want.into());
+        }
+    }
+}
