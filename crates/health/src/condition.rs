@@ -2,10 +2,13 @@
 
 use windlass_manifest::{Node, Object};
 
-use super::{Health, Status, generation};
+use crate::fields::generation;
+use crate::health::{Health, Status};
 
+/// One status condition. A field that it lacks reads as empty.
 #[derive(Clone, Copy)]
 pub struct Condition<'a> {
+    /// The condition's `type`.
     pub kind: &'a str,
     pub status: &'a str,
     pub reason: &'a str,
@@ -22,9 +25,12 @@ impl Condition<'_> {
         self.status == "False"
     }
 
-    /// Whether it says that it was written for an earlier spec of `live`.
+    /// Whether the condition says that it was written for an earlier spec of `live`.
     pub fn is_stale(&self, live: &Object) -> bool {
-        self.observed_generation.zip(generation(live)).is_some_and(|(seen, wanted)| seen < wanted)
+        match (self.observed_generation, generation(live)) {
+            (Some(observed), Some(current)) => observed < current,
+            _ => false,
+        }
     }
 
     /// The controller's own words, as far as it gave any.
@@ -35,11 +41,13 @@ impl Condition<'_> {
         }
     }
 
+    /// `status`, with this condition as its reason.
     pub fn means(&self, status: Status) -> Health {
         status.because(self.explanation())
     }
 }
 
+/// A list of conditions, which are looked up by their `type`.
 #[derive(Clone, Copy)]
 pub struct Conditions<'a>(pub &'a [Node]);
 

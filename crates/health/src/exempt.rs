@@ -1,9 +1,10 @@
-//! Objects whose health says nothing about the release that has just been applied.
+//! Objects whose health says nothing about the revision that has just been applied.
 
 use windlass_manifest::Object;
 
-use super::builtin::autoscaler_conditions;
-use super::{Conditions, status_text};
+use crate::condition::Conditions;
+use crate::fields::status_text;
+use crate::rules::builtin::autoscaler_conditions;
 
 /// Whether `live`, as it is now, neither holds up nor fails a wave. `binds_on_first_use` says whether the
 /// StorageClass of that name has the binding mode `WaitForFirstConsumer`.
@@ -12,22 +13,22 @@ pub fn is_exempt(live: &Object, binds_on_first_use: &dyn Fn(&str) -> bool) -> bo
         return true;
     }
     match (live.group(), live.kind()) {
-        ("autoscaling", "HorizontalPodAutoscaler") => !is_miswired(live),
+        ("autoscaling", "HorizontalPodAutoscaler") => !is_misconfigured(live),
         ("", "PersistentVolumeClaim") => awaits_consumer(live, binds_on_first_use),
         ("keda.sh", "ScaledObject") => {
             let conditions = Conditions::of(live);
             conditions.is_true("Fallback") || conditions.is_true("Paused")
         }
-        // The first speaks of runs before this release, the second of evictions to come.
+        // A CronJob's health speaks of runs before this revision, and a budget's of evictions to come.
         ("batch", "CronJob") | ("policy", "PodDisruptionBudget") => true,
-        // No Gateway will ever report on it.
+        // No Gateway will ever report on a route without parents.
         ("gateway.networking.k8s.io", "HTTPRoute") => live.items_at(&["spec", "parentRefs"]).is_empty(),
         _ => false,
     }
 }
 
 /// Whether an autoscaler cannot work for a cause that lies in the manifests.
-fn is_miswired(autoscaler: &Object) -> bool {
+fn is_misconfigured(autoscaler: &Object) -> bool {
     let list = autoscaler_conditions(autoscaler);
     let conditions = Conditions(list.items_at(&[]));
     let target = |field| autoscaler.str_at(&["spec", "scaleTargetRef", field]).unwrap_or_default();
@@ -43,6 +44,7 @@ fn is_miswired(autoscaler: &Object) -> bool {
     }
 }
 
+/// Whether a claim is pending only because no pod uses it yet.
 fn awaits_consumer(claim: &Object, binds_on_first_use: &dyn Fn(&str) -> bool) -> bool {
     let class = claim.annotation("volume.beta.kubernetes.io/storage-class");
     status_text(claim, "phase") == "Pending"

@@ -21,7 +21,9 @@ pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
 }
 
 fn depth(json: &[u8]) -> usize {
-    let (mut open, mut deepest, mut in_string) = (0usize, 0, false);
+    let mut open = 0usize;
+    let mut deepest = 0;
+    let mut in_string = false;
     let mut bytes = json.iter();
     while let Some(byte) = bytes.next() {
         match byte {

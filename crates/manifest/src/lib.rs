@@ -10,6 +10,7 @@ mod object;
 mod path;
 mod position;
 mod serde_impls;
+mod spelling;
 pub mod yaml;
 
 pub use diagnostic::{Diagnostic, ErrorKind, Severity, nearest};

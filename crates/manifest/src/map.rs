@@ -77,7 +77,7 @@ impl Map {
     }
 }
 
-/// Of entries with the same key, the last one wins.
+/// Collects entries into a map. If several have the same key, the last one wins.
 impl<K: Into<Text>> FromIterator<(K, Node)> for Map {
     fn from_iter<I: IntoIterator<Item = (K, Node)>>(entries: I) -> Self {
         let mut entries: Vec<(Text, Node)> = entries.into_iter().map(|(key, value)| (key.into(), value)).collect();

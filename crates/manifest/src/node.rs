@@ -4,7 +4,7 @@ use std::fmt;
 
 use ecow::EcoVec;
 
-use crate::yaml::Spelling;
+use crate::spelling::Spelling;
 use crate::{Map, Position, Text};
 
 pub type List = EcoVec<Node>;

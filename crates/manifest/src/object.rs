@@ -96,9 +96,9 @@ impl Object {
         self.metadata("namespace").unwrap_or_default()
     }
 
-    /// For a manifest, which may leave its namespace to the app.
+    /// The namespace, or else `default`. A manifest may leave its namespace to the app.
     pub fn namespace_or<'a>(&'a self, default: &'a str) -> &'a str {
-        Some(self.namespace()).filter(|own| !own.is_empty()).unwrap_or(default)
+        if self.namespace().is_empty() { default } else { self.namespace() }
     }
 
     /// A string field of `metadata`, such as `uid`.

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::num::NonZeroU32;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
 
 /// The name of a source file, interned so that every node can carry it in four bytes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -19,7 +21,7 @@ static NAMES: LazyLock<Mutex<Names>> = LazyLock::new(Mutex::default);
 
 impl FileName {
     pub fn new(name: &str) -> Self {
-        let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut names = NAMES.lock();
         if let Some(known) = names.by_text.get(name) {
             return *known;
         }
@@ -31,7 +33,7 @@ impl FileName {
     }
 
     pub fn text(self) -> Arc<str> {
-        let names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+        let names = NAMES.lock();
         names.by_number.get(self.0.get() as usize - 1).cloned().unwrap_or_default()
     }
 }

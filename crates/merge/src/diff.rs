@@ -59,7 +59,8 @@ impl Differ {
 
     fn lists(&mut self, schema: &Schema, old: &[Node], new: &[Node]) {
         if schema.list_type() != ListType::Atomic {
-            let (old, new) = (Keyed::new(schema, old), Keyed::new(schema, new));
+            let old = Keyed::new(schema, old);
+            let new = Keyed::new(schema, new);
             if !old.has_duplicates() && !new.has_duplicates() {
                 return self.by_key(schema, &old, &new);
             }
@@ -87,7 +88,8 @@ impl Differ {
     fn by_index(&mut self, items: &Schema, old: &[Node], new: &[Node]) {
         let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
         let same_end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
-        let (old, new) = (&old[..old.len() - same_end], &new[..new.len() - same_end]);
+        let old = &old[..old.len() - same_end];
+        let new = &new[..new.len() - same_end];
         for index in start..old.len().max(new.len()) {
             self.below(Segment::Index(index), items, old.get(index), new.get(index));
         }

@@ -22,7 +22,7 @@ impl<'a> Keyed<'a> {
         Self { items, last }
     }
 
-    /// Of several items with this identity, the last.
+    /// The index of the last item with this identity.
     pub fn index_of(&self, id: &str) -> Option<usize> {
         self.last.get(id).copied()
     }

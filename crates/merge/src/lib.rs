@@ -13,6 +13,7 @@ mod ownership;
 mod prepare;
 mod reconcile;
 mod schema;
+mod siblings;
 mod stored;
 mod three_way;
 mod validate;

@@ -4,7 +4,7 @@ use windlass_manifest::{Map, Node, Value};
 
 use crate::Schema;
 use crate::keys::Keyed;
-use crate::reconcile::rivals;
+use crate::siblings::rivals;
 
 /// The live values of the fields that `desired` declares, with list items in their live order, and atomic maps
 /// and lists whole. It changes whenever applying `desired` again would change something, and not when others
@@ -18,7 +18,8 @@ fn view(desired: &Node, live: &Node, schema: &Schema) -> Node {
         _ if schema.is_atomic(desired) => live.clone(),
         (Value::Map(desired), Value::Map(live)) => map_view(desired, live, schema).into(),
         (Value::List(desired), Value::List(live)) => {
-            let (desired, items) = (Keyed::new(schema, desired), schema.items());
+            let desired = Keyed::new(schema, desired);
+            let items = schema.items();
             let live = Keyed::new(schema, live).items.into_iter();
             live.filter_map(|(id, item)| Some(view(desired.get(&id)?, item, &items))).collect::<Vec<_>>().into()
         }

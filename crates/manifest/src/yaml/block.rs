@@ -24,7 +24,8 @@ impl<'a> Reader<'a> {
         let mut outer = Properties::default();
         loop {
             self.cursor.skip_in_block()?;
-            let (column, line) = (self.cursor.column(), self.cursor.line);
+            let column = self.cursor.column();
+            let line = self.cursor.line;
             let opens_line = self.cursor.opens_line();
             if self.cursor.at_document_end() || (opens_line && column <= parent && !self.may_hang(parent, after)) {
                 return self.with_properties(Content::EMPTY, outer, line);

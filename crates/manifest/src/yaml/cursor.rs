@@ -31,7 +31,8 @@ pub(super) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(input: &'a Input<'_>, file: FileName) -> Self {
-        let (text, separators) = (&*input.text, &*input.separators);
+        let text = &*input.text;
+        let separators = &*input.separators;
         let mut cursor = Self { text, separators, file, offset: 0, line: 1, line_start: 0, indent_end: 0 };
         cursor.skip_indent();
         cursor

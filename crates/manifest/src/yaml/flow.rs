@@ -29,7 +29,8 @@ impl<'a> Reader<'a> {
 
     fn flow_collection(&mut self, parent: isize) -> Parsed<Content<'a>> {
         let was_in_flow = std::mem::replace(&mut self.in_flow, true);
-        let (is_map, opened) = (self.cursor.peek() == b'{', self.cursor.line);
+        let is_map = self.cursor.peek() == b'{';
+        let opened = self.cursor.line;
         self.cursor.offset += 1;
         let collection = if is_map { self.flow_map(parent, opened) } else { self.flow_list(parent, opened) };
         self.in_flow = was_in_flow;
@@ -71,7 +72,8 @@ impl<'a> Reader<'a> {
     fn flow_key(&mut self, parent: isize) -> Parsed<(Content<'a>, bool)> {
         let explicit = self.cursor.peek() == b'?';
         self.cursor.offset += usize::from(explicit);
-        let (line, node) = (self.cursor.line, self.flow_node(parent)?);
+        let line = self.cursor.line;
+        let node = self.flow_node(parent)?;
         if self.cursor.line != line && self.cursor.peek() == b':' && !explicit && !self.is_json {
             return Err(self.cursor.error_at(line, "this key runs over several lines", "add the missing comma"));
         }

@@ -43,12 +43,14 @@ pub(super) fn sort(entries: &mut [Entry<'_>]) {
     if !precedes(entries[middle].0, entries[middle - 1].0) {
         return;
     }
-    let (mut right, mut place) = (middle, 0);
+    let mut right = middle;
+    let mut place = 0;
     let left = entries[..middle].to_vec();
     for entry in left {
         while right < entries.len() && precedes(entries[right].0, entry.0) {
             entries[place] = entries[right];
-            (right, place) = (right + 1, place + 1);
+            right += 1;
+            place += 1;
         }
         entries[place] = entry;
         place += 1;

@@ -19,8 +19,9 @@ mod timestamp;
 mod write_string;
 mod writer;
 
+pub use crate::spelling::Spelling;
 use crate::{Diagnostic, FileName, Node};
-pub use spelling::{Spelling, needs_quotes, plain_scalar, reads_as_string, text_of};
+pub use spelling::{needs_quotes, plain_scalar, reads_as_string, text_of};
 
 /// How many maps and lists may lie within each other.
 pub const MAX_DEPTH: usize = 200;

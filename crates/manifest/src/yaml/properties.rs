@@ -55,7 +55,8 @@ impl<'a> Reader<'a> {
         self.cursor.offset += 1;
         let start = self.cursor.offset;
         self.cursor.skip_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'));
-        let (name, next) = (self.cursor.since(start), self.cursor.peek());
+        let name = self.cursor.since(start);
+        let next = self.cursor.peek();
         if name.is_empty() || !(is_separator(next) || b"?:,]}%@`".contains(&next)) {
             return Err(self.cursor.error(
                 "the name of an anchor or alias takes only letters, digits, `-` and `_`",

@@ -20,7 +20,8 @@ pub(super) fn as_kustomize(text: String) -> String {
         let breaks = &tail[..tail.len() - rest.len()];
         let next_folds = !rest.is_empty() && !is_indented(rest);
         refolded += line;
-        match breaks.strip_prefix('\n').filter(|_| !is_indented(line)) {
+        match breaks.strip_prefix('\n') {
+            _ if is_indented(line) => refolded += breaks,
             Some("") if opens_indented && next_folds => refolded += " ",
             Some(others) if opens_indented && next_folds => refolded += others,
             Some("") if rest.is_empty() => refolded += breaks,

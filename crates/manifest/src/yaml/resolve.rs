@@ -55,7 +55,10 @@ fn integer(text: &str) -> Option<Number> {
         [b'0', ..] => (8, unsigned),
         _ => (10, unsigned),
     };
-    let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
+    if digits.starts_with('+') {
+        return None;
+    }
+    let magnitude = u64::from_str_radix(digits, radix).ok()?;
     let value = if text.starts_with('-') { -i128::from(magnitude) } else { i128::from(magnitude) };
     match i64::try_from(value) {
         Ok(value) => Some(Number::Int(value)),

@@ -8,7 +8,8 @@ use super::{Dialect, refold};
 
 /// The bytes at which a plain scalar may end, as a table because this is the reader's hottest loop.
 const fn stops(bytes: &[u8]) -> [bool; 256] {
-    let (mut table, mut index) = ([false; 256], 0);
+    let mut table = [false; 256];
+    let mut index = 0;
     while index < bytes.len() {
         table[bytes[index] as usize] = true;
         index += 1;
@@ -68,7 +69,8 @@ impl<'a> Reader<'a> {
     /// else can be meant.
     #[cold]
     fn skip_variable(&mut self) -> bool {
-        let (start, mut depth) = (self.cursor.offset, 0_usize);
+        let start = self.cursor.offset;
+        let mut depth = 0_usize;
         loop {
             match self.cursor.peek() {
                 b'{' => depth += 1,
@@ -103,7 +105,8 @@ impl<'a> Reader<'a> {
     }
 
     pub fn quoted_scalar(&mut self) -> Parsed<Cow<'a, str>> {
-        let (quote, opened) = (self.cursor.peek(), self.cursor.line);
+        let quote = self.cursor.peek();
+        let opened = self.cursor.line;
         let escape = if quote == b'"' { b'\\' } else { quote };
         self.cursor.offset += 1;
         let mut text = String::new();
@@ -197,7 +200,8 @@ impl<'a> Reader<'a> {
         let (chomping, stated) = self.block_header()?;
         let indent = stated.map_or_else(|| self.detect_indent(parent), |stated| parent.max(0) + stated);
         let mut text = String::new();
-        let (mut breaks, mut previous_folds) = (0, false);
+        let mut breaks = 0;
+        let mut previous_folds = false;
         // The header's own line break is not part of the text.
         let mut counted = 0;
         while self.cursor.peek() == b'\n' {
@@ -217,7 +221,8 @@ impl<'a> Reader<'a> {
                 text.extend(self.cursor.last_breaks(breaks))
             }
             text.push_str(line);
-            (breaks, previous_folds) = (0, folds);
+            breaks = 0;
+            previous_folds = folds;
         }
         // kubectl reads line by line, and ends the last line if the file does not.
         if self.dialect == Dialect::Kubectl && counted > 0 && self.cursor.peek() == END && self.cursor.column() > 0 {
@@ -234,7 +239,8 @@ impl<'a> Reader<'a> {
 
     /// The chomping sign and the stated indentation. Leaves the cursor at the end of the line.
     fn block_header(&mut self) -> Parsed<(Option<u8>, Option<isize>)> {
-        let (mut chomping, mut indent) = (None, None);
+        let mut chomping = None;
+        let mut indent = None;
         loop {
             self.cursor.offset += 1;
             match self.cursor.peek() {
@@ -254,7 +260,8 @@ impl<'a> Reader<'a> {
 
     /// The deepest indentation up to the first line with text.
     fn detect_indent(&self, parent: isize) -> isize {
-        let (mut ahead, mut indent) = (self.cursor, (parent + 1).max(1));
+        let mut ahead = self.cursor;
+        let mut indent = (parent + 1).max(1);
         while ahead.peek() == b'\n' {
             ahead.next_line();
             indent = indent.max(ahead.column());

@@ -1,36 +1,12 @@
-//! How a scalar was written. kustomize edits text rather than values, so its results depend on this.
-
-use std::collections::HashMap;
-use std::sync::{LazyLock, Mutex, PoisonError};
+//! Goes from the text of a scalar to its value and its [`Spelling`], and back.
 
 use ecow::eco_format;
 
 use super::{Dialect, resolve, timestamp, write_string};
+use crate::spelling::Spelling;
 use crate::{Node, Number, Text, Value};
 
-/// Only [`Dialect::Kustomize`] records one. The default is a scalar without quotes, in its usual form.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Spelling(u32);
-
-/// Spellings such as `0755`, `1.50` and `~` are few, so nodes hold their numbers.
-#[derive(Default)]
-struct Unusual {
-    by_number: Vec<Text>,
-    by_text: HashMap<Text, u32>,
-}
-
-static UNUSUAL: LazyLock<Mutex<Unusual>> = LazyLock::new(Mutex::default);
-const FIRST_UNUSUAL: u32 = 3;
-const TYPED_KEY: u32 = 1 << 31;
-const UNTYPED: u32 = 1 << 30;
-const FLAGS: u32 = TYPED_KEY | UNTYPED;
-
 impl Spelling {
-    /// In quotes, or a block of text.
-    pub const QUOTED: Self = Self(1);
-    /// A null that was written as nothing at all.
-    pub const BLANK: Self = Self(2);
-
     /// The spelling of `value`, which `text` gave without quotes.
     #[inline]
     pub(super) fn of_plain(text: &str, value: &Value) -> Self {
@@ -41,36 +17,6 @@ impl Spelling {
             _ => usual_text(value).is_some_and(|usual| usual == text),
         };
         if is_usual { Self::default() } else { Self::unusual(text) }
-    }
-
-    fn unusual(text: &str) -> Self {
-        let Unusual { by_number, by_text } = &mut *UNUSUAL.lock().unwrap_or_else(PoisonError::into_inner);
-        Self(*by_text.entry(text.into()).or_insert_with(|| {
-            by_number.push(text.into());
-            FIRST_UNUSUAL + by_number.len() as u32 - 1
-        }))
-    }
-
-    pub(super) fn under_typed_key(self) -> Self {
-        Self(self.0 | TYPED_KEY)
-    }
-
-    /// Whether this value's key reads as a number, a boolean or null.
-    pub fn has_typed_key(self) -> bool {
-        self.0 & TYPED_KEY != 0
-    }
-
-    /// Of a scalar that was made, not read, and so has no type that an edit of its text would have to keep.
-    pub fn untyped(self) -> Self {
-        Self(self.0 | UNTYPED)
-    }
-
-    pub fn is_untyped(self) -> bool {
-        self.0 & UNTYPED != 0
-    }
-
-    pub fn is(self, other: Self) -> bool {
-        self.0 & !FLAGS == other.0
     }
 }
 
@@ -88,11 +34,13 @@ fn usual_text(value: &Value) -> Option<Text> {
 
 /// The text of a scalar as it was written, without its quotes.
 pub fn text_of(node: &Node) -> Option<Text> {
-    match (node.spelling.0 & !FLAGS).checked_sub(FIRST_UNUSUAL) {
-        Some(index) => UNUSUAL.lock().unwrap_or_else(PoisonError::into_inner).by_number.get(index as usize).cloned(),
-        None if node.is_null() && node.spelling.is(Spelling::BLANK) => Some(Text::new()),
-        None => usual_text(&node.value),
+    if let Some(text) = node.spelling.unusual_text() {
+        return Some(text);
     }
+    if node.is_null() && node.spelling.is(Spelling::BLANK) {
+        return Some(Text::new());
+    }
+    usual_text(&node.value)
 }
 
 /// What kustomize makes of `text` without quotes.

@@ -20,10 +20,12 @@ pub(super) fn parse(text: &str) -> Option<Timestamp<'_>> {
 
 impl Timestamp<'_> {
     pub fn to_rfc3339(&self) -> Text {
-        let ([year, month, day], [hour, minute, second]) = (self.date, self.time);
+        let [year, month, day] = self.date;
+        let [hour, minute, second] = self.time;
         let fraction = self.fraction.get(..9).unwrap_or(self.fraction).trim_end_matches('0');
         let point = if fraction.is_empty() { "" } else { "." };
-        let (sign, minutes) = (if self.offset_minutes < 0 { '-' } else { '+' }, self.offset_minutes.abs());
+        let sign = if self.offset_minutes < 0 { '-' } else { '+' };
+        let minutes = self.offset_minutes.abs();
         let zone = if minutes == 0 { "Z".into() } else { format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60) };
         eco_format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}{point}{fraction}{zone}")
     }

@@ -88,7 +88,9 @@ pub(super) fn is_plain(text: &str) -> bool {
 
 fn style_of(text: &str) -> Style {
     // One pass without branches tells the common string, which needs no closer look.
-    let (mut unusual, mut has_break, mut has_sign) = (false, false, false);
+    let mut unusual = false;
+    let mut has_break = false;
+    let mut has_sign = false;
     for byte in text.bytes() {
         has_break |= byte == b'\n';
         unusual |= !(b' '..=b'~').contains(&byte) & (byte != b'\n');
@@ -175,7 +177,8 @@ fn single_quoted(text: &str, place: Option<Place>, out: &mut String) {
 /// Breaks lines at spaces that stand alone between two words.
 fn folded(text: &str, place: Option<Place>, out: &mut String) {
     let Some(Place { mut column, indent, folds: true, .. }) = place else { return out.push_str(text) };
-    let (mut rest, is_ascii) = (text, text.is_ascii());
+    let mut rest = text;
+    let is_ascii = text.is_ascii();
     while column + rest.len() > WIDTH + 1 {
         let room = (WIDTH + 1).saturating_sub(column);
         let first = if is_ascii { Some(room) } else { rest.char_indices().nth(room).map(|(at, _)| at) };
@@ -187,7 +190,8 @@ fn folded(text: &str, place: Option<Place>, out: &mut String) {
         out.push_str(&rest[..at]);
         out.push('\n');
         pad(indent, out);
-        (rest, column) = (&rest[at + 1..], indent);
+        rest = &rest[at + 1..];
+        column = indent;
     }
     out.push_str(rest);
 }

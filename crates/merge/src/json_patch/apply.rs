@@ -60,7 +60,8 @@ impl Patched {
     fn run(&mut self, operation: &Node) -> Result<(), Cause> {
         let text = |name| operation.str_at(&[name]).ok_or(Cause::Lacks(name));
         let value = || operation.get("value").cloned().ok_or(Cause::Lacks("value"));
-        let (op, path) = (text("op")?, Pointer::parse(text("path")?)?);
+        let op = text("op")?;
+        let path = Pointer::parse(text("path")?)?;
         match op {
             "add" => self.add(&path, value()?),
             "remove" => self.remove(&path).map(drop),

@@ -10,7 +10,7 @@ const IGNORED: [&str; 4] = ["/status", "/metadata/resourceVersion", "/metadata/g
 
 /// The patch from `live` to `merged`. Send it as [`encode`](super::encode) spells it, or its tests can fail.
 ///
-/// It tests the object's UID and whatever it replaces, removes or indexes into, but not the resourceVersion:
+/// The patch tests the object's UID and whatever it replaces, removes or indexes into, but not the resourceVersion:
 /// it survives changes of status and of unrelated fields, and fails if somebody changed what it touches.
 pub fn between(live: &Node, merged: &Node) -> Node {
     let write = |budget| {

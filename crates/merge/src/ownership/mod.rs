@@ -38,7 +38,7 @@ pub fn entries(live: &Node) -> impl Iterator<Item = Entry<'_>> {
     live.items_at(&["metadata", "managedFields"]).iter().map(Entry)
 }
 
-/// Those of all the object's fields, once for each entry.
+/// The managers of all the object's fields, once for each entry.
 pub fn managers(live: &Node) -> impl Iterator<Item = &str> {
     entries(live).map(|entry| entry.text("manager"))
 }
@@ -71,7 +71,8 @@ impl<'a> Entry<'a> {
     /// Whether this entry of a custom resource is of a version that can make an apply fail. The server converts
     /// the result to each entry's version, and gives up if that lacks one of its fields or is no longer defined.
     pub fn is_outdated(self, live: &Node) -> bool {
-        let (own, current) = (self.text("apiVersion"), live.str_at(&["apiVersion"]).unwrap_or_default());
+        let own = self.text("apiVersion");
+        let current = live.str_at(&["apiVersion"]).unwrap_or_default();
         let is_behind = if self.is_ours() { own != current } else { maturity(own) < maturity(current) };
         is_behind && Schema::builtin(current, live.str_at(&["kind"]).unwrap_or_default()).is_unknown()
     }

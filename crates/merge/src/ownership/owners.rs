@@ -72,7 +72,9 @@ impl Owners {
             };
             owners.add(fields, role);
             // Whoever applies `stringData` owns that name, which is never stored, and nobody owns the data.
-            if let Some(keys) = fields.get("f:stringData").filter(|_| role.has(Who::INHERITED)) {
+            if let Some(keys) = fields.get("f:stringData")
+                && role.has(Who::INHERITED)
+            {
                 owners.children.entry("data".into()).or_default().add(keys, Who::INHERITED);
             }
         }

@@ -3,7 +3,8 @@
 use windlass_manifest::{FieldPath, Node, Object, Segment};
 
 use super::{Prepared, visit_all};
-use crate::stored::{fill_of, is_empty_collection, is_zero};
+use crate::schema::is_empty_collection;
+use crate::stored::{fill_of, is_zero};
 use crate::{Problem, Repair, RepairKind, Schema};
 
 /// Each of these has a controller write the object's `caBundle`.

@@ -44,7 +44,7 @@ pub fn prepare(manifest: &Object, schema: &Schema) -> Result<Prepared, Vec<Probl
     if problems.is_empty() { Ok(prepared) } else { Err(problems) }
 }
 
-/// For what another tool has applied, which is past refusing.
+/// Prepares a manifest despite its problems. What another tool has applied is past refusing.
 pub fn prepare_anyway(manifest: &Object, schema: &Schema) -> (Prepared, Vec<Problem>) {
     let schema = schema.or_any_object();
     let mut prepared = Prepared { object: manifest.clone(), ..Prepared::default() };

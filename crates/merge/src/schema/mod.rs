@@ -10,7 +10,6 @@ use std::sync::{Arc, LazyLock};
 
 use windlass_manifest::{Node, Segment, Text, Value};
 
-use crate::stored::is_empty_collection;
 pub use openapi::{OpenApi, OpenApiError};
 pub(crate) use table::Scalar;
 use table::{Entry, ListMark, Marks, Shape, Table, TypeId};
@@ -142,7 +141,7 @@ impl Schema {
 
 /// What only this crate asks.
 impl Schema {
-    /// For a whole object: even of an unknown kind, the metadata is known.
+    /// This schema for a whole object. Even of an unknown kind, the metadata is known.
     pub(crate) fn or_any_object(&self) -> Self {
         static ANY_OBJECT: LazyLock<Schema> = LazyLock::new(|| openapi::custom_resource(&Node::default()));
         if self.is_unknown() { ANY_OBJECT.clone() } else { self.clone() }
@@ -243,4 +242,8 @@ impl fmt::Debug for Schema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Schema").field(&self.resolved().map(|entry| &entry.name)).finish()
     }
+}
+
+pub fn is_empty_collection(value: &Node) -> bool {
+    value.as_list().is_some_and(<[Node]>::is_empty) || value.as_map().is_some_and(|map| map.is_empty())
 }

@@ -9,7 +9,7 @@ mod quantity;
 use windlass_manifest::{Map, Node, Text, Value};
 
 use crate::Schema;
-use crate::schema::Scalar;
+use crate::schema::{Scalar, is_empty_collection};
 pub use defaults::{Fill, fill_of};
 pub use quantity::Quantity;
 
@@ -77,10 +77,6 @@ fn forgets_zero(parent: &Schema, name: &str) -> bool {
 
 pub fn is_zero(value: &Node) -> bool {
     value.as_str() == Some("") || value.as_i64() == Some(0) || value.as_bool() == Some(false)
-}
-
-pub fn is_empty_collection(value: &Node) -> bool {
-    value.as_list().is_some_and(<[Node]>::is_empty) || value.as_map().is_some_and(Map::is_empty)
 }
 
 /// The `{}` that the server shows for some fields however they are removed.

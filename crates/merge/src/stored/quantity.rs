@@ -47,7 +47,8 @@ impl Quantity {
             exponent += 1;
         }
         if digits == 0 {
-            (exponent, notation) = (0, Notation::Decimal);
+            exponent = 0;
+            notation = Notation::Decimal;
         }
         // The server has no binary spelling for a fraction of a byte.
         if notation == Notation::Binary && exponent < 0 {

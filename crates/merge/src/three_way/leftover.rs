@@ -5,7 +5,8 @@ use windlass_manifest::{Map, Node, Value};
 use super::merger::{Dialect, Merger, Place};
 use crate::ownership::Who;
 use crate::prepare::{SERVER_METADATA, is_filled_by_a_controller};
-use crate::stored::{Fill, empty_default, fill_of, is_default, is_empty_collection};
+use crate::schema::is_empty_collection;
+use crate::stored::{Fill, empty_default, fill_of, is_default};
 use crate::{RepairKind, Schema};
 
 /// Set by `kubectl rollout restart` and the namespace admission, whichever manager came to own them.

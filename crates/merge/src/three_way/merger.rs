@@ -6,8 +6,9 @@ use super::leftover::Holder;
 use super::order::{self, Slot};
 use crate::keys::{Keyed, segment_of};
 use crate::ownership::{Owners, Who};
-use crate::reconcile::{Siblings, repair_fields};
-use crate::stored::{Zeros, empty_default, is_empty_collection, is_forgotten, is_stored_as};
+use crate::schema::is_empty_collection;
+use crate::siblings::{Siblings, repair_fields};
+use crate::stored::{Zeros, empty_default, is_forgotten, is_stored_as};
 use crate::{ListType, Repair, RepairKind, Schema};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -141,7 +142,8 @@ impl<'a> Merger<'a> {
 
     fn list(&mut self, place: &Place, desired: &[Node], live: &[Node]) -> Vec<Node> {
         let schema = &place.schema;
-        let (desired, live) = (Keyed::new(schema, desired), Keyed::new(schema, live));
+        let desired = Keyed::new(schema, desired);
+        let live = Keyed::new(schema, live);
         let recorded: Vec<_> = place.recorded.iter().map(|list| Keyed::new(schema, list.items_at(&[]))).collect();
         let item_place = |id: &str| Place {
             schema: schema.items(),

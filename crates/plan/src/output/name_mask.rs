@@ -1,7 +1,7 @@
 //! Masks the secret values that stand in the names of objects.
 //!
-//! The [`crate::Redactor`] hides what objects contain. A name cannot be hidden that early, since requests and the record
-//! need it. So whatever leaves for a person passes through a [`NameMask`].
+//! The [`crate::Redactor`] hides what objects contain. A name cannot be hidden that early, since requests and the
+//! record need it. So whatever leaves for a person passes through a [`NameMask`].
 //!
 //! Invariant: each struct is taken apart without `..`, so that a new field does not compile until it is handled here.
 

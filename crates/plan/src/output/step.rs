@@ -174,7 +174,8 @@ pub struct Step {
     pub wait: Wait,
     /// The object as it was when planned.
     pub live: Option<Object>,
-    /// The object's namespace is new, so the step is dry-run again once that exists and before anything else is written.
+    /// The object's namespace is new, so the step is dry-run again once that exists and before anything else is
+    /// written.
     pub recheck: bool,
     /// Objects whose steps must be done first, whatever their waves.
     pub needs: Vec<ObjectId>,

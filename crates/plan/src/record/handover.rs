@@ -7,7 +7,8 @@ use crate::record::claims::mirror_marks;
 use crate::record::marks::owner_named_in;
 
 const ARGO_TRACKING: &str = "argocd.argoproj.io/tracking-id";
-/// The label by which Argo CD tracked objects before 3.0. Charts set it too, so it counts only beside Argo CD's field manager.
+/// The label by which Argo CD tracked objects before 3.0. Charts set it too, so it counts only beside Argo CD's field
+/// manager.
 const INSTANCE: &str = "app.kubernetes.io/instance";
 const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -85,7 +86,8 @@ pub(crate) fn helm_retirement(live: &Object) -> Option<Diagnostic> {
     Some(Diagnostic::warning(text).hint(format!("after this apply, retire the release with `{retire}`")))
 }
 
-/// The marks of other tools that `live` has and `manifest` does not declare. Whoever set them, an adoption removes them.
+/// The marks of other tools that `live` has and `manifest` does not declare. Whoever set them, an adoption removes
+/// them.
 pub(crate) fn old_marks(live: &Object, manifest: &Object) -> Vec<FieldPath> {
     const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
     let annotations = [

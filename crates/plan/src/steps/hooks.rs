@@ -64,7 +64,8 @@ impl HookPlanner<'_> {
         due.map(|trigger| trigger.phase).collect()
     }
 
-    /// An unused id for a hook with `generateName`. It is fixed for the run, so that a resumed run finds its hook again.
+    /// An unused id for a hook with `generateName`. It is fixed for the run, so that a resumed run finds its hook
+    /// again.
     fn generated_id(&self, item: &Item, phase: Phase, used: &HashSet<ObjectId>) -> ObjectId {
         let prefix = item.manifest.metadata("generateName").unwrap_or_default();
         let with_suffix = |suffix: &str| {

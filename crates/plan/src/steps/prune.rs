@@ -196,7 +196,8 @@ impl<'a> PrunePlanner<'a> {
         candidate
     }
 
-    /// A version to write with. By the time of the prune, this plan's CRD may have stopped serving the one that was read.
+    /// A version to write with. By the time of the prune, this plan's CRD may have stopped serving the one that was
+    /// read.
     fn served_version(&self, id: &ObjectId, live: &Object) -> Text {
         if let Some(kind) = self.inputs.desired_crd(id).map(KindInfo::from_crd)
             && !kind.serves(live.version())

@@ -1,4 +1,5 @@
-//! Repairs drift while a revision is pending, which may be for days: its canary is paused or withdrawn, or it has failed.
+//! Repairs drift while a revision is pending, which may be for days: its canary is paused or withdrawn, or it has
+//! failed.
 //!
 //! The manifests are those of the last completed revision. Whatever the pending one or its canary has written stays,
 //! and so does the record.

@@ -186,3 +186,37 @@ fn misspelt_hook(object: &Object) -> Option<Diagnostic> {
     let warning = Diagnostic::warning(format!("{}: `{unknown}` is not a kind of hook{effect}", object.id()));
     Some(warning.at(object.position).suggest(unknown, ARGO_HOOKS))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use windlass_manifest::{ErrorKind, GroupKind};
+
+    use super::*;
+    use crate::input::catalog::KindInfo;
+
+    #[test]
+    fn what_a_caller_may_act_on_has_a_kind() {
+        let info = KindInfo { namespaced: true, versions: vec!["v1".into()], ..KindInfo::default() };
+        let catalog = Catalog { kinds: [(GroupKind::new("", "Widget"), info)].into(), ..Catalog::default() };
+        let schema = json!({"type": "object", "properties": {"size": {"type": "string"}}});
+        let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+            "spec": {"group": "example.com", "names": {"kind": "Gadget"},
+                "versions": [{"name": "v1", "served": true, "schema": {"openAPIV3Schema": schema}}]}});
+        for (api_version, kind, name, want) in [
+            ("v1", "Gizmo", "a", ErrorKind::KindNotServed),
+            ("v2", "Widget", "a", ErrorKind::KindNotServed),
+            ("example.com/v1", "Gadget", "a", ErrorKind::UnknownField),
+            ("v1", "Widget", "..", ErrorKind::Other),
+        ] {
+            let lenient = json!({"argocd.argoproj.io/sync-options": "Validate=false"});
+            let object = json!({"apiVersion": api_version, "kind": kind, "colour": "red",
+                "metadata": {"name": name, "annotations": lenient}});
+            let manifests =
+                Manifests { objects: vec![object.into()], expected: vec![crd.clone().into()], ..Manifests::default() };
+            let desired = Desired::new(&manifests, &App::new("app", "shop").unwrap(), &catalog, &Schemas::new());
+            let kinds: Vec<_> = desired.diagnostics.iter().map(|diagnostic| diagnostic.kind).collect();
+            assert_eq!(kinds, [want], "{api_version} {kind}");
+        }
+    }
+}

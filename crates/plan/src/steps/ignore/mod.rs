@@ -23,7 +23,8 @@ pub(super) struct Ignored {
 }
 
 impl Ignored {
-    /// The ignored fields of `manifest`, which is that of `item`. What a canary makes or moves is for nobody else to set.
+    /// The ignored fields of `manifest`, which is that of `item`. What a canary makes or moves is for nobody else to
+    /// set.
     pub fn for_item(item: &Item, manifest: &Object, inputs: &Inputs) -> Self {
         if windlass_rollout::is_temporary(&item.manifest) {
             return Self::default();

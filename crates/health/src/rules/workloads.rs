@@ -3,59 +3,66 @@
 use jiff::Timestamp;
 use windlass_manifest::Object;
 
-use super::Status::{Degraded, Healthy, Progressing, Suspended};
-use super::{Conditions, Health, UNSEEN, count, is_stale, status_text};
+use super::AWAITING_CONTROLLER;
+use crate::condition::Conditions;
+use crate::fields::{count, is_set, is_stale, status_text};
+use crate::health::Health;
+use crate::health::Status::{Degraded, Healthy, Progressing, Suspended};
 
-/// Zero when absent, which no count falls short of.
+/// The desired number of replicas. It is zero when absent, which no count falls short of.
 fn replicas(live: &Object) -> i64 {
     live.i64_at(&["spec", "replicas"]).unwrap_or(0)
 }
 
-pub fn share(part: i64, whole: i64, what: &str) -> String {
+/// A message such as "2 of 3 replicas ready".
+pub fn progress(part: i64, whole: i64, what: &str) -> String {
     format!("{part} of {whole} {what}")
 }
 
+/// The verdict on a workload that still has replicas of an earlier revision.
 pub fn old_replicas(left: i64) -> Health {
     Progressing.because(format!("{left} old {} still running", if left == 1 { "replica" } else { "replicas" }))
 }
 
 pub fn deployment(live: &Object) -> Health {
-    if live.at(&["spec", "paused"]).and_then(|paused| paused.as_bool()) == Some(true) {
+    if is_set(live, "paused") {
         return Suspended.because("paused");
     }
     if is_stale(live) {
-        return Progressing.because(UNSEEN);
+        return Progressing.because(AWAITING_CONTROLLER);
     }
-    let (updated, available) = (count(live, "updatedReplicas"), count(live, "availableReplicas"));
+    let updated = count(live, "updatedReplicas");
+    let available = count(live, "availableReplicas");
     let old = count(live, "replicas").saturating_sub(updated);
     // Until the old pods are gone a Recreate has no new ReplicaSet, and its conditions are still those of the
-    // release before, whose failure must not count against this one.
+    // revision before, whose failure must not count against this one.
     if live.str_at(&["spec", "strategy", "type"]) == Some("Recreate") && updated == 0 && old > 0 {
         return old_replicas(old);
     }
     let conditions = Conditions::of(live);
-    let refusal = conditions.if_true("ReplicaFailure");
+    let replica_failure = conditions.if_true("ReplicaFailure");
     if let Some(overdue) = conditions.with_reason("Progressing", &["ProgressDeadlineExceeded"]) {
-        refusal.unwrap_or(overdue).means(Degraded)
+        replica_failure.unwrap_or(overdue).means(Degraded)
     } else if updated < replicas(live) {
-        match refusal {
-            Some(refusal) => refusal.means(Progressing),
-            None => Progressing.because(share(updated, replicas(live), "replicas updated")),
+        match replica_failure {
+            Some(replica_failure) => replica_failure.means(Progressing),
+            None => Progressing.because(progress(updated, replicas(live), "replicas updated")),
         }
     } else if old > 0 {
         old_replicas(old)
     } else {
         let status = if available < updated { Progressing } else { Healthy };
-        status.because(share(available, updated, "replicas available"))
+        status.because(progress(available, updated, "replicas available"))
     }
 }
 
 pub fn stateful_set(live: &Object) -> Health {
     if count(live, "observedGeneration") == 0 || is_stale(live) {
-        return Progressing.because(UNSEEN);
+        return Progressing.because(AWAITING_CONTROLLER);
     }
-    let (ready, updated) = (count(live, "readyReplicas"), count(live, "updatedReplicas"));
-    let readiness = share(ready, replicas(live), "replicas ready");
+    let ready = count(live, "readyReplicas");
+    let updated = count(live, "updatedReplicas");
+    let readiness = progress(ready, replicas(live), "replicas ready");
     if ready < replicas(live) {
         return Progressing.because(readiness);
     }
@@ -64,12 +71,12 @@ pub fn stateful_set(live: &Object) -> Health {
         (Some("RollingUpdate"), Some(block)) => {
             let due = block.i64_at(&["partition"]).map_or(0, |partition| replicas(live).saturating_sub(partition));
             if updated < due {
-                return Progressing.because(share(updated, due, "replicas updated"));
+                return Progressing.because(progress(updated, due, "replicas updated"));
             }
         }
         (Some("OnDelete"), _) => {}
         _ if status_text(live, "updateRevision") != status_text(live, "currentRevision") => {
-            return Progressing.because(share(updated, replicas(live), "replicas updated"));
+            return Progressing.because(progress(updated, replicas(live), "replicas updated"));
         }
         _ => {}
     }
@@ -78,30 +85,33 @@ pub fn stateful_set(live: &Object) -> Health {
 
 pub fn daemon_set(live: &Object) -> Health {
     if is_stale(live) {
-        return Progressing.because(UNSEEN);
+        return Progressing.because(AWAITING_CONTROLLER);
     }
     let desired = count(live, "desiredNumberScheduled");
-    let (updated, available) = (count(live, "updatedNumberScheduled"), count(live, "numberAvailable"));
-    let availability = share(available, desired, "pods available");
+    let updated = count(live, "updatedNumberScheduled");
+    let available = count(live, "numberAvailable");
+    let availability = progress(available, desired, "pods available");
     if live.str_at(&["spec", "updateStrategy", "type"]) == Some("OnDelete") {
         Healthy.because(availability)
     } else if updated < desired {
-        Progressing.because(share(updated, desired, "pods updated"))
+        Progressing.because(progress(updated, desired, "pods updated"))
+    } else if available < desired {
+        Progressing.because(availability)
     } else {
-        (if available < desired { Progressing } else { Healthy }).because(availability)
+        Healthy.because(availability)
     }
 }
 
 pub fn replica_set(live: &Object) -> Health {
     if is_stale(live) {
-        return Progressing.because(UNSEEN);
+        return Progressing.because(AWAITING_CONTROLLER);
     }
-    if let Some(refusal) = Conditions::of(live).if_true("ReplicaFailure") {
-        return refusal.means(Degraded);
+    if let Some(replica_failure) = Conditions::of(live).if_true("ReplicaFailure") {
+        return replica_failure.means(Degraded);
     }
     let available = count(live, "availableReplicas");
     let status = if available < replicas(live) { Progressing } else { Healthy };
-    status.because(share(available, replicas(live), "replicas available"))
+    status.because(progress(available, replicas(live), "replicas available"))
 }
 
 pub fn job(live: &Object) -> Health {
@@ -122,15 +132,17 @@ pub fn job(live: &Object) -> Health {
 }
 
 pub fn cron_job(live: &Object) -> Health {
-    if live.at(&["spec", "suspend"]).and_then(|suspend| suspend.as_bool()) == Some(true) {
+    if is_set(live, "suspend") {
         return Healthy.because("suspended");
     }
     if live.get("status").is_none_or(|status| status.is_null()) {
-        return Progressing.because(UNSEEN);
+        return Progressing.because(AWAITING_CONTROLLER);
     }
     let time = |field| status_text(live, field).parse::<Timestamp>().ok();
-    let is_behind = time("lastSuccessfulTime").zip(time("lastScheduleTime")).is_some_and(|(done, due)| done < due);
-    if is_behind && live.items_at(&["status", "active"]).is_empty() {
+    if let (Some(succeeded), Some(scheduled)) = (time("lastSuccessfulTime"), time("lastScheduleTime"))
+        && succeeded < scheduled
+        && live.items_at(&["status", "active"]).is_empty()
+    {
         Degraded.because("its last run did not succeed")
     } else {
         Healthy.because("")

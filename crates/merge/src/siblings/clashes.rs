@@ -14,7 +14,9 @@ const CONTAINERS: [&str; 2] = ["containers", "initContainers"];
 pub fn repair(fields: &mut Siblings) -> Vec<Repair> {
     let mut removed = Vec::new();
     for (name, desired) in fields.desired.iter() {
-        if let Some(desired) = desired.as_list().filter(|_| !unique_fields(&fields.schema.field(name)).is_empty()) {
+        if let Some(desired) = desired.as_list()
+            && !unique_fields(&fields.schema.field(name)).is_empty()
+        {
             removed.extend(reassigned_fields(fields, name, desired));
             removed.extend(items_with_our_values(fields, name, desired));
         }
@@ -142,7 +144,10 @@ fn containers_of_the_same_name(pod: &mut Siblings) -> Vec<Steps> {
 fn mounts_of_removed_volumes(pod: &mut Siblings) -> Vec<Steps> {
     let gone = &names(items(pod.live, "volumes")) - &names(items(pod.merged, "volumes"));
     let mut removed = Vec::new();
-    for list in CONTAINERS.into_iter().filter(|_| !gone.is_empty()) {
+    if gone.is_empty() {
+        return removed;
+    }
+    for list in CONTAINERS {
         let schema = pod.schema.field(list);
         let declared = Keyed::new(&schema, items(pod.desired, list));
         let Some(containers) = pod.merged.get_mut(list).and_then(Node::as_list_mut) else { continue };

@@ -1,18 +1,16 @@
-//! The rule for a Pod, and the reason why one does not run.
+//! The reason why a pod does not run.
 
 use serde::Serialize;
 use windlass_manifest::{Node, Object};
 
-use super::Status::{Degraded, Healthy, Progressing, Unknown};
-use super::{Conditions, Health, Status, one_line, status_text};
+use crate::condition::Conditions;
+use crate::fields::{restart_policy, status_text};
+use crate::health::one_line;
 
-/// The annotations by which Argo CD and Helm mark a hook.
-const HOOK_ANNOTATIONS: [&str; 2] = ["argocd.argoproj.io/hook", "helm.sh/hook"];
-
-/// Ordered so that the lesser kind says more about a pod.
+/// The sort of a pod's trouble. An earlier variant says more about a pod than a later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub enum TroubleKind {
-    /// Ended in failure, and will not be restarted. Its Job may still try again with another pod.
+    /// The pod has ended in failure, and will not be restarted. Its Job may still try again with another pod.
     Failed,
     /// A container has exited, and has not been ready since. A pod without a readiness probe looks fine for a
     /// moment after each restart.
@@ -28,13 +26,14 @@ pub enum TroubleKind {
     NotReady,
 }
 
+/// What keeps a pod from being ready or from completing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct PodTrouble {
     pub kind: TroubleKind,
     pub container: Option<String>,
     pub restarts: i64,
     pub message: String,
-    /// Whether the log that explains it is that of the container's previous run.
+    /// The log that explains the trouble is that of the container's previous run.
     pub log_is_previous: bool,
     /// Waiting cannot help.
     pub hopeless: bool,
@@ -43,45 +42,6 @@ pub struct PodTrouble {
 impl PodTrouble {
     fn new(kind: TroubleKind, message: &str) -> Self {
         Self { kind, container: None, restarts: 0, message: one_line(message), log_is_previous: false, hopeless: false }
-    }
-}
-
-pub(super) fn health(pod: &Object) -> Health {
-    let containers = pod.items_at(&["status", "containerStatuses"]);
-    let is_stuck = |container: &Node| {
-        let reason = container.str_at(&["state", "waiting", "reason"]).unwrap_or_default();
-        reason.starts_with("Err") || reason.ends_with("Error") || reason.ends_with("BackOff")
-    };
-    let has_crashed = |container: &Node| container.at(&["lastState", "terminated"]).is_some();
-    match (status_text(pod, "phase"), is_long_running(pod)) {
-        (_, true) if containers.iter().any(is_stuck) => explained(pod, Degraded),
-        ("Pending", _) | ("Running", false) => explained(pod, Progressing),
-        ("Succeeded", _) => Healthy.because("completed"),
-        ("Failed", _) => explained(pod, Degraded),
-        ("Running", true) if Conditions::of(pod).is_true("Ready") => Healthy.because("ready"),
-        ("Running", true) if containers.iter().any(has_crashed) => explained(pod, Degraded),
-        ("Running", true) => explained(pod, Progressing),
-        _ => Unknown.because("no known phase"),
-    }
-}
-
-fn is_long_running(pod: &Object) -> bool {
-    let is_hook = HOOK_ANNOTATIONS.iter().any(|key| pod.annotation(key).is_some());
-    restart_policy(pod) == "Always"
-        || (!is_hook && pod.annotation("argocd.argoproj.io/ignore-restart-policy") == Some("true"))
-}
-
-fn restart_policy(pod: &Object) -> &str {
-    pod.str_at(&["spec", "restartPolicy"]).unwrap_or("Always")
-}
-
-fn explained(pod: &Object, status: Status) -> Health {
-    match pod_trouble(pod) {
-        Some(PodTrouble { container: Some(name), message, .. }) => {
-            status.because(format!("container {name}: {message}"))
-        }
-        Some(trouble) => status.because(trouble.message),
-        None => status.because("running"),
     }
 }
 
@@ -95,17 +55,22 @@ pub fn pod_trouble(pod: &Object) -> Option<PodTrouble> {
     if phase == "Succeeded" || pod.is_terminating() || conditions.is_true("Ready") {
         return None;
     }
-    if let Some(unplaced) = conditions.if_false("PodScheduled") {
-        let kind = if unplaced.reason == "Unschedulable" { TroubleKind::Unschedulable } else { TroubleKind::NotReady };
-        return Some(PodTrouble::new(kind, &unplaced.explanation()));
+    if let Some(unscheduled) = conditions.if_false("PodScheduled") {
+        let kind =
+            if unscheduled.reason == "Unschedulable" { TroubleKind::Unschedulable } else { TroubleKind::NotReady };
+        return Some(PodTrouble::new(kind, &unscheduled.explanation()));
     }
-    if pod.items_at(&["status", "containerStatuses"]).is_empty() && worst_container(pod).is_none() {
+    if let Some(trouble) = worst_container(pod) {
+        return Some(trouble);
+    }
+    if pod.items_at(&["status", "containerStatuses"]).is_empty() {
         return Some(PodTrouble::new(TroubleKind::NotReady, "not started"));
     }
-    let held_by_gate = conditions.with_reason("Ready", &["ReadinessGatesNotReady"]);
-    worst_container(pod).or(held_by_gate.map(|gate| PodTrouble::new(TroubleKind::NotReady, &gate.explanation())))
+    let gate = conditions.with_reason("Ready", &["ReadinessGatesNotReady"])?;
+    Some(PodTrouble::new(TroubleKind::NotReady, &gate.explanation()))
 }
 
+/// Why a pod in the phase Failed has failed.
 fn failure(pod: &Object) -> PodTrouble {
     let culprit = worst_container(pod).filter(|trouble| trouble.kind != TroubleKind::NotReady);
     let mut trouble = culprit.unwrap_or_else(|| PodTrouble::new(TroubleKind::Failed, "failed"));
@@ -126,30 +91,38 @@ enum Restart {
     Never,
 }
 
+/// The trouble that says most, among those of the pod's containers.
 fn worst_container(pod: &Object) -> Option<PodTrouble> {
-    let (init_restart, main_restart) = match restart_policy(pod) {
-        "Never" => (Restart::Never, Restart::Never),
-        "OnFailure" => (Restart::OnFailure, Restart::OnFailure),
-        _ => (Restart::OnFailure, Restart::Always),
+    let main_restart = match restart_policy(pod) {
+        "Never" => Restart::Never,
+        "OnFailure" => Restart::OnFailure,
+        _ => Restart::Always,
     };
+    let init_restart = if main_restart == Restart::Never { Restart::Never } else { Restart::OnFailure };
     let main = pod.items_at(&["status", "containerStatuses"]);
     // Sidecars are killed once the work is done, so from then on their exit codes mean nothing.
     let is_done = main_restart != Restart::Always
         && !main.is_empty()
         && main.iter().all(|container| container.at(&["state", "terminated"]).is_some());
-    let is_sidecar = |container: &Node| {
-        (pod.items_at(&["spec", "initContainers"]).iter())
-            .any(|spec| spec.get("name") == container.get("name") && spec.str_at(&["restartPolicy"]) == Some("Always"))
-    };
-    let init = pod.items_at(&["status", "initContainerStatuses"]).iter().filter_map(|container| {
-        match (is_sidecar(container), is_done) {
-            (true, true) => None,
-            (true, false) => container_trouble(container, Restart::Always),
-            (false, _) => container_trouble(container, init_restart),
+
+    let mut troubles = Vec::new();
+    for container in pod.items_at(&["status", "initContainerStatuses"]) {
+        if !is_sidecar(pod, container) {
+            troubles.extend(container_trouble(container, init_restart));
+        } else if !is_done {
+            troubles.extend(container_trouble(container, Restart::Always));
         }
-    });
-    init.chain(main.iter().filter_map(|container| container_trouble(container, main_restart)))
-        .min_by_key(|trouble| trouble.kind)
+    }
+    for container in main {
+        troubles.extend(container_trouble(container, main_restart));
+    }
+    troubles.into_iter().min_by_key(|trouble| trouble.kind)
+}
+
+/// Whether the init container with this status keeps running beside the others.
+fn is_sidecar(pod: &Object, container: &Node) -> bool {
+    let mut specs = pod.items_at(&["spec", "initContainers"]).iter();
+    specs.any(|spec| spec.get("name") == container.get("name") && spec.str_at(&["restartPolicy"]) == Some("Always"))
 }
 
 fn container_trouble(container: &Node, restart: Restart) -> Option<PodTrouble> {
@@ -178,27 +151,32 @@ fn container_trouble(container: &Node, restart: Restart) -> Option<PodTrouble> {
     Some(PodTrouble { container: container.str_at(&["name"]).map(str::to_owned), restarts, ..trouble })
 }
 
+/// Reads the `waiting` state of a container.
 fn why_waiting(waiting: &Node) -> PodTrouble {
     let reason = waiting.str_at(&["reason"]).unwrap_or("waiting");
     let message = waiting.str_at(&["message"]).filter(|text| !text.is_empty()).unwrap_or(reason);
-    let (kind, hopeless) = match reason {
-        "CrashLoopBackOff" => (TroubleKind::CrashLoop, false),
-        "InvalidImageName" | "ErrImageNeverPull" => (TroubleKind::ImagePull, true),
+    let is_config_error = reason == "CreateContainerConfigError";
+    let would_run_as_root = is_config_error && message.contains("runAsNonRoot");
+    let is_image_unusable = matches!(reason, "InvalidImageName" | "ErrImageNeverPull");
+    let kind = match reason {
+        "CrashLoopBackOff" => TroubleKind::CrashLoop,
         "ErrImagePull"
         | "ImagePullBackOff"
         | "ImageInspectError"
         | "RegistryUnavailable"
-        | "SignatureValidationFailed" => (TroubleKind::ImagePull, false),
-        "CreateContainerConfigError" if message.contains("runAsNonRoot") => (TroubleKind::CannotStart, true),
-        "CreateContainerConfigError" if message.contains("not found") || message.contains("couldn't find key") => {
-            (TroubleKind::MissingConfig, false)
+        | "SignatureValidationFailed" => TroubleKind::ImagePull,
+        _ if is_image_unusable => TroubleKind::ImagePull,
+        _ if would_run_as_root => TroubleKind::CannotStart,
+        _ if is_config_error && (message.contains("not found") || message.contains("couldn't find key")) => {
+            TroubleKind::MissingConfig
         }
-        _ if reason.ends_with("Error") => (TroubleKind::CannotStart, false),
-        _ => (TroubleKind::NotReady, false),
+        _ if reason.ends_with("Error") => TroubleKind::CannotStart,
+        _ => TroubleKind::NotReady,
     };
-    PodTrouble { hopeless, ..PodTrouble::new(kind, message) }
+    PodTrouble { hopeless: is_image_unusable || would_run_as_root, ..PodTrouble::new(kind, message) }
 }
 
+/// Puts the `terminated` state of a container into words.
 fn describe_exit(end: &Node, restarts: i64) -> String {
     let code = end.i64_at(&["exitCode"]).unwrap_or(0);
     let cause = match (end.str_at(&["reason"]), end.str_at(&["message"])) {

@@ -2,13 +2,17 @@
 
 use windlass_manifest::{Node, Object};
 
-use super::Status::{Degraded, Healthy, Progressing, Unknown};
-use super::{Conditions, Health, UNSEEN, status_text};
+use super::AWAITING_CONTROLLER;
+use crate::condition::Conditions;
+use crate::fields::status_text;
+use crate::health::Health;
+use crate::health::Status::{Degraded, Healthy, Progressing, Unknown};
 
 pub fn service(live: &Object) -> Health {
     if live.str_at(&["spec", "type"]) == Some("LoadBalancer") { load_balancer(live) } else { Healthy.because("") }
 }
 
+/// The rule for an Ingress, and for a Service of the type LoadBalancer.
 pub fn load_balancer(live: &Object) -> Health {
     match live.items_at(&["status", "loadBalancer", "ingress"]).first() {
         Some(entry) => Healthy.because(entry.str_at(&["hostname"]).or(entry.str_at(&["ip"])).unwrap_or_default()),
@@ -16,7 +20,7 @@ pub fn load_balancer(live: &Object) -> Health {
     }
 }
 
-pub fn claim(live: &Object) -> Health {
+pub fn volume_claim(live: &Object) -> Health {
     match status_text(live, "phase") {
         "Bound" => Healthy.because("bound"),
         "Pending" => Progressing.because("waiting for a volume"),
@@ -25,6 +29,7 @@ pub fn claim(live: &Object) -> Health {
     }
 }
 
+/// The reasons that an autoscaler gives when it cannot read its metrics.
 const NO_METRICS: [&str; 6] = [
     "FailedGetResourceMetric",
     "FailedGetContainerResourceMetric",
@@ -45,13 +50,14 @@ pub fn autoscaler_conditions(live: &Object) -> Node {
 pub fn autoscaler(live: &Object) -> Health {
     let list = autoscaler_conditions(live);
     let conditions = Conditions(list.items_at(&[]));
-    let fault = (conditions.with_reason("AbleToScale", &["FailedGetScale", "FailedUpdateScale"]))
+    let fault = conditions
+        .with_reason("AbleToScale", &["FailedGetScale", "FailedUpdateScale"])
         .or(conditions.with_reason("ScalingActive", &NO_METRICS))
         .or(conditions.with_reason("ScalingActive", &["InvalidSelector"]));
     match fault {
         Some(fault) => fault.means(Degraded),
         None if conditions.is_true("AbleToScale") || conditions.is_true("ScalingLimited") => Healthy.because(""),
-        None => Progressing.because(UNSEEN),
+        None => Progressing.because(AWAITING_CONTROLLER),
     }
 }
 
@@ -59,14 +65,14 @@ pub fn api_service(live: &Object) -> Health {
     match Conditions::of(live).get("Available") {
         Some(available) if available.is_true() => Healthy.because("available"),
         Some(unavailable) => unavailable.means(Progressing),
-        None => Progressing.because(UNSEEN),
+        None => Progressing.because(AWAITING_CONTROLLER),
     }
 }
 
-pub fn definition(live: &Object) -> Health {
+pub fn crd(live: &Object) -> Health {
     let conditions = Conditions::of(live);
     if conditions.is_empty() {
-        return Progressing.because(UNSEEN);
+        return Progressing.because(AWAITING_CONTROLLER);
     }
     for condition in conditions.iter() {
         match condition.kind {
@@ -91,7 +97,7 @@ pub fn disruption_budget(live: &Object) -> Health {
     let conditions = Conditions::of(live);
     match conditions.iter().find(|condition| condition.is_false() && condition.reason != "InsufficientPods") {
         Some(fault) => fault.means(Degraded),
-        None if conditions.is_empty() => Progressing.because(UNSEEN),
+        None if conditions.is_empty() => Progressing.because(AWAITING_CONTROLLER),
         None => Healthy.because(""),
     }
 }

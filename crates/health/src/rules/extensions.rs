@@ -2,13 +2,16 @@
 
 use windlass_manifest::{Node, Object};
 
-use super::Status::{Degraded, Healthy, Progressing, Suspended, Unknown};
-use super::{Conditions, Health, Status, UNSEEN, generation, observed_generation, status_text};
+use super::AWAITING_CONTROLLER;
+use crate::condition::Conditions;
+use crate::fields::{is_known_to_be_stale, status_text};
+use crate::health::Status::{Degraded, Healthy, Progressing, Suspended, Unknown};
+use crate::health::{Health, Status};
 
 /// The verdict in the words of `status.message`, or else of the phase.
 pub fn phase_means(live: &Object, status: Status) -> Health {
     let words = [status_text(live, "message"), status_text(live, "phase")];
-    status.because(words.into_iter().find(|text| !text.is_empty()).unwrap_or(UNSEEN))
+    status.because(words.into_iter().find(|text| !text.is_empty()).unwrap_or(AWAITING_CONTROLLER))
 }
 
 pub fn analysis_run(live: &Object) -> Health {
@@ -31,16 +34,20 @@ pub fn workflow(live: &Object) -> Health {
     phase_means(live, status)
 }
 
+/// Judges by one condition, which counts only if it was written for the present spec.
 fn by_condition(live: &Object, kind: &str) -> Health {
-    let is_behind = generation(live).zip(observed_generation(live)).is_some_and(|(wanted, seen)| seen < wanted);
-    match Conditions::of(live).get(kind).filter(|condition| !is_behind && !condition.is_stale(live)) {
+    if is_known_to_be_stale(live) {
+        return Progressing.because(AWAITING_CONTROLLER);
+    }
+    match Conditions::of(live).get(kind).filter(|condition| !condition.is_stale(live)) {
         Some(condition) if condition.is_true() => Healthy.because(""),
         Some(condition) if condition.is_false() => condition.means(Degraded),
         Some(condition) => condition.means(Progressing),
-        None => Progressing.because(UNSEEN),
+        None => Progressing.because(AWAITING_CONTROLLER),
     }
 }
 
+/// The rule for kinds whose condition Ready says all.
 pub fn ready(live: &Object) -> Health {
     by_condition(live, "Ready")
 }
@@ -64,7 +71,7 @@ pub fn scaled_object(live: &Object) -> Health {
     let conditions = Conditions::of(live);
     match conditions.if_false("Ready").or(conditions.if_true("Fallback")) {
         Some(fault) => fault.means(Degraded),
-        None if !conditions.is_true("Ready") => Progressing.because(UNSEEN),
+        None if !conditions.is_true("Ready") => Progressing.because(AWAITING_CONTROLLER),
         None if conditions.is_true("Paused") => Suspended.because("paused"),
         None => Healthy.because(""),
     }
@@ -81,9 +88,10 @@ fn is_outdated(set: Conditions, live: &Object) -> bool {
 pub fn gateway(live: &Object) -> Health {
     let own = Conditions::of(live);
     if is_outdated(own, live) {
-        return Progressing.because(UNSEEN);
+        return Progressing.because(AWAITING_CONTROLLER);
     }
-    by_condition_sets([own].into_iter().chain(live.items_at(&["status", "listeners"]).iter().map(conditions_in)))
+    let listeners = live.items_at(&["status", "listeners"]).iter().map(conditions_in);
+    by_condition_sets(std::iter::once(own).chain(listeners))
 }
 
 pub fn route(live: &Object) -> Health {
@@ -91,8 +99,10 @@ pub fn route(live: &Object) -> Health {
     by_condition_sets(parents.filter(|parent| !is_outdated(*parent, live)))
 }
 
+/// Judges a Gateway with its listeners, or a route under its parents. Each has a set of conditions, and the first set
+/// that is not in order decides.
 fn by_condition_sets<'a>(sets: impl Iterator<Item = Conditions<'a>>) -> Health {
-    let mut verdict = Progressing.because(UNSEEN);
+    let mut verdict = Progressing.because(AWAITING_CONTROLLER);
     for set in sets.filter(|set| !set.is_empty()) {
         if let Some(fault) = set.if_false("ResolvedRefs").or(set.if_false("Accepted")) {
             return fault.means(Degraded);
