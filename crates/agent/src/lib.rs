@@ -1,88 +1,63 @@
 //! Follows a git repository, and keeps its project applied.
 //!
-//! One task, [`conductor`], owns all state. It hears of commits from [`follower`], of other replicas from [`replicas`]
-//! and of changes in the clusters from [`lookout`], and starts a [`pass`] over a unit when [`slot`] says that one is due.
+//! The agent decides when a unit runs, and how many run at once. How it is planned and applied is up to `windlass_deploy`.
+//!
+//! | module | job |
+//! |---|---|
+//! | `source` | polls git, and reads each commit's project |
+//! | `drift` | watches the clusters for changes |
+//! | `replicas` | shares the apps out, and knows which other agents are alive |
+//! | `schedule` | says when a unit's next reconcile is due |
+//! | `reconcile` | takes one unit through `windlass_deploy` |
+//! | `controller` | is the one task that owns the state: it takes in the news of the others, and starts the reconciles |
+//! | `notice`, `notifier`, `metrics`, `http` | report |
 //!
 //! Invariant: an agent stores nothing but its Lease. Whatever it knows, a successor learns from git and the records.
 //! Invariant: the app's lock alone keeps two replicas from writing at once; sharing the apps out only saves work.
 
-mod conductor;
-mod follower;
+mod controller;
+mod drift;
 mod http;
-mod lookout;
 mod metrics;
 mod notice;
-mod pass;
+mod notifier;
+mod reconcile;
 mod replicas;
-mod slot;
+mod schedule;
+mod settings;
+mod source;
 
-use std::collections::BTreeSet;
 use std::net::TcpListener;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
-use conductor::Conductor;
-use follower::Follower;
+use controller::Controller;
 use metrics::Metrics;
-pub use notice::{Notice, Reason};
-use replicas::Replicas;
+pub use notice::{LogLine, Notice, Reason};
+use notifier::Notifier;
+use replicas::{OtherAgents, Replicas};
+pub use settings::Settings;
+use source::GitPoller;
+use windlass_deploy::{CancellationToken, Clusters};
 use windlass_manifest::Diagnostic;
-use windlass_project::Clusters;
 
-#[derive(Clone)]
-pub struct Settings {
-    pub repository: String,
-    pub reference: String,
-    /// In the repository: the project's file, or its directory.
-    pub path: PathBuf,
-    pub interval: Duration,
-    /// How often an app is rendered and planned though nothing is known to have changed.
-    pub resync: Duration,
-    /// For the apps that have none of their own.
-    pub timeout: Duration,
-    /// If any are given, only these.
-    pub apps: Vec<String>,
-    pub targets: Vec<String>,
-}
-
-impl Settings {
-    /// What the records of its apps call this agent.
-    fn name(&self) -> String {
-        windlass_fetch::address::place(&self.repository, Path::new(""))
-    }
-}
-
-/// Where the agent's words go.
-pub trait Listener {
-    fn hear(&self, notice: &Notice);
-
-    /// Secret values that the names of objects in later notices may hold.
-    fn conceal(&self, values: BTreeSet<String>);
-
-    /// `text` without those.
-    fn concealed(&self, text: &str) -> String;
-}
-
-/// Runs until `stop` completes. The only errors are those that keep it from starting.
+/// Runs until `stop` is cancelled, and gives every notice to `log`. The only errors are those that keep it from starting.
 pub async fn run(
     settings: Settings,
     clusters: Clusters,
     socket: TcpListener,
-    listener: &dyn Listener,
-    stop: impl Future<Output = ()>,
+    log: &dyn Fn(&Notice),
+    stop: CancellationToken,
 ) -> Result<(), Diagnostic> {
     let metrics = Arc::new(Metrics::new());
-    let follower = Follower::new(settings.clone()).await?;
+    let poller = GitPoller::new(settings.clone()).await?;
     http::start(socket, metrics.clone())?;
     let home = clusters.get(None).await?;
     let namespace = clusters.namespace.as_deref().unwrap_or(home.default_namespace());
-    let replicas = Replicas::join(&home, namespace, &settings).await?;
-    Conductor::new(&settings, &clusters, &metrics, listener, (home, replicas)).run(follower, stop).await;
+    let own_source = settings.source(home.identity().await, namespace);
+    let replicas = Replicas::join(&home, &own_source, &settings).await?;
+    let notifier = Notifier::new(log, home.clone(), replicas.lease.clone());
+    let others = OtherAgents::new(own_source, home, clusters.clone());
+    let environment = reconcile::Environment { settings, clusters, others };
+    Controller::new(&environment, &metrics, notifier, replicas).run(poller, stop).await;
     Ok(())
-}
-
-/// Doubles with each failure in a row.
-fn back_off(first: Duration, failures: u32, longest: Duration) -> Duration {
-    first.saturating_mul(1 << failures.saturating_sub(1).min(16)).min(longest)
 }

@@ -1,36 +1,39 @@
 //! What `/metrics`, `/healthz` and `/readyz` answer from. The names are a public format.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-/// The conductor turns several times a second.
+use crate::schedule::State;
+
+/// How long the controller may go without a tick. It has several a second.
 const STUCK_AFTER: Duration = Duration::from_secs(60);
 
-/// The values are DNS names, hex digits and fixed words, so none needs escaping.
+/// The labels of a metric. Their values are DNS names, hex digits and fixed words, so none needs escaping.
 type Labels = Vec<(&'static str, String)>;
 
 pub(crate) struct Metrics {
     registry: Registry,
-    pub app_state: Family<Labels, Gauge>,
-    pub apps: Family<Labels, Gauge>,
-    pub syncs: Family<Labels, Counter>,
-    pub sync_seconds: Histogram,
+    app_state: Family<Labels, Gauge>,
+    apps: Family<Labels, Gauge>,
+    syncs: Family<Labels, Counter>,
+    sync_seconds: Histogram,
     pub drift_repairs: Counter,
-    pub fetches: Family<Labels, Counter>,
-    pub last_fetch: Gauge,
-    pub commit: Family<Labels, Gauge>,
+    fetches: Family<Labels, Counter>,
+    last_fetch: Gauge,
+    commit: Family<Labels, Gauge>,
     pub bad_commit: Gauge,
     pub replicas: Gauge,
     pub orphans: Gauge,
     is_ready: AtomicBool,
-    turned_at: Mutex<Instant>,
+    ticked_at: Mutex<Instant>,
 }
 
 impl Metrics {
@@ -55,8 +58,13 @@ impl Metrics {
                 Family::default(),
             ),
             apps: add(to, "apps", "How many apps and targets of this replica are in each state", Family::default()),
-            syncs: add(to, "syncs", "Passes that planned an app, by the state that they left it in", Family::default()),
-            sync_seconds: add(to, "sync_duration_seconds", "How long those passes took", seconds),
+            syncs: add(
+                to,
+                "syncs",
+                "Reconciles that planned an app, by the state that they left it in",
+                Family::default(),
+            ),
+            sync_seconds: add(to, "sync_duration_seconds", "How long those reconciles took", seconds),
             drift_repairs: add(to, "drift_repairs", "Runs that undid a change to an app's objects", Counter::default()),
             fetches: add(to, "git_fetches", "Fetches from the remote, by result", Family::default()),
             last_fetch: add(to, "git_last_fetch_timestamp_seconds", "When a fetch last succeeded", Gauge::default()),
@@ -71,11 +79,11 @@ impl Metrics {
             ),
             registry,
             is_ready: AtomicBool::new(false),
-            turned_at: Mutex::new(Instant::now()),
+            ticked_at: Mutex::new(Instant::now()),
         }
     }
 
-    /// In the OpenMetrics format.
+    /// All metrics, in the OpenMetrics format.
     pub fn text(&self) -> String {
         let mut text = String::new();
         // Writing to a string cannot fail.
@@ -83,14 +91,53 @@ impl Metrics {
         text
     }
 
-    pub fn turned(&self, is_ready: bool) {
-        self.is_ready.store(is_ready, Ordering::Relaxed);
-        *self.turned_at.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+    pub fn count_sync(&self, state: State, duration: Duration) {
+        self.syncs.get_or_create(&vec![("result", state.name().into())]).inc();
+        self.sync_seconds.observe(duration.as_secs_f64());
     }
 
-    /// No restart would mend a remote or a cluster, so neither counts.
+    pub fn count_fetch(&self, has_failed: bool) {
+        let result = if has_failed { "failed" } else { "ok" };
+        self.fetches.get_or_create(&vec![("result", result.into())]).inc();
+        if !has_failed {
+            self.last_fetch.set(jiff::Timestamp::now().as_second());
+        }
+    }
+
+    pub fn set_commit(&self, id: &str) {
+        self.commit.clear();
+        self.commit.get_or_create(&vec![("commit", id.into())]).set(1);
+    }
+
+    pub fn set_app_state(&self, app: &str, target: Option<&str>, before: Option<State>, now: State) {
+        let labels = |state: State| {
+            vec![("app", app.into()), ("target", target.unwrap_or_default().into()), ("state", state.name().into())]
+        };
+        if let Some(before) = before {
+            self.app_state.remove(&labels(before));
+        }
+        self.app_state.get_or_create(&labels(now)).set(1);
+    }
+
+    pub fn clear_app_states(&self) {
+        self.app_state.clear();
+    }
+
+    pub fn set_app_counts(&self, counts: &HashMap<State, i64>) {
+        for state in State::ALL {
+            let count = counts.get(&state).copied().unwrap_or(0);
+            self.apps.get_or_create(&vec![("state", state.name().into())]).set(count);
+        }
+    }
+
+    pub fn on_tick(&self, is_ready: bool) {
+        self.is_ready.store(is_ready, Ordering::Relaxed);
+        *self.ticked_at.lock() = Instant::now();
+    }
+
+    /// Whether the controller is running. No restart would mend a remote or a cluster, so neither counts.
     pub fn is_alive(&self) -> bool {
-        self.turned_at.lock().unwrap_or_else(PoisonError::into_inner).elapsed() < STUCK_AFTER
+        self.ticked_at.lock().elapsed() < STUCK_AFTER
     }
 
     pub fn is_ready(&self) -> bool {

@@ -1,11 +1,23 @@
 //! What the agent reports, to its log and as Kubernetes Events. Its JSON is a public format.
 
-use jiff::Timestamp;
-use serde::Serialize;
-use windlass_manifest::Diagnostic;
-use windlass_project::Unit;
+use std::fmt;
+use std::net::SocketAddr;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+use windlass_deploy::Unit;
+use windlass_fetch::git;
+use windlass_manifest::Diagnostic;
+
+/// One line of the agent's JSON log.
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "camelCase")]
+pub enum LogLine<'a> {
+    Listening { address: SocketAddr },
+    Notice(&'a Notice),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     Replicas,
     LeaseNotRenewed,
@@ -24,23 +36,70 @@ pub enum Reason {
     Unhealthy,
     Suspended,
     CanaryMoved,
+    CanaryMeasured,
     CanaryPaused,
     CanaryWithdrawn,
 }
 
 impl Reason {
-    pub fn is_warning(self) -> bool {
-        use Reason::*;
-        ![Replicas, NewCommit, FetchRecovered, Applied, DriftRepaired, InSync, Suspended, CanaryMoved, CanaryPaused]
-            .contains(&self)
+    /// The name that the log and the Events have. It is a public format.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Replicas => "Replicas",
+            Self::LeaseNotRenewed => "LeaseNotRenewed",
+            Self::NewCommit => "NewCommit",
+            Self::BadCommit => "BadCommit",
+            Self::FetchFailed => "FetchFailed",
+            Self::FetchRecovered => "FetchRecovered",
+            Self::Orphaned => "Orphaned",
+            Self::WatchFailed => "WatchFailed",
+            Self::Applied => "Applied",
+            Self::DriftRepaired => "DriftRepaired",
+            Self::InSync => "InSync",
+            Self::Warning => "Warning",
+            Self::Refused => "Refused",
+            Self::Failed => "Failed",
+            Self::Unhealthy => "Unhealthy",
+            Self::Suspended => "Suspended",
+            Self::CanaryMoved => "CanaryMoved",
+            Self::CanaryMeasured => "CanaryMeasured",
+            Self::CanaryPaused => "CanaryPaused",
+            Self::CanaryWithdrawn => "CanaryWithdrawn",
+        }
     }
 
-    /// The others would be writes of an agent that has nothing to do.
-    pub(crate) fn is_worth_an_event(self) -> bool {
-        ![Self::Replicas, Self::NewCommit, Self::InSync, Self::LeaseNotRenewed, Self::CanaryMoved].contains(&self)
+    /// Whether the reason means trouble.
+    pub fn is_warning(self) -> bool {
+        use Reason::*;
+        let is_normal =
+            matches!(self, Replicas | NewCommit | FetchRecovered | Applied | DriftRepaired | InSync | Suspended);
+        !is_normal && !self.is_progress() && self != CanaryPaused
+    }
+
+    /// Whether the reason tells how a run is going, and so says nothing of how it has ended.
+    pub(crate) fn is_progress(self) -> bool {
+        matches!(self, Self::CanaryMoved | Self::CanaryMeasured)
+    }
+
+    /// Whether the reason makes a Kubernetes Event. Routine notices make none, so that an idle agent writes nothing.
+    pub(crate) fn makes_event(self) -> bool {
+        !self.is_progress() && !matches!(self, Self::Replicas | Self::NewCommit | Self::InSync | Self::LeaseNotRenewed)
     }
 }
 
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Serialize for Reason {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+/// One thing that the agent has to say. It is made only of what `windlass_deploy` has masked.
 #[derive(Clone, Debug, Serialize)]
 pub struct Notice {
     pub time: Timestamp,
@@ -54,27 +113,46 @@ pub struct Notice {
 
 impl Notice {
     pub(crate) fn new(reason: Reason, message: impl Into<String>) -> Self {
-        let (time, message) = (Timestamp::now(), message.into());
-        Self { time, reason, app: None, target: None, commit: None, message, diagnostics: Vec::new() }
+        Self {
+            time: Timestamp::now(),
+            reason,
+            app: None,
+            target: None,
+            commit: None,
+            message: message.into(),
+            diagnostics: Vec::new(),
+        }
+    }
+
+    pub(crate) fn of_plan_warning(warning: Diagnostic) -> Self {
+        Self::new(Reason::Warning, "the plan has a warning").because(warning)
     }
 
     pub(crate) fn about(self, unit: &Unit) -> Self {
         Self { app: Some(unit.app.clone()), target: unit.target.clone(), ..self }
     }
 
+    /// Names the commit. An empty one, as of the apps that are repaired before any commit is read, is left out.
     pub(crate) fn at(self, commit: &str) -> Self {
-        Self { commit: (!commit.is_empty()).then(|| commit.into()), ..self }
+        if commit.is_empty() { self } else { Self { commit: Some(commit.into()), ..self } }
     }
 
     pub(crate) fn because(self, diagnostics: impl Into<Vec<Diagnostic>>) -> Self {
         Self { diagnostics: diagnostics.into(), ..self }
     }
 
-    /// All of it, for an Event.
+    /// The whole notice as the message of a Kubernetes Event.
     pub(crate) fn in_one_line(&self) -> String {
-        let commit = self.commit.iter().map(|commit| format!(" (commit {})", windlass_fetch::git::abbreviate(commit)));
-        let why =
-            |it: &Diagnostic| it.notes.iter().take(1).fold(format!("; {it}"), |text, note| format!("{text}: {note}"));
-        [self.message.clone()].into_iter().chain(commit).chain(self.diagnostics.iter().map(why)).collect()
+        let mut line = self.message.clone();
+        if let Some(commit) = &self.commit {
+            line += &format!(" (commit {})", git::abbreviate(commit));
+        }
+        for diagnostic in &self.diagnostics {
+            line += &format!("; {diagnostic}");
+            if let Some(note) = diagnostic.notes.first() {
+                line += &format!(": {note}");
+            }
+        }
+        line
     }
 }

@@ -36,9 +36,7 @@ mod execute;
 mod inspect;
 pub mod lease;
 mod lock;
-mod notices;
 mod observe;
-mod peers;
 mod planning;
 mod run;
 mod signature;
@@ -53,7 +51,6 @@ pub use inspect::{
 };
 pub use lease::LockTimings;
 pub use lock::Lock;
-pub use peers::Peers;
 pub use planning::Planned;
 pub use run::plan;
 pub use signature::Signature;

@@ -12,8 +12,7 @@ use windlass_plan::{App, Rejection};
 
 use crate::cluster::{Cluster, Fence, LockState, Moment};
 use crate::event::{Emit, Event};
-pub(crate) use crate::lease::renewed;
-pub(crate) use crate::lease::{DURATION, new_lease};
+use crate::lease::{DURATION, new_lease};
 use crate::lease::{LockTimings, duration_of, holder_of, new_identity, renewed_for};
 use crate::store::RECORD_LABEL;
 

@@ -79,6 +79,11 @@ impl Diagnostic {
         Self { position: position.into(), ..self }
     }
 
+    /// Says whose problem it is, as where a project has several apps.
+    pub fn about(self, subject: impl fmt::Display) -> Self {
+        Self { message: format!("{subject}: {}", self.message), ..self }
+    }
+
     pub fn note(mut self, note: impl Into<String>) -> Self {
         self.notes.push(note.into());
         self

@@ -1,48 +1,108 @@
 //! One connection for each context, made when it is first needed.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
-use windlass_engine::{Cluster, Connection};
+use windlass_engine::{Cluster, Connection, Endpoint};
 use windlass_manifest::Diagnostic;
+use windlass_plan::{App, NameMask};
 
-/// The apps of a cluster that is away share one attempt to reach it.
+use crate::Unit;
+
+/// How long a failure to connect is remembered, so that the apps of a cluster which is away share one attempt.
 const FAILURE_STANDS_FOR: Duration = Duration::from_secs(10);
 
-/// Its result, with the time of a failure.
-type LastAttempt = Arc<tokio::sync::Mutex<Option<Result<Cluster, (Instant, Diagnostic)>>>>;
-
+/// The connections of a process. Clones share them.
+#[derive(Clone)]
 pub struct Clusters {
-    /// Its context is that of the targets that name none.
+    /// How to connect. Its context is used for the targets that name none.
     connection: Connection,
-    /// That of the targets that name none, if the user has given one.
+    /// The namespace of the targets that name none, if the user has given one.
     pub namespace: Option<String>,
-    attempts: Mutex<HashMap<Option<String>, LastAttempt>>,
+    contexts: Arc<Mutex<HashMap<Option<String>, Arc<Context>>>>,
+    mask: NameMask,
+}
+
+/// What is known of one context of the kubeconfig.
+#[derive(Default)]
+struct Context {
+    endpoint: Mutex<Option<Endpoint>>,
+    last_attempt: tokio::sync::Mutex<Option<Attempt>>,
+}
+
+struct Attempt {
+    result: Result<Cluster, Diagnostic>,
+    ended: Instant,
+}
+
+/// An app on a cluster that has been reached.
+#[derive(Clone)]
+pub struct Location {
+    pub cluster: Cluster,
+    pub app: App,
 }
 
 impl Clusters {
     pub fn new(connection: Connection, namespace: Option<String>) -> Self {
-        Self { connection, namespace, attempts: Mutex::default() }
+        Self { connection, namespace, contexts: Arc::default(), mask: NameMask::default() }
     }
 
-    pub fn connection(&self, context: Option<&str>) -> Connection {
-        Connection { context: context.map(String::from).or(self.connection.context.clone()), ..self.connection.clone() }
+    /// The same connections, whose handles teach `mask` the secret values that they meet in names.
+    pub fn masking(&self, mask: &NameMask) -> Self {
+        Self { mask: mask.clone(), ..self.clone() }
+    }
+
+    pub(crate) fn mask(&self) -> &NameMask {
+        &self.mask
+    }
+
+    /// The context of the targets that name none, if the user has given one.
+    pub fn given_context(&self) -> Option<&str> {
+        self.connection.context.as_deref()
+    }
+
+    pub(crate) fn connection(&self, context: Option<&str>) -> Connection {
+        Connection { context: context.or(self.given_context()).map(String::from), ..self.connection.clone() }
+    }
+
+    fn context(&self, name: Option<&str>) -> Arc<Context> {
+        let name = name.or(self.given_context()).map(String::from);
+        self.contexts.lock().entry(name).or_default().clone()
     }
 
     pub async fn get(&self, context: Option<&str>) -> Result<Cluster, Diagnostic> {
-        let connection = self.connection(context);
-        let slot = {
-            let mut attempts = self.attempts.lock().unwrap_or_else(PoisonError::into_inner);
-            attempts.entry(connection.context.clone()).or_default().clone()
-        };
-        let mut last = slot.lock().await;
+        let known = self.context(context);
+        let mut last = known.last_attempt.lock().await;
         let attempt = match last.take() {
-            Some(Err((at, why))) if at.elapsed() < FAILURE_STANDS_FOR => Err((at, why)),
-            Some(Ok(cluster)) => Ok(cluster),
-            _ => connection.open().await.map_err(|why| (Instant::now(), why)),
+            Some(attempt) if attempt.result.is_ok() || attempt.ended.elapsed() < FAILURE_STANDS_FOR => attempt,
+            _ => Attempt { result: self.connection(context).open().await, ended: Instant::now() },
         };
-        last.insert(attempt).clone().map_err(|(_, why)| why)
+        let cluster = last.insert(attempt).result.clone()?;
+        Ok(cluster.masking(&self.mask))
+    }
+
+    /// Connects to the unit's cluster, and names its app there.
+    pub async fn locate(&self, unit: &Unit) -> Result<Location, Diagnostic> {
+        let cluster = self.get(unit.context.as_deref()).await?;
+        let app = self.app_of(unit, cluster.default_namespace())?;
+        Ok(Location { cluster, app })
+    }
+
+    /// The unit's app. Its namespace is the file's, else the user's, else `of_context`.
+    pub(crate) fn app_of(&self, unit: &Unit, of_context: &str) -> Result<App, Diagnostic> {
+        App::new(&unit.app, unit.namespace.as_deref().or(self.namespace.as_deref()).unwrap_or(of_context))
+    }
+
+    /// Where the kubeconfig sends the unit. This makes no request, so a cluster that is away does not delay it.
+    pub(crate) fn endpoint(&self, unit: &Unit) -> Option<Endpoint> {
+        let known = self.context(unit.context.as_deref());
+        let mut endpoint = known.endpoint.lock();
+        if endpoint.is_none() {
+            *endpoint = self.connection(unit.context.as_deref()).endpoint().ok();
+        }
+        endpoint.clone()
     }
 }

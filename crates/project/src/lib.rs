@@ -1,27 +1,19 @@
-//! Takes the apps of a project to their targets: their order, their clusters and their manifests.
+//! Says what a project is made of: its units, their order, their clusters and their manifests.
 //!
-//! A [`Unit`] is one app at one target. The engine plans and executes each as it would any app; this crate says what
-//! a unit's manifests are, and which others it waits for.
+//! A [`Unit`] is one app at one target. This crate reads and renders, and never plans or writes.
+//!
+//! | module | job |
+//! |---|---|
+//! | `model` | reads `windlass.yaml` into units, in the order in which they run |
+//! | `clusters` | opens one connection for each context |
+//! | `prepare` | reads what a unit takes from clusters, and renders it |
+//! | [`checks`] | finds what no single unit's plan can see |
 
-mod clashes;
+pub mod checks;
 mod clusters;
-mod file;
-mod implied;
-mod neighbours;
-mod order;
-mod orphans;
-mod planning;
+mod model;
 mod prepare;
-mod preview;
-mod settings;
-mod unit;
-mod verbatim;
 
-pub use clusters::Clusters;
-pub use file::Project;
-pub use neighbours::Survey;
-pub use orphans::orphans;
-pub use planning::{Choices, Fate, Ready, plan_all};
-pub use prepare::{Input, Overrides, Prepared, Preparer, destination, manifests_of, project_context_of};
-pub use preview::preview;
-pub use unit::Unit;
+pub use clusters::{Clusters, Location};
+pub use model::{Project, Unit};
+pub use prepare::{Agent, Input, Overrides, Prepared, Preparer, preview, read_mirrors};

@@ -11,6 +11,10 @@ use crate::output::Format;
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+
+    /// Log each request on standard error, as WINDLASS_LOG=debug does
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -34,9 +38,9 @@ pub enum Command {
     /// Apply an earlier revision again; needs no sources
     Rollback(commands::rollback::Args),
     /// Let a paused canary go on; needs no sources
-    Promote(commands::promote::Args),
+    Promote(commands::canary::PromoteArgs),
     /// Withdraw a canary; needs no sources
-    Abort(commands::abort::Args),
+    Abort(commands::canary::Args),
     /// Remove an app from the cluster
     Delete(commands::delete::Args),
     /// Take the marks off an app's objects and remove its record; everything keeps running
@@ -72,8 +76,8 @@ impl Command {
             Self::Status(args) => commands::status::run(args),
             Self::History(args) => commands::history::run(args),
             Self::Rollback(args) => commands::rollback::run(args),
-            Self::Promote(args) => commands::promote::run(args),
-            Self::Abort(args) => commands::abort::run(args),
+            Self::Promote(args) => commands::canary::promote(args),
+            Self::Abort(args) => commands::canary::abort(args),
             Self::Delete(args) => commands::delete::run(args),
             Self::Forget(args) => commands::forget::run(args),
             Self::Suspend(args) => commands::suspension::suspend(args),
@@ -99,8 +103,8 @@ impl Command {
             Self::Status(args) => args.output.format,
             Self::History(args) => args.output.format,
             Self::Rollback(args) => args.run.output.format,
-            Self::Promote(args) => args.steering.output.format,
-            Self::Abort(args) => args.steering.output.format,
+            Self::Promote(args) => args.common.output.format,
+            Self::Abort(args) => args.output.format,
             Self::Delete(args) => args.run.output.format,
             Self::Forget(args) => args.run.output.format,
             Self::Suspend(args) => args.common.output.format,

@@ -1,12 +1,10 @@
 //! The `windlass` program: arguments in, exit code out.
 
+mod args;
 mod cli;
 mod commands;
-mod job;
 mod output;
 mod signals;
-mod sources;
-mod target;
 
 use std::process::ExitCode;
 
@@ -21,15 +19,16 @@ fn main() -> ExitCode {
         Err(usage) => {
             let _ = usage.print();
             // clap would exit 2, which here means that a plan found changes.
-            // Only `diff` keeps it, as there 1 means that.
-            let is_diff = std::env::args_os().nth(1).is_some_and(|command| command == "diff");
+            // Only `diff` keeps it, since its code for changes is 1.
+            let command = std::env::args_os().skip(1).find(|word| word != "-v" && word != "--verbose");
+            let is_diff = command.is_some_and(|command| command == "diff");
             let failure = if is_diff { commands::diff::TROUBLE.into() } else { ExitCode::FAILURE };
             return if usage.use_stderr() { failure } else { ExitCode::SUCCESS };
         }
     };
-    let _ = tracing::subscriber::set_global_default(output::retries::Retries);
     let format = cli.command.format();
-    cli.command.run().unwrap_or_else(|problems| {
+    let outcome = output::log::start(cli.verbose).map_err(Vec::from).and_then(|()| cli.command.run());
+    outcome.unwrap_or_else(|problems| {
         output::report_failure(&problems, format);
         ExitCode::FAILURE
     })

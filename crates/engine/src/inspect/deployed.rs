@@ -1,18 +1,21 @@
 //! What a source may want to know of an app before it is rendered.
 
-use windlass_manifest::{Diagnostic, Object};
+use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::App;
 
 use crate::cluster::{Cluster, Collection};
 use crate::store::{RecordSummary, read_last_objects, read_record};
 
 /// An app as it is in the cluster.
+#[derive(Default)]
 pub struct Deployed {
     /// Whether Windlass or Helm has installed the app.
     pub is_installed: bool,
     /// The objects of the last completed revision, if that has Workloads and may be read.
     pub objects: Vec<Object>,
     pub record_summary: RecordSummary,
+    /// The objects that the record lists, without the hooks.
+    pub inventory: Vec<ObjectId>,
 }
 
 /// Reads how an app is deployed. `helm_release` is None if no source is a chart.
@@ -22,12 +25,13 @@ pub async fn deployed(cluster: &Cluster, app: &App, helm_release: Option<&str>) 
             Some(name) => has_helm_release(cluster, &app.namespace, name).await,
             None => false,
         };
-        return Ok(Deployed { is_installed, objects: Vec::new(), record_summary: RecordSummary::default() });
+        return Ok(Deployed { is_installed, ..Deployed::default() });
     };
     let record = &stored.record;
     let has_workloads = record.last.as_ref().is_some_and(|revision| revision.has_workloads);
     let objects = if has_workloads { read_last_objects(cluster, app, record).await? } else { Vec::new() };
-    Ok(Deployed { is_installed: record.installed, objects, record_summary: stored.summary() })
+    let inventory = record.inventory.iter().filter(|(_, entry)| !entry.hook).map(|(id, _)| id.clone()).collect();
+    Ok(Deployed { is_installed: record.installed, objects, record_summary: stored.summary(), inventory })
 }
 
 async fn has_helm_release(cluster: &Cluster, namespace: &str, name: &str) -> bool {

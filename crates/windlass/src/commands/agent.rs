@@ -1,23 +1,23 @@
 //! `windlass agent`: follows a git repository until it is stopped.
 
-use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use serde_json::json;
-use windlass_agent::{Listener, Notice, Settings};
+use windlass_agent::{LogLine, Notice, Settings};
 use windlass_fetch::git;
+use windlass_formats::parse_duration;
 use windlass_manifest::Diagnostic;
 
-use super::execution::parse_timeout;
 use super::{Outcome, block_on};
+use crate::args::ClusterArgs;
 use crate::output::terminal::{self, GOOD, NOTABLE, QUIET, paint, printable};
 use crate::output::{self, Format, FormatArg};
-use crate::signals::Signals;
-use crate::target::ClusterArgs;
+use crate::signals;
 
+/// No period is longer than this, so that its end can always be computed.
+const LONGEST_PERIOD: Duration = Duration::from_secs(365 * 24 * 3600);
 const DEFAULT_PORT: u16 = 9464;
 
 #[derive(clap::Args)]
@@ -44,7 +44,7 @@ pub struct Args {
     resync: Duration,
 
     /// How long the run of an app may wait in all, unless the project says
-    #[arg(long, default_value = "5m", value_parser = parse_timeout, value_name = "DURATION")]
+    #[arg(long, default_value = "5m", value_parser = parse_duration, value_name = "DURATION")]
     timeout: Duration,
 
     /// Where to serve /healthz, /readyz and /metrics [default: 127.0.0.1:9464, or a free port if that is taken]
@@ -67,7 +67,7 @@ pub struct Args {
 }
 
 fn parse_period(text: &str) -> Result<Duration, String> {
-    let period = parse_timeout(text)?;
+    let period = parse_duration(text)?.min(LONGEST_PERIOD);
     if period.is_zero() { Err("it must be more than 0s".into()) } else { Ok(period) }
 }
 
@@ -77,48 +77,46 @@ pub fn run(args: Args) -> Outcome {
     let settings = Settings { repository, reference, path, interval, resync, timeout, apps, targets };
     let (socket, address) = bind(listen)?;
     match output.format {
-        Format::Json => terminal::print_json(&json!({"event": "listening", "address": address}))?,
+        Format::Json => terminal::print_json(&LogLine::Listening { address })?,
         Format::Text => terminal::tell(&format!("Serving /healthz, /readyz and /metrics at http://{address}\n")),
     }
     block_on(async {
-        let signals = Signals::catch()?;
-        windlass_agent::run(settings, cluster.clusters(), socket, &Log(output.format), signals.first()).await?;
+        let stop = signals::catch()?;
+        windlass_agent::run(settings, cluster.clusters(), socket, &|notice| log(notice, output.format), stop).await?;
         Ok(ExitCode::SUCCESS)
     })
 }
 
+/// Listens at the given address. Without one it takes the default port on loopback, or else any free one.
 fn bind(given: Option<SocketAddr>) -> Result<(TcpListener, SocketAddr), Diagnostic> {
-    let addresses =
-        given.map_or([DEFAULT_PORT, 0].map(|port| (Ipv4Addr::LOCALHOST, port).into()).into(), |it| vec![it]);
-    let bound =
-        TcpListener::bind(&addresses[..]).and_then(|socket| socket.local_addr().map(|address| (socket, address)));
-    bound.map_err(|why| Diagnostic::error(format!("cannot listen at {}: {why}", addresses[0])).hint("change --listen"))
+    let addresses = match given {
+        Some(address) => vec![address],
+        None => vec![(Ipv4Addr::LOCALHOST, DEFAULT_PORT).into(), (Ipv4Addr::LOCALHOST, 0).into()],
+    };
+    let failed = |why| Diagnostic::error(format!("cannot listen at {}: {why}", addresses[0])).hint("change --listen");
+    let socket = TcpListener::bind(&addresses[..]).map_err(failed)?;
+    let address = socket.local_addr().map_err(failed)?;
+    Ok((socket, address))
 }
 
-struct Log(Format);
-
-impl Listener for Log {
-    fn hear(&self, notice: &Notice) {
-        if self.0 == Format::Json {
-            let mut line = json!(notice);
-            line["event"] = "notice".into();
-            // The agent does not stop because nobody reads its log.
-            return drop(terminal::print_json(&line));
-        }
-        let Notice { time, reason, app, target, commit, message, diagnostics } = notice;
-        let reason = paint(if reason.is_warning() { NOTABLE } else { GOOD }, format!("{reason:?}"));
-        let unit = [app, target].into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join("/");
-        let subject = [unit, commit.as_deref().map(git::abbreviate).unwrap_or_default()];
-        let subject: String = subject.iter().filter(|word| !word.is_empty()).map(|word| format!(" {word}")).collect();
-        terminal::tell(&format!("{} {reason}{subject}: {}\n", paint(QUIET, format!("{time:.3}")), printable(message)));
-        output::report(diagnostics);
+fn log(notice: &Notice, format: Format) {
+    if format == Format::Json {
+        // The agent does not stop because nobody reads its log.
+        let _ = terminal::print_json(&LogLine::Notice(notice));
+        return;
     }
-
-    fn concealed(&self, text: &str) -> String {
-        terminal::concealed(text).into()
+    let Notice { time, reason, app, target, commit, message, diagnostics } = notice;
+    let style = if reason.is_warning() { NOTABLE } else { GOOD };
+    let mut line = format!("{} {}", paint(QUIET, format!("{time:.3}")), paint(style, reason));
+    if let Some(app) = app {
+        line += &format!(" {app}");
     }
-
-    fn conceal(&self, values: BTreeSet<String>) {
-        terminal::conceal(values);
+    if let Some(target) = target {
+        line += &format!("/{target}");
     }
+    if let Some(commit) = commit {
+        line += &format!(" {}", git::abbreviate(commit));
+    }
+    terminal::tell(&format!("{line}: {}\n", printable(message)));
+    output::report(diagnostics);
 }

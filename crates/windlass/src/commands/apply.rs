@@ -2,16 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use windlass_deploy::{Approval, Document, Intent, OnFailure, Project};
 use windlass_manifest::Diagnostic;
-use windlass_plan::{Options, PlanDocument};
-use windlass_project::Choices;
 use windlass_render::files;
 
-use super::execution::{Approval, RunArgs, exit_code};
-use super::{Outcome, block_on, fleet};
-use crate::job::PlanArgs;
+use super::{Outcome, block_on};
+use crate::args::{PlanArgs, RunArgs};
 use crate::output;
-use crate::signals::Signals;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,35 +29,23 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     block_on(async {
-        if args.plan.subject.is_project() {
-            return fleet::apply(&args).await;
+        let mut project = args.plan.subject.project().await?;
+        let mut choices = args.plan.choices();
+        let mut policy = args.run.policy();
+        if let Some(file) = &args.saved {
+            let saved = load(file, &mut project)?;
+            choices = choices.of_saved(&saved)?;
+            output::report(saved.unpinned_secrets().as_slice());
+            policy.approval = Approval::Saved(saved);
         }
-        let saved = args.saved.as_deref().map(|file| load(file, PlanDocument::parse)).transpose()?;
-        let (mut choices, mut approval) = (args.plan.choices(false), args.run.approval());
-        if let Some(saved) = saved {
-            choices = choices_of(saved.options, &saved.only, choices)?;
-            output::report(super::plan::unpinned_secrets(&saved).as_slice());
-            approval = Approval::Saved(Box::new(saved));
+        if args.rollback_on_failure {
+            policy.on_failure = OnFailure::RollBack;
         }
-        let job = args.plan.prepare(choices).await?;
-        let mut turn = args.run.turn(Signals::catch()?, None);
-        turn.rolls_back_on_failure = args.rollback_on_failure;
-        Ok(exit_code(turn.take(&job, None, &approval).await?.outcome))
+        args.run.plan_and_run(&args.plan.deployer(project), Intent::Apply(choices), policy).await
     })
 }
 
-pub fn load<T>(file: &Path, parse: fn(&str) -> Result<T, Diagnostic>) -> Result<T, Diagnostic> {
-    parse(&files::read_text(file)?).map_err(|error| error.at(files::whole(file)))
-}
-
-/// A saved plan brings its flags. Only waiting, which changes no step, may be chosen anew.
-pub fn choices_of(saved: Options, only: &[String], given: Choices) -> Result<Choices, Diagnostic> {
-    let options = Options { no_wait: given.options.no_wait || saved.no_wait, ..saved };
-    let shaping = |options| Options { no_wait: false, ..options };
-    let is_same_part = given.only.is_empty() || given.only == only;
-    if is_same_part && [Options::default(), shaping(options)].contains(&shaping(given.options)) {
-        return Ok(Choices { options, only: only.into(), ..given });
-    }
-    Err(Diagnostic::error("the plan was made with other flags than these")
-        .hint("leave them out: a saved plan brings its own"))
+/// Reads a saved plan, and narrows the project to what that covers.
+fn load(file: &Path, project: &mut Project) -> Result<Document, Diagnostic> {
+    Document::parse_for(project, &files::read_text(file)?).map_err(|error| error.at(files::whole(file)))
 }

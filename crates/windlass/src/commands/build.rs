@@ -11,8 +11,8 @@ use windlass_manifest::{Diagnostic, Node, Object, yaml};
 use windlass_render::kustomize;
 
 use super::Outcome;
+use crate::args::KustomizeArgs;
 use crate::output::{self, Format, terminal};
-use crate::sources::KustomizeArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,7 +57,7 @@ enum Reorder {
     None,
 }
 
-/// Scripts and Argo CD pass these to every build. One that does use a plugin is refused by that plugin's name.
+/// Flags that are taken and ignored, since scripts and Argo CD pass them to every build. A build that does use a plugin is refused by that plugin's name.
 #[derive(clap::Args)]
 struct WithoutEffect {
     #[arg(long, hide = true)]
@@ -145,7 +145,10 @@ enum Kustomize {
 
 /// Does the whole run, if the binary is linked under that name.
 pub fn answer_as_kustomize() -> Option<ExitCode> {
-    std::env::args_os().next().filter(|program| Path::new(program).file_stem() == Some(OsStr::new("kustomize")))?;
+    let program = std::env::args_os().next()?;
+    if Path::new(&program).file_stem() != Some(OsStr::new("kustomize")) {
+        return None;
+    }
     let outcome = match Kustomize::try_parse() {
         Ok(Kustomize::Build(args)) => run(*args),
         Ok(Kustomize::Version { output, .. }) => print_version(output.as_deref()),

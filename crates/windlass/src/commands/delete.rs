@@ -1,11 +1,10 @@
 //! `windlass delete`: a plan in which nothing is desired.
 
-use windlass_plan::{Goal, Options, Request};
+use windlass_deploy::Intent;
+use windlass_plan::Options;
 
-use super::execution::{RunArgs, carry_out};
 use super::{Outcome, block_on};
-use crate::job::{Job, RemovalArgs};
-use crate::target::{AppArgs, Place};
+use crate::args::{AppArgs, RemovalArgs, RunArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,11 +23,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    block_on(async {
-        let Place { cluster, app, unit } = args.app.one().await?;
-        let given = args.removal.options();
-        let options = Options { no_wait: args.no_wait, no_hooks: unit.options(given).no_hooks, ..given };
-        let request = Request::new(app, Goal::Delete, options);
-        carry_out(&Job::without_sources(cluster, request), &args.run, &unit).await
-    })
+    let intent = Intent::Delete(Options { no_wait: args.no_wait, ..args.removal.options() });
+    block_on(async { args.run.plan_and_run(&args.app.deployer().await?, intent, args.run.policy()).await })
 }

@@ -4,13 +4,12 @@ use std::process::ExitCode;
 
 use serde_json::json;
 use similar::TextDiff;
+use windlass_deploy::ObjectDiff;
 use windlass_manifest::{Node, ObjectId, yaml};
-use windlass_plan::{Action, Plan, Step};
+use windlass_plan::Action;
 
-use super::fleet::Fleet;
 use super::{Outcome, block_on};
-use crate::job::PlanArgs;
-use crate::output::fleet::Entry;
+use crate::args::PlanArgs;
 use crate::output::terminal::{self, BAD, GOOD, QUIET, STRONG, paint, printable};
 use crate::output::{self, Format, FormatArg};
 
@@ -33,54 +32,50 @@ pub fn run(args: Args) -> Outcome {
 }
 
 async fn diff(args: &Args) -> Outcome {
-    let choices = args.plan.choices(true);
-    if args.plan.subject.is_project() {
-        let fleet = Fleet::plan(&args.plan, choices, None).await?;
-        fleet.document.report();
-        let plans = fleet.labelled().map(|(entry, ready)| (Some(entry), &ready.planned.plan));
-        let code = print(plans.collect(), args.output.format)?;
-        return Ok(if fleet.is_whole() { code } else { TROUBLE.into() });
-    }
-    let (planned, document) = args.plan.prepare(choices).await?.plan().await?;
-    output::report(&document.warnings);
-    print(vec![(None, &planned.plan)], args.output.format)
-}
+    let proposal = args.plan.preview().await?;
+    let document = proposal.document();
+    output::report_problems_of(&document);
 
-/// Each plan comes with its place in the project, if there is one.
-fn print(plans: Vec<(Option<&Entry>, &Plan)>, format: Format) -> Outcome {
-    let (mut text, mut diffs) = (String::new(), Vec::new());
-    for (entry, plan, step) in plans.iter().flat_map(|(entry, plan)| plan.steps().map(move |it| (entry, plan, it))) {
-        if step.action == Action::Unknown {
-            terminal::tell(&format!(
-                "{} is left out: the credentials may not read enough to tell\n",
-                printable(&step.id)
-            ));
+    let mut text = String::new();
+    let mut entries = Vec::new();
+    for object in proposal.diffs() {
+        if object.action == Action::Unknown {
+            let id = printable(&object.id);
+            terminal::tell(&format!("{id} is left out: the credentials may not read enough to tell\n"));
         }
-        let diff = unified(plan, step, &entry.map(|entry| entry.name() + "/").unwrap_or_default());
-        if !diff.is_empty() {
-            text.extend(diff.lines().map(coloured));
-            let mut json = json!({"object": step.id, "action": step.action, "diff": diff});
-            entry.iter().for_each(|entry| (json["app"], json["target"]) = (json!(entry.app), json!(entry.target)));
-            diffs.push(json);
+        let diff = unified(&object);
+        if diff.is_empty() {
+            continue;
         }
+        text.extend(diff.lines().map(coloured));
+        let mut entry = json!({"object": object.id, "action": object.action, "diff": diff});
+        if let Some(unit) = object.unit {
+            entry["app"] = json!(unit.app);
+            entry["target"] = json!(unit.target);
+        }
+        entries.push(entry);
     }
-    match format {
-        Format::Json => terminal::print_json(&json!({"diffs": diffs}))?,
+    match args.output.format {
+        Format::Json => terminal::print_json(&json!({"diffs": entries}))?,
         Format::Text => terminal::print_styled(&text)?,
     }
-    Ok(if diffs.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    if !document.is_whole() {
+        return Ok(TROUBLE.into());
+    }
+    Ok(if entries.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn unified(plan: &Plan, step: &Step, folder: &str) -> String {
-    let [before, after] = plan.versions(step);
-    let ObjectId { group, kind, namespace, name } = &step.id;
+fn unified(ObjectDiff { unit, id, before, after, .. }: &ObjectDiff) -> String {
+    let ObjectId { group, kind, namespace, name } = id;
     let parts = [group, kind, namespace, name].map(|part| part.as_str()).into_iter().filter(|part| !part.is_empty());
     let file = parts.collect::<Vec<_>>().join(".");
-    let side = |object: Option<Node>, directory| match object {
-        Some(object) => (yaml::write_all(&[object]), format!("{directory}/{folder}{file}")),
+    let folder = unit.map(|unit| format!("{unit}/")).unwrap_or_default();
+    let side = |object: &Option<Node>, directory| match object {
+        Some(object) => (yaml::write_all([object]), format!("{directory}/{folder}{file}")),
         None => (String::new(), "/dev/null".into()),
     };
-    let ((old, old_name), (new, new_name)) = (side(before, "live"), side(after, "planned"));
+    let (old, old_name) = side(before, "live");
+    let (new, new_name) = side(after, "planned");
     TextDiff::from_lines(&old, &new).unified_diff().header(&old_name, &new_name).to_string()
 }
 

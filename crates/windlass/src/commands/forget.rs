@@ -1,11 +1,9 @@
 //! `windlass forget`: a plan that releases every object, and removes the record.
 
-use windlass_plan::{Goal, Options, Request};
+use windlass_deploy::Intent;
 
-use super::execution::{RunArgs, carry_out};
 use super::{Outcome, block_on};
-use crate::job::Job;
-use crate::target::{AppArgs, Place};
+use crate::args::{AppArgs, RunArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,9 +15,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    block_on(async {
-        let Place { cluster, app, unit } = args.app.one().await?;
-        carry_out(&Job::without_sources(cluster, Request::new(app, Goal::Forget, Options::default())), &args.run, &unit)
-            .await
-    })
+    block_on(async { args.run.plan_and_run(&args.app.deployer().await?, Intent::Forget, args.run.policy()).await })
 }

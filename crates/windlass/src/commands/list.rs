@@ -3,11 +3,11 @@
 use std::process::ExitCode;
 
 use serde_json::json;
-use windlass_engine::{AppSummary, State};
+use windlass_deploy::{AppList, AppSummary};
 
 use super::{Outcome, block_on};
-use crate::output::{self, Format, FormatArg, table, terminal};
-use crate::target::ClusterArgs;
+use crate::args::ClusterArgs;
+use crate::output::{self, Format, FormatArg, status, table, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,9 +24,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     block_on(async {
-        let cluster = args.cluster.connection().open().await?;
-        let namespace = Some(args.cluster.namespace(&cluster)).filter(|_| !args.all_namespaces);
-        let (apps, warnings) = windlass_engine::list(&cluster, namespace).await?;
+        let AppList { namespace, apps, warnings } =
+            windlass_deploy::list(&args.cluster.clusters(), args.all_namespaces).await?;
         output::report(&warnings);
         match (args.output.format, namespace) {
             (Format::Json, _) => terminal::print_json(&json!({"apps": apps}))?,
@@ -47,23 +46,16 @@ pub fn run(args: Args) -> Outcome {
 }
 
 fn row(summary: &AppSummary) -> [String; 6] {
+    let mut state = status::state(summary);
+    if let Some(suspension) = &summary.suspended {
+        state += &format!(", {}", status::suspension(suspension));
+    }
     [
         summary.app.namespace.clone(),
         summary.app.name.clone(),
         summary.revision.map_or("-".into(), |number| number.to_string()),
         summary.object_count.to_string(),
         summary.updated.map_or("-".into(), |time| format!("{time:.0}")),
-        summary
-            .suspended
-            .iter()
-            .fold(state(summary), |state, it| format!("{state}, {}", super::suspension::describe(it))),
+        state,
     ]
-}
-
-pub fn state(summary: &AppSummary) -> String {
-    match (summary.state, summary.pending_revision) {
-        (State::Deleting, _) => "deletion unfinished".into(),
-        (_, Some(number)) => format!("revision {number} unfinished"),
-        (_, None) => "deployed".into(),
-    }
 }

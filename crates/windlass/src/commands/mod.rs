@@ -1,27 +1,23 @@
-//! One module a command.
+//! The commands. Each turns its arguments into a call of a library, and prints the result.
 
-pub mod abort;
 pub mod agent;
 pub mod apply;
 pub mod build;
+pub mod canary;
 pub mod completions;
 pub mod delete;
 pub mod demo;
 pub mod diff;
-mod execution;
-mod fleet;
 pub mod forget;
 pub mod history;
 pub mod init;
 pub mod list;
 pub mod manual;
 pub mod plan;
-pub mod promote;
 pub mod render;
 pub mod rollback;
 pub mod sandbox;
 pub mod status;
-mod steering;
 pub mod suspension;
 
 use std::process::ExitCode;

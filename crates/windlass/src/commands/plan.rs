@@ -3,14 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use serde::Serialize;
+use windlass_deploy::Document;
 use windlass_manifest::Diagnostic;
-use windlass_plan::PlanDocument;
 
-use super::fleet::Fleet;
 use super::{Outcome, block_on};
-use crate::job::PlanArgs;
-use crate::output::fleet::FleetDocument;
+use crate::args::PlanArgs;
 use crate::output::{self, Format, terminal};
 
 const HAS_CHANGES: u8 = 2;
@@ -48,57 +45,41 @@ impl Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    block_on(async { if args.plan.subject.is_project() { of_project(&args).await } else { of_app(&args).await } })
-}
-
-async fn of_app(args: &Args) -> Outcome {
-    let (planned, mut document) = args.plan.prepare(args.plan.choices(true)).await?.plan().await?;
-    document.warnings.extend(unpinned_secrets(&document).filter(|_| args.out.is_some()));
-    output::report(&document.warnings);
-    args.show(&document, output::plan::text, output::markdown::comment)?;
-    args.conclude(&document, planned.plan.has_changes())
-}
-
-async fn of_project(args: &Args) -> Outcome {
-    let mut fleet = Fleet::plan(&args.plan, args.plan.choices(true), None).await?;
-    fleet.document.warnings.extend(fleet.document.unpinned_secrets().filter(|_| args.out.is_some()));
-    fleet.document.report();
-    args.show(&fleet.document, FleetDocument::text, output::markdown::project_comment)?;
-    if fleet.is_whole() { args.conclude(&fleet.document, fleet.has_changes()) } else { Ok(ExitCode::FAILURE) }
-}
-
-impl Args {
-    fn show<D: Serialize>(
-        &self,
-        plan: &D,
-        text: fn(&D) -> String,
-        markdown: fn(&D) -> String,
-    ) -> Result<(), Diagnostic> {
-        match self.output {
-            PlanFormat::Text => terminal::print_styled(&text(plan)),
-            PlanFormat::Json => terminal::print_json(plan),
-            PlanFormat::Markdown => terminal::print_data(&markdown(plan)),
+    block_on(async {
+        let proposal = args.plan.preview().await?;
+        let mut document = proposal.document();
+        if args.out.is_some()
+            && let Some(warning) = document.unpinned_secrets()
+        {
+            document.add_warning(warning);
         }
-    }
-
-    fn conclude(&self, plan: &impl Serialize, has_changes: bool) -> Outcome {
-        if let Some(file) = &self.out {
-            save(plan, file)?;
+        output::report_problems_of(&document);
+        show(&document, args.output)?;
+        if !document.is_whole() {
+            return Ok(ExitCode::FAILURE);
+        }
+        if let Some(file) = &args.out {
+            save(&document, file)?;
             terminal::tell(&format!("Saved as {}.\n", terminal::printable(file.display())));
         }
-        Ok(if self.exit_code && has_changes { HAS_CHANGES.into() } else { ExitCode::SUCCESS })
+        Ok(if args.exit_code && proposal.has_changes() { HAS_CHANGES.into() } else { ExitCode::SUCCESS })
+    })
+}
+
+fn show(document: &Document, format: PlanFormat) -> Result<(), Diagnostic> {
+    match (format, document) {
+        (PlanFormat::Json, _) => terminal::print_json(document),
+        (PlanFormat::Text, Document::App(plan)) => terminal::print_styled(&output::plan::text(plan)),
+        (PlanFormat::Text, Document::Project(plan)) => terminal::print_styled(&output::project::text(plan)),
+        (PlanFormat::Markdown, Document::App(plan)) => terminal::print_data(&output::markdown::comment(plan)),
+        (PlanFormat::Markdown, Document::Project(plan)) => {
+            terminal::print_data(&output::markdown::project_comment(plan))
+        }
     }
 }
 
-fn save(plan: &impl Serialize, file: &Path) -> Result<(), Diagnostic> {
-    let json = serde_json::to_string_pretty(plan).map_err(std::io::Error::other);
-    json.and_then(|json| std::fs::write(file, format!("{}\n", terminal::concealed(&json))))
-        .map_err(|why| Diagnostic::error(format!("cannot save the plan as {}: {why}", file.display())))
-}
-
-pub fn unpinned_secrets(document: &PlanDocument) -> Option<Diagnostic> {
-    (!document.secrets_pinned).then(|| {
-        Diagnostic::warning("the saved plan does not pin the values of Secrets, so a change to those goes unnoticed")
-            .note("the app's key could not be read when it was made, or did not exist yet")
-    })
+fn save(document: &Document, file: &Path) -> Result<(), Diagnostic> {
+    let json = serde_json::to_string_pretty(document).map_err(std::io::Error::other);
+    json.and_then(|json| std::fs::write(file, json + "\n"))
+        .map_err(|why| Diagnostic::error(format!("cannot save the plan as {}: {why}", file.display())).caused_by(why))
 }

@@ -2,12 +2,12 @@
 
 use std::process::ExitCode;
 
+use windlass_deploy::{Clusters, Connection, Deployer};
 use windlass_manifest::{Diagnostic, Map, Node, Object, yaml};
-use windlass_project::{Clusters, Preparer};
-use windlass_render::Destination;
+use windlass_render::{Destination, Options};
 
 use super::{Outcome, block_on};
-use crate::job::SubjectArgs;
+use crate::args::SubjectArgs;
 use crate::output::{self, Format, FormatArg, terminal};
 
 #[derive(clap::Args)]
@@ -33,7 +33,9 @@ pub fn run(args: Args) -> Outcome {
     }
     let destination =
         Destination { app: args.subject.app()?.map(String::from), namespace: args.namespace, ..Destination::default() };
-    let rendered = args.subject.sources.render(&destination, args.decrypt)?;
+    let sources = &args.subject.sources;
+    let options = Options { destination, decrypt: args.decrypt, ..sources.options()? };
+    let rendered = windlass_render::render(&sources.sources(), &options)?;
     output::report(&rendered.warnings);
     print(&rendered.objects, args.output.format)?;
     // Freeing a large tree takes time, and the process is about to end.
@@ -42,25 +44,25 @@ pub fn run(args: Args) -> Outcome {
 }
 
 async fn of_project(args: &Args) -> Outcome {
-    let (project, overrides) = args.subject.project().await?;
-    let clusters = Clusters::new(Default::default(), args.namespace.clone());
-    let preparer = Preparer { project: &project, clusters: &clusters, overrides: &overrides };
-    let (mut objects, mut problems) = (Vec::new(), Vec::new());
-    for (unit, result) in project.units.iter().zip(windlass_project::preview(preparer, args.decrypt).await) {
-        let whose = |it| output::attributed(unit, it);
+    let clusters = Clusters::new(Connection::default(), args.namespace.clone());
+    let deployer = Deployer::new(args.subject.project().await?, &clusters, args.subject.overrides());
+    let mut objects = Vec::new();
+    let mut problems = Vec::new();
+    for (unit, result) in deployer.project().units.iter().zip(deployer.preview(args.decrypt).await) {
+        let about_unit = |problem: Diagnostic| problem.about(unit);
         match result {
             Ok(rendered) => {
-                output::report(&rendered.warnings.into_iter().map(whose).collect::<Vec<_>>());
+                output::report(&rendered.warnings.into_iter().map(about_unit).collect::<Vec<_>>());
                 objects.extend(rendered.objects);
             }
-            Err(found) => problems.extend(found.into_iter().map(whose)),
+            Err(found) => problems.extend(found.into_iter().map(about_unit)),
         }
     }
-    if problems.is_empty() {
-        Ok(print(&objects, args.output.format).map(|()| ExitCode::SUCCESS)?)
-    } else {
-        Err(problems)
+    if !problems.is_empty() {
+        return Err(problems);
     }
+    print(&objects, args.output.format)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn print(objects: &[Object], format: Format) -> Result<(), Diagnostic> {

@@ -1,12 +1,9 @@
 //! `windlass rollback`: a plan whose manifests come from the history.
 
-use windlass_engine::RollbackTarget;
-use windlass_plan::{Goal, Request};
+use windlass_deploy::Intent;
 
-use super::execution::{RunArgs, carry_out};
 use super::{Outcome, block_on};
-use crate::job::{Job, OptionArgs};
-use crate::target::{AppArgs, Place};
+use crate::args::{AppArgs, OptionArgs, RunArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,12 +21,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    block_on(async {
-        let Place { cluster, app, unit } = args.app.one().await?;
-        let request = Request::new(app, Goal::Apply, unit.options(args.options.options()));
-        let job =
-            Job::going_back(cluster, request, args.revision.map_or(RollbackTarget::ToPrevious, RollbackTarget::To))
-                .await?;
-        carry_out(&job, &args.run, &unit).await
-    })
+    let intent = Intent::Rollback { revision: args.revision, options: args.options.options() };
+    block_on(async { args.run.plan_and_run(&args.app.deployer().await?, intent, args.run.policy()).await })
 }

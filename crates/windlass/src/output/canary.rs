@@ -1,6 +1,6 @@
 //! Canaries in words: in a plan, as they run, and in an app's status.
 
-use windlass_engine::{AppStatus, CanaryStatus, Outcome};
+use windlass_deploy::{AppStatus, CanaryStatus, Outcome};
 use windlass_plan::{App, CanaryDocument, CanaryPlanDocument, PlanDocument};
 use windlass_rollout::analysis::{Measurement, Verdict};
 use windlass_rollout::argo::RolloutStatus;
@@ -10,15 +10,17 @@ use super::plan::{Line, name};
 use super::terminal::{BAD, GOOD, NOTABLE, STRONG, paint, printable};
 
 pub fn plan_lines(plan: &PlanDocument) -> Vec<Line> {
-    let Some(release) = &plan.canary else { return Vec::new() };
+    let Some(canary_plan) = &plan.canary else { return Vec::new() };
     let mut lines = vec![Line::quiet(0, "Canary".into())];
-    if release.withdraws_earlier {
+    if canary_plan.withdraws_earlier {
         lines.push(Line::new('-', 1, "first, the canary that is under way is withdrawn".into()));
     }
-    if let Some(reason) = &release.withdrawn {
+    if let Some(reason) = &canary_plan.withdrawn {
         lines.push(Line::new('!', 1, format!("withdrawn: {reason}")));
     }
-    release.deployments.iter().for_each(|canary| canary_lines(canary, &plan.app, &mut lines));
+    for canary in &canary_plan.deployments {
+        canary_lines(canary, &plan.app, &mut lines);
+    }
     lines
 }
 
@@ -41,9 +43,9 @@ fn canary_lines(canary: &CanaryDocument, app: &App, lines: &mut Vec<Line>) {
     }
 }
 
-pub fn plan_summary(release: &CanaryPlanDocument) -> &'static str {
-    match release.deployments.first().map(|canary| canary.position.phase) {
-        _ if release.withdrawn.is_some() => " Its canary was withdrawn; only --retry starts it again.",
+pub fn plan_summary(canary_plan: &CanaryPlanDocument) -> &'static str {
+    match canary_plan.deployments.first().map(|canary| canary.position.phase) {
+        _ if canary_plan.withdrawn.is_some() => " Its canary was withdrawn; only --retry starts it again.",
         None => " The canary that is under way is withdrawn.",
         Some(CanaryPhase::Opening) => " It goes by canary.",
         Some(_) => " Its canary is under way; an apply goes on with it.",
@@ -65,8 +67,8 @@ pub fn verdict(measurement: &Measurement) -> String {
 
 /// What a run leaves behind that has paused its canary, or withdrawn it.
 pub fn ending(outcome: Outcome, target: &str, changed: Option<String>) -> String {
-    let changed = changed.map(|it| format!(" Changed: {it}."));
-    let (now, changed) = (paint(STRONG, "Now:"), changed.unwrap_or_default());
+    let changed = changed.map(|it| format!(" Changed: {it}.")).unwrap_or_default();
+    let now = paint(STRONG, "Now:");
     if outcome == Outcome::Withdrawn {
         return format!("{now}  The stable pods have all the traffic, and the canary is removed.{changed}\n");
     }
@@ -78,11 +80,14 @@ pub fn ending(outcome: Outcome, target: &str, changed: Option<String>) -> String
 }
 
 pub fn status(status: &AppStatus) -> String {
-    let (app, mut text) = (&status.summary.app, String::new());
-    if let Some(release) = &status.canary {
-        text.extend(release.deployments.iter().map(|canary| canary_status(canary, app)));
-        text.extend(release.withdrawn.iter().map(|reason| format!("  {}\n", printable(format!("Why: {reason}")))));
-        if status.locked_by.is_none() && release.deployments.iter().any(|canary| canary.position.weight > 0) {
+    let app = &status.summary.app;
+    let mut text = String::new();
+    if let Some(run) = &status.canary {
+        text.extend(run.deployments.iter().map(|canary| canary_status(canary, app)));
+        if let Some(reason) = &run.withdrawn {
+            text += &format!("  Why: {}\n", printable(reason));
+        }
+        if status.locked_by.is_none() && run.deployments.iter().any(|canary| canary.position.weight > 0) {
             text +=
                 "  No process is running it, so no step ends and nothing is measured until a promote or an apply.\n";
         }

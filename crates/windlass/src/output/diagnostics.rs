@@ -2,11 +2,11 @@
 //!
 //! The source line is named but never quoted, since any line may hold a secret.
 
-use serde_json::json;
+use windlass_deploy::{Document, Envelope};
 use windlass_manifest::{Diagnostic, Severity};
 
+use super::Format;
 use super::terminal::{self, BAD, NOTABLE, STRONG, paint, printable};
-use super::{Format, Label};
 
 pub fn describe(diagnostic: &Diagnostic) -> String {
     let label = match diagnostic.severity {
@@ -27,24 +27,23 @@ pub fn describe(diagnostic: &Diagnostic) -> String {
     text
 }
 
-/// Says which app and target of a project it is about.
-pub fn attributed(to: impl std::fmt::Display, diagnostic: Diagnostic) -> Diagnostic {
-    Diagnostic { message: format!("{to}: {}", diagnostic.message), ..diagnostic }
-}
-
 /// Prints warnings or errors on standard error.
 pub fn report(diagnostics: &[Diagnostic]) {
     terminal::tell(&diagnostics.iter().map(describe).collect::<String>());
 }
 
-/// Reports why a command stopped: always for people, and with `-o json` for programs too.
-pub fn report_failure(problems: &[Diagnostic], format: Format) {
-    report_failure_of(None, problems, format);
+/// Prints the warnings of a plan, and in a project the errors of the apps that have none.
+pub fn report_problems_of(document: &Document) {
+    match document {
+        Document::App(plan) => report(&plan.warnings),
+        Document::Project(plan) => report(&plan.problems()),
+    }
 }
 
-pub fn report_failure_of(label: Option<&Label>, problems: &[Diagnostic], format: Format) {
-    Label::tell(label, &problems.iter().map(describe).collect::<String>());
+/// Reports why a command stopped: always for people, and with `-o json` for programs too.
+pub fn report_failure(problems: &[Diagnostic], format: Format) {
+    report(problems);
     if format == Format::Json {
-        let _ = Label::print_json(label, &json!({"event": "error", "diagnostics": problems}));
+        let _ = terminal::print_json(&Envelope::error(problems.to_vec()));
     }
 }

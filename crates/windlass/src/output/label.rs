@@ -1,47 +1,33 @@
 //! Says which app and target a line is about, where several run side by side.
 
-use serde::Serialize;
-use windlass_manifest::Diagnostic;
-use windlass_project::Unit;
+use windlass_deploy::AppRef;
 
 use super::terminal::{self, QUIET, paint};
 
-#[derive(Clone)]
+/// What stands before each line of one app. The default is nothing.
+#[derive(Default)]
 pub struct Label {
-    app: String,
-    target: Option<String>,
-    prefix: String,
+    prefix: Option<String>,
 }
 
 impl Label {
-    pub fn of(unit: &Unit) -> Self {
-        Self { app: unit.app.clone(), target: unit.target.clone(), prefix: paint(QUIET, format!("[{unit}]")) }
+    pub fn of(AppRef { app, target, .. }: &AppRef) -> Self {
+        let name = match target {
+            Some(target) => format!("[{}/{target}]", app.name),
+            None => format!("[{}]", app.name),
+        };
+        Self { prefix: Some(paint(QUIET, name)) }
     }
 
-    pub fn target(&self) -> Option<&str> {
-        self.target.as_deref()
+    pub fn is_shown(&self) -> bool {
+        self.prefix.is_some()
     }
 
-    pub fn tell(label: Option<&Self>, text: &str) {
-        match label {
-            Some(label) => {
-                terminal::tell(&text.lines().map(|line| format!("{} {line}\n", label.prefix)).collect::<String>())
-            }
+    /// Writes `text` to standard error, with the label before each line.
+    pub fn tell(&self, text: &str) {
+        match &self.prefix {
+            Some(prefix) => terminal::tell(&text.lines().map(|line| format!("{prefix} {line}\n")).collect::<String>()),
             None => terminal::tell(text),
-        }
-    }
-
-    pub fn print_json(label: Option<&Self>, event: &impl Serialize) -> Result<(), Diagnostic> {
-        #[derive(Serialize)]
-        struct Labelled<'a, T> {
-            #[serde(flatten)]
-            event: T,
-            app: &'a str,
-            target: Option<&'a str>,
-        }
-        match label {
-            Some(label) => terminal::print_json(&Labelled { event, app: &label.app, target: label.target() }),
-            None => terminal::print_json(event),
         }
     }
 }

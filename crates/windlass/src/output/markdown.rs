@@ -2,19 +2,20 @@
 //!
 //! Whatever came from the manifests or the cluster stands in a code block, where it can be neither markup nor a mention.
 
+use windlass_deploy::{ProjectDocument, ProjectEntry};
 use windlass_manifest::{Diagnostic, Severity};
 use windlass_plan::{App, PlanDocument};
 
-use super::fleet::{Entry, FleetDocument};
 use super::plan::{self, Line};
+use super::project;
 use super::terminal::printable;
 
-/// GitHub takes 65,536 characters a comment.
+/// How long a comment may get. GitHub takes 65,536 characters a comment.
 const ROOM: usize = 60_000;
-/// For one app of a project.
+/// The least room that one app of a project gets.
 const LEAST_ROOM: usize = 1_000;
 const LONGEST_LINE: usize = 500;
-/// A longer plan starts folded.
+/// A plan of more lines than this starts folded.
 const SHOWN_OPEN: usize = 40;
 
 pub fn comment(document: &PlanDocument) -> String {
@@ -25,10 +26,10 @@ pub fn comment(document: &PlanDocument) -> String {
     text + &steps(name, document, room)
 }
 
-/// The names of apps and targets are DNS names, so they can stand outside a code block.
-pub fn project_comment(document: &FleetDocument) -> String {
-    let mut text = format!("### Plan\n\n**{}**\n{}", document.summary(), problems(&document.problems()));
-    let is_notable = |entry: &&Entry| entry.plan.as_ref().is_none_or(|plan| !plan::lines(plan).is_empty());
+/// The comment for a project. The names of apps and targets are DNS names, so they can stand outside a code block.
+pub fn project_comment(document: &ProjectDocument) -> String {
+    let mut text = format!("### Plan\n\n**{}**\n{}", project::summary(document), problems(&document.problems()));
+    let is_notable = |entry: &&ProjectEntry| entry.plan.as_ref().is_none_or(|plan| !plan::lines(plan).is_empty());
     let notable: Vec<_> = document.plans.iter().filter(is_notable).collect();
     for (index, entry) in notable.iter().enumerate() {
         let left = ROOM.saturating_sub(text.len());
@@ -36,8 +37,8 @@ pub fn project_comment(document: &FleetDocument) -> String {
             return text
                 + &format!("\n{} more do not fit in a comment; `windlass plan` shows them.\n", notable.len() - index);
         }
-        let stage = if document.has_stages() { format!("Stage {}: ", entry.stage) } else { String::new() };
-        text += &format!("\n#### {stage}`{}`\n\n{}\n", entry.name(), entry.summary());
+        let stage = if project::has_stages(document) { format!("Stage {}: ", entry.stage) } else { String::new() };
+        text += &format!("\n#### {stage}`{}`\n\n{}\n", entry.name(), project::entry_summary(entry));
         let room = (left / (notable.len() - index)).max(LEAST_ROOM);
         text.extend(entry.plan.iter().map(|plan| steps(&entry.name(), plan, room)));
     }
@@ -59,7 +60,8 @@ fn steps(name: &str, document: &PlanDocument, room: usize) -> String {
         let shown = lines.iter().filter(|line| line.depth <= deepest).map(diff_line);
         [plan::title(name, document)].into_iter().chain(shown).collect::<Vec<_>>()
     };
-    let (mut shown, mut text) = (show(&lines, usize::MAX), "");
+    let mut shown = show(&lines, usize::MAX);
+    let mut text = "";
     if shown.iter().map(|line| line.len().min(LONGEST_LINE) + 1).sum::<usize>() > room {
         shown = show(&lines, 1);
         text = "\nThe changed fields do not fit in a comment; `windlass plan` shows them.\n";
@@ -68,7 +70,7 @@ fn steps(name: &str, document: &PlanDocument, room: usize) -> String {
     format!("{text}\n<details{open}><summary>Steps</summary>\n{}\n</details>\n", code_block("diff", &shown, room))
 }
 
-/// The sign stands first, where it gives the line its colour.
+/// A line in the syntax of a diff. The sign stands first, where it gives the line its colour.
 fn diff_line(line: &Line) -> String {
     match line.depth {
         0 => format!("@@ {} @@", line.text),

@@ -1,18 +1,21 @@
 //! Everything that is printed. Results go to standard output, progress and problems to standard error.
 
-pub mod canary;
+mod canary;
 mod diagnostics;
-pub mod fleet;
 mod label;
+pub mod log;
 pub mod markdown;
 pub mod plan;
-pub mod progress;
-pub mod retries;
+mod progress;
+pub mod project;
+mod run;
+pub mod status;
 pub mod table;
+pub mod targets;
 pub mod terminal;
 
-pub use diagnostics::{attributed, report, report_failure, report_failure_of};
-pub use label::Label;
+pub use diagnostics::{report, report_failure, report_problems_of};
+pub use run::RunPrinter;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

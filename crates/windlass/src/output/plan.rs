@@ -8,7 +8,7 @@ use windlass_plan::{Action, App, ChangeDocument, Goal, HIDDEN, Phase, PlanDocume
 use super::terminal::{BAD, GOOD, NOTABLE, QUIET, STRONG, paint};
 
 const LONGEST_INLINE: usize = 100;
-/// Of one added or removed value; `diff` shows it all.
+/// How many lines of one added or removed value are shown. `diff` shows them all.
 const MOST_LINES: usize = 30;
 
 pub struct Line {
@@ -56,12 +56,12 @@ pub fn title(name: &str, plan: &PlanDocument) -> String {
     format!("{name} -> context {}, namespace {}", plan.cluster.context, plan.app.namespace)
 }
 
-/// The namespace is named only where it is not the app's.
+/// The name of an object. Its namespace is given only where it is not the app's.
 pub fn name(id: &ObjectId, app: &App) -> String {
     if id.namespace == app.namespace.as_str() { id.to_string() } else { format!("{id:#}") }
 }
 
-pub fn stage_name(phase: Phase, wave: i64) -> String {
+pub fn wave_name(phase: Phase, wave: i64) -> String {
     let phase = match phase {
         Phase::Mirror => "Mirrors".into(),
         Phase::SyncFail => "SyncFail, only if a step fails".into(),
@@ -89,7 +89,9 @@ pub fn summary(plan: &PlanDocument) -> String {
     }
     if let Some(canary) = &plan.canary {
         text += super::canary::plan_summary(canary);
-    } else if let Some(number) = plan.resumes_revision.filter(|_| plan.only.is_empty()) {
+    } else if let Some(number) = plan.resumes_revision
+        && plan.only.is_empty()
+    {
         text += &format!(" Revision {number} is unfinished; an apply finishes it.");
     }
     text
@@ -113,15 +115,15 @@ fn verb(action: Action, goal: Goal) -> &'static str {
 pub fn lines(plan: &PlanDocument) -> Vec<Line> {
     let steps: Vec<_> = plan.steps.iter().map(|step| (name(&step.id, &plan.app), step)).collect();
     let width = steps.iter().map(|(name, _)| name.chars().count()).filter(|width| *width <= 50).max().unwrap_or(0);
-    let stages = steps.chunk_by(|(_, a), (_, b)| (a.phase, a.wave) == (b.phase, b.wave) || a.phase == Phase::SyncFail);
-    let stages: Vec<_> = stages.collect();
+    let waves = steps.chunk_by(|(_, a), (_, b)| (a.phase, a.wave) == (b.phase, b.wave) || a.phase == Phase::SyncFail);
+    let waves: Vec<_> = waves.collect();
     let mut lines = super::canary::plan_lines(plan);
-    for stage in &stages {
-        let first = stage[0].1;
-        if (stages.len() > 1 && plan.goal != Goal::Forget) || plan.canary.is_some() || first.action == Action::Hook {
-            lines.push(Line::quiet(0, stage_name(first.phase, first.wave)));
+    for wave in &waves {
+        let first = wave[0].1;
+        if (waves.len() > 1 && plan.goal != Goal::Forget) || plan.canary.is_some() || first.action == Action::Hook {
+            lines.push(Line::quiet(0, wave_name(first.phase, first.wave)));
         }
-        for (name, step) in *stage {
+        for (name, step) in *wave {
             step_lines(&format!("{name:width$}"), step, plan.goal, &mut lines);
         }
     }
@@ -144,7 +146,9 @@ fn step_lines(name: &str, step: &StepDocument, goal: Goal, lines: &mut Vec<Line>
     let restarts = if step.restarts_pods { "; restarts pods" } else { "" };
     let keeps = if step.action == Action::Release { ", and leave it running" } else { "" };
     lines.push(Line::new(sign, 1, format!("{name}  {}{keeps}{restarts}", verb(step.action, goal))));
-    step.changes.iter().for_each(|change| change_lines(change, lines));
+    for change in &step.changes {
+        change_lines(change, lines);
+    }
     let repairs = step.repairs.iter().map(|repair| format!("repair: {repair}"));
     let unverified = step.unverified.iter().map(|why| format!("unverified: {why}"));
     lines.extend(step.notes.iter().cloned().chain(repairs).chain(unverified).map(|note| Line::quiet(2, note)));
@@ -182,7 +186,7 @@ fn change_lines(change: &ChangeDocument, lines: &mut Vec<Line>) {
     }
 }
 
-/// The value on one line, quoted where it could be mistaken for another; None if it needs more.
+/// The value on one line, quoted where it could be mistaken for another. The result is `None` if it needs more lines.
 fn inline(value: &Node) -> Option<String> {
     let json = value.to_json();
     match value.as_str() {

@@ -1,112 +1,48 @@
-//! A run's events as they happen: a live view on a terminal, plain lines elsewhere, or JSON lines.
+//! One app's run as it happens: a live view on a terminal, and plain lines elsewhere.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::io::IsTerminal;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use windlass_engine::{Cluster, Event, Outcome, Summary};
+use windlass_deploy::{AppRef, Event, Outcome, Summary};
 use windlass_manifest::ObjectId;
 use windlass_plan::{Action, App, Goal, PlanDocument};
 
-use super::terminal::{self, BAD, GOOD, NOTABLE, STRONG, paint, printable};
-use super::{Format, Label, canary, diagnostics, plan};
+use super::label::Label;
+use super::terminal::{BAD, GOOD, NOTABLE, STRONG, paint, printable};
+use super::{canary, diagnostics, plan};
 
 /// In a log, a wait is mentioned once it has lasted this long, and then as often as its reason changes.
 const WORTH_A_LINE: Duration = Duration::from_secs(2);
+/// How often a log repeats a wait. One that stays silent for long looks hung, and some CI systems end the job.
+const REMINDER: Duration = Duration::from_secs(30);
 const MOST_WAITS_SHOWN: usize = 8;
 const MOST_NAMED: usize = 8;
 
-pub struct Progress {
-    format: Format,
-    view: Mutex<View>,
-}
-
-struct View {
+pub struct ProgressView {
     app: App,
-    /// The arguments that name it in a command.
+    /// The arguments that name the app in a command.
     naming: String,
+    label: Label,
     goal: Goal,
-    rollback_to: Option<u64>,
+    pub rollback_to: Option<u64>,
     is_partial: bool,
-    label: Option<Label>,
+    /// The width of the column of names.
     width: usize,
     began: Instant,
-    stage_began: Instant,
+    wave_began: Instant,
     done: usize,
     total: usize,
-    /// Each reason, and whether it has been printed.
-    waiting: BTreeMap<ObjectId, (String, bool)>,
-    last_told: HashMap<ObjectId, Instant>,
+    waits: BTreeMap<ObjectId, Wait>,
     bar: Option<ProgressBar>,
 }
 
-impl Progress {
-    pub fn new(
-        format: Format,
-        cluster: &Cluster,
-        document: &PlanDocument,
-        rollback_to: Option<u64>,
-        label: Option<Label>,
-    ) -> Self {
-        let widths = document.steps.iter().map(|step| plan::name(&step.id, &document.app).chars().count());
-        let width = widths.filter(|width| *width <= 50).max().unwrap_or(0);
-        let (goal, is_partial) = (document.goal, !document.only.is_empty());
-        let view = View { goal, rollback_to, is_partial, width, ..View::of(cluster, &document.app, label) };
-        Self { format, view: view.into() }
-    }
-
-    /// For a run that goes on with a plan that was shown earlier.
-    pub fn without_plan(format: Format, cluster: &Cluster, app: &App) -> Self {
-        Self { format, view: View::of(cluster, app, None).into() }
-    }
-
-    pub fn show(&self, event: &Event) {
-        let mut view = self.view.lock().unwrap_or_else(PoisonError::into_inner);
-        if self.format == Format::Text {
-            return view.show(event);
-        }
-        // A run is not given up because nobody reads its events any more.
-        let _ = Label::print_json(view.label.as_ref(), event);
-    }
-
-    pub fn finish(&self, summary: &Summary) {
-        #[derive(serde::Serialize)]
-        #[serde(tag = "event", rename_all = "camelCase")]
-        enum Last<'a> {
-            Finished(&'a Summary),
-        }
-        let mut view = self.view.lock().unwrap_or_else(PoisonError::into_inner);
-        view.bar.take().iter().for_each(ProgressBar::finish_and_clear);
-        view.waiting.clear();
-        if self.format != Format::Text {
-            let _ = Label::print_json(view.label.as_ref(), &Last::Finished(summary));
-        }
-        if summary.outcome != Outcome::Succeeded {
-            view.tell(&view.failure(summary));
-        } else if self.format == Format::Text {
-            view.tell(&view.success(summary));
-        }
-    }
-
-    /// Awaits `run`, and lets a log hear of its waits as they become long.
-    pub async fn following<T>(&self, run: impl Future<Output = T>) -> T {
-        let mut run = std::pin::pin!(run);
-        loop {
-            match tokio::time::timeout(Duration::from_secs(1), &mut run).await {
-                Ok(result) => return result,
-                Err(_) => self.tick(),
-            }
-        }
-    }
-
-    fn tick(&self) {
-        let mut view = self.view.lock().unwrap_or_else(PoisonError::into_inner);
-        if view.bar.is_none() && view.stage_began.elapsed() >= WORTH_A_LINE {
-            view.log_waits();
-        }
-    }
+/// An object that is being waited for.
+struct Wait {
+    reason: String,
+    /// When a log last mentioned this reason.
+    logged_at: Option<Instant>,
 }
 
 fn is_live_terminal() -> bool {
@@ -119,52 +55,64 @@ fn seconds(elapsed: Duration) -> String {
     if elapsed.as_secs() < 10 { format!("{:.1}s", elapsed.as_secs_f32()) } else { format!("{}s", elapsed.as_secs()) }
 }
 
-impl View {
-    fn of(cluster: &Cluster, app: &App, label: Option<Label>) -> Self {
-        let naming = match label.as_ref().and_then(Label::target) {
-            Some(target) => format!("{} --target {target}", app.name),
-            None => cluster.naming(app),
+impl ProgressView {
+    pub fn new(app: &AppRef, label: Label) -> Self {
+        let naming = match &app.target {
+            Some(target) if label.is_shown() => format!("{} --target {target}", app.app.name),
+            _ => app.naming.clone(),
         };
         Self {
-            app: app.clone(),
+            app: app.app.clone(),
             naming,
+            label,
             goal: Goal::Apply,
             rollback_to: None,
             is_partial: false,
-            label,
             width: 0,
             began: Instant::now(),
-            stage_began: Instant::now(),
+            wave_began: Instant::now(),
             done: 0,
             total: 0,
-            waiting: BTreeMap::new(),
-            last_told: HashMap::new(),
+            waits: BTreeMap::new(),
             bar: None,
         }
     }
 
-    fn show(&mut self, event: &Event) {
+    /// Takes note of the plan that the next events are about.
+    pub fn set_plan(&mut self, document: &PlanDocument) {
+        let widths = document.steps.iter().map(|step| plan::name(&step.id, &document.app).chars().count());
+        self.width = widths.filter(|width| *width <= 50).max().unwrap_or(0);
+        self.goal = document.goal;
+        self.is_partial = !document.only.is_empty();
+    }
+
+    /// Shows one of the executor's events.
+    pub fn show(&mut self, event: &Event) {
         match event {
             Event::AwaitingLock { holder } => {
                 self.tell(&format!("Waiting for the app's lock, held by {}\n", printable(holder)))
             }
             Event::Started { steps } => {
-                (self.total, self.began, self.stage_began) = (*steps, Instant::now(), Instant::now());
-                self.bar = (self.label.is_none() && is_live_terminal()).then(|| live_bar(*steps));
-            }
-            Event::Wave { phase, wave } => {
-                self.stage_began = Instant::now();
-                self.bar.iter().for_each(|bar| bar.set_prefix(plan::stage_name(*phase, *wave)));
-            }
-            Event::Written { .. } => {}
-            Event::Waiting { object, reason } => {
-                if self.waiting.get(object).is_none_or(|(before, _)| before != reason) {
-                    self.waiting.insert(object.clone(), (reason.clone(), false));
+                self.total = *steps;
+                self.done = 0;
+                self.began = Instant::now();
+                self.wave_began = Instant::now();
+                if !self.label.is_shown() && is_live_terminal() {
+                    self.bar = Some(live_bar(*steps));
                 }
             }
+            Event::Wave { phase, wave } => {
+                self.wave_began = Instant::now();
+                if let Some(bar) = &self.bar {
+                    bar.set_prefix(plan::wave_name(*phase, *wave));
+                }
+            }
+            Event::Waiting { object, reason } if self.waits.get(object).is_none_or(|wait| wait.reason != *reason) => {
+                self.waits.insert(object.clone(), Wait { reason: reason.clone(), logged_at: None });
+            }
             Event::Canary(position) => {
-                self.waiting.remove(&position.deployment);
-                self.stage_began = Instant::now();
+                self.waits.remove(&position.deployment);
+                self.wave_began = Instant::now();
                 self.tell(&self.line("", &paint(STRONG, "canary"), &position.deployment, &canary::position(position)));
             }
             Event::Measured { object, measurement } => {
@@ -173,24 +121,37 @@ impl View {
             Event::Warning { diagnostic } => self.tell(&diagnostics::describe(diagnostic)),
             Event::Done { object, action } => self.finish(object, *action, true),
             Event::Failed { object, action } => self.finish(object, *action, false),
-        }
-        if let Some(bar) = &self.bar {
-            let line = |(id, (reason, _)): (&ObjectId, &(String, bool))| {
-                format!("\n  {}", printable(format!("{}: {reason}", plan::name(id, &self.app))))
-            };
-            let mut message: String = self.waiting.iter().take(MOST_WAITS_SHOWN).map(line).collect();
-            if self.waiting.len() > MOST_WAITS_SHOWN {
-                message += &format!("\n  and {} more", self.waiting.len() - MOST_WAITS_SHOWN);
+            Event::Finished(summary) => {
+                if let Some(bar) = self.bar.take() {
+                    bar.finish_and_clear();
+                }
+                self.waits.clear();
+                if summary.outcome == Outcome::Succeeded {
+                    self.tell(&self.success(summary));
+                }
             }
-            bar.set_position(self.done as u64);
-            bar.set_message(terminal::concealed(&message).into_owned());
+            _ => {}
         }
+        self.update_bar();
     }
 
-    fn tell(&self, text: &str) {
+    fn update_bar(&self) {
+        let Some(bar) = &self.bar else { return };
+        let mut message = String::new();
+        for (id, wait) in self.waits.iter().take(MOST_WAITS_SHOWN) {
+            message += &format!("\n  {}", printable(format!("{}: {}", plan::name(id, &self.app), wait.reason)));
+        }
+        if self.waits.len() > MOST_WAITS_SHOWN {
+            message += &format!("\n  and {} more", self.waits.len() - MOST_WAITS_SHOWN);
+        }
+        bar.set_position(self.done as u64);
+        bar.set_message(message);
+    }
+
+    pub fn tell(&self, text: &str) {
         match &self.bar {
-            Some(bar) => bar.suspend(|| terminal::tell(text)),
-            None => Label::tell(self.label.as_ref(), text),
+            Some(bar) => bar.suspend(|| self.label.tell(text)),
+            None => self.label.tell(text),
         }
     }
 
@@ -204,20 +165,23 @@ impl View {
         )
     }
 
-    fn log_waits(&mut self) {
-        /// A log that stays silent for long looks hung, and some CI systems end the job.
-        const REMINDER: Duration = Duration::from_secs(30);
-        for (id, (reason, is_told)) in std::mem::take(&mut self.waiting) {
-            if !is_told || self.last_told.get(&id).is_some_and(|told| told.elapsed() >= REMINDER) {
-                self.tell(&self.line("", &paint(NOTABLE, "wait  "), &id, &reason));
-                self.last_told.insert(id.clone(), Instant::now());
-            }
-            self.waiting.insert(id, (reason, true));
+    /// Mentions the waits that have become long, unless a live view shows them.
+    pub fn log_waits(&mut self) {
+        if self.bar.is_some() || self.wave_began.elapsed() < WORTH_A_LINE {
+            return;
         }
+        let mut waits = std::mem::take(&mut self.waits);
+        for (id, wait) in &mut waits {
+            if wait.logged_at.is_none_or(|logged_at| logged_at.elapsed() >= REMINDER) {
+                self.tell(&self.line("", &paint(NOTABLE, "wait  "), id, &wait.reason));
+                wait.logged_at = Some(Instant::now());
+            }
+        }
+        self.waits = waits;
     }
 
     fn finish(&mut self, id: &ObjectId, action: Action, succeeded: bool) {
-        self.waiting.remove(id);
+        self.waits.remove(id);
         // Unchanged objects are only waited for, and SyncFail hooks come on top of the plan.
         let is_counted = action != Action::Unchanged && self.done < self.total;
         self.done += usize::from(is_counted);
@@ -239,11 +203,12 @@ impl View {
             Action::Unknown | Action::Unchanged => "healthy",
         };
         let verdict = if succeeded { paint(GOOD, "ok    ") } else { paint(BAD.bold(), "FAILED") };
-        self.tell(&self.line(&counter, &verdict, id, &format!("{what:9}  {}", seconds(self.stage_began.elapsed()))));
+        self.tell(&self.line(&counter, &verdict, id, &format!("{what:9}  {}", seconds(self.wave_began.elapsed()))));
     }
 
     fn success(&self, summary: &Summary) -> String {
-        let (name, elapsed) = (&self.app.name, seconds(self.began.elapsed()));
+        let name = &self.app.name;
+        let elapsed = seconds(self.began.elapsed());
         match summary.revision {
             None if self.goal == Goal::Forget => format!("Forgot {name} in {elapsed}; its objects keep running.\n"),
             None => format!("Deleted {name} in {elapsed}.\n"),
@@ -260,7 +225,8 @@ impl View {
         }
     }
 
-    fn failure(&self, summary: &Summary) -> String {
+    /// Says why the run has not succeeded, what it has left behind, and what to do next.
+    pub fn failure(&self, summary: &Summary) -> String {
         let mut text: String = summary.diagnostics.iter().map(diagnostics::describe).collect();
         if matches!(summary.outcome, Outcome::Paused | Outcome::Withdrawn) {
             let changed = Some(self.names(&summary.changed)).filter(|names| !names.is_empty());

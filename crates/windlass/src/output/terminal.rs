@@ -1,10 +1,7 @@
 //! The two output streams, colour, and the defusing of text that came from elsewhere.
 
-use std::borrow::Cow;
-use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::sync::{PoisonError, RwLock};
 
 use anstyle::{AnsiColor, Style};
 use windlass_manifest::Diagnostic;
@@ -14,20 +11,6 @@ pub const BAD: Style = AnsiColor::Red.on_default();
 pub const NOTABLE: Style = AnsiColor::Yellow.on_default();
 pub const QUIET: Style = Style::new().dimmed();
 pub const STRONG: Style = Style::new().bold();
-
-/// Secret values that stand in the names of objects. Those are printed in so many places that they are masked here.
-static SECRETS: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
-
-/// Keeps these values out of all that is printed from now on.
-pub fn conceal(values: BTreeSet<String>) {
-    SECRETS.write().unwrap_or_else(PoisonError::into_inner).extend(values);
-}
-
-pub fn concealed(text: &str) -> Cow<'_, str> {
-    let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
-    // In reverse, so that a value goes before those that it starts with.
-    secrets.iter().rev().fold(text.into(), |text, secret| text.replace(secret, "***").into())
-}
 
 /// Writes data to standard output, byte for byte.
 pub fn print_data(data: &str) -> Result<(), Diagnostic> {
@@ -46,7 +29,7 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<(), Diagnostic> {
 }
 
 fn write_result(mut stream: impl Write, text: &str) -> Result<(), Diagnostic> {
-    match stream.write_all(concealed(text).as_bytes()).and_then(|()| stream.flush()) {
+    match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
         // A reader that has seen enough, such as `head`, is no failure.
         Err(why) if why.kind() != io::ErrorKind::BrokenPipe => {
             Err(Diagnostic::error(format!("cannot write to standard output: {why}")))
@@ -57,7 +40,7 @@ fn write_result(mut stream: impl Write, text: &str) -> Result<(), Diagnostic> {
 
 /// Writes progress or problems to standard error. If that fails there is nowhere left to say so.
 pub fn tell(text: &str) {
-    let _ = anstream::stderr().lock().write_all(concealed(text).as_bytes());
+    let _ = anstream::stderr().lock().write_all(text.as_bytes());
 }
 
 /// `text` in a style, made [`printable`].

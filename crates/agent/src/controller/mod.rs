@@ -1,0 +1,284 @@
+//! The one task that owns the agent's state: it takes in news, and starts the reconciles that are due.
+
+mod commits;
+mod dispatch;
+mod outcomes;
+mod tracked;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::LocalBoxFuture;
+use futures::stream::FuturesUnordered;
+use tokio::sync::{Notify, mpsc};
+use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
+use tracked::{Tracked, UnitKey};
+use windlass_deploy::CancellationToken;
+use windlass_manifest::{Diagnostic, ObjectId};
+use windlass_plan::App;
+
+use crate::drift::{ClusterNews, DriftWatcher};
+use crate::metrics::Metrics;
+use crate::notifier::Notifier;
+use crate::reconcile::{Assignment, Commit, Conclusion, Control, Environment, Findings, Update};
+use crate::replicas::Replicas;
+use crate::schedule::{State, Task};
+use crate::source::GitPoller;
+use crate::{Notice, Reason};
+
+const TICK: Duration = Duration::from_millis(250);
+/// How long renders share what they fetch and decrypt. Later ones must see what has changed since.
+const CACHE_LASTS: Duration = Duration::from_secs(30);
+const TIDY_EVERY: Duration = Duration::from_secs(60);
+/// How long the reconciles get to give their locks back when the agent stops.
+const STOP_WITHIN: Duration = Duration::from_secs(15);
+
+/// The result of work that has run beside the controller.
+enum Work {
+    Reconcile(Box<Finished>),
+    Orphans(Vec<Diagnostic>),
+    /// The apps of the home cluster whose records name this agent.
+    Deployed(Vec<App>),
+}
+
+/// A reconcile that is under way.
+struct Running {
+    task: Task,
+    assignment: Assignment,
+    control: Rc<Control>,
+}
+
+/// A reconcile that has ended.
+struct Finished {
+    assignment: Assignment,
+    task: Task,
+    began: Instant,
+    conclusion: Conclusion,
+    findings: Findings,
+}
+
+/// The units that watch each object. It may name some that no longer do.
+#[derive(Default)]
+struct Watchers(HashMap<ObjectId, HashSet<UnitKey>>);
+
+impl Watchers {
+    fn add(&mut self, key: &UnitKey, unit: &Tracked) {
+        for watched in unit.watched() {
+            self.0.entry(watched.id.clone()).or_default().insert(key.clone());
+        }
+    }
+}
+
+pub(crate) struct Controller<'a> {
+    environment: &'a Environment,
+    metrics: &'a Metrics,
+    notifier: Notifier<'a>,
+    replicas: Replicas,
+    /// The replicas among which the apps were last shared out.
+    living: BTreeSet<String>,
+
+    /// The newest commit whose project could be read. Until there is one, the apps that the records give to this agent
+    /// stand in for it, and are only repaired.
+    commit: Option<Rc<Commit>>,
+    /// When the last fetch began that found `commit` to be the newest of all.
+    confirmed_at: Option<Instant>,
+    fetch_wanted: Rc<Notify>,
+    has_fetch_failed: bool,
+
+    /// This replica's units, and those that they come after.
+    units: HashMap<UnitKey, Tracked>,
+    /// The keys of `units`, in the order of the project.
+    order: Vec<UnitKey>,
+    running: HashMap<UnitKey, Running>,
+    work: FuturesUnordered<LocalBoxFuture<'a, Work>>,
+    update_sender: mpsc::UnboundedSender<Update>,
+    updates: mpsc::UnboundedReceiver<Update>,
+
+    drift_watcher: DriftWatcher,
+    watchers: Watchers,
+    /// When the first reconcile since the render cache was last cleared began.
+    cache_used_at: Option<Instant>,
+    tidied_at: Instant,
+}
+
+impl<'a> Controller<'a> {
+    pub fn new(environment: &'a Environment, metrics: &'a Metrics, notifier: Notifier<'a>, replicas: Replicas) -> Self {
+        let (update_sender, updates) = mpsc::unbounded_channel();
+        Self {
+            environment,
+            metrics,
+            notifier,
+            replicas,
+            living: BTreeSet::new(),
+            commit: None,
+            confirmed_at: None,
+            fetch_wanted: Rc::default(),
+            has_fetch_failed: false,
+            units: HashMap::new(),
+            order: Vec::new(),
+            running: HashMap::new(),
+            work: FuturesUnordered::new(),
+            update_sender,
+            updates,
+            drift_watcher: DriftWatcher::default(),
+            watchers: Watchers::default(),
+            cache_used_at: None,
+            tidied_at: Instant::now(),
+        }
+    }
+
+    pub async fn run(mut self, poller: GitPoller, stop: CancellationToken) {
+        let fetch_wanted = self.fetch_wanted.clone();
+        let mut fetches = pin!(poller.fetches(&fetch_wanted));
+        let mut replicas = self.replicas.view.clone();
+        let mut ticks = interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        self.on_replicas();
+        loop {
+            tokio::select! {
+                () = stop.cancelled() => break,
+                Some(fetch) = fetches.next() => self.on_fetch(fetch),
+                Ok(()) = replicas.changed() => self.on_replicas(),
+                news = self.drift_watcher.next() => self.on_cluster_news(news),
+                Some(update) = self.updates.recv() => self.on_update(update),
+                Some(work) = self.work.next() => {
+                    self.on_work(work);
+                    self.start_what_is_due();
+                }
+                _ = ticks.tick() => self.on_tick(),
+            }
+        }
+        for running in self.running.values() {
+            running.control.stop.cancel();
+        }
+        let _ = timeout(STOP_WITHIN, self.work.count()).await;
+        self.replicas.leave().await;
+    }
+
+    fn on_update(&mut self, Update { notice, location }: Update) {
+        self.notifier.about_app(notice, location.as_ref());
+    }
+
+    fn on_cluster_news(&mut self, news: ClusterNews) {
+        let now = Instant::now();
+        match news {
+            ClusterNews::Changed(id) => {
+                for key in self.watchers.0.get(&id).unwrap_or(&HashSet::new()) {
+                    if let Some(unit) = self.units.get_mut(key) {
+                        unit.compare_soon(now);
+                    }
+                }
+                return;
+            }
+            ClusterNews::Listed => {}
+            ClusterNews::WatchFailed(why) => {
+                // The server's message may name a namespace, and so hold a secret value.
+                let why = self.commit.as_ref().map_or(why.clone(), |commit| commit.deployer.masked(&why));
+                let notice = Notice::new(Reason::WatchFailed, "changes of this kind are noticed only once an interval");
+                self.notifier.about_agent(notice.because(why));
+            }
+        }
+        for unit in self.units.values_mut() {
+            unit.compare_soon(now);
+        }
+    }
+
+    fn on_work(&mut self, work: Work) {
+        match work {
+            Work::Reconcile(finished) => {
+                // What a reconcile has said on its way comes before its result.
+                while let Ok(update) = self.updates.try_recv() {
+                    self.on_update(update);
+                }
+                self.on_reconciled(*finished);
+            }
+            Work::Deployed(apps) => self.on_deployed(apps),
+            Work::Orphans(orphans) => {
+                self.metrics.orphans.set(orphans.len() as i64);
+                for orphan in orphans {
+                    self.notifier.about_agent(Notice::new(Reason::Orphaned, "it is left running").because(orphan));
+                }
+            }
+        }
+    }
+
+    fn on_tick(&mut self) {
+        self.metrics.on_tick(self.confirmed_at.is_some() && self.replicas.view.borrow().trouble.is_none());
+        self.compare_with_clusters();
+        if self.cache_used_at.take_if(|at| at.elapsed() > CACHE_LASTS).is_some()
+            && let Some(commit) = &self.commit
+        {
+            commit.deployer.clear_cache();
+        }
+        if self.tidied_at.elapsed() > TIDY_EVERY {
+            self.tidy();
+        }
+        self.start_what_is_due();
+        self.show_states();
+    }
+
+    fn compare_with_clusters(&mut self) {
+        let now = Instant::now();
+        let mut with_new_inputs = Vec::new();
+        for (key, unit) in &mut self.units {
+            if let Some(running) = self.running.get(key) {
+                if unit.record.as_ref().is_some_and(|record| self.drift_watcher.is_newly_suspended(record)) {
+                    running.control.stop.cancel();
+                }
+                continue;
+            }
+            let needs = unit.compare(&mut self.drift_watcher, now, self.environment.settings.interval);
+            if needs.fetch {
+                self.fetch_wanted.notify_one();
+            }
+            if needs.earlier_stages {
+                with_new_inputs.push(unit.index);
+            }
+        }
+        if let Some(commit) = self.commit.clone() {
+            for index in with_new_inputs {
+                self.recheck_earlier_stages(&Assignment { commit: commit.clone(), index });
+            }
+        }
+    }
+
+    /// Has the units before this one rendered again, so that a change which came with no commit reaches them first.
+    fn recheck_earlier_stages(&mut self, assignment: &Assignment) {
+        let project = assignment.commit.deployer.project();
+        for index in project.ancestors(assignment.index) {
+            if let Some(earlier) = self.units.get_mut(&UnitKey::of(&project.units[index])) {
+                earlier.schedule.require_compare();
+            }
+        }
+    }
+
+    /// Ends the watches that no unit needs any more, and looks whether the orphans are still there.
+    fn tidy(&mut self) {
+        self.tidied_at = Instant::now();
+        self.drift_watcher.retain(self.units.values().flat_map(Tracked::watched));
+        self.watchers = Watchers::default();
+        for (key, unit) in &self.units {
+            self.watchers.add(key, unit);
+        }
+        if self.metrics.orphans.get() > 0 {
+            self.look_for_orphans();
+        }
+    }
+
+    fn show_states(&mut self) {
+        let mut counts = HashMap::new();
+        for (key, unit) in self.units.iter_mut().filter(|(_, unit)| unit.is_ours) {
+            let is_outdated = unit.schedule.is_behind && unit.schedule.state == State::Synced;
+            let state = if is_outdated { State::Waiting } else { unit.schedule.state };
+            *counts.entry(state).or_insert(0) += 1;
+            let before = unit.shown_state.replace(state);
+            if before != Some(state) {
+                self.metrics.set_app_state(&key.app, key.target.as_deref(), before, state);
+            }
+        }
+        self.metrics.set_app_counts(&counts);
+    }
+}

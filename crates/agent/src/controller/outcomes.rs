@@ -1,0 +1,253 @@
+//! Turns the end of a reconcile into the unit's state, and into what is said of it.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
+use tokio::time::Instant;
+use windlass_deploy::{Outcome, Summary};
+use windlass_manifest::{Diagnostic, ObjectId};
+
+use super::tracked::{MirrorBlame, Tracked, UnitKey};
+use super::{Controller, Finished};
+use crate::drift::Watched;
+use crate::reconcile::{Assignment, Conclusion, Findings};
+use crate::schedule::{State, Task};
+use crate::{Notice, Reason};
+
+const MOST_NAMED: usize = 8;
+/// How often an agent looks whether the one that has its app is still there.
+const OWNER_CHECKED_EVERY: Duration = Duration::from_secs(5);
+
+/// What a sync has made of a unit.
+struct Assessment {
+    state: State,
+    /// The unit is applied and healthy, so what comes after it may go ahead.
+    is_complete: bool,
+    notice: Option<Notice>,
+}
+
+impl Controller<'_> {
+    pub(super) fn on_reconciled(&mut self, Finished { assignment, task, began, conclusion, mut findings }: Finished) {
+        let key = UnitKey::of(assignment.unit());
+        let now = Instant::now();
+        self.running.remove(&key);
+        // The unit may have gone to another replica meanwhile. What its reconcile has done is reported even so.
+        let tracked = self.units.remove(&key);
+        let is_tracked = tracked.is_some();
+        let mut unit = tracked.unwrap_or_else(|| Tracked::new(true, now));
+
+        let mut notice = None;
+        match conclusion {
+            Conclusion::GaveWay => {
+                unit.schedule.require_fetch(now);
+                self.fetch_wanted.notify_one();
+            }
+            Conclusion::StillOwned => {
+                unit.schedule.is_behind = false;
+                unit.schedule.sync_by(now + OWNER_CHECKED_EVERY);
+            }
+            Conclusion::HasNewWaits => unit.schedule.postpone_sync(now),
+            Conclusion::NeedsEarlierStages => {
+                unit.schedule.postpone_sync(now);
+                self.recheck_earlier_stages(&assignment);
+            }
+            conclusion if task == Task::Repair => notice = on_repair(&mut unit, conclusion, now),
+            conclusion => notice = self.on_sync(&mut unit, &assignment, conclusion, &findings, began),
+        }
+        self.note_mirrors(&mut unit, &assignment, task, &findings);
+        watch(&mut unit, task, &mut findings, now);
+
+        if unit.is_ours {
+            let warnings = std::mem::take(&mut findings.warnings).into_iter().map(Notice::of_plan_warning);
+            for notice in warnings.chain(notice) {
+                if notice.reason == Reason::DriftRepaired {
+                    self.metrics.drift_repairs.inc();
+                }
+                let notice = notice.about(assignment.unit()).at(&assignment.commit.id);
+                self.notifier.about_app(notice, findings.location.as_ref());
+            }
+        }
+        if is_tracked {
+            self.watchers.add(&key, &unit);
+            self.units.insert(key, unit);
+        }
+    }
+
+    fn on_sync(
+        &self,
+        unit: &mut Tracked,
+        assignment: &Assignment,
+        conclusion: Conclusion,
+        findings: &Findings,
+        began: Instant,
+    ) -> Option<Notice> {
+        let schedule = &mut unit.schedule;
+        schedule.on_rendered(self.commit.as_ref().is_some_and(|followed| followed.id != assignment.commit.id));
+        unit.inputs = findings.inputs.iter().map(Watched::input).collect();
+        let Assessment { state, is_complete, notice } = assess(conclusion, findings)?;
+
+        let now = Instant::now();
+        let is_new_state = schedule.state != state && schedule.state != State::Waiting;
+        let resync = spread(self.environment.settings.resync, &UnitKey::of(assignment.unit()));
+        schedule.note_digest(findings.digest);
+        schedule.has_work_left = findings.has_held_prunes;
+        schedule.is_complete = is_complete;
+        schedule.settle(state, unit.is_ours, now, resync);
+        unit.objects.clear();
+        unit.owner = findings.owner.clone();
+        if unit.owner.is_some() {
+            schedule.sync_by(now + OWNER_CHECKED_EVERY);
+        }
+        if unit.is_ours {
+            self.metrics.count_sync(state, began.elapsed());
+        }
+        notice.filter(|notice| notice.reason != Reason::InSync || is_new_state)
+    }
+
+    /// Keeps track of a changed mirror on its way through the stages.
+    fn note_mirrors(&mut self, unit: &mut Tracked, assignment: &Assignment, task: Task, findings: &Findings) {
+        let now = Instant::now();
+        let units = &assignment.commit.deployer.project().units;
+        let blame = &mut unit.mirrors.blame;
+        match findings.was_healthy_before_mirrors {
+            Some(true) => *blame = MirrorBlame::Suspected,
+            Some(false) if *blame != MirrorBlame::Suspected => *blame = MirrorBlame::Cleared,
+            _ => {}
+        }
+        if task != Task::Repair && findings.digest.is_some() && unit.schedule.is_complete {
+            *blame = MirrorBlame::Unknown;
+        }
+        // A repair does not wait for health, so a sync has to find out how the unit has taken the change.
+        if task == Task::Repair && findings.was_healthy_before_mirrors.is_some() {
+            unit.schedule.sync_by(now);
+        }
+
+        let is_planned = task == Task::Repair || findings.digest.is_some();
+        if is_planned {
+            unit.mirrors.waits_for = findings.mirror_waits.iter().map(|wait| UnitKey::of(&units[wait.unit])).collect();
+            unit.schedule.on_mirrors_planned(!unit.mirrors.waits_for.is_empty(), now);
+        }
+        // An unhealthy unit that holds the change up is broken by it, though that may have been before this agent began.
+        for wait in findings.mirror_waits.iter().filter(|wait| wait.is_unhealthy) {
+            let key = UnitKey::of(&units[wait.unit]);
+            if let Some(earlier) = self.units.get_mut(&key)
+                && earlier.mirrors.blame == MirrorBlame::Unknown
+                && !self.running.contains_key(&key)
+            {
+                earlier.mirrors.blame = MirrorBlame::Suspected;
+            }
+        }
+        if assignment.unit().originals().next().is_some() {
+            let key = UnitKey::of(assignment.unit());
+            for later in self.units.values_mut().filter(|later| later.mirrors.waits_for.contains(&key)) {
+                later.schedule.repair_by(now);
+            }
+        }
+    }
+}
+
+/// Says what to watch from now on.
+fn watch(unit: &mut Tracked, task: Task, findings: &mut Findings, now: Instant) {
+    if let Some(location) = &findings.location {
+        // Only a reconcile that has planned the commit has looked at what others may have done to the record.
+        if (findings.digest.is_some() || task == Task::Sync || unit.record.is_none())
+            && let Some(record) = findings.record.take()
+        {
+            unit.record = Some(Watched::record(location, record));
+        }
+        if let Some(objects) = findings.objects.take() {
+            unit.objects = objects.into_iter().map(|object| Watched::object(location, object)).collect();
+        }
+    }
+    // A repair has read the originals of the mirrors, and the next one can follow them.
+    if task == Task::Repair {
+        unit.objects.extend(findings.inputs.iter().map(Watched::input));
+    }
+    unit.compare_after_reconcile(now);
+}
+
+/// Judges a sync. The result is `None` if it has changed nothing of what is known.
+fn assess(conclusion: Conclusion, findings: &Findings) -> Option<Assessment> {
+    let suspension = findings.record.as_ref().and_then(|record| record.suspension.as_ref());
+    if let Some(suspension) = suspension
+        && matches!(conclusion, Conclusion::Refused(_) | Conclusion::Observed { .. })
+    {
+        let why = suspension.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let notice =
+            Notice::new(Reason::Suspended, format!("left alone, since {} has suspended it{why}", suspension.by));
+        let is_complete = matches!(conclusion, Conclusion::Observed { is_complete: true });
+        return Some(Assessment { state: State::Suspended, is_complete, notice: Some(notice) });
+    }
+    let (state, notice) = match conclusion {
+        Conclusion::Refused(why) => {
+            (State::Refused, Some(Notice::new(Reason::Refused, "nothing was changed").because(why)))
+        }
+        Conclusion::Observed { is_complete: true } => (State::Synced, None),
+        Conclusion::Observed { is_complete: false } => (State::Waiting, None),
+        Conclusion::CanaryUnmoved(State::Withdrawn) => {
+            let notice = Notice::new(Reason::CanaryWithdrawn, "the canary of these manifests was withdrawn");
+            (State::Withdrawn, Some(notice))
+        }
+        Conclusion::CanaryUnmoved(state) => (state, None),
+        Conclusion::Ran { summary, has_written, is_new_revision } => {
+            let (state, notice) = assess_run(&summary, has_written, is_new_revision);
+            (state, Some(notice.because(summary.diagnostics)))
+        }
+        _ => return None,
+    };
+    Some(Assessment { state, is_complete: state == State::Synced, notice })
+}
+
+fn assess_run(summary: &Summary, has_written: bool, is_new_revision: bool) -> (State, Notice) {
+    let revision = format!("revision {}", summary.revision.unwrap_or_default());
+    let changed = names(&summary.changed);
+    match summary.outcome {
+        Outcome::Succeeded => {
+            let notice = match (is_new_revision, summary.changed.is_empty()) {
+                (true, true) => Notice::new(Reason::Applied, revision),
+                (true, false) => Notice::new(Reason::Applied, format!("{revision}: {changed}")),
+                (false, true) => Notice::new(Reason::InSync, revision),
+                (false, false) => Notice::new(Reason::DriftRepaired, changed),
+            };
+            (State::Synced, notice)
+        }
+        Outcome::Paused => {
+            (State::Paused, Notice::new(Reason::CanaryPaused, format!("{revision} waits for a promotion")))
+        }
+        Outcome::Withdrawn => (State::Withdrawn, Notice::new(Reason::CanaryWithdrawn, revision)),
+        _ if has_written => (State::Failed, Notice::new(Reason::Failed, format!("{revision} has failed"))),
+        _ => (State::Unhealthy, Notice::new(Reason::Unhealthy, format!("{revision} is applied, and not healthy"))),
+    }
+}
+
+fn on_repair(unit: &mut Tracked, conclusion: Conclusion, now: Instant) -> Option<Notice> {
+    let failed = |why: Vec<Diagnostic>| Notice::new(Reason::Failed, "drift cannot be repaired").because(why);
+    let notice = match conclusion {
+        Conclusion::Ran { summary, .. } if summary.outcome == Outcome::Succeeded => {
+            Some(Notice::new(Reason::DriftRepaired, names(&summary.changed)))
+        }
+        Conclusion::Ran { summary, .. } => Some(failed(summary.diagnostics)),
+        Conclusion::Refused(why) => Some(failed(why)),
+        _ => None,
+    };
+    unit.schedule.on_repair(notice.as_ref().is_some_and(|notice| notice.reason == Reason::Failed), now);
+    // The objects are watched anew only if the repair has found them in order. Otherwise they would differ for ever.
+    unit.objects.clear();
+    notice
+}
+
+fn names(ids: &[ObjectId]) -> String {
+    let named: Vec<_> = ids.iter().take(MOST_NAMED).map(ToString::to_string).collect();
+    let mut text = named.join(", ");
+    if ids.len() > MOST_NAMED {
+        text += &format!(" and {} more", ids.len() - MOST_NAMED);
+    }
+    text
+}
+
+/// A time between half of `period` and all of it, so that a thousand apps do not come due at once.
+fn spread(period: Duration, key: &UnitKey) -> Duration {
+    let mut hasher = DefaultHasher::new();
+    key.hash(&mut hasher);
+    period.mul_f64(0.5 + (hasher.finish() % 1000) as f64 / 2000.0)
+}

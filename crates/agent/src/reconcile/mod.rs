@@ -1,0 +1,284 @@
+//! One reconcile of one unit: it asks `windlass_deploy` for a plan, decides whether that is to run, and follows the run.
+
+mod control;
+mod ownership;
+mod report;
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+pub(crate) use control::{Assignment, Commit, Control};
+use futures::{FutureExt, StreamExt};
+pub(crate) use report::{Conclusion, Findings};
+use tokio::sync::mpsc;
+use windlass_deploy::{AppPlan, AppRun, Approval, Clusters, Deployer, Ending, Event, Location, Outcome, RunPolicy};
+use windlass_manifest::Diagnostic;
+use windlass_plan::AgentSource;
+
+use crate::replicas::OtherAgents;
+use crate::schedule::{State, Task};
+use crate::{Notice, Reason, Settings};
+
+type Problems = Vec<Diagnostic>;
+
+/// How long a run that writes nothing waits for the app's health. It must not keep a repair waiting.
+const HEALTH_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What all reconciles share.
+pub(crate) struct Environment {
+    pub settings: Settings,
+    pub clusters: Clusters,
+    pub others: OtherAgents,
+}
+
+/// A notice that a reconcile sends while it is under way.
+pub(crate) struct Update {
+    pub notice: Notice,
+    pub location: Option<Location>,
+}
+
+/// What the controller knew of the unit when it started the reconcile.
+pub(crate) struct Before {
+    pub state: State,
+    /// The digest of the manifests that the state is about.
+    pub digest: Option<u64>,
+    /// The unit has come through its gate for this reconcile, or has no earlier stage and no dependency.
+    pub has_passed_gate: bool,
+    /// The other agent that the app was last found to belong to.
+    pub owner: Option<AgentSource>,
+    /// The indexes of the earlier units that a changed mirror need not wait for.
+    pub excused: BTreeSet<usize>,
+}
+
+pub(crate) struct Reconcile<'a> {
+    pub environment: &'a Environment,
+    pub assignment: Assignment,
+    pub control: Rc<Control>,
+    pub updates: mpsc::UnboundedSender<Update>,
+    /// The unit is this replica's. Another replica's is only looked at, for the sake of the units that come after it.
+    pub is_ours: bool,
+    pub before: Before,
+}
+
+impl Reconcile<'_> {
+    pub async fn run(&self, task: Task) -> (Conclusion, Findings) {
+        let mut findings = Findings::default();
+        let location = match self.deployer().locate(self.assignment.index).await {
+            Ok(location) => location,
+            Err(why) => return (Conclusion::Refused(why.into()), findings),
+        };
+        findings.location = Some(location.clone());
+        if let Some(owner) = &self.before.owner
+            && task == Task::Sync
+            && self.may_be_alive(owner, &location).await
+        {
+            return (Conclusion::StillOwned, findings);
+        }
+        let conclusion = match task {
+            Task::Repair => self.repair(&location, &mut findings).await,
+            Task::Sync | Task::Compare => self.sync(task, &location, &mut findings).await,
+        };
+        if findings.record.is_none() {
+            findings.record = self.deployer().record(&location).await.ok();
+        }
+        (conclusion.unwrap_or_else(Conclusion::Refused), findings)
+    }
+
+    fn deployer(&self) -> &Deployer {
+        &self.assignment.commit.deployer
+    }
+
+    async fn sync(&self, task: Task, location: &Location, findings: &mut Findings) -> Result<Conclusion, Problems> {
+        let deployer = self.deployer();
+        let mut rendered = deployer.render_unit(self.assignment.index, location, &mut findings.inputs).await?;
+        let digest = rendered.digest();
+        let is_changed = self.before.digest != Some(digest);
+        if task == Task::Compare && !is_changed {
+            findings.record = Some(rendered.record().clone());
+            return Ok(Conclusion::Unchanged);
+        }
+        if is_changed && !self.before.has_passed_gate {
+            return Ok(Conclusion::NeedsEarlierStages);
+        }
+        if deployer.schedule_unit(&rendered).await {
+            return Ok(Conclusion::HasNewWaits);
+        }
+        findings.digest = Some(digest);
+        self.claim(&mut rendered, location, findings).await?;
+
+        let is_observed = !self.is_ours || rendered.record().suspension.is_some();
+        let plan = deployer.plan_unit(rendered, is_observed, &self.before.excused).await?;
+        findings.warnings = plan.warnings();
+        findings.has_held_prunes = plan.has_held_prunes;
+        findings.mirror_waits = plan.mirror_waits.clone();
+        if is_observed {
+            return Ok(self.observe(plan, findings).await);
+        }
+        let record = plan.record();
+        if record.suspension.is_some() {
+            return Ok(Conclusion::GaveWay);
+        }
+        // Taking the lock only to find the canary where it was would be a write for nothing.
+        if plan.is_withdrawn() {
+            return Ok(Conclusion::CanaryUnmoved(State::Withdrawn));
+        }
+        if plan.resumes_canary() && record.is_held && self.before.state == State::Paused {
+            return Ok(Conclusion::CanaryUnmoved(State::Paused));
+        }
+        Ok(self.apply(plan, Approval::Unattended, location, findings).await)
+    }
+
+    /// Finds out whether a unit that this replica must not write is applied and healthy.
+    async fn observe(&self, plan: AppPlan, findings: &mut Findings) -> Conclusion {
+        let record = plan.record();
+        let is_applied = !plan.has_changes() && !record.is_unfinished;
+        findings.record = Some(record);
+        if !is_applied {
+            return Conclusion::Observed { is_complete: false };
+        }
+        let ending = self.follow_run(plan, Approval::Unattended, None, findings).await;
+        Conclusion::Observed { is_complete: ending.outcome() == Some(Outcome::Succeeded) }
+    }
+
+    async fn repair(&self, location: &Location, findings: &mut Findings) -> Result<Conclusion, Problems> {
+        let deployer = self.deployer();
+        let record = deployer.record(location).await?;
+        findings.record = Some(record.clone());
+        let may_repair = self.is_ours && record.suspension.is_none() && record.has_completed_revision;
+        if !may_repair || !self.manages(&record, location).await {
+            return Ok(Conclusion::Unchanged);
+        }
+        let index = self.assignment.index;
+        let plan = deployer.plan_repair(index, location, &record, &self.before.excused, &mut findings.inputs).await?;
+        if plan.record() != record || plan.begins_revision() {
+            return Ok(Conclusion::Unchanged);
+        }
+        if !plan.mirror_waits.is_empty() {
+            findings.mirror_waits = plan.mirror_waits.clone();
+            findings.warnings = plan.warnings();
+        }
+        if !plan.has_changes() {
+            findings.objects = Some(plan.objects());
+            return Ok(Conclusion::Unchanged);
+        }
+        Ok(self.apply(plan, Approval::Repair, location, findings).await)
+    }
+
+    async fn apply(
+        &self,
+        plan: AppPlan,
+        approval: Approval,
+        location: &Location,
+        findings: &mut Findings,
+    ) -> Conclusion {
+        if plan.changes_mirrors() && plan.record().has_completed_revision {
+            findings.was_healthy_before_mirrors = Some(self.deployer().is_healthy(location).await);
+        }
+        let applying = if plan.needs_writing() { findings.digest } else { None };
+        match self.follow_run(plan, approval, applying, findings).await {
+            Ending::Ran(run) => {
+                let AppRun { summary, has_written, is_new_revision, record, objects } = *run;
+                findings.record = record;
+                findings.objects = objects;
+                if summary.outcome == Outcome::Interrupted {
+                    return Conclusion::GaveWay;
+                }
+                Conclusion::Ran { summary, has_written, is_new_revision }
+            }
+            Ending::Refused(problems) => Conclusion::Refused(problems),
+            _ => Conclusion::GaveWay,
+        }
+    }
+
+    /// Runs the plan until it ends, is stopped, or a newer commit replaces it.
+    ///
+    /// `applying` is the digest of the manifests that it writes. It is `None` for a repair and for a check of health.
+    async fn follow_run(
+        &self,
+        plan: AppPlan,
+        approval: Approval,
+        applying: Option<u64>,
+        findings: &mut Findings,
+    ) -> Ending {
+        let policy = RunPolicy {
+            default_timeout: self.environment.settings.timeout,
+            health_check_timeout: Some(HEALTH_CHECK_TIMEOUT),
+            ..RunPolicy::new(approval)
+        };
+        let mut run = self.deployer().run(plan.into(), policy, self.control.stop.clone());
+        let mut superseded = Box::pin(self.superseded(applying).fuse());
+        loop {
+            tokio::select! {
+                envelope = run.next() => match envelope {
+                    Some(envelope) => self.on_event(envelope.event, findings),
+                    None => break,
+                },
+                () = &mut superseded => self.control.stop.cancel(),
+            }
+        }
+        run.finish().await.endings.pop().unwrap_or(Ending::Interrupted)
+    }
+
+    fn on_event(&self, event: Event, findings: &mut Findings) {
+        self.control.activity.on_event(&event);
+        match event {
+            // The plan's warnings wait until now, when the app's namespace exists to take their Events.
+            Event::Started { .. } => {
+                for warning in std::mem::take(&mut findings.warnings) {
+                    self.send(Notice::of_plan_warning(warning), findings);
+                }
+            }
+            Event::Warning { diagnostic } => {
+                self.send(Notice::new(Reason::Warning, "the run is in trouble").because(diagnostic), findings);
+            }
+            Event::Canary(position) => {
+                let text =
+                    format!("the canary of {} is at {position}, weight {}%", position.deployment, position.weight);
+                self.send(Notice::new(Reason::CanaryMoved, text), findings);
+            }
+            Event::Measured { object, measurement } => {
+                self.send(
+                    Notice::new(Reason::CanaryMeasured, format!("the canary of {object}: {measurement}")),
+                    findings,
+                );
+            }
+            _ => {}
+        }
+    }
+
+    fn send(&self, notice: Notice, findings: &Findings) {
+        if self.is_ours {
+            let notice = notice.about(self.assignment.unit()).at(&self.assignment.commit.id);
+            // The controller outlives its reconciles.
+            let _ = self.updates.send(Update { notice, location: findings.location.clone() });
+        }
+    }
+
+    /// Completes once a later commit has other manifests for the unit that can be applied.
+    ///
+    /// A fix must not have to wait for the timeout of the release that it mends.
+    async fn superseded(&self, applying: Option<u64>) {
+        let mut offers = self.control.newer.subscribe();
+        offers.mark_changed();
+        while offers.changed().await.is_ok() {
+            let Some(newer) = offers.borrow_and_update().clone() else { continue };
+            if replaces(&newer, applying).await {
+                return self.control.activity.between_hooks().await;
+            }
+        }
+        std::future::pending().await
+    }
+}
+
+/// Whether `newer` can be applied, and would replace the manifests with the digest `applying`.
+async fn replaces(newer: &Assignment, applying: Option<u64>) -> bool {
+    let deployer = &newer.commit.deployer;
+    let Ok(location) = deployer.locate(newer.index).await else { return false };
+    let Ok(rendered) = deployer.render_unit(newer.index, &location, &mut Vec::new()).await else { return false };
+    if applying == Some(rendered.digest()) {
+        return false;
+    }
+    let Ok(plan) = deployer.plan_unit(rendered, false, &BTreeSet::new()).await else { return false };
+    applying.is_none() || plan.begins_revision()
+}

@@ -1,0 +1,56 @@
+//! What a reconcile has found and done.
+
+use windlass_deploy::{AppliedObject, Input, Location, MirrorWait, RecordSummary, Summary};
+use windlass_manifest::Diagnostic;
+use windlass_plan::AgentSource;
+
+use crate::schedule::State;
+
+/// How a reconcile has ended.
+#[derive(Default)]
+pub(crate) enum Conclusion {
+    /// The manifests are those that the unit's state is about, or there is nothing to repair.
+    #[default]
+    Unchanged,
+    Refused(Vec<Diagnostic>),
+    /// The agent that the app was found to belong to is still there.
+    StillOwned,
+    /// The unit is suspended or another replica's, so it was only looked at.
+    Observed {
+        is_complete: bool,
+    },
+    /// The unit's canary is where it was, in this state.
+    CanaryUnmoved(State),
+    Ran {
+        summary: Summary,
+        has_written: bool,
+        is_new_revision: bool,
+    },
+    /// The manifests show that the unit has to wait for another, which the scheduler now knows.
+    HasNewWaits,
+    /// The manifests have changed with no new commit, and the earlier stages are to have that change first.
+    NeedsEarlierStages,
+    /// The run was stopped, or has yielded to somebody else's.
+    GaveWay,
+}
+
+#[derive(Default)]
+pub(crate) struct Findings {
+    /// The app and its cluster. It is `None` if the cluster was not reached.
+    pub location: Option<Location>,
+    /// The digest of the manifests that were planned.
+    pub digest: Option<u64>,
+    /// The plan's warnings, as far as they have not been reported yet.
+    pub warnings: Vec<Diagnostic>,
+    pub inputs: Vec<Input>,
+    /// The record as the reconcile has left it. It is `None` if it cannot be read.
+    pub record: Option<RecordSummary>,
+    /// The objects as the reconcile has left them. It is `None` if they may not be as their manifests say.
+    pub objects: Option<Vec<AppliedObject>>,
+    /// The other agent that the app belongs to.
+    pub owner: Option<AgentSource>,
+    pub has_held_prunes: bool,
+    pub mirror_waits: Vec<MirrorWait>,
+    /// Whether the app was healthy before its mirrors changed. It is `None` if none did.
+    pub was_healthy_before_mirrors: Option<bool>,
+}

@@ -1,0 +1,44 @@
+//! What an agent is told to follow, and the names that it has from that.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use windlass_fetch::address::place;
+use windlass_plan::{AgentSource, ClusterIdentity};
+
+#[derive(Clone)]
+pub struct Settings {
+    pub repository: String,
+    pub reference: String,
+    /// The project's file or its directory, within the repository.
+    pub path: PathBuf,
+    pub interval: Duration,
+    /// How often an app is rendered and planned though nothing is known to have changed.
+    pub resync: Duration,
+    /// The timeout of the apps that have none of their own.
+    pub timeout: Duration,
+    /// If any apps are given, the agent runs only these.
+    pub apps: Vec<String>,
+    /// If any targets are given, the agent runs only these.
+    pub targets: Vec<String>,
+}
+
+impl Settings {
+    /// What the records of its apps call this agent: its repository, without credentials.
+    pub(crate) fn name(&self) -> String {
+        place(&self.repository, Path::new(""))
+    }
+
+    /// What this agent follows, and where its Leases are. Two spellings of one branch or project give the same.
+    pub(crate) fn source(&self, cluster: ClusterIdentity, namespace: &str) -> AgentSource {
+        let is_usual_file = windlass_deploy::Project::is_file_name(&self.path);
+        let path = if is_usual_file { self.path.parent().unwrap_or(&self.path) } else { &self.path };
+        let reference = self.reference.strip_prefix("refs/heads/").unwrap_or(&self.reference);
+        AgentSource {
+            place: place(&self.repository, path),
+            reference: reference.into(),
+            cluster,
+            namespace: namespace.into(),
+        }
+    }
+}

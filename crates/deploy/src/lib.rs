@@ -1,0 +1,43 @@
+//! The one way to deploy. The command line and the agent call this crate, and never the engine's plan, lock or executor.
+//!
+//! A [`Deployer`] stands for one [`Project`]; a PATH is a project of one app. [`Deployer::plan`] gives a [`Proposal`], and
+//! writes nothing. [`Deployer::run`] shows the proposal, has it approved, and carries it out as a stream of [`Envelope`]s.
+//!
+//! Invariant: every event, document, status and error that leaves this crate is masked already.
+//! Invariant: an app's lock is taken in one place, `run/lock.rs`.
+//! Invariant: every future and stream is `Send`.
+//!
+//! | module | job |
+//! |---|---|
+//! | `deployer` | holds the project, its connections, and what is known of its units |
+//! | `stages` | says which units may start |
+//! | `document` | the plan as it is shown and saved |
+//! | `event` | what a run reports |
+//! | `plan` | makes proposals: for a project, for a deployed app, or for one unit under the agent |
+//! | `run` | approves, locks, executes and rolls back; promotes and aborts |
+//! | `queries` | `list`, `status`, `history`, `suspend` and `resume` |
+
+mod deployer;
+mod document;
+mod event;
+mod plan;
+mod queries;
+mod run;
+mod stages;
+
+pub use deployer::Deployer;
+pub use document::{Document, ProjectDocument, ProjectEntry};
+pub use event::{AppRef, Envelope, Event, ReplanCause, UnitOutcome, UnitResult};
+pub use plan::{AppPlan, AppliedObject, Choices, Intent, MirrorWait, ObjectDiff, Proposal, RenderedUnit};
+pub use queries::{AppList, AtTarget, list};
+pub use run::{AppRun, Approval, Ask, Ending, OnFailure, Report, Run, RunPolicy, until_stopped};
+pub use stages::{FailureScope, Gate, Obstacle, Progress, Scheduler};
+pub use tokio_util::sync::CancellationToken;
+pub use windlass_engine::{
+    AppStatus, AppSummary, CanaryCommand, CanaryStatus, Connection, LockTimings, ObjectStatus, Outcome, RecordSummary,
+    RevisionSummary, State, Summary,
+};
+pub use windlass_project::{Agent, Clusters, Input, Location, Overrides, Project, Unit};
+
+/// All that is wrong, warnings included.
+type Problems = Vec<windlass_manifest::Diagnostic>;

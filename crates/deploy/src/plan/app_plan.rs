@@ -1,0 +1,177 @@
+//! The plan of one unit, with all that it takes to make it again.
+
+use std::collections::HashMap;
+
+use tokio::time::Instant;
+use windlass_engine::{Planned, RecordSummary, Signature};
+use windlass_manifest::{Diagnostic, ObjectId};
+use windlass_plan::{CanaryPlan, Goal, Manifests, Origin, PlanDocument, Request, Step, mirror};
+use windlass_project::Location;
+
+use crate::{Deployer, Problems};
+
+/// All that the engine needs to plan one unit, as often as it has to.
+#[derive(Clone)]
+pub(crate) struct PlanInput {
+    /// The unit's index in the project.
+    pub index: usize,
+    pub location: Location,
+    pub request: Request,
+    pub manifests: Manifests,
+    /// Where the manifests come from, if they are a stored revision's.
+    pub stored_origin: Option<Origin>,
+    /// The warnings that are not the planner's, such as those of the render.
+    pub warnings: Vec<Diagnostic>,
+    /// The manifests have been told what the project's other apps declare.
+    pub knows_neighbours: bool,
+}
+
+/// The plan of one unit. It cannot be printed; its [`AppPlan::document`] can.
+pub struct AppPlan {
+    pub(crate) input: PlanInput,
+    pub(crate) planned: Planned,
+    /// The plan as it is shown. Its names are masked only when it leaves, since a later unit may bring more secrets.
+    pub(crate) unmasked: PlanDocument,
+    pub(crate) made_at: Instant,
+    pub(crate) deployer: Deployer,
+    /// A prune is held back, because another app does not render.
+    pub has_held_prunes: bool,
+    /// What each changed mirror that is held back waits for.
+    pub mirror_waits: Vec<MirrorWait>,
+}
+
+/// An earlier unit that has yet to show that it works with a mirror's new content.
+#[derive(Clone, Copy)]
+pub struct MirrorWait {
+    /// The unit's index in the project.
+    pub unit: usize,
+    /// The unit has the new content, and is unhealthy. Otherwise the change is still reaching it.
+    pub is_unhealthy: bool,
+}
+
+/// An object as a plan has found it, or as its run has left it. It is for watching, and its name is not masked.
+pub struct AppliedObject {
+    pub id: ObjectId,
+    pub is_mirror: bool,
+    /// The object's signature. It is `None` if the object does not exist.
+    pub signature: Option<Signature>,
+}
+
+impl PlanInput {
+    pub fn new(index: usize, location: Location, request: Request, manifests: Manifests) -> Self {
+        Self { index, location, request, manifests, stored_origin: None, warnings: Vec::new(), knows_neighbours: false }
+    }
+
+    /// The revision that a rollback returns to.
+    pub fn rollback_to(&self) -> Option<u64> {
+        self.stored_origin.as_ref()?.rollback_to
+    }
+}
+
+impl AppPlan {
+    /// Asks the engine for the plan of `input`. Other code calls [`Deployer::plan_input`], which guards the prunes too.
+    pub(super) async fn of(deployer: &Deployer, input: PlanInput) -> Result<Self, Problems> {
+        let cluster = &input.location.cluster;
+        let (planned, identity) =
+            tokio::join!(windlass_engine::plan(cluster, &input.request, &input.manifests), cluster.identity());
+        let planned = planned.map_err(|problems| [input.warnings.clone(), problems].concat())?;
+        let mut unmasked = planned.plan.document(&identity);
+        unmasked.warnings.splice(..0, input.warnings.iter().cloned());
+        if deployer.shared.overrides.agent.is_none() {
+            unmasked.warnings.extend(warning_about_agent(&planned, &input));
+        }
+        Ok(Self {
+            input,
+            planned,
+            unmasked,
+            made_at: Instant::now(),
+            deployer: deployer.clone(),
+            has_held_prunes: false,
+            mirror_waits: Vec::new(),
+        })
+    }
+
+    pub fn document(&self) -> PlanDocument {
+        self.unmasked.masked(&self.deployer.shared.mask)
+    }
+
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        self.deployer.masked_all(&self.unmasked.warnings)
+    }
+
+    /// The app's record as the plan found it.
+    pub fn record(&self) -> RecordSummary {
+        self.planned.record_summary()
+    }
+
+    pub fn has_changes(&self) -> bool {
+        self.planned.plan.has_changes()
+    }
+
+    /// Whether a run would write anything, if only to the record.
+    pub fn needs_writing(&self) -> bool {
+        self.planned.plan.needs_writing()
+    }
+
+    pub fn changes_mirrors(&self) -> bool {
+        self.planned.plan.changes_mirrors()
+    }
+
+    pub fn begins_revision(&self) -> bool {
+        self.planned.plan.begins_revision()
+    }
+
+    /// Whether the plan goes on with a canary that an earlier run has begun.
+    pub fn resumes_canary(&self) -> bool {
+        self.planned.plan.canary.is_some() && !self.begins_revision()
+    }
+
+    /// Whether the canary of these very manifests was withdrawn.
+    pub fn is_withdrawn(&self) -> bool {
+        self.planned.plan.canary.as_ref().is_some_and(CanaryPlan::is_withdrawn)
+    }
+
+    /// The app's objects as the plan found them.
+    pub fn objects(&self) -> Vec<AppliedObject> {
+        self.objects_after(&HashMap::new())
+    }
+
+    /// The app's objects once a run has left the `written` ones with these signatures.
+    pub(crate) fn objects_after(&self, written: &HashMap<ObjectId, Signature>) -> Vec<AppliedObject> {
+        let mut objects = Vec::new();
+        for step in self.planned.plan.steps() {
+            if step.lasting_body().is_some() && !is_own_original(step) {
+                let signature = written.get(&step.id).copied().or(step.live.as_ref().map(Signature::of));
+                objects.push(AppliedObject { id: step.id.clone(), is_mirror: step.is_mirror, signature });
+            }
+        }
+        objects
+    }
+}
+
+/// Whether the step is a mirror that is its own original. That carries no mark, and is watched as an input.
+fn is_own_original(step: &Step) -> bool {
+    step.is_mirror && !step.is_change() && !step.live.as_ref().is_some_and(mirror::is_mirror)
+}
+
+/// What a person should know before changing an app that an agent manages.
+fn warning_about_agent(planned: &Planned, input: &PlanInput) -> Option<Diagnostic> {
+    let record = planned.record_summary();
+    let Location { cluster, app } = &input.location;
+    let managed = format!("the agent of {} manages {}", record.agent()?, app.name);
+    let place = cluster.naming(app);
+    let (consequence, hint) = match planned.plan.goal {
+        Goal::Apply if record.suspension.is_some() => return None,
+        Goal::Apply if input.rollback_to().is_some() => {
+            ("so the rollback suspends it", format!("once the repository is mended, `windlass resume {place}`"))
+        }
+        Goal::Apply if !planned.plan.begins_revision() => return None,
+        Goal::Apply => {
+            ("and will undo what its repository does not have", format!("to stop it, `windlass suspend {place}` first"))
+        }
+        Goal::Delete | Goal::Forget => {
+            ("and applies it again for as long as the project lists it", "remove it from windlass.yaml first".into())
+        }
+    };
+    Some(Diagnostic::warning(format!("{managed}, {consequence}")).hint(hint))
+}

@@ -1,0 +1,45 @@
+//! Plans what needs no sources: a rollback, a deletion, and forgetting an app.
+
+use windlass_engine::RollbackTarget;
+use windlass_manifest::Diagnostic;
+use windlass_plan::{Goal, Manifests, Options, Request};
+use windlass_project::Location;
+
+use super::{AppPlan, PlanInput};
+use crate::{Deployer, Problems};
+
+impl Deployer {
+    pub(super) async fn plan_rollback(&self, revision: Option<u64>, given: Options) -> Result<AppPlan, Problems> {
+        let location = self.locate_only().await?;
+        let target = revision.map_or(RollbackTarget::ToPrevious, RollbackTarget::To);
+        self.plan_input(PlanInput::of_revision(0, location, target, self.unit(0).options(given)).await?).await
+    }
+
+    pub(super) async fn plan_deletion(&self, given: Options) -> Result<AppPlan, Problems> {
+        let location = self.locate_only().await?;
+        // Of the project's options for the app, a deletion follows only `hooks`.
+        let options = Options { no_hooks: self.unit(0).options(given).no_hooks, ..given };
+        let request = Request::new(location.app.clone(), Goal::Delete, options);
+        self.plan_input(PlanInput::new(0, location, request, Manifests::default())).await
+    }
+
+    pub(super) async fn plan_forgetting(&self) -> Result<AppPlan, Problems> {
+        let location = self.locate_only().await?;
+        let request = Request::new(location.app.clone(), Goal::Forget, Options::default());
+        self.plan_input(PlanInput::new(0, location, request, Manifests::default())).await
+    }
+}
+
+impl PlanInput {
+    /// The input that applies a stored revision again.
+    pub(crate) async fn of_revision(
+        index: usize,
+        location: Location,
+        target: RollbackTarget,
+        options: Options,
+    ) -> Result<Self, Diagnostic> {
+        let (manifests, origin) = windlass_engine::load_revision(&location.cluster, &location.app, target).await?;
+        let request = Request::new(location.app.clone(), Goal::Apply, options);
+        Ok(Self { stored_origin: Some(origin), ..Self::new(index, location, request, manifests) })
+    }
+}

@@ -1,0 +1,136 @@
+//! Plans one unit at a time, for the agent. It decides between the steps whether the unit is due.
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
+use tokio::time::Instant;
+use windlass_engine::{RecordSummary, RollbackTarget};
+use windlass_plan::{AgentSource, Goal, Management, Options, ProjectContext, Request, Scope};
+use windlass_project::{Input, Location, Prepared, read_mirrors};
+
+use super::unit::NeighbourCache;
+use super::{AppPlan, PlanInput, plan_patiently};
+use crate::{Deployer, Problems};
+
+/// How old the knowledge of a cluster's kinds may be.
+const KINDS_FRESH_FOR: Duration = Duration::from_secs(10);
+/// How long after a dependency's run its CRDs and webhooks are waited for. The agent tries again later in any case.
+const ARRIVES_WITHIN: Duration = Duration::from_secs(10);
+
+/// A unit that has been rendered, and not yet planned.
+pub struct RenderedUnit {
+    index: usize,
+    prepared: Prepared,
+    options: Options,
+}
+
+impl RenderedUnit {
+    /// The app's record as it was before the render.
+    pub fn record(&self) -> &RecordSummary {
+        &self.prepared.record
+    }
+
+    /// A hash of all that a commit decides for the unit, apart from where in its files that stands.
+    ///
+    /// It covers secret values, so it must never be stored or shown.
+    pub fn digest(&self) -> u64 {
+        let Prepared { location, manifests, .. } = &self.prepared;
+        let mut hasher = DefaultHasher::new();
+        location.cluster.server().hash(&mut hasher);
+        let management = manifests.project_context.as_ref().map(|context| &context.management);
+        serde_json::json!([location.app, self.options, management]).to_string().hash(&mut hasher);
+        for object in &manifests.objects {
+            object.to_json().hash(&mut hasher);
+        }
+        for mirror in self.prepared.mirrors() {
+            let version = mirror.original.as_ref().ok().and_then(|original| original.metadata("resourceVersion"));
+            (&mirror.id, &mirror.cluster.server, version).hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+
+    /// Leaves the record naming `source` for the app's agent, in place of the one that has rendered it.
+    pub fn keep_agent_source(&mut self, source: AgentSource) {
+        if let Some(context) = &mut self.prepared.manifests.project_context {
+            context.management.agent_source = Some(source);
+        }
+    }
+}
+
+impl Deployer {
+    /// Renders the unit at `index`. `inputs` gains the objects that were read, even if the result is an error.
+    pub async fn render_unit(
+        &self,
+        index: usize,
+        location: &Location,
+        inputs: &mut Vec<Input>,
+    ) -> Result<RenderedUnit, Problems> {
+        location.cluster.refresh(KINDS_FRESH_FOR).await;
+        match self.prepare_unit(index, location.clone(), &[], inputs).await {
+            Ok(prepared) => Ok(RenderedUnit { index, prepared, options: self.unit(index).options(Options::default()) }),
+            Err(problems) => Err(self.masked_all(&problems)),
+        }
+    }
+
+    /// Tells the scheduler of the units that bring this one's CRDs and namespaces. Returns whether it has new waits.
+    pub async fn schedule_unit(&self, rendered: &RenderedUnit) -> bool {
+        self.find_implied_waits(rendered.index, &rendered.prepared).await
+    }
+
+    /// Plans a rendered unit, with the checks of [`Deployer::plan`]. A `preview` is only looked at, and never written.
+    ///
+    /// A changed mirror waits for the earlier stages, apart from the `excused` units.
+    pub async fn plan_unit(
+        &self,
+        rendered: RenderedUnit,
+        preview: bool,
+        excused: &BTreeSet<usize>,
+    ) -> Result<AppPlan, Problems> {
+        let RenderedUnit { index, mut prepared, options } = rendered;
+        let mirror_waits = self.hold_mirrors(index, &prepared.location, &mut prepared.manifests, excused).await;
+        let request = Request { preview, ..Request::new(prepared.location.app.clone(), Goal::Apply, options) };
+        let deadline = self.ancestors_changed_at(index).map_or_else(Instant::now, |changed| changed + ARRIVES_WITHIN);
+        let neighbours = NeighbourCache::default();
+        let plan = || self.plan_prepared(index, &prepared, request.clone(), Vec::new(), &neighbours);
+        match plan_patiently(&prepared.location, deadline, plan).await {
+            Ok(plan) => Ok(AppPlan { mirror_waits, ..plan }),
+            Err(problems) => Err(self.masked_all(&problems)),
+        }
+    }
+
+    /// Plans the repair of drift: the last completed revision again, with fresh mirrors, no hooks and no prune.
+    ///
+    /// It takes nothing from the project's files, since their commit may not have reached the unit.
+    pub async fn plan_repair(
+        &self,
+        index: usize,
+        location: &Location,
+        record: &RecordSummary,
+        excused: &BTreeSet<usize>,
+        inputs: &mut Vec<Input>,
+    ) -> Result<AppPlan, Problems> {
+        location.cluster.refresh(KINDS_FRESH_FOR).await;
+        let options = Options { no_hooks: true, no_prune: true, no_wait: true, ..Options::default() };
+        let stored = PlanInput::of_revision(index, location.clone(), RollbackTarget::ToLastCompleted, options).await;
+        let stored = stored.map_err(|why| self.masked(&why))?;
+        // A repair is no rollback, and prunes nothing that could have moved.
+        let mut input = PlanInput { stored_origin: None, knows_neighbours: true, ..stored };
+        if record.is_unfinished {
+            input.request.scope = Scope::Repair;
+        }
+        if let Some(management) = record.management.clone() {
+            input.manifests.project_context = Some(self.project_context_of(management, inputs).await);
+        }
+        let mirror_waits = self.hold_mirrors(index, location, &mut input.manifests, excused).await;
+        match self.plan_input(input).await {
+            Ok(plan) => Ok(AppPlan { mirror_waits, ..plan }),
+            Err(problems) => Err(self.masked_all(&problems)),
+        }
+    }
+
+    async fn project_context_of(&self, management: Management, inputs: &mut Vec<Input>) -> ProjectContext {
+        let mirrors = read_mirrors(&management.originals, &self.shared.clusters, &[], inputs).await;
+        ProjectContext { management, mirrors, neighbours: Default::default() }
+    }
+}

@@ -1,0 +1,104 @@
+//! The commands that need no plan: `list`, `status`, `history`, `suspend` and `resume`.
+
+use futures::future::join_all;
+use windlass_engine::{AppStatus, AppSummary, RecordSummary, RevisionSummary};
+use windlass_manifest::Diagnostic;
+use windlass_plan::Suspension;
+use windlass_project::{Clusters, Location};
+
+use crate::{AppRef, Deployer};
+
+/// A suspension's reason stands in the app's record, and in one line of `list`.
+const LONGEST_REASON: usize = 1000;
+
+/// The answer of one target.
+pub struct AtTarget<T> {
+    pub app: AppRef,
+    pub value: T,
+}
+
+/// An answer or an error for each unit, in the order of the stages. One that fails does not keep the others from theirs.
+type Answers<T> = Vec<Result<AtTarget<T>, Diagnostic>>;
+
+pub struct AppList {
+    /// The namespace that was listed. It is `None` if all were.
+    pub namespace: Option<String>,
+    pub apps: Vec<AppSummary>,
+    /// A warning for each record that cannot be read.
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// Lists the apps of the default context: in its default namespace, or in all.
+pub async fn list(clusters: &Clusters, in_all_namespaces: bool) -> Result<AppList, Diagnostic> {
+    let cluster = clusters.get(None).await?;
+    let default = clusters.namespace.as_deref().unwrap_or(cluster.default_namespace());
+    let namespace = if in_all_namespaces { None } else { Some(default) };
+    let (apps, warnings) = windlass_engine::list(&cluster, namespace).await?;
+    Ok(AppList { namespace: namespace.map(String::from), apps, warnings })
+}
+
+impl Deployer {
+    pub async fn status(&self) -> Answers<AppStatus> {
+        self.at_each_target(|Location { cluster, app }| async move {
+            Ok(windlass_engine::status(&cluster, &app).await?.masked(&self.shared.mask))
+        })
+        .await
+    }
+
+    /// Lists the revisions, the oldest first.
+    pub async fn history(&self) -> Answers<Vec<RevisionSummary>> {
+        self.at_each_target(|Location { cluster, app }| async move { windlass_engine::history(&cluster, &app).await })
+            .await
+    }
+
+    /// Makes agents leave the app alone. Each answer is the suspension that now holds.
+    pub async fn suspend(&self, reason: Option<&str>) -> Answers<Suspension> {
+        if reason.is_some_and(|reason| reason.len() > LONGEST_REASON) {
+            return vec![Err(Diagnostic::error(format!("the reason is longer than {LONGEST_REASON} bytes")))];
+        }
+        self.at_each_target(|Location { cluster, app }| async move {
+            windlass_engine::suspend(&cluster, &app, reason).await
+        })
+        .await
+    }
+
+    /// Lets agents look after the app again. Each answer is the suspension that has ended, if there was one.
+    pub async fn resume(&self) -> Answers<Option<Suspension>> {
+        self.at_each_target(|Location { cluster, app }| async move { windlass_engine::resume(&cluster, &app).await })
+            .await
+    }
+
+    /// Reads what an agent needs to know of an app's record.
+    pub async fn record(&self, Location { cluster, app }: &Location) -> Result<RecordSummary, Diagnostic> {
+        windlass_engine::record_summary(cluster, app).await
+    }
+
+    /// Locates every unit, side by side.
+    pub(crate) async fn locate_each(&self) -> Vec<Result<Location, Diagnostic>> {
+        let locating: Vec<_> = (0..self.project().units.len()).map(|index| self.locate_named(index)).collect();
+        join_all(locating).await
+    }
+
+    async fn at_each_target<T, F>(&self, ask: impl Fn(Location) -> F) -> Answers<T>
+    where
+        F: Future<Output = Result<T, Diagnostic>>,
+    {
+        let mut answers = Vec::new();
+        for (unit, located) in self.project().units.iter().zip(self.locate_each().await) {
+            let location = match located {
+                Ok(location) => location,
+                Err(why) => {
+                    answers.push(Err(why));
+                    continue;
+                }
+            };
+            let app = AppRef::new(unit, &location);
+            answers.push(match (ask(location).await, &unit.target) {
+                (Ok(value), _) => Ok(AtTarget { app, value }),
+                (Err(why), Some(target)) => Err(self.masked(&why).note(format!("at the target {target}"))),
+                (Err(why), None) => Err(self.masked(&why)),
+            });
+        }
+        answers
+    }
+}

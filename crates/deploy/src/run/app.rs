@@ -1,0 +1,265 @@
+//! The one lock-and-execute: an app's way from its approved plan to its result.
+//!
+//! 1. Plan again if the plan has waited long for its turn.
+//! 2. Take the lock, unless there is nothing to write.
+//! 3. Plan again if another run may have written before that, and have what is new approved.
+//! 4. Execute.
+//! 5. Roll back after a failure, if the policy says so.
+//! 6. Release the lock.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use windlass_engine::{Lock, Outcome, RecordSummary, RollbackTarget, Summary};
+use windlass_manifest::Diagnostic;
+use windlass_plan::{Origin, PlanDocument};
+
+use super::approval::{needs_approval, objections_to};
+use super::{AppRun, Approval, Emitter, Ending, OnFailure, RunContext, interrupted, lock, until_stopped};
+use crate::event::masked_summary;
+use crate::plan::{PlanInput, plan_patiently};
+use crate::{AppPlan, Event, Problems, ReplanCause};
+
+/// A plan that is older than this when its turn comes is made again.
+const FRESH_FOR: Duration = Duration::from_secs(30);
+/// How long the CRDs and webhooks that a dependency has just brought are waited for.
+const ARRIVES_WITHIN: Duration = Duration::from_secs(60);
+
+/// Runs one app. The lock is taken when a plan first needs it, and kept for a rollback that follows.
+pub(super) struct AppRunner<'a> {
+    context: &'a RunContext,
+    emitter: Emitter,
+    timeout: Duration,
+    /// The plan that was last approved.
+    approved: PlanDocument,
+    /// A person may be asked again, since no other app's run is printing.
+    may_ask_again: bool,
+    lock: Option<Lock>,
+}
+
+impl<'a> AppRunner<'a> {
+    pub fn new(context: &'a RunContext, plan: &AppPlan, may_ask_again: bool) -> Self {
+        Self {
+            context,
+            emitter: context.emitter_for(plan),
+            timeout: context.policy.timeout_for(context.deployer.unit(plan.input.index).timeout),
+            approved: plan.unmasked.clone(),
+            may_ask_again,
+            lock: None,
+        }
+    }
+
+    pub async fn run(mut self, plan: AppPlan) -> Ending {
+        let ending = match self.lock_and_execute(plan).await {
+            Ok(ending) => ending,
+            Err(problems) => self.emitter.refuse(problems),
+        };
+        if let Some(lock) = self.lock {
+            lock.release().await;
+        }
+        ending
+    }
+
+    async fn lock_and_execute(&mut self, plan: AppPlan) -> Result<Ending, Problems> {
+        let RunContext { stop, policy, .. } = self.context;
+        let mut plan = until_stopped(stop, self.refresh(plan)).await?;
+        suspend_agent_for_rollback(&plan).await?;
+
+        if plan.planned.plan.needs_writing() && !plan.input.request.preview {
+            self.take_lock(&plan).await?;
+            match until_stopped(stop, self.recheck(plan)).await? {
+                Some(current) => plan = current,
+                None => return Ok(Ending::Yielded),
+            }
+        }
+        let run = self.execute(&mut plan).await;
+
+        if run.summary.outcome == Outcome::Failed
+            && policy.on_failure == OnFailure::RollBack
+            && let Err(problems) = self.roll_back(&plan.input, run.summary.revision).await
+        {
+            self.emitter.emit(Event::Error { diagnostics: problems });
+        }
+        Ok(Ending::Ran(Box::new(run)))
+    }
+
+    /// Plans again if the plan is old, or if a unit that it waits for has changed the cluster since it was made.
+    async fn refresh(&mut self, plan: AppPlan) -> Result<AppPlan, Problems> {
+        let deployer = &self.context.deployer;
+        let index = plan.input.index;
+        let has_moved = deployer.ancestors_changed_at(index).is_some_and(|changed| changed > plan.made_at);
+        if self.is_unattended() || (plan.made_at.elapsed() <= FRESH_FOR && !has_moved) {
+            return Ok(plan);
+        }
+        let mut input = plan.input;
+        if let Some(context) = &mut input.manifests.project_context {
+            context.mirrors = deployer.preparer().mirrors(deployer.unit(index), &[], &mut Vec::new()).await;
+        }
+        input.location.cluster.refresh(Duration::ZERO).await;
+        let patience = if has_moved { ARRIVES_WITHIN } else { Duration::ZERO };
+        let current = plan_patiently(&input.location, Instant::now() + patience, || deployer.plan_input(input.clone()));
+        let current = current.await?;
+        self.approve_again(&current, ReplanCause::ClusterChanged).await?;
+        Ok(current)
+    }
+
+    async fn take_lock(&mut self, plan: &AppPlan) -> Result<(), Problems> {
+        let stop = &self.context.stop;
+        let location = &plan.input.location;
+        until_stopped(stop, async { Ok(plan.planned.prepare_to_lock(&location.cluster).await?) }).await?;
+        self.lock = lock::acquire(location, self.timeout, &self.emitter, stop.cancelled()).await?;
+        if stop.is_cancelled() { Err(interrupted().into()) } else { Ok(()) }
+    }
+
+    /// Under the lock, plans again if another run may have written. The result is `None` if this run yields to that.
+    async fn recheck(&mut self, plan: AppPlan) -> Result<Option<AppPlan>, Problems> {
+        if !plan.planned.is_stale(&plan.input.location.cluster).await? {
+            return Ok(Some(plan));
+        }
+        let before = plan.record();
+        let current = self.context.deployer.plan_input(plan.input).await?;
+        if must_yield(&self.context.policy.approval, &before, &current.record(), current.begins_revision()) {
+            return Ok(None);
+        }
+        self.approve_again(&current, ReplanCause::AnotherRun).await?;
+        Ok(Some(current))
+    }
+
+    /// Shows a plan that has changed since it was approved, and returns if it may be carried out.
+    async fn approve_again(&mut self, current: &AppPlan, cause: ReplanCause) -> Result<(), Problems> {
+        let objections = objections_to(&self.approved, current);
+        let has_fewer_steps = current.unmasked.steps.len() < self.approved.steps.len();
+        let is_worth_showing = !objections.is_empty() || (has_fewer_steps && cause == ReplanCause::AnotherRun);
+        if is_worth_showing {
+            self.emitter.emit(Event::PlanningAgain { cause });
+            self.emitter.deliver(Event::Plan { plan: Box::new(current.unmasked.clone()) }).await;
+        }
+        if objections.is_empty() {
+            return Ok(());
+        }
+        match &self.context.policy.approval {
+            Approval::Given | Approval::Unattended | Approval::Repair => {}
+            Approval::Ask(ask) if self.may_ask_again => {
+                if needs_approval(current) {
+                    ask().await?;
+                }
+            }
+            Approval::Ask(_) | Approval::Saved(_) => return Err(objections),
+        }
+        self.approved = current.unmasked.clone();
+        Ok(())
+    }
+
+    /// Executes the plan. Without the lock that writes nothing, and only waits for health.
+    async fn execute(&self, plan: &mut AppPlan) -> AppRun {
+        let RunContext { deployer, policy, stop, .. } = self.context;
+        let cluster = &plan.input.location.cluster;
+        let origin = async {
+            match &plan.input.stored_origin {
+                Some(origin) => origin.clone(),
+                None => Origin { commit: deployer.commit().await, ..Origin::default() },
+            }
+        };
+        plan.planned.set_origin(cluster, origin).await;
+
+        let timeout = match policy.health_check_timeout {
+            Some(short) if self.lock.is_none() => short,
+            _ => self.timeout,
+        };
+        let emit = |event: windlass_engine::Event| self.emitter.emit(event);
+        let summary = plan.planned.execute(cluster, self.lock.as_ref(), timeout, stop, &emit).await;
+        self.emitter.emit(Event::Finished(summary.clone()));
+
+        if !summary.changed.is_empty() {
+            deployer.note_change(plan.input.index);
+        }
+        let brings_kinds = summary.changed.iter().any(|id| {
+            id.is("apiextensions.k8s.io", "CustomResourceDefinition") || id.is("apiregistration.k8s.io", "APIService")
+        });
+        // A run that a person has started learns the new kinds when a later unit is planned again.
+        if brings_kinds && self.is_unattended() {
+            cluster.refresh(Duration::ZERO).await;
+        }
+        self.describe(plan, &summary)
+    }
+
+    fn describe(&self, plan: &AppPlan, summary: &Summary) -> AppRun {
+        let found = plan.record();
+        let has_written = self.lock.is_some();
+        let has_succeeded = summary.outcome == Outcome::Succeeded;
+        let is_new_revision = plan.begins_revision() || found.is_unfinished;
+        let record = if !has_written {
+            Some(found)
+        } else if has_succeeded && !plan.planned.plan.leaves_pending {
+            // The record is worked out and not read, so that what others have done since is seen to be theirs.
+            Some(RecordSummary {
+                newest_revision: summary.revision,
+                has_completed_revision: true,
+                management: plan.planned.plan.record_update.record().management.clone(),
+                ..RecordSummary::default()
+            })
+        } else {
+            None
+        };
+        let objects = (has_succeeded || !has_written).then(|| plan.objects_after(&summary.signatures));
+        let summary = masked_summary(summary, &self.context.deployer.shared.mask);
+        AppRun { summary, has_written, is_new_revision, record, objects }
+    }
+
+    async fn roll_back(&mut self, failed: &PlanInput, failed_revision: Option<u64>) -> Result<(), Problems> {
+        let not_done = |why: &str| Diagnostic::error(format!("nothing was rolled back: {why}"));
+        if self.lock.as_ref().is_some_and(Lock::is_lost) {
+            return Err(not_done("the app may be in another run's hands").into());
+        }
+        // Nobody has seen this plan, so it gets none of the permissions that were given for the other.
+        let options = failed.request.options.without_permissions();
+        let target = RollbackTarget::ToLastHealthy;
+        let input = PlanInput::of_revision(failed.index, failed.location.clone(), target, options).await;
+        let mut input = input.map_err(|why| Diagnostic { notes: why.notes, ..not_done(&why.message) })?;
+        input.request.scope = failed.request.scope.clone();
+        let revision = match input.rollback_to() {
+            Some(revision) if Some(revision) != failed_revision => revision,
+            _ => return Err(not_done("the revision that has failed is the last healthy one").into()),
+        };
+
+        self.emitter.emit(Event::RollingBack { revision });
+        let stop = &self.context.stop;
+        let mut plan = until_stopped(stop, self.context.deployer.plan_input(input)).await?;
+        self.emitter.deliver(Event::Plan { plan: Box::new(plan.unmasked.clone()) }).await;
+        suspend_agent_for_rollback(&plan).await?;
+        // A run that had nothing to write has failed without the lock.
+        if plan.planned.plan.needs_writing() && self.lock.is_none() {
+            self.take_lock(&plan).await?;
+            plan = until_stopped(stop, self.context.deployer.plan_input(plan.input)).await?;
+        }
+        self.execute(&mut plan).await;
+        Ok(())
+    }
+
+    fn is_unattended(&self) -> bool {
+        matches!(self.context.policy.approval, Approval::Unattended | Approval::Repair)
+    }
+}
+
+/// Suspends the app's agent before a rollback, which the agent would undo and whose lock it may hold.
+async fn suspend_agent_for_rollback(plan: &AppPlan) -> Result<(), Diagnostic> {
+    let Some(revision) = plan.input.rollback_to() else { return Ok(()) };
+    let record = plan.record();
+    if record.agent().is_some() && record.suspension.is_none() {
+        let location = &plan.input.location;
+        let reason = format!("rollback to revision {revision}");
+        windlass_engine::suspend(&location.cluster, &location.app, Some(&reason)).await?;
+    }
+    Ok(())
+}
+
+/// Whether an unattended run leaves the app to whoever has changed its record from `before` to `now`.
+fn must_yield(approval: &Approval, before: &RecordSummary, now: &RecordSummary, begins_revision: bool) -> bool {
+    // Whoever held the lock may have applied a newer commit than this run's.
+    let is_overtaken = now.newest_revision != before.newest_revision && begins_revision;
+    match approval {
+        Approval::Unattended => is_overtaken || now.suspension.is_some() || now.management != before.management,
+        Approval::Repair => now != before,
+        Approval::Given | Approval::Ask(_) | Approval::Saved(_) => false,
+    }
+}

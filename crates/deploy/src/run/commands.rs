@@ -1,0 +1,108 @@
+//! `promote` and `abort`. The command is stored for whoever holds the app's lock; if nobody does, this run carries it out.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+use windlass_engine::{CanaryCommand, CommandResult, Outcome};
+use windlass_manifest::{Diagnostic, ErrorKind};
+use windlass_project::Location;
+
+use super::policy::LONGEST_TIMEOUT;
+use super::{AppRun, Emitter, Ending, Report, Run, lock, until_stopped};
+use crate::event::masked_summary;
+use crate::{AppRef, Deployer, Event, Problems};
+
+impl Deployer {
+    /// Promotes or aborts the canary of the one unit that has a release under way. It needs no sources.
+    ///
+    /// `timeout` bounds each wait for the lock, for pods or for the router.
+    pub fn command(&self, command: CanaryCommand, timeout: Duration, stop: CancellationToken) -> Run {
+        let deployer = self.clone();
+        let timeout = timeout.min(LONGEST_TIMEOUT);
+        Run::new(self.shared.mask.clone(), |emitter| async move {
+            let (index, location) = match until_stopped(&stop, deployer.find_release()).await {
+                Ok(found) => found,
+                Err(problems) => return Report { endings: vec![emitter.refuse(problems)] },
+            };
+            let emitter = emitter.about(AppRef::new(deployer.unit(index), &location));
+            let ending = match send(&location, command, timeout, &stop, &emitter).await {
+                Ok(result) => deployer.conclude(command, result, &emitter),
+                Err(problems) => emitter.refuse(problems),
+            };
+            Report { endings: vec![ending] }
+        })
+    }
+
+    /// The unit at which a release is under way, with its index.
+    async fn find_release(&self) -> Result<(usize, Location), Problems> {
+        let count = self.project().units.len();
+        if count == 1 {
+            return Ok((0, self.locate_only().await?));
+        }
+        let mut unfinished = Vec::new();
+        let mut problems = Vec::new();
+        for (index, located) in self.locate_each().await.into_iter().enumerate() {
+            match located {
+                Ok(location) if self.record(&location).await?.is_unfinished => unfinished.push((index, location)),
+                Ok(_) => {}
+                Err(why) => problems.push(why),
+            }
+        }
+        if !problems.is_empty() {
+            return Err(problems);
+        }
+        match unfinished.len() {
+            0 => Err(self.ambiguous(0..count).into()),
+            1 => Ok(unfinished.remove(0)),
+            _ => Err(self.ambiguous(unfinished.iter().map(|(index, _)| *index)).into()),
+        }
+    }
+
+    fn conclude(&self, command: CanaryCommand, result: CommandResult, emitter: &Emitter) -> Ending {
+        let CommandResult { rollouts, is_handed_over, summary } = result;
+        emitter.emit(Event::Command { command, handed_over: is_handed_over, rollouts });
+        let Some(mut summary) = summary else { return Ending::HandedOver };
+        // A withdrawal is what an abort has asked for.
+        if command == CanaryCommand::Abort && summary.outcome == Outcome::Withdrawn {
+            summary.outcome = Outcome::Succeeded;
+            summary.diagnostics.clear();
+        }
+        let summary = masked_summary(&summary, &self.shared.mask);
+        emitter.emit(Event::Finished(summary.clone()));
+        Ending::Ran(Box::new(AppRun { summary, has_written: true, is_new_revision: true, record: None, objects: None }))
+    }
+}
+
+async fn send(
+    location: &Location,
+    command: CanaryCommand,
+    timeout: Duration,
+    stop: &CancellationToken,
+    emitter: &Emitter,
+) -> Result<CommandResult, Problems> {
+    let sent = windlass_engine::send_command(&location.cluster, &location.app, command).await?;
+    let mut lock = None;
+    if sent.needs_lock() {
+        let is_settled = async {
+            stop.run_until_cancelled(sent.taken()).await;
+        };
+        match lock::acquire(location, timeout, emitter, is_settled).await {
+            Ok(acquired) => lock = acquired,
+            Err(why) => {
+                sent.discard().await;
+                return Err(why.into());
+            }
+        }
+    }
+    let result = if sent.needs_lock() && stop.is_cancelled() {
+        sent.discard().await;
+        Err(Diagnostic::error("interrupted before the order was taken").of_kind(ErrorKind::Interrupted).into())
+    } else {
+        let emit = |event: windlass_engine::Event| emitter.emit(event);
+        sent.finish(lock.as_ref(), timeout, stop, &emit).await
+    };
+    if let Some(lock) = lock {
+        lock.release().await;
+    }
+    result
+}

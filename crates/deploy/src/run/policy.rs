@@ -1,0 +1,69 @@
+//! What a front end decides about a run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use windlass_manifest::Diagnostic;
+
+use crate::Document;
+
+/// No wait is longer than this, so that a deadline can always be computed.
+pub(super) const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
+
+pub struct RunPolicy {
+    pub approval: Approval,
+    pub on_failure: OnFailure,
+    /// How long the run of an app may wait in all. It overrules the project's `timeout`.
+    pub timeout: Option<Duration>,
+    /// The same, for the apps that have no timeout otherwise.
+    pub default_timeout: Duration,
+    /// How long a run that has nothing to write waits for health, if that is to be less than the app's timeout.
+    pub health_check_timeout: Option<Duration>,
+}
+
+/// Who approves the plan, and what happens if it has changed by the time that the app's lock is held.
+pub enum Approval {
+    /// Any plan is approved beforehand, as by `--yes`.
+    Given,
+    /// A person is asked once the plan has been delivered. If it changes they are asked again, or in a project the app
+    /// fails.
+    Ask(Ask),
+    /// The plan is approved as far as this saved one covers it.
+    Saved(Document),
+    /// The agent's rule. The plan is approved, but yields if somebody else has meanwhile begun a revision, suspended
+    /// the app or taken it over.
+    Unattended,
+    /// The agent's rule for a repair, which yields to any change of the app's record.
+    Repair,
+}
+
+/// Asks a person whether to go ahead. The error says why not.
+pub type Ask = Arc<dyn Fn() -> BoxFuture<'static, Result<(), Diagnostic>> + Send + Sync>;
+
+/// What follows when an app's run fails.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnFailure {
+    Stop,
+    /// The app returns to its last healthy revision, under the same lock.
+    RollBack,
+}
+
+impl RunPolicy {
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+
+    pub fn new(approval: Approval) -> Self {
+        Self {
+            approval,
+            on_failure: OnFailure::Stop,
+            timeout: None,
+            default_timeout: Self::DEFAULT_TIMEOUT,
+            health_check_timeout: None,
+        }
+    }
+
+    /// The timeout of an app for which the project says `of_app`.
+    pub(super) fn timeout_for(&self, of_app: Option<Duration>) -> Duration {
+        self.timeout.or(of_app).unwrap_or(self.default_timeout).min(LONGEST_TIMEOUT)
+    }
+}

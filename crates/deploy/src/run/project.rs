@@ -1,0 +1,67 @@
+//! Carries out an approved project: stage by stage, and within a stage side by side as far as the waits allow.
+
+use futures::FutureExt;
+use windlass_engine::Outcome;
+
+use super::{AppRunner, Ending, Report, RunContext};
+use crate::plan::UnitPlan;
+use crate::stages::{FailureScope, Obstacle, Progress};
+use crate::{Event, UnitOutcome, UnitResult};
+
+/// How many apps run at once. Each holds a lock that is renewed, and watches that hold connections.
+const AT_ONCE: usize = 32;
+
+impl RunContext {
+    pub(super) async fn run_project(&self, mut units: Vec<UnitPlan>) -> Report {
+        let start = |index: usize, obstacle, _: &[Option<Ending>]| {
+            let plan = std::mem::replace(&mut units[index], UnitPlan::LeftOut);
+            self.run_unit(plan, obstacle).boxed()
+        };
+        let endings = self.deployer.scheduler().run_all(FailureScope::LaterStages, AT_ONCE, progress_of, start).await;
+        let results = endings.iter().enumerate().filter_map(|(index, ending)| self.result_of(index, ending)).collect();
+        self.emitter.emit(Event::ProjectFinished { results });
+        Report { endings }
+    }
+
+    async fn run_unit(&self, plan: UnitPlan, obstacle: Option<Obstacle>) -> Ending {
+        match (plan, obstacle) {
+            (UnitPlan::LeftOut, _) => Ending::LeftOut,
+            (UnitPlan::Unreachable(_), _) => Ending::Unreachable,
+            (UnitPlan::Refused(problems), _) => self.emitter.refuse(problems),
+            (UnitPlan::Ready(_), Some(obstacle)) => Ending::NotStarted(obstacle),
+            (UnitPlan::Ready(_), None) if self.stop.is_cancelled() => Ending::Interrupted,
+            (UnitPlan::Ready(plan), None) => AppRunner::new(self, &plan, false).run(*plan).await,
+        }
+    }
+
+    fn result_of(&self, index: usize, ending: &Ending) -> Option<UnitResult> {
+        let outcome = match ending {
+            Ending::Unreachable => UnitOutcome::Unreachable,
+            Ending::NotStarted(Obstacle::Stage(stage)) => {
+                UnitOutcome::NotStarted { reason: format!("stage {stage} is not through") }
+            }
+            Ending::NotStarted(Obstacle::Unit(other)) => {
+                UnitOutcome::NotStarted { reason: format!("it waits for {}", self.deployer.unit(*other)) }
+            }
+            _ => UnitOutcome::Ran(ending.outcome()?),
+        };
+        let summary = if let Ending::Ran(run) = ending { Some(&run.summary) } else { None };
+        let unit = self.deployer.unit(index);
+        Some(UnitResult {
+            app: unit.app.clone(),
+            target: unit.target.clone(),
+            stage: unit.stage,
+            outcome,
+            revision: summary.and_then(|summary| summary.revision),
+            has_changed: summary.is_some_and(|summary| !summary.changed.is_empty()),
+        })
+    }
+}
+
+fn progress_of(ending: &Ending) -> Progress {
+    if matches!(ending, Ending::LeftOut) || ending.outcome() == Some(Outcome::Succeeded) {
+        Progress::Complete
+    } else {
+        Progress::Stopped
+    }
+}

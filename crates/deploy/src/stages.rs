@@ -1,0 +1,261 @@
+//! Says which units may start. Planning, `apply` and the agent all ask this one scheduler.
+
+use std::collections::BTreeSet;
+
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use windlass_project::Unit;
+
+/// How far a unit has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// The unit has not had its turn, or is having it.
+    Pending,
+    /// The unit is applied and healthy, so what waits for it may start.
+    Complete,
+    /// The unit has had its turn, and is not complete.
+    Stopped,
+}
+
+/// What is held up by a unit that has stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureScope {
+    /// All later stages, and whatever waits for the unit. This is the rule of `apply`.
+    LaterStages,
+    /// Only the units that the file makes wait for it. This is the rule of the agent, which never ends: one broken app
+    /// must not freeze the others.
+    Dependents,
+}
+
+/// Whether a unit may start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gate {
+    Open,
+    /// Something that the unit waits for is still pending.
+    Waiting,
+    Blocked(Obstacle),
+}
+
+/// Why a unit cannot start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    Stage(i64),
+    Unit(usize),
+}
+
+/// The stages of a project's units, and the waits between them. Units are named by their indexes in the project.
+#[derive(Clone)]
+pub struct Scheduler {
+    units: Vec<Waits>,
+}
+
+#[derive(Clone)]
+struct Waits {
+    stage: i64,
+    /// The units that the file makes this one wait for. All of them have lower indexes.
+    stated: Vec<usize>,
+    /// The units that only the manifests make it wait for, such as the one that brings its CRD.
+    implied: Vec<usize>,
+}
+
+impl Scheduler {
+    pub(crate) fn new(units: &[Unit]) -> Self {
+        let waits = |unit: &Unit| Waits { stage: unit.stage, stated: unit.after.clone(), implied: Vec::new() };
+        Self { units: units.iter().map(waits).collect() }
+    }
+
+    /// All units that the one at `index` waits for, directly or not.
+    pub fn ancestors(&self, index: usize) -> BTreeSet<usize> {
+        let mut found = BTreeSet::new();
+        let mut pending = vec![index];
+        while let Some(next) = pending.pop() {
+            for &other in self.units[next].stated.iter().chain(&self.units[next].implied) {
+                if found.insert(other) {
+                    pending.push(other);
+                }
+            }
+        }
+        found
+    }
+
+    /// Whether any unit waits for the one at `index`, or is in a later stage.
+    pub(crate) fn is_awaited(&self, index: usize) -> bool {
+        let stage = self.units[index].stage;
+        self.units.iter().any(|it| it.stage > stage || it.stated.contains(&index) || it.implied.contains(&index))
+    }
+
+    /// Whether the wait is new, and agrees with the file. Where it does not, the waiter's plan says what is missing.
+    pub(crate) fn may_add_wait(&self, waiter: usize, other: usize) -> bool {
+        let own = &self.units[waiter];
+        let is_known = other == waiter || own.stated.contains(&other) || own.implied.contains(&other);
+        !is_known && self.units[other].stage <= own.stage && !self.ancestors(other).contains(&waiter)
+    }
+
+    pub(crate) fn add_wait(&mut self, waiter: usize, other: usize) {
+        self.units[waiter].implied.push(other);
+    }
+
+    /// The gate of each unit, given the progress of each.
+    pub fn gates(&self, scope: FailureScope, progress: &[Progress]) -> Vec<Gate> {
+        let first_stage_with = |wanted: Progress| {
+            self.units.iter().zip(progress).filter(|(_, progress)| **progress == wanted).map(|(it, _)| it.stage).min()
+        };
+        let pending_stage = first_stage_with(Progress::Pending);
+        let stopped_stage = first_stage_with(Progress::Stopped);
+
+        // A pending unit that is blocked will not have its turn, so for those behind it, it has stopped.
+        let mut outlook = progress.to_vec();
+        let mut gates = Vec::with_capacity(self.units.len());
+        for (index, unit) in self.units.iter().enumerate() {
+            let is_earlier = |stage: &i64| scope == FailureScope::LaterStages && *stage < unit.stage;
+            let gate = if pending_stage.as_ref().is_some_and(is_earlier) {
+                Gate::Waiting
+            } else if let Some(stage) = stopped_stage.filter(is_earlier) {
+                Gate::Blocked(Obstacle::Stage(stage))
+            } else {
+                gate_behind(&unit.stated, &outlook)
+            };
+            if matches!(gate, Gate::Blocked(_)) && outlook[index] == Progress::Pending {
+                outlook[index] = Progress::Stopped;
+            }
+            gates.push(gate);
+        }
+
+        for (unit, gate) in self.units.iter().zip(&mut gates).filter(|(_, gate)| **gate == Gate::Open) {
+            *gate = match scope {
+                FailureScope::LaterStages => gate_behind(&unit.implied, &outlook),
+                _ if unit.implied.iter().any(|other| outlook[*other] == Progress::Pending) => Gate::Waiting,
+                FailureScope::Dependents => Gate::Open,
+            };
+        }
+        gates
+    }
+
+    /// Gives every unit its turn, at most `limit` at once, and returns their results.
+    ///
+    /// `start` gets the unit's index, its obstacle if it is blocked, and the results so far.
+    pub(crate) async fn run_all<'a, T: Send + 'a>(
+        &self,
+        scope: FailureScope,
+        limit: usize,
+        progress_of: fn(&T) -> Progress,
+        mut start: impl FnMut(usize, Option<Obstacle>, &[Option<T>]) -> BoxFuture<'a, T>,
+    ) -> Vec<T> {
+        let mut results: Vec<Option<T>> = self.units.iter().map(|_| None).collect();
+        let mut progress = vec![Progress::Pending; self.units.len()];
+        let mut unstarted: Vec<usize> = (0..self.units.len()).collect();
+        let mut running = FuturesUnordered::new();
+        loop {
+            let gates = self.gates(scope, &progress);
+            for index in std::mem::take(&mut unstarted) {
+                let obstacle = match gates[index] {
+                    Gate::Open if running.len() < limit => None,
+                    Gate::Blocked(obstacle) => Some(obstacle),
+                    Gate::Open | Gate::Waiting => {
+                        unstarted.push(index);
+                        continue;
+                    }
+                };
+                running.push(start(index, obstacle, &results).map(move |result| (index, result)));
+            }
+            let Some((index, result)) = running.next().await else { break };
+            progress[index] = progress_of(&result);
+            results[index] = Some(result);
+        }
+        // The waits have no cycle, so every unit has had its turn.
+        results.into_iter().flatten().collect()
+    }
+}
+
+fn gate_behind(others: &[usize], outlook: &[Progress]) -> Gate {
+    if let Some(stopped) = others.iter().find(|other| outlook[**other] == Progress::Stopped) {
+        Gate::Blocked(Obstacle::Unit(*stopped))
+    } else if others.iter().any(|other| outlook[*other] == Progress::Pending) {
+        Gate::Waiting
+    } else {
+        Gate::Open
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    /// Units 0 to 2 are in stage 1, where 1 depends on 0. Unit 3 is the second stage of 2, and 4 needs a CRD of 3.
+    fn scheduler() -> Scheduler {
+        let waits = |stage, stated: &[usize]| Waits { stage, stated: stated.into(), implied: Vec::new() };
+        let units = vec![waits(1, &[]), waits(1, &[0]), waits(1, &[]), waits(2, &[2]), waits(2, &[])];
+        let mut scheduler = Scheduler { units };
+        scheduler.add_wait(4, 3);
+        scheduler
+    }
+
+    /// `progress` has a letter for each unit: pending, complete or stopped.
+    fn gates(scope: FailureScope, progress: &str) -> String {
+        let of_letter = |letter| match letter {
+            'p' => Progress::Pending,
+            'c' => Progress::Complete,
+            _ => Progress::Stopped,
+        };
+        let word = |gate| match gate {
+            Gate::Open => "open".into(),
+            Gate::Waiting => "waits".into(),
+            Gate::Blocked(Obstacle::Stage(stage)) => format!("stage{stage}"),
+            Gate::Blocked(Obstacle::Unit(index)) => format!("unit{index}"),
+        };
+        let progress: Vec<_> = progress.chars().map(of_letter).collect();
+        scheduler().gates(scope, &progress).into_iter().map(word).collect::<Vec<String>>().join(" ")
+    }
+
+    #[test]
+    fn a_failure_stops_all_later_stages_of_an_apply_and_only_its_dependents_under_the_agent() {
+        for (progress, of_apply, of_agent) in [
+            ("ppppp", "open waits open waits waits", "open waits open waits waits"),
+            ("ppcpp", "open waits open waits waits", "open waits open open waits"),
+            ("cccpp", "open open open open waits", "open open open open waits"),
+            ("ccccp", "open open open open open", "open open open open open"),
+            ("sscpp", "open unit0 open stage1 stage1", "open unit0 open open waits"),
+            ("cccsp", "open open open open unit3", "open open open open open"),
+            ("ccspp", "open open open stage1 stage1", "open open open unit2 open"),
+        ] {
+            assert_eq!(gates(FailureScope::LaterStages, progress), of_apply, "{progress}");
+            assert_eq!(gates(FailureScope::Dependents, progress), of_agent, "{progress}");
+        }
+    }
+
+    #[test]
+    fn an_implied_wait_never_contradicts_the_file() {
+        let scheduler = scheduler();
+        for (waiter, other, is_added, why) in [
+            (2, 1, true, "a free unit of the same stage"),
+            (0, 1, false, "a cycle with dependsOn"),
+            (3, 4, false, "a cycle with an implied wait"),
+            (0, 4, false, "a later stage"),
+            (1, 0, false, "a wait that the file states"),
+            (4, 3, false, "a wait that is known"),
+        ] {
+            assert_eq!(scheduler.may_add_wait(waiter, other), is_added, "{why}");
+        }
+    }
+
+    #[tokio::test]
+    async fn every_unit_has_one_turn_within_the_limit() {
+        let running = &AtomicUsize::new(0);
+        let start = |index, obstacle: Option<Obstacle>, _: &[Option<_>]| {
+            let turn = async move {
+                let others = running.fetch_add(1, Ordering::SeqCst);
+                assert!(others == 0 || obstacle.is_some());
+                tokio::task::yield_now().await;
+                running.fetch_sub(1, Ordering::SeqCst);
+                (if index == 2 || obstacle.is_some() { Progress::Stopped } else { Progress::Complete }, obstacle)
+            };
+            turn.boxed()
+        };
+        let results = scheduler().run_all(FailureScope::LaterStages, 1, |(progress, _)| *progress, start).await;
+        let obstacles: Vec<_> = results.into_iter().map(|(_, obstacle)| obstacle).collect();
+        assert_eq!(obstacles, [None, None, None, Some(Obstacle::Stage(1)), Some(Obstacle::Stage(1))]);
+    }
+}

@@ -1,0 +1,238 @@
+//! Remembers what each unit declares, and renders a unit when a check needs to know.
+//!
+//! Only identities are kept, so an agent can hold those of a thousand apps.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+use windlass_manifest::{Diagnostic, GroupKind, Object, ObjectId, Text};
+use windlass_plan::mirror::Mirror;
+use windlass_plan::{App, defined_by, is_lasting, is_shareable};
+
+use crate::{Input, Location, Prepared, Preparer, Project, Unit};
+
+/// How many units one check renders at once. More would only queue for the same processors and connections.
+const AT_ONCE: usize = 16;
+/// How long a declaration is believed. A variable or an unpinned source can change it with no new commit.
+const SUCCESS_STANDS_FOR: Duration = Duration::from_secs(300);
+/// How long a failure to render is believed, so that the checks which wait for a unit share one attempt.
+const FAILURE_STANDS_FOR: Duration = Duration::from_secs(3);
+/// How long [`Patience::Limited`] waits for one unit.
+const LIMITED_WAIT: Duration = Duration::from_secs(30);
+
+/// What one unit declares.
+pub(super) struct Declaration {
+    pub app: App,
+    /// Every object of the manifests, and the app's record. Not every kind is known yet, so each object is listed both
+    /// in its namespace and in none.
+    pub objects: HashSet<ObjectId>,
+    /// Those of `objects` that no other app may have. Hooks, Namespaces and CRDs are not among them.
+    pub exclusive: HashSet<ObjectId>,
+    /// The original of each mirror, by the copy's identity.
+    pub mirrors: HashMap<ObjectId, MirrorSource>,
+    /// The Namespaces and CRDs among the manifests.
+    pub shared: BTreeSet<Prerequisite>,
+}
+
+/// Something that must exist before an object can be created.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Prerequisite {
+    Kind(GroupKind),
+    Namespace(Text),
+}
+
+#[derive(PartialEq)]
+pub(super) struct MirrorSource {
+    server: String,
+    id: ObjectId,
+}
+
+impl MirrorSource {
+    pub fn of(mirror: &Mirror) -> Self {
+        Self { server: mirror.cluster.server.clone(), id: mirror.id.clone() }
+    }
+}
+
+impl Declaration {
+    pub fn of(unit: &Prepared) -> Self {
+        let Location { cluster, app } = &unit.location;
+        let mut declaration = Self {
+            app: app.clone(),
+            objects: HashSet::from([app.record_id()]),
+            exclusive: HashSet::new(),
+            mirrors: HashMap::new(),
+            shared: unit.manifests.objects.iter().filter_map(prerequisite_in).collect(),
+        };
+        for object in &unit.manifests.objects {
+            for namespace in [object.namespace_or(&app.namespace), ""] {
+                let id = ObjectId { namespace: namespace.into(), ..object.id() };
+                if is_lasting(object) && !is_shareable(&id) {
+                    declaration.exclusive.insert(id.clone());
+                }
+                declaration.objects.insert(id);
+            }
+        }
+        for mirror in unit.mirrors() {
+            let is_own_original = mirror.copy_id(app) == mirror.id && mirror.cluster.server == cluster.server();
+            if !is_own_original {
+                declaration.mirrors.insert(mirror.copy_id(app), MirrorSource::of(mirror));
+            }
+        }
+        declaration
+    }
+
+    /// Whether applying the unit creates `prerequisite`. An app's own namespace is created if it is missing.
+    pub fn brings(&self, prerequisite: &Prerequisite) -> bool {
+        let is_own_namespace = matches!(prerequisite, Prerequisite::Namespace(name) if *name == *self.app.namespace);
+        is_own_namespace || self.shared.contains(prerequisite)
+    }
+}
+
+fn prerequisite_in(object: &Object) -> Option<Prerequisite> {
+    if object.is("", "Namespace") {
+        return Some(Prerequisite::Namespace(object.name().into()));
+    }
+    defined_by(object).map(Prerequisite::Kind)
+}
+
+/// How far a check goes to learn what a unit declares.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Patience {
+    /// The check waits for every render, and tries again those that have failed. A prune takes this.
+    Unlimited,
+    /// The check does without a unit that is slow or has failed, so that one app's trouble does not hold up the others.
+    Limited,
+}
+
+/// A unit that a check has asked for.
+pub(super) struct Neighbour<'a> {
+    pub index: usize,
+    pub unit: &'a Unit,
+    /// What the unit declares. It is `None` if the unit does not render.
+    pub declaration: Option<Arc<Declaration>>,
+}
+
+/// The declarations of one project's units. The indexes of those that are left out follow the indexes of the others.
+pub struct Declarations {
+    entries: Vec<Entry>,
+}
+
+#[derive(Default)]
+struct Entry {
+    /// The unit's API server. It is `None` if the kubeconfig lacks the context.
+    server: OnceLock<Option<String>>,
+    last: Mutex<Option<Attempt>>,
+    /// Held while the unit is rendered, so that a check waits for that and starts no second render.
+    rendering: tokio::sync::Mutex<()>,
+}
+
+#[derive(Clone)]
+struct Attempt {
+    declaration: Option<Arc<Declaration>>,
+    ended: Instant,
+}
+
+impl Entry {
+    /// The last attempt, unless it is time for another.
+    fn believed(&self, patience: Patience) -> Option<Attempt> {
+        let last = self.last.lock().clone()?;
+        let stands_for = match (&last.declaration, patience) {
+            (None, Patience::Unlimited) => FAILURE_STANDS_FOR,
+            _ => SUCCESS_STANDS_FOR,
+        };
+        (last.ended.elapsed() < stands_for).then_some(last)
+    }
+
+    fn store(&self, prepared: Option<&Prepared>) -> Option<Arc<Declaration>> {
+        let declaration = prepared.map(|prepared| Arc::new(Declaration::of(prepared)));
+        *self.last.lock() = Some(Attempt { declaration: declaration.clone(), ended: Instant::now() });
+        declaration
+    }
+
+    /// Renders the unit, unless somebody else has done so while this call waited.
+    async fn render(&self, preparer: Preparer<'_>, unit: &Unit, patience: Patience) -> Option<Arc<Declaration>> {
+        let _rendering = self.rendering.lock().await;
+        if let Some(attempt) = self.believed(patience) {
+            return attempt.declaration;
+        }
+        let Ok(location) = preparer.clusters.locate(unit).await else { return self.store(None) };
+        let prepared = Box::pin(preparer.prepare(unit, location, &[], &mut Vec::new())).await;
+        self.store(prepared.as_ref().ok())
+    }
+
+    async fn learn<'a>(
+        &self,
+        preparer: Preparer<'_>,
+        mut neighbour: Neighbour<'a>,
+        patience: Patience,
+    ) -> Neighbour<'a> {
+        let rendering = self.render(preparer, neighbour.unit, patience);
+        neighbour.declaration = match patience {
+            Patience::Unlimited => rendering.await,
+            Patience::Limited => timeout(LIMITED_WAIT, rendering).await.unwrap_or_else(|_| self.store(None)),
+        };
+        neighbour
+    }
+}
+
+impl Declarations {
+    pub fn new(project: &Project) -> Self {
+        Self { entries: project.units.iter().chain(&project.left_out).map(|_| Entry::default()).collect() }
+    }
+
+    /// Whether the project has no second unit, so that no check has anything to find.
+    pub(super) fn is_alone(&self) -> bool {
+        self.entries.len() < 2
+    }
+
+    /// Renders the unit at `index` as [`Preparer::prepare`] does, and remembers what it declares.
+    pub async fn prepare(
+        &self,
+        preparer: Preparer<'_>,
+        index: usize,
+        location: Location,
+        earlier: &[&Prepared],
+        inputs: &mut Vec<Input>,
+    ) -> Result<Prepared, Vec<Diagnostic>> {
+        let entry = &self.entries[index];
+        let _rendering = entry.rendering.lock().await;
+        let prepared = preparer.prepare(&preparer.project.units[index], location, earlier, inputs).await;
+        if !self.is_alone() {
+            entry.store(prepared.as_ref().ok());
+        }
+        prepared
+    }
+
+    /// The units that go to `server` and whose indexes are `wanted`, in order. Those that are not known are rendered.
+    pub(super) async fn on_server<'a>(
+        &self,
+        preparer: Preparer<'a>,
+        server: &str,
+        wanted: impl Fn(usize) -> bool,
+        patience: Patience,
+    ) -> Vec<Neighbour<'a>> {
+        let units = preparer.project.units.iter().chain(&preparer.project.left_out);
+        let mut neighbours = Vec::new();
+        let mut renders = Vec::new();
+        for (index, (unit, entry)) in units.zip(&self.entries).enumerate() {
+            let own_server = || preparer.clusters.endpoint(unit).map(|endpoint| endpoint.server);
+            if !wanted(index) || entry.server.get_or_init(own_server).as_deref() != Some(server) {
+                continue;
+            }
+            match entry.believed(patience) {
+                Some(Attempt { declaration, .. }) => neighbours.push(Neighbour { index, unit, declaration }),
+                None => {
+                    let unknown = Neighbour { index, unit, declaration: None };
+                    renders.push(Box::pin(entry.learn(preparer, unknown, patience)));
+                }
+            }
+        }
+        neighbours.extend(stream::iter(renders).buffer_unordered(AT_ONCE).collect::<Vec<_>>().await);
+        neighbours.sort_by_key(|neighbour| neighbour.index);
+        neighbours
+    }
+}

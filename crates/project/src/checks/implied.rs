@@ -1,0 +1,80 @@
+//! Finds the waits that no `dependsOn` states, and that only the manifests show.
+//!
+//! A repository that was written for a controller gets by without them, since a controller tries again until a CRD or a
+//! namespace is there.
+
+use std::collections::BTreeSet;
+
+use windlass_engine::Cluster;
+use windlass_manifest::ObjectId;
+
+use super::Declarations;
+use super::declarations::{Declaration, Neighbour, Patience, Prerequisite};
+use crate::{Prepared, Preparer};
+
+/// The indexes of the units that should go before the one at `index`.
+///
+/// Those are the first unit that declares a Namespace or a CRD which this one declares too, since it is to own that; and
+/// the first unit that brings one which this one needs and the cluster lacks.
+pub async fn implied_waits(
+    declarations: &Declarations,
+    preparer: Preparer<'_>,
+    index: usize,
+    prepared: &Prepared,
+) -> Vec<usize> {
+    let count = preparer.project.units.len();
+    if count < 2 {
+        return Vec::new();
+    }
+    let cluster = &prepared.location.cluster;
+    let own = Declaration::of(prepared);
+    let mut lacking = Vec::new();
+    for prerequisite in used_by(prepared) {
+        if !own.brings(&prerequisite) && is_lacking(cluster, &prerequisite).await {
+            lacking.push(prerequisite);
+        }
+    }
+    if own.shared.is_empty() && lacking.is_empty() {
+        return Vec::new();
+    }
+
+    let end = if lacking.is_empty() { index } else { count };
+    let is_wanted = |other| other < end && other != index;
+    let others = declarations.on_server(preparer, cluster.server(), is_wanted, Patience::Limited).await;
+    let mut waits = Vec::new();
+    for shared in &own.shared {
+        let owner = first(&others, |other| other.shared.contains(shared));
+        waits.extend(owner.filter(|owner| *owner < index));
+    }
+    for prerequisite in &lacking {
+        waits.extend(first(&others, |other| other.brings(prerequisite)));
+    }
+    waits
+}
+
+fn first(units: &[Neighbour], is_it: impl Fn(&Declaration) -> bool) -> Option<usize> {
+    Some(units.iter().find(|unit| unit.declaration.as_deref().is_some_and(&is_it))?.index)
+}
+
+fn used_by(unit: &Prepared) -> BTreeSet<Prerequisite> {
+    let mut used = BTreeSet::new();
+    for object in &unit.manifests.objects {
+        // Windlass's own documents, such as a Canary, never reach the cluster.
+        if object.group() != windlass_formats::GROUP {
+            used.insert(Prerequisite::Kind(object.group_kind()));
+        }
+        if !object.namespace().is_empty() {
+            used.insert(Prerequisite::Namespace(object.namespace().into()));
+        }
+    }
+    used
+}
+
+async fn is_lacking(cluster: &Cluster, prerequisite: &Prerequisite) -> bool {
+    match prerequisite {
+        Prerequisite::Kind(kind) => !cluster.catalog().kinds.contains_key(kind),
+        Prerequisite::Namespace(name) => {
+            matches!(cluster.read(&ObjectId::new("", "Namespace", "", name)).await, Ok(None))
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Finds and reads `windlass.yaml`.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use windlass_formats::project::FILE_NAME;
+use windlass_manifest::yaml::{self, Dialect};
+use windlass_manifest::{Diagnostic, FileName, Node, Position};
+use windlass_render::files;
+
+use super::{Project, Unit, order, verbatim};
+
+impl Project {
+    pub fn is_file_name(path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default();
+        [FILE_NAME, "windlass.yml"].iter().any(|known| name.eq_ignore_ascii_case(known))
+    }
+
+    /// The project's file in `directory`, if it has one.
+    pub fn find(directory: &Path) -> Option<PathBuf> {
+        let listed = std::fs::read_dir(if directory == Path::new("") { Path::new(".") } else { directory }).ok()?;
+        let names = listed.flatten().map(|entry| entry.file_name()).filter(|name| Self::is_file_name(name.as_ref()));
+        names.min_by_key(|name| (name != FILE_NAME, name.clone())).map(|name| directory.join(name))
+    }
+
+    /// Reads the project in `file`, which messages call `shown_as`.
+    ///
+    /// `place` says where the file is kept. It names a project that has no `metadata.name`.
+    pub fn read(file: &Path, shown_as: &Path, place: &str) -> Result<Self, Vec<Diagnostic>> {
+        let document = read_document(file, FileName::new(&shown_as.to_string_lossy()))?;
+        let written = windlass_formats::Project::read(&document)?;
+        let units = order::units(&written);
+        refuse_doubled_targets(&units)?;
+        let name = match (written.metadata, file.file_name()) {
+            (Some(metadata), _) => metadata.name.0,
+            (None, Some(own_name)) if !Self::is_file_name(file) => format!("{place}/{}", own_name.to_string_lossy()),
+            (None, _) => place.into(),
+        };
+        Ok(Self::new(name, file.parent().unwrap_or(Path::new("")), units))
+    }
+}
+
+fn read_document(file: &Path, name: FileName) -> Result<Node, Vec<Diagnostic>> {
+    let text = files::read_text(file)?;
+    let mut documents = yaml::parse(&text, name, Dialect::Settings)?;
+    for (document, spelt) in documents.iter_mut().zip(yaml::parse(&text, name, Dialect::Kustomize)?) {
+        verbatim::keep_vars_as_written(document, &spelt);
+    }
+    match &documents[..] {
+        [document] => Ok(document.clone()),
+        [] => {
+            let problem = Diagnostic::error("the project's file is empty").at(Position::whole_file(name));
+            Err(problem.hint("remove it, and `windlass init` writes a first one").into())
+        }
+        [_, second, ..] => {
+            let problem = Diagnostic::error("a project is one document, and this is a second").at(second.position);
+            Err(problem.hint("list all apps under `apps` of the first").into())
+        }
+    }
+}
+
+fn refuse_doubled_targets(units: &[Unit]) -> Result<(), Vec<Diagnostic>> {
+    let mut places = HashMap::new();
+    let mut problems = Vec::new();
+    for unit in units {
+        if let Some(first) = places.insert((&unit.app, &unit.context, &unit.namespace), unit) {
+            problems.push(same_place(first, unit));
+        }
+    }
+    if problems.is_empty() { Ok(()) } else { Err(problems) }
+}
+
+pub(crate) fn same_place(first: &Unit, second: &Unit) -> Diagnostic {
+    Diagnostic::error(format!("{first} and {second} go to the same cluster and namespace"))
+        .at(second.position)
+        .hint("give each target its own context or namespace, or they would undo each other")
+}

@@ -1,0 +1,12 @@
+//! A project as data: its file, its units and their order. Nothing here talks to a cluster.
+
+mod file;
+mod order;
+mod project;
+mod unit;
+mod verbatim;
+
+pub(crate) use file::same_place;
+pub use project::Project;
+pub(crate) use unit::GivenSources;
+pub use unit::Unit;

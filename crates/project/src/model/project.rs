@@ -1,0 +1,120 @@
+//! The units of a project, and the narrowing of a run to some of them.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use windlass_formats::choices;
+use windlass_manifest::Diagnostic;
+use windlass_plan::App;
+use windlass_render::{Options, Source};
+
+use super::{GivenSources, Unit, order};
+
+#[derive(Default)]
+pub struct Project {
+    /// The name that tells this project's apps from those of other projects.
+    pub name: String,
+    /// The directory that the project's paths are relative to, and whose commit goes into the history.
+    pub base: PathBuf,
+    /// The units that the run is for, in the order in which they run.
+    pub units: Vec<Unit>,
+    /// The units that `--app` and `--target` have left out. They are never applied, but an object may move to one.
+    pub left_out: Vec<Unit>,
+    /// The names of all apps in the file, including those that are left out.
+    pub apps: BTreeSet<String>,
+    /// All contexts that the file names, including those that are left out.
+    pub(crate) contexts: BTreeSet<String>,
+    /// The project is one app that the command line has named. Its record names no project.
+    pub is_standalone: bool,
+}
+
+impl Project {
+    pub(super) fn new(name: String, base: &Path, units: Vec<Unit>) -> Self {
+        let apps = units.iter().map(|unit| unit.app.clone()).collect();
+        let contexts = units.iter().filter_map(|unit| unit.context.clone()).collect();
+        Self { name, base: base.into(), units, apps, contexts, ..Self::default() }
+    }
+
+    /// A project of one app, whose sources and their flags come from the command line.
+    pub fn of_sources(app: &str, sources: Vec<Source>, options: Options) -> Self {
+        // The commit of the first source stands for all of them.
+        let base = match sources.first() {
+            Some(Source::Path(path) | Source::Kustomization(path)) => path.clone(),
+            Some(Source::Stdin) | None => PathBuf::from("-"),
+        };
+        let unit = Unit { given_sources: Some(GivenSources { sources, options }.into()), ..Unit::named(app) };
+        Self { is_standalone: true, ..Self::new(String::new(), &base, vec![unit]) }
+    }
+
+    /// A project of one deployed app, for the commands that need no sources.
+    pub fn of_app(app: &str) -> Self {
+        Self::of_sources(app, Vec::new(), Options::default())
+    }
+
+    /// A project whose one app is all that `directory` holds.
+    pub fn of_directory(directory: &Path, app: &str, place: &str) -> Self {
+        Self::new(format!("{place}#{app}"), directory, vec![Unit::of_directory(app)])
+    }
+
+    /// A project of apps that are deployed in the current context, and have no sources.
+    ///
+    /// Where two have one name, the second has its namespace for its target.
+    pub fn of_deployed(apps: Vec<App>) -> Self {
+        let mut names = BTreeSet::new();
+        let mut units = Vec::new();
+        for App { name, namespace } in apps {
+            let is_namesake = !names.insert(name.clone());
+            let target = is_namesake.then(|| namespace.clone());
+            units.push(Unit { target, namespace: Some(namespace), ..Unit::named(&name) });
+        }
+        Self::new(String::new(), Path::new(""), units)
+    }
+
+    pub fn is_narrowed(&self) -> bool {
+        !self.left_out.is_empty()
+    }
+
+    /// Narrows the run to these apps and targets. An empty list leaves nothing out.
+    pub fn narrow(&mut self, apps: &[String], targets: &[String]) -> Result<(), Vec<Diagnostic>> {
+        refuse_unknown("app", apps, self.units.iter().map(|unit| unit.app.as_str()).collect())?;
+        if !apps.is_empty() {
+            self.retain(|unit| apps.contains(&unit.app));
+        }
+        refuse_unknown("target", targets, self.units.iter().filter_map(|unit| unit.target.as_deref()).collect())?;
+        if !targets.is_empty() {
+            self.retain(|unit| unit.target.as_ref().is_some_and(|target| targets.contains(target)));
+        }
+        Ok(())
+    }
+
+    /// Narrows the run to the units for which `keep` holds.
+    pub fn retain(&mut self, keep: impl Fn(&Unit) -> bool) {
+        let mut chosen = Vec::new();
+        for (index, unit) in self.units.iter().enumerate() {
+            if keep(unit) {
+                chosen.push(index);
+            } else {
+                self.left_out.push(Unit { after: Vec::new(), ..unit.clone() });
+            }
+        }
+        self.units = order::select(&self.units, &chosen);
+    }
+
+    /// All units that the file makes the one at `index` wait for, directly or not.
+    pub fn ancestors(&self, index: usize) -> BTreeSet<usize> {
+        order::ancestors(&self.units, index)
+    }
+}
+
+fn refuse_unknown(what: &str, given: &[String], known: BTreeSet<&str>) -> Result<(), Vec<Diagnostic>> {
+    const MOST_LISTED: usize = 10;
+    let mut problems = Vec::new();
+    for name in given.iter().filter(|name| !known.contains(name.as_str())) {
+        let mut problem = Diagnostic::error(format!("the project has no {what} `{}` to run", name.escape_debug()));
+        if (1..=MOST_LISTED).contains(&known.len()) {
+            problem = problem.hint(format!("use {}", choices(known.iter().copied())));
+        }
+        problems.push(problem.suggest(name, known.iter().copied()));
+    }
+    if problems.is_empty() { Ok(()) } else { Err(problems) }
+}

@@ -1,0 +1,175 @@
+//! One app at one target, with what the project, the app and the target say of it laid over one another.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use windlass_formats::Written;
+use windlass_formats::parse_duration;
+use windlass_formats::project::{self, IgnoreDifferences, Mirror, Source, UndefinedVars, VarsFrom};
+use windlass_manifest::{Node, Position};
+use windlass_plan::{IgnoreRule, Options, Original};
+use windlass_render::{Kind, Storage, kind_of};
+
+#[derive(Clone, Default)]
+pub struct Unit {
+    pub app: String,
+    /// The target's name. It is `None` for an app that lists no targets.
+    pub target: Option<String>,
+    pub context: Option<String>,
+    pub namespace: Option<String>,
+    /// The stage in which the unit runs. It is later than the file says if a dependency's stage is.
+    pub stage: i64,
+    /// The indexes of the units that must be done first. All of them stand before this one.
+    pub after: Vec<usize>,
+    pub timeout: Option<Duration>,
+    pub position: Option<Position>,
+    /// The same app has a target in a later stage.
+    pub(crate) has_later_stage: bool,
+    /// Sources from the command line, which stand in place of all the fields below.
+    pub(crate) given_sources: Option<Arc<GivenSources>>,
+    pub(crate) options: Options,
+    pub(crate) sources: Vec<Written<Source>>,
+    pub(crate) values_files: Vec<String>,
+    pub(crate) values: Option<Node>,
+    pub(crate) vars: BTreeMap<String, String>,
+    pub(crate) vars_from: Vec<Written<VarsFrom>>,
+    pub(crate) is_lenient: bool,
+    pub(crate) images: BTreeMap<String, String>,
+    pub(crate) storage: Option<Vec<Storage>>,
+    pub(crate) ignored: Vec<IgnoreRule>,
+    pub(crate) mirrors: Vec<MirrorEntry>,
+}
+
+/// The PATHs of a command, with the flags that say how to render them.
+pub(crate) struct GivenSources {
+    pub sources: Vec<windlass_render::Source>,
+    pub options: windlass_render::Options,
+}
+
+/// One entry of an app's `mirror` list.
+#[derive(Clone)]
+pub(crate) struct MirrorEntry {
+    pub original: Original,
+    pub position: Option<Position>,
+}
+
+impl Unit {
+    pub(super) fn named(app: &str) -> Self {
+        Self { app: app.into(), stage: 1, ..Self::default() }
+    }
+
+    /// The one unit of a directory that has no project file.
+    pub(crate) fn of_directory(app: &str) -> Self {
+        let source = Written { value: Source { path: Some(".".into()), ..Source::default() }, node: Node::default() };
+        Self { sources: vec![source], ..Self::named(app) }
+    }
+
+    pub(crate) fn all_of(project: &project::Project, app: &Written<project::App>) -> Vec<Self> {
+        let base = Self::of_app(project, app);
+        let mut units: Vec<_> = app.targets.iter().map(|target| base.clone().at(target)).collect();
+        units.sort_by_key(|unit| unit.stage);
+        if units.is_empty() { vec![base] } else { units }
+    }
+
+    fn of_app(project: &project::Project, app: &Written<project::App>) -> Self {
+        let is_off = |switch: Option<bool>| switch == Some(false);
+        Self {
+            app: app.name.0.clone(),
+            context: app.context.clone(),
+            namespace: app.namespace.as_ref().map(|name| name.0.clone()),
+            stage: 1,
+            timeout: app.timeout.as_ref().and_then(|text| parse_duration(&text.0).ok()),
+            position: app.name.position(),
+            options: Options {
+                no_prune: is_off(app.prune),
+                no_wait: is_off(app.wait),
+                no_hooks: is_off(app.hooks),
+                replace_immutable: app.replace_immutable,
+                ..Options::default()
+            },
+            sources: app.source.iter().chain(&app.sources).map(|source| source.spelt_out()).collect(),
+            vars: project.vars.iter().chain(&app.vars).map(|(name, value)| (name.clone(), value.0.clone())).collect(),
+            vars_from: [&project.vars_from[..], &app.vars_from].concat(),
+            is_lenient: app.undefined_vars.or(project.undefined_vars) == Some(UndefinedVars::Empty),
+            images: app.images.iter().map(|(name, image)| (name.clone(), image.0.clone())).collect(),
+            storage: app.storage.clone(),
+            ignored: app.ignore_differences.iter().map(|entry| rule(entry)).collect(),
+            mirrors: app
+                .mirror
+                .iter()
+                .map(|mirror| MirrorEntry { original: original(mirror), position: mirror.position() })
+                .collect(),
+            ..Self::default()
+        }
+    }
+
+    fn at(mut self, target: &Written<project::Target>) -> Self {
+        let sources: Vec<_> = target.source.iter().chain(&target.sources).map(|source| source.spelt_out()).collect();
+        self.vars.extend(target.vars.iter().map(|(name, value)| (name.clone(), value.0.clone())));
+        self.vars_from.extend(target.vars_from.iter().cloned());
+        self.images.extend(target.images.iter().map(|(name, image)| (name.clone(), image.0.clone())));
+        Self {
+            target: Some(target.name.0.clone()),
+            context: target.context.clone().or(self.context),
+            namespace: target.namespace.as_ref().map(|name| name.0.clone()).or(self.namespace),
+            stage: target.stage.map_or(1, |stage| stage.0),
+            position: target.name.position(),
+            sources: if sources.is_empty() { self.sources } else { sources },
+            values_files: target.values_files.clone(),
+            values: target.values.as_ref().map(|values| values.node.clone()),
+            storage: target.storage.clone().or(self.storage),
+            ..self
+        }
+    }
+
+    /// The objects that the unit mirrors.
+    pub fn originals(&self) -> impl Iterator<Item = &Original> {
+        self.mirrors.iter().map(|mirror| &mirror.original)
+    }
+
+    /// The file's options, with the user's on top. An app's next stage always waits for this one to be healthy.
+    pub fn options(&self, given: Options) -> Options {
+        Options {
+            no_prune: given.no_prune || self.options.no_prune,
+            no_hooks: given.no_hooks || self.options.no_hooks,
+            no_wait: (given.no_wait || self.options.no_wait) && !self.has_later_stage,
+            replace_immutable: given.replace_immutable || self.options.replace_immutable,
+            ..given
+        }
+    }
+
+    /// The name of the Helm release, if any source may be a chart.
+    pub(crate) fn release_name(&self, base: &Path) -> Option<&str> {
+        if let Some(given) = &self.given_sources {
+            return Some(given.options.helm.release_name.as_deref().unwrap_or(&self.app));
+        }
+        let may_be_chart = |source: &&Written<Source>| {
+            source.git.is_some() || source.path.as_ref().is_none_or(|path| kind_of(&base.join(path)) == Kind::Chart)
+        };
+        self.sources.iter().find(may_be_chart).map(|source| source.release_name.as_deref().unwrap_or(&self.app))
+    }
+}
+
+/// A unit is shown as `shop`, or as `shop/eu`.
+impl fmt::Display for Unit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.target {
+            Some(target) => write!(f, "{}/{target}", self.app),
+            None => f.write_str(&self.app),
+        }
+    }
+}
+
+fn rule(entry: &IgnoreDifferences) -> IgnoreRule {
+    let IgnoreDifferences { group, kind, namespace, name, managed_fields_managers: managers, .. } = entry.clone();
+    let fields = entry.json_pointers.iter().chain(&entry.jq_path_expressions).map(|it| it.value.clone()).collect();
+    IgnoreRule { group, kind, namespace, name, fields, managers }
+}
+
+fn original(Mirror { context, kind, namespace, name }: &Mirror) -> Original {
+    let namespace = namespace.as_ref().map(|name| name.0.clone());
+    Original { context: context.clone(), kind: kind.name().into(), namespace, name: name.0.clone() }
+}

@@ -1,0 +1,222 @@
+//! Makes the manifests of a unit: reads what it takes from clusters, and then renders its sources.
+
+mod destination;
+mod inputs;
+mod preview;
+mod settings;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use futures::future::try_join_all;
+use inputs::earlier_on;
+pub use inputs::{Input, read_mirrors};
+use parking_lot::Mutex;
+pub use preview::preview;
+use settings::Settings;
+use windlass_engine::{Deployed, RecordSummary};
+use windlass_manifest::{Diagnostic, Object, ObjectId};
+use windlass_plan::mirror::Mirror;
+use windlass_plan::{AgentSource, Management, Manifests, ProjectContext};
+use windlass_render::{Cache, Declared, Destination, Options, Rendered, Storage};
+
+use crate::{Clusters, Location, Project, Unit};
+
+type Problems = Vec<Diagnostic>;
+
+/// What the caller says on top of the project's file.
+#[derive(Clone, Default)]
+pub struct Overrides {
+    pub vars: BTreeMap<String, String>,
+    pub images: BTreeMap<String, String>,
+    /// The shared volumes of the targets that list none.
+    pub storage: Vec<Storage>,
+    /// The agent that deploys the project. It is `None` where a person does.
+    pub agent: Option<Agent>,
+    /// The directory outside which nothing may be read.
+    pub confine_to: Option<PathBuf>,
+}
+
+/// An agent, as the records of its apps name it.
+#[derive(Clone)]
+pub struct Agent {
+    /// The repository, without credentials.
+    pub repository: String,
+    pub source: AgentSource,
+    /// The commit that the project was read from.
+    pub commit: String,
+}
+
+/// A unit that has been rendered.
+pub struct Prepared {
+    pub location: Location,
+    pub manifests: Manifests,
+    pub warnings: Vec<Diagnostic>,
+    /// The app's record as it was before the render.
+    pub record: RecordSummary,
+    /// The objects that the record listed then, without the hooks.
+    pub inventory: Vec<ObjectId>,
+}
+
+impl Prepared {
+    pub fn mirrors(&self) -> &[Mirror] {
+        self.manifests.project_context.as_ref().map_or(&[], |context| &context.mirrors)
+    }
+}
+
+/// Renders the units of one project.
+#[derive(Clone, Copy)]
+pub struct Preparer<'a> {
+    pub project: &'a Project,
+    pub clusters: &'a Clusters,
+    pub overrides: &'a Overrides,
+    pub cache: &'a Mutex<Cache>,
+}
+
+impl Preparer<'_> {
+    /// Renders `unit` for its cluster.
+    ///
+    /// `earlier` are the units that will have been applied by then, so what they render counts before what is live.
+    /// `inputs` gains the objects that were read, even if the result is an error.
+    pub async fn prepare(
+        &self,
+        unit: &Unit,
+        location: Location,
+        earlier: &[&Prepared],
+        inputs: &mut Vec<Input>,
+    ) -> Result<Prepared, Problems> {
+        let Location { cluster, app } = &location;
+        let (settings, deployed, version) = tokio::join!(
+            read_settings(unit, &location, earlier, inputs),
+            windlass_engine::deployed(cluster, app, unit.release_name(&self.project.base)),
+            cluster.version(),
+        );
+        let settings = settings?;
+        let deployed = deployed?;
+        let coming: Vec<&Object> =
+            earlier_on(cluster, earlier).into_iter().flat_map(|it| &it.manifests.objects).collect();
+        let connection = self.clusters.connection(unit.context.as_deref());
+        let destination = destination::describe(&location, connection, version, &deployed, &coming);
+
+        let mut project_context = None;
+        if !self.project.is_standalone {
+            let mirrors = self.mirrors(unit, earlier, inputs).await;
+            project_context =
+                Some(ProjectContext { management: self.management(unit), mirrors, neighbours: Default::default() });
+        }
+        let Rendered { objects, warnings, alternates, secret_values, may_have_looked_up } =
+            self.render(unit, destination, settings, true).await?;
+        let manifests =
+            Manifests { objects, alternates, secret_values, may_have_looked_up, project_context, ..Default::default() };
+        self.clusters.mask().learn(manifests.secrets_in_names(app));
+        let Deployed { record_summary: record, inventory, .. } = deployed;
+        Ok(Prepared { location, manifests, warnings, record, inventory })
+    }
+
+    /// What is wrong with the sources of a unit, as far as that can be told without its cluster.
+    pub async fn problems_offline(&self, unit: &Unit) -> Problems {
+        let destination = Destination { app: Some(unit.app.clone()), ..Destination::default() };
+        self.render(unit, destination, Settings::new(), true).await.err().unwrap_or_default()
+    }
+
+    /// Reads the originals of the unit's mirrors.
+    pub async fn mirrors(&self, unit: &Unit, earlier: &[&Prepared], inputs: &mut Vec<Input>) -> Vec<Mirror> {
+        let originals: Vec<_> = unit.originals().cloned().collect();
+        let mut mirrors = read_mirrors(&originals, self.clusters, earlier, inputs).await;
+        for (mirror, entry) in mirrors.iter_mut().zip(&unit.mirrors) {
+            mirror.position = entry.position;
+        }
+        mirrors
+    }
+
+    fn management(&self, unit: &Unit) -> Management {
+        let agent = self.overrides.agent.as_ref();
+        Management {
+            project: self.project.name.clone(),
+            agent: agent.map(|agent| agent.repository.clone()),
+            agent_source: agent.map(|agent| agent.source.clone()),
+            ignore_differences: unit.ignored.clone(),
+            originals: unit.originals().cloned().collect(),
+            contexts: self.project.contexts.clone(),
+        }
+    }
+
+    async fn render(
+        &self,
+        unit: &Unit,
+        destination: Destination,
+        settings: Settings,
+        decrypt: bool,
+    ) -> Result<Rendered, Problems> {
+        let options = Options {
+            find_alternates: destination.cluster.is_some(),
+            decrypt,
+            cache: self.cache.lock().clone(),
+            ..self.options(unit, destination, settings)?
+        };
+        let base = self.project.base.clone();
+        let unit = unit.clone();
+        let rendering = tokio::task::spawn_blocking(move || render_sources(&unit, &base, &options));
+        rendering.await.map_err(|why| Diagnostic::error(format!("the render has ended abnormally: {why}")))?
+    }
+
+    fn options(&self, unit: &Unit, destination: Destination, settings: Settings) -> Result<Options, Problems> {
+        if let Some(given) = &unit.given_sources {
+            return Ok(Options { destination, ..given.options.clone() });
+        }
+        let Overrides { vars, images, storage, confine_to, .. } = self.overrides.clone();
+        let namespace = destination.namespace.clone().unwrap_or_default();
+        Ok(Options {
+            variables: settings::variables(unit, &namespace, &settings, &vars)?,
+            images: unit.images.clone().into_iter().chain(images).collect(),
+            storage: unit.storage.clone().unwrap_or(storage),
+            destination: Destination { settings: settings.into_values().collect(), ..destination },
+            confine_to,
+            ..Options::default()
+        })
+    }
+}
+
+/// Reads the ConfigMaps and Secrets that the unit's `varsFrom` and `valuesFrom` name.
+async fn read_settings(
+    unit: &Unit,
+    location: &Location,
+    earlier: &[&Prepared],
+    inputs: &mut Vec<Input>,
+) -> Result<Settings, Diagnostic> {
+    let ids = settings::wanted(unit, &location.app.namespace);
+    let mut reads = Vec::new();
+    for id in &ids {
+        let unreadable = move |why| Diagnostic::error(format!("{id:#}, which the app reads, {why}")).at(unit.position);
+        reads.push(async move { inputs::read(&location.cluster, id, earlier).await.map_err(unreadable) });
+    }
+    let mut settings = Settings::new();
+    for (id, found) in ids.iter().zip(try_join_all(reads).await?) {
+        inputs.push(Input::of(&location.cluster, id, found.as_ref()));
+        if let Some(object) = found {
+            settings.insert(id.clone(), object);
+        }
+    }
+    Ok(settings)
+}
+
+fn render_sources(unit: &Unit, base: &Path, options: &Options) -> Result<Rendered, Problems> {
+    if let Some(given) = &unit.given_sources {
+        return windlass_render::render(&given.sources, options);
+    }
+    let Unit { sources, values_files, values, .. } = unit;
+    let mut rendered = Declared { base, sources, values_files, values: values.as_ref() }.render(options)?;
+    remove_projects(&mut rendered);
+    Ok(rendered)
+}
+
+/// Removes Project documents, since a directory of manifests may hold the project's own file.
+fn remove_projects(rendered: &mut Rendered) {
+    while let Some(index) = rendered.objects.iter().position(|it| it.is(windlass_formats::GROUP, "Project")) {
+        rendered.objects.remove(index);
+        // Alternates are kept by the index of their object, and the later objects have moved up.
+        for (at, alternate) in std::mem::take(&mut rendered.alternates) {
+            rendered.alternates.insert(if at > index { at - 1 } else { at }, alternate);
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! The arguments that several commands share, and the way from them to a [`windlass_deploy::Deployer`].
+
+mod app;
+mod cluster;
+mod plan;
+mod project;
+mod run;
+mod sources;
+
+pub use app::AppArgs;
+pub use cluster::ClusterArgs;
+pub use plan::{OptionArgs, PlanArgs, RemovalArgs};
+pub use project::SubjectArgs;
+pub use run::RunArgs;
+pub use sources::KustomizeArgs;

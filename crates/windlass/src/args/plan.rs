@@ -1,0 +1,106 @@
+//! The arguments that say how to plan.
+
+use windlass_deploy::{Choices, Deployer, Intent, Project, Proposal};
+use windlass_manifest::Diagnostic;
+use windlass_plan::Options;
+
+use super::{ClusterArgs, SubjectArgs};
+
+/// The choices that shape a removal.
+#[derive(clap::Args)]
+pub struct RemovalArgs {
+    /// Delete Namespaces, CRDs, claims and volumes too, instead of releasing them from the app
+    #[arg(long, help_heading = "Plan")]
+    prune_data: bool,
+
+    /// Delete objects that ask for a confirmation with Prune=confirm or Delete=confirm
+    #[arg(long, help_heading = "Plan")]
+    confirm_prune: bool,
+
+    /// Run no hooks
+    #[arg(long, help_heading = "Plan")]
+    no_hooks: bool,
+}
+
+impl RemovalArgs {
+    pub fn options(&self) -> Options {
+        let Self { prune_data, confirm_prune, no_hooks } = *self;
+        Options { prune_data, confirm_prune, no_hooks, ..Options::default() }
+    }
+}
+
+/// The choices that shape a plan.
+#[derive(clap::Args)]
+pub struct OptionArgs {
+    /// Do not wait for the last wave to be healthy, and prune at once
+    #[arg(long, help_heading = "Plan")]
+    no_wait: bool,
+
+    /// Keep the objects that have left the manifests
+    #[arg(long, help_heading = "Plan")]
+    no_prune: bool,
+
+    #[command(flatten)]
+    removal: RemovalArgs,
+
+    /// Delete and create again an object whose immutable field changes
+    #[arg(long, help_heading = "Plan")]
+    replace_immutable: bool,
+
+    /// Take objects from another app, from Argo CD or from Flux
+    #[arg(long, help_heading = "Plan")]
+    take_over: bool,
+
+    /// Merge locally and share kubectl's last-applied annotation, instead of using server-side apply
+    #[arg(long, help_heading = "Plan")]
+    client_side: bool,
+
+    /// Refuse to take back a field that somebody else has changed
+    #[arg(long, help_heading = "Plan")]
+    fail_on_conflict: bool,
+
+    /// Start a canary again that was withdrawn or aborted with these very manifests
+    #[arg(long, help_heading = "Plan")]
+    retry: bool,
+}
+
+impl OptionArgs {
+    pub fn options(&self) -> Options {
+        let Self { no_wait, no_prune, replace_immutable, take_over, client_side, fail_on_conflict, retry, .. } = *self;
+        let removal = self.removal.options();
+        Options { no_wait, no_prune, replace_immutable, take_over, client_side, fail_on_conflict, retry, ..removal }
+    }
+}
+
+/// What `plan`, `apply` and `diff` share.
+#[derive(clap::Args)]
+pub struct PlanArgs {
+    #[command(flatten)]
+    pub subject: SubjectArgs,
+
+    /// Apply this object alone, with no prune and no hooks
+    #[arg(long, value_name = "KIND/NAME", value_delimiter = ',', help_heading = "Plan")]
+    only: Vec<String>,
+
+    #[command(flatten)]
+    options: OptionArgs,
+
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+}
+
+impl PlanArgs {
+    pub fn choices(&self) -> Choices {
+        Choices { options: self.options.options(), only: self.only.clone(), preview: false }
+    }
+
+    pub fn deployer(&self, project: Project) -> Deployer {
+        Deployer::new(project, &self.cluster.clusters(), self.subject.overrides())
+    }
+
+    /// Makes a plan that is only to be shown.
+    pub async fn preview(&self) -> Result<Proposal, Vec<Diagnostic>> {
+        let deployer = self.deployer(self.subject.project().await?);
+        deployer.plan(Intent::Apply(Choices { preview: true, ..self.choices() })).await
+    }
+}
