@@ -12,8 +12,7 @@ use windlass_plan::{App, Rejection};
 
 use crate::cluster::{Cluster, Fence, LockState, Moment};
 use crate::event::{Emit, Event};
-use crate::lease::{DURATION, new_lease};
-use crate::lease::{LockTimings, duration_of, holder_of, new_identity, renewed_for};
+use crate::lease::{DURATION, LockTimings, duration_of, holder_of, new_identity, new_lease, renewed_for};
 use crate::store::RECORD_LABEL;
 
 /// An app's lock, held by this process. A task renews it until it is released or dropped.

@@ -14,7 +14,7 @@ pub struct CanaryPosition {
     #[serde(rename = "stage")]
     pub phase: CanaryPhase,
     pub steps: Vec<String>,
-    /// Counted from 0; the number of steps once all are done.
+    /// The current step, counted from 0. Once all steps are done, it is their number.
     pub step: usize,
     pub weight: i64,
     /// The pods that the canary is to have.
@@ -23,6 +23,7 @@ pub struct CanaryPosition {
 }
 
 impl Progress {
+    /// The position of each track.
     pub fn positions(&self) -> impl Iterator<Item = CanaryPosition> {
         self.tracks.iter().map(|Track { deployment, steps, step, weight, pods, hold, .. }| CanaryPosition {
             deployment: deployment.clone(),
@@ -36,7 +37,7 @@ impl Progress {
     }
 }
 
-/// What is being done.
+/// Says what the canary is doing, as in `step 2/4: ...` or `withdrawing`.
 impl fmt::Display for CanaryPosition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.phase, self.steps.get(self.step)) {
@@ -50,6 +51,9 @@ impl fmt::Display for CanaryPosition {
             (CanaryPhase::Withdrawing | CanaryPhase::Clearing, _) => f.write_str("withdrawing"),
             (CanaryPhase::Withdrawn, _) => f.write_str("withdrawn"),
         }?;
-        if self.hold == Some(Hold::Inconclusive) { f.write_str(" (the analysis is inconclusive)") } else { Ok(()) }
+        if self.hold == Some(Hold::Inconclusive) {
+            f.write_str(" (the analysis is inconclusive)")?;
+        }
+        Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! A release as a state machine. Its Deployments take their steps side by side, and are promoted or withdrawn as one.
+//! A revision's canary as a state machine. Its Deployments take their steps side by side, and are promoted or withdrawn
+//! as one.
 //!
 //! Invariant: a position is stored before it is written to the cluster, and left only once the cluster is seen to
 //! have it. So the run may be killed between any two calls.
@@ -10,20 +11,23 @@ use windlass_manifest::ObjectId;
 use crate::track::{Awaiting, HandBack};
 use crate::{Canary, Hold, Observed, Track};
 
+/// How far the canary as a whole has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum CanaryPhase {
     /// PreSync hooks run, and what the canary needs is created.
     Opening,
+    /// Each track takes its steps.
     Stepping,
     /// The canary takes all the traffic.
     Shifting,
     /// The originals are updated.
     Replacing,
-    /// Traffic goes back to them.
+    /// Traffic goes back to the updated originals.
     Returning,
     /// All that is left is an ordinary apply, which removes the canary.
     Promoted,
+    /// Traffic goes back to the untouched originals.
     Withdrawing,
     /// The canary has no traffic, and is being removed.
     Clearing,
@@ -33,12 +37,12 @@ pub enum CanaryPhase {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Withdrawal {
-    /// The Deployment whose canary failed; none if it was asked for.
+    /// The Deployment whose canary has failed, or None if the withdrawal was asked for.
     pub culprit: Option<ObjectId>,
     pub reason: String,
 }
 
-/// This is a stored format.
+/// The state of the machine. This is a stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Progress {
@@ -47,23 +51,24 @@ pub struct Progress {
     pub started: Timestamp,
     pub tracks: Vec<Track>,
     pub withdrawal: Option<Withdrawal>,
-    /// `promote --full` was asked for.
+    /// Whether `promote --full` was asked for.
     pub is_forced: bool,
     /// Since when a process has been watching without a break.
     pub watched_since: Timestamp,
 }
 
-/// What one turn of the machine has to tell.
+/// What came of one turn of the machine.
 #[derive(Debug, Default)]
 pub struct TurnResult {
     /// For each track, what it waits for.
     pub awaiting: Vec<Option<String>>,
-    /// Nothing moves until a person decides.
+    /// Whether nothing moves until a person decides.
     pub is_held: bool,
-    /// Traffic cannot be given back to the stable pods, and waiting has not helped.
+    /// A Deployment whose stable pods cannot be given their traffic back although that was waited for, and why.
     pub stuck: Option<(ObjectId, String)>,
 }
 
+/// The Canary of one track, and what the cluster shows of it.
 type View<'a> = (&'a Canary, &'a Observed);
 
 impl Progress {
@@ -78,16 +83,19 @@ impl Progress {
         }
     }
 
-    /// To be called when a process takes the release up.
+    /// Restarts the waits, and has the background analyses measure soon. A process calls this when it takes the canary
+    /// up.
     pub fn resume(&mut self, now: Timestamp) {
         self.watched_since = now;
         for track in &mut self.tracks {
             track.waiting_since = None;
-            track.background.iter_mut().for_each(|run| run.hasten(now));
+            if let Some(run) = &mut track.background {
+                run.hasten(now);
+            }
         }
     }
 
-    /// Whether it can still be withdrawn with the originals untouched.
+    /// Whether the canary can still be withdrawn with the originals untouched.
     pub fn is_open(&self) -> bool {
         matches!(self.phase, CanaryPhase::Opening | CanaryPhase::Stepping | CanaryPhase::Shifting)
     }
@@ -107,21 +115,24 @@ impl Progress {
 
     /// Ends a phase whose whole work is one plan.
     pub fn plan_done(&mut self) {
-        self.enter(match self.phase {
-            CanaryPhase::Opening => CanaryPhase::Stepping,
-            CanaryPhase::Replacing => CanaryPhase::Returning,
-            CanaryPhase::Clearing => CanaryPhase::Withdrawn,
-            _ => return,
-        });
+        match self.phase {
+            CanaryPhase::Opening => self.enter(CanaryPhase::Stepping),
+            CanaryPhase::Replacing => self.enter(CanaryPhase::Returning),
+            CanaryPhase::Clearing => self.enter(CanaryPhase::Withdrawn),
+            _ => {}
+        }
     }
 
     /// Ends the pauses that wait for a person. If there are none, skips the current steps.
     pub fn promote(&mut self) {
         let is_any_held = self.tracks.iter().any(|track| track.hold.is_some());
-        for track in self.tracks.iter_mut().filter(|track| track.hold.is_some() || !is_any_held) {
-            let is_of_background = track.hold == Some(Hold::Inconclusive)
-                && track.background.take_if(|run| run.is_inconclusive()).is_some();
-            if is_of_background {
+        for track in &mut self.tracks {
+            if is_any_held && track.hold.is_none() {
+                continue;
+            }
+            if track.hold == Some(Hold::Inconclusive) && track.has_inconclusive_background() {
+                // The step stays, and the background analysis starts anew.
+                track.background = None;
                 track.hold = None;
             } else {
                 track.next_step();
@@ -154,7 +165,8 @@ impl Progress {
     fn enter(&mut self, phase: CanaryPhase) {
         self.phase = phase;
         for track in &mut self.tracks {
-            (track.hold, track.waiting_since) = (None, None);
+            track.hold = None;
+            track.waiting_since = None;
             match phase {
                 CanaryPhase::Replacing => track.stable_pods = None,
                 CanaryPhase::Clearing | CanaryPhase::Promoted => track.pods = 0,
@@ -163,94 +175,116 @@ impl Progress {
         }
     }
 
-    /// Takes one turn. `views` has a Canary and what is seen of it for each track. A canary whose pods or router
+    /// Takes one turn. `views` has a Canary and what is observed of it for each track. A canary whose pods or router
     /// take longer than `patience` is withdrawn.
     pub fn advance(&mut self, views: &[View], patience: SignedDuration, now: Timestamp) -> TurnResult {
-        let is_watched = matches!(self.phase, CanaryPhase::Stepping | CanaryPhase::Shifting);
-        for (track, (canary, observed)) in self.tracks.iter_mut().zip(views).filter(|_| is_watched) {
-            if self.is_forced {
-                (track.analysis, track.background, track.step) = (None, None, track.steps.len());
-            }
-            if let Some(why) = track.fault(canary, observed) {
-                let culprit = Some(track.deployment.clone());
-                self.withdraw(culprit, why);
-                return TurnResult::default();
+        if matches!(self.phase, CanaryPhase::Stepping | CanaryPhase::Shifting) {
+            for (track, (canary, observed)) in self.tracks.iter_mut().zip(views) {
+                if self.is_forced {
+                    track.skip_all_steps();
+                }
+                if let Some(why) = track.fault(canary, observed) {
+                    let culprit = track.deployment.clone();
+                    self.withdraw(Some(culprit), why);
+                    return TurnResult::default();
+                }
             }
         }
         match self.phase {
-            CanaryPhase::Stepping if self.is_forced => self.enter(CanaryPhase::Shifting),
-            CanaryPhase::Stepping => return self.step(views, patience, now),
-            CanaryPhase::Shifting | CanaryPhase::Returning | CanaryPhase::Withdrawing => {
-                return self.shift(views, patience, now);
+            CanaryPhase::Stepping if self.is_forced => {
+                self.enter(CanaryPhase::Shifting);
+                TurnResult::default()
             }
-            _ => {}
+            CanaryPhase::Stepping => self.step(views, patience, now),
+            CanaryPhase::Shifting => self.shift_to_canary(views, patience, now),
+            CanaryPhase::Returning | CanaryPhase::Withdrawing => self.shift_to_stable(views, patience, now),
+            _ => TurnResult::default(),
         }
-        TurnResult::default()
     }
 
+    /// Moves each track on within its step or to its next one, and ends the phase once all are complete.
     fn step(&mut self, views: &[View], patience: SignedDuration, now: Timestamp) -> TurnResult {
-        let (mut result, mut through, mut held) = (TurnResult::default(), 0, 0);
+        let mut result = TurnResult::default();
+        let mut complete = 0;
+        let mut held = 0;
         for (track, (canary, observed)) in self.tracks.iter_mut().zip(views) {
             let moving = track.approach_step(canary, observed, now);
             if track.is_overdue(&moving, patience, now) {
-                let (culprit, why) = (Some(track.deployment.clone()), overdue(moving, patience));
-                self.withdraw(culprit, why);
+                let culprit = track.deployment.clone();
+                self.withdraw(Some(culprit), overdue(&moving, patience));
                 return result;
             }
-            let is_settled = moving.is_none() && track.is_scaled(observed);
-            let awaiting = if is_settled { track.work(canary, self.watched_since, now) } else { moving };
-            held += usize::from(is_settled && track.hold.is_some());
-            match (is_settled && awaiting.is_none(), track.is_complete()) {
-                (true, true) => through += 1,
-                (true, false) => track.next_step(),
-                (false, _) => {}
+            if moving.is_some() || !track.is_scaled(observed) {
+                result.awaiting.push(moving);
+                continue;
+            }
+            let awaiting = track.run_step(canary, self.watched_since, now);
+            if track.hold.is_some() {
+                held += 1;
+            }
+            if awaiting.is_none() {
+                if track.is_complete() {
+                    complete += 1;
+                } else {
+                    track.next_step();
+                }
             }
             result.awaiting.push(awaiting);
         }
-        result.is_held = held > 0 && held + through == self.tracks.len();
-        if through == self.tracks.len() {
+        result.is_held = held > 0 && held + complete == self.tracks.len();
+        if complete == self.tracks.len() {
             self.enter(CanaryPhase::Shifting);
         }
         result
     }
 
-    /// Moves all traffic to one side, and lets it drain from the other.
-    fn shift(&mut self, views: &[View], patience: SignedDuration, now: Timestamp) -> TurnResult {
-        let back = HandBack { is_replaced: self.is_replaced(), is_urgent: self.withdrawal.is_some() };
+    /// Moves all traffic to the canary, and lets it drain from the stable pods.
+    fn shift_to_canary(&mut self, views: &[View], patience: SignedDuration, now: Timestamp) -> TurnResult {
         let mut result = TurnResult::default();
+        let mut stuck = None;
         for (track, (canary, observed)) in self.tracks.iter_mut().zip(views) {
-            let moving = match self.phase {
-                CanaryPhase::Shifting => track.take_over(canary, observed, now),
-                _ => track.hand_back(canary, observed, back, now),
-            };
+            let moving = track.take_over(canary, observed, now);
             if track.is_overdue(&moving, patience, now) {
-                result.stuck = Some((track.deployment.clone(), overdue(moving.clone(), patience)));
+                stuck = Some((track.deployment.clone(), overdue(&moving, patience)));
             }
-            let inconclusive = track.background.as_ref().filter(|run| run.is_inconclusive());
-            if self.phase == CanaryPhase::Shifting && inconclusive.is_some() {
+            // A person has to decide, and only a step waits for one.
+            if track.has_inconclusive_background() {
                 self.enter(CanaryPhase::Stepping);
                 return TurnResult::default();
             }
-            let awaiting = moving.or_else(|| track.draining(canary, now));
-            result.awaiting.push(if self.phase == CanaryPhase::Shifting {
-                awaiting
-            } else {
-                awaiting.or_else(|| track.unpin(observed))
-            });
+            result.awaiting.push(moving.or_else(|| track.draining(canary, now)));
         }
-        if let Some((culprit, why)) = result.stuck.take_if(|_| self.phase == CanaryPhase::Shifting) {
+        if let Some((culprit, why)) = stuck {
             self.withdraw(Some(culprit), why);
         } else if result.awaiting.iter().all(Option::is_none) {
-            self.enter(match self.phase {
-                CanaryPhase::Shifting => CanaryPhase::Replacing,
-                CanaryPhase::Returning => CanaryPhase::Promoted,
-                _ => CanaryPhase::Clearing,
-            });
+            self.enter(CanaryPhase::Replacing);
+        }
+        result
+    }
+
+    /// Moves all traffic to the stable pods, and lets it drain from the canary.
+    fn shift_to_stable(&mut self, views: &[View], patience: SignedDuration, now: Timestamp) -> TurnResult {
+        let hand_back = HandBack { is_replaced: self.is_replaced(), is_urgent: self.withdrawal.is_some() };
+        let mut result = TurnResult::default();
+        for (track, (canary, observed)) in self.tracks.iter_mut().zip(views) {
+            let moving = track.hand_back(canary, observed, hand_back, now);
+            if track.is_overdue(&moving, patience, now) {
+                result.stuck = Some((track.deployment.clone(), overdue(&moving, patience)));
+            }
+            let mut awaiting = moving.or_else(|| track.draining(canary, now));
+            if awaiting.is_none() {
+                awaiting = track.restore_autoscaler(observed);
+            }
+            result.awaiting.push(awaiting);
+        }
+        if result.awaiting.iter().all(Option::is_none) {
+            let next = if self.phase == CanaryPhase::Returning { CanaryPhase::Promoted } else { CanaryPhase::Clearing };
+            self.enter(next);
         }
         result
     }
 }
 
-fn overdue(awaiting: Awaiting, patience: SignedDuration) -> String {
-    format!("not ready after {}: {}", crate::time::show(patience), awaiting.unwrap_or_default())
+fn overdue(awaiting: &Awaiting, patience: SignedDuration) -> String {
+    format!("not ready after {}: {}", crate::time::show(patience), awaiting.as_deref().unwrap_or_default())
 }

@@ -12,7 +12,7 @@ use crate::{Canary, Step, canary_name, time};
 /// A withdrawal waits this long for the stable pods. If they are what is broken, longer would not help.
 const STABLE_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
 
-/// A Deployment as it is live.
+/// The pods of a live Deployment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Pods {
     pub replicas: i64,
@@ -36,6 +36,7 @@ impl Pods {
         }
     }
 
+    /// Whether at least `count` pods are known to be serving.
     fn cover(self, count: i64) -> bool {
         count == 0 || (self.is_current && self.replicas.min(self.available) >= count)
     }
@@ -44,6 +45,7 @@ impl Pods {
         if self.is_current { self.replicas.min(self.available) } else { 0 }
     }
 
+    /// Says how many pods are available, if they are fewer than `count`. `whose` is `canary` or `stable`.
     fn short_of(self, count: i64, whose: &str) -> Awaiting {
         (!self.cover(count)).then(|| format!("{} of {count} {whose} pods available", self.serving()))
     }
@@ -70,7 +72,7 @@ pub enum Hold {
     Inconclusive,
 }
 
-/// Which of a track's analyses.
+/// Which of a track's analyses is meant. Its `Debug` text is hashed into the names of Jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum AnalysisId {
     Step(usize),
@@ -83,7 +85,7 @@ pub enum AnalysisId {
 #[serde(rename_all = "camelCase")]
 pub struct Autoscaler {
     pub id: ObjectId,
-    /// The `minReplicas` that it is to have now.
+    /// The `minReplicas` that the autoscaler is to have now.
     pub floor: i64,
     usual_floor: i64,
     ceiling: i64,
@@ -96,21 +98,22 @@ impl Autoscaler {
     }
 }
 
-/// None once there is nothing left to wait for.
+/// What a track waits for, or None once there is nothing left to wait for.
 pub(crate) type Awaiting = Option<String>;
 
+/// Where one Deployment's canary stands. This is a stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Track {
     pub deployment: ObjectId,
     /// The steps in words, for those who do not have the manifests.
     pub steps: Vec<String>,
-    /// Counted from 0; the number of steps once all are done.
+    /// The current step, counted from 0. Once all steps are done, it is their number.
     pub step: usize,
     pub weight: i64,
-    /// The canary's.
+    /// The pods that the canary is to have.
     pub pods: i64,
-    /// Set while the stable Deployment has to have a certain number.
+    /// The pods that the stable Deployment is to have, for as long as it has to have a certain number.
     pub stable_pods: Option<i64>,
     /// The pods that carry all the traffic.
     pub replicas: i64,
@@ -123,10 +126,11 @@ pub struct Track {
     pub paused_at: Option<Timestamp>,
     /// When the router was first seen to have the weight.
     pub routed_at: Option<Timestamp>,
-    /// That of the latest analysis step, and that step.
+    /// The index of the latest analysis step, and its run.
     pub analysis: Option<(usize, Run)>,
     pub background: Option<Run>,
-    /// Not stored: a run that resumes has patience of its own.
+    /// Since when the track has waited for pods or a router. It is not stored: a run that resumes has patience of its
+    /// own.
     #[serde(skip)]
     pub(crate) waiting_since: Option<Timestamp>,
 }
@@ -149,12 +153,14 @@ impl Track {
         ObjectId { name: canary_name(&self.deployment.name).into(), ..self.deployment.clone() }
     }
 
+    /// Names the canary's copy of a ConfigMap or Secret.
     pub fn copy_of(&self, original: &ObjectId) -> ObjectId {
         let stem: String = original.name.chars().take(230).collect();
         let name = format!("{}-{}", canary_name(stem.trim_end_matches('.')), self.suffix);
         ObjectId { name: name.into(), ..original.clone() }
     }
 
+    /// Whether all steps are done.
     pub fn is_complete(&self) -> bool {
         self.step >= self.steps.len()
     }
@@ -171,22 +177,31 @@ impl Track {
     }
 
     /// Gives the autoscaler its own minimum back, once the stable pods have had their traffic for a while.
-    pub(crate) fn unpin(&mut self, observed: &Observed) -> Awaiting {
+    pub(crate) fn restore_autoscaler(&mut self, observed: &Observed) -> Awaiting {
         let autoscaler = self.autoscaler.as_mut()?;
         autoscaler.floor = autoscaler.usual_floor;
         (observed.floor? != autoscaler.floor).then(|| format!("restoring {}", autoscaler.id))
     }
 
-    /// The analyses that are under way.
+    /// The analyses that are under way: that of the current step, and the one in the background.
     pub fn runs<'a>(&'a self, canary: &'a Canary) -> impl Iterator<Item = (AnalysisId, &'a Analysis, &'a Run)> {
-        let of_step = self.analysis.as_ref().zip(canary.steps.get(self.step)).and_then(|pair| match pair {
-            ((step, run), Step::Analysis(analysis)) if *step == self.step => {
-                Some((AnalysisId::Step(*step), analysis, run))
-            }
-            _ => None,
-        });
-        let background = self.background.as_ref().zip(canary.background.as_ref());
-        of_step.into_iter().chain(background.map(|(run, (_, analysis))| (AnalysisId::Background, analysis, run)))
+        let mut runs = Vec::new();
+        if let Some((step, run)) = &self.analysis
+            && *step == self.step
+            && let Some(Step::Analysis(analysis)) = canary.steps.get(self.step)
+        {
+            runs.push((AnalysisId::Step(*step), analysis, run));
+        }
+        if let Some(run) = &self.background
+            && let Some((_, analysis)) = &canary.background
+        {
+            runs.push((AnalysisId::Background, analysis, run));
+        }
+        runs.into_iter()
+    }
+
+    pub(crate) fn has_inconclusive_background(&self) -> bool {
+        self.background.as_ref().is_some_and(|run| run.is_inconclusive())
     }
 
     pub fn run_mut(&mut self, id: AnalysisId) -> Option<&mut Run> {
@@ -197,25 +212,42 @@ impl Track {
     }
 
     pub(crate) fn next_step(&mut self) {
-        (self.step, self.hold, self.paused_at) = ((self.step + 1).min(self.steps.len()), None, None);
+        self.step = (self.step + 1).min(self.steps.len());
+        self.hold = None;
+        self.paused_at = None;
         self.waiting_since = None;
     }
 
-    /// Whether it has waited for longer than `patience` without a break.
-    pub(crate) fn is_overdue(&mut self, awaiting: &Awaiting, patience: SignedDuration, now: Timestamp) -> bool {
-        self.waiting_since = awaiting.as_ref().map(|_| self.waiting_since.unwrap_or(now));
-        self.waiting_since.is_some_and(|since| now >= time::after(since, patience))
+    /// Ends the steps and the analyses, for `promote --full`.
+    pub(crate) fn skip_all_steps(&mut self) {
+        self.step = self.steps.len();
+        self.analysis = None;
+        self.background = None;
     }
 
-    /// Why the canary must be withdrawn, whatever its step.
+    /// Notes whether the track is waiting, and returns whether it has done so for `patience` without a break.
+    pub(crate) fn is_overdue(&mut self, awaiting: &Awaiting, patience: SignedDuration, now: Timestamp) -> bool {
+        if awaiting.is_none() {
+            self.waiting_since = None;
+            return false;
+        }
+        now >= time::after(*self.waiting_since.get_or_insert(now), patience)
+    }
+
+    /// Says why the canary must be withdrawn, whatever its step.
     pub(crate) fn fault(&self, canary: &Canary, observed: &Observed) -> Option<String> {
-        let lost =
-            (self.weight > 0 && observed.canary.available == 0).then(|| "no canary pod is available any more".into());
-        let failed = self.runs(canary).find_map(|(_, analysis, run)| match run.verdict(analysis)? {
-            (Verdict::Failed | Verdict::Error, why) => Some(why),
-            _ => None,
-        });
-        failed.or(observed.hopeless.as_ref().map(|why| format!("its pods cannot start: {why}"))).or(lost)
+        for (_, analysis, run) in self.runs(canary) {
+            if let Some((Verdict::Failed | Verdict::Error, why)) = run.verdict(analysis) {
+                return Some(why);
+            }
+        }
+        if let Some(why) = &observed.hopeless {
+            return Some(format!("its pods cannot start: {why}"));
+        }
+        if self.weight > 0 && observed.canary.available == 0 {
+            return Some("no canary pod is available any more".into());
+        }
+        None
     }
 
     /// Moves towards what the current step asks for.
@@ -228,9 +260,12 @@ impl Track {
         self.approach(canary, observed, weight, scale, now)
     }
 
-    /// Does the current step, once its pods and weight are in place. Says what the step still waits for.
-    pub(crate) fn work(&mut self, canary: &Canary, since: Timestamp, now: Timestamp) -> Awaiting {
-        if let Some((_, analysis)) = canary.background.as_ref().filter(|(start, _)| *start <= self.step) {
+    /// Runs the current step, once its pods and weight are in place, and says what the step still waits for.
+    /// `watched_since` is when this process took the canary up.
+    pub(crate) fn run_step(&mut self, canary: &Canary, watched_since: Timestamp, now: Timestamp) -> Awaiting {
+        if let Some((first_step, analysis)) = &canary.background
+            && *first_step <= self.step
+        {
             self.background.get_or_insert_with(|| Run::new(analysis, now));
         }
         let is_inconclusive =
@@ -239,7 +274,13 @@ impl Track {
             self.hold = Some(Hold::Inconclusive);
             return Some("its analysis is inconclusive".into());
         }
-        let own = match canary.steps.get(self.step) {
+        self.pause_or_analyse(canary, now).or_else(|| self.awaited_measurement(canary, watched_since))
+    }
+
+    /// Begins or continues the current step if it is a pause or an analysis. Other steps are done once they are
+    /// reached.
+    fn pause_or_analyse(&mut self, canary: &Canary, now: Timestamp) -> Awaiting {
+        match canary.steps.get(self.step) {
             Some(Step::Pause(None)) => {
                 self.hold = Some(Hold::Pause);
                 Some("paused until promoted".into())
@@ -255,12 +296,16 @@ impl Track {
                 run.verdict(analysis).is_none().then(|| format!("analysing {analysis}"))
             }
             _ => None,
-        };
-        // No step ends while the background analysis cannot see, and none is promoted that it has not seen.
-        let background = self.background.as_ref().zip(canary.background.as_ref());
-        let blind =
-            background.and_then(|(run, (_, analysis))| run.blind_spot(analysis, self.is_complete().then_some(since)));
-        own.or(blind.map(|metric| format!("waiting for a measurement of {metric}")))
+        }
+    }
+
+    /// Says which metric of the background analysis is waited for. No step ends while that analysis cannot measure,
+    /// and no canary is promoted that it has not measured since `watched_since`.
+    fn awaited_measurement(&self, canary: &Canary, watched_since: Timestamp) -> Awaiting {
+        let run = self.background.as_ref()?;
+        let (_, analysis) = canary.background.as_ref()?;
+        let metric = run.blind_spot(analysis, self.is_complete().then_some(watched_since))?;
+        Some(format!("waiting for a measurement of {metric}"))
     }
 
     /// Takes all traffic off the stable pods, where their replacement could otherwise drop some.
@@ -271,13 +316,13 @@ impl Track {
         self.approach(canary, observed, 100, Scale::AsTraffic, now)
     }
 
-    /// Whether traffic that has left some pods has had its time to do so.
+    /// Says until when requests are left to drain from the pods that traffic has left.
     pub(crate) fn draining(&self, canary: &Canary, now: Timestamp) -> Awaiting {
         let end = time::after(self.routed_at?, canary.delay);
         (now < end).then(|| format!("letting requests drain until {end:.0}"))
     }
 
-    /// Gives all traffic to the stable pods. They have the candidate's template if `is_replaced`.
+    /// Gives all traffic to the stable pods.
     pub(crate) fn hand_back(
         &mut self,
         canary: &Canary,
@@ -285,24 +330,10 @@ impl Track {
         back: HandBack,
         now: Timestamp,
     ) -> Awaiting {
-        let is_declared = back.is_replaced && canary.deployment.at(&["spec", "replicas"]).is_some();
-        let may_have_shrunk = self.is_autoscaled || (canary.router.is_none() && !is_declared);
-        let wanted = if may_have_shrunk { self.replicas } else { observed.stable.replicas };
         let has_traffic = if canary.router.is_some() { self.weight > 0 } else { self.pods > 0 };
         if has_traffic || self.stable_pods.is_some() {
-            self.stable_pods = (observed.stable.replicas < wanted || self.stable_pods.is_some())
-                .then_some(wanted.max(observed.stable.replicas));
-            if self.stable_pods.is_some_and(|pods| pods != observed.stable.replicas) {
-                return Some("restoring the stable pods".into());
-            }
-            let is_late = self.waiting_since.is_some_and(|since| now >= time::after(since, STABLE_PATIENCE));
-            let was_kept = !back.is_replaced && (!may_have_shrunk || self.autoscaler.is_some());
-            let is_as_it_was = was_kept && self.stable_pods.is_none() && observed.stable.available > 0;
-            let is_only_hope = self.weight == 100 && observed.stable.available == 0;
-            let gives_up =
-                back.is_urgent && (observed.canary.available == 0 || is_as_it_was || (is_late && !is_only_hope));
-            if let Some(short) = observed.stable.short_of(wanted, "stable").filter(|_| !gives_up) {
-                return Some(short);
+            if let Some(awaiting) = self.restore_stable_pods(canary, observed, back, now) {
+                return Some(awaiting);
             }
             self.stable_pods = None;
             self.set_weight(0);
@@ -314,21 +345,62 @@ impl Track {
         self.pods = self.pods.min(observed.canary.replicas);
         // Pods that never had traffic, or cannot serve it, need no time to lose it.
         let awaiting = self.routing(observed, now);
-        self.routed_at.take_if(|_| observed.canary.available == 0);
+        if observed.canary.available == 0 {
+            self.routed_at = None;
+        }
         awaiting
+    }
+
+    /// Brings the stable Deployment back to the pods that all the traffic needs, and waits for them.
+    fn restore_stable_pods(
+        &mut self,
+        canary: &Canary,
+        observed: &Observed,
+        back: HandBack,
+        now: Timestamp,
+    ) -> Awaiting {
+        let stable = observed.stable;
+        let is_declared = back.is_replaced && canary.deployment.at(&["spec", "replicas"]).is_some();
+        let may_have_shrunk = self.is_autoscaled || (canary.router.is_none() && !is_declared);
+        let wanted = if may_have_shrunk { self.replicas } else { stable.replicas };
+        if stable.replicas < wanted {
+            self.stable_pods = Some(wanted);
+            return Some("restoring the stable pods".into());
+        }
+        if self.stable_pods.is_some() {
+            self.stable_pods = Some(stable.replicas);
+        }
+        if back.is_urgent {
+            let was_kept = !back.is_replaced && (!may_have_shrunk || self.autoscaler.is_some());
+            let is_stable_as_it_was = was_kept && self.stable_pods.is_none() && stable.available > 0;
+            let has_waited_enough = self.waiting_since.is_some_and(|since| now >= time::after(since, STABLE_PATIENCE));
+            let only_canary_serves = self.weight == 100 && stable.available == 0;
+            if observed.canary.available == 0 || is_stable_as_it_was || (has_waited_enough && !only_canary_serves) {
+                return None;
+            }
+        }
+        stable.short_of(wanted, "stable")
     }
 
     fn set_weight(&mut self, weight: i64) {
         if self.weight != weight {
-            (self.weight, self.routed_at) = (weight, None);
+            self.weight = weight;
+            self.routed_at = None;
         }
     }
 
+    /// Waits for the router to take up the weight, and notes when it first has.
     fn routing(&mut self, observed: &Observed, now: Timestamp) -> Awaiting {
-        self.routed_at = (observed.weight == Some(self.weight)).then(|| self.routed_at.unwrap_or(now));
-        self.routed_at.is_none().then(|| format!("waiting for the router to take up {}%", self.weight))
+        if observed.weight == Some(self.weight) {
+            self.routed_at.get_or_insert(now);
+            return None;
+        }
+        self.routed_at = None;
+        Some(format!("waiting for the router to take up {}%", self.weight))
     }
 
+    /// Makes the next safe move towards `weight`: pods are added before they get traffic, and removed after it has
+    /// left.
     fn approach(
         &mut self,
         canary: &Canary,
@@ -337,7 +409,10 @@ impl Track {
         scale: Scale,
         now: Timestamp,
     ) -> Awaiting {
-        if let Some(autoscaler) = self.autoscaler.as_mut().filter(|it| weight > 0 && it.floor == it.usual_floor) {
+        if weight > 0
+            && let Some(autoscaler) = &mut self.autoscaler
+            && autoscaler.floor == autoscaler.usual_floor
+        {
             autoscaler.floor = self.replicas.min(autoscaler.ceiling).max(autoscaler.floor);
         }
         if !self.is_scaled(observed) {
@@ -376,33 +451,44 @@ impl Track {
         None
     }
 
-    /// Each side grows within the surge, and shrinks only by what the other has available.
+    /// Approaches `weight` without a router, by the ratio of the pods. Each side grows within the surge, and shrinks
+    /// only by what the other has available.
     fn approach_by_ratio(&mut self, canary: &Canary, observed: &Observed, weight: i64) -> Awaiting {
-        let (total, stable) = (self.replicas, observed.stable.replicas);
-        let goal = if self.is_autoscaled {
+        let total = self.replicas;
+        let stable = observed.stable.replicas;
+        let (canary_goal, stable_goal) = if self.is_autoscaled {
             self.replicas = total.max(stable);
             self.pods = beside(stable, weight);
             (self.pods, stable)
         } else {
-            let (goal, most) = (split(total, weight, canary.surge(total) > 0), total + canary.surge(total).max(1));
-            let towards = |now: i64, goal: i64, other: Pods| match goal > now {
-                true => goal.min(most - other.replicas).max(now),
-                false => goal.max(total - other.serving()).min(now),
+            let surge = canary.surge(total);
+            let (canary_goal, stable_goal) = split(total, weight, surge > 0);
+            let most = total + surge.max(1);
+            let towards = |current: i64, goal: i64, other: Pods| {
+                if goal > current {
+                    goal.min(most - other.replicas).max(current)
+                } else {
+                    goal.max(total - other.serving()).min(current)
+                }
             };
-            self.pods = towards(self.pods, goal.0, observed.stable);
-            self.stable_pods = Some(towards(stable, goal.1, observed.canary));
-            goal
+            self.pods = towards(self.pods, canary_goal, observed.stable);
+            self.stable_pods = Some(towards(stable, stable_goal, observed.canary));
+            (canary_goal, stable_goal)
         };
-        let is_there = (observed.canary.replicas, stable) == goal;
-        let awaiting = observed.canary.short_of(goal.0, "canary").or((!is_there).then(|| "scaling".into()));
+        let mut awaiting = observed.canary.short_of(canary_goal, "canary");
+        if observed.canary.replicas != canary_goal || stable != stable_goal {
+            awaiting.get_or_insert_with(|| "scaling".into());
+        }
         self.weight = if awaiting.is_none() { weight } else { self.weight.min(weight) };
         awaiting
     }
 }
 
+/// The circumstances in which traffic goes back to the stable pods.
 #[derive(Clone, Copy)]
 pub(crate) struct HandBack {
+    /// Whether the stable pods have the new revision's template by now.
     pub is_replaced: bool,
-    /// The canary is unwanted, so its traffic does not wait for the last stable pod.
+    /// Whether the canary is unwanted, so that its traffic does not wait for the last stable pod.
     pub is_urgent: bool,
 }

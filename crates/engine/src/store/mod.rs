@@ -166,7 +166,8 @@ impl Store {
         Ok(())
     }
 
-    /// Deletes all that is kept for the app. The record goes last, so that an interrupted removal can be found and finished.
+    /// Deletes all that is kept for the app. The record goes last, so that an interrupted removal can be found and
+    /// finished.
     pub async fn remove(&mut self, cluster: &Cluster) -> Result<(), Diagnostic> {
         if self.exists() {
             self.save(cluster, &Record::default()).await?;

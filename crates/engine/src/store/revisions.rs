@@ -19,7 +19,8 @@ pub(crate) fn revision_part_id(app: &App, revision: &Revision, part: usize) -> O
 }
 
 impl Store {
-    /// Stores the manifests of a revision. This has to be called before the record names the revision, and after [`Self::tidy`].
+    /// Stores the manifests of a revision. This has to be called before the record names the revision, and after
+    /// [`Self::tidy`].
     pub async fn save_revision(
         &mut self,
         cluster: &Cluster,

@@ -1,8 +1,7 @@
 //! Teaches a handle's mask the secret values that stand in the names of an app's objects.
 
-use serde_json::json;
-use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{App, Manifests, Record, Revision};
+use windlass_manifest::{Diagnostic, Object};
+use windlass_plan::{App, Manifests, Record, Revision, secrets_in_names};
 
 use super::read_manifests;
 use crate::cluster::Cluster;
@@ -38,21 +37,8 @@ pub(crate) fn learn_secret_names<'a>(
     manifests: impl IntoIterator<Item = &'a Manifests>,
 ) {
     let manifests = Vec::from_iter(manifests);
-    let mut combined = Manifests::default();
-    for one in &manifests {
-        combined.secret_values.extend(one.secret_values.iter().cloned());
-    }
-    if combined.secret_values.is_empty() {
-        return;
-    }
-    combined.objects.extend(record.inventory.keys().map(bare_object));
-    for one in &manifests {
-        combined.objects.extend(one.objects.iter().map(|object| bare_object(&object.id())));
-    }
-    cluster.mask().learn(combined.secrets_in_names(app));
-}
-
-/// Returns an object that has nothing but a kind and a name.
-fn bare_object(id: &ObjectId) -> Object {
-    json!({"kind": id.kind, "metadata": {"namespace": id.namespace, "name": id.name}}).into()
+    let values = manifests.iter().flat_map(|one| &one.secret_values);
+    let declared = manifests.iter().flat_map(|one| &one.objects).map(Object::id);
+    let ids = declared.chain(record.inventory.keys().cloned());
+    cluster.mask().learn(secrets_in_names(values, ids, app));
 }

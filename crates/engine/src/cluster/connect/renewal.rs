@@ -140,8 +140,8 @@ fn build(mut config: Config) -> Result<Client, Diagnostic> {
     Client::try_from(config).map_err(|why| unusable(&describe_error(&why)))
 }
 
-/// Drops the credentials of `user`, for a server without TLS. As with kubectl, none is sent in the clear. Such a server,
-/// `kubectl proxy` say, has its own.
+/// Drops the credentials of `user`, for a server without TLS. As with kubectl, none is sent in the clear. Such a
+/// server, `kubectl proxy` say, has its own.
 fn without_secrets(user: AuthInfo) -> AuthInfo {
     let AuthInfo { impersonate, impersonate_uid, impersonate_groups, impersonate_user_extra, .. } = user;
     AuthInfo { impersonate, impersonate_uid, impersonate_groups, impersonate_user_extra, ..AuthInfo::default() }

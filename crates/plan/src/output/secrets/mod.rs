@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
-pub(crate) use names::{hide_keys, in_names};
+pub(crate) use names::hide_keys;
+pub use names::in_names;
 use spellings::{folded_in, spellings};
 use windlass_manifest::{FieldPath, Node, Object, ObjectId, Segment, Text, Value, decode_data};
 

@@ -10,7 +10,7 @@ use crate::record::marks::App;
 /// The ones among `values` that stand in the name or the namespace of an object.
 ///
 /// What names the app, or an object of a file that SOPS has encrypted whole, is no secret.
-pub(crate) fn in_names<'a>(
+pub fn in_names<'a>(
     values: impl Iterator<Item = &'a String>,
     ids: impl Iterator<Item = ObjectId>,
     app: &App,
