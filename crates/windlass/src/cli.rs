@@ -13,7 +13,7 @@ pub struct Cli {
     pub command: Command,
 
     /// Log each request on standard error, as WINDLASS_LOG=debug does
-    #[arg(short, long, global = true)]
+    #[arg(short, long, global = true, display_order = 1000)]
     pub verbose: bool,
 }
 

@@ -6,7 +6,7 @@ use windlass_rollout::analysis::{Measurement, Verdict};
 use windlass_rollout::argo::RolloutStatus;
 use windlass_rollout::{CanaryPhase, CanaryPosition};
 
-use super::plan::{Line, name};
+use super::line::{Line, name};
 use super::terminal::{BAD, GOOD, NOTABLE, STRONG, paint, printable};
 
 pub fn plan_lines(plan: &PlanDocument) -> Vec<Line> {

@@ -6,9 +6,9 @@ use windlass_deploy::{ProjectDocument, ProjectEntry};
 use windlass_manifest::{Diagnostic, Severity};
 use windlass_plan::{App, PlanDocument};
 
-use super::plan::{self, Line};
-use super::project;
+use super::line::Line;
 use super::terminal::printable;
+use super::{plan, project};
 
 /// How long a comment may get. GitHub takes 65,536 characters a comment.
 const ROOM: usize = 60_000;

@@ -3,6 +3,7 @@
 mod canary;
 mod diagnostics;
 mod label;
+mod line;
 pub mod log;
 pub mod markdown;
 pub mod plan;

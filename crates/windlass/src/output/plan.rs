@@ -1,39 +1,15 @@
 //! A plan in words: each step, and under it the fields that change.
 
-use anstyle::Style;
 use similar::{ChangeTag, TextDiff};
-use windlass_manifest::{Node, ObjectId, yaml};
-use windlass_plan::{Action, App, ChangeDocument, Goal, HIDDEN, Phase, PlanDocument, StepDocument};
+use windlass_manifest::{Node, yaml};
+use windlass_plan::{Action, ChangeDocument, Goal, HIDDEN, Phase, PlanDocument, StepDocument};
 
-use super::terminal::{BAD, GOOD, NOTABLE, QUIET, STRONG, paint};
+use super::line::{Line, name};
+use super::terminal::{STRONG, paint};
 
 const LONGEST_INLINE: usize = 100;
 /// How many lines of one added or removed value are shown. `diff` shows them all.
 const MOST_LINES: usize = 30;
-
-pub struct Line {
-    /// `+`, `-`, `~`, `!`, `>`, `?` or a space.
-    pub sign: char,
-    pub depth: usize,
-    pub text: String,
-    style: Style,
-}
-
-impl Line {
-    pub(super) fn new(sign: char, depth: usize, text: String) -> Self {
-        let style = match sign {
-            '+' => GOOD,
-            '-' => BAD,
-            '~' | '!' => NOTABLE,
-            _ => Style::new(),
-        };
-        Self { sign, depth, text, style }
-    }
-
-    pub(super) fn quiet(depth: usize, text: String) -> Self {
-        Self { style: QUIET, ..Self::new(' ', depth, text) }
-    }
-}
 
 pub fn text(plan: &PlanDocument) -> String {
     text_as(&plan.app.name, plan)
@@ -54,11 +30,6 @@ pub fn text_as(name: &str, plan: &PlanDocument) -> String {
 
 pub fn title(name: &str, plan: &PlanDocument) -> String {
     format!("{name} -> context {}, namespace {}", plan.cluster.context, plan.app.namespace)
-}
-
-/// The name of an object. Its namespace is given only where it is not the app's.
-pub fn name(id: &ObjectId, app: &App) -> String {
-    if id.namespace == app.namespace.as_str() { id.to_string() } else { format!("{id:#}") }
 }
 
 pub fn wave_name(phase: Phase, wave: i64) -> String {

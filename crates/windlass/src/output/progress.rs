@@ -11,7 +11,7 @@ use windlass_plan::{Action, App, Goal, PlanDocument};
 
 use super::label::Label;
 use super::terminal::{BAD, GOOD, NOTABLE, STRONG, paint, printable};
-use super::{canary, diagnostics, plan};
+use super::{canary, diagnostics, line, plan};
 
 /// In a log, a wait is mentioned once it has lasted this long, and then as often as its reason changes.
 const WORTH_A_LINE: Duration = Duration::from_secs(2);
@@ -80,7 +80,7 @@ impl ProgressView {
 
     /// Takes note of the plan that the next events are about.
     pub fn set_plan(&mut self, document: &PlanDocument) {
-        let widths = document.steps.iter().map(|step| plan::name(&step.id, &document.app).chars().count());
+        let widths = document.steps.iter().map(|step| line::name(&step.id, &document.app).chars().count());
         self.width = widths.filter(|width| *width <= 50).max().unwrap_or(0);
         self.goal = document.goal;
         self.is_partial = !document.only.is_empty();
@@ -139,7 +139,7 @@ impl ProgressView {
         let Some(bar) = &self.bar else { return };
         let mut message = String::new();
         for (id, wait) in self.waits.iter().take(MOST_WAITS_SHOWN) {
-            message += &format!("\n  {}", printable(format!("{}: {}", plan::name(id, &self.app), wait.reason)));
+            message += &format!("\n  {}", printable(format!("{}: {}", line::name(id, &self.app), wait.reason)));
         }
         if self.waits.len() > MOST_WAITS_SHOWN {
             message += &format!("\n  and {} more", self.waits.len() - MOST_WAITS_SHOWN);
@@ -156,7 +156,7 @@ impl ProgressView {
     }
 
     fn line(&self, counter: &str, verdict: &str, id: &ObjectId, what: &str) -> String {
-        let name = format!("{:1$}", plan::name(id, &self.app), self.width);
+        let name = format!("{:1$}", line::name(id, &self.app), self.width);
         format!(
             "{counter:0$} {verdict} {1}  {2}\n",
             self.total.to_string().len() * 2 + 3,
@@ -251,7 +251,7 @@ impl ProgressView {
     }
 
     fn names(&self, ids: &[ObjectId]) -> String {
-        let names: Vec<_> = ids.iter().take(MOST_NAMED).map(|id| plan::name(id, &self.app)).collect();
+        let names: Vec<_> = ids.iter().take(MOST_NAMED).map(|id| line::name(id, &self.app)).collect();
         let more = if ids.len() > MOST_NAMED { format!(" and {} more", ids.len() - MOST_NAMED) } else { String::new() };
         printable(names.join(", ") + &more)
     }

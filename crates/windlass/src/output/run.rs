@@ -13,7 +13,7 @@ use windlass_manifest::Diagnostic;
 
 use super::label::Label;
 use super::progress::ProgressView;
-use super::{Format, diagnostics, plan, project, terminal};
+use super::{Format, diagnostics, line, plan, project, terminal};
 
 const PAUSED: u8 = 3;
 const WITHDRAWN: u8 = 4;
@@ -125,7 +125,7 @@ impl RunPrinter {
             }
             Event::Command { command, handed_over, rollouts } => {
                 for rollout in rollouts {
-                    let name = terminal::printable(plan::name(rollout, &app.app));
+                    let name = terminal::printable(line::name(rollout, &app.app));
                     view.tell(&format!("{} {name}; Argo Rollouts carries that out.\n", past_tense(*command)));
                 }
                 if *handed_over {

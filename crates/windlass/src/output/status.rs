@@ -5,7 +5,7 @@ use windlass_health::Status;
 use windlass_plan::Suspension;
 
 use super::terminal::{BAD, GOOD, NOTABLE, STRONG, paint, printable};
-use super::{canary, plan, table};
+use super::{canary, line, table};
 
 pub fn state(summary: &AppSummary) -> String {
     match (summary.state, summary.pending_revision) {
@@ -44,7 +44,7 @@ pub fn text(status: &AppStatus) -> String {
     text += &canary::status(status);
     let row = |object: &ObjectStatus| {
         let aside = if object.counts || object.health == Status::Healthy { "" } else { " (not counted)" };
-        [plan::name(&object.id, &summary.app), format!("{}{aside}", object.health), object.message.clone()]
+        [line::name(&object.id, &summary.app), format!("{}{aside}", object.health), object.message.clone()]
     };
     text += &format!("\n{}", table::aligned(["OBJECT", "HEALTH", "MESSAGE"], status.objects.iter().map(row)));
     for object in status.objects.iter().filter(|object| !object.evidence.is_empty()) {

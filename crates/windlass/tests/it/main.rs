@@ -14,6 +14,7 @@ mod history;
 mod hooks;
 mod incidents;
 mod init;
+mod library;
 mod locking;
 mod manual;
 mod network;
