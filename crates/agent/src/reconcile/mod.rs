@@ -249,7 +249,11 @@ impl Reconcile<'_> {
 
     fn send(&self, notice: Notice, findings: &Findings) {
         if self.is_ours {
-            let notice = notice.about(self.assignment.unit()).at(&self.assignment.commit.id);
+            let mut notice = notice.about(self.assignment.unit());
+            // A canary's moves name no commit, since the canary may have been begun from another.
+            if !notice.reason.is_progress() {
+                notice = notice.at(&self.assignment.commit.id);
+            }
             // The controller outlives its reconciles.
             let _ = self.updates.send(Update { notice, location: findings.location.clone() });
         }

@@ -207,7 +207,8 @@ impl<'a> AppRunner<'a> {
     }
 
     async fn roll_back(&mut self, failed: &PlanInput, failed_revision: Option<u64>) -> Result<(), Problems> {
-        let not_done = |why: &str| Diagnostic::error(format!("nothing was rolled back: {why}"));
+        const NOT_DONE: &str = "nothing was rolled back";
+        let not_done = |why: &str| Diagnostic::error(why).about(NOT_DONE);
         if self.lock.as_ref().is_some_and(Lock::is_lost) {
             return Err(not_done("the app may be in another run's hands").into());
         }
@@ -215,7 +216,7 @@ impl<'a> AppRunner<'a> {
         let options = failed.request.options.without_permissions();
         let target = RollbackTarget::ToLastHealthy;
         let input = PlanInput::of_revision(failed.index, failed.location.clone(), target, options).await;
-        let mut input = input.map_err(|why| Diagnostic { notes: why.notes, ..not_done(&why.message) })?;
+        let mut input = input.map_err(|why| Diagnostic { hint: None, ..why.about(NOT_DONE) })?;
         input.request.scope = failed.request.scope.clone();
         let revision = match input.rollback_to() {
             Some(revision) if Some(revision) != failed_revision => revision,
