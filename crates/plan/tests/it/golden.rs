@@ -1,4 +1,4 @@
-//! Whole plans, compared with the files in `tests/golden`. Set WINDLASS_UPDATE_GOLDEN=1 to write those anew.
+//! Whole plans, compared with the files in `tests/golden`. Set WINDLASS_UPDATE_PLANS=1 to write those anew.
 //!
 //! A case is `NAME.yaml`, and its plan is `NAME.plan.yaml`: the JSON plan and any errors, without empty fields.
 
@@ -77,11 +77,11 @@ fn plans_match_their_golden_files() {
         remove_empty_fields(&mut plan);
         let found = yaml::write_wide(&plan.into());
         let golden = path.with_extension("plan.yaml");
-        if env::var_os("WINDLASS_UPDATE_GOLDEN").is_some() {
+        if env::var_os("WINDLASS_UPDATE_PLANS").is_some() {
             fs::write(&golden, &found).unwrap();
         }
         let is_same = fs::read_to_string(&golden).is_ok_and(|wanted| wanted == found);
-        assert!(is_same, "the plan of {name} has changed; WINDLASS_UPDATE_GOLDEN=1 accepts it:\n{found}");
+        assert!(is_same, "the plan of {name} has changed; WINDLASS_UPDATE_PLANS=1 accepts it:\n{found}");
         compared += 1;
     }
     assert!(compared > 0);

@@ -5,13 +5,12 @@ mod control;
 mod releases;
 mod routers;
 
-use std::io::{BufRead, BufReader};
 use std::process::Child;
 
 use serde_json::{Value, json};
 
 use crate::fixtures::{Edit, config_map, deployment, service, text};
-use crate::support::TestApp;
+use crate::support::{TestApp, read_stderr_until};
 
 const ALB_ACTION: &str = "alb.ingress.kubernetes.io/actions.web";
 
@@ -71,9 +70,6 @@ fn deployments(app: &TestApp) -> Vec<String> {
 /// Starts an apply, and returns once it has said `words`.
 fn apply_until(app: &TestApp, words: &str) -> Child {
     let mut child = app.apply().spawn();
-    let (mut said, mut stderr) = (String::new(), BufReader::with_capacity(1, child.stderr.as_mut().unwrap()));
-    while !said.contains(words) {
-        assert!(stderr.read_line(&mut said).unwrap() > 0, "it ended before it said {words:?}:\n{said}");
-    }
+    read_stderr_until(&mut child, words);
     child
 }

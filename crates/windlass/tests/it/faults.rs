@@ -14,8 +14,28 @@ use shop::{Shop, State};
 use crate::fixtures::config_map;
 use crate::support::{Fault, Outcome, Proxy, Run, TestApp};
 
-/// Lives that are tried at once, each in a namespace of its own. They mostly wait.
-const SIDE_BY_SIDE: usize = 4;
+/// By default a sweep kills at one write in this many.
+const STRIDE: usize = 5;
+
+/// The writes at which a sweep kills: `first`, `first + stride` and so on.
+struct Sweep {
+    first: usize,
+    stride: usize,
+    /// How many lives are tried at once, each in a namespace of its own. Each of them ends with one that is not cut.
+    side_by_side: usize,
+}
+
+impl Sweep {
+    /// Reads WINDLASS_KILLS, which is `all` or a seed. Any five seeds in a row cover all writes.
+    fn from_env() -> Self {
+        let seed = match std::env::var("WINDLASS_KILLS").as_deref() {
+            Ok("all") => return Self { first: 0, stride: 1, side_by_side: 4 },
+            Ok(seed) => seed.parse().expect("WINDLASS_KILLS is `all` or a number"),
+            Err(_) => 2,
+        };
+        Self { first: seed % STRIDE, stride: STRIDE, side_by_side: 1 }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Command {
@@ -32,28 +52,36 @@ type Cuts = BTreeMap<Command, usize>;
 impl Shop {
     /// Kills the run at its write of this number, counted from 0. Returns that write, or None if it had fewer.
     fn cut(&self, run: Run, at: usize, fault: &Fault) -> Option<String> {
-        let (cut_at, fault) = (Arc::new(Mutex::new(None)), fault.clone());
-        let (cut, mut writes, mut is_locked) = (cut_at.clone(), 0, false);
+        let cut_at = Arc::new(Mutex::new(None));
+        let cut = cut_at.clone();
+        let fault = fault.clone();
+        let mut writes = 0;
+        let mut is_locked = false;
         self.proxy.set_rule(move |request| {
             let mut cut = cut.lock().unwrap();
-            // Renewals come by the clock, and would shift the numbers from run to run.
-            let is_renewal = is_locked && request.is_of_lock() && request.method == "PUT";
             if cut.is_some() {
                 return Fault::Stall;
-            } else if !request.is_write() || is_renewal {
+            }
+            // Renewals come by the clock, and would shift the numbers from run to run.
+            let is_renewal = is_locked && request.is_of_lock() && request.method == "PUT";
+            if !request.is_write() || is_renewal {
                 return Fault::None;
             }
             is_locked |= request.is_of_lock();
             writes += 1;
-            *cut = (writes > at).then(|| format!("{} {}", request.method, request.path()));
-            if cut.is_some() { fault.clone() } else { Fault::None }
+            if writes <= at {
+                return Fault::None;
+            }
+            *cut = Some(format!("{} {}", request.method, request.path()));
+            fault.clone()
         });
         let mut child = run.spawn();
         while cut_at.lock().unwrap().is_none() && child.try_wait().unwrap().is_none() {
             std::thread::sleep(Duration::from_millis(10));
         }
         child.kill().unwrap();
-        let (outcome, cut_at) = (Outcome::of(child), cut_at.lock().unwrap().clone());
+        let outcome = Outcome::of(child);
+        let cut_at = cut_at.lock().unwrap().clone();
         if cut_at.is_none() {
             outcome.exits(0);
         }
@@ -76,13 +104,18 @@ impl Shop {
     }
 }
 
-/// Tries a life for the write 0, 1, 2 and so on, until no command of it has that many. Each must have `fewest`.
-fn at_every_write(fewest: usize, life: impl Fn(&Shop, usize) -> [(Command, bool); 4] + Sync) {
-    let (next, is_over, cuts) = (AtomicUsize::new(0), AtomicBool::new(false), Mutex::new(Cuts::new()));
+/// Tries `life` for each write of the [`Sweep`], until none of its commands has that many writes.
+///
+/// A life is four commands on one app, each of which is cut at the given write. Each must have `fewest` writes.
+fn sweep(fewest: usize, life: impl Fn(&Shop, usize) -> [(Command, bool); 4] + Sync) {
+    let Sweep { first, stride, side_by_side } = Sweep::from_env();
+    let next = AtomicUsize::new(first);
+    let is_over = AtomicBool::new(false);
+    let cuts = Mutex::new(Cuts::new());
     let work = || {
         let mut shop = Shop::new();
         while !is_over.load(Ordering::SeqCst) {
-            let results = life(&shop, next.fetch_add(1, Ordering::SeqCst));
+            let results = life(&shop, next.fetch_add(stride, Ordering::SeqCst));
             shop = shop.successor();
             is_over.fetch_or(results.iter().all(|(_, was_cut)| !was_cut), Ordering::SeqCst);
             for (command, was_cut) in results {
@@ -90,10 +123,15 @@ fn at_every_write(fewest: usize, life: impl Fn(&Shop, usize) -> [(Command, bool)
             }
         }
     };
-    std::thread::scope(|scope| (0..SIDE_BY_SIDE).for_each(|_| drop(scope.spawn(work))));
+    std::thread::scope(|scope| {
+        for _ in 0..side_by_side {
+            scope.spawn(work);
+        }
+    });
     let cuts = cuts.into_inner().unwrap();
     println!("{cuts:?}");
-    assert!(cuts.len() == 4 && cuts.values().all(|count| *count >= fewest), "too few writes were seen: {cuts:?}");
+    let expected = (first..fewest).step_by(stride).count();
+    assert!(cuts.len() == 4 && cuts.values().all(|count| *count >= expected), "too few writes were seen: {cuts:?}");
 }
 
 // A cut after one write leaves what a cut before the next does, so between them these two tests follow every state
@@ -101,7 +139,7 @@ fn at_every_write(fewest: usize, life: impl Fn(&Shop, usize) -> [(Command, bool)
 
 #[test]
 fn cut_before_any_write_the_same_command_finishes_the_job() {
-    at_every_write(12, |shop, at| {
+    sweep(12, |shop, at| {
         let cut = (at, &Fault::Stall);
         let again = |run: &dyn Fn() -> Run, want| shop.survives(run(), cut, run, want);
         [
@@ -115,7 +153,7 @@ fn cut_before_any_write_the_same_command_finishes_the_job() {
 
 #[test]
 fn cut_after_any_write_other_manifests_leave_no_orphan() {
-    at_every_write(12, |shop, at| {
+    sweep(12, |shop, at| {
         let cut = (at, &Fault::StallAfter);
         let then_apply = |run, version, want| shop.survives(run, cut, || shop.apply(version), want);
         // Early cuts leave the way back to what was running nothing to change, and its hooks need not run again.
@@ -136,12 +174,17 @@ fn an_install_cut_before_it_has_a_record_can_be_deleted() {
         let shop = Shop::new();
         assert!(shop.survives(shop.apply(1), (at, &Fault::StallAfter), || shop.delete(), &State::new()));
     };
-    std::thread::scope(|scope| (0..5).for_each(|at| drop(scope.spawn(move || install(at)))));
+    std::thread::scope(|scope| {
+        for at in 0..5 {
+            scope.spawn(move || install(at));
+        }
+    });
 }
 
 /// Holds the deletion of `configmap/old` back until `meanwhile` has run.
 fn prune_old_after(app: &TestApp, meanwhile: impl FnOnce()) -> Outcome {
-    let (is_done, (send, deletions)) = (Arc::new(AtomicBool::new(false)), std::sync::mpsc::channel());
+    let is_done = Arc::new(AtomicBool::new(false));
+    let (send, deletions) = std::sync::mpsc::channel();
     let may_pass = is_done.clone();
     let proxy = Proxy::start(app, move |request| {
         if !request.is_write() || !request.path().ends_with("/old") || may_pass.load(Ordering::SeqCst) {
@@ -161,7 +204,8 @@ fn prune_old_after(app: &TestApp, meanwhile: impl FnOnce()) -> Outcome {
 fn a_prune_spares_an_object_that_was_replaced_after_the_plan() {
     let app = TestApp::shared();
     app.objects(&[config_map("kept", "1"), config_map("old", "ours")]).apply().succeeds();
-    let (api, config_maps) = (app.cluster().api(), format!("/api/v1/namespaces/{}/configmaps", app.name));
+    let api = app.cluster().api();
+    let config_maps = format!("/api/v1/namespaces/{}/configmaps", app.name);
     let replace = || {
         api.send("DELETE", &format!("{config_maps}/old"), None);
         api.send("POST", &config_maps, Some(config_map("old", "a stranger's")));

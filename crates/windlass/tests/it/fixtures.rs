@@ -128,10 +128,21 @@ impl TestApp {
         items(&self.get(kinds)["items"]).map(version).collect()
     }
 
+    /// Lists the objects of these kinds as `kubectl get -o name` does, without the ConfigMap of every namespace.
     #[track_caller]
     pub fn names_of(&self, kinds: &str) -> Vec<String> {
-        let listed = self.kubectl(&format!("get {kinds} -o name")).succeeds().stdout;
-        listed.lines().filter(|name| !name.ends_with("/kube-root-ca.crt")).map(String::from).collect()
+        let mut names = Vec::new();
+        for item in self.get(kinds)["items"].as_array().expect("a list of kinds gives a List") {
+            let mut kind = text(&item["kind"]).to_lowercase();
+            if let Some((group, _)) = text(&item["apiVersion"]).split_once('/') {
+                kind = format!("{kind}.{group}");
+            }
+            let name = text(&item["metadata"]["name"]);
+            if name != "kube-root-ca.crt" {
+                names.push(format!("{kind}/{name}"));
+            }
+        }
+        names
     }
 
     #[track_caller]

@@ -138,7 +138,7 @@ fn a_hook_never_deletes_a_stranger_or_data() {
 }
 
 #[test]
-fn a_delete_policy_takes_neither_a_namespace_nor_a_crd_nor_a_strangers_claim() {
+fn a_delete_policy_takes_neither_a_namespace_nor_a_crd() {
     let app = TestApp::shared();
     let fleeting = |object: Value| {
         object.argo("hook", "PreSync,PostSync").argo("hook-delete-policy", "BeforeHookCreation,HookSucceeded")
@@ -146,7 +146,4 @@ fn a_delete_policy_takes_neither_a_namespace_nor_a_crd_nor_a_strangers_claim() {
     app.deploy(&[fleeting(namespace("$APP")), fleeting(widget_crd()), widget("w", "small")], "--prune-data");
     assert_eq!(app.get("namespace/$APP")["status"]["phase"], "Active");
     assert!(app.try_get("widgets.$APP.test/w").is_some());
-
-    app.kubectl_apply(&claim("theirs").to_string());
-    app.objects(&[fleeting(claim("theirs")), config_map("settings", "1")]).plan().fails().stderr_has("not ours");
 }

@@ -1,19 +1,29 @@
 //! Two runs at once, a run that is paused or killed, and Ctrl-C.
 
 use std::process::Child;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 
 use crate::fixtures::{Edit, config_map, deployment, documents, text};
-use crate::support::{Fault, Outcome, Proxy, Request, Run, TestApp, eventually};
+use crate::support::{Fault, Outcome, Proxy, Request, Run, TestApp, eventually, read_stderr_until};
+
+/// The variable that scales all of the lock's times. Tests leave a slow host some seconds for each renewal.
+const LOCK_DURATION: &str = "WINDLASS_LOCK_DURATION";
 
 fn signal(child: &Child, name: &str) {
     crate::support::signal(name, &child.id().to_string());
 }
 
-/// `first`, then a wait until [`TestApp::open_gate`], then `last`.
+/// Sends a signal that asks the run to stop, and waits until the run has taken it in.
+fn ask_to_stop(run: &mut Child, name: &str) {
+    signal(run, name);
+    read_stderr_until(run, "a second Ctrl-C stops at once");
+}
+
+/// Returns manifests whose run writes `first`, waits until [`TestApp::open_gate`] is called, and writes `last`.
 fn gated(value: &str) -> [Value; 3] {
     let gate = deployment("gate", "gate:1").simulating("ready-after", "never");
     [config_map("first", value), gate, config_map("last", value).argo("sync-wave", "1")]
@@ -40,7 +50,7 @@ impl TestApp {
     }
 }
 
-/// A proxy that does `fault` to the chosen requests, and a wait for the first of them.
+/// Returns a proxy that does `fault` to the chosen requests, and a function that waits for the first of them.
 fn tripwire(app: &TestApp, fault: Fault, is_chosen: fn(&Request) -> bool) -> (Proxy, impl Fn() + use<>) {
     let (trip, tripped) = mpsc::channel();
     let rule = move |request: &Request| {
@@ -63,7 +73,8 @@ fn runs_at_once_take_turns() {
             Proxy::start(&app, |it| if it.is_write() { Fault::Delay(Duration::from_millis(100)) } else { Fault::None });
         (value, app.apply_file(&format!("{value}.yaml"), &objects).through(&proxy).spawn(), proxy)
     };
-    let (mut writes, mut waits) = (Vec::new(), 0);
+    let mut writes = Vec::new();
+    let mut waits = 0;
     for (value, run, proxy) in ["a", "b", "c"].map(start) {
         waits += usize::from(Outcome::of(run).exits(0).stderr.contains("Waiting for the app's lock, held by"));
         writes.extend(proxy.take_log().iter().filter(|it| it.is_write() && !it.is_of_lock()).map(|it| (it.at, value)));
@@ -100,16 +111,16 @@ fn a_plan_made_during_another_run_is_made_again() {
 #[test]
 fn a_lock_that_is_renewed_is_never_taken() {
     let app = TestApp::shared();
-    let holder = app.apply_file("a.yaml", &gated("a")).spawn();
+    let holder = app.apply_file("a.yaml", &gated("a")).env(LOCK_DURATION, "9s").spawn();
     app.await_gate();
-    let refused = app.apply_file("b.yaml", &[config_map("first", "b")]).args("--timeout 17s").fails();
+    let refused = app.apply_file("b.yaml", &[config_map("first", "b")]).args("--timeout 10s").fails();
     refused.stderr_has("the app is locked by").stderr_has(&format!("process {}", holder.id()));
     app.open_gate();
     Outcome::of(holder).exits(0);
     assert_eq!(app.value_of("first").unwrap(), "a");
 }
 
-/// This is also the test that waits out a whole lease, as the run after a killed one does.
+/// This is also the one test that waits out a Lease of the default 15 s, as the run after a killed one does.
 #[test]
 fn a_paused_run_that_has_lost_the_lock_writes_no_more() {
     let app = TestApp::shared();
@@ -134,11 +145,12 @@ fn a_paused_run_that_has_lost_the_lock_writes_no_more() {
 #[test]
 fn a_paused_run_goes_on_if_nobody_has_taken_the_lock() {
     let app = TestApp::shared();
-    let paused = app.apply_file("a.yaml", &gated("a")).spawn();
+    let paused = app.apply_file("a.yaml", &gated("a")).env(LOCK_DURATION, "6s").spawn();
     app.await_gate();
     signal(&paused, "STOP");
     app.open_gate();
-    std::thread::sleep(Duration::from_secs(11));
+    // The run trusts its lock for two thirds of the duration.
+    std::thread::sleep(Duration::from_secs(5));
     signal(&paused, "CONT");
     Outcome::of(paused).exits(0);
     assert_eq!(app.value_of("last").unwrap(), "a");
@@ -158,11 +170,14 @@ fn a_run_that_only_waits_notices_that_its_lock_was_taken() {
 fn a_signal_stops_the_run_releases_the_lock_and_says_what_is_left() {
     for sort in ["INT", "TERM"] {
         let app = TestApp::shared();
-        let slow = Fault::Delay(Duration::from_secs(1));
-        let (proxy, is_writing) = tripwire(&app, slow, |it| it.is_write() && it.path().ends_with("/first"));
-        let run = app.apply_file("a.yaml", &gated("a")).arg("--rollback-on-failure").through(&proxy).spawn();
+        let answer = Arc::new(Notify::new());
+        let (proxy, is_writing) =
+            tripwire(&app, Fault::HoldAnswer(answer.clone()), |it| it.is_write() && it.path().ends_with("/first"));
+        let mut run = app.apply_file("a.yaml", &gated("a")).arg("--rollback-on-failure").through(&proxy).spawn();
         is_writing();
-        signal(&run, sort);
+        eventually("the server has acted", || app.value_of("first"));
+        ask_to_stop(&mut run, sort);
+        answer.notify_one();
         let stopped = Outcome::of(run).exits(1).stderr_has("interrupted").never_says("rolled back");
         stopped.stderr_has("Changed: ConfigMap/first.").stderr_has("Not done: Deployment/gate, ConfigMap/last.");
         assert_eq!(
@@ -175,13 +190,15 @@ fn a_signal_stops_the_run_releases_the_lock_and_says_what_is_left() {
 #[test]
 fn a_signal_while_the_lock_is_being_taken_leaves_none() {
     let app = TestApp::shared();
+    let answer = Arc::new(Notify::new());
     let (proxy, is_locking) =
-        tripwire(&app, Fault::Delay(Duration::from_millis(200)), |it| it.is_of_lock() && it.method == "POST");
-    let run = app.apply_file("a.yaml", &gated("a")).through(&proxy).spawn();
+        tripwire(&app, Fault::HoldAnswer(answer.clone()), |it| it.is_of_lock() && it.method == "POST" && it.is_write());
+    let mut run = app.apply_file("a.yaml", &gated("a")).through(&proxy).spawn();
     is_locking();
-    signal(&run, "INT");
+    assert!(proxy.take_log().iter().any(|it| it.is_of_lock() && it.is_write() && it.status == Some(201)));
+    ask_to_stop(&mut run, "INT");
+    answer.notify_one();
     Outcome::of(run).exits(1).stderr_has("interrupted before anything was changed");
-    assert!(proxy.take_log().iter().any(|it| it.is_of_lock() && it.status == Some(201)));
     assert_eq!((app.lease(), app.value_of("first")), (None, None));
 }
 
@@ -189,11 +206,10 @@ fn a_signal_while_the_lock_is_being_taken_leaves_none() {
 fn a_second_ctrl_c_stops_at_once() {
     let app = TestApp::shared();
     let (proxy, is_stuck) = tripwire(&app, Fault::Stall, |it| it.is_write() && it.path().ends_with("/first"));
-    let run = app.apply_file("a.yaml", &gated("a")).through(&proxy).spawn();
+    let mut run = app.apply_file("a.yaml", &gated("a")).through(&proxy).spawn();
     is_stuck();
-    signal(&run, "INT");
-    // Two signals that are pending together count as one.
-    std::thread::sleep(Duration::from_secs(1));
+    // Two signals that are pending together would count as one.
+    ask_to_stop(&mut run, "INT");
     signal(&run, "INT");
     Outcome::of(run).exits(1).stderr_has("Stopped at once").never_says("Not done");
     assert!(app.lease().is_some());

@@ -85,7 +85,7 @@ fn a_stalled_answer_meets_its_deadline() {
 fn too_many_requests_slow_the_run_down() {
     let app = TestApp::shared();
     let slowly = |request: &Request| {
-        if request.method == "PATCH" { Fault::Delay(Duration::from_millis(400)) } else { Fault::None }
+        if request.method == "PATCH" { Fault::Delay(Duration::from_secs(1)) } else { Fault::None }
     };
     let proxy = Proxy::start(&app, slowly);
     let most_at_once = |log: &[Request], of: fn(&Request) -> bool| {

@@ -50,16 +50,6 @@ fn prune_spares_data_and_whatever_is_protected() {
 }
 
 #[test]
-fn even_when_asked_a_namespace_or_crd_does_not_take_a_survivor_with_it() {
-    let app = TestApp::without_namespace(crate::support::Cluster::shared());
-    let kept = widget("kept", "small").with("/metadata/namespace", "$APP-b").argo("sync-options", "Delete=false");
-    app.deploy(&[namespace("$APP"), namespace("$APP-b"), widget_crd(), kept], "");
-    let plan = app.delete().args("--prune-data -o json").succeeds().json_lines().remove(0);
-    assert_eq!(plan["plan"]["summary"], json!({"release": 4}));
-    assert!(app.try_get("widgets.$APP.test/kept -n $APP-b").is_some());
-}
-
-#[test]
 fn another_apps_object_moves_only_with_take_over() {
     let app = TestApp::shared();
     let web = deployment("web", "web:1").in_container("envFrom", json!([{"secretRef": {"name": "shared"}}]));
@@ -79,22 +69,6 @@ fn another_apps_object_moves_only_with_take_over() {
     app.deploy(&[config_map("own", "")], "");
     app.delete().succeeds();
     assert!(app.try_get("secret/shared").is_some() && app.try_get("deployment/web").is_some());
-}
-
-#[test]
-fn an_object_of_argo_cd_or_flux_is_refused_but_a_copy_of_one_is_not() {
-    let app = TestApp::shared();
-    app.kubectl_apply(&documents(&[
-        config_map("argo", "").argo("tracking-id", "shop:/ConfigMap:$APP/argo"),
-        config_map("copy", "").argo("tracking-id", "shop:/ConfigMap:$APP/argo"),
-        config_map("flux", "").with("/metadata/labels/kustomize.toolkit.fluxcd.io~1name", "apps"),
-    ]));
-    app.objects(&[config_map("argo", ""), config_map("copy", ""), config_map("flux", "")]);
-    app.apply()
-        .fails()
-        .stderr_has("Argo CD's application shop")
-        .stderr_has("Flux's Kustomization apps")
-        .never_says("ConfigMap/copy");
 }
 
 fn installed(with_extras: bool) -> Vec<Value> {

@@ -146,47 +146,6 @@ fn a_saved_plan_is_applied_only_while_nothing_has_moved() {
 }
 
 #[test]
-fn a_changed_config_restarts_its_users_and_no_others() {
-    let app = TestApp::shared();
-    let from_env =
-        |name| deployment(name, "web:1").in_container("envFrom", json!([{"configMapRef": {"name": "settings"}}]));
-    let projected = json!([{"name": "v", "projected": {"sources": [{"secret": {"name": "login"}}]}}]);
-    let manifests = |settings: Value, password| {
-        [
-            settings,
-            secret("login", password),
-            from_env("env"),
-            from_env("opted-out").annotated("windlass.dev/restart-on-config-change", "false"),
-            from_env("reloader").annotated("reloader.stakater.com/auto", "true"),
-            deployment("volume", "web:1").with("/spec/template/spec/volumes", projected.clone()),
-            deployment("unrelated", "web:1"),
-            job("once").in_container("envFrom", json!([{"configMapRef": {"name": "settings"}}])),
-        ]
-    };
-    let restarted_by = |objects: &[Value]| {
-        let templates = || {
-            items(&app.get("deployments")["items"])
-                .map(|it| (text(&it["metadata"]["name"]).to_owned(), it["spec"]["template"].clone()))
-                .collect::<Vec<_>>()
-        };
-        let before = templates();
-        let plan = app.deploy(objects, "--no-wait -o json").json_lines().remove(0);
-        let restarted: Vec<_> =
-            templates().into_iter().filter(|it| !before.contains(it)).map(|(name, _)| name).collect();
-        let announced: Vec<_> = items(&plan["plan"]["steps"])
-            .filter(|step| step["restartsPods"] == true)
-            .map(|step| text(&step["name"]))
-            .collect();
-        assert_eq!(restarted, announced);
-        restarted.join(" ")
-    };
-    app.deploy(&manifests(config_map("settings", "1"), "one"), "--no-wait");
-    assert_eq!(restarted_by(&manifests(config_map("settings", "2"), "one")), "env");
-    assert_eq!(restarted_by(&manifests(config_map("settings", "2"), "two")), "volume");
-    assert_eq!(restarted_by(&manifests(config_map("settings", "2").annotated("team", "x"), "two")), "");
-}
-
-#[test]
 fn a_restart_is_not_forgotten_when_the_run_stops_after_the_config() {
     let app = TestApp::shared();
     let web = deployment("web", "web:1")
@@ -231,16 +190,6 @@ fn the_docs_name_every_field_of_the_json_plan() {
     for part in [&plan, &plan["cluster"], &plan["options"], step, &step["changes"][0]] {
         part.as_object().unwrap().keys().for_each(|key| assert!(docs.contains(&format!("`{key}`")), "{key}"));
     }
-}
-
-#[test]
-fn a_changed_config_goes_before_the_workload_that_it_restarts() {
-    let app = TestApp::shared();
-    let web = deployment("web", "web:1")
-        .in_container("envFrom", json!([{"configMapRef": {"name": "settings", "optional": true}}]));
-    app.deploy(&[web.clone(), config_map("settings", "1").argo("sync-wave", "1")], "");
-    app.objects(&[web, config_map("settings", "2").argo("sync-wave", "1")]);
-    assert_eq!(steps(&app.planned("")), ["update ConfigMap/settings", "update Deployment/web"]);
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! What is refused before the first write, and what turns a refusal into a step of the plan.
+//!
+//! The refusals that need no answer from a server are tested as tables, in the crate `plan`.
 
 use serde_json::{Value, json};
 
 use crate::fixtures::*;
-use crate::support::{Cluster, Outcome, TestApp};
+use crate::support::{Cluster, TestApp};
 
 const WRITABLE: &str = "configmaps,secrets,leases,services";
 
@@ -12,7 +14,6 @@ fn bad_input_changes_nothing_on_a_first_install() {
     let app = TestApp::without_namespace(Cluster::shared());
     let good = documents(&[config_map("good", "1")]) + "---\n";
     let with = |objects: &[Value]| good.clone() + &documents(objects);
-    let node_port = |name| service(name).with("/spec/type", "NodePort").with("/spec/ports/0/nodePort", 31999);
     let misspelt = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec:\n  replica: 2\n";
     for (yaml, wanted) in [
         (good.clone() + "kind: ConfigMap\ndata: [\n", vec!["app.yaml:"]),
@@ -20,33 +21,25 @@ fn bad_input_changes_nothing_on_a_first_install() {
             with(&[config_map("x", "").with("/kind", "ConfgMap")]),
             vec!["unknown kind `ConfgMap`", "app.yaml:3", "did you mean `ConfigMap`"],
         ),
-        (with(&[deployment("x", "x").with("/apiVersion", "extensions/v1beta1")]), vec!["`apiVersion: apps/v1`"]),
         (good.clone() + misspelt, vec!["spec.replica: unknown field", "app.yaml:7", "did you mean `replicas`"]),
         (with(&[config_map("x", "").with("/metadata/lables/a", "b")]), vec!["metadata.lables: unknown field"]),
         (with(&[config_map("x", "").with("/data/key", 1)]), vec!["data.key", "app.yaml:3"]),
         (with(&[service("x").with("/spec/ports/0/port", 99999)]), vec!["spec.ports[0].port", "app.yaml:3"]),
-        (
-            with(&[config_map("good", "2").with("/metadata/namespace", "$APP")]),
-            vec!["defined twice", "app.yaml:1", "app.yaml:3"],
-        ),
         (
             with(&[secret("x", "ENC[AES256_GCM,data:x]").with("/sops", json!({"mac": "ENC[x]", "version": "3.9.0"}))]),
             vec!["SOPS"],
         ),
         ("# nothing\n---\n".into(), vec!["no object to apply"]),
         (with(&[config_map("x", "").with("/metadata/namespace", "$APP-b")]), vec!["-b does not exist", "app.yaml:3"]),
-        (with(&[node_port("a"), node_port("b")]), vec!["node port 31999"]),
-        (
-            with(&[widget_crd(), widget("x", "small").with("/spec/sise", "small")]),
-            vec!["spec.sise: unknown field", "app.yaml:5"],
-        ),
-        (with(&[widget_crd(), widget("x", "medium")]), vec!["spec.size: must be one of", "app.yaml:5"]),
         (
             with(&[job("x").argo("hook", "PostSync").with("/spec/backofLimit", 1)]),
             vec!["spec.backofLimit: unknown field"],
         ),
     ] {
-        wanted.into_iter().fold(app.manifests(&yaml).apply().fails(), Outcome::stderr_has);
+        let mut refused = app.manifests(&yaml).apply().fails();
+        for phrase in wanted {
+            refused = refused.stderr_has(phrase);
+        }
     }
     app.manifests(&good).apply().args("--as nobody").fails().stderr_has("missing permission");
     assert_eq!(app.try_get("namespace/$APP"), None);
@@ -259,8 +252,6 @@ fn what_is_protected_or_would_take_data_along_is_not_replaced() {
     refused.stderr_has("resource-policy: keep").stderr_has("destroys its data");
     let plan = app.objects(&manifests("1", "2Gi")).planned("--replace-immutable --prune-data");
     assert_eq!(items(&plan["steps"][0]["changes"]).count(), 1, "{plan}");
-
-    app.objects(&[config_map("only", "").argo("hook", "PreDelete")]).apply().fails().stderr_has("no object to apply");
 }
 
 #[test]

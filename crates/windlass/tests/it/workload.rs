@@ -39,7 +39,7 @@ const EVERYTHING: &str = "
 const ANNOTATIONS: &str = ", annotations: {windlass.dev/update-dns-policy: None, windlass.dev/data-center: eu,
   windlass.dev/update-strategy-on-delete: 'true', windlass.dev/grpc-public-host: example.com}";
 
-const BALANCERS: [&str; 5] = [
+pub const BALANCERS: [&str; 5] = [
     "alb, host: shop.example.com, scheme: internet-facing, certificateArn: arn",
     "sharedAlbAcrossNamespace, host: '*.example.com', path: /shop",
     "nginx, host: shop.example.com, tlsSecret: tls",
@@ -48,7 +48,7 @@ const BALANCERS: [&str; 5] = [
 ];
 
 /// A full Workload for each valid combination, and a bare one for each controller.
-fn combinations(controllers: &[&str], balancers: &[&str], extra: &str) -> Vec<String> {
+pub fn combinations(controllers: &[&str], balancers: &[&str], extra: &str) -> Vec<String> {
     let mut documents = Vec::new();
     for controller in controllers {
         documents.push(workload(controller, &format!("  image: a\n  controller: {controller}")));
@@ -68,7 +68,7 @@ fn combinations(controllers: &[&str], balancers: &[&str], extra: &str) -> Vec<St
 }
 
 /// Returns the kinds that the server accepted.
-fn dry_run_strictly(app: &TestApp, documents: &[String]) -> String {
+pub fn dry_run_strictly(app: &TestApp, documents: &[String]) -> String {
     let mut list =
         app.windlass("render - -n $APP -o json --storage efs,fsx").stdin(documents.concat()).succeeds().json();
     let items = list["items"].as_array_mut().unwrap();
@@ -257,37 +257,5 @@ mod node {
         let since_first = &answers[answers.find("hello 1").unwrap()..];
         assert!(since_first.trim_end().ends_with("hello 2") && !since_first.contains("dropped"), "{answers}");
         assert_eq!(app.kubectl("logs -l windlass.dev/init-of=shop").succeeds().stdout, "seeded by 1\n");
-    }
-}
-
-mod corpus {
-    use std::path::PathBuf;
-
-    use super::{BALANCERS, combinations, dry_run_strictly};
-    use crate::support::{Cluster, TestApp};
-
-    #[test]
-    #[ignore = "needs WINDLASS_CORPUS"]
-    fn the_server_accepts_every_controller_and_load_balancer() {
-        let crds = PathBuf::from(std::env::var_os("WINDLASS_CORPUS").unwrap()).join("crds");
-        // Other tests count on these kinds being unknown.
-        let app = TestApp::on(Cluster::private());
-        for file in [
-            "argo-rollouts/rollout-crd.yaml",
-            "argo-rollouts/analysis-template-crd.yaml",
-            "gateway-api/httproutes.yaml",
-        ] {
-            app.kubectl("create -f").arg(crds.join(file)).succeeds();
-        }
-        app.kubectl("wait --for condition=Established crd --all --timeout 90s").succeeds();
-        let template =
-            "analysisTemplate: {args: [{name: service}], metrics: [{name: ok, interval: 30s, failureLimit: 1,
-            successCondition: 'result[0] > 0.99', provider: {prometheus: {address: 'http://metrics', query: up}}}]}";
-        let documents = combinations(&["windlass", "deployment", "argo", "statefulset"], &BALANCERS, template);
-        assert_eq!(
-            dry_run_strictly(&app, &documents),
-            "AnalysisTemplate ConfigMap Deployment HTTPRoute HorizontalPodAutoscaler Ingress Job PersistentVolumeClaim \
-             PodDisruptionBudget Rollout Service ServiceAccount StatefulSet"
-        );
     }
 }

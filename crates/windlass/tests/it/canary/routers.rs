@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::{apply_until, by_alb, deployed, deployments, half_then_pause, shop, web};
 use crate::fixtures::{Edit, documents};
-use crate::support::{Cluster, Outcome, TestApp};
+use crate::support::{Cluster, Outcome, Pool, TestApp};
 
 #[test]
 fn nginx_gets_a_second_ingress() {
@@ -34,10 +34,10 @@ fn set_status(app: &TestApp, object: &str, status: Value) {
     app.patch(&format!("{object} --subresource status --type merge"), json!({"status": status}));
 }
 
-/// One test, since these kinds would be in the way of others on the shared sandbox.
+/// Covers the Gateway API and Argo Rollouts in one test, which installs the CRDs of both.
 #[test]
 fn other_controllers_kinds() {
-    let app = TestApp::on(Cluster::private());
+    let app = TestApp::on(Cluster::pooled(Pool::StandInCrds));
     app.kubectl_apply(&documents(&[
         crd("gateway.networking.k8s.io", "v1", "HTTPRoute"),
         crd("argoproj.io", "v1alpha1", "Rollout"),

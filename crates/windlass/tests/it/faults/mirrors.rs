@@ -3,17 +3,23 @@
 use serde_json::{Value, json};
 
 use super::shop::Shop;
-use super::{Command, at_every_write};
+use super::{Command, sweep};
 use crate::fixtures::{Edit, config_map, deployment};
 use crate::support::{Fault, Run};
 
-/// Whether the command was cut, and all that the namespace holds once another has followed it.
-type Stop = (Command, bool, String);
+/// What is known once a command has been killed and another has followed it.
+struct Stop {
+    command: Command,
+    was_cut: bool,
+    /// All that the namespace holds.
+    state: String,
+}
 
-/// The mirror `shared` has another app's claim too.
+/// Installs, rotates, deletes and forgets an app with mirrors. The mirror `shared` has another app's claim too.
 fn life(shop: &Shop, at: usize) -> [Stop; 4] {
     let app = &shop.app;
-    let (api, originals) = (app.cluster().api(), format!("/api/v1/namespaces/{}-from/configmaps", app.name));
+    let api = app.cluster().api();
+    let originals = format!("/api/v1/namespaces/{}-from/configmaps", app.name);
     api.create_namespace(&format!("{}-from", app.name));
     for name in ["used", "spare", "shared"] {
         api.send("POST", &originals, Some(config_map(name, "1")));
@@ -30,31 +36,34 @@ fn life(shop: &Shop, at: usize) -> [Stop; 4] {
         let cut_at = shop.cut(run, at, &Fault::StallAfter);
         let outcome = next().run();
         assert!(outcome.code == Some(0) || outcome.stderr.contains("there is no app"), "{cut_at:?}\n{outcome}");
-        (command, cut_at.is_some(), format!("{:#}", json!(shop.state())).replace(&app.name, "APP"))
+        let state = format!("{:#}", json!(shop.state())).replace(&app.name, "APP");
+        Stop { command, was_cut: cut_at.is_some(), state }
     };
-    let (all, delete, forget) =
-        (|| mirroring(&["used", "spare", "shared"]), || shop.delete(), || shop.windlass("forget $APP --yes"));
+    let all = || mirroring(&["used", "spare", "shared"]);
+    let delete = || shop.delete();
+    let forget = || shop.windlass("forget $APP --yes");
     let first = all();
     shop.windlass("apply --yes --app other").succeeds();
     let installed = stop(Command::Install, first, &|| mirroring(&["used"]));
     api.send("PATCH", &format!("{originals}/used"), Some(json!({"data": {"key": "2"}})));
-    let (rotated, deleted) = (stop(Command::Upgrade, all(), &all), stop(Command::Delete, delete(), &delete));
+    let rotated = stop(Command::Upgrade, all(), &all);
+    let deleted = stop(Command::Delete, delete(), &delete);
     all().succeeds();
     [installed, rotated, deleted, stop(Command::Forget, forget(), &forget)]
 }
 
 #[test]
 fn cut_after_any_write_no_mirror_or_claim_is_left_behind() {
-    let undisturbed = life(&Shop::new(), usize::MAX).map(|(.., state)| state);
+    let undisturbed = life(&Shop::new(), usize::MAX).map(|stop| stop.state);
     let count = |words| undisturbed.each_ref().map(|state| state.matches(words).count());
     assert_eq!(count("configmaps/spare"), [0, 1, 0, 1]);
     assert_eq!(count("claims.windlass.dev/APP"), [1, 3, 0, 0]);
     assert_eq!(count("claims.windlass.dev/other"), [1; 4]);
-    at_every_write(6, |shop, at| {
+    sweep(6, |shop, at| {
         let stops = life(shop, at);
-        for ((command, _, found), wanted) in stops.iter().zip(&undisturbed) {
+        for (Stop { command, state: found, .. }, wanted) in stops.iter().zip(&undisturbed) {
             assert!(found == wanted, "{command:?} at write {at}\nfound {found}\nwanted {wanted}");
         }
-        stops.map(|(command, was_cut, _)| (command, was_cut))
+        stops.map(|stop| (stop.command, stop.was_cut))
     });
 }

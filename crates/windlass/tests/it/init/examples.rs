@@ -7,7 +7,7 @@ use serde_json::json;
 use super::add;
 use super::flux::{document, kustomization};
 use crate::sources::chart_server::ChartServer;
-use crate::support::{Cluster, TestApp};
+use crate::support::{Cluster, Pool, TestApp};
 
 fn example(name: &str) -> std::path::PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(name)
@@ -31,8 +31,7 @@ fn move_in(app: &TestApp) {
 
 #[test]
 fn the_examples_become_healthy_without_their_controllers() {
-    // Their namespaces have fixed names.
-    let cluster = Cluster::private();
+    let cluster = Cluster::pooled(Pool::FixedNames);
     let flux = copy("flux", TestApp::without_namespace(cluster.clone()));
     move_in(&flux);
     let storefront = flux.wait_for("deployment/storefront -n store", "/status/readyReplicas", 2);

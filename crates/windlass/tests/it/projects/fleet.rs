@@ -1,40 +1,44 @@
 //! Three real control planes.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::results;
 use crate::fixtures::*;
-use crate::support::{Cluster, Run, TestApp};
+use crate::support::{Cluster, Pool, Run, TestApp};
 
 struct Fleet {
     app: TestApp,
-    _others: [Arc<Cluster>; 2],
+    /// The clusters of the contexts hub, eu and us.
+    clusters: HashMap<&'static str, Arc<Cluster>>,
 }
 
 impl Fleet {
-    /// The contexts are hub, eu and us; and away, which nothing answers for.
+    /// Writes a kubeconfig with the contexts hub, eu and us, and with away, for which nothing answers.
     fn start() -> Self {
-        let others =
-            std::thread::scope(|scope| [(); 2].map(|()| scope.spawn(Cluster::private)).map(|it| it.join().unwrap()));
         let app = TestApp::shared();
-        let (mut clusters, mut users, mut contexts) = (Vec::new(), Vec::new(), Vec::new());
-        for (name, cluster) in [("hub", app.cluster()), ("eu", &others[0]), ("us", &others[1]), ("away", app.cluster())]
-        {
+        let clusters = HashMap::from([
+            ("hub", app.cluster().clone()),
+            ("eu", Cluster::pooled(Pool::FixedNames)),
+            ("us", Cluster::pooled(Pool::StandInCrds)),
+        ]);
+        let mut all = json!({"apiVersion": "v1", "kind": "Config", "clusters": [], "users": [], "contexts": []});
+        for name in ["hub", "eu", "us", "away"] {
+            let cluster = clusters.get(name).unwrap_or(app.cluster());
             let mut own: Value = serde_json::from_slice(&std::fs::read(cluster.kubeconfig()).unwrap()).unwrap();
             if name == "away" {
                 let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
                 own["clusters"][0]["cluster"]["server"] = format!("https://{closed}").into();
             }
-            clusters.push(json!({"name": name, "cluster": own["clusters"][0]["cluster"]}));
-            users.push(json!({"name": name, "user": own["users"][0]["user"]}));
-            contexts.push(json!({"name": name, "context": {"cluster": name, "user": name}}));
+            let mut add = |list: &str, entry| all[list].as_array_mut().unwrap().push(entry);
+            add("clusters", json!({"name": name, "cluster": own["clusters"][0]["cluster"]}));
+            add("users", json!({"name": name, "user": own["users"][0]["user"]}));
+            add("contexts", json!({"name": name, "context": {"cluster": name, "user": name}}));
         }
-        let all =
-            json!({"apiVersion": "v1", "kind": "Config", "clusters": clusters, "users": users, "contexts": contexts});
         app.write("kubeconfig", &all.to_string());
-        Self { app, _others: others }
+        Self { app, clusters }
     }
 
     fn windlass(&self, line: &str) -> Run {
@@ -42,7 +46,8 @@ impl Fleet {
     }
 
     fn get(&self, context: &str, object: &str) -> Option<Value> {
-        self.app.try_get(&format!("{object} -n $APP-shop --kubeconfig kubeconfig --context {context}"))
+        let observer = TestApp::without_namespace(self.clusters[context].clone());
+        observer.try_get(&format!("{object} -n {}-shop", self.app.name))
     }
 
     fn project(&self, original_in: &str, more_targets: &[Value]) {
@@ -76,7 +81,8 @@ fn a_staged_release_with_a_mirrored_secret() {
     let version = "/metadata/annotations/windlass.dev~1remote-resource-version";
     assert_eq!(everywhere("secret/tls", version)[2], original["metadata"]["resourceVersion"]);
 
-    let (checksum, hooks) = ("/spec/template/metadata/annotations", everywhere("job/migrate", "/metadata/uid"));
+    let checksum = "/spec/template/metadata/annotations";
+    let hooks = everywhere("job/migrate", "/metadata/uid");
     let before = everywhere("deployment/web", checksum);
     fleet.app.kubectl_apply(&secret("tls", "second-key").to_string());
     fleet

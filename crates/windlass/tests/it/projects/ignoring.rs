@@ -25,7 +25,7 @@ fn ignored_fields_are_set_once_and_then_neither_shown_nor_overwritten() {
     assert_eq!(app.get("deployment/web")["spec"]["replicas"], 2);
 
     // Nobody else owns it yet, so an apply that merely left it out would reset it.
-    app.source("web", &objects("web:2", 3)).deploy_project().never_says("replicas");
+    app.source("web", &objects("web:2", 3)).deploy_project().stdout_lacks("replicas").never_says("spec.replicas");
     assert_eq!(app.get("deployment/web")["spec"]["replicas"], 2);
 
     let theirs =
@@ -37,7 +37,11 @@ fn ignored_fields_are_set_once_and_then_neither_shown_nor_overwritten() {
     assert!(items(&plan["plans"][0]["plan"]["steps"]).all(|step| step["changes"] == json!([])), "{plan}");
     assert_eq!(steps(&plan["plans"][0]["plan"]), [""; 0]);
 
-    app.source("web", &objects("web:3", 3)).deploy_project().never_says("replicas").never_says("data.key");
+    app.source("web", &objects("web:3", 3))
+        .deploy_project()
+        .stdout_lacks("replicas")
+        .never_says("spec.replicas")
+        .never_says("data.key");
     let holds = |image: &str| {
         let web = app.get("deployment/web");
         assert_eq!(

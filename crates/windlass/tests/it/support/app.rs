@@ -7,22 +7,23 @@ use std::sync::Arc;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::query::Query;
 use super::{Cluster, Run, WINDLASS, eventually};
 
 pub struct TestApp {
-    /// Unique, and the name of both the application and its namespace. Put it into the names of cluster-wide objects.
+    /// The unique name of both the application and its namespace. Put it into the names of cluster-wide objects.
     pub name: String,
     home: TempDir,
     cluster: Option<Arc<Cluster>>,
 }
 
 impl TestApp {
-    /// On the shared sandbox, with its namespace created.
+    /// Makes an application on the shared sandbox, with its namespace created.
     pub fn shared() -> Self {
         Self::on(Cluster::shared())
     }
 
-    /// With its namespace created and ready for pods.
+    /// Makes an application whose namespace is created and ready for pods.
     pub fn on(cluster: Arc<Cluster>) -> Self {
         let app = Self::without_namespace(cluster);
         app.cluster().api().create_namespace(&app.name);
@@ -30,12 +31,12 @@ impl TestApp {
         app
     }
 
-    /// For a first install: the namespace does not exist yet.
+    /// Makes an application for a first install, whose namespace does not exist yet.
     pub fn without_namespace(cluster: Arc<Cluster>) -> Self {
         Self { cluster: Some(cluster), ..Self::offline() }
     }
 
-    /// With no cluster and no kubeconfig.
+    /// Makes an application with no cluster and no kubeconfig.
     pub fn offline() -> Self {
         let home = tempfile::Builder::new().prefix("t-").rand_bytes(10).tempdir().unwrap();
         let name = home.path().file_name().unwrap().to_string_lossy().to_lowercase();
@@ -66,7 +67,7 @@ impl TestApp {
         self
     }
 
-    /// `windlass` with exactly these words, `$APP` aside.
+    /// Prepares a run of `windlass` with exactly these words, except that `$APP` is replaced.
     pub fn windlass(&self, line: &str) -> Run {
         self.program(WINDLASS).args(&self.fill(line))
     }
@@ -83,11 +84,10 @@ impl TestApp {
         self.windlass("delete $APP -n $APP --yes")
     }
 
-    /// `kubectl` in the application's namespace.
+    /// Prepares a run of `kubectl` in the application's namespace.
     pub fn kubectl(&self, line: &str) -> Run {
         let discovery_cache = self.cluster().kubeconfig().with_file_name("kubectl-cache");
-        // Collecting garbage is nearly half of what so short a run costs.
-        let kubectl = self.program("kubectl").env("KUBECACHEDIR", discovery_cache).env("GOGC", "off");
+        let kubectl = self.program("kubectl").env("KUBECACHEDIR", discovery_cache);
         kubectl.args(&self.fill(&format!("-n $APP {line}")))
     }
 
@@ -96,44 +96,34 @@ impl TestApp {
         self.kubectl("apply --validate=false -f -").stdin(self.fill(yaml)).succeeds();
     }
 
-    /// The authorizer learns of a new binding a moment after it is made. `question` is as for `kubectl auth can-i`.
+    /// Waits until `kubectl auth can-i` says yes to `question`. The authorizer learns of a new binding only after a moment.
     #[track_caller]
     pub fn wait_until_allowed(&self, question: &str) {
         let is_allowed = || self.kubectl(&format!("auth can-i {question}")).run().code == Some(0);
         eventually("the binding holds", || is_allowed().then_some(()));
     }
 
-    /// The live object, such as `deployment/api`, with its managed fields. For a bare kind, a List.
+    /// Returns the live object, such as `deployment/api`, with its managed fields. A bare kind gives a List.
     #[track_caller]
     pub fn get(&self, object: &str) -> Value {
-        match self.path_of(object) {
-            Some(path) => self.cluster().api().get(&path).expect(&path),
+        match self.query(object) {
+            Some(query) => query.answer(&self.cluster().api()).expect(object),
             None => self.kubectl(&format!("get {object} -o json --show-managed-fields")).succeeds().json(),
         }
     }
 
+    /// Returns the live object, or None if it does not exist.
     #[track_caller]
     pub fn try_get(&self, object: &str) -> Option<Value> {
-        if let Some(path) = self.path_of(object) {
-            return self.cluster().api().get(&path);
+        if let Some(query @ Query::Object(_)) = self.query(object) {
+            return query.answer(&self.cluster().api());
         }
         let found = self.kubectl(&format!("get {object} -o json --show-managed-fields --ignore-not-found")).succeeds();
         (!found.stdout.is_empty()).then(|| found.json())
     }
 
-    /// For one object of a common kind. Tests look at thousands, and kubectl costs a tenth of a second to start.
-    fn path_of(&self, object: &str) -> Option<String> {
-        let object = self.fill(object);
-        let (object, namespace) = object.split_once(" -n ").unwrap_or((&object, &self.name));
-        let (kind, name) = object.split_once('/')?;
-        let root = match kind {
-            "configmap" | "pod" | "secret" | "service" | "serviceaccount" => "/api/v1",
-            "deployment" => "/apis/apps/v1",
-            "job" => "/apis/batch/v1",
-            _ => return None,
-        };
-        (!name.contains(' ') && !namespace.contains(' '))
-            .then(|| format!("{root}/namespaces/{namespace}/{kind}s/{name}"))
+    fn query(&self, object: &str) -> Option<Query> {
+        Query::parse(&self.fill(object), &self.name)
     }
 
     /// Waits until the object exists and has `value` at the JSON pointer, and returns it.
@@ -144,7 +134,7 @@ impl TestApp {
         eventually(&what, || self.try_get(object).filter(|live| live.pointer(pointer) == Some(&value)))
     }
 
-    /// Any program, in the same environment as `windlass`.
+    /// Prepares a run of any program, in the same environment as `windlass`.
     pub fn program(&self, program: &str) -> Run {
         let run = Run::new(program, self.dir());
         match &self.cluster {

@@ -3,14 +3,23 @@
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use windlass_sandbox::{Guard, Programs, Sandbox, Sources};
 
 use super::WINDLASS;
 
-/// Not a URL that can be fetched, so that no test ever downloads a release.
+/// An address of releases that cannot be fetched, so that no test ever downloads a release.
 pub const NO_RELEASES: &str = "no-downloads-in-tests:";
+
+/// The sandboxes beside the shared one, for tests that would disturb some others but not each other.
+#[derive(Clone, Copy)]
+pub enum Pool {
+    /// This one takes namespaces with fixed names, and the real CRDs of Argo Rollouts and the Gateway API.
+    FixedNames,
+    /// This one takes stand-ins for those CRDs. The tests on the shared sandbox count on their kinds being unknown.
+    StandInCrds,
+}
 
 pub struct Cluster {
     kubeconfig: PathBuf,
@@ -29,7 +38,13 @@ impl Cluster {
         SHARED.clone()
     }
 
-    /// A sandbox for a test that would disturb others. It costs about 10 s of CPU, and goes down when dropped.
+    /// Returns a sandbox of the pool, which starts on first use and goes down when this process ends.
+    pub fn pooled(member: Pool) -> Arc<Self> {
+        static POOL: [OnceLock<Arc<Cluster>>; 2] = [const { OnceLock::new() }; 2];
+        POOL[member as usize].get_or_init(Self::private).clone()
+    }
+
+    /// Starts a sandbox for a test that breaks its cluster. It costs seconds of CPU, and goes down when dropped.
     pub fn private() -> Arc<Self> {
         let dir = tempfile::tempdir().unwrap().keep();
         Self::start(&dir, Some(Guard::new(Path::new(WINDLASS), &dir).unwrap()))

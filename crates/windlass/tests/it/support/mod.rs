@@ -5,6 +5,7 @@ mod app;
 mod cluster;
 mod processes;
 mod proxy;
+mod query;
 mod record;
 mod run;
 
@@ -12,8 +13,8 @@ use std::time::{Duration, Instant};
 
 pub use api::Api;
 pub use app::TestApp;
-pub use cluster::{Cluster, path_with_kubernetes};
-pub use processes::{child_running, is_alive, sandbox_pids, signal, wait_until_ended};
+pub use cluster::{Cluster, Pool, path_with_kubernetes};
+pub use processes::{child_running, is_alive, read_stderr_until, sandbox_pids, signal, wait_until_ended};
 pub use proxy::{Fault, Proxy, Request};
 pub use run::{Outcome, Run};
 
@@ -23,11 +24,13 @@ pub const WINDLASS: &str = env!("CARGO_BIN_EXE_windlass");
 #[track_caller]
 pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + Duration::from_secs(90);
+    let mut pause = Duration::from_millis(10);
     loop {
         if let Some(value) = check() {
             return value;
         }
         assert!(Instant::now() < deadline, "timed out waiting until {what}");
-        std::thread::sleep(Duration::from_millis(200));
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(Duration::from_millis(200));
     }
 }

@@ -1,8 +1,9 @@
 //! Watches and signals processes that a test has started.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Child, Command};
 
 use super::eventually;
 
@@ -34,6 +35,16 @@ pub fn is_alive(pid: &str) -> bool {
 #[track_caller]
 pub fn wait_until_ended(pids: &[String]) {
     eventually("the processes have ended", || (!pids.iter().any(|pid| is_alive(pid))).then_some(()));
+}
+
+/// Reads a child's standard error up to the line that holds `words`, and leaves the rest for whoever waits for it.
+#[track_caller]
+pub fn read_stderr_until(child: &mut Child, words: &str) {
+    let mut stderr = BufReader::with_capacity(1, child.stderr.as_mut().unwrap());
+    let mut said = String::new();
+    while !said.contains(words) {
+        assert!(stderr.read_line(&mut said).unwrap() > 0, "the program ended before it said {words:?}:\n{said}");
+    }
 }
 
 /// Sends a signal such as `INT`. With a minus before it, `pid` names a process group.

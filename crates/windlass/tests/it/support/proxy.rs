@@ -18,6 +18,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
+use tokio::sync::Notify;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
 
@@ -35,10 +36,13 @@ pub enum Fault {
     Stall,
     /// Never answers, though the server acts.
     StallAfter,
+    /// Lets the server act, and keeps its answer back until the test calls `notify_one`.
+    HoldAnswer(Arc<Notify>),
+    /// Passes the request on after this long.
     Delay(Duration),
     /// Answers in the server's place, with this code.
     Status(u16),
-    /// The same, with `Retry-After: 1`.
+    /// Answers with this code and `Retry-After: 1`.
     Busy(u16),
     /// Answers 200 with this body.
     Body(String),
@@ -52,9 +56,9 @@ pub struct Request {
     pub url: String,
     pub headers: HeaderMap,
     pub at: Instant,
-    /// How many others were with the server when it came.
+    /// How many other requests were with the server when this one came.
     pub alongside: usize,
-    /// The server's, once it has answered.
+    /// The server's status code, once it has answered.
     pub status: Option<u16>,
     pub is_gzipped: bool,
 }
@@ -118,7 +122,7 @@ impl Proxy {
         proxy
     }
 
-    /// One that only takes notes.
+    /// Starts a proxy that only logs the requests.
     pub fn plain(app: &TestApp) -> Self {
         Self::start(app, |_| Fault::None)
     }
@@ -127,9 +131,10 @@ impl Proxy {
         *self.shared.rule.lock().unwrap() = Box::new(rule);
     }
 
-    /// `user` is as in a kubeconfig. At first it is the administrator.
+    /// Sets the kubeconfig's user, who at first is the administrator.
     pub fn log_in_as(&self, user: Value) {
-        let (server, authority) = (format!("https://{}", self.address), self.pki.join("ca.crt"));
+        let server = format!("https://{}", self.address);
+        let authority = self.pki.join("ca.crt");
         self.write_kubeconfig(json!({"server": server, "certificate-authority": authority}), user);
     }
 
@@ -164,7 +169,7 @@ impl Run {
     }
 }
 
-/// With the certificate of the sandbox's own API server.
+/// Makes a TLS acceptor with the certificate of the sandbox's own API server.
 #[allow(deprecated, reason = "the one TLS backend that is built is the default")]
 fn acceptor(pki: &Path) -> TlsAcceptor {
     let certificate = CertificateDer::from_pem_file(pki.join("server.crt")).unwrap();
@@ -177,11 +182,13 @@ async fn serve(listener: TcpListener, tls: TlsAcceptor, shared: Arc<Shared>) {
     let mut connections = JoinSet::new();
     while let Ok((stream, _)) = listener.accept().await {
         let _ = stream.set_nodelay(true);
-        let (shared, tls) = (shared.clone(), tls.clone());
+        let shared = shared.clone();
+        let tls = tls.clone();
         let service = service_fn(move |request| handle(shared.clone(), request));
         connections.spawn(async move {
             const TLS_HANDSHAKE: u8 = 0x16;
-            let (http, mut first) = (http1::Builder::new(), [0]);
+            let http = http1::Builder::new();
+            let mut first = [0];
             stream.peek(&mut first).await.ok()?;
             if first != [TLS_HANDSHAKE] {
                 return http.serve_connection(TokioIo::new(stream), service).await.ok();
@@ -191,21 +198,25 @@ async fn serve(listener: TcpListener, tls: TlsAcceptor, shared: Arc<Shared>) {
     }
 }
 
-/// An error closes the connection.
+/// Treats one request as the rule says. An error closes the connection.
 async fn handle(shared: Arc<Shared>, request: http::Request<Incoming>) -> io::Result<Response<Body>> {
     let (mut head, body) = request.into_parts();
     let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
-    let (mut url, token) = (head.uri.to_string(), &shared.upstream.token);
+    let mut url = head.uri.to_string();
+    let token = &shared.upstream.token;
     if let Some(rest) = url.strip_prefix(&format!("/{token}")) {
-        (head.uri, url) = (rest.parse().unwrap(), rest.into());
+        head.uri = rest.parse().unwrap();
+        url = rest.into();
         head.headers.insert("authorization", format!("Bearer {token}").parse().unwrap());
     }
     if head.method == "DELETE" && String::from_utf8_lossy(&body).contains(r#""dryRun":["#) {
         // A deletion says so in its body, where rules do not look.
         url += "?dryRun=All";
     }
-    let (method, headers, at) = (head.method.to_string(), head.headers.clone(), Instant::now());
-    // Counted before the rule sees it, so that a test which the rule wakes waits for it.
+    let method = head.method.to_string();
+    let headers = head.headers.clone();
+    let at = Instant::now();
+    // The request is counted before the rule sees it, so that a test which the rule wakes waits for it.
     let (flight, alongside) = Flight::begin(&shared);
     let seen = Request { method, url, headers, at, alongside, status: None, is_gzipped: false };
     let fault = shared.rule.lock().unwrap()(&seen);
@@ -226,14 +237,18 @@ async fn handle(shared: Arc<Shared>, request: http::Request<Incoming>) -> io::Re
         Fault::Body(text) => return Ok(response.body(text.clone().into_bytes().into()).unwrap()),
         Fault::Rewrite(from, to) => head.uri = seen.url.replace(from, to).parse().unwrap(),
         Fault::Delay(delay) => tokio::time::sleep(*delay).await,
-        Fault::None | Fault::ResetAfter | Fault::StallAfter => {}
+        Fault::None | Fault::ResetAfter | Fault::StallAfter | Fault::HoldAnswer(_) => {}
     }
     head.headers.remove("host");
-    // A task of its own: the server is to finish even if the client dies.
+    // The request gets a task of its own, since the server is to finish even if the client dies.
     let answer = tokio::spawn(pass_on(flight, seen, http::Request::from_parts(head, body.into()))).await?;
     match fault {
         Fault::ResetAfter => Err(io::ErrorKind::ConnectionReset.into()),
         Fault::StallAfter => std::future::pending().await,
+        Fault::HoldAnswer(release) => {
+            release.notified().await;
+            answer
+        }
         _ => answer,
     }
 }

@@ -20,6 +20,8 @@ impl Run {
         let mut command = Command::new(program);
         command.env_clear().env("PATH", env::var_os("PATH").unwrap()).env("HOME", home).current_dir(home);
         command.env("WINDLASS_KUBERNETES_RELEASES", NO_RELEASES).env("WINDLASS_ETCD_RELEASES", NO_RELEASES);
+        // Collecting garbage is nearly half of what a short run of kubectl, Helm or SOPS costs.
+        command.env("GOGC", "off").env("GOMEMLIMIT", "512MiB");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Self(command)
     }
@@ -53,12 +55,12 @@ impl Run {
         self
     }
 
-    /// For what this type does not offer.
+    /// Returns the plain command, for what this type does not offer.
     pub fn into_command(self) -> Command {
         self.0
     }
 
-    /// Starts it with both outputs piped. [`Outcome::of`] waits for it.
+    /// Starts the program with both outputs piped. [`Outcome::of`] waits for it.
     #[track_caller]
     pub fn spawn(mut self) -> Child {
         match self.0.spawn() {
@@ -88,7 +90,7 @@ impl Run {
 /// How a program ended. Each assertion shows the command and all its output when it fails.
 pub struct Outcome {
     command: String,
-    /// `None` if a signal ended it.
+    /// The exit code, or `None` if a signal ended the program.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
@@ -120,7 +122,7 @@ impl Outcome {
         self
     }
 
-    /// On either stream.
+    /// Asserts that either stream holds `text`.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
         assert!(self.stdout.contains(text) || self.stderr.contains(text), "expected {text:?}\n{self}");
@@ -130,6 +132,13 @@ impl Outcome {
     #[track_caller]
     pub fn never_says(self, text: &str) -> Self {
         assert!(!self.stdout.contains(text) && !self.stderr.contains(text), "did not expect {text:?}\n{self}");
+        self
+    }
+
+    /// Asserts that standard output lacks `text`, which the lines of progress on standard error may hold.
+    #[track_caller]
+    pub fn stdout_lacks(self, text: &str) -> Self {
+        assert!(!self.stdout.contains(text), "did not expect {text:?} on stdout\n{self}");
         self
     }
 
