@@ -28,6 +28,9 @@ jobs:
       - &rust
         run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - run: .ci/run
+        env:
+          # Every write on the weekly run and for a release; otherwise a fifth of them, which changes from run to run.
+          WINDLASS_KILLS: ${{ (github.event_name == 'schedule' || github.ref_type == 'tag') && 'all' || github.run_number }}
 
   advisories:
     runs-on: ubuntu-24.04
