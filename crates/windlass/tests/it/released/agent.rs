@@ -149,10 +149,6 @@ fn without_wording(mut notice: Value) -> Value {
         *message = "<text>".into();
     };
     blank(&mut notice["message"]);
-    // The release leaves this field null, which nothing promises. The commit of the canary is as right.
-    if notice["reason"] == "CanaryMoved" {
-        assert!(notice.as_object_mut().unwrap().remove("commit").is_some());
-    }
     for diagnostic in notice["diagnostics"].as_array_mut().unwrap() {
         blank(&mut diagnostic["message"]);
     }
