@@ -32,7 +32,7 @@ pub fn deployment(name: &str, image: &str) -> Value {
         "template": {"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "main", "image": image}]}}}})
 }
 
-/// For the Deployment `web`.
+/// Returns a Canary for the Deployment `web`, which pauses at half of the traffic.
 pub fn paused_canary() -> Value {
     json!({"apiVersion": "windlass.dev/v1", "kind": "Canary", "metadata": {"name": "web"},
         "spec": {"steps": [{"setWeight": 50}, {"pause": {}}], "scaleDownDelaySeconds": 0}})
@@ -93,7 +93,7 @@ impl Edit for Value {
     }
 }
 
-/// One object a line, so that the object at index `n` is on line `2n + 1`.
+/// Writes YAML with one object a line, so that the object at index `n` is on line `2n + 1`.
 pub fn documents(objects: &[Value]) -> String {
     objects.iter().map(|object| format!("{object}\n")).collect::<Vec<_>>().join("---\n")
 }
@@ -121,7 +121,7 @@ impl TestApp {
         self.kubectl(&format!("patch {object} -p")).arg(patch.to_string()).succeeds();
     }
 
-    /// Changes with any write to an object of these kinds.
+    /// Returns the name and resourceVersion of each object of these kinds, so any write to one shows.
     #[track_caller]
     pub fn versions_of(&self, kinds: &str) -> Vec<(Value, Value)> {
         let version = |item: &Value| (item["metadata"]["name"].clone(), item["metadata"]["resourceVersion"].clone());
@@ -152,7 +152,8 @@ impl TestApp {
 
     /// Makes a user who has these rules in the app's namespace, and returns the flag to act as that user.
     pub fn user_with(&self, name: &str, rules: Value) -> String {
-        let (rbac, user) = ("rbac.authorization.k8s.io", format!("{}-{name}", self.name));
+        let rbac = "rbac.authorization.k8s.io";
+        let user = format!("{}-{name}", self.name);
         let role =
             json!({"apiVersion": format!("{rbac}/v1"), "kind": "Role", "metadata": {"name": name}, "rules": rules});
         let binding = json!({"apiVersion": format!("{rbac}/v1"), "kind": "RoleBinding", "metadata": {"name": name},

@@ -134,7 +134,8 @@ fn a_watch_may_expire_break_or_fall_silent() {
     ]
     .into_iter();
     let is_chosen = |request: &Request| request.is_watch() && request.path().ends_with("/deployments");
-    let proxy = Proxy::start(&app, move |it| is_chosen(it).then(|| faults.next()).flatten().unwrap_or(Fault::None));
+    let proxy =
+        Proxy::start(&app, move |it| if is_chosen(it) { faults.next().unwrap_or(Fault::None) } else { Fault::None });
     app.objects(&[deployment("web", "web:1").simulating("ready-after", "never")]);
     let run = app.apply().args("--request-timeout 3s").through(&proxy).spawn();
     let mut watches = 0;
@@ -183,8 +184,10 @@ fn a_token_that_expires_midway_is_replaced() {
     let file = json!({"tokenFile": app.dir().join("login")});
     for (round, user) in [plugin, file.clone(), file].into_iter().enumerate() {
         let spell = |token: String| if round == 0 { credential(&token) } else { token };
-        let (old, is_renewed) = (token(), round < 2);
-        let (login, new) = (app.write("login", &spell(old.clone())), spell(token()));
+        let old = token();
+        let is_renewed = round < 2;
+        let login = app.write("login", &spell(old.clone()));
+        let new = spell(token());
         let mut has_expired = false;
         proxy.log_in_as(user);
         proxy.set_rule(move |request| {
@@ -211,7 +214,8 @@ fn a_refusal_is_doubted_only_after_an_outage_and_until_the_server_is_ready() {
     let app = TestApp::shared();
     let is_chosen = |it: &Request| it.path().ends_with("/c0") && it.method == "PATCH";
     let attempts = |first: Fault, unready_answers: usize| {
-        let (mut first, mut unready) = (Some(first), 0..unready_answers);
+        let mut first = Some(first);
+        let mut unready = 0..unready_answers;
         let proxy = Proxy::start(&app, move |request| match request.path() {
             "/readyz" if unready.next().is_some() => Fault::Status(500),
             _ if is_chosen(request) => first.take().unwrap_or(Fault::Status(403)),
@@ -251,7 +255,8 @@ fn restart_api_server(cluster: &Cluster) -> Restarted {
     signal("KILL", &pid);
     wait_until_ended(&[pid]);
     let mut words = line.split_terminator('\0');
-    let (mut command, log) = (Command::new(words.next().unwrap()), dir.join("log/kube-apiserver.log"));
+    let mut command = Command::new(words.next().unwrap());
+    let log = dir.join("log/kube-apiserver.log");
     let mut server =
         Restarted(command.args(words).current_dir(dir).stderr(File::create(&log).unwrap()).spawn().unwrap());
     eventually("the API server listens again", || {
@@ -270,7 +275,8 @@ fn the_api_server_may_restart() {
     app.kubectl("create rolebinding deployer --clusterrole cluster-admin --user deployer").succeeds();
     app.wait_until_allowed("get pods --as deployer");
     let run = app.apply().args("--request-timeout 60s --as deployer").spawn();
-    let (api, first) = (app.cluster().api(), format!("/api/v1/namespaces/{}/configmaps/c0", app.name));
+    let api = app.cluster().api();
+    let first = format!("/api/v1/namespaces/{}/configmaps/c0", app.name);
     eventually("the first object is written", || api.get(&first));
     let _server = restart_api_server(app.cluster());
     Outcome::of(run).exits(0).stderr_has("retrying");
@@ -291,7 +297,8 @@ fn an_unchanged_app_costs_no_write_and_the_same_reads_whatever_its_size() {
         assert_eq!(log.iter().map(|it| it.method.as_str()).collect::<BTreeSet<_>>(), ["GET"].into());
         log
     };
-    let (small, large) = (cost(1), cost(50));
+    let small = cost(1);
+    let large = cost(50);
     assert_eq!(small.len(), large.len());
     assert!(large.iter().any(|it| it.path().ends_with("/configmaps") && it.is_gzipped), "no list was compressed");
     assert!(large.iter().any(|it| it.url == "/api" && it.status == Some(304)), "discovery was downloaded again");

@@ -92,8 +92,8 @@ fn adopts_without_a_restart(install: impl Fn(&TestApp)) {
     install(&app);
     app.kubectl("rollout restart deployment/web").succeeds();
     app.kubectl("rollout status deployment/web").succeeds();
-    let (template, address) =
-        (app.get("deployment/web")["spec"]["template"].clone(), app.get("service/web")["spec"].clone());
+    let template = app.get("deployment/web")["spec"]["template"].clone();
+    let address = app.get("service/web")["spec"].clone();
 
     let migration = job("migrate").argo("hook", "PreSync");
     let adopted = app.deploy(&[installed(true), vec![migration]].concat(), "");

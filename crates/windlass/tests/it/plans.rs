@@ -188,7 +188,9 @@ fn the_docs_name_every_field_of_the_json_plan() {
     let docs = include_str!("../../../../docs/plan.md");
     let step = items(&plan["steps"]).find(|step| step["kind"] == "Deployment").unwrap();
     for part in [&plan, &plan["cluster"], &plan["options"], step, &step["changes"][0]] {
-        part.as_object().unwrap().keys().for_each(|key| assert!(docs.contains(&format!("`{key}`")), "{key}"));
+        for key in part.as_object().unwrap().keys() {
+            assert!(docs.contains(&format!("`{key}`")), "{key}");
+        }
     }
 }
 

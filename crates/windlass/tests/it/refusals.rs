@@ -93,10 +93,8 @@ fn the_rights_that_the_docs_give_are_enough_and_needed() {
             {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": lease_verbs},
         ])
     };
-    let (partial, full) = (
-        app.user_with("partial", rules(json!(["get"]))),
-        app.user_with("full", rules(json!(["get", "create", "update", "delete"]))),
-    );
+    let partial = app.user_with("partial", rules(json!(["get"])));
+    let full = app.user_with("full", rules(json!(["get", "create", "update", "delete"])));
     app.objects(&[deployment("web", "web:1")])
         .apply()
         .args(&partial)

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::fixtures::{Edit, config_map, deployment, documents, items, job, namespace, secret, text};
 use crate::support::{Api, Cluster, Proxy, Run, TestApp};
 
-/// By kind and name: what each object declares, and which of the app's marks it has.
+/// The objects of a namespace by kind and name: what each object declares, and which of the app's marks it has.
 pub type State = BTreeMap<String, Value>;
 
 /// The hook that stays. Where it is wanted as null, it may be that of any run, or gone.
@@ -30,8 +30,10 @@ fn objects(version: usize) -> Vec<Value> {
         hook(config_map("smoke", &value), "PostSync").argo("hook-delete-policy", "HookSucceeded"),
         hook(config_map("farewell", &value), "PreDelete").argo("hook-delete-policy", "HookSucceeded"),
     ];
-    // It is made before the record is, and is released rather than deleted.
-    objects.extend((version == 1).then(|| namespace("$APP")));
+    if version == 1 {
+        // The namespace is made before the record is, and is released rather than deleted.
+        objects.push(namespace("$APP"));
+    }
     objects
 }
 
@@ -58,7 +60,7 @@ fn new_app() -> TestApp {
     app
 }
 
-/// All its commands go through its proxy.
+/// An instance of the app, all of whose commands go through its proxy.
 pub struct Shop {
     pub app: TestApp,
     pub proxy: Proxy,
@@ -72,7 +74,7 @@ impl Shop {
         Self { proxy: Proxy::plain(&app), api: app.cluster().api(), cache: tempfile::tempdir().unwrap(), app }
     }
 
-    /// A new app in a new namespace, that need not download the schemas again.
+    /// Makes a new app in a new namespace, which need not download the schemas again.
     pub fn successor(self) -> Self {
         Self { app: new_app(), ..self }
     }
@@ -97,7 +99,7 @@ impl Shop {
         self.windlass("delete $APP --yes")
     }
 
-    /// The next run still has to wait a dead holder's lease out and take it over, but for 1 s instead of 15.
+    /// Shortens a dead holder's Lease to 1 s. The next run still has to wait it out and take it over.
     pub fn shorten_lease(&self) {
         self.api.send("PATCH", &self.app.lease_path(), Some(json!({"spec": {"leaseDurationSeconds": 1}})));
     }
@@ -121,7 +123,7 @@ impl Shop {
         state
     }
 
-    /// The objects are as wanted, and the record says so: it lists them all, is at rest, and names what is stored.
+    /// Asserts that the objects are as wanted, and that the record lists them all, is at rest, and names what is stored.
     #[track_caller]
     pub fn assert_settled(&self, want: &State, case: &str) {
         let mut state = self.state();
@@ -135,10 +137,13 @@ impl Shop {
         assert_eq!(stored, named.collect::<Vec<_>>(), "{case}");
         let is_at_rest = record["pending"].is_null() && record["hookRun"].is_null() && head["data"]["writer"].is_null();
         assert!(is_at_rest, "{case}\n{record}");
-        let listed = items(&record["inventory"]).filter(|entry| entry["hook"] != true);
-        let mut listed: Vec<_> =
-            listed.map(|it| format!("{}s/{}", text(&it["kind"]).to_lowercase(), text(&it["name"]))).collect();
-        listed.iter_mut().filter(|it| it.starts_with("namespaces/")).for_each(|it| *it = "namespace".into());
+        let mut listed = Vec::new();
+        for entry in items(&record["inventory"]).filter(|entry| entry["hook"] != true) {
+            match text(&entry["kind"]) {
+                "Namespace" => listed.push("namespace".to_owned()),
+                kind => listed.push(format!("{}s/{}", kind.to_lowercase(), text(&entry["name"]))),
+            }
+        }
         listed.sort();
         let ordinary = want.keys().filter(|key| !key.contains("/windlass.") && *key != HOOK);
         assert_eq!(listed, ordinary.cloned().collect::<Vec<_>>(), "{case}");
@@ -150,7 +155,8 @@ fn essence(object: &Value) -> Value {
     let keys =
         ["labels", "annotations"].into_iter().flat_map(|map| metadata[map].as_object()).flat_map(|map| map.keys());
     let marks: Vec<_> = keys.filter(|key| key.contains("windlass.dev/")).collect();
-    let (spec, status) = (&object["spec"], &object["status"]);
+    let spec = &object["spec"];
+    let status = &object["status"];
     if spec["backoffLimit"].is_number() {
         // A Job's spec holds its UID.
         return json!({"marks": marks, "version": metadata["annotations"]["version"], "succeeded": status["succeeded"]});

@@ -14,9 +14,9 @@ pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().u
 
 #[derive(Clone)]
 pub struct Api {
-    /// It adds no credentials and unpacks nothing, so that the proxy can pass requests on as they are.
+    /// The client adds no credentials and unpacks nothing, so that the proxy can pass requests on as they are.
     pub(super) client: kube::Client,
-    /// The administrator's.
+    /// The administrator's token.
     pub token: String,
 }
 
@@ -27,7 +27,9 @@ impl Cluster {
             let file = Kubeconfig::read_from(self.kubeconfig()).unwrap();
             let token = serde_json::to_value(&file).unwrap()["users"][0]["user"]["token"].as_str().unwrap().into();
             let mut config = kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.unwrap();
-            (config.auth_info, config.disable_compression, config.default_retry) = (Default::default(), true, false);
+            config.auth_info = Default::default();
+            config.disable_compression = true;
+            config.default_retry = false;
             Api { client: config.try_into().unwrap(), token }
         };
         KNOWN.lock().unwrap().entry(self.kubeconfig().into()).or_insert_with(|| RUNTIME.block_on(connect)).clone()
@@ -35,7 +37,7 @@ impl Cluster {
 }
 
 impl Api {
-    /// None if there is no such thing.
+    /// Returns what is at the path, or None if there is no such thing.
     #[track_caller]
     pub fn get(&self, path: &str) -> Option<Value> {
         self.send("GET", path, None)
@@ -51,7 +53,7 @@ impl Api {
         self.send("POST", "/api/v1/namespaces", Some(json!({"metadata": {"name": name}})));
     }
 
-    /// A PATCH is a merge patch. None if there is no such thing.
+    /// Sends a request, and returns its answer, or None for a 404. A PATCH is a merge patch.
     #[track_caller]
     pub fn send(&self, method: &str, path: &str, body: Option<Value>) -> Option<Value> {
         let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };

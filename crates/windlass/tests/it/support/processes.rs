@@ -25,6 +25,8 @@ pub fn child_running(parent: &str, word: &str) -> Option<String> {
     })
 }
 
+/// Says whether a process still runs.
+///
 /// A zombie does not count: whether it is reaped is up to the machine's init. But Linux also says `Z` of a process
 /// whose main thread alone has ended, with an `l` for the other threads, and those still hold its ports and files.
 pub fn is_alive(pid: &str) -> bool {
