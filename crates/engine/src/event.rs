@@ -1,4 +1,4 @@
-//! What a run reports as it goes: facts, for a printer to word. Their JSON is a public format.
+//! What a run reports as it goes: facts, for its caller to mask and pass on. A summary's JSON is a public format.
 
 use std::collections::HashMap;
 
@@ -16,8 +16,7 @@ pub(crate) type Problems = Vec<Diagnostic>;
 /// Receives the events of a run as they happen.
 pub type Emit<'a> = &'a (dyn Fn(Event) + Sync);
 
-#[derive(Clone, Debug, Serialize)]
-#[serde(tag = "event", rename_all = "camelCase")]
+#[derive(Clone, Debug)]
 pub enum Event {
     /// Another run holds the app's lock.
     AwaitingLock {
@@ -29,7 +28,6 @@ pub enum Event {
         steps: usize,
     },
     /// A wave that changes something begins.
-    #[serde(rename = "stage")]
     Wave {
         phase: Phase,
         wave: i64,

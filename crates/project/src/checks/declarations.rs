@@ -30,7 +30,7 @@ pub(super) struct Declaration {
     /// Every object of the manifests, and the app's record. Not every kind is known yet, so each object is listed both
     /// in its namespace and in none.
     pub objects: HashSet<ObjectId>,
-    /// Those of `objects` that no other app may have. Hooks, Namespaces and CRDs are not among them.
+    /// The objects that no other app may have. Hooks, Namespaces and CRDs are not among them.
     pub exclusive: HashSet<ObjectId>,
     /// The original of each mirror, by the copy's identity.
     pub mirrors: HashMap<ObjectId, MirrorSource>,

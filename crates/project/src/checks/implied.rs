@@ -14,8 +14,8 @@ use crate::{Prepared, Preparer};
 
 /// The indexes of the units that should go before the one at `index`.
 ///
-/// Those are the first unit that declares a Namespace or a CRD which this one declares too, since it is to own that; and
-/// the first unit that brings one which this one needs and the cluster lacks.
+/// A unit waits for the first one that declares the same Namespace or CRD, since that one is to own it. It also waits for
+/// the first one that brings a Namespace or a CRD which it needs and the cluster lacks.
 pub async fn implied_waits(
     declarations: &Declarations,
     preparer: Preparer<'_>,

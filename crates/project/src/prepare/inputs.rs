@@ -58,7 +58,7 @@ async fn read_mirror(original: &Original, clusters: &Clusters, earlier: &[&Prepa
     (Mirror { id, cluster: identity, original, position: None }, Some(input))
 }
 
-/// Those of `units` that go to `cluster`.
+/// The `units` that go to `cluster`.
 pub(super) fn earlier_on<'a>(cluster: &Cluster, units: &[&'a Prepared]) -> Vec<&'a Prepared> {
     units.iter().copied().filter(|other| other.location.cluster.server() == cluster.server()).collect()
 }

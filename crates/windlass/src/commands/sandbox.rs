@@ -75,7 +75,8 @@ pub fn explain(error: Error) -> Diagnostic {
 }
 
 fn print_up(sandbox: &Sandbox, format: Format) -> Result<(), Diagnostic> {
-    let (kubeconfig, dir) = (sandbox.kubeconfig(), sandbox.dir().to_string_lossy());
+    let dir = sandbox.dir().to_string_lossy();
+    let kubeconfig = sandbox.kubeconfig();
     let kubeconfig = kubeconfig.to_string_lossy();
     tell_line(&format!("The sandbox runs at {}.", sandbox.server()));
     match format {
