@@ -51,6 +51,7 @@ pub fn ending_in(ending: Ending) -> Vec<Row> {
         warnings(),
         a_prune(),
         an_object_that_moves_to_a_dependent(),
+        an_object_that_moves_sideways(),
         an_object_of_two_apps(),
         two_originals_under_one_name(),
         two_contexts_of_one_cluster(),
@@ -260,6 +261,25 @@ fn an_object_that_moves_to_a_dependent() -> Row {
         commits: vec![first, second],
         ..Row::default()
     }
+}
+
+/// Nothing but the manifests says that one app has to let go before the other can take it.
+fn an_object_that_moves_sideways() -> Row {
+    let first = Commit {
+        sources: vec![("loser", vec![map("loser"), map("moved")]), ("finder", vec![map("finder")])],
+        objects: &["$ROW/ConfigMap/loser by loser", "$ROW/ConfigMap/finder by finder", "$ROW/ConfigMap/moved by loser"],
+        ..Commit::default()
+    };
+    let second = Commit {
+        sources: vec![("loser", vec![map("loser")]), ("finder", vec![map("finder"), map("moved")])],
+        remarks: &["loser warning: ConfigMap/moved in $APP-sideways is left running, for the app finder"],
+        objects: &[
+            "$ROW/ConfigMap/loser by loser",
+            "$ROW/ConfigMap/finder by finder",
+            "$ROW/ConfigMap/moved by finder",
+        ],
+    };
+    Row { name: "sideways", apps: vec![app("loser"), app("finder")], commits: vec![first, second], ..Row::default() }
 }
 
 fn an_object_of_two_apps() -> Row {
