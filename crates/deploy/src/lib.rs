@@ -5,7 +5,8 @@
 //!
 //! Invariant: every event, document, status and error that leaves this crate is masked already.
 //! Invariant: an app's lock is taken in one place, `run/lock.rs`.
-//! Invariant: every future and stream is `Send`.
+//! Invariant: every future and stream is `Send`. Large futures are boxed, so that a debug build fits the 2 MiB stack of a
+//! runtime's worker thread.
 //!
 //! | module | job |
 //! |---|---|

@@ -9,6 +9,8 @@ use windlass_plan::{Redactor, is_secret, referenced_by};
 
 use crate::cluster::{Call, Cluster, Collection};
 
+/// What the kubelet sends in place of a log that is gone, with the status 200.
+const NO_LOG: &str = "unable to retrieve container logs";
 const LOG_LINES: &str = "10";
 const LOG_BYTES: &str = "1048576";
 const LONGEST_LINE: usize = 500;
@@ -127,7 +129,7 @@ async fn last_log_lines(cluster: &Cluster, pod: &Object, trouble: &PodTrouble) -
             .query("previous", &previous.to_string());
         let Ok(reply) = cluster.send(call).await else { continue };
         let text = String::from_utf8_lossy(&reply.body);
-        if !text.trim().is_empty() && !text.starts_with("unable to retrieve container logs") {
+        if !text.trim().is_empty() && !text.starts_with(NO_LOG) {
             return text.into_owned();
         }
     }

@@ -39,9 +39,9 @@ pub(crate) async fn snapshot(
 ) -> Result<Snapshot, Diagnostic> {
     let app = &store.app;
     let digest = desired.digest(&store.key);
-    let (objects_and_revisions, within_reach, autoscalers) = futures::join!(
+    let (objects_and_revisions, namespace_secrets, autoscalers) = futures::join!(
         read_objects_and_revisions(cluster, manifests, desired, &digest, store),
-        secrets_within_reach(cluster, app, desired),
+        namespace_secrets(cluster, app, desired),
         autoscalers(cluster, desired),
     );
     let autoscalers = autoscalers?;
@@ -50,20 +50,20 @@ pub(crate) async fn snapshot(
         abandoned(cluster, app, &objects),
         missing_namespaces(cluster, app, desired, own_namespace_exists, &objects)
     );
-    let stand_in = stand_in_namespace(cluster, &missing_namespaces).await;
+    let dry_run_namespace = stand_in_namespace(cluster, &missing_namespaces).await;
     Ok(Snapshot {
         now: Timestamp::now(),
         record: store.record.clone(),
         key: store.key.clone(),
-        is_untidy: store.is_untidy(),
+        has_leftovers: store.has_leftovers(),
         live: objects.live,
         unreadable: objects.unreadable,
         abandoned,
         missing_namespaces,
-        stand_in,
+        dry_run_namespace,
         autoscalers,
         recorded,
-        within_reach,
+        namespace_secrets,
         manifests: digest,
     })
 }
@@ -182,7 +182,7 @@ pub(crate) async fn claim_own_namespace(cluster: &Cluster, store: &mut Store) ->
 
 /// Lists the Secrets whose values a chart may have looked up. What the credentials may not list, a chart could hardly
 /// look up.
-async fn secrets_within_reach(cluster: &Cluster, app: &App, desired: &Desired) -> Vec<Object> {
+async fn namespace_secrets(cluster: &Cluster, app: &App, desired: &Desired) -> Vec<Object> {
     const NO_BOOKKEEPING: &str = "type!=helm.sh/release.v1,type!=windlass.dev/revision,type!=windlass.dev/key";
     if !desired.may_have_looked_up {
         return Vec::new();

@@ -32,12 +32,14 @@ pub enum ErrorKind {
     WebhookUnavailable,
     /// The cluster gave no answer, or refused the credentials, when the connection was opened.
     Unreachable,
+    /// An object belongs to another app, or to another tool.
+    OwnedByAnother,
     /// The caller asked the work to stop.
     Interrupted,
 }
 
 /// An error or a warning. Its JSON is a public format, and has neither the kind nor the cause.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Diagnostic {
     pub severity: Severity,
     pub kind: ErrorKind,
@@ -121,6 +123,21 @@ impl fmt::Display for Diagnostic {
             Some(position) => write!(f, "{position}: {}", self.message),
             None => f.write_str(&self.message),
         }
+    }
+}
+
+/// The cause is left out here too, since it may quote a secret.
+impl fmt::Debug for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { severity, kind, message, position, notes, hint, cause: _ } = self;
+        f.debug_struct("Diagnostic")
+            .field("severity", severity)
+            .field("kind", kind)
+            .field("message", message)
+            .field("position", position)
+            .field("notes", notes)
+            .field("hint", hint)
+            .finish_non_exhaustive()
     }
 }
 

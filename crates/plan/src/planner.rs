@@ -136,7 +136,7 @@ impl<'a> Planner<'a> {
         }
         let steps = self.candidates.iter().map(|candidate| &candidate.step);
         let ordinary: Vec<_> =
-            steps.filter(|step| !step.is_hook && !step.is_mirror && step.subject.is_some()).collect();
+            steps.filter(|step| !step.is_hook && !step.is_mirror && step.payload.is_some()).collect();
         !ordinary.is_empty()
             && ordinary.iter().all(|step| step.action == Action::Adopt && !step.changes.iter().any(is_material))
     }
@@ -263,7 +263,7 @@ fn redactor(inputs: &Inputs) -> Redactor {
         .chain(originals)
         .chain(snapshot.live.values())
         .chain(recorded)
-        .chain(&snapshot.within_reach);
+        .chain(&snapshot.namespace_secrets);
 
     // The record says where earlier writes have put secret values, even if no stored revision has those any more.
     let mut written = Vec::new();

@@ -68,8 +68,9 @@ impl Controller<'_> {
             let Some(unit) = self.units.get(key) else { continue };
             let is_gate_open = gates[unit.index] == Gate::Open;
             if let Some(Running { assignment, control, .. }) = self.running.get(key) {
-                if assignment.commit.id != commit.id && is_gate_open && control.activity.is_waiting() {
-                    control.offer(Assignment { commit: commit.clone(), index: unit.index });
+                // A run that gives way is followed by a fetch, so none does while the remote is away.
+                if is_gate_open && control.activity.is_waiting() && !self.has_fetch_failed {
+                    control.offer(assignment, Assignment { commit: commit.clone(), index: unit.index });
                 }
                 continue;
             }

@@ -208,7 +208,9 @@ impl<'a> Controller<'a> {
     fn on_tick(&mut self) {
         self.metrics.on_tick(self.confirmed_at.is_some() && self.replicas.view.borrow().trouble.is_none());
         self.compare_with_clusters();
-        if self.cache_used_at.take_if(|at| at.elapsed() > CACHE_LASTS).is_some()
+        // A resync comes after half of its period at the soonest, and has to fetch anew.
+        let cache_lasts = CACHE_LASTS.min(self.environment.settings.resync / 2);
+        if self.cache_used_at.take_if(|at| at.elapsed() > cache_lasts).is_some()
             && let Some(commit) = &self.commit
         {
             commit.deployer.clear_cache();
@@ -227,6 +229,9 @@ impl<'a> Controller<'a> {
             if let Some(running) = self.running.get(key) {
                 if unit.record.as_ref().is_some_and(|record| self.drift_watcher.is_newly_suspended(record)) {
                     running.control.stop.cancel();
+                }
+                if running.control.compare_inputs(&mut self.drift_watcher) {
+                    with_new_inputs.push(unit.index);
                 }
                 continue;
             }

@@ -1,15 +1,17 @@
 //! How the controller and a reconcile that is under way reach each other.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use tokio::sync::watch;
-use windlass_deploy::{CancellationToken, Deployer, Event, Unit};
+use windlass_deploy::{CancellationToken, Deployer, Event, Input, Unit};
 use windlass_manifest::ObjectId;
 use windlass_plan::Action;
+
+use crate::drift::{Comparison, DriftWatcher, Watched};
 
 /// A commit whose project can be read.
 pub(crate) struct Commit {
@@ -36,9 +38,13 @@ impl Assignment {
 #[derive(Default)]
 pub(crate) struct Control {
     pub stop: CancellationToken,
-    /// The same unit in a later commit. The reconcile gives way to that if its manifests differ.
+    /// The same unit in a later commit, or with other inputs. The reconcile gives way to that if its manifests differ.
     pub(super) newer: watch::Sender<Option<Assignment>>,
     pub activity: Activity,
+    /// The inputs of the manifests that are being applied.
+    inputs: RefCell<Vec<Watched>>,
+    /// An input has changed, and the reconcile has not been told yet.
+    has_new_inputs: Cell<bool>,
 }
 
 /// What a run's events say that it is doing.
@@ -49,12 +55,26 @@ pub(crate) struct Activity {
 }
 
 impl Control {
-    /// Tells the reconcile of a later commit, unless it knows that one.
-    pub fn offer(&self, newer: Assignment) {
-        let is_known = self.newer.borrow().as_ref().is_some_and(|known| known.commit.id == newer.commit.id);
-        if !is_known {
-            self.newer.send_replace(Some(newer));
+    /// Offers the reconcile the followed commit, if that or an input is new to it.
+    pub fn offer(&self, current: &Assignment, followed: Assignment) {
+        let known = self.newer.borrow().as_ref().unwrap_or(current).commit.id.clone();
+        if self.has_new_inputs.take() || known != followed.commit.id {
+            self.newer.send_replace(Some(followed));
         }
+    }
+
+    pub(super) fn watch_inputs(&self, inputs: &[Input]) {
+        self.inputs.replace(inputs.iter().map(Watched::input).collect());
+    }
+
+    /// Whether an input has changed since the last call.
+    pub fn compare_inputs(&self, watcher: &mut DriftWatcher) -> bool {
+        let has_changed = self.inputs.borrow().iter().any(|input| watcher.compare(input) == Comparison::Differs);
+        if has_changed {
+            self.inputs.borrow_mut().clear();
+            self.has_new_inputs.set(true);
+        }
+        has_changed
     }
 }
 

@@ -12,7 +12,10 @@ pub(crate) use control::{Assignment, Commit, Control};
 use futures::{FutureExt, StreamExt};
 pub(crate) use report::{Conclusion, Findings};
 use tokio::sync::mpsc;
-use windlass_deploy::{AppPlan, AppRun, Approval, Clusters, Deployer, Ending, Event, Location, Outcome, RunPolicy};
+use tokio::time::sleep;
+use windlass_deploy::{
+    AppPlan, AppRun, Approval, Clusters, Deployer, Ending, Event, Input, Location, Outcome, RunPolicy,
+};
 use windlass_manifest::Diagnostic;
 use windlass_plan::AgentSource;
 
@@ -24,6 +27,9 @@ type Problems = Vec<Diagnostic>;
 
 /// How long a run that writes nothing waits for the app's health. It must not keep a repair waiting.
 const HEALTH_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The least time between two looks at other manifests, so that an input which keeps changing costs little.
+const BETWEEN_OFFERS: Duration = Duration::from_secs(1);
 
 /// What all reconciles share.
 pub(crate) struct Environment {
@@ -108,7 +114,14 @@ impl Reconcile<'_> {
         self.claim(&mut rendered, location, findings).await?;
 
         let is_observed = !self.is_ours || rendered.record().suspension.is_some();
-        let plan = deployer.plan_unit(rendered, is_observed, &self.before.excused).await?;
+        let plan = match deployer.plan_unit(&rendered, is_observed, &self.before.excused).await {
+            Ok(plan) => plan,
+            Err(refusal) if deployer.schedule_after_owners(&rendered, &refusal).await => {
+                return Ok(Conclusion::HasNewWaits);
+            }
+            Err(refusal) => return Err(refusal),
+        };
+        drop(rendered);
         findings.warnings = plan.warnings();
         findings.has_held_prunes = plan.has_held_prunes;
         findings.mirror_waits = plan.mirror_waits.clone();
@@ -191,7 +204,7 @@ impl Reconcile<'_> {
         }
     }
 
-    /// Runs the plan until it ends, is stopped, or a newer commit replaces it.
+    /// Runs the plan until it ends, is stopped, or other manifests replace it.
     ///
     /// `applying` is the digest of the manifests that it writes. It is `None` for a repair and for a check of health.
     async fn follow_run(
@@ -201,6 +214,9 @@ impl Reconcile<'_> {
         applying: Option<u64>,
         findings: &mut Findings,
     ) -> Ending {
+        if applying.is_some() {
+            self.control.watch_inputs(&findings.inputs);
+        }
         let policy = RunPolicy {
             default_timeout: self.environment.settings.timeout,
             health_check_timeout: Some(HEALTH_CHECK_TIMEOUT),
@@ -259,7 +275,7 @@ impl Reconcile<'_> {
         }
     }
 
-    /// Completes once a later commit has other manifests for the unit that can be applied.
+    /// Completes once a later commit, or a changed input, gives the unit other manifests that can be applied.
     ///
     /// A fix must not have to wait for the timeout of the release that it mends.
     async fn superseded(&self, applying: Option<u64>) {
@@ -267,22 +283,25 @@ impl Reconcile<'_> {
         offers.mark_changed();
         while offers.changed().await.is_ok() {
             let Some(newer) = offers.borrow_and_update().clone() else { continue };
-            if replaces(&newer, applying).await {
+            let mut inputs = Vec::new();
+            if self.is_replaced_by(&newer, applying, &mut inputs).await {
                 return self.control.activity.between_hooks().await;
             }
+            sleep(BETWEEN_OFFERS).await;
+            self.control.watch_inputs(&inputs);
         }
         std::future::pending().await
     }
-}
 
-/// Whether `newer` can be applied, and would replace the manifests with the digest `applying`.
-async fn replaces(newer: &Assignment, applying: Option<u64>) -> bool {
-    let deployer = &newer.commit.deployer;
-    let Ok(location) = deployer.locate(newer.index).await else { return false };
-    let Ok(rendered) = deployer.render_unit(newer.index, &location, &mut Vec::new()).await else { return false };
-    if applying == Some(rendered.digest()) {
-        return false;
+    /// Whether `newer` can be applied, and would replace the manifests with the digest `applying`.
+    async fn is_replaced_by(&self, newer: &Assignment, applying: Option<u64>, inputs: &mut Vec<Input>) -> bool {
+        let deployer = &newer.commit.deployer;
+        let Ok(location) = deployer.locate(newer.index).await else { return false };
+        let Ok(rendered) = deployer.render_unit(newer.index, &location, inputs).await else { return false };
+        if applying == Some(rendered.digest()) {
+            return false;
+        }
+        let Ok(plan) = deployer.plan_unit(&rendered, false, &BTreeSet::new()).await else { return false };
+        applying.is_none() || plan.begins_revision() || plan.changes_mirrors()
     }
-    let Ok(plan) = deployer.plan_unit(rendered, false, &BTreeSet::new()).await else { return false };
-    applying.is_none() || plan.begins_revision()
 }

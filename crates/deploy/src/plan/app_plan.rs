@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use futures::FutureExt;
 use tokio::time::Instant;
 use windlass_engine::{Planned, RecordSummary, Signature};
 use windlass_manifest::{Diagnostic, ObjectId};
@@ -73,7 +74,7 @@ impl AppPlan {
     pub(super) async fn of(deployer: &Deployer, input: PlanInput) -> Result<Self, Problems> {
         let cluster = &input.location.cluster;
         let (planned, identity) =
-            tokio::join!(windlass_engine::plan(cluster, &input.request, &input.manifests), cluster.identity());
+            tokio::join!(windlass_engine::plan(cluster, &input.request, &input.manifests).boxed(), cluster.identity());
         let planned = planned.map_err(|problems| [input.warnings.clone(), problems].concat())?;
         let mut unmasked = planned.plan.document(&identity);
         unmasked.warnings.splice(..0, input.warnings.iter().cloned());

@@ -12,6 +12,7 @@ mod unit;
 
 pub(crate) use app_plan::PlanInput;
 pub use app_plan::{AppPlan, AppliedObject, MirrorWait};
+use futures::FutureExt;
 pub use proposal::{ObjectDiff, Proposal};
 pub(crate) use proposal::{Plans, UnitPlan};
 pub use unattended::RenderedUnit;
@@ -69,7 +70,7 @@ impl Deployer {
     /// The refusal of a single app is an error. In a project it is part of the proposal, which then cannot be run.
     pub async fn plan(&self, intent: Intent) -> Result<Proposal, Problems> {
         let proposal = match intent {
-            Intent::Apply(choices) => self.plan_project(&choices).await,
+            Intent::Apply(choices) => self.plan_project(&choices).boxed().await,
             Intent::Rollback { revision, options } => self.plan_rollback(revision, options).await.map(Proposal::from),
             Intent::Delete(options) => self.plan_deletion(options).await.map(Proposal::from),
             Intent::Forget => self.plan_forgetting().await.map(Proposal::from),

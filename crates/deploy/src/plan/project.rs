@@ -117,7 +117,7 @@ impl Deployer {
                 return None;
             }
         }
-        let scope = if only.is_empty() { Scope::Whole } else { Scope::Only(only) };
+        let scope = Scope::of_only(only);
         let no_wait = choices.options.no_wait && !scheduler.is_awaited(index);
         let options = self.unit(index).options(Options { no_wait, ..choices.options });
         let request = Request::new(prepared.location.app.clone(), Goal::Apply, options);

@@ -72,7 +72,7 @@ impl Proposal {
                 Plans::Project { .. } => Some(ready.deployer.unit(ready.input.index)),
             };
             for step in ready.planned.plan.steps().filter(|step| step.action != Action::Unchanged) {
-                let [before, after] = ready.planned.plan.versions(step).map(|version| Some(mask.node(&version?)));
+                let [before, after] = ready.planned.plan.diff_sides(step).map(|version| Some(mask.node(&version?)));
                 diffs.push(ObjectDiff { unit, id: mask.id(&step.id), action: step.action, before, after });
             }
         }

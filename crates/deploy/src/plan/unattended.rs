@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use windlass_engine::{RecordSummary, RollbackTarget};
+use windlass_manifest::{Diagnostic, ErrorKind};
 use windlass_plan::{AgentSource, Goal, Management, Options, ProjectContext, Request, Scope};
-use windlass_project::{Input, Location, Prepared, read_mirrors};
+use windlass_project::{Input, Location, Prepared, checks, read_mirrors};
 
 use super::unit::NeighbourCache;
 use super::{AppPlan, PlanInput, plan_patiently};
@@ -78,16 +79,27 @@ impl Deployer {
         self.find_implied_waits(rendered.index, &rendered.prepared).await
     }
 
+    /// Tells the scheduler of the units that still have objects of this one, if that is what its plan was refused for.
+    ///
+    /// Returns whether it has new waits. A person passes `--take-over` instead, and needs none.
+    pub async fn schedule_after_owners(&self, rendered: &RenderedUnit, refusal: &[Diagnostic]) -> bool {
+        if !refusal.iter().any(|problem| problem.kind == ErrorKind::OwnedByAnother) {
+            return false;
+        }
+        self.add_implied_waits(rendered.index, checks::present_owners(self.preparer(), &rendered.prepared).await)
+    }
+
     /// Plans a rendered unit, with the checks of [`Deployer::plan`]. A `preview` is only looked at, and never written.
     ///
     /// A changed mirror waits for the earlier stages, apart from the `excused` units.
     pub async fn plan_unit(
         &self,
-        rendered: RenderedUnit,
+        rendered: &RenderedUnit,
         preview: bool,
         excused: &BTreeSet<usize>,
     ) -> Result<AppPlan, Problems> {
-        let RenderedUnit { index, mut prepared, options } = rendered;
+        let RenderedUnit { index, options, .. } = *rendered;
+        let mut prepared = rendered.prepared.clone();
         let mirror_waits = self.hold_mirrors(index, &prepared.location, &mut prepared.manifests, excused).await;
         let request = Request { preview, ..Request::new(prepared.location.app.clone(), Goal::Apply, options) };
         let deadline = self.ancestors_changed_at(index).map_or_else(Instant::now, |changed| changed + ARRIVES_WITHIN);

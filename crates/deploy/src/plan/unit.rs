@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
@@ -31,7 +32,7 @@ impl Deployer {
         inputs: &mut Vec<Input>,
     ) -> Result<Prepared, Problems> {
         checks::refuse_same_place(self.preparer(), index, &location)?;
-        self.shared.declarations.prepare(self.preparer(), index, location, earlier, inputs).await
+        self.shared.declarations.prepare(self.preparer(), index, location, earlier, inputs).boxed().await
     }
 
     /// Makes the unit wait for those that bring its CRDs and namespaces. Returns whether any of those waits is new.
@@ -54,7 +55,7 @@ impl Deployer {
         input.warnings = prepared.warnings.clone();
         input.manifests.expected = expected;
         let has_dropped_objects = checks::has_dropped_objects(declarations, prepared);
-        let mut plan = self.plan_among_neighbours(input, has_dropped_objects, neighbours).await?;
+        let mut plan = self.plan_among_neighbours(input, has_dropped_objects, neighbours).boxed().await?;
         // If the unit is planned again, the earlier ones have run, and the cluster itself has what they wrote.
         plan.input.manifests.expected.clear();
 
@@ -65,7 +66,7 @@ impl Deployer {
 
     /// Plans `input`, and prunes nothing that has moved to another app of the project.
     pub(crate) async fn plan_input(&self, input: PlanInput) -> Result<AppPlan, Problems> {
-        self.plan_among_neighbours(input, false, &NeighbourCache::default()).await
+        self.plan_among_neighbours(input, false, &NeighbourCache::default()).boxed().await
     }
 
     /// Learns what the other apps declare only if an object may have moved, since that can take a render of each.
@@ -76,10 +77,10 @@ impl Deployer {
         neighbours: &NeighbourCache,
     ) -> Result<AppPlan, Problems> {
         if input.knows_neighbours || input.manifests.project_context.is_none() {
-            return AppPlan::of(self, input).await;
+            return AppPlan::of(self, input).boxed().await;
         }
         if !has_dropped_objects {
-            let plan = AppPlan::of(self, input).await?;
+            let plan = AppPlan::of(self, input).boxed().await?;
             if count_prunes(&plan) == 0 {
                 return Ok(plan);
             }
@@ -92,7 +93,7 @@ impl Deployer {
         let DeclaredObjects { objects, unrendered } = known.get_or_init(gather).await.clone();
         input.manifests.set_neighbours(objects);
         input.knows_neighbours = true;
-        let plan = AppPlan::of(self, input).await?;
+        let plan = AppPlan::of(self, input).boxed().await?;
 
         // The app's own other targets do not count: whoever deploys to staging may well lack the keys of production.
         let other_app = unrendered.iter().find(|unit| unit.app != plan.input.location.app.name);
@@ -102,7 +103,7 @@ impl Deployer {
         let text = format!("nothing is pruned while {other_app} does not render, since an object may have moved there");
         without_prunes.warnings.push(Diagnostic::warning(text));
         if count_prunes(&plan) > 0 {
-            let held = AppPlan::of(self, without_prunes).await?;
+            let held = AppPlan::of(self, without_prunes).boxed().await?;
             if count_prunes(&held) < count_prunes(&plan) {
                 return Ok(AppPlan { has_held_prunes: true, ..held });
             }

@@ -9,12 +9,13 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio::time::Instant;
 use windlass_engine::{Lock, Outcome, RecordSummary, RollbackTarget, Summary};
 use windlass_manifest::Diagnostic;
 use windlass_plan::{Origin, PlanDocument};
 
-use super::approval::{needs_approval, objections_to};
+use super::approval::needs_approval;
 use super::{AppRun, Approval, Emitter, Ending, OnFailure, RunContext, interrupted, lock, until_stopped};
 use crate::event::masked_summary;
 use crate::plan::{PlanInput, plan_patiently};
@@ -50,7 +51,7 @@ impl<'a> AppRunner<'a> {
     }
 
     pub async fn run(mut self, plan: AppPlan) -> Ending {
-        let ending = match self.lock_and_execute(plan).await {
+        let ending = match self.lock_and_execute(plan).boxed().await {
             Ok(ending) => ending,
             Err(problems) => self.emitter.refuse(problems),
         };
@@ -62,21 +63,21 @@ impl<'a> AppRunner<'a> {
 
     async fn lock_and_execute(&mut self, plan: AppPlan) -> Result<Ending, Problems> {
         let RunContext { stop, policy, .. } = self.context;
-        let mut plan = until_stopped(stop, self.refresh(plan)).await?;
+        let mut plan = until_stopped(stop, self.refresh(plan).boxed()).await?;
         suspend_agent_for_rollback(&plan).await?;
 
         if plan.planned.plan.needs_writing() && !plan.input.request.preview {
             self.take_lock(&plan).await?;
-            match until_stopped(stop, self.recheck(plan)).await? {
+            match until_stopped(stop, self.recheck(plan).boxed()).await? {
                 Some(current) => plan = current,
                 None => return Ok(Ending::Yielded),
             }
         }
-        let run = self.execute(&mut plan).await;
+        let run = self.execute(&mut plan).boxed().await;
 
         if run.summary.outcome == Outcome::Failed
             && policy.on_failure == OnFailure::RollBack
-            && let Err(problems) = self.roll_back(&plan.input, run.summary.revision).await
+            && let Err(problems) = self.roll_back(&plan.input, run.summary.revision).boxed().await
         {
             self.emitter.emit(Event::Error { diagnostics: problems });
         }
@@ -127,7 +128,7 @@ impl<'a> AppRunner<'a> {
 
     /// Shows a plan that has changed since it was approved, and returns if it may be carried out.
     async fn approve_again(&mut self, current: &AppPlan, cause: ReplanCause) -> Result<(), Problems> {
-        let objections = objections_to(&self.approved, current);
+        let objections = self.approved.objections_to(&current.unmasked);
         let has_fewer_steps = current.unmasked.steps.len() < self.approved.steps.len();
         let is_worth_showing = !objections.is_empty() || (has_fewer_steps && cause == ReplanCause::AnotherRun);
         if is_worth_showing {
@@ -167,7 +168,7 @@ impl<'a> AppRunner<'a> {
             _ => self.timeout,
         };
         let emit = |event: windlass_engine::Event| self.emitter.emit(event);
-        let summary = plan.planned.execute(cluster, self.lock.as_ref(), timeout, stop, &emit).await;
+        let summary = plan.planned.execute(cluster, self.lock.as_ref(), timeout, stop, &emit).boxed().await;
         self.emitter.emit(Event::Finished(summary.clone()));
 
         if !summary.changed.is_empty() {
@@ -233,7 +234,7 @@ impl<'a> AppRunner<'a> {
             self.take_lock(&plan).await?;
             plan = until_stopped(stop, self.context.deployer.plan_input(plan.input)).await?;
         }
-        self.execute(&mut plan).await;
+        self.execute(&mut plan).boxed().await;
         Ok(())
     }
 

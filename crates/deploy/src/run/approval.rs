@@ -1,7 +1,7 @@
 //! Shows a proposal, and decides whether it may be carried out.
 
 use windlass_manifest::Diagnostic;
-use windlass_plan::{Goal, PlanDocument};
+use windlass_plan::Goal;
 
 use super::{Approval, Emitter, RunContext};
 use crate::plan::{Plans, UnitPlan};
@@ -36,7 +36,8 @@ impl RunContext {
         for current in proposal.ready() {
             let unit = self.deployer.unit(current.input.index);
             let found = match saved.plan_for(unit) {
-                Some(approved) => objections_to(approved, current),
+                // A saved plan is masked, so both are compared that way.
+                Some(approved) => approved.masked(&self.deployer.shared.mask).objections_to(&current.document()),
                 None => Diagnostic::error("the saved plan does not cover it").hint("plan again").into(),
             };
             match proposal.plans {
@@ -55,9 +56,4 @@ impl RunContext {
 /// Whether there is anything to ask about. Deleting or forgetting an app always is, even with no object left.
 pub(super) fn needs_approval(plan: &AppPlan) -> bool {
     plan.planned.plan.needs_approval() || plan.planned.plan.goal != Goal::Apply
-}
-
-/// What `current` does that `approved` does not cover. A saved plan is masked, so both are compared that way.
-pub(super) fn objections_to(approved: &PlanDocument, current: &AppPlan) -> Problems {
-    approved.masked(&current.deployer.shared.mask).objections_to(&current.document())
 }

@@ -86,7 +86,7 @@ pub async fn load_revision(
     let see_history = format!("`windlass history {}` lists its revisions", cluster.naming(app));
     let not_found = || target.not_found(app).hint(&see_history);
     let number = target.number_in(&record).ok_or_else(not_found)?;
-    let revision = record.holding(number).ok_or_else(not_found)?;
+    let revision = record.with_manifests_of(number).ok_or_else(not_found)?;
     let Some(manifests) = read_manifests(cluster, app, revision).await? else {
         let secret = revision_part_id(app, revision, 0).name;
         let text = format!("the manifests of revision {number} are gone or damaged, or may not be read");

@@ -98,7 +98,7 @@ impl Store {
     }
 
     /// Whether a run is at work, or was killed and has left something to clear away.
-    pub fn is_untidy(&self) -> bool {
+    pub fn has_leftovers(&self) -> bool {
         self.writer.is_some() || self.attachments.iter().any(|it| self.is_spare(it))
     }
 

@@ -35,7 +35,7 @@ pub(crate) fn double_allocations(steps: &[Step]) -> Vec<Diagnostic> {
 /// Refuses the first object of each namespace that does not exist, and that nothing is going to create.
 pub(crate) fn missing_namespaces(steps: &[Step], inputs: &Inputs) -> Vec<Diagnostic> {
     let mut accounted_for = BTreeSet::from([inputs.request.app.namespace.as_str()]);
-    let declared = steps.iter().filter(|step| is_namespace(&step.id) && step.subject.is_some());
+    let declared = steps.iter().filter(|step| is_namespace(&step.id) && step.payload.is_some());
     accounted_for.extend(declared.map(|step| step.id.name.as_str()));
     let expected = inputs.desired.expected.iter().filter(|object| is_namespace(&object.id()));
     accounted_for.extend(expected.map(Object::name));
@@ -78,15 +78,15 @@ pub(crate) fn against_coming_crd(step: &Step, inputs: &Inputs) -> Vec<Diagnostic
     if !step.is_change() {
         return Vec::new();
     }
-    let Some(subject) = &step.subject else { return Vec::new() };
+    let Some(payload) = &step.payload else { return Vec::new() };
     let Some(schema) = inputs.coming_definition(&step.id, &step.version) else { return Vec::new() };
-    let mut problems = violations(&subject.body, step.live.as_deref(), schema);
+    let mut problems = violations(&payload.body, step.live.as_deref(), schema);
     // A mutating webhook may fill in what is missing, but only the server can ask it.
     if inputs.desired.items.iter().any(|item| item.id.kind == "MutatingWebhookConfiguration") {
-        problems.retain(|problem| problem.path.find(&subject.body).is_some());
+        problems.retain(|problem| problem.path.find(&payload.body).is_some());
     }
-    let mut errors = schema_errors(&step.id, subject);
-    errors.extend(problems.into_iter().map(|problem| problem.into_error(&step.id, &subject.body)));
+    let mut errors = schema_errors(&step.id, payload);
+    errors.extend(problems.into_iter().map(|problem| problem.into_error(&step.id, &payload.body)));
     errors
 }
 

@@ -3,7 +3,7 @@
 use windlass_manifest::{FieldPath, Object, Segment, Value};
 use windlass_merge::{Change, FIELD_MANAGER};
 
-use crate::output::step::{FieldChange, Subject};
+use crate::output::step::{FieldChange, Payload};
 use crate::record::digest::AppKey;
 use crate::record::marks::{self, DIGEST, OWNER};
 
@@ -39,7 +39,7 @@ pub(crate) fn comparable_without_marks(object: &Object) -> Object {
 
 /// Compares what a write makes of an object with the object as it is.
 pub(crate) struct Comparison<'a> {
-    pub subject: &'a Subject,
+    pub payload: &'a Payload,
     pub live: &'a Object,
     /// The manifest that the newest revision had for the object.
     pub recorded: Option<&'a Object>,
@@ -52,12 +52,12 @@ impl Comparison<'_> {
     /// `moved` is a later reading of the live object. What others did in between is not our change.
     pub fn changes(&self, after: &Object, moved: Option<&Object>) -> Vec<FieldChange> {
         let after = self.for_diff(after);
-        let changes_from = |live| windlass_merge::diff(&self.for_diff(live), &after, &self.subject.schema);
+        let changes_from = |live| windlass_merge::diff(&self.for_diff(live), &after, &self.payload.schema);
         let latest = moved.unwrap_or(self.live);
         let mut changes = changes_from(latest);
         if moved.is_some() {
             let earlier = changes_from(self.live);
-            let is_declared = |path: &FieldPath| path.find(&self.subject.body).is_some();
+            let is_declared = |path: &FieldPath| path.find(&self.payload.body).is_some();
             changes.retain(|change| is_declared(&change.path) || earlier.iter().any(|other| other.path == change.path));
         }
         changes.into_iter().map(|change| self.attribute(change, latest)).collect()
@@ -78,8 +78,8 @@ impl Comparison<'_> {
     fn attribute(&self, change: Change, live: &Object) -> FieldChange {
         let mut changed_by = windlass_merge::managers_of(live, &change.path);
         changed_by.retain(|name| name != FIELD_MANAGER && !(self.adopting && windlass_merge::is_folded_manager(name)));
-        let declared = change.path.find(&self.subject.body);
-        let is_unedited = live.annotation(DIGEST) == Some(&self.subject.digest)
+        let declared = change.path.find(&self.payload.body);
+        let is_unedited = live.annotation(DIGEST) == Some(&self.payload.digest)
             || self.recorded.is_some_and(|recorded| change.path.find(recorded) == declared);
         let drift = !self.adopting && is_unedited && (declared.is_some() || !changed_by.is_empty());
         FieldChange { change, drift, changed_by }
@@ -88,17 +88,17 @@ impl Comparison<'_> {
 
 /// Whether a change goes beyond the marks that another tool left behind.
 pub(crate) fn is_material(field: &FieldChange) -> bool {
-    let is_kubectl_record = field.change.path.0.last() == Some(&Segment::Field(marks::KUBECTL_RECORD.into()));
+    let is_kubectl_record = field.change.path.0.last() == Some(&Segment::Field(marks::KUBECTL_LAST_APPLIED.into()));
     !field.change.path.starts_with(&["metadata"]) || (field.change.new.is_some() && !is_kubectl_record)
 }
 
 /// A digest that stays the same for as long as neither the manifest nor a field that it declares changes.
 ///
 /// The record stores it, so the text that it covers must keep its form.
-pub(crate) fn fingerprint(subject: &Subject, live: &Object, key: &AppKey) -> Option<String> {
-    let mut text = format!("{} {} ", live.metadata("uid")?, subject.digest);
-    text += &windlass_merge::declared_view(&subject.body, live, &subject.schema).to_json();
-    for path in &subject.nulls {
+pub(crate) fn fingerprint(payload: &Payload, live: &Object, key: &AppKey) -> Option<String> {
+    let mut text = format!("{} {} ", live.metadata("uid")?, payload.digest);
+    text += &windlass_merge::declared_view(&payload.body, live, &payload.schema).to_json();
+    for path in &payload.nulls {
         text += &match path.find(live) {
             Some(value) => format!(" {path}=Some({})", value.to_json()),
             None => format!(" {path}=None"),

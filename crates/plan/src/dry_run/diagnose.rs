@@ -5,7 +5,7 @@ use windlass_manifest::{Diagnostic, FieldPath, Node, ObjectId, Segment};
 use crate::dry_run::rejection::{Cause, Rejection};
 use crate::input::kinds::is_secret;
 use crate::output::secrets::Redactor;
-use crate::output::step::{Step, Subject};
+use crate::output::step::{Payload, Step};
 
 impl Rejection {
     /// One line that is safe to print. The server echoes values, so for a Secret only the reason is given.
@@ -28,10 +28,10 @@ impl Rejection {
             return vec![error.hint("grant it, or use other credentials")];
         }
         if self.may_be_about_schema()
-            && let Some(subject) = &step.subject
+            && let Some(payload) = &step.payload
         {
             // The server names only the first field that its schema lacks, and not what was meant.
-            let errors = schema_errors(id, subject);
+            let errors = schema_errors(id, payload);
             if !errors.is_empty() {
                 return errors;
             }
@@ -65,9 +65,9 @@ fn diagnose_cause(cause: &Cause, step: &Step, redactor: &Redactor) -> Diagnostic
 }
 
 /// The unknown fields and wrong types in what a step sends.
-pub(crate) fn schema_errors(id: &ObjectId, subject: &Subject) -> Vec<Diagnostic> {
-    let problems = windlass_merge::validate(&subject.body, &subject.schema);
-    problems.into_iter().map(|problem| problem.into_error(id, &subject.body)).collect()
+pub(crate) fn schema_errors(id: &ObjectId, payload: &Payload) -> Vec<Diagnostic> {
+    let problems = windlass_merge::validate(&payload.body, &payload.schema);
+    problems.into_iter().map(|problem| problem.into_error(id, &payload.body)).collect()
 }
 
 /// Reads the server's `spec.containers[0].resources.limits[cpu]`, as far as `object` has such fields.

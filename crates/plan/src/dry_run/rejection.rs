@@ -1,6 +1,6 @@
 //! Why a request failed.
 //!
-//! Invariant: the server's wording is read here and nowhere else. Other code asks a [`Rejection`] by name.
+//! Invariant: the wording of a rejection is read here and nowhere else. Other code asks a [`Rejection`] by name.
 
 use std::sync::LazyLock;
 
@@ -109,7 +109,7 @@ impl Rejection {
     }
 
     /// Whether this is a 500 that a retry will not cure: the manifest does not fit its schema, or a webhook is down.
-    pub fn is_lasting_server_error(&self) -> bool {
+    pub fn is_permanent_server_error(&self) -> bool {
         self.code == 500 && (self.says("typed") || self.says("webhook"))
     }
 
@@ -229,7 +229,7 @@ mod tests {
         ("uid mismatch", Rejection::is_uid_mismatch),
         ("uid precondition", Rejection::is_failed_uid_precondition),
         ("missing object", |rejection| rejection.is_missing_object("web")),
-        ("lasting", Rejection::is_lasting_server_error),
+        ("lasting", Rejection::is_permanent_server_error),
         ("missing right", |rejection| rejection.missing_right().is_some()),
         ("guard", Rejection::is_failed_guard),
         ("escalation", Rejection::is_escalation),

@@ -32,13 +32,13 @@ impl Plan {
     pub fn unproven_rights(&self) -> BTreeMap<Right, Need> {
         let mut rights = if self.needs_writing() { self.rights_for_record() } else { BTreeMap::new() };
         for step in self.steps_and_failure_hooks() {
-            let Some(subject) = step.subject.as_ref().filter(|subject| !subject.plural.is_empty()) else { continue };
+            let Some(payload) = step.payload.as_ref().filter(|payload| !payload.plural.is_empty()) else { continue };
             for (verb, purpose) in unproven_verbs(step) {
                 let is_for_one_name = matches!(verb, "patch" | "update" | "delete");
                 let right = Right {
                     verb,
                     group: step.id.group.clone(),
-                    resource: subject.plural.clone(),
+                    resource: payload.plural.clone(),
                     namespace: step.id.namespace.clone(),
                     name: if is_for_one_name { step.id.name.clone() } else { Text::new() },
                 };

@@ -195,7 +195,7 @@ pub(crate) fn is_deleted_after(hook: &Object, success: bool) -> bool {
     let helm_policy = if success { "hook-succeeded" } else { "hook-failed" };
     let asks = listed(hook, "argocd.argoproj.io/hook-delete-policy").any(|policy| policy == argo_policy)
         || listed(hook, "helm.sh/hook-delete-policy").any(|policy| policy == helm_policy);
-    asks && lasting_protection(hook).is_none()
+    asks && unconditional_protection(hook).is_none()
 }
 
 /// Whether the object has this one of Argo CD's sync options.
@@ -206,11 +206,11 @@ pub(crate) fn has_option(object: &Object, option: &str) -> bool {
 /// The annotation that forbids this removal of `live`.
 pub(crate) fn protection(live: &Object, removal: Removal) -> Option<String> {
     let option = removal.option("false");
-    if has_option(live, &option) { Some(option) } else { lasting_protection(live) }
+    if has_option(live, &option) { Some(option) } else { unconditional_protection(live) }
 }
 
 /// The annotation that forbids deleting `object` for any reason.
-pub(crate) fn lasting_protection(object: &Object) -> Option<String> {
+pub(crate) fn unconditional_protection(object: &Object) -> Option<String> {
     if says(object.annotation("helm.sh/resource-policy"), "keep") {
         return Some("helm.sh/resource-policy: keep".into());
     }

@@ -10,7 +10,7 @@ use crate::input::kinds::{is_headless, ports_mut};
 use crate::record::claims::{self, REMOTE_VERSION};
 pub use crate::record::claims::{MIRROR_LABEL, is_mirror, unclaimed};
 use crate::record::cluster_identity::ClusterIdentity;
-use crate::record::marks::{App, KUBECTL_RECORD};
+use crate::record::marks::{App, KUBECTL_LAST_APPLIED};
 use crate::record::{digest, handover};
 
 /// Stands for the original's resourceVersion where another app of the run is yet to write the original.
@@ -95,7 +95,7 @@ impl Mirror {
 
 /// The labels or the annotations of `object`, without the marks of deployment tools.
 fn copied_entries<'a>(object: &'a Object, map: &str) -> impl Iterator<Item = (&'a Text, &'a Node)> + use<'a> {
-    let is_mark = |key: &str| key == KUBECTL_RECORD || TOOLS.iter().any(|tool| key.contains(tool));
+    let is_mark = |key: &str| key == KUBECTL_LAST_APPLIED || TOOLS.iter().any(|tool| key.contains(tool));
     object.entries_at(&["metadata", map]).filter(move |(key, _)| !is_mark(key))
 }
 
@@ -173,7 +173,7 @@ mod tests {
     fn a_copy_has_nothing_that_belongs_to_the_other_cluster() {
         let metadata = json!({"name": "db", "namespace": "here", "uid": "u", "resourceVersion": "7", "finalizers": ["f"],
             "ownerReferences": [{}], "labels": {"team": "a", "windlass.dev/app": "x", "helm.toolkit.fluxcd.io/name": "x"},
-            "annotations": {"argocd.argoproj.io/hook": "Sync", "meta.helm.sh/release-name": "x", KUBECTL_RECORD: "{}"}});
+            "annotations": {"argocd.argoproj.io/hook": "Sync", "meta.helm.sh/release-name": "x", KUBECTL_LAST_APPLIED: "{}"}});
         let spec =
             json!({"clusterIP": "10.0.0.1", "clusterIPs": ["10.0.0.1"], "ports": [{"port": 1, "nodePort": 30001}]});
         let copy = copy_of(json!({"kind": "Service", "metadata": metadata, "spec": spec, "status": {}}));

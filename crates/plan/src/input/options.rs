@@ -28,8 +28,10 @@ pub struct Options {
 }
 
 impl Options {
-    /// These options for a plan that nobody has seen, such as a rollback after a failure. It gets none of the
-    /// permissions that were given for another plan, and it waits for health.
+    /// The options for a plan that nobody has seen, such as a rollback after a failure.
+    ///
+    /// It waits for health, and may neither take over nor prune what needs a flag. It may still replace, since a change
+    /// that took a replacement cannot be undone without one.
     pub fn without_permissions(self) -> Self {
         let Self {
             no_prune,

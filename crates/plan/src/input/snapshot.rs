@@ -15,7 +15,7 @@ pub struct Snapshot {
     pub record: Record,
     pub key: AppKey,
     /// A run has begun to write and not ended, or has left stored objects that the record does not name.
-    pub is_untidy: bool,
+    pub has_leftovers: bool,
     /// The desired and the inventoried objects, as far as they exist.
     pub live: HashMap<ObjectId, Object>,
     /// Objects of which it is not known whether they exist.
@@ -24,13 +24,13 @@ pub struct Snapshot {
     pub abandoned: HashSet<ObjectId>,
     pub missing_namespaces: BTreeSet<Text>,
     /// An existing namespace, in which the objects of a missing one are dry-run.
-    pub stand_in: Text,
+    pub dry_run_namespace: Text,
     /// The autoscalers of the namespaces that hold our workloads; None where they cannot be listed.
     pub autoscalers: HashMap<Text, Option<Vec<Object>>>,
     /// The manifests of the last and of the pending revision. They are left out where they equal the desired ones.
     pub recorded: Vec<Manifests>,
     /// The Secrets that a chart is most likely to have looked up: those of the app's namespace.
-    pub within_reach: Vec<Object>,
+    pub namespace_secrets: Vec<Object>,
     /// The digest of the desired manifests, under `key`.
     pub manifests: ManifestsDigest,
 }

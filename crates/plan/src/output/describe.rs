@@ -78,7 +78,7 @@ impl Plan {
     }
 
     fn has_secrets(&self) -> bool {
-        let is_own_secret = |step: &Step| is_secret(&step.id) && step.subject.is_some() && !step.is_mirror;
+        let is_own_secret = |step: &Step| is_secret(&step.id) && step.payload.is_some() && !step.is_mirror;
         self.has_secret_values || self.steps().any(is_own_secret)
     }
 
@@ -137,13 +137,13 @@ impl Plan {
     }
 
     /// The object before and after a step, for a line diff. Hidden values that differ are told apart.
-    pub fn versions(&self, step: &Step) -> [Option<Node>; 2] {
+    pub fn diff_sides(&self, step: &Step) -> [Option<Node>; 2] {
         let before = match step.action {
             Action::Delete | Action::Update | Action::Adopt | Action::Replace => step.live.as_ref(),
             Action::Create | Action::Release | Action::Hook | Action::Unknown | Action::Unchanged => None,
         };
         let after = match step.action {
-            Action::Create => step.subject.as_ref().map(|subject| &subject.to_create),
+            Action::Create => step.payload.as_ref().map(|payload| &payload.to_create),
             Action::Update | Action::Adopt | Action::Replace => step.after.as_ref(),
             Action::Delete | Action::Release | Action::Hook | Action::Unknown | Action::Unchanged => None,
         };
@@ -178,8 +178,8 @@ fn digest_of_live(step: &Step, live: &Object) -> String {
     }
     let mut content = comparable(live);
     content.remove_at(&["metadata", "annotations", "deployment.kubernetes.io/revision"]);
-    if let Some(subject) = &step.subject {
-        for path in &subject.left_alone {
+    if let Some(payload) = &step.payload {
+        for path in &payload.left_alone {
             path.remove_from(&mut content);
         }
     }

@@ -40,7 +40,7 @@ pub struct Plan {
     pub new_namespaces: Vec<Text>,
     /// Set if the plan must not be executed at once, but by canary.
     pub canary: Option<CanaryPlan>,
-    /// The run leaves the revision pending: it is a step of a canary, or applies some objects alone.
+    /// The run leaves the revision pending: it is a step of a canary, repairs drift, or applies some objects alone.
     pub leaves_pending: bool,
     /// In a canary step, the objects that are written for the canary's sake, and not for the revision's.
     pub canary_objects: HashSet<ObjectId>,

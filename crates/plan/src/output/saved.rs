@@ -63,9 +63,23 @@ impl PlanDocument {
         }
     }
 
+    /// Each approved step covers one step at most. Two have one key where their names differ only in what is masked.
     fn objections_to_steps(&self, current: &Self) -> Vec<String> {
-        let approved: HashMap<_, _> = self.steps.iter().map(|step| (StepKey::of(step), step)).collect();
-        current.steps.iter().filter_map(|step| objection(approved.get(&StepKey::of(step)).copied(), step)).collect()
+        let mut unused: HashMap<_, Vec<_>> = HashMap::new();
+        for step in &self.steps {
+            unused.entry(ApprovalKey::of(step)).or_default().push(step);
+        }
+        let mut objections = Vec::new();
+        for step in &current.steps {
+            let approved = unused.entry(ApprovalKey::of(step)).or_default();
+            match approved.iter().position(|approved| objection(Some(approved), step).is_none()) {
+                Some(index) => {
+                    approved.remove(index);
+                }
+                None => objections.extend(objection(approved.first().copied(), step)),
+            }
+        }
+        objections
     }
 
     fn withdraws_a_canary(&self) -> bool {
@@ -75,14 +89,14 @@ impl PlanDocument {
 
 /// What makes steps of two plans the same step.
 #[derive(PartialEq, Eq, Hash)]
-struct StepKey {
+struct ApprovalKey {
     /// The object's id. A generated name counts by the part that stays.
     id: ObjectId,
     /// Hooks are told apart by phase. Other objects are not, as hoisting moves them when hooks have run.
     hook_phase: Option<Phase>,
 }
 
-impl StepKey {
+impl ApprovalKey {
     fn of(step: &StepDocument) -> Self {
         let mut id = step.id.clone();
         if let Some(prefix) = &step.generate_name {

@@ -90,7 +90,7 @@ pub enum Wait {
 
 /// The manifest of a step, as it is sent.
 #[derive(Clone)]
-pub(crate) struct Subject {
+pub(crate) struct Payload {
     pub body: Object,
     /// The body with the fields that are left to others once the object exists.
     pub to_create: Object,
@@ -104,7 +104,7 @@ pub(crate) struct Subject {
     pub plural: Text,
 }
 
-impl Subject {
+impl Payload {
     /// A subject that has no digest, and leaves no field to others.
     pub fn plain(body: Object, schema: Schema, plural: impl Into<Text>) -> Self {
         Self {
@@ -180,7 +180,7 @@ pub struct Step {
     /// Objects whose steps must be done first, whatever their waves.
     pub needs: Vec<ObjectId>,
     /// What is sent. A step that removes, scales or leaves its object to another app has none.
-    pub(crate) subject: Option<Subject>,
+    pub(crate) payload: Option<Payload>,
     /// The object as the step will leave it, where it exists already.
     pub(crate) after: Option<Object>,
     pub(crate) changes: Vec<FieldChange>,
@@ -207,7 +207,7 @@ impl Step {
             live: None,
             recheck: false,
             needs: Vec::new(),
-            subject: None,
+            payload: None,
             after: None,
             changes: Vec::new(),
             repairs: Vec::new(),
@@ -220,7 +220,7 @@ impl Step {
     }
 
     pub(crate) fn body(&self) -> Option<&Object> {
-        self.subject.as_ref().map(|subject| &subject.body)
+        self.payload.as_ref().map(|payload| &payload.body)
     }
 
     /// Where the step's manifest was written.
@@ -233,7 +233,7 @@ impl Step {
         if self.is_hook {
             return None;
         }
-        self.subject.as_ref().map(|subject| &subject.to_create)
+        self.payload.as_ref().map(|payload| &payload.to_create)
     }
 
     pub fn is_change(&self) -> bool {

@@ -66,7 +66,7 @@ impl Management {
     ///
     /// A person who applies the agent's own project does not take the app from the agent. With `--take-over` they
     /// drop the agent's source, so that another agent may take the app.
-    pub(crate) fn succeeding(&self, earlier: Option<&Self>, options: Options) -> Self {
+    pub(crate) fn merged_with(&self, earlier: Option<&Self>, options: Options) -> Self {
         let earlier = earlier.filter(|earlier| earlier.project == self.project).cloned().unwrap_or_default();
         let is_taken_by_person = options.take_over && self.agent.is_none();
         let earlier_source = if is_taken_by_person { None } else { earlier.agent_source };
@@ -122,7 +122,7 @@ mod tests {
             ("other", None, false, None, None),
         ] {
             let next =
-                management(project, agent).succeeding(Some(&earlier), Options { take_over, ..Options::default() });
+                management(project, agent).merged_with(Some(&earlier), Options { take_over, ..Options::default() });
             assert_eq!(next.agent.as_deref(), want_agent, "{project} {agent:?} {take_over}");
             assert_eq!(
                 next.agent_source.map(|source| source.place).as_deref(),

@@ -15,7 +15,7 @@ pub(crate) const DIGEST: &str = "windlass.dev/last-applied";
 pub(crate) const CHECKSUM: &str = "windlass.dev/configuration-checksum";
 /// The annotation that says which run has created a hook, and in which phase.
 pub(crate) const HOOK_RUN: &str = "windlass.dev/hook-run";
-pub(crate) const KUBECTL_RECORD: &str = windlass_merge::KUBECTL_LAST_APPLIED;
+pub(crate) const KUBECTL_LAST_APPLIED: &str = windlass_merge::KUBECTL_LAST_APPLIED;
 
 /// An application. Its record lives in its namespace; its objects may be anywhere.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

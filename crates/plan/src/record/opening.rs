@@ -48,7 +48,7 @@ fn open_for_apply(record: &mut Record, inputs: &Inputs) {
     }
 
     if let Some(project) = &inputs.desired.project_context {
-        record.management = Some(project.management.succeeding(record.management.as_ref(), inputs.options()));
+        record.management = Some(project.management.merged_with(record.management.as_ref(), inputs.options()));
     }
     record.installed |= was_installed_by_another_tool(inputs);
 }

@@ -157,7 +157,7 @@ impl Record {
     }
 
     /// A revision that has the manifests of `number`, which its own rollback may have pushed out of the history.
-    pub fn holding(&self, number: u64) -> Option<&Revision> {
+    pub fn with_manifests_of(&self, number: u64) -> Option<&Revision> {
         self.kept().find(|revision| revision.number == number || revision.origin.rollback_to == Some(number))
     }
 
@@ -238,6 +238,6 @@ mod tests {
             assert_eq!(record_after(runs).kept().map(|revision| revision.number).collect::<Vec<_>>(), kept, "{runs}");
         }
         let record = record_after("hhhhhhhhhhr");
-        assert_eq!(record.holding(1).map(|revision| revision.number), Some(11));
+        assert_eq!(record.with_manifests_of(1).map(|revision| revision.number), Some(11));
     }
 }

@@ -58,7 +58,7 @@ impl RecordUpdate {
     }
 
     fn add_entry(&mut self, step: &Step, configuration: &Configuration) {
-        let Some(subject) = &step.subject else { return };
+        let Some(payload) = &step.payload else { return };
         if step.phase == Phase::SyncFail && step.live.is_none() && !self.record.inventory.contains_key(&step.id) {
             self.unused_failure_hooks.push(step.id.clone());
         }
@@ -72,7 +72,7 @@ impl RecordUpdate {
             if entry.configuration.is_none() {
                 entry.configuration = step.live.as_ref().map(|live| checksum_of(live).into());
             }
-            self.configuration.insert(step.id.clone(), checksum_of(&subject.body).into());
+            self.configuration.insert(step.id.clone(), checksum_of(&payload.body).into());
         }
         if step.action == Action::Unchanged
             && step.unverified.is_none()
@@ -91,9 +91,9 @@ impl RecordUpdate {
         if step.is_hook {
             return;
         }
-        let Some(subject) = &step.subject else { return };
+        let Some(payload) = &step.payload else { return };
         let Some(entry) = self.record.inventory.get_mut(&step.id) else { return };
-        entry.fingerprint = fingerprint(subject, live, &self.key);
+        entry.fingerprint = fingerprint(payload, live, &self.key);
         if !is_secret(&step.id) {
             entry.secret_fields = if self.substituted.knows_nothing() {
                 Vec::new()
@@ -103,7 +103,7 @@ impl RecordUpdate {
         }
         if step.id.is("batch", "Job") {
             let complete = health::assess(live).status == Status::Healthy;
-            entry.job = Some(JobRun { manifest: subject.digest.clone(), complete });
+            entry.job = Some(JobRun { manifest: payload.digest.clone(), complete });
         }
     }
 
@@ -168,5 +168,8 @@ fn is_out_of_date(record: &Record, inputs: &Inputs) -> bool {
     let has_new_management =
         record.management.as_ref().is_some_and(|management| management.needs_storing(stored.management.as_ref()));
     let has_new_mirror = record.inventory.iter().any(|(id, entry)| entry.mirror && !stored.inventory.contains_key(id));
-    (is_unfinished && !inputs.request.is_partial()) || inputs.snapshot.is_untidy || has_new_management || has_new_mirror
+    (is_unfinished && !inputs.request.is_partial())
+        || inputs.snapshot.has_leftovers
+        || has_new_management
+        || has_new_mirror
 }

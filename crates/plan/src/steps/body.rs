@@ -6,8 +6,8 @@ use crate::input::desired::Item;
 use crate::input::directives::has_option;
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{REPLICAS, is_secret};
-use crate::output::step::Subject;
-use crate::record::marks::KUBECTL_RECORD;
+use crate::output::step::Payload;
+use crate::record::marks::KUBECTL_LAST_APPLIED;
 use crate::steps::checksum::{CHECKSUM_PATH, Checksum, checksum_of};
 use crate::steps::ignore::{Ignored, copy_field};
 use crate::steps::{canary, repair};
@@ -23,7 +23,7 @@ pub(super) fn is_client_side(item: &Item, inputs: &Inputs) -> bool {
 }
 
 /// What is sent for an object that is no hook.
-pub(super) fn subject(item: &Item, checksum: &Checksum, inputs: &Inputs, warnings: &mut Vec<Diagnostic>) -> Subject {
+pub(super) fn payload(item: &Item, checksum: &Checksum, inputs: &Inputs, warnings: &mut Vec<Diagnostic>) -> Payload {
     let live = inputs.live(&item.id);
     let mut declared = item.with_random_values_of(live);
     if let Some(original) = canary::original_of(&item.id, inputs)
@@ -42,7 +42,7 @@ pub(super) fn subject(item: &Item, checksum: &Checksum, inputs: &Inputs, warning
     }
     if is_client_side(item, inputs) {
         match kubectl_record(item, &body, live) {
-            Some(record) => body.set_at(&["metadata", "annotations", KUBECTL_RECORD], record),
+            Some(record) => body.set_at(&["metadata", "annotations", KUBECTL_LAST_APPLIED], record),
             None => warnings.push(
                 Diagnostic::warning(format!("{} is too large for kubectl's last-applied annotation", item.id))
                     .at(body.position)
@@ -52,14 +52,14 @@ pub(super) fn subject(item: &Item, checksum: &Checksum, inputs: &Inputs, warning
     }
     set_checksum(&mut body, checksum, live);
 
-    let mut subject = marked(item, body, &ignored, inputs);
-    repair::keep_canary_counts(&item.id, &mut subject.body, inputs);
+    let mut payload = marked(item, body, &ignored, inputs);
+    repair::keep_canary_counts(&item.id, &mut payload.body, inputs);
     // Whoever takes a field over starts from the declared value; a replacement, from the live one.
     for path in &ignored.left_out {
         let source = live.filter(|live| !live.is_terminating() && path.find(live).is_some());
-        copy_field(path, source.unwrap_or(&declared), &mut subject.to_create);
+        copy_field(path, source.unwrap_or(&declared), &mut payload.to_create);
     }
-    subject
+    payload
 }
 
 /// Puts the new checksum on the pod template, or else the one that is there now.
@@ -89,12 +89,12 @@ fn keep_rollout_selector(body: &mut Object, live: &Object) {
 }
 
 /// Makes a subject of `body`, with the app's marks on it.
-pub(super) fn marked(item: &Item, mut body: Object, ignored: &Ignored, inputs: &Inputs) -> Subject {
+pub(super) fn marked(item: &Item, mut body: Object, ignored: &Ignored, inputs: &Inputs) -> Payload {
     let digest = inputs.snapshot.key.digest(&item.id, &ignored.strip(body.clone()).to_json()).unwrap_or_default();
     inputs.request.app.mark(&mut body, &digest);
     let left_alone = ignored.left_out.clone();
     let nulls = item.prepared.nulls.iter().filter(|path| !left_alone.contains(path)).cloned().collect();
-    Subject { digest, nulls, left_alone, ..Subject::plain(body, item.schema.clone(), item.kind.plural.clone()) }
+    Payload { digest, nulls, left_alone, ..Payload::plain(body, item.schema.clone(), item.kind.plural.clone()) }
 }
 
 /// The annotation that kubectl merges against, unless it is too large.
@@ -112,7 +112,7 @@ fn kubectl_record(item: &Item, body: &Object, live: Option<&Object>) -> Option<S
             *value = "".into();
         }
     }
-    let text = match live.and_then(|live| live.annotation(KUBECTL_RECORD)) {
+    let text = match live.and_then(|live| live.annotation(KUBECTL_LAST_APPLIED)) {
         // kubectl spells the same JSON in its own way, and that is no reason for a write.
         Some(current) if from_json::<Object>(current.as_bytes()).is_ok_and(|current| current == record) => {
             current.into()

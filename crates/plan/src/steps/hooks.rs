@@ -92,12 +92,12 @@ impl HookPlanner<'_> {
         let mut body = item.prepared.object.clone();
         body.set_at(&["metadata", "name"], id.name.clone());
         body.set_at(&["metadata", "annotations", HOOK_RUN], self.run_mark(phase));
-        let subject = body::marked(item, body, &Ignored::default(), self.inputs);
-        let body = subject.body.clone();
+        let payload = body::marked(item, body, &Ignored::default(), self.inputs);
+        let body = payload.body.clone();
         let mut candidate = Candidate::from(Step {
             wait: if health::has_rule(&body) { Wait::Outcome } else { Wait::Nothing },
             live: self.inputs.live(&id).cloned(),
-            subject: Some(subject),
+            payload: Some(payload),
             is_hook: true,
             ..Step::new(id, &item.manifest, phase, Action::Hook)
         });
@@ -168,7 +168,8 @@ impl HookPlanner<'_> {
 
     fn may_recreate(&self, id: &ObjectId, hook: &Object) -> bool {
         let data_may_go = self.inputs.options().prune_data && id.kind == "PersistentVolumeClaim";
-        runs_to_completion(id) || (directives::lasting_protection(hook).is_none() && (!holds_data(id) || data_may_go))
+        runs_to_completion(id)
+            || (directives::unconditional_protection(hook).is_none() && (!holds_data(id) || data_may_go))
     }
 
     /// Refuses a hook whose name another object has, unless that is a hook that Helm or Argo CD left behind.

@@ -10,7 +10,7 @@ use crate::input::inputs::Inputs;
 use crate::input::kinds::is_headless;
 use crate::input::mirror::{Mirror, refreshed};
 use crate::input::request::Goal;
-use crate::output::step::{Action, Step, Subject, Write};
+use crate::output::step::{Action, Payload, Step, Write};
 use crate::record::claims::{
     Claim, claim_of, claims, is_mirror, is_same_original, remove_claims, set_claim, unclaimed,
 };
@@ -21,12 +21,12 @@ pub(crate) fn plan(mirror: &Mirror, inputs: &Inputs) -> Candidate {
     let id = mirror.copy_id(&inputs.request.app);
     let live = inputs.live(&id);
     let copy = claimed_copy(mirror, &inputs.request.app, live);
-    let subject = Subject::plain(copy.clone(), Schema::builtin("v1", &id.kind), id.kind.to_lowercase() + "s");
+    let payload = Payload::plain(copy.clone(), Schema::builtin("v1", &id.kind), id.kind.to_lowercase() + "s");
     let mut candidate = Candidate::from(Step {
         version: "v1".into(),
         wave: 0,
         live: live.cloned(),
-        subject: Some(subject),
+        payload: Some(payload),
         is_mirror: true,
         notes: vec![format!("a mirror of {}", mirror.source())],
         ..Step::new(id.clone(), &copy, Phase::Mirror, Action::Unchanged)
@@ -100,10 +100,10 @@ fn refresh(candidate: &mut Candidate, mirror: &Mirror, copy: Object, live: &Obje
     }
     candidate.step.action = if adopting { Action::Adopt } else { Action::Update };
     candidate.step.writes = vec![Write::Claim(copy)];
-    if let Some(subject) = &mut candidate.step.subject {
+    if let Some(payload) = &mut candidate.step.payload {
         // A replacement must not lose the others' claims.
         for claim in claims(&next) {
-            set_claim(&mut subject.to_create, claim.app, claim.original);
+            set_claim(&mut payload.to_create, claim.app, claim.original);
         }
     }
     candidate.try_write(Purpose::Change, unguarded_put(next.clone()));

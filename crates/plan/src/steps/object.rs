@@ -10,7 +10,7 @@ use crate::input::desired::{Item, RandomFields};
 use crate::input::directives::{Phase, flux_setting, freeze};
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{REPLICAS, is_crd, is_namespace};
-use crate::output::step::{Action, Step, Subject, Unverified, Wait, Write};
+use crate::output::step::{Action, Payload, Step, Unverified, Wait, Write};
 use crate::record::handover::{self, controller_of};
 use crate::steps::checksum::{Checksum, Configuration};
 use crate::steps::ownership::check_owner;
@@ -24,11 +24,11 @@ pub(crate) fn plan(
 ) -> Candidate {
     let live = inputs.live(&item.id);
     let checksum = configuration.checksum(item, inputs);
-    let subject = body::subject(item, &checksum, inputs, warnings);
+    let payload = body::payload(item, &checksum, inputs, warnings);
     let mut candidate = Candidate::from(Step {
         wait: if can_be_unhealthy(item) { Wait::Health } else { Wait::Nothing },
         live: live.cloned(),
-        subject: Some(subject.clone()),
+        payload: Some(payload.clone()),
         repairs: item.prepared.repairs.clone(),
         ..Step::new(item.id.clone(), &item.manifest, Phase::Sync, Action::Create)
     });
@@ -39,10 +39,10 @@ pub(crate) fn plan(
     if let Some(shared) = sharing::held_by_another_app(item, inputs) {
         warnings.extend(shared.warning(item));
         candidate.step.action = Action::Unchanged;
-        candidate.step.subject = None;
+        candidate.step.payload = None;
         return candidate;
     }
-    let object = ObjectPlanner { item, subject: &subject, inputs };
+    let object = ObjectPlanner { item, payload: &payload, inputs };
     match live {
         None => object.create(&mut candidate, warnings),
         Some(live) if live.is_terminating() => object.create_once_gone(&mut candidate),
@@ -90,16 +90,16 @@ fn note_checksum(step: &mut Step, checksum: Checksum) {
 /// Fills in the candidate of one object, with a method for each state that the live object may be in.
 struct ObjectPlanner<'a> {
     item: &'a Item,
-    subject: &'a Subject,
+    payload: &'a Payload,
     inputs: &'a Inputs<'a>,
 }
 
 impl ObjectPlanner<'_> {
     /// Creates an object that does not exist, unless it is a Job that its TTL has removed after it ran.
     fn create(&self, candidate: &mut Candidate, warnings: &mut Vec<Diagnostic>) {
-        if self.subject.body.at(&["spec", "ttlSecondsAfterFinished"]).is_some()
+        if self.payload.body.at(&["spec", "ttlSecondsAfterFinished"]).is_some()
             && let Some(run) = self.inputs.entry(&self.item.id).and_then(|entry| entry.job.as_ref())
-            && run.manifest == self.subject.digest
+            && run.manifest == self.payload.digest
         {
             if run.complete {
                 candidate.step.action = Action::Unchanged;
@@ -125,7 +125,7 @@ impl ObjectPlanner<'_> {
     }
 
     fn creation(&self) -> Write {
-        let body = self.subject.to_create.clone();
+        let body = self.payload.to_create.clone();
         if body::is_client_side(self.item, self.inputs) { Write::Post(body) } else { Write::Create(body) }
     }
 
@@ -138,10 +138,10 @@ impl ObjectPlanner<'_> {
         }
         check_owner(candidate, live, self.inputs);
         let mut marked = live.clone();
-        for path in handover::old_marks(live, &self.subject.body) {
+        for path in handover::old_marks(live, &self.payload.body) {
             path.remove_from(&mut marked);
         }
-        self.inputs.request.app.mark(&mut marked, &self.subject.digest);
+        self.inputs.request.app.mark(&mut marked, &self.payload.digest);
         let patch = Write::Patch(json_patch::between(live, &marked));
         candidate.step.action = Action::Adopt;
         candidate.step.notes.push(format!("otherwise left as it is ({annotation})"));
@@ -152,7 +152,7 @@ impl ObjectPlanner<'_> {
 
     /// Brings the live object in line, and adopts it if the app does not own it yet.
     fn update(&self, candidate: &mut Candidate, live: &Object) {
-        let Self { item, subject, inputs } = *self;
+        let Self { item, payload, inputs } = *self;
         let adopting = !inputs.owns(&item.id, live);
         if !adopting && self.has_recorded_fingerprint(live) {
             candidate.step.action = Action::Unchanged;
@@ -160,12 +160,12 @@ impl ObjectPlanner<'_> {
             return;
         }
         check_owner(candidate, live, inputs);
-        let mut nulls = subject.nulls.clone();
+        let mut nulls = payload.nulls.clone();
         let mut recorded = Vec::new();
         if adopting {
             candidate.step.action = Action::Adopt;
             candidate.diagnostics.extend(handover::helm_retirement(live));
-            nulls.extend(handover::old_marks(live, &subject.body));
+            nulls.extend(handover::old_marks(live, &payload.body));
         } else {
             candidate.step.action = Action::Update;
             candidate.diagnostics.extend(self.warn_of_old_controller(live));
@@ -174,19 +174,19 @@ impl ObjectPlanner<'_> {
 
         let takes_over_fields = adopting && !self.shares_fields(live);
         let reconciled = windlass_merge::reconcile(&windlass_merge::Inputs {
-            schema: &subject.schema,
+            schema: &payload.schema,
             recorded: &recorded,
-            desired: &subject.body,
+            desired: &payload.body,
             nulls: &nulls,
             live,
-            left_alone: &subject.left_alone,
+            left_alone: &payload.left_alone,
             adopting: takes_over_fields,
             client_side: body::is_client_side(item, inputs),
         });
         candidate.step.writes = self.writes(live, &reconciled, takes_over_fields);
         let to_try = match candidate.step.writes.first() {
             Some(patch @ Write::Patch(_)) => patch.clone(),
-            _ => Write::apply_to(live, &subject.body, true),
+            _ => Write::apply_to(live, &payload.body, true),
         };
         candidate.try_write(Purpose::Change, to_try);
         self.note_repairs(&mut candidate.step, reconciled.repairs);
@@ -196,13 +196,13 @@ impl ObjectPlanner<'_> {
     /// Whether neither the manifest nor a field that it declares has changed since our last write.
     fn has_recorded_fingerprint(&self, live: &Object) -> bool {
         let recorded = self.inputs.entry(&self.item.id).and_then(|entry| entry.fingerprint.as_ref());
-        recorded.is_some() && fingerprint(self.subject, live, &self.inputs.snapshot.key).as_ref() == recorded
+        recorded.is_some() && fingerprint(self.payload, live, &self.inputs.snapshot.key).as_ref() == recorded
     }
 
     /// A warning if Argo CD or Flux has put its marks on an object of the app again.
     fn warn_of_old_controller(&self, live: &Object) -> Option<Diagnostic> {
         let controller = controller_of(live)?;
-        if controller_of(&self.subject.body).is_some() {
+        if controller_of(&self.payload.body).is_some() {
             return None;
         }
         let warning = Diagnostic::warning(format!("{} has applied {:#} again", controller.name, self.item.id))
@@ -220,7 +220,7 @@ impl ObjectPlanner<'_> {
 
     /// The writes of an update: a plain apply where that is enough, and otherwise a patch first.
     fn writes(&self, live: &Object, reconciled: &Reconciled, takes_over_fields: bool) -> Vec<Write> {
-        let Subject { body, left_alone, .. } = self.subject;
+        let Payload { body, left_alone, .. } = self.payload;
         let patch = || Write::Patch(json_patch::between(live, &reconciled.merged));
         // A version that arrives with this plan's CRD could not be read, and a patch means nothing across versions.
         let can_patch = live.api_version() == body.api_version();
@@ -241,7 +241,7 @@ impl ObjectPlanner<'_> {
             if self.item.prepared.object.at(&REPLICAS).is_some() {
                 step.notes.push(format!("{} is left to the autoscaler", FieldPath::of(&REPLICAS)));
             }
-        } else if !self.subject.left_alone.is_empty() {
+        } else if !self.payload.left_alone.is_empty() {
             // Letting go of an ignored field changes no value, and the user has asked not to hear of it.
             repairs.retain(|repair| repair.kind != RepairKind::LeftAlone);
         }

@@ -1,6 +1,6 @@
 //! Refuses an object that somebody else deploys, unless the user takes it over.
 
-use windlass_manifest::{Diagnostic, Object, ObjectId};
+use windlass_manifest::{Diagnostic, ErrorKind, Object, ObjectId};
 
 use crate::dry_run::candidate::Candidate;
 use crate::input::inputs::Inputs;
@@ -32,7 +32,7 @@ pub(super) fn check_owner(candidate: &mut Candidate, live: &Object, inputs: &Inp
         }
         error = error.hint("take those steps in their order, which leaves everything running; then pass --take-over");
     }
-    candidate.diagnostics.push(error);
+    candidate.diagnostics.push(error.of_kind(ErrorKind::OwnedByAnother));
 }
 
 fn other_owner(id: &ObjectId, live: &Object, inputs: &Inputs) -> Option<Owner> {

@@ -89,7 +89,7 @@ impl<'a> PrunePlanner<'a> {
             self.pruning.gone.push(id.clone());
             return;
         };
-        if self.is_wanted(id, entry) || canary::spares(id, self.inputs) {
+        if self.is_wanted(id, entry) || canary::keeps(id, self.inputs) {
             self.staying.insert(id.clone());
         } else {
             let step = Step::new(id.clone(), &Object::default(), Phase::Prune, Action::Unknown);
@@ -105,7 +105,7 @@ impl<'a> PrunePlanner<'a> {
         {
             // The object keeps its marks, so that no write of this app can cross the other's adoption.
             self.disown(id, format!("{id:#} is left running, for the app {} that now has it", other.name));
-        } else if (is_wanted && !self.is_spent_hook(id, entry, live)) || canary::spares(id, self.inputs) {
+        } else if (is_wanted && !self.is_finished_hook(id, entry, live)) || canary::keeps(id, self.inputs) {
             self.staying.insert(id.clone());
         } else if !entry.hook && live.metadata("uid").is_some_and(|uid| self.desired_uids.contains(uid)) {
             self.pruning.gone.push(id.clone());
@@ -128,7 +128,7 @@ impl<'a> PrunePlanner<'a> {
     }
 
     /// Whether this is a hook that has succeeded, and that its run would have deleted had it not been cut short.
-    fn is_spent_hook(&self, id: &ObjectId, entry: &Entry, live: &Object) -> bool {
+    fn is_finished_hook(&self, id: &ObjectId, entry: &Entry, live: &Object) -> bool {
         entry.hook
             && self.goal() != Goal::Forget
             && self.hooks.iter().all(|hook| hook.step.id != *id)

@@ -55,7 +55,7 @@ fn may_repair(step: &Step, inputs: &Inputs) -> bool {
         return true;
     }
     match &step.live {
-        Some(live) => step.subject.as_ref().is_some_and(|subject| live.annotation(DIGEST) == Some(&subject.digest)),
+        Some(live) => step.payload.as_ref().is_some_and(|payload| live.annotation(DIGEST) == Some(&payload.digest)),
         None => inputs.entry(&step.id).is_some() && inputs.is_in_newest_revision(&step.id),
     }
 }

@@ -163,14 +163,14 @@ impl Cluster {
             record: self.record.clone(),
             key: KEY,
             live: self.live.clone().into_iter().collect(),
-            is_untidy: false,
+            has_leftovers: false,
             unreadable: Default::default(),
             abandoned: Default::default(),
             missing_namespaces: self.missing_namespaces(desired),
-            stand_in: "default".into(),
+            dry_run_namespace: "default".into(),
             autoscalers: Default::default(),
             recorded,
-            within_reach: Vec::new(),
+            namespace_secrets: Vec::new(),
             manifests: digest,
         }
     }

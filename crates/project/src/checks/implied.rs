@@ -5,12 +5,14 @@
 
 use std::collections::BTreeSet;
 
+use futures::future::join_all;
 use windlass_engine::Cluster;
-use windlass_manifest::ObjectId;
+use windlass_manifest::{Object, ObjectId};
+use windlass_plan::App;
 
 use super::Declarations;
 use super::declarations::{Declaration, Neighbour, Patience, Prerequisite};
-use crate::{Prepared, Preparer};
+use crate::{Location, Prepared, Preparer};
 
 /// The indexes of the units that should go before the one at `index`.
 ///
@@ -50,6 +52,37 @@ pub async fn implied_waits(
         waits.extend(first(&others, |other| other.brings(prerequisite)));
     }
     waits
+}
+
+/// The indexes of the units whose apps have, for now, objects that this unit has newly declared.
+///
+/// If an object has moved, the unit that it leaves has to go first and let go of it.
+pub async fn present_owners(preparer: Preparer<'_>, prepared: &Prepared) -> Vec<usize> {
+    let lookups: Vec<_> = prepared.manifests.objects.iter().map(|object| owner_of(prepared, object)).collect();
+    let owners: BTreeSet<App> = join_all(lookups).await.into_iter().flatten().collect();
+    let mut indexes = Vec::new();
+    for (index, unit) in preparer.project.units.iter().enumerate() {
+        if owners.iter().any(|owner| owner.name == unit.app)
+            && let Some(endpoint) = preparer.clusters.endpoint(unit)
+            && endpoint.server == prepared.location.cluster.server()
+            && preparer.clusters.app_of(unit, &endpoint.default_namespace).is_ok_and(|app| owners.contains(&app))
+        {
+            indexes.push(index);
+        }
+    }
+    indexes
+}
+
+/// The app whose marks are on the live object, unless the unit's own record lists that.
+async fn owner_of(unit: &Prepared, object: &Object) -> Option<App> {
+    let Location { cluster, app } = &unit.location;
+    let is_namespaced = cluster.catalog().kinds.get(&object.group_kind())?.namespaced;
+    let namespace = if is_namespaced { object.namespace_or(&app.namespace) } else { "" };
+    let id = ObjectId { namespace: namespace.into(), ..object.id() };
+    if id.name.is_empty() || unit.inventory.contains(&id) {
+        return None;
+    }
+    App::marked_on(&cluster.get(&id, object.version()).await.ok()??)
 }
 
 fn first(units: &[Neighbour], is_it: impl Fn(&Declaration) -> bool) -> Option<usize> {

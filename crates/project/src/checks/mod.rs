@@ -13,6 +13,6 @@ mod orphans;
 pub use clashes::{refuse_same_place, refuse_shared_objects};
 pub use declarations::Declarations;
 pub use flags::{overruled_flag, refuse_unused_flags};
-pub use implied::implied_waits;
+pub use implied::{implied_waits, present_owners};
 pub use neighbours::{DeclaredObjects, declared_objects, has_dropped_objects};
 pub use orphans::orphans;

@@ -48,6 +48,7 @@ pub struct Agent {
 }
 
 /// A unit that has been rendered.
+#[derive(Clone)]
 pub struct Prepared {
     pub location: Location,
     pub manifests: Manifests,

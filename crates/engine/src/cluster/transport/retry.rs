@@ -52,7 +52,7 @@ impl Failure {
             // The refusal makes the client fetch its credential again.
             401 if has_answered => 4,
             // A manifest that does not fit its schema, and a webhook that is down, have this code too.
-            500 if self.rejection.is_lasting_server_error() => 1,
+            500 if self.rejection.is_permanent_server_error() => 1,
             500 | 503 => 5,
             _ => 1,
         }

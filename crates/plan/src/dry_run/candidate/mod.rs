@@ -94,13 +94,13 @@ impl Candidate {
         let Some(write @ (Write::Create(body) | Write::Post(body))) = self.step.writes.last() else { return };
         if inputs.snapshot.missing_namespaces.contains(&self.step.id.namespace) {
             let mut body = body.clone();
-            body.set_at(&["metadata", "namespace"], inputs.snapshot.stand_in.clone());
+            body.set_at(&["metadata", "namespace"], inputs.snapshot.dry_run_namespace.clone());
             self.step.recheck = true;
             if comes_with_namespace(&self.step.id)
-                && let Some(subject) = &self.step.subject
+                && let Some(payload) = &self.step.payload
             {
                 // The control plane will create the object first, so the step must not conflict with that.
-                self.step.writes = vec![Write::Apply { body: subject.to_create.clone(), force: true }];
+                self.step.writes = vec![Write::Apply { body: payload.to_create.clone(), force: true }];
             }
             self.try_write(Purpose::StandIn, Write::Post(body));
         } else if self.step.live.is_some() {
@@ -218,9 +218,9 @@ impl Candidate {
     /// Gives the step its changes, from what the write makes of the object.
     fn predict(&mut self, mut after: Object, moved: Option<Object>) {
         let step = &mut self.step;
-        let (Some(subject), Some(live), Some(merge)) = (&step.subject, &step.live, &self.merge) else { return };
-        hide_allocations(&mut after, moved.as_ref().unwrap_or(live), &subject.body);
-        let comparison = Comparison { subject, live, recorded: merge.recorded.as_ref(), adopting: merge.adopting };
+        let (Some(payload), Some(live), Some(merge)) = (&step.payload, &step.live, &self.merge) else { return };
+        hide_allocations(&mut after, moved.as_ref().unwrap_or(live), &payload.body);
+        let comparison = Comparison { payload, live, recorded: merge.recorded.as_ref(), adopting: merge.adopting };
         step.changes = comparison.changes(&after, moved.as_ref());
         step.after = Some(after);
         if moved.is_some() {

@@ -7,7 +7,7 @@ use super::{Candidate, Purpose, Rejected};
 use crate::input::directives::{Removal, flux_setting, has_option, protection};
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{holds_data, is_crd, is_namespace, takes_claims_along};
-use crate::output::step::{Action, Subject, Write};
+use crate::output::step::{Action, Payload, Write};
 use crate::steps::ignore::copy_field;
 
 impl Candidate {
@@ -72,7 +72,7 @@ impl Candidate {
             let text = format!("would have to be replaced ({why}), and that destroys its data");
             return self.refuse(&text, "undo the change, or pass --prune-data");
         }
-        let Some(body) = self.step.subject.as_ref().map(|subject| subject.to_create.clone()) else { return };
+        let Some(body) = self.step.payload.as_ref().map(|payload| payload.to_create.clone()) else { return };
         self.predict_locally();
         // The local merge knows no defaults, so it takes those inside an atomic value for removals.
         let recorded = self.merge.as_ref().and_then(|merge| merge.recorded.as_ref());
@@ -88,13 +88,13 @@ impl Candidate {
 
     /// Plans what a PUT does, as a patch that a change of status does not upset.
     fn overwrite(&mut self) {
-        let (Some(subject), Some(live), Some(merge)) = (&self.step.subject, &self.step.live, &self.merge) else {
+        let (Some(payload), Some(live), Some(merge)) = (&self.step.payload, &self.step.live, &self.merge) else {
             return;
         };
-        let patch = Write::Patch(json_patch::between(live, &overwritten(live, subject)));
+        let patch = Write::Patch(json_patch::between(live, &overwritten(live, payload)));
         let mut writes = vec![patch.clone()];
         if let Some(apply @ Write::Apply { .. }) = self.step.writes.pop() {
-            writes.push(Write::SettleOwnership { left_alone: subject.left_alone.clone(), adopting: merge.adopting });
+            writes.push(Write::SettleOwnership { left_alone: payload.left_alone.clone(), adopting: merge.adopting });
             writes.push(apply);
         }
         self.step.writes = writes;
@@ -104,13 +104,13 @@ impl Candidate {
 }
 
 /// The body, with what an overwrite keeps of `live`: the fields of others, the server's metadata and the status.
-fn overwritten(live: &Object, subject: &Subject) -> Object {
-    let mut whole = subject.body.clone();
-    for path in &subject.left_alone {
+fn overwritten(live: &Object, payload: &Payload) -> Object {
+    let mut whole = payload.body.clone();
+    for path in &payload.left_alone {
         copy_field(path, live, &mut whole);
     }
     for (key, value) in live.entries_at(&["metadata"]) {
-        if key != "labels" && key != "annotations" && subject.body.at(&["metadata", key]).is_none() {
+        if key != "labels" && key != "annotations" && payload.body.at(&["metadata", key]).is_none() {
             whole.set_at(&["metadata", key], value.clone());
         }
     }

@@ -30,8 +30,8 @@ impl Rejected {
             return self.rejection.diagnose(step, redactor);
         };
         step.unverified = Some(unverified);
-        match &step.subject {
-            Some(subject) => schema_errors(&step.id, subject),
+        match &step.payload {
+            Some(payload) => schema_errors(&step.id, payload),
             None => Vec::new(),
         }
     }

@@ -13,7 +13,7 @@ use spellings::{folded_in, spellings};
 use windlass_manifest::{FieldPath, Node, Object, ObjectId, Segment, Text, Value, decode_data};
 
 use crate::input::kinds::is_secret;
-use crate::record::marks::{CHECKSUM, DIGEST, KUBECTL_RECORD};
+use crate::record::marks::{CHECKSUM, DIGEST, KUBECTL_LAST_APPLIED};
 
 /// What is shown in the place of a whole value that is secret by where it stands.
 pub const HIDDEN: &str = "(hidden)";
@@ -226,7 +226,7 @@ fn is_always_hidden(id: &ObjectId, path: &FieldPath) -> bool {
     if is_secret(id) && (path.starts_with(&["data"]) || path.starts_with(&["stringData"])) {
         return true;
     }
-    matches!(path.0.last(), Some(Segment::Field(key)) if [KUBECTL_RECORD, CHECKSUM, DIGEST].contains(&key.as_str()))
+    matches!(path.0.last(), Some(Segment::Field(key)) if [KUBECTL_LAST_APPLIED, CHECKSUM, DIGEST].contains(&key.as_str()))
 }
 
 /// Whether no letter or digit touches this part of `text`.

@@ -157,7 +157,7 @@ fn moves_with_canary(step: &Step, inputs: &Inputs) -> bool {
 
 /// Whether an object that has left the manifests stays. What a canary made goes as soon as it is not needed; the rest
 /// goes with the canary's last step.
-pub(crate) fn spares(id: &ObjectId, inputs: &Inputs) -> bool {
+pub(crate) fn keeps(id: &ObjectId, inputs: &Inputs) -> bool {
     let additions = &inputs.desired.additions;
     if inputs.live(id).is_some_and(is_temporary) {
         additions.is_resumed && additions.canary_step.is_none()
@@ -173,7 +173,7 @@ pub(crate) fn canary_objects(waves: &[Wave], inputs: &Inputs) -> HashSet<ObjectI
         return objects;
     }
     for step in waves.iter().flat_map(Wave::steps) {
-        let is_scaling = step.action == Action::Update && step.subject.is_none();
+        let is_scaling = step.action == Action::Update && step.payload.is_none();
         if is_scaling || step.live.as_ref().is_some_and(is_temporary) || moves_with_canary(step, inputs) {
             objects.insert(step.id.clone());
         }

@@ -107,7 +107,7 @@ fn new_track(canary: &Canary, steps: &mut [Step], inputs: &Inputs) -> Option<Tra
         inputs.snapshot.listed_autoscalers().find(|autoscaler| ScaleTarget::of(autoscaler) == Some(target));
     // No apply brings a count back that is left to others, be that an autoscaler or `ignoreDifferences`.
     let is_left_alone =
-        step.subject.as_ref().is_some_and(|subject| subject.left_alone.contains(&FieldPath::of(&REPLICAS)));
+        step.payload.as_ref().is_some_and(|payload| payload.left_alone.contains(&FieldPath::of(&REPLICAS)));
     let mut track = Track::new(canary, replicas, autoscaler.is_some() || is_left_alone, copied, &name_suffix(inputs));
     track.autoscaler = match autoscaler {
         Some(live) if canary.route_id().is_some() && inputs.owns(&live.id(), live) => Some(Autoscaler::of(live)),
