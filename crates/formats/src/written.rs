@@ -43,7 +43,7 @@ impl<T> Written<T> {
         Diagnostic::warning(message).at(self.position())
     }
 
-    /// Those of `fields` that this map gives a value.
+    /// The fields among `fields` to which this map gives a value.
     pub fn given<'a>(&self, fields: &[&'a str]) -> Vec<&'a str> {
         fields.iter().copied().filter(|field| self.node.get(field).is_some_and(|value| !value.is_null())).collect()
     }
@@ -106,7 +106,7 @@ impl<'de, M: Deserialize<'de>, O: Deserialize<'de>> Deserialize<'de> for MapOr<M
     }
 }
 
-/// For fields that templates leave as `""`, `[]` or `{}` to mean unset.
+/// Deserializes a field that templates leave as `""`, `[]` or `{}` to mean unset.
 pub(super) fn unless_empty<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,

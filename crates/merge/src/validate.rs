@@ -67,7 +67,7 @@ impl Validator {
         // The members of a set are values, which a path must not quote.
         let by_key = matches!(schema.list_type(), ListType::Map(_)) && !Keyed::new(schema, items).has_duplicates();
         for (index, item) in items.iter().enumerate() {
-            let key = by_key.then(|| schema.key_of(item)).flatten().filter(|key| is_stated(key, item));
+            let key = if by_key { schema.key_of(item).filter(|key| is_stated(key, item)) } else { None };
             self.path.0.push(key.unwrap_or(Segment::Index(index)));
             self.value(item, &schema.items());
             self.path.0.pop();

@@ -32,7 +32,7 @@ fn map_view(desired: &Map, live: &Map, schema: &Schema) -> Map {
         let field = schema.field(name);
         let seen = view(wanted, live.get(name)?, &field);
         // The server leaves out an empty collection, until somebody adds to it.
-        (!field.omits(&seen)).then(|| (name.clone(), seen))
+        if field.omits(&seen) { None } else { Some((name.clone(), seen)) }
     });
     let rivals =
         rivals(schema, desired, live).into_iter().filter_map(|name| Some((name.clone(), live.get(name)?.clone())));

@@ -99,7 +99,8 @@ impl<'a> Sources<'a> {
 impl Canary {
     /// The Canaries among `objects`, whose namespaces must be settled.
     pub fn read_all(objects: &[Object]) -> Result<Vec<Self>, Vec<Diagnostic>> {
-        let (mut canaries, mut problems) = (Vec::<Self>::new(), Vec::new());
+        let mut canaries = Vec::<Self>::new();
+        let mut problems = Vec::new();
         for document in objects.iter().filter(|object| is_canary(object)) {
             let sources = Sources { objects, document };
             match Self::read(&sources) {
@@ -224,7 +225,7 @@ impl Canary {
     }
 
     fn check_names(&self, sources: &Sources) -> Result<(), Diagnostic> {
-        let routed_service = self.service.as_ref().filter(|_| self.router.is_some());
+        let routed_service = if self.router.is_some() { self.service.as_ref() } else { None };
         for original in routed_service.into_iter().chain([&self.deployment]) {
             let id = ObjectId { name: canary_name(original.name()).into(), ..original.id() };
             if original.name().len() > LONGEST_NAME {

@@ -10,7 +10,8 @@ pub(crate) fn share(replicas: i64, weight: i64) -> i64 {
 
 /// Without a router: the canary and stable pods whose ratio is nearest to `weight`.
 pub(crate) fn split(replicas: i64, weight: i64, may_surge: bool) -> (i64, i64) {
-    let (up, down) = (share(replicas, weight), replicas * weight / 100);
+    let up = share(replicas, weight);
+    let down = replicas * weight / 100;
     if weight == 0 || weight == 100 || replicas == 0 {
         return (up, replicas - up);
     }

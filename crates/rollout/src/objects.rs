@@ -25,7 +25,9 @@ pub(crate) fn sibling(original: &Object, name: &str) -> Object {
     let mut object =
         Object::from(json!({"apiVersion": original.api_version(), "kind": original.kind(), "metadata": metadata}));
     for path in [&["metadata", "labels"][..], &["metadata", "annotations", WAVE]] {
-        original.at(path).into_iter().for_each(|value| object.set_at(path, value.clone()));
+        if let Some(value) = original.at(path) {
+            object.set_at(path, value.clone());
+        }
     }
     object.position = original.position;
     object
@@ -40,7 +42,7 @@ impl Canary {
     /// The Service of the canary's pods, if there is a router. `stable` is the last revision's Service, whose ports
     /// the route goes on naming until the promotion.
     pub fn service(&self, stable: Option<&Object>) -> Option<Object> {
-        let service = self.service.as_ref().filter(|_| self.router.is_some())?;
+        let (Some(service), Some(_)) = (&self.service, &self.router) else { return None };
         let mut ports = service.items_at(&["spec", "ports"]).to_vec();
         for old in stable.iter().flat_map(|stable| stable.items_at(&["spec", "ports"])) {
             if ports.iter().all(|port| port.get("port") != old.get("port")) {
@@ -78,8 +80,9 @@ impl Canary {
         let mut deployment = temporary(sibling(&self.deployment, &canary_name(self.deployment.name())));
         deployment.set_at(&["metadata", "annotations", "windlass.dev/restart-on-config-change"], "false");
         for field in ["template", "minReadySeconds", "progressDeadlineSeconds"] {
-            let value = self.deployment.at(&["spec", field]);
-            value.into_iter().for_each(|value| deployment.set_at(&["spec", field], value.clone()));
+            if let Some(value) = self.deployment.at(&["spec", field]) {
+                deployment.set_at(&["spec", field], value.clone());
+            }
         }
         deployment.set_at(&["spec", "replicas"], track.pods);
         deployment.set_at(&["spec", "selector", "matchLabels", CANARY_LABEL], self.deployment.name());
@@ -88,7 +91,9 @@ impl Canary {
         for original in objects.iter().filter(|object| track.copied.contains(&object.id())) {
             let mut copy = temporary(sibling(original, &track.copy_of(&original.id()).name));
             for field in ["type", "data", "stringData", "binaryData"] {
-                original.get(field).into_iter().for_each(|value| copy.set_at(&[field], value.clone()));
+                if let Some(value) = original.get(field) {
+                    copy.set_at(&[field], value.clone());
+                }
             }
             if let Some(pod) = deployment.at_mut(&["spec", "template", "spec"]) {
                 redirect(pod, &original.id(), copy.name());
@@ -107,7 +112,9 @@ fn redirect(node: &mut Node, original: &ObjectId, copy: &str) {
         _ => &["configMap", "configMapRef", "configMapKeyRef"],
     };
     if let Some(list) = node.as_list_mut() {
-        list.make_mut().iter_mut().for_each(|item| redirect(item, original, copy));
+        for item in list.make_mut() {
+            redirect(item, original, copy);
+        }
     }
     for (key, child) in node.as_map_mut().into_iter().flat_map(|map| map.iter_mut()) {
         if !holders.contains(&key.as_str()) {

@@ -60,7 +60,7 @@ pub struct Progress {
 /// What came of one turn of the machine.
 #[derive(Debug, Default)]
 pub struct TurnResult {
-    /// For each track, what it waits for.
+    /// What each track waits for.
     pub awaiting: Vec<Option<String>>,
     /// Whether nothing moves until a person decides.
     pub is_held: bool,

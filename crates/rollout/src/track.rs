@@ -47,7 +47,10 @@ impl Pods {
 
     /// Says how many pods are available, if they are fewer than `count`. `whose` is `canary` or `stable`.
     fn short_of(self, count: i64, whose: &str) -> Awaiting {
-        (!self.cover(count)).then(|| format!("{} of {count} {whose} pods available", self.serving()))
+        if self.cover(count) {
+            return None;
+        }
+        Some(format!("{} of {count} {whose} pods available", self.serving()))
     }
 }
 

@@ -106,7 +106,8 @@ impl Router {
         for rule in
             items_mut(route, &["spec", "rules"]).filter(|it| it.items_at(&["backendRefs"]).iter().any(is_stable))
         {
-            let (given, mut backends) = (rule.items_at(&["backendRefs"]), Vec::new());
+            let given = rule.items_at(&["backendRefs"]);
+            let mut backends = Vec::new();
             for backend in given {
                 // Other backends of the rule keep their share.
                 let own = backend.i64_at(&["weight"]).unwrap_or(1).clamp(0, LARGEST_OWN_WEIGHT);
@@ -132,11 +133,16 @@ impl Router {
             }
         };
         let paths = items_mut(ingress, &["spec", "rules"]).flat_map(|rule| items_mut(rule, &["http", "paths"]));
-        paths.filter_map(|path| path.get_mut("backend")).for_each(by_action);
-        ingress.at_mut(&["spec", "defaultBackend"]).map(by_action);
+        for backend in paths.filter_map(|path| path.get_mut("backend")) {
+            by_action(backend);
+        }
+        if let Some(backend) = ingress.at_mut(&["spec", "defaultBackend"]) {
+            by_action(backend);
+        }
         let group =
             |name: &str, weight| format!(r#"{{"ServiceName":"{name}","ServicePort":"{port}","Weight":{weight}}}"#);
-        let (canary, stable) = (group(&canary_name(&self.service), weight), group(&self.service, 100 - weight));
+        let canary = group(&canary_name(&self.service), weight);
+        let stable = group(&self.service, 100 - weight);
         let stickiness = sticky_seconds
             .map(|seconds| format!(r#","TargetGroupStickinessConfig":{{"Enabled":true,"DurationSeconds":{seconds}}}"#))
             .unwrap_or_default();
@@ -152,20 +158,31 @@ impl Router {
             let paths =
                 rule.items_at(&["http", "paths"]).iter().filter(|it| it.str_at(&BACKEND) == Some(&self.service));
             let mut paths: Vec<_> = paths.cloned().collect();
-            paths.iter_mut().for_each(|path| path.set_at(&BACKEND, canary_name(&self.service)));
-            let (mut rule, is_used) = (rule.clone(), !paths.is_empty());
+            if paths.is_empty() {
+                return None;
+            }
+            for path in &mut paths {
+                path.set_at(&BACKEND, canary_name(&self.service));
+            }
+            let mut rule = rule.clone();
             rule.set_at(&["http", "paths"], paths);
-            is_used.then_some(rule)
+            Some(rule)
         };
         let mut ingress = sibling(stable, name);
         for field in ["ingressClassName", "tls"] {
-            stable.at(&["spec", field]).into_iter().for_each(|value| ingress.set_at(&["spec", field], value.clone()));
+            if let Some(value) = stable.at(&["spec", field]) {
+                ingress.set_at(&["spec", field], value.clone());
+            }
         }
         let rules: Vec<_> = stable.items_at(&["spec", "rules"]).iter().filter_map(rule).collect();
         ingress.set_at(&["spec", "rules"], rules);
         let mut annotate = |key: &str, value: Node| ingress.set_at(&["metadata", "annotations", key], value);
-        annotations.iter().for_each(|(key, value)| annotate(key, value.clone()));
-        stable.annotation(CLASS).into_iter().for_each(|class| annotate(CLASS, class.into()));
+        for (key, value) in annotations.iter() {
+            annotate(key, value.clone());
+        }
+        if let Some(class) = stable.annotation(CLASS) {
+            annotate(CLASS, class.into());
+        }
         annotate(&format!("{NGINX}canary"), "true".into());
         annotate(NGINX_WEIGHT, weight.to_string().into());
         // The stable Ingress speaks for both: a controller need not give this one an address.
@@ -196,7 +213,8 @@ impl Canary {
 
     /// The object that gives the canary `weight` percent of what `route` sends to the Service.
     pub fn weighted(&self, route: &Object, weight: i64) -> Option<Object> {
-        let (router, mut route) = (self.router.as_ref()?, route.clone());
+        let router = self.router.as_ref()?;
+        let mut route = route.clone();
         match &router.kind {
             Kind::Gateway => router.weigh_backends(&mut route, weight),
             Kind::Alb { port, sticky_seconds } => router.weigh_alb(&mut route, weight, *port, *sticky_seconds),

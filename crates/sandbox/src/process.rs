@@ -33,7 +33,8 @@ pub struct Process {
 impl Process {
     /// Starts `command` in `dir`, in a process group of its own, so that the terminal's Ctrl-C does not reach it.
     pub fn spawn(dir: &Path, name: &'static str, mut command: Command) -> Result<(), Error> {
-        let (pid_path, log_path) = (pid_path(dir, name), log_path(dir, name));
+        let pid_path = pid_path(dir, name);
+        let log_path = log_path(dir, name);
         let mut pid_file = directory::create_file(&pid_path)?;
         pid_file.lock().cannot("lock", &pid_path)?;
         let log = directory::create_file(&log_path)?;
@@ -55,7 +56,7 @@ impl Process {
         Ok(())
     }
 
-    /// Those of the sandbox's processes that were ever started, running or not.
+    /// Finds the sandbox's processes that were ever started, running or not.
     pub fn all_in(dir: &Path) -> Vec<Self> {
         let find = |name| {
             let pid_file = File::open(pid_path(dir, name)).ok()?;

@@ -64,8 +64,11 @@ pub(super) fn of_app(app: &Written<App>) -> Vec<Diagnostic> {
 }
 
 fn of_sources<T>(owner: &Written<T>, source: &Option<SourceOrPath>, sources: &[SourceOrPath]) -> Vec<Diagnostic> {
-    let both = (source.is_some() && !sources.is_empty()).then(|| owner.error("give `source` or `sources`, not both"));
-    source.iter().chain(sources).flat_map(SourceOrPath::problems).chain(both).collect()
+    let mut problems: Vec<_> = source.iter().chain(sources).flat_map(SourceOrPath::problems).collect();
+    if source.is_some() && !sources.is_empty() {
+        problems.push(owner.error("give `source` or `sources`, not both"));
+    }
+    problems
 }
 
 fn misnamed(vars: &Vars) -> Vec<Diagnostic> {

@@ -15,7 +15,7 @@ pub enum PatternPart {
     Having(Vec<String>, String),
 }
 
-/// None unless `text` is a JSON pointer, or a jq path of fields, `[]`, indexes and `select(.a == "b")`.
+/// Parses a JSON pointer, or a jq path of fields, `[]`, indexes and `select(.a == "b")`. Anything else gives None.
 pub fn field_pattern(text: &str) -> Option<Vec<PatternPart>> {
     let parts = match text.strip_prefix('/') {
         Some(pointer) => pointer.split('/').map(pointer_part).collect(),

@@ -83,7 +83,7 @@ impl<'a> Reader<'a> {
         self.cursor.at_indicator(b':')
     }
 
-    /// With `first_key`, the cursor is at that key's colon.
+    /// Reads a block map. If `first_key` is given, the cursor is at that key's colon.
     fn block_map(&mut self, column: isize, mut first_key: Option<Content<'a>>) -> Parsed<Content<'a>> {
         let mut map = self.open_map()?;
         loop {

@@ -131,7 +131,9 @@ impl<'a> Reader<'a> {
         entries.sort_by(|a, b| a.0.as_bytes().cmp(b.0.as_bytes()));
         let repeated = entries.windows(2).find(|pair| pair[0].0 == pair[1].0);
         let lines = repeated.map(|pair| [&pair[0], &pair[1]].map(|(_, node)| node.position));
-        if let (Some([first, second]), Dialect::Kustomize) = (lines, self.dialect) {
+        if let Some([first, second]) = lines
+            && self.dialect == Dialect::Kustomize
+        {
             let message = format!("this key is already in the map, on line {}", first.map_or(0, |at| at.line));
             let problem = Diagnostic::error(message).at(second).hint("remove one of the two, or add a missing `---`");
             return Err(Box::new(problem));

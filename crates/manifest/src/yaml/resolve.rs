@@ -43,7 +43,10 @@ fn number(text: &str, dialect: Dialect) -> Option<Number> {
 fn without_underscores(text: &str) -> Option<String> {
     let is_digit = |c: char| c.is_ascii_digit();
     let between_digits = |(at, _)| text[..at].ends_with(is_digit) && text[at + 1..].starts_with(is_digit);
-    (!text.starts_with('.') || text.match_indices('_').all(between_digits)).then(|| text.replace('_', ""))
+    if text.starts_with('.') && !text.match_indices('_').all(between_digits) {
+        return None;
+    }
+    Some(text.replace('_', ""))
 }
 
 fn integer(text: &str) -> Option<Number> {

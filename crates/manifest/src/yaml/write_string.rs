@@ -25,7 +25,7 @@ pub(super) const NAMED_ESCAPES: [(u8, char); 13] = [
 ];
 
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct Placement {
     /// Where the string starts.
     pub column: usize,
     /// Where its further lines start, which is `step` past its parent.
@@ -63,11 +63,11 @@ pub(super) fn simple_key(key: &str, out: &mut String) -> bool {
 }
 
 /// Writes `text` and ends the line.
-pub(super) fn value(text: &str, place: Place, out: &mut String) {
+pub(super) fn value(text: &str, placement: Placement, out: &mut String) {
     match style_of(text) {
-        Style::Literal => literal(text, place, out),
+        Style::Literal => literal(text, placement, out),
         style => {
-            inline(text, style, Some(place), out);
+            inline(text, style, Some(placement), out);
             out.push('\n');
         }
     }
@@ -152,31 +152,32 @@ fn has_awkward_edge(text: &str) -> bool {
     )
 }
 
-fn inline(text: &str, style: Style, place: Option<Place>, out: &mut String) {
+fn inline(text: &str, style: Style, placement: Option<Placement>, out: &mut String) {
     match style {
-        Style::Plain => folded(text, place, out),
-        Style::Single => single_quoted(text, place, out),
-        Style::Double | Style::Literal => double_quoted(text, place, out),
+        Style::Plain => folded(text, placement, out),
+        Style::Single => single_quoted(text, placement, out),
+        Style::Double | Style::Literal => double_quoted(text, placement, out),
     }
 }
 
-fn single_quoted(text: &str, place: Option<Place>, out: &mut String) {
+fn single_quoted(text: &str, placement: Option<Placement>, out: &mut String) {
     out.push('\'');
     for (index, line) in text.replace('\'', "''").split_inclusive(SEPARATORS).enumerate() {
         let words = line.trim_end_matches(SEPARATORS);
-        let place = place.map(|at| Place { column: if index == 0 { at.column + 1 } else { at.indent }, ..at });
+        let placement =
+            placement.map(|at| Placement { column: if index == 0 { at.column + 1 } else { at.indent }, ..at });
         if index > 0 && !words.is_empty() {
-            pad(place.map_or(0, |at| at.indent), out);
+            pad(placement.map_or(0, |at| at.indent), out);
         }
-        folded(words, place, out);
+        folded(words, placement, out);
         out.push_str(&line[words.len()..]);
     }
     out.push('\'');
 }
 
 /// Breaks lines at spaces that stand alone between two words.
-fn folded(text: &str, place: Option<Place>, out: &mut String) {
-    let Some(Place { mut column, indent, folds: true, .. }) = place else { return out.push_str(text) };
+fn folded(text: &str, placement: Option<Placement>, out: &mut String) {
+    let Some(Placement { mut column, indent, folds: true, .. }) = placement else { return out.push_str(text) };
     let mut rest = text;
     let is_ascii = text.is_ascii();
     while column + rest.len() > WIDTH + 1 {
@@ -196,10 +197,10 @@ fn folded(text: &str, place: Option<Place>, out: &mut String) {
     out.push_str(rest);
 }
 
-fn double_quoted(text: &str, place: Option<Place>, out: &mut String) {
+fn double_quoted(text: &str, placement: Option<Placement>, out: &mut String) {
     // kustomize escapes every character of a string that opens with a byte order mark.
     let escape_all = text.starts_with('\u{feff}');
-    let mut column = place.map_or(0, |place| place.column) + 1;
+    let mut column = placement.map_or(0, |placement| placement.column) + 1;
     let mut after_space = true;
     out.push('"');
     for (at, character) in text.char_indices() {
@@ -207,7 +208,7 @@ fn double_quoted(text: &str, place: Option<Place>, out: &mut String) {
         if escape_all || matches!(character, '"' | '\\') || is_break(character) || needs_escape(character) {
             escape(character, out);
             column += out.len() - start;
-        } else if let Some(Place { indent, folds: true, .. }) = place
+        } else if let Some(Placement { indent, folds: true, .. }) = placement
             && character == ' '
             && column > WIDTH
             && !after_space
@@ -242,7 +243,7 @@ fn escape(character: char, out: &mut String) {
     };
 }
 
-fn literal(text: &str, Place { indent, step, .. }: Place, out: &mut String) {
+fn literal(text: &str, Placement { indent, step, .. }: Placement, out: &mut String) {
     out.push('|');
     if text.starts_with(|c| c == ' ' || is_break(c)) {
         out.extend(char::from_digit(step as u32, 10));
@@ -253,7 +254,7 @@ fn literal(text: &str, Place { indent, step, .. }: Place, out: &mut String) {
         Some(rest) if rest.is_empty() || rest.ends_with(is_break) => "+\n",
         Some(_) => "\n",
     });
-    let write_line = |line: &str| {
+    let mut write_line = |line: &str| {
         if !line.starts_with(is_break) {
             pad(indent, out);
         }
@@ -261,9 +262,13 @@ fn literal(text: &str, Place { indent, step, .. }: Place, out: &mut String) {
     };
     // Searching for one byte is much the faster.
     if text.is_ascii() {
-        text.split_inclusive('\n').for_each(write_line);
+        for line in text.split_inclusive('\n') {
+            write_line(line);
+        }
     } else {
-        text.split_inclusive(is_break).for_each(write_line);
+        for line in text.split_inclusive(is_break) {
+            write_line(line);
+        }
     }
     if unbroken.is_none() {
         out.push('\n');

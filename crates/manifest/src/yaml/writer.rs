@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::write_string::{self, Place};
+use super::write_string::{self, Placement};
 use super::{key_order, resolve};
 use crate::{Map, Node, Number, Value};
 
@@ -34,8 +34,8 @@ impl Layout {
         }
     }
 
-    fn after_indicator(self, column: usize) -> Place {
-        Place { column, indent: column.max(2), step: 2, folds: self.folds }
+    fn after_indicator(self, column: usize) -> Placement {
+        Placement { column, indent: column.max(2), step: 2, folds: self.folds }
     }
 
     fn list(self, items: &[Node], indent: usize, out: &mut String) {
@@ -49,18 +49,21 @@ impl Layout {
     }
 
     fn map(self, map: &Map, indent: usize, out: &mut String) {
-        let write = |(index, (key, value)): (usize, (&crate::Text, &Node))| {
+        if map.keys().is_sorted_by(|a, b| key_order::precedes(a, b)) {
+            self.entries(map.iter(), indent, out);
+        } else {
+            let mut entries: Vec<_> = map.iter().collect();
+            key_order::sort(&mut entries);
+            self.entries(entries.into_iter(), indent, out);
+        }
+    }
+
+    fn entries<'a>(self, entries: impl Iterator<Item = (&'a crate::Text, &'a Node)>, indent: usize, out: &mut String) {
+        for (index, (key, value)) in entries.enumerate() {
             if index > 0 {
                 write_string::pad(indent, out);
             }
             self.entry(key, value, indent, out);
-        };
-        if map.keys().is_sorted_by(|a, b| key_order::precedes(a, b)) {
-            map.iter().enumerate().for_each(write);
-        } else {
-            let mut entries: Vec<_> = map.iter().collect();
-            key_order::sort(&mut entries);
-            entries.into_iter().enumerate().for_each(write);
         }
     }
 
@@ -92,7 +95,7 @@ impl Layout {
                 let width = if key.is_ascii() { out.len() - start } else { out[start..].chars().count() };
                 leaf(
                     value,
-                    Place { column: indent + width, indent: inner, step: inner - indent, folds: self.folds },
+                    Placement { column: indent + width, indent: inner, step: inner - indent, folds: self.folds },
                     out,
                 );
             }
@@ -100,9 +103,9 @@ impl Layout {
     }
 }
 
-fn leaf(value: &Value, place: Place, out: &mut String) {
+fn leaf(value: &Value, placement: Placement, out: &mut String) {
     match value {
-        Value::String(text) => return write_string::value(text, place, out),
+        Value::String(text) => return write_string::value(text, placement, out),
         Value::Null => out.push_str("null"),
         Value::Bool(flag) => out.push_str(if *flag { "true" } else { "false" }),
         Value::Number(value) => number(*value, out),

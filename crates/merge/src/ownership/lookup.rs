@@ -13,7 +13,10 @@ pub fn managers_of(live: &Node, path: &FieldPath) -> Vec<String> {
         if depth > 0 && reached.iter().all(|(_, fields)| is_leaf(fields)) {
             break;
         }
-        let item = matches!(step, Segment::Index(_)).then(|| FieldPath(path.0[..=depth].to_vec()).find(live)).flatten();
+        let item = match step {
+            Segment::Index(_) => FieldPath(path.0[..=depth].to_vec()).find(live),
+            _ => None,
+        };
         reached = reached.into_iter().filter_map(|(entry, fields)| Some((entry, below(fields, step, item)?))).collect();
     }
     let mut found: Vec<_> = reached.iter().map(|(entry, _)| entry.text("manager").to_owned()).collect();

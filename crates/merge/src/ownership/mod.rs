@@ -19,12 +19,12 @@ pub fn is_folded_manager(name: &str) -> bool {
     APPLIERS.contains(&name) || is_helm_or_alike(name)
 }
 
-/// These apply on the server or leave kubectl's annotation. Any other update of theirs is something else: a
-/// `kubectl rollout undo`, or a controller tending its own kind of object.
+/// The managers that apply on the server or leave kubectl's annotation. Any other update of theirs is something else:
+/// a `kubectl rollout undo`, or a controller tending its own kind of object.
 const APPLIERS: [&str; 6] =
     ["kubectl", "kubectl-last-applied", "kustomize-controller", "argocd-application-controller", "tanka", "kluctl"];
 
-/// These also write manifests by plain updates.
+/// Whether a manager also writes manifests by plain updates.
 fn is_helm_or_alike(name: &str) -> bool {
     matches!(name, "helm" | "helm-controller" | "argocd-controller" | "kubectl-client-side-apply")
         || name.starts_with("terraform-provider-helm")
@@ -82,10 +82,19 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// Orders `v1alpha1`, `v1beta1`, `v1beta2`, `v1`, `v2beta1`, `v2` as they follow one another in time.
-fn maturity(api_version: &str) -> (u32, u8, u32) {
+/// An API version, which orders `v1alpha1`, `v1beta1`, `v1beta2`, `v1`, `v2beta1`, `v2` as they follow one another in
+/// time.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Maturity {
+    major: u32,
+    /// The level is 0 for alpha, 1 for beta and 2 for stable.
+    level: u8,
+    minor: u32,
+}
+
+fn maturity(api_version: &str) -> Maturity {
     let version = api_version.rsplit('/').next().unwrap_or_default().trim_start_matches('v');
-    let staged = |(name, stage)| version.split_once::<&str>(name).map(|(major, minor)| (major, stage, minor));
-    let (major, stage, minor) = [("alpha", 0), ("beta", 1)].into_iter().find_map(staged).unwrap_or((version, 2, ""));
-    (major.parse().unwrap_or(0), stage, minor.parse().unwrap_or(0))
+    let split = |(name, level)| version.split_once::<&str>(name).map(|(major, minor)| (major, level, minor));
+    let (major, level, minor) = [("alpha", 0), ("beta", 1)].into_iter().find_map(split).unwrap_or((version, 2, ""));
+    Maturity { major: major.parse().unwrap_or(0), level, minor: minor.parse().unwrap_or(0) }
 }

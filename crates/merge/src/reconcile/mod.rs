@@ -6,7 +6,7 @@ use windlass_manifest::{FieldPath, Map, Object};
 
 use crate::ownership::{Entry, Owners, entries};
 use crate::prepare::{bound_fields, prepare_anyway};
-use crate::three_way::{Dialect, Merger, Place};
+use crate::three_way::{Dialect, FieldContext, Merger};
 use crate::{KUBECTL_LAST_APPLIED, Repair, RepairKind, Schema};
 
 pub struct Inputs<'a> {
@@ -71,7 +71,7 @@ pub fn reconcile(inputs: &Inputs) -> Reconciled {
     let manifests = inputs.recorded.iter().chain(&kubectl_record);
     let recorded: Vec<_> = manifests.map(|manifest| versions::in_version(manifest, live.api_version())).collect();
     let recorded = recorded.iter().collect();
-    let merged = merger.value(&Place { schema, recorded, owners: &owners }, &desired, live);
+    let merged = merger.value(&FieldContext { schema, recorded, owners: &owners }, &desired, live);
     merger.repairs.dedup();
     Reconciled { merged: Object(merged), repairs: merger.repairs }
 }

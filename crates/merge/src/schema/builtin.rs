@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use super::table::{Entry, Marks, Scalar, Shape, Table, TypeId, comma_separated};
+use super::table::{Entry, KindEntry, Marks, Scalar, Shape, Table, TypeId, comma_separated};
 
 static TABLE: LazyLock<Arc<Table>> = LazyLock::new(|| Arc::new(read(include_str!("builtin.txt"), None)));
 
@@ -47,7 +47,7 @@ impl Reader {
         let (name, marks) = head.split_once(';').unwrap_or((head, ""));
         let name = name.rsplit('.').next().unwrap_or(name);
         for api_version in marks.split(';').filter_map(|mark| mark.strip_prefix("api=")) {
-            self.table.kinds.push((api_version.into(), name.into(), id));
+            self.table.kinds.push(KindEntry { api_version: api_version.into(), name: name.into(), id });
         }
         let fields = fields.split(' ').filter_map(|field| field.split_once(':'));
         let fields = fields.map(|(name, spelling)| (name.into(), self.type_of(spelling))).collect();

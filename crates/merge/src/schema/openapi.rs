@@ -8,7 +8,7 @@ use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use windlass_manifest::{Map, Node, Text, api_version};
 
-use super::table::{Entry, Marks, Scalar, Shape, Table, TypeId, comma_separated};
+use super::table::{Entry, KindEntry, Marks, Scalar, Shape, Table, TypeId, comma_separated};
 use super::{Schema, builtin, exclusions};
 
 /// The kinds of one OpenAPI document.
@@ -89,7 +89,8 @@ impl Reader<'_> {
         }
         for kind in schema.items_at(&["x-kubernetes-group-version-kind"]) {
             let part = |name| kind.str_at(&[name]).unwrap_or_default();
-            self.table.kinds.push((api_version(part("group"), part("version")).into(), part("kind").into(), id));
+            let api_version = api_version(part("group"), part("version")).into();
+            self.table.kinds.push(KindEntry { api_version, name: part("kind").into(), id });
             if !self.native && self.object_meta != Table::ANY {
                 entry.shape = self.map_shape(schema, true);
             }

@@ -14,8 +14,15 @@ const MAX_REFERENCES: usize = 8;
 #[derive(Clone)]
 pub struct Table {
     pub entries: Vec<Entry>,
-    /// apiVersion, kind and type.
-    pub kinds: Vec<(Text, Text, TypeId)>,
+    pub kinds: Vec<KindEntry>,
+}
+
+/// A kind of object and its type in the table.
+#[derive(Clone)]
+pub struct KindEntry {
+    pub api_version: Text,
+    pub name: Text,
+    pub id: TypeId,
 }
 
 #[derive(Clone, Default)]
@@ -109,7 +116,7 @@ impl Table {
     }
 
     pub fn kind(self: &Arc<Self>, api_version: &str, kind: &str) -> Option<Schema> {
-        let (.., id) = self.kinds.iter().find(|(api, name, _)| name == kind && api == api_version)?;
-        Some(Schema(Some((self.clone(), *id))))
+        let found = self.kinds.iter().find(|it| it.name == kind && it.api_version == api_version)?;
+        Some(Schema(Some((self.clone(), found.id))))
     }
 }

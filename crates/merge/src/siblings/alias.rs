@@ -29,7 +29,10 @@ pub fn repair(pod: &mut Siblings) -> Option<Repair> {
             None => drop(pod.merged.remove(field)),
         }
     }
-    server_would_differ.then(|| pod.repair(RepairKind::Mirror, [Segment::Field(stale.into())]))
+    if !server_would_differ {
+        return None;
+    }
+    Some(pod.repair(RepairKind::Mirror, [Segment::Field(stale.into())]))
 }
 
 fn account(pod: &Map, field: &str) -> Option<Node> {

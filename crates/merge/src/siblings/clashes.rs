@@ -80,7 +80,8 @@ type Claim = (&'static str, Vec<Option<String>>);
 
 fn claims(list: &Schema, item: &Node) -> Vec<Claim> {
     let value = |field: &&str| match item.get(field) {
-        Some(value) => (!is_zero(value)).then(|| value.to_json()),
+        Some(value) if is_zero(value) => None,
+        Some(value) => Some(value.to_json()),
         None => list.items().field(field).default_value().map(Node::to_json),
     };
     let claim = |group: &&'static [&str]| {
@@ -174,7 +175,9 @@ fn keys_in_both_maps(config: &mut Siblings) -> Vec<Steps> {
         let before = removed.len();
         entries.retain(|key, _| {
             let goes = is_declared(ours, key) && !is_declared(theirs, key);
-            removed.extend(goes.then(|| vec![Segment::Field(theirs.into()), Segment::Field(key.into())]));
+            if goes {
+                removed.push(vec![Segment::Field(theirs.into()), Segment::Field(key.into())]);
+            }
             !goes
         });
         if entries.is_empty() && removed.len() > before {

@@ -8,9 +8,9 @@ use crate::Schema;
 
 /// How the server fills a field that a manifest leaves out.
 pub enum Fill {
-    /// With this value, and then with the defaults inside it.
+    /// The field gets this value, and then the defaults inside it.
     Always(Node),
-    /// With a value that depends on other fields, or on what they were when it was first filled. Removing
+    /// The field gets a value that depends on other fields, or on what they were when it was first filled. Removing
     /// such a field can change it: a pull policy that was derived from `:latest` outlives that tag.
     Varies,
 }

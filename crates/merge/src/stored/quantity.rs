@@ -39,7 +39,7 @@ impl Quantity {
     fn parse(text: &str) -> Option<Self> {
         let (number, suffix) = split(text);
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let (factor, exponent, mut notation) = scale(suffix)?;
+        let Scale { factor, exponent, mut notation } = scale(suffix)?;
         let mut digits = format!("{whole}{fraction}").parse::<i128>().ok()?.checked_mul(factor)?;
         let mut exponent = exponent - i64::try_from(fraction.len()).ok()?;
         while digits != 0 && digits % 10 == 0 {
@@ -65,15 +65,21 @@ fn split(text: &str) -> (&str, &str) {
     (text.strip_suffix(suffix).unwrap_or(text), suffix)
 }
 
-/// A suffix as a factor and a power of ten.
-fn scale(suffix: &str) -> Option<(i128, i64, Notation)> {
+/// What a suffix stands for: `factor × 10^exponent`.
+struct Scale {
+    factor: i128,
+    exponent: i64,
+    notation: Notation,
+}
+
+fn scale(suffix: &str) -> Option<Scale> {
     let among = |suffixes: &[&str]| suffixes.iter().position(|candidate| *candidate == suffix);
     if let Some(index) = among(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
-        return Some((1, 3 * index as i64 - 9, Notation::Decimal));
+        return Some(Scale { factor: 1, exponent: 3 * index as i64 - 9, notation: Notation::Decimal });
     }
     if let Some(index) = among(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
-        return Some((1024 << (10 * index), 0, Notation::Binary));
+        return Some(Scale { factor: 1024 << (10 * index), exponent: 0, notation: Notation::Binary });
     }
     let exponent: i32 = suffix.strip_prefix(['e', 'E'])?.parse().ok()?;
-    Some((1, exponent.into(), Notation::Scientific))
+    Some(Scale { factor: 1, exponent: exponent.into(), notation: Notation::Scientific })
 }

@@ -2,7 +2,7 @@
 
 use windlass_manifest::{Map, Node, Value};
 
-use super::merger::{Dialect, Merger, Place};
+use super::merger::{Dialect, FieldContext, Merger};
 use crate::ownership::Who;
 use crate::prepare::{SERVER_METADATA, is_filled_by_a_controller};
 use crate::schema::is_empty_collection;
@@ -36,9 +36,9 @@ enum Claim {
 
 impl Merger<'_> {
     /// What stays of `live`.
-    pub(super) fn leftover(&mut self, holder: Holder, place: &Place, live: &Node) -> Option<Node> {
+    pub(super) fn leftover(&mut self, holder: Holder, context: &FieldContext, live: &Node) -> Option<Node> {
         // The server takes the owner of any part of a field for an owner of the field, but not so for an item.
-        let owners = if matches!(holder, Holder::List) { place.owners.here } else { place.owners.within };
+        let owners = if matches!(holder, Holder::List) { context.owners.here } else { context.owners.within };
         let apply_removes_it =
             self.dialect == Dialect::ServerSide && owners.has(Who::APPLIED) && !owners.has(Who::OTHER);
         if self.left_alone.iter().any(|path| path.0.starts_with(&self.path.0)) {
@@ -48,35 +48,35 @@ impl Merger<'_> {
             return if self.left_alone.contains(&self.path) {
                 Some(live.clone())
             } else {
-                self.others_part(place, live)
+                self.others_part(context, live)
             };
         }
-        let claim = self.claim(holder, place, owners);
+        let claim = self.claim(holder, context, owners);
         let Holder::Map { schema: parent, name } = holder else {
-            return if claim == Claim::None { Some(live.clone()) } else { self.remove(place, apply_removes_it) };
+            return if claim == Claim::None { Some(live.clone()) } else { self.remove(context, apply_removes_it) };
         };
-        let is_ours = claim == Claim::Null || !place.recorded.is_empty() || owners.has(Who::APPLIED);
+        let is_ours = claim == Claim::Null || !context.recorded.is_empty() || owners.has(Who::APPLIED);
         let is_tended = owners.has(Who::FOREIGN) && is_filled_by_a_controller(parent, name);
-        let is_scaled = place.owners.here.has(Who::SCALER);
+        let is_scaled = context.owners.here.has(Who::SCALER);
         match claim {
             _ if self.is_the_servers(name) => Some(live.clone()),
             Claim::None | Claim::Written if LIFECYCLE.contains(&name) => Some(live.clone()),
-            Claim::None if owners.has(Who::WRITTEN) => self.others_part(place, live),
+            Claim::None if owners.has(Who::WRITTEN) => self.others_part(context, live),
             Claim::None => Some(live.clone()),
             _ if is_default(parent, name, live) || (!is_ours && NEVER_INHERITED.contains(&name)) => Some(live.clone()),
             Claim::Written | Claim::Declared if is_tended || is_scaled => Some(live.clone()),
-            Claim::Written if may_be_default(parent, name, &place.schema, live) => {
-                self.others_part(place, live).or_else(|| empty_default(parent, name))
+            Claim::Written if may_be_default(parent, name, &context.schema, live) => {
+                self.others_part(context, live).or_else(|| empty_default(parent, name))
             }
-            Claim::Written | Claim::Declared if !apply_removes_it && self.is_shared(name, place, live) => {
-                self.others_part(place, live)
+            Claim::Written | Claim::Declared if !apply_removes_it && self.is_shared(name, context, live) => {
+                self.others_part(context, live)
             }
-            _ => self.remove(place, apply_removes_it).or_else(|| empty_default(parent, name)),
+            _ => self.remove(context, apply_removes_it).or_else(|| empty_default(parent, name)),
         }
     }
 
-    fn claim(&self, holder: Holder, place: &Place, owners: Who) -> Claim {
-        let was_declared = !place.recorded.is_empty() || owners.has(Who::APPLIED | Who::INHERITED);
+    fn claim(&self, holder: Holder, context: &FieldContext, owners: Who) -> Claim {
+        let was_declared = !context.recorded.is_empty() || owners.has(Who::APPLIED | Who::INHERITED);
         // A null asks for the default, which is what a field that nobody chose already has.
         let is_filled = || match holder {
             Holder::Map { schema, name } => matches!(fill_of(schema, name), Some(Fill::Varies)),
@@ -86,7 +86,7 @@ impl Merger<'_> {
             Claim::Null
         } else if was_declared {
             Claim::Declared
-        } else if place.owners.here.has(Who::WRITTEN) {
+        } else if context.owners.here.has(Who::WRITTEN) {
             Claim::Written
         } else {
             Claim::None
@@ -105,42 +105,42 @@ impl Merger<'_> {
 
     /// Whether this is a collection whose other entries stay when the manifest no longer has any. Anything
     /// else goes as a whole: what remained of a probe or a volume would not be valid.
-    fn is_shared(&self, name: &str, place: &Place, live: &Node) -> bool {
+    fn is_shared(&self, name: &str, context: &FieldContext, live: &Node) -> bool {
         let is_vital = name == "annotations" || LIFECYCLE.contains(&name);
-        let is_collection = place.schema.is_dictionary() || live.as_list().is_some();
-        let is_metadata = place.schema.type_name() == "ObjectMeta";
-        self.merges(&place.schema, live)
+        let is_collection = context.schema.is_dictionary() || live.as_list().is_some();
+        let is_metadata = context.schema.type_name() == "ObjectMeta";
+        self.merges(&context.schema, live)
             && !is_empty_collection(live)
             && match self.dialect {
                 Dialect::Plain => {
                     name == "annotations" && self.path.0.len() == 2 && self.path.starts_with(&["metadata"])
                 }
-                Dialect::ClientSide => is_metadata || (is_collection && (is_vital || place.recorded.is_empty())),
+                Dialect::ClientSide => is_metadata || (is_collection && (is_vital || context.recorded.is_empty())),
                 Dialect::ServerSide => is_metadata || is_collection,
             }
     }
 
     /// `live` without the parts that are ours to remove; nothing if those were all.
-    fn others_part(&mut self, place: &Place, live: &Node) -> Option<Node> {
+    fn others_part(&mut self, context: &FieldContext, live: &Node) -> Option<Node> {
         let empty: Node = match live.value {
-            _ if !self.merges(&place.schema, live) => return Some(live.clone()),
+            _ if !self.merges(&context.schema, live) => return Some(live.clone()),
             Value::List(_) => Vec::new().into(),
             _ => Map::new().into(),
         };
         let noted = self.repairs.len();
-        let rest = self.value(place, &empty, live);
+        let rest = self.value(context, &empty, live);
         if !is_empty_collection(&rest) || is_empty_collection(live) {
             return Some(rest);
         }
-        if self.repairs.len() == noted && !place.schema.omits(&rest) {
-            self.remove(place, false);
+        if self.repairs.len() == noted && !context.schema.omits(&rest) {
+            self.remove(context, false);
         }
         None
     }
 
-    fn remove(&mut self, place: &Place, apply_removes_it: bool) -> Option<Node> {
+    fn remove(&mut self, context: &FieldContext, apply_removes_it: bool) -> Option<Node> {
         let is_adopted = self.repairs.first().is_some_and(|repair| repair.kind == RepairKind::Adoption);
-        let adoption_says_it = is_adopted && !place.owners.within.has(Who::FOREIGN);
+        let adoption_says_it = is_adopted && !context.owners.within.has(Who::FOREIGN);
         if !apply_removes_it && !adoption_says_it {
             self.repair(RepairKind::Removal);
         }

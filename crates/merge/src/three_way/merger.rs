@@ -3,7 +3,7 @@
 use windlass_manifest::{FieldPath, Map, Node, Segment, Value};
 
 use super::leftover::Holder;
-use super::order::{self, Slot};
+use super::order::{self, ItemIndex};
 use crate::keys::{Keyed, segment_of};
 use crate::ownership::{Owners, Who};
 use crate::schema::is_empty_collection;
@@ -21,15 +21,15 @@ pub enum Dialect {
     ServerSide,
 }
 
-/// What is known about one place in the object, besides its desired and live values.
-pub struct Place<'a> {
+/// What is known about one field or item of the object, besides its desired and live values.
+pub struct FieldContext<'a> {
     pub schema: Schema,
     /// Its value in each recorded manifest that has one.
     pub recorded: Vec<&'a Node>,
     pub owners: &'a Owners,
 }
 
-impl Place<'_> {
+impl FieldContext<'_> {
     fn field(&self, name: &str) -> Self {
         let recorded = self.recorded.iter().filter_map(|parent| parent.get(name)).collect();
         Self { schema: self.schema.field(name), recorded, owners: self.owners.child(name) }
@@ -62,17 +62,17 @@ impl<'a> Merger<'a> {
         Self { dialect, nulls, left_alone, path: FieldPath::default(), repairs: Vec::new() }
     }
 
-    pub fn value(&mut self, place: &Place, desired: &Node, live: &Node) -> Node {
+    pub fn value(&mut self, context: &FieldContext, desired: &Node, live: &Node) -> Node {
         let merged = match (&desired.value, &live.value) {
             (Value::Map(wanted), Value::Map(found))
-                if self.merges(&place.schema, desired) && !place.is_ours_as_a_whole() =>
+                if self.merges(&context.schema, desired) && !context.is_ours_as_a_whole() =>
             {
-                Value::Map(self.map(place, wanted, found))
+                Value::Map(self.map(context, wanted, found))
             }
-            (Value::List(wanted), Value::List(found)) if self.merges(&place.schema, desired) => {
-                Value::List(self.list(place, wanted, found).into())
+            (Value::List(wanted), Value::List(found)) if self.merges(&context.schema, desired) => {
+                Value::List(self.list(context, wanted, found).into())
             }
-            _ if is_stored_as(desired, live, &place.schema, place.zeros(desired)) => return live.clone(),
+            _ if is_stored_as(desired, live, &context.schema, context.zeros(desired)) => return live.clone(),
             _ => return desired.clone(),
         };
         Node::new(merged, desired.position)
@@ -100,60 +100,63 @@ impl<'a> Merger<'a> {
         result
     }
 
-    fn map(&mut self, place: &Place, desired: &Map, live: &Map) -> Map {
+    fn map(&mut self, context: &FieldContext, desired: &Map, live: &Map) -> Map {
         let mut entries = Vec::new();
         for (name, wanted) in desired.iter() {
-            let merged = self.at(Segment::Field(name.clone()), |m| m.declared(place, name, wanted, live.get(name)));
+            let merged = self.at(Segment::Field(name.clone()), |m| m.declared(context, name, wanted, live.get(name)));
             entries.extend(merged.map(|value| (name.clone(), value)));
         }
         for (name, found) in live.iter().filter(|(name, _)| !desired.contains_key(name)) {
-            let holder = Holder::Map { schema: &place.schema, name };
-            let kept = self.at(Segment::Field(name.clone()), |m| m.leftover(holder, &place.field(name), found));
+            let holder = Holder::Map { schema: &context.schema, name };
+            let kept = self.at(Segment::Field(name.clone()), |m| m.leftover(holder, &context.field(name), found));
             entries.extend(kept.map(|value| (name.clone(), value)));
         }
         let mut merged = Map::from_iter(entries);
         if self.dialect != Dialect::Plain {
-            let siblings = Siblings { schema: &place.schema, path: &self.path, desired, live, merged: &mut merged };
+            let siblings = Siblings { schema: &context.schema, path: &self.path, desired, live, merged: &mut merged };
             self.repairs.extend(repair_fields(siblings));
-        } else if place.schema.patch_strategy().retain_keys {
+        } else if context.schema.patch_strategy().retain_keys {
             merged.retain(|name, _| desired.contains_key(name));
         }
         merged
     }
 
-    fn declared(&mut self, parent: &Place, name: &str, desired: &Node, live: Option<&Node>) -> Option<Node> {
-        let place = parent.field(name);
+    fn declared(&mut self, parent: &FieldContext, name: &str, desired: &Node, live: Option<&Node>) -> Option<Node> {
+        let context = parent.field(name);
         let Some(live) = live else {
-            return (!is_forgotten(&parent.schema, name, desired, place.zeros(desired))).then(|| desired.clone());
+            if is_forgotten(&parent.schema, name, desired, context.zeros(desired)) {
+                return None;
+            }
+            return Some(desired.clone());
         };
-        let merged = self.value(&place, desired, live);
+        let merged = self.value(&context, desired, live);
         if merged == *live {
             return Some(merged);
         }
         if is_forgotten(&parent.schema, name, &merged, Zeros::InDoubt) {
             return None;
         }
-        let is_emptied = is_empty_collection(&merged) && self.merges(&place.schema, desired);
+        let is_emptied = is_empty_collection(&merged) && self.merges(&context.schema, desired);
         if is_emptied && !(parent.schema.is_native() && empty_default(&parent.schema, name).is_some()) {
             self.repair(RepairKind::Emptied);
         }
         Some(merged)
     }
 
-    fn list(&mut self, place: &Place, desired: &[Node], live: &[Node]) -> Vec<Node> {
-        let schema = &place.schema;
+    fn list(&mut self, context: &FieldContext, desired: &[Node], live: &[Node]) -> Vec<Node> {
+        let schema = &context.schema;
         let desired = Keyed::new(schema, desired);
         let live = Keyed::new(schema, live);
-        let recorded: Vec<_> = place.recorded.iter().map(|list| Keyed::new(schema, list.items_at(&[]))).collect();
-        let item_place = |id: &str| Place {
+        let recorded: Vec<_> = context.recorded.iter().map(|list| Keyed::new(schema, list.items_at(&[]))).collect();
+        let item_context = |id: &str| FieldContext {
             schema: schema.items(),
             recorded: recorded.iter().filter_map(|list| list.get(id)).collect(),
-            owners: place.owners.child(id),
+            owners: context.owners.child(id),
         };
         let mut others: Vec<Option<Node>> = Vec::new();
         for (index, (id, found)) in live.items.iter().enumerate() {
             others.push(self.at(segment_of(schema, found, index), |m| {
-                let kept = (!desired.contains(id)).then(|| m.leftover(Holder::List, &item_place(id), found)).flatten();
+                let kept = if desired.contains(id) { None } else { m.leftover(Holder::List, &item_context(id), found) };
                 // The server merges with neither of two items that share a key.
                 if kept.is_none() && live.is_overridden(index) {
                     m.repair(RepairKind::DuplicateKey);
@@ -162,22 +165,22 @@ impl<'a> Merger<'a> {
             }));
         }
         let mut merged = Vec::new();
-        for slot in self.order(schema, &desired, &live, &others) {
-            merged.extend(match slot {
-                Slot::Live(index) => others[index].take(),
-                Slot::Desired(index) if desired.is_overridden(index) => None,
-                Slot::Desired(index) => {
+        for item in self.order(schema, &desired, &live, &others) {
+            merged.extend(match item {
+                ItemIndex::Live(index) => others[index].take(),
+                ItemIndex::Desired(index) if desired.is_overridden(index) => None,
+                ItemIndex::Desired(index) => {
                     let (id, wanted) = &desired.items[index];
                     let step = segment_of(schema, wanted, index);
-                    Some(self.at(step, |m| m.item(schema, &item_place(id), wanted, live.get(id))))
+                    Some(self.at(step, |m| m.item(schema, &item_context(id), wanted, live.get(id))))
                 }
             });
         }
         merged
     }
 
-    fn item(&mut self, list: &Schema, place: &Place, desired: &Node, live: Option<&Node>) -> Node {
-        let mut merged = live.map_or_else(|| desired.clone(), |live| self.value(place, desired, live));
+    fn item(&mut self, list: &Schema, context: &FieldContext, desired: &Node, live: Option<&Node>) -> Node {
+        let mut merged = live.map_or_else(|| desired.clone(), |live| self.value(context, desired, live));
         if let Some(fields) = merged.as_map_mut()
             && self.dialect == Dialect::Plain
             && list.patch_strategy().retain_keys
@@ -187,7 +190,7 @@ impl<'a> Merger<'a> {
         merged
     }
 
-    fn order(&self, schema: &Schema, desired: &Keyed, live: &Keyed, others: &[Option<Node>]) -> Vec<Slot> {
+    fn order(&self, schema: &Schema, desired: &Keyed, live: &Keyed, others: &[Option<Node>]) -> Vec<ItemIndex> {
         if self.dialect == Dialect::ServerSide {
             return order::as_the_server(desired, live);
         }

@@ -11,7 +11,7 @@ use crate::Schema;
 use crate::ownership::Owners;
 use crate::prepare::take_nulls;
 pub use conflicts::conflicts;
-pub use merger::{Dialect, Merger, Place};
+pub use merger::{Dialect, FieldContext, Merger};
 
 /// What `kubectl apply` makes of `live`, given that it last applied `recorded`: the plain merge, with no regard
 /// for managedFields and no repairs. Unlike kubectl, it pairs list items by all of their key fields, and follows
@@ -20,6 +20,6 @@ pub fn three_way(recorded: &Node, desired: &Node, live: &Node, schema: &Schema) 
     let schema = schema.or_any_object();
     let mut desired = desired.clone();
     let nulls = take_nulls(&mut desired, &schema);
-    let place = Place { schema, recorded: vec![recorded], owners: Owners::nobody() };
-    Merger::new(Dialect::Plain, &nulls, &[]).value(&place, &desired, live)
+    let context = FieldContext { schema, recorded: vec![recorded], owners: Owners::nobody() };
+    Merger::new(Dialect::Plain, &nulls, &[]).value(&context, &desired, live)
 }

@@ -29,7 +29,9 @@ fn typed(text: &str) -> Node {
 
 /// A backslash takes the meaning from the character after it.
 fn split(text: &str, separator: Option<char>) -> Vec<String> {
-    let (mut parts, mut part, mut chars) = (Vec::new(), String::new(), text.chars());
+    let mut parts = Vec::new();
+    let mut part = String::new();
+    let mut chars = text.chars();
     while let Some(c) = chars.next() {
         match c {
             '\\' => part.extend(chars.next()),

@@ -14,7 +14,8 @@ impl Entry<'_> {
     /// Weakest first: files, `valuesFrom`, `values`, each `targetPath`, and then the target's files and values.
     pub(super) fn values(&self) -> Layer {
         let files = |names: &[String]| names.par_iter().map(|name| self.values_file(name)).collect::<Vec<_>>();
-        let (mut own, mut single) = (files(&self.source.values_files), Vec::new());
+        let mut own = files(&self.source.values_files);
+        let mut single = Vec::new();
         for reference in &self.source.values_from {
             match (values_from::text(reference, &self.options.destination, &self.reader), &reference.target_path) {
                 (Ok(None), _) => {}
@@ -39,7 +40,7 @@ impl Entry<'_> {
 
     fn values_file(&self, name: &str) -> Layer {
         let in_project = self.app.base.join(name);
-        let beside_chart = self.directory().filter(|_| self.source.git.is_some()).map(|it| it.join(name));
+        let beside_chart = if self.source.git.is_some() { self.directory().map(|it| it.join(name)) } else { None };
         let is_in_project = self.project.fence.admits(&in_project) && in_project.exists();
         let mut text = match beside_chart.filter(|it| !is_in_project && self.reader.fence.admits(it) && it.exists()) {
             Some(path) => self.reader.text(&path)?,

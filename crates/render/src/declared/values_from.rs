@@ -26,7 +26,8 @@ pub(super) fn text(
         object.is("", reference.kind.name()) && object.name() == *reference.name && own == namespace
     };
     let missing = |problem: Diagnostic| if reference.optional { Ok(None) } else { Err(problem) };
-    let (shown, key) = (shown(reference), key(reference));
+    let shown = shown(reference);
+    let key = key(reference);
     let Some(object) = destination.settings.iter().rfind(is_named) else {
         let problem = reference.error(format!("there is no {shown} in {namespace}"));
         return missing(problem.hint(MISSING_SETTINGS));

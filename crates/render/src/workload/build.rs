@@ -147,7 +147,7 @@ pub fn merge(target: &mut Node, patch: &Node) {
     }
 }
 
-/// Of fields that exclude each other, the one that a patch sets takes the place of the generated one.
+/// Removes the generated field when a patch sets one of its `rivals`, which are fields that exclude each other.
 fn give_way(target: &mut Node, patch: &Node, rivals: &[&str]) {
     let is_set = |field: &&str| patch.get(field).is_some_and(|value| !value.is_null());
     if rivals.iter().any(is_set) {

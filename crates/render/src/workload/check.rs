@@ -23,7 +23,9 @@ pub fn document(context: &Context, warnings: &mut Vec<Diagnostic>) -> Result<(),
     checker.resources();
     checker.volumes();
     checker.claims();
-    context.spec.load_balancers.iter().for_each(|balancer| checker.load_balancer(balancer));
+    for balancer in &context.spec.load_balancers {
+        checker.load_balancer(balancer);
+    }
     if checker.problems.is_empty() { Ok(()) } else { Err(checker.problems) }
 }
 
@@ -44,7 +46,10 @@ impl Checker<'_> {
 
     fn strategy(&mut self) {
         let spec = self.context.spec;
-        let Some(strategy) = spec.strategy.as_ref().filter(|_| self.context.is_routed()) else { return };
+        let Some(strategy) = &spec.strategy else { return };
+        if !self.context.is_routed() {
+            return;
+        }
         let word = |node: &Node| node.as_str().unwrap_or_default().to_owned();
         let unable =
             spec.controller.as_ref().filter(|it| matches!(it.value, Controller::Deployment | Controller::StatefulSet));

@@ -136,16 +136,20 @@ fn probes(context: &Context) -> Node {
     let default = |timing: Node| connects.map(|port| layered([timing, map! {"tcpSocket": map! {"port": port.port}}]));
     let completed = |probe: &Option<Written<Probe>>| probe.as_ref().map(|probe| complete(context, probe));
     let liveness = completed(&given.liveness).or_else(|| default(map! {"timeoutSeconds": 3, "failureThreshold": 6}));
-    // It keeps the liveness probe from killing a slow starter, and is as deadly, so it goes when that does.
-    let patience = liveness.as_ref().filter(|_| !context.annotations.disables_liveness_probe).map(|liveness| {
-        let check =
-            map_of(CHECKS.iter().chain(&["timeoutSeconds"]).map(|field| (*field, liveness.get(field).to_node())));
-        layered([check, map! {"periodSeconds": 2, "failureThreshold": 150}])
-    });
+    // The default startup probe keeps the liveness probe from killing a slow starter. It is as deadly, so it goes when
+    // the liveness probe does.
+    let default_startup = match &liveness {
+        Some(liveness) if !context.annotations.disables_liveness_probe => {
+            let fields = CHECKS.iter().chain(&["timeoutSeconds"]);
+            let check = map_of(fields.map(|field| (*field, liveness.get(field).to_node())));
+            Some(layered([check, map! {"periodSeconds": 2, "failureThreshold": 150}]))
+        }
+        _ => None,
+    };
     map! {
         "readinessProbe": readiness(context).or_else(|| default(map! {"periodSeconds": 5, "timeoutSeconds": 3})),
         "livenessProbe": liveness,
-        "startupProbe": completed(&given.startup).or(patience),
+        "startupProbe": completed(&given.startup).or(default_startup),
     }
 }
 
@@ -156,7 +160,10 @@ pub fn readiness(context: &Context) -> Option<Node> {
 fn complete(context: &Context, probe: &Written<Probe>) -> Node {
     let mut node = probe.to_node();
     let check = probe.given(&CHECKS).first().copied().unwrap_or("tcpSocket");
-    if let Some(port) = context.main_port().filter(|_| check != "exec" && node.at(&[check, "port"]).is_none()) {
+    if let Some(port) = context.main_port()
+        && check != "exec"
+        && node.at(&[check, "port"]).is_none()
+    {
         node.set_at(&[check, "port"], port.port.to_node());
     }
     node

@@ -71,7 +71,7 @@ pub fn autoscaler(context: &Context) -> Option<Object> {
     Some(context.object("autoscaling/v2", "HorizontalPodAutoscaler", context.name, "hpa", map! {"spec": spec}))
 }
 
-/// It never blocks a drain for good: one pod may always go, and so may any that is not ready.
+/// The PodDisruptionBudget. It never blocks a drain for good: one pod may always go, and so may any that is not ready.
 pub fn disruption_budget(context: &Context) -> Object {
     let spec = map! {
         "maxUnavailable": 1,

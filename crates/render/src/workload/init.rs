@@ -42,7 +42,9 @@ pub fn job(context: &Context) -> Option<Object> {
 pub fn hold_back(context: &Context, objects: &mut [Object]) {
     let runs_first = context.spec.init.as_ref().is_some_and(|init| init.when == When::BeforePods);
     if runs_first && !context.annotations.skips_initialization {
-        objects.iter_mut().for_each(|object| object.set_at(&WAVE, "1"));
+        for object in objects {
+            object.set_at(&WAVE, "1");
+        }
     }
 }
 

@@ -9,8 +9,11 @@ use super::{Context, container, storage};
 
 pub fn service_account(context: &Context) -> Option<Object> {
     let account = &context.spec.service_account;
+    if account.name.is_some() {
+        return None;
+    }
     let body = map! {"metadata": map! {"annotations": account.annotations}};
-    account.name.is_none().then(|| context.object("v1", "ServiceAccount", context.name, "serviceAccount", body))
+    Some(context.object("v1", "ServiceAccount", context.name, "serviceAccount", body))
 }
 
 /// From the request to stop until the kill. The drain counts against it.

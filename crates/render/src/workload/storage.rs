@@ -37,7 +37,8 @@ fn own_claims<'a>(context: &Context<'a>) -> &'a [Written<Claim>] {
 
 /// The claims that all pods mount, but for those that the target does not support.
 fn shared_claims<'a>(context: &Context<'a>) -> Vec<(&'a Written<Claim>, Option<Storage>)> {
-    let plain = context.spec.claims.iter().filter(|_| own_claims(context).is_empty()).map(|claim| (claim, None));
+    let plain = if own_claims(context).is_empty() { &context.spec.claims[..] } else { &[] };
+    let plain = plain.iter().map(|claim| (claim, None));
     let supported = Storage::ALL.into_iter().filter(|storage| context.storage.contains(storage));
     plain.chain(supported.flat_map(|it| claims_on(it, context).iter().map(move |claim| (claim, Some(it))))).collect()
 }
@@ -97,8 +98,8 @@ pub fn mounts(context: &Context, with_own_claims: bool) -> Vec<Node> {
     let secrets = spec.secrets.iter().enumerate().map(|(index, secret)| {
         map! {"name": secret_volume(index), "mountPath": secret.mount_path, "readOnly": true}.because_of(secret)
     });
-    let own = own_claims(context).iter().filter(|_| with_own_claims);
-    let claims = own.chain(shared_claims(context).into_iter().map(|(claim, _)| claim)).map(|claim| {
+    let own = if with_own_claims { own_claims(context) } else { &[] };
+    let claims = own.iter().chain(shared_claims(context).into_iter().map(|(claim, _)| claim)).map(|claim| {
         map! {"name": claim.name, "mountPath": claim.mount_path, "subPath": claim.sub_path, "readOnly": claim.read_only}
             .because_of(claim)
     });

@@ -51,7 +51,10 @@ pub fn canary(context: &Context) -> Result<Option<Object>, Vec<Diagnostic>> {
 /// A Rollout's is always kept. Otherwise only a Canary that uses it does, since the cluster may lack the kind.
 pub fn analysis_template(context: &Context) -> Option<Object> {
     let is_used = context.strategy() == Strategy::Canary || context.controller() == Controller::Argo;
-    let body = map! {"spec": context.spec.analysis_template.as_ref().filter(|_| is_used)?};
+    if !is_used {
+        return None;
+    }
+    let body = map! {"spec": context.spec.analysis_template.as_ref()?};
     Some(context.object("argoproj.io/v1alpha1", "AnalysisTemplate", context.name, "analysisTemplate", body))
 }
 
@@ -67,7 +70,7 @@ pub fn changeover(context: &Context) -> Option<String> {
         (None, Some(last)) => last.strategy.as_deref() == Some("canary") || last.changeover == this,
         (None, None) => false,
     };
-    this.filter(|_| follows_canary)
+    if follows_canary { this } else { None }
 }
 
 /// What a Rollout and a Canary spell alike.
@@ -80,7 +83,8 @@ fn progression(context: &Context) -> Result<Node, Vec<Diagnostic>> {
         (true, true) => vec![map! {"setWeight": 20}, manual_promotion],
         (true, false) => all(config.steps.iter().enumerate().map(|(index, given)| step(index, given)))?,
     };
-    let analysis = config.analysis.as_ref().filter(|_| is_canary).map(|given| {
+    let analysis = if is_canary { config.analysis.as_ref() } else { None };
+    let analysis = analysis.map(|given| {
         let templates = or(&given.templates, [map! {"templateName": context.name}]);
         map! {"templates": templates, "args": given.args, "startingStep": given.starting_step, "dryRun": given.dry_run}
             .because_of(given)

@@ -51,7 +51,8 @@ fn from_source<T>(source: &Written<T>, name: &str, deployment: &Object) -> Resul
 
 /// A path such as `metadata.labels['app']` or `spec.template.spec.containers.0.image`.
 fn field(object: &Node, path: &str) -> Option<String> {
-    let (mut node, mut rest) = (object, path);
+    let mut node = object;
+    let mut rest = path;
     while !rest.is_empty() {
         let (key, tail) = match rest.strip_prefix('[') {
             Some(inner) => inner.split_once(']')?,
@@ -68,8 +69,9 @@ fn field(object: &Node, path: &str) -> Option<String> {
 
 /// Replaces each `{{...}}` for which `value` has something, given what stands between the braces.
 fn replace(text: &str, value: &mut dyn FnMut(&str) -> Option<String>) -> String {
-    let (mut done, mut rest) = (String::new(), text);
-    while let Some((before, inner, after)) = first_placeholder(rest) {
+    let mut done = String::new();
+    let mut rest = text;
+    while let Some(Placeholder { before, inner, after }) = first_placeholder(rest) {
         done += before;
         done += &value(inner.trim()).unwrap_or_else(|| format!("{{{{{inner}}}}}"));
         rest = after;
@@ -77,12 +79,19 @@ fn replace(text: &str, value: &mut dyn FnMut(&str) -> Option<String>) -> String 
     done + rest
 }
 
-fn first_placeholder(text: &str) -> Option<(&str, &str, &str)> {
+/// A `{{...}}` and the text around it.
+struct Placeholder<'a> {
+    before: &'a str,
+    inner: &'a str,
+    after: &'a str,
+}
+
+fn first_placeholder(text: &str) -> Option<Placeholder<'_>> {
     let start = text.find("{{")?;
     // In `{{{args.a}}}` the outer braces are text.
     let start = start + text[start..].bytes().take_while(|byte| *byte == b'{').count() - 2;
     let (inner, after) = text[start + 2..].split_once("}}")?;
-    Some((&text[..start], inner, after))
+    Some(Placeholder { before: &text[..start], inner, after })
 }
 
 pub(super) fn fill_text(text: &str, values: &BTreeMap<String, String>) -> String {
@@ -93,8 +102,16 @@ pub(super) fn fill_text(text: &str, values: &BTreeMap<String, String>) -> String
 pub(super) fn fill(node: &mut Node, value: &mut dyn FnMut(&str) -> Option<String>) {
     match &mut node.value {
         Value::String(text) if text.contains("{{") => *text = replace(text, value).into(),
-        Value::List(items) => items.make_mut().iter_mut().for_each(|item| fill(item, value)),
-        Value::Map(map) => map.iter_mut().for_each(|(_, child)| fill(child, value)),
+        Value::List(items) => {
+            for item in items.make_mut() {
+                fill(item, value);
+            }
+        }
+        Value::Map(map) => {
+            for (_, child) in map.iter_mut() {
+                fill(child, value);
+            }
+        }
         _ => {}
     }
 }

@@ -116,9 +116,13 @@ mod tests {
     #[test]
     fn conditions_give_argos_verdicts_but_never_pass_by_accident() {
         let list = |numbers: &[f64]| Value::Array(numbers.iter().copied().map(Value::Float).collect());
-        let (good, bad, nan, none) = (list(&[0.99]), list(&[0.5]), list(&[f64::NAN]), list(&[]));
+        let good = list(&[0.99]);
+        let bad = list(&[0.5]);
+        let nan = list(&[f64::NAN]);
+        let none = list(&[]);
         let web = from_json(&json!({"ok": true, "rate": "0.25", "errors": [1, 2]}));
-        let (high, low) = ("result[0] >= 0.95", "result[0] < 0.4");
+        let high = "result[0] >= 0.95";
+        let low = "result[0] < 0.4";
         for (success, failure, result, want) in [
             ("", "", &good, Successful),
             (high, "", &good, Successful),

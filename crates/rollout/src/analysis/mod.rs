@@ -34,9 +34,9 @@ pub struct Metric {
     failure: Option<String>,
     initial_delay: SignedDuration,
     interval: Option<SignedDuration>,
-    /// None for no end.
+    /// How many measurements to take, or None for no end.
     count: Option<i64>,
-    /// None for no limit.
+    /// How many measurements may fail, or None for no limit.
     failure_limit: Option<i64>,
     inconclusive_limit: i64,
     error_limit: i64,

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use windlass_formats::values::{AnyMap, Anything, Whole};
 use windlass_formats::{Written, read};
-use windlass_manifest::{Diagnostic, FieldPath, Node, Object, ObjectId};
+use windlass_manifest::{Diagnostic, FieldPath, Object, ObjectId};
 
 use super::{LateValues, Measurement, Metric, Verdict, arguments, condition};
 use crate::{objects, time};
@@ -82,7 +82,7 @@ pub enum Probe {
     Job,
 }
 
-/// It may hold secret arguments, so it cannot be printed.
+/// The HTTP request that takes one measurement. It may hold secret arguments, so it cannot be printed.
 pub struct HttpProbe {
     pub method: String,
     pub url: String,
@@ -102,7 +102,7 @@ fn timeout(given: Option<Whole<0>>, default: u64) -> Duration {
     Duration::from_secs(given.map(|seconds| seconds.0.unsigned_abs()).filter(|seconds| *seconds > 0).unwrap_or(default))
 }
 
-/// Of Argo's expressions for a time, those that a template can sensibly hold.
+/// Evaluates one of Argo's expressions for a time. Only those that a template can sensibly hold are known.
 fn moment(text: &str, now: Timestamp) -> Result<String, String> {
     static AGO: LazyLock<Result<Regex, regex::Error>> =
         LazyLock::new(|| Regex::new(r#"^\s*now\(\)\s*(?:-\s*duration\(["'](.*)["']\)\s*)?$"#));
@@ -157,7 +157,8 @@ impl Web {
         if !path.contains("{{") && Json::Null.query(&path).is_err() {
             return Err("jsonPath must be a path such as {$.data.ok} or {$['error-rate']}".into());
         }
-        let (url, timeout) = (self.url.trim().into(), timeout(self.timeout_seconds, 10));
+        let url = self.url.trim().into();
+        let timeout = timeout(self.timeout_seconds, 10);
         Ok(HttpProbe {
             method,
             url,
@@ -215,8 +216,9 @@ impl Metric {
         let own = json!({"name": id.name, "namespace": id.namespace});
         let mut job = Object::from(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": own}));
         for field in ["labels", "annotations"] {
-            let given = metadata.as_ref().and_then(|metadata| metadata.node.get(field));
-            given.into_iter().for_each(|value: &Node| job.set_at(&["metadata", field], value.clone()));
+            if let Some(value) = metadata.as_ref().and_then(|metadata| metadata.node.get(field)) {
+                job.set_at(&["metadata", field], value.clone());
+            }
         }
         job.position = spec.position();
         job.set_at(&["spec"], spec.node);

@@ -33,13 +33,15 @@ pub struct Measurement {
     pub success_condition: Option<String>,
     pub failure_condition: Option<String>,
     pub remark: Option<String>,
-    /// It does not count.
+    /// Whether the metric is a dry run, whose measurements do not count.
     pub is_dry_run: bool,
 }
 
 impl Measurement {
     pub(super) fn redacted(mut self, redact: &dyn Fn(&str) -> String) -> Self {
-        self.success_condition.iter_mut().chain(&mut self.failure_condition).for_each(|text| *text = redact(text));
+        for text in [&mut self.success_condition, &mut self.failure_condition].into_iter().flatten() {
+            *text = redact(text);
+        }
         self
     }
 }
@@ -62,7 +64,7 @@ impl fmt::Display for Measurement {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct MetricRun {
-    /// None once it has its verdict.
+    /// When the next measurement is due, or None once the metric has its verdict.
     pub due: Option<Timestamp>,
     pub verdict: Option<Verdict>,
     /// Errors included.
@@ -95,11 +97,17 @@ impl Metric {
             Some((end, _)) => format!("{}...", &text[..end]),
             None => text,
         };
-        let [success_condition, failure_condition] =
-            [&self.success, &self.failure].map(|condition| condition.clone().filter(|_| !self.is_job()));
-        let (metric, is_dry_run, value, remark) =
-            (self.name.clone(), self.is_dry_run, value.map(shorten), remark.map(shorten));
-        Measurement { metric, at, verdict, value, success_condition, failure_condition, remark, is_dry_run }
+        let shown = |condition: &Option<String>| if self.is_job() { None } else { condition.clone() };
+        Measurement {
+            metric: self.name.clone(),
+            at,
+            verdict,
+            value: value.map(shorten),
+            success_condition: shown(&self.success),
+            failure_condition: shown(&self.failure),
+            remark: remark.map(shorten),
+            is_dry_run: self.is_dry_run,
+        }
     }
 }
 
@@ -135,7 +143,8 @@ impl MetricRun {
     }
 
     fn explain(&self, metric: &Metric) -> String {
-        let (counted, name) = (self.successful + self.failed + self.inconclusive, &metric.name);
+        let counted = self.successful + self.failed + self.inconclusive;
+        let name = &metric.name;
         let tally = match self.verdict {
             Some(Verdict::Error) => format!("could not be measured ({} in a row)", self.errors_in_a_row),
             _ => format!("failed {} of {counted} measurements", self.failed),
@@ -177,7 +186,8 @@ impl Run {
                 let is_done = |(run, metric): (&MetricRun, &Metric)| {
                     run.verdict.is_some() || (metric.is_dry_run && run.taken > 0)
                 };
-                self.metrics.iter().zip(&analysis.metrics).all(is_done).then(|| (Verdict::Successful, String::new()))
+                let all_are_done = self.metrics.iter().zip(&analysis.metrics).all(is_done);
+                all_are_done.then(|| (Verdict::Successful, String::new()))
             }
         }
     }

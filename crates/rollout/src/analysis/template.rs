@@ -26,7 +26,8 @@ impl Analysis {
         let arguments = arguments_of(given, &templates, deployment)?;
         let dry_runs = templates.iter().flat_map(|it| &it.dry_run).chain(given.dry_run.iter().map(|it| &it.value));
         let dry_runs: Vec<_> = dry_runs.collect();
-        let (mut analysis, mut problems) = (Self { metrics: Vec::new(), late: BTreeMap::new() }, Vec::new());
+        let mut analysis = Self { metrics: Vec::new(), late: BTreeMap::new() };
+        let mut problems = Vec::new();
         for written in templates.iter().flat_map(|template| &template.metrics) {
             match analysis.filled(written, &arguments).and_then(|node| read_metric(&node, &dry_runs)) {
                 Ok(metric) if analysis.metrics.iter().any(|other| other.name == metric.name) => {
@@ -43,7 +44,8 @@ impl Analysis {
     }
 
     fn filled(&mut self, metric: &Written<document::Metric>, arguments: &Arguments) -> Result<Node, Vec<Diagnostic>> {
-        let (mut node, mut problems) = (metric.node.clone(), Vec::new());
+        let mut node = metric.node.clone();
+        let mut problems = Vec::new();
         arguments::fill(&mut node, &mut |placeholder| {
             let name = placeholder.strip_prefix("args.").unwrap_or_default();
             match arguments.get(name) {
@@ -69,7 +71,8 @@ impl Analysis {
 fn pool(given: &document::Analysis, sources: &Sources) -> Result<Vec<AnalysisTemplate>, Vec<Diagnostic>> {
     let mut wanted: Vec<(TemplateRef, _)> =
         given.templates.iter().rev().map(|it| (it.value.clone(), it.position())).collect();
-    let (mut seen, mut templates) = (Vec::<ObjectId>::new(), Vec::new());
+    let mut seen = Vec::<ObjectId>::new();
+    let mut templates = Vec::new();
     while let Some((reference, position)) = wanted.pop() {
         let kind = if reference.cluster_scope == Some(true) { "ClusterAnalysisTemplate" } else { "AnalysisTemplate" };
         let object = sources.find("argoproj.io", kind, &reference.template_name, &[]).map_err(|it| it.at(position))?;
@@ -91,8 +94,8 @@ fn arguments_of(
 ) -> Result<Arguments, Diagnostic> {
     let mut arguments = Arguments::new();
     for argument in templates.iter().flat_map(|template| &template.args) {
-        let (known, value) =
-            (arguments.entry(argument.name.clone()).or_default(), arguments::value_of(argument, deployment)?);
+        let known = arguments.entry(argument.name.clone()).or_default();
+        let value = arguments::value_of(argument, deployment)?;
         if known.is_some() && value.is_some() && *known != value {
             return Err(
                 given.error(format!("its templates give the argument `{}` two different values", argument.name))
@@ -118,7 +121,8 @@ struct Fields<'a>(&'a Node);
 
 impl Fields<'_> {
     fn error(&self, field: &str, text: &str) -> Diagnostic {
-        let (name, place) = (self.0.str_at(&["name"]).unwrap_or_default(), self.0.get(field).unwrap_or(self.0));
+        let name = self.0.str_at(&["name"]).unwrap_or_default();
+        let place = self.0.get(field).unwrap_or(self.0);
         Diagnostic::error(format!("the metric `{name}`: {field} {text}")).at(place.position)
     }
 

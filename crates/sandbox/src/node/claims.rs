@@ -31,7 +31,8 @@ pub async fn run(api: &Api) {
 }
 
 async fn provision(api: &Api, claim: &Value) -> Result<()> {
-    let (metadata, spec) = (&claim["metadata"], &claim["spec"]);
+    let metadata = &claim["metadata"];
+    let spec = &claim["spec"];
     // The controller manager sets this once a volume is due, which may be when the first consumer is scheduled.
     let provisioner = &metadata["annotations"]["volume.kubernetes.io/storage-provisioner"];
     if provisioner.is_null() || !spec["volumeName"].is_null() || !metadata["deletionTimestamp"].is_null() {
@@ -63,7 +64,8 @@ async fn provision(api: &Api, claim: &Value) -> Result<()> {
 }
 
 async fn reclaim(api: &Api, volume: &Value) -> Result<()> {
-    let (metadata, spec) = (&volume["metadata"], &volume["spec"]);
+    let metadata = &volume["metadata"];
+    let spec = &volume["spec"];
     let is_due = volume["status"]["phase"] == "Released" && spec["persistentVolumeReclaimPolicy"] == "Delete";
     if is_due && spec["csi"]["driver"] == DRIVER && metadata["deletionTimestamp"].is_null() {
         api.delete(&format!("{VOLUMES}/{}", text(&metadata["name"])), text(&metadata["uid"])).await?;

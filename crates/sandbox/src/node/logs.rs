@@ -39,7 +39,8 @@ fn log(pod: &Value, container: &str, query: &str) -> Result<String, String> {
 fn started_at<'a>(pod: &'a Value, container: &str, previous: bool) -> Result<&'a str, String> {
     let statuses = ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|it| items(&pod["status"][it]));
     let status = statuses.into_iter().find(|status| status["name"] == container).unwrap_or(&Value::Null);
-    let (state, last) = (&status["state"], &status["lastState"]["terminated"]);
+    let state = &status["state"];
+    let last = &status["lastState"]["terminated"];
     let runs = if previous { &[last][..] } else { &[&state["running"], &state["terminated"], last] };
     runs.iter().find_map(|run| run["startedAt"].as_str()).ok_or_else(|| {
         let subject = format!("container {container:?} in pod {:?}", text(&pod["metadata"]["name"]));

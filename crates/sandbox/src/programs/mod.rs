@@ -81,7 +81,9 @@ impl Programs {
         let lock_path = cache.join("install.lock");
         let lock = directory::create_file(&lock_path)?;
         lock.lock().cannot("lock", &lock_path)?;
-        if let Some(programs) = Self::find_installed(&prefix).filter(|_| prefix.join(COMPLETE).exists()) {
+        if let Some(programs) = Self::find_installed(&prefix)
+            && prefix.join(COMPLETE).exists()
+        {
             return Ok(programs);
         }
 

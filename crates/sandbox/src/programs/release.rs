@@ -81,7 +81,8 @@ impl Archive {
         let ours = |line: &str| {
             let mut words = line.split_whitespace();
             let checksum = words.next().filter(|word| hex::decode(word).is_ok_and(|bytes| bytes.len() == 32))?;
-            words.next().is_none_or(|name| name.trim_start_matches('*') == self.name).then(|| checksum.to_owned())
+            let is_ours = words.next().is_none_or(|name| name.trim_start_matches('*') == self.name);
+            is_ours.then(|| checksum.to_owned())
         };
         text.lines()
             .find_map(ours)

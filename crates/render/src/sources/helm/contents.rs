@@ -33,9 +33,10 @@ pub(crate) fn confine(chart: &Path, fence: &Fence) -> Result<(), Diagnostic> {
 pub(super) fn refuse_schemas_on_disk(chart: &Path, contents: &[File]) -> Result<(), Diagnostic> {
     let mut schemas = contents.iter().filter(|file| file.path.ends_with(SCHEMA));
     match schemas.find_map(|file| Some((file, reference_to_disk(&file.document, false)?))) {
-        Some((file, reference)) => Err(fence::outside(reference)
-            .note(format!("{} refers to it", file.path.display()))
-            .at(chart.is_dir().then(|| files::whole(&chart.join(&file.path))))),
+        Some((file, reference)) => {
+            let position = chart.is_dir().then(|| files::whole(&chart.join(&file.path)));
+            Err(fence::outside(reference).note(format!("{} refers to it", file.path.display())).at(position))
+        }
         None => Ok(()),
     }
 }
@@ -67,12 +68,14 @@ pub(super) fn list(chart: &Path, fence: &Fence) -> Result<Vec<File>, Diagnostic>
         in_archive(&files::read_bytes(chart)?, 0, &mut found).map_err(|why| files::unreadable(chart, why))?;
         return Ok(found);
     }
-    let (mut pending, mut followed) = (vec![chart.to_owned()], HashSet::new());
+    let mut pending = vec![chart.to_owned()];
+    let mut followed = HashSet::new();
     // Each link is followed once, so that a loop ends.
     let mut is_new = |parent: &Path, link: &OsStr| followed.insert(parent.canonicalize().ok().map(|it| it.join(link)));
     while let Some(directory) = pending.pop() {
         for entry in directory.read_dir().map_err(|why| files::unreadable(&directory, why))?.flatten() {
-            let (path, is_link) = (entry.path(), entry.file_type().is_ok_and(|it| it.is_symlink()));
+            let path = entry.path();
+            let is_link = entry.file_type().is_ok_and(|it| it.is_symlink());
             if is_link {
                 fence.check(&path).map_err(|problem| problem.at(files::whole(&path)))?;
             }

@@ -55,7 +55,8 @@ impl Completer<'_> {
     }
 
     fn fetch(&self, dependency: &Node, locked: Option<&str>, place: &Path) -> Result<(), Diagnostic> {
-        let (name, repository) = (field(dependency, "name"), field(dependency, "repository"));
+        let name = field(dependency, "name");
+        let repository = field(dependency, "repository");
         let wanted = match dependency.get("version") {
             Some(version) if version.as_str().is_none() => version.to_json(),
             _ => field(dependency, "version").to_owned(),
@@ -133,7 +134,8 @@ fn copy_tree(from: &Path, to: &Path, ancestors: &[PathBuf]) -> io::Result<()> {
     fs::create_dir_all(to)?;
     for entry in from.read_dir()? {
         let name = entry?.file_name();
-        let (from, to) = (from.join(&name), to.join(&name));
+        let from = from.join(&name);
+        let to = to.join(&name);
         if from.is_file() {
             fs::copy(from, to)?;
         } else if from.is_dir() && name != ".git" {

@@ -51,7 +51,9 @@ fn link(target: &Path, directory: &Path, name: &Path) -> io::Result<()> {
 
 /// What helm has written: that which came through a link, and the files. It names one again for each document.
 pub(super) fn collect(printed: &str, directory: &Path) -> Result<String, Diagnostic> {
-    let (mut text, mut from_files, mut seen) = (String::new(), String::new(), HashSet::new());
+    let mut text = String::new();
+    let mut from_files = String::new();
+    let mut seen = HashSet::new();
     for line in printed.split_inclusive('\n') {
         match line.strip_prefix("wrote ").map(|path| Path::new(path.trim_end_matches('\n'))) {
             Some(path) if path.starts_with(directory) => {

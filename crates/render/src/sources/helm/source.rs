@@ -71,7 +71,8 @@ impl ChartSource {
     }
 
     pub fn render(&self, options: &Options, helm: &Helm) -> Result<Rendered, Vec<Diagnostic>> {
-        let (flags, destination) = (&options.helm, &options.destination);
+        let flags = &options.helm;
+        let destination = &options.destination;
         let cluster = destination.cluster.as_ref();
         if cluster.is_some() && (flags.kube_version.is_some() || !flags.api_versions.is_empty()) {
             helm.warn(Diagnostic::warning(
@@ -104,5 +105,8 @@ fn encrypted_defaults(chart: &Path, reader: &Reader) -> Result<Option<Node>, Dia
     let file = chart.join("values.yaml");
     let Ok(text) = reader.text_as_it_stands(&file) else { return Ok(None) };
     let text = reader.sops.open(text, files::name(&file))?;
-    text.was_encrypted().then(|| values::parse(&text, reader)).transpose()
+    if !text.was_encrypted() {
+        return Ok(None);
+    }
+    values::parse(&text, reader).map(Some)
 }

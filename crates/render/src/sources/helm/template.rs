@@ -42,7 +42,9 @@ impl Helm {
         let shown = template.shown_as.map_or_else(|| alias::shown(&template.chart), Into::into);
         let scratch = template.cluster.map(|_| scratch()).transpose()?;
         let directory = scratch.as_ref().map(|scratch| scratch.path().join("out"));
-        if let Some(directory) = directory.as_ref().filter(|_| !self.reader.secrets.is_empty()) {
+        if let Some(directory) = &directory
+            && !self.reader.secrets.is_empty()
+        {
             output_directory::divert(&template.chart, directory)?;
         }
         let call = template.call(directory.as_deref())?;
@@ -96,8 +98,16 @@ fn collect_strings(node: &Node, found: &mut Vec<String>) {
     match &node.value {
         // A text of several lines may be repeated with its line breaks escaped.
         Value::String(text) => found.extend(text.lines().map(str::to_owned)),
-        Value::List(items) => items.iter().for_each(|item| collect_strings(item, found)),
-        Value::Map(map) => map.iter().for_each(|(_, value)| collect_strings(value, found)),
+        Value::List(items) => {
+            for item in items {
+                collect_strings(item, found);
+            }
+        }
+        Value::Map(map) => {
+            for (_, value) in map.iter() {
+                collect_strings(value, found);
+            }
+        }
         _ => {}
     }
 }

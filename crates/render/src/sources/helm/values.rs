@@ -43,13 +43,21 @@ pub(crate) fn of_documents(documents: Vec<Node>) -> Result<Node, Diagnostic> {
 /// As helm merges its files, weakest first: maps key by key, and anything else whole. A null stays, to remove a default.
 pub(crate) fn merged(layers: impl IntoIterator<Item = Node>) -> Node {
     let mut values = Node::from(Map::new());
-    layers.into_iter().filter(|layer| !layer.is_null()).for_each(|layer| merge(&mut values, &layer));
+    for layer in layers {
+        if !layer.is_null() {
+            merge(&mut values, &layer);
+        }
+    }
     values
 }
 
 fn merge(under: &mut Node, over: &Node) {
     match (under.as_map_mut(), over.as_map()) {
-        (Some(under), Some(over)) => over.iter().for_each(|(key, value)| merge(under.entry(key), value)),
+        (Some(under), Some(over)) => {
+            for (key, value) in over.iter() {
+                merge(under.entry(key), value);
+            }
+        }
         _ => *under = over.clone(),
     }
 }

@@ -16,10 +16,14 @@ fn visit(node: &Node, path: &str, found: &mut Vec<Result<Vec<Object>, Vec<Diagno
     match &node.value {
         Value::Null => {}
         Value::List(items) => {
-            items.iter().enumerate().for_each(|(at, item)| visit(item, &format!("{path}[{at}]"), found))
+            for (at, item) in items.iter().enumerate() {
+                visit(item, &format!("{path}[{at}]"), found);
+            }
         }
         Value::Map(map) if node.str_at(&["kind"]).or(node.str_at(&["apiVersion"])).is_none() => {
-            map.iter().for_each(|(key, field)| visit(field, &format!("{path}.{key}"), found));
+            for (key, field) in map.iter() {
+                visit(field, &format!("{path}.{key}"), found);
+            }
         }
         Value::Map(_) if super::tanka::is_environment(node) => found.push(Ok(vec![Object(node.clone())])),
         Value::Map(_) => found.push(crate::objects::from_documents([node.clone()]).map_err(|problems| {

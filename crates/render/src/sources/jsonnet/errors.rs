@@ -85,7 +85,9 @@ pub(super) fn of_evaluation(
         _ => None,
     });
     let path: String = fields.take(MAX_FRAMES_SHOWN).collect();
-    problem.notes.extend((!path.is_empty()).then(|| format!("in ${path} of the result")));
+    if !path.is_empty() {
+        problem.notes.push(format!("in ${path} of the result"));
+    }
     problem
 }
 

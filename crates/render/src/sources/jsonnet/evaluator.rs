@@ -62,13 +62,15 @@ struct Host<'a, 'p> {
 
 impl<'p> Host<'_, 'p> {
     fn run(&mut self, program: &mut Program<'p>, options: &Options) -> Result<Value<'p>, Diagnostic> {
-        let (external, top_level) = (&options.jsonnet.external, &options.jsonnet.top_level);
+        let external = &options.jsonnet.external;
+        let top_level = &options.jsonnet.top_level;
         for (name, argument) in external {
             let thunk = self.argument(program, name, argument)?;
             program.add_ext_var(program.intern_str(name), &thunk);
         }
         let tanka_variable = "tanka.dev/environment";
-        if let Some(environment) = self.project.environment.as_ref().filter(|_| !external.contains_key(tanka_variable))
+        if let Some(environment) = &self.project.environment
+            && !external.contains_key(tanka_variable)
         {
             let thunk = values::to_thunk(environment, program);
             program.add_ext_var(program.intern_str(tanka_variable), &thunk);

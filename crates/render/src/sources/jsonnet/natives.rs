@@ -60,7 +60,9 @@ impl<'a> Natives<'a> {
         name: &str,
         args: &[Value<'p>],
     ) -> Result<Value<'p>, Diagnostic> {
-        if let ("windlass.markNumbers", [value]) = (name, args) {
+        if name == "windlass.markNumbers"
+            && let [value] = args
+        {
             return Ok(numbers::mark(value, program).unwrap_or_else(|| value.clone()));
         }
         let arguments = args.iter().map(|value| values::to_node(value, None)).collect::<Result<Vec<_>, _>>();
@@ -187,14 +189,19 @@ fn indent_json(json: &str, width: Option<i64>) -> Result<String, Diagnostic> {
     parse_json(json)?;
     let width = width.filter(|width| (0..=64).contains(width));
     let step = " ".repeat(width.ok_or_else(|| Diagnostic::error("the indentation must be from 0 to 64"))? as usize);
-    let (mut out, mut depth, mut in_string, mut escaped) = (String::new(), 0, false, false);
+    let mut out = String::new();
+    let mut depth = 0;
+    let mut in_string = false;
+    let mut escaped = false;
     for character in json.chars() {
         if in_string {
-            (in_string, escaped) = (escaped || character != '"', !escaped && character == '\\');
+            in_string = escaped || character != '"';
+            escaped = !escaped && character == '\\';
         } else if character.is_ascii_whitespace() {
             continue;
         } else {
-            let (opened, closes) = (out.ends_with(['{', '[']), matches!(character, '}' | ']'));
+            let opened = out.ends_with(['{', '[']);
+            let closes = matches!(character, '}' | ']');
             depth = depth + usize::from(opened) - usize::from(closes);
             if opened != closes || out.ends_with(',') {
                 out.extend(["\n", &step.repeat(depth)]);

@@ -17,7 +17,9 @@ struct Scope {
 
 /// Each bracket, keyword and operator may add a level, until a comma or a semicolon ends its expression.
 pub(super) fn check(tokens: &[Token<'_, '_>]) -> Result<(), (SpanId, Diagnostic)> {
-    let (mut outer, mut scope, mut level) = (Vec::new(), Scope::default(), 0);
+    let mut outer = Vec::new();
+    let mut scope = Scope::default();
+    let mut level = 0;
     for token in tokens {
         let TokenKind::Simple(kind) = token.kind else { continue };
         level += 1;

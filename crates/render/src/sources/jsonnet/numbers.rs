@@ -14,7 +14,8 @@ pub(super) fn mark<'p>(value: &Value<'p>, program: &mut Program<'p>) -> Option<V
     let mut mark_all = |values: Vec<&mut Value<'p>>| {
         for value in values {
             if let Some(marked) = mark(value, program) {
-                (*value, changed) = (marked, true);
+                *value = marked;
+                changed = true;
             }
         }
     };
@@ -56,7 +57,8 @@ fn spell(number: f64) -> String {
 /// How a format string shows each of its values, by place and by name: `"text"` for `%s`, the precision for `%f`,
 /// and null for any other way or for several.
 pub(super) fn format_fields(format: &str) -> Node {
-    let (mut by_place, mut by_name) = (Vec::new(), Map::new());
+    let mut by_place = Vec::new();
+    let mut by_name = Map::new();
     let mut rest = format;
     while let Some((_, after)) = rest.split_once('%') {
         let named = after.strip_prefix('(').and_then(|named| named.split_once(')'));

@@ -25,7 +25,10 @@ pub(super) const AMENDMENTS_NAME: &str = "<std>";
 const PRELUDE: &str = "local std__ = std + import '<std>'; local std = std__; ";
 
 pub(super) fn rewrite(text: &str, file: FileName) -> Result<String, Diagnostic> {
-    let (arena, tree, names, mut spans) = (Arena::new(), Arena::new(), StrInterner::new(), SpanManager::new());
+    let arena = Arena::new();
+    let tree = Arena::new();
+    let names = StrInterner::new();
+    let mut spans = SpanManager::new();
     let (context, _) = spans.insert_source_context(text.len());
     let position = |span: SpanId, spans: &SpanManager| {
         let breaks = text.bytes().take(spans.get_span(span).1).filter(|byte| *byte == b'\n').count();
@@ -70,7 +73,9 @@ impl Editor<'_> {
     }
 
     fn all<'e, 'p: 'ast, 'ast: 'e>(&mut self, expressions: impl IntoIterator<Item = &'e Expr<'p, 'ast>>) {
-        expressions.into_iter().for_each(|expression| self.expression(expression));
+        for expression in expressions {
+            self.expression(expression);
+        }
     }
 
     fn expression(&mut self, expression: &Expr<'_, '_>) {
@@ -91,7 +96,8 @@ impl Editor<'_> {
     }
 
     fn sum<'p>(&mut self, left: &Expr<'p, '_>, right: &Expr<'p, '_>) {
-        let (left_is_text, right_is_text) = (is_text(left), is_text(right));
+        let left_is_text = is_text(left);
+        let right_is_text = is_text(right);
         for (operand, converts) in [(left, right_is_text && !left_is_text), (right, left_is_text && !right_is_text)] {
             let around = if converts { [" std__.toString(", ")"] } else { ["", ""] };
             self.wrap(operand, around, |this| this.expression(operand));
@@ -100,7 +106,8 @@ impl Editor<'_> {
 
     /// Replaces the operator, and any comments around it.
     fn comma_between(&mut self, left: &Expr<'_, '_>, right: &Expr<'_, '_>) {
-        let (start, end) = (self.bounds(left).1, self.bounds(right).0);
+        let start = self.bounds(left).1;
+        let end = self.bounds(right).0;
         self.insert(start, ",");
         self.out.extend(self.text.get(start..end).unwrap_or_default().matches('\n'));
         self.copied = end;
@@ -137,7 +144,11 @@ impl Editor<'_> {
 
     fn object(&mut self, inside: &ObjInside<'_, '_>) {
         match *inside {
-            ObjInside::Members(members) => members.iter().for_each(|member| self.member(member)),
+            ObjInside::Members(members) => {
+                for member in members {
+                    self.member(member);
+                }
+            }
             ObjInside::Comp { locals1, name, body, locals2, comp_spec, .. } => {
                 self.all(locals1.iter().flat_map(|local| binding(&local.bind)).chain([name, body]));
                 self.all(locals2.iter().flat_map(|local| binding(&local.bind)).chain(comp_spec.iter().map(clause)));

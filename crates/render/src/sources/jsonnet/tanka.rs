@@ -21,7 +21,9 @@ pub(super) fn inline_environment(objects: &[Object], wanted: Option<&str>) -> Re
         return Ok(None);
     }
     let error = |message: String| Diagnostic::error(message).at(objects.first().and_then(|object| object.position));
-    if let (Some(stray), false) = (others.first(), all.is_empty()) {
+    if let Some(stray) = others.first()
+        && !all.is_empty()
+    {
         return Err(error(format!("{} stands outside the Tanka environment", stray.id())).hint("move it into `data`"));
     }
     let exact = all.iter().find(|environment| Some(environment.name()) == wanted);
@@ -62,9 +64,13 @@ fn is_namespaced(object: &Object) -> bool {
 /// Tanka picks its cluster by these fields, so its users do not expect to choose one.
 pub(super) fn unused_cluster(environment: &Node) -> Option<Diagnostic> {
     let names_server = environment.str_at(&["spec", "apiServer"]).is_some_and(|url| !url.is_empty());
-    (names_server || !environment.items_at(&["spec", "contextNames"]).is_empty()).then(|| {
-        Diagnostic::warning("the environment's apiServer and contextNames do not choose the cluster")
+    if !names_server && environment.items_at(&["spec", "contextNames"]).is_empty() {
+        return None;
+    }
+    let warning = Diagnostic::warning("the environment's apiServer and contextNames do not choose the cluster");
+    Some(
+        warning
             .at(environment.position)
-            .hint("check that the current context is the right one, or name it with --context")
-    })
+            .hint("check that the current context is the right one, or name it with --context"),
+    )
 }

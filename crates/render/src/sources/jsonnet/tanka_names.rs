@@ -52,7 +52,8 @@ fn formatted(objects: &[Node], format: &str, helm: &Helm) -> Result<Vec<String>,
 /// As the template function `snakecase`: `HTTPRoute_k8s-v2` becomes `http_route_k_8s_v2`.
 fn snake_case(text: &str) -> String {
     let mut snake = String::new();
-    let (mut previous, mut word_has_digit) = ('_', false);
+    let mut previous = '_';
+    let mut word_has_digit = false;
     for (at, character) in text.char_indices() {
         let rest = &text[at + character.len_utf8()..];
         let starts_word = if character.is_uppercase() {

@@ -28,7 +28,8 @@ impl Word {
         Diagnostic::error(message).at(self.position)
     }
 
-    /// Of an entry that may be a path or YAML. A message may quote a path, but not YAML, which could be secret.
+    /// Whether an entry that is either a path or YAML looks like a path. A message may quote a path, but not YAML,
+    /// which could be secret.
     pub fn may_be_path(&self) -> bool {
         !self.trim().contains('\n') && !self.trim().starts_with('{')
     }

@@ -32,9 +32,14 @@ pub struct Layer {
 
 impl Layer {
     fn absorb(&mut self, other: Self) -> Result<()> {
-        other.resources.into_vec().into_iter().try_for_each(|resource| self.resources.push(resource))?;
+        for resource in other.resources.into_vec() {
+            self.resources.push(resource)?;
+        }
         self.config.absorb(&other.config)?;
-        other.vars.into_iter().try_for_each(|var| vars::add(&mut self.vars, var))
+        for var in other.vars {
+            vars::add(&mut self.vars, var)?;
+        }
+        Ok(())
     }
 }
 
@@ -50,7 +55,7 @@ pub struct Context<'a> {
     pub build: &'a Build<'a>,
     pub root: &'a Root<'a>,
     pub fields: Fields<'a>,
-    /// That of the nearest kustomization that sets one, which is the default for charts.
+    /// The namespace of the nearest kustomization that sets one, which is the default for charts.
     pub namespace: &'a str,
     file_name: &'static str,
 }
@@ -129,7 +134,8 @@ impl Kustomization {
 
 /// Whether it is a Component.
 fn check_kind(fields: &Fields) -> Result<bool> {
-    let (kind, api_version) = (fields.word("kind")?, fields.word("apiVersion")?);
+    let kind = fields.word("kind")?;
+    let api_version = fields.word("apiVersion")?;
     let (kind, expected) = match &*kind {
         "" | "Kustomization" => ("Kustomization", "kustomize.config.k8s.io/v1beta1"),
         "Component" => ("Component", "kustomize.config.k8s.io/v1alpha1"),

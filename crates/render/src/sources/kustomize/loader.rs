@@ -40,11 +40,11 @@ impl Root<'_> {
 
 pub struct File {
     pub name: FileName,
-    place: Place,
+    location: Location,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Place {
+enum Location {
     Disk(PathBuf),
     Web(String),
 }
@@ -57,7 +57,7 @@ pub enum Entry<'a> {
 pub struct Loader {
     unrestricted: bool,
     pub reader: Reader,
-    documents: Memo<(Place, bool), Arc<[Node]>>,
+    documents: Memo<(Location, bool), Arc<[Node]>>,
     downloads: Memo<String, Arc<[u8]>>,
 }
 
@@ -153,7 +153,7 @@ impl Loader {
                 false => problem.hint("move it inside, or pass --load-restrictor LoadRestrictionsNone"),
             });
         }
-        Ok(File { name: files::name(&shown(root, name)), place: Place::Disk(real) })
+        Ok(File { name: files::name(&shown(root, name)), location: Location::Disk(real) })
     }
 
     pub fn bytes(&self, file: &File) -> Result<Vec<u8>> {
@@ -161,9 +161,11 @@ impl Loader {
     }
 
     fn bytes_as_they_stand(&self, file: &File) -> Result<Vec<u8>> {
-        match &file.place {
-            Place::Disk(path) => files::read_bytes(path),
-            Place::Web(url) => Ok(self.downloads.get(url.clone(), || remote::download(url).map(Arc::from))?.to_vec()),
+        match &file.location {
+            Location::Disk(path) => files::read_bytes(path),
+            Location::Web(url) => {
+                Ok(self.downloads.get(url.clone(), || remote::download(url).map(Arc::from))?.to_vec())
+            }
         }
     }
 
@@ -182,7 +184,7 @@ impl Loader {
             _ => self.text(file),
         };
         let parse = || open()?.parse(dialect).map(Arc::from);
-        self.documents.get((file.place.clone(), dialect == Dialect::Kustomize), parse)
+        self.documents.get((file.location.clone(), dialect == Dialect::Kustomize), parse)
     }
 
     /// Returns the first document of a file of settings, or null.
@@ -229,7 +231,7 @@ fn move_positions(node: &mut Node, shift: &impl Fn(Option<Position>) -> Option<P
 }
 
 fn web_file(url: &str) -> File {
-    File { name: FileName::new(&address::shown(url)), place: Place::Web(url.to_owned()) }
+    File { name: FileName::new(&address::shown(url)), location: Location::Web(url.to_owned()) }
 }
 
 fn shown(root: &Root, name: &str) -> PathBuf {

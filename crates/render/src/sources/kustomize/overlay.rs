@@ -30,7 +30,9 @@ impl Overlay {
             let old = merged.entry(&key);
             match (&mut old.value, &new.value) {
                 (Value::Map(old), Value::Map(new)) => {
-                    new.iter().for_each(|(key, value)| old.insert(key, value.clone()))
+                    for (key, value) in new.iter() {
+                        old.insert(key, value.clone());
+                    }
                 }
                 (Value::List(old), Value::List(new)) => {
                     let is_named = BY_NAME.iter().any(|name| key.eq_ignore_ascii_case(name));
@@ -74,7 +76,9 @@ impl Builder<'_> {
         let options = super::Options { keep_order: true, ..self.options.clone() };
         let kustomization = |_: &Loader, _: &Root| Kustomization::made_up(Node::default())?.with(Some(overlay));
         let mut built = Builder { options: &options, ..*self }.run(&overlay.directory, &objects, kustomization)?;
-        built.objects.iter_mut().for_each(restore_name);
+        for object in &mut built.objects {
+            restore_name(object);
+        }
         Ok(built)
     }
 }

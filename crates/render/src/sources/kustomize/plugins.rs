@@ -28,11 +28,16 @@ struct Plugin {
 
 /// The entries of `field` are files, directories to build, or objects in a string. The last come first.
 fn read(context: &Context, field: &str) -> Result<Vec<Plugin>> {
-    let (mut layer, mut paths) = (Layer::default(), Vec::new());
+    let mut layer = Layer::default();
+    let mut paths = Vec::new();
     for entry in context.fields.words(field)? {
         let documents = loader::parse_inline(&entry, &entry, Dialect::Kustomize);
         match documents.and_then(|documents| Resource::from_documents(&documents, &context.build.schemas)) {
-            Ok(objects) => objects.into_iter().try_for_each(|object| layer.resources.push(object))?,
+            Ok(objects) => {
+                for object in objects {
+                    layer.resources.push(object)?;
+                }
+            }
             Err(problem) if !entry.may_be_path() => return Err(problem),
             Err(_) => paths.push(entry),
         }
@@ -94,7 +99,8 @@ fn workload_identity(context: &Context, fields: &Fields) -> Result<Option<Genera
         return Ok(None);
     }
     let child = |name| fields.child(name, "")?.ok_or_else(|| fields.error(format!("`{name}` is missing")));
-    let (own, google) = (child("kubernetesService")?, child("serviceAccount")?);
+    let own = child("kubernetesService")?;
+    let google = child("serviceAccount")?;
     let address =
         format!("{}@{}.iam.gserviceaccount.com", google.required("name")?.text, google.required("projectId")?.text);
     let mut object = Node::new(Value::Map(Map::new()), fields.node.position);

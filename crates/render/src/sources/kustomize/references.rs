@@ -23,7 +23,8 @@ struct Renamed {
 struct Index {
     renamed: Vec<Renamed>,
     by_name: HashMap<Text, Vec<usize>>,
-    /// For each first namespace, the present namespaces and whether ServiceAccounts alone are in them.
+    /// The present namespaces, by the namespace that their objects started in, and whether ServiceAccounts alone are
+    /// in each.
     started_in: HashMap<Text, HashMap<Text, bool>>,
 }
 
@@ -52,7 +53,7 @@ pub fn update(resources: &mut Resources, config: &Config) -> Result<()> {
         let referrer = Referrer::new(resource)?;
         for (target, spec) in specs {
             if spec.gvk.selects(&resource.original_id().gvk) {
-                let role = referrer.role.as_ref().filter(|_| spec.path.ends_with("roleRef/name"));
+                let role = if spec.path.ends_with("roleRef/name") { referrer.role.as_ref() } else { None };
                 let search = Search { index: &index, referrer: &referrer, target, role };
                 spec.visit_any(resource, Leaf::Existing, |field| search.update(field))?;
             }
@@ -69,7 +70,8 @@ impl Index {
     fn new(resources: &Resources) -> Self {
         let mut index = Self::default();
         for resource in resources.iter() {
-            let (id, earlier) = (resource.id.clone(), resource.history.ids.clone());
+            let id = resource.id.clone();
+            let earlier = resource.history.ids.clone();
             let present = index.started_in.entry(resource.original_id().namespace.clone()).or_default();
             *present.entry(id.namespace.clone()).or_default() |= id.gvk.kind == "ServiceAccount";
             if earlier.is_empty() {

@@ -114,7 +114,8 @@ impl Resource {
         }
         while let Some(document) = queue.pop_front() {
             let is_list = document.str_at(&["kind"]).is_some_and(|kind| kind.ends_with("List"));
-            match document.get("items").filter(|_| is_list) {
+            let items = if is_list { document.get("items") } else { None };
+            match items {
                 Some(items) if items.is_null() => {}
                 Some(items) => {
                     let mut items = items.clone();
@@ -244,11 +245,11 @@ impl Resource {
         if build.metadata.managed_by || build.options.managed_by_label {
             self.node.set_at(&["metadata", "labels", "app.kubernetes.io/managed-by"], format!("kustomize-{VERSION}"));
         }
-        match typed_key(&self.node).filter(|_| !self.is_local()) {
-            Some(value) => Err(Diagnostic::error(format!("a key in {} is not a string", self.id))
+        match typed_key(&self.node) {
+            Some(value) if !self.is_local() => Err(Diagnostic::error(format!("a key in {} is not a string", self.id))
                 .at(value.position)
                 .hint("put the key in quotes")),
-            None => Ok(()),
+            _ => Ok(()),
         }
     }
 }

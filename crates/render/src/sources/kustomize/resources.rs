@@ -37,10 +37,15 @@ impl Resources {
     pub fn find(&mut self, name: Option<&str>, test: impl Fn(&Resource) -> bool) -> Vec<usize> {
         let items = &self.items;
         let passes = |index: &usize| !items[*index].node.is_null() && test(&items[*index]);
-        let Some(name) = name.filter(|_| items.len() > CHUNK) else { return (0..items.len()).filter(passes).collect() };
+        let name = match name {
+            Some(name) if items.len() > CHUNK => name,
+            _ => return (0..items.len()).filter(passes).collect(),
+        };
         let by_name = self.by_name.get_or_insert_with(|| {
             let mut by_name = HashMap::with_capacity(items.len());
-            items.iter().enumerate().for_each(|(index, resource)| enter(&mut by_name, index, resource));
+            for (index, resource) in items.iter().enumerate() {
+                enter(&mut by_name, index, resource);
+            }
             by_name
         });
         by_name.get(name).into_iter().flatten().copied().filter(passes).collect()

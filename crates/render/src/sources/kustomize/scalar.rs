@@ -77,7 +77,10 @@ fn respelt(node: &Node) -> Option<Node> {
         Value::String(text) if yaml::needs_quotes(text) => Spelling::QUOTED,
         _ => Spelling::default(),
     };
-    (node.spelling != spelling && !node.spelling.has_typed_key()).then(|| Node { spelling, ..node.clone() })
+    if node.spelling == spelling || node.spelling.has_typed_key() {
+        return None;
+    }
+    Some(Node { spelling, ..node.clone() })
 }
 
 /// `node` with the children for which `change` gives a replacement; nothing if there are none, so that a tree

@@ -142,7 +142,8 @@ impl Schemas {
 
     pub fn choose(&self, kustomization: &Fields, is_top: bool, read: impl Fn(&Word) -> Result<Node>) -> Result<()> {
         let Some(openapi) = kustomization.child("openapi", "path version")? else { return Ok(()) };
-        let (path, version) = (openapi.word("path")?, openapi.word("version")?);
+        let path = openapi.word("path")?;
+        let version = openapi.word("version")?;
         let custom = if path.is_empty() { None } else { Some(read(&path)?) };
         if self.chosen.get().is_some() || (path.is_empty() && version.is_empty()) {
             return Ok(());
@@ -209,13 +210,13 @@ impl Schemas {
             return Shape::Custom(self, definition);
         }
         let is_named = |(suffix, ..): &&(&str, _, _, _)| name.starts_with("io.k8s.") && name.ends_with(suffix);
-        match NAMED_TYPES.iter().find(is_named).filter(|_| self.builtin_was_used.load(Relaxed)) {
-            Some((_, api_version, kind, path)) => {
+        match NAMED_TYPES.iter().find(is_named) {
+            Some((_, api_version, kind, path)) if self.builtin_was_used.load(Relaxed) => {
                 let step =
                     |schema: Schema, field: &&str| if *field == "[]" { schema.items() } else { schema.field(field) };
                 Shape::Builtin(path.iter().fold(Schema::builtin(api_version, kind), step))
             }
-            None => Shape::Unknown,
+            _ => Shape::Unknown,
         }
     }
 }

@@ -34,12 +34,14 @@ pub fn declare(kustomization: &Fields, layer: &mut Layer) -> Result<()> {
         let name = entry.word("name")?;
         let object = entry.child("objref", "apiVersion group version kind name namespace")?;
         let object = object.ok_or_else(|| entry.error("this var has no `objref`"))?;
-        let (api_version, mut gvk) = (object.text("apiVersion")?, selector::read_gvk(&object)?);
+        let api_version = object.text("apiVersion")?;
+        let mut gvk = selector::read_gvk(&object)?;
         if !api_version.is_empty() {
             let stated = Gvk::new(&api_version, &gvk.kind);
             gvk = Gvk { group: if stated.group.is_empty() { gvk.group } else { stated.group }, ..stated };
         }
-        let (wanted, namespace) = (object.text("name")?, object.text("namespace")?);
+        let wanted = object.text("name")?;
+        let namespace = object.text("namespace")?;
         let is_meant =
             |id: &Id| id.gvk == gvk && id.name == wanted && (namespace.is_empty() || id.namespace == namespace);
         match layer.resources.find(Some(&wanted), |resource| resource.ids().any(is_meant))[..] {
@@ -112,12 +114,18 @@ struct Values(HashMap<Text, (Node, AtomicBool)>);
 impl Values {
     fn expand_field(&self, field: &mut Node) -> Result<()> {
         match &mut field.value {
-            Value::Map(map) => map.iter_mut().for_each(|(_, value)| self.expand_string(value)),
+            Value::Map(map) => {
+                for (_, value) in map.iter_mut() {
+                    self.expand_string(value);
+                }
+            }
             Value::List(items) => {
                 if let Some(other) = items.iter().find(|item| item.as_str().is_none()) {
                     return Err(scalar::unexpected("a string", other).hint("with `vars`, put the value in quotes"));
                 }
-                items.make_mut().iter_mut().for_each(|item| self.expand_string(item));
+                for item in items.make_mut() {
+                    self.expand_string(item);
+                }
             }
             _ => self.expand_string(field),
         }

@@ -51,9 +51,12 @@ impl Walk<'_> {
             } else if is_hidden || (self.filter.is_shallow && !is_root) {
                 continue;
             } else if let Err(problem) = self.fence.check(&path) {
-                found.errors.push(problem.at((!is_root).then(|| files::whole(&path))));
+                let position = if is_root { None } else { Some(files::whole(&path)) };
+                found.errors.push(problem.at(position));
             } else if self.manner == Manner::Flux && detect::kind_of(&path) == Kind::Kustomization {
-                found.paths.extend(self.takes(&path.join("kustomization.yaml")).then_some(path));
+                if self.takes(&path.join("kustomization.yaml")) {
+                    found.paths.push(path);
+                }
             } else {
                 match self.entries(&path, &mut visited) {
                     Ok(entries) => pending.extend(entries.into_iter().rev()),
@@ -92,18 +95,25 @@ impl Walk<'_> {
             Manner::Flux => &["yaml", "yml"],
             Manner::Plain | Manner::ArgoCd => &["yaml", "yml", "json", "jsonnet"],
         };
-        let is_jsonnet = files::has_extension(&path, &["jsonnet"]);
-        let reason = match () {
-            () if !files::has_extension(&path, extensions) || !self.takes(&path) => return,
-            () if SETTINGS.iter().any(|name| path.ends_with(name)) => return,
-            () if is_jsonnet && self.manner == Manner::Plain => "jsonnet is not run as part of a plain directory",
-            () if is_hidden => "a hidden file is left out",
-            () if let Err(problem) = self.fence.check(&path) => {
-                return found.errors.push(problem.at(files::whole(&path)));
-            }
+        if !files::has_extension(&path, extensions) || !self.takes(&path) {
+            return;
+        }
+        if SETTINGS.iter().any(|name| path.ends_with(name)) {
+            return;
+        }
+        let reason = if files::has_extension(&path, &["jsonnet"]) && self.manner == Manner::Plain {
+            "jsonnet is not run as part of a plain directory"
+        } else if is_hidden {
+            "a hidden file is left out"
+        } else if let Err(problem) = self.fence.check(&path) {
+            found.errors.push(problem.at(files::whole(&path)));
+            return;
+        } else if path.exists() && !path.is_file() {
             // Reading a named pipe would wait for ever. A dangling link goes on, to be reported as unreadable.
-            () if path.exists() && !path.is_file() => "what is not a regular file is left out",
-            () => return found.paths.push(path),
+            "what is not a regular file is left out"
+        } else {
+            found.paths.push(path);
+            return;
         };
         found
             .warnings

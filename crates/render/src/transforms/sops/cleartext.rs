@@ -29,7 +29,9 @@ impl Cleartext {
     pub fn parse(&self, dialect: Dialect) -> Result<Vec<Node>, Diagnostic> {
         let mut documents = yaml::parse(&self.text, self.name, dialect)?;
         if let Some(Ok(written)) = self.ciphertext.as_ref().map(|text| yaml::parse(text, self.name, dialect)) {
-            documents.iter_mut().zip(&written).for_each(|(document, written)| take_positions(document, written));
+            for (document, written) in documents.iter_mut().zip(&written) {
+                take_positions(document, written);
+            }
         }
         Ok(documents)
     }
@@ -38,11 +40,17 @@ impl Cleartext {
 fn take_positions(node: &mut Node, written: &Node) {
     node.position = written.position;
     match &mut node.value {
-        Value::Map(map) => map
-            .iter_mut()
-            .for_each(|(key, value)| written.get(key).into_iter().for_each(|it| take_positions(value, it))),
+        Value::Map(map) => {
+            for (key, value) in map.iter_mut() {
+                if let Some(written) = written.get(key) {
+                    take_positions(value, written);
+                }
+            }
+        }
         Value::List(items) => {
-            items.make_mut().iter_mut().zip(without_comments(written)).for_each(|(item, it)| take_positions(item, it))
+            for (item, written) in items.make_mut().iter_mut().zip(without_comments(written)) {
+                take_positions(item, written);
+            }
         }
         _ => {}
     }

@@ -35,16 +35,21 @@ pub(super) fn collect(format: Format, ciphertext: &str, clear: &[u8], secrets: &
 fn in_tree(written: Option<&Node>, clear: &Node, is_base64: bool, secrets: &Secrets) {
     match &clear.value {
         Value::Map(map) => {
-            map.iter().for_each(|(key, value)| in_tree(written.and_then(|it| it.get(key)), value, is_base64, secrets))
+            for (key, value) in map.iter() {
+                in_tree(written.and_then(|it| it.get(key)), value, is_base64, secrets);
+            }
         }
         Value::List(items) => {
             let mut written = written.into_iter().flat_map(without_comments);
-            items.iter().for_each(|item| in_tree(written.next(), item, is_base64, secrets));
+            for item in items {
+                in_tree(written.next(), item, is_base64, secrets);
+            }
         }
         _ if written.is_some_and(|it| !it.as_str().is_some_and(|text| text.starts_with(MARK))) => {}
         Value::String(text) => {
             secrets.add_with_contents(text);
-            let decoded = Some(text).filter(|_| is_base64).and_then(|it| String::from_utf8(decode_data(it)?).ok());
+            let decoded =
+                if is_base64 { decode_data(text).and_then(|bytes| String::from_utf8(bytes).ok()) } else { None };
             secrets.add_with_contents(&decoded.unwrap_or_default());
         }
         _ => secrets.add_leaves(clear),

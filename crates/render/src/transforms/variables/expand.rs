@@ -73,7 +73,8 @@ impl Expander<'_, '_> {
         (name, self.rest) = self.rest.split_at(end);
         let operator = OPERATORS.into_iter().find(|it| !wants_length && self.eat(it)).unwrap_or_default();
         let value = self.variables.value(name);
-        let (is_defined, value) = (value.is_some(), value.unwrap_or_default());
+        let is_defined = value.is_some();
+        let value = value.unwrap_or_default();
         let secrets_before = self.found.secrets.len();
         self.depth += 1;
         let result = self.operate(operator, &value)?;
@@ -114,7 +115,10 @@ impl Expander<'_, '_> {
                 let to = if self.eat("/") { self.word(&['}'], &escapes)? } else { String::new() };
                 replace(value, operator, &from, &to)?
             }
-            _ => Some(self.word(&['}'], &[])?).filter(|_| value.is_empty()).unwrap_or_else(|| value.to_owned()),
+            _ => {
+                let default = self.word(&['}'], &[])?;
+                if value.is_empty() { default } else { value.to_owned() }
+            }
         })
     }
 }

@@ -40,7 +40,12 @@ impl Variables {
 
     pub(crate) fn note_secrets(&self, secrets: &Secrets) {
         for name in &self.secret {
-            self.values.get(name).into_iter().chain(&self.value(name)).for_each(|value| secrets.add(value));
+            if let Some(value) = self.values.get(name) {
+                secrets.add(value);
+            }
+            if let Some(value) = self.value(name) {
+                secrets.add(&value);
+            }
         }
     }
 }
@@ -72,7 +77,7 @@ impl<'a> Replacer<'a> {
         self.replaced(node, None).map(|new| *node = new).is_some()
     }
 
-    /// For a file that is yet to be parsed, whose own quotes therefore count.
+    /// Substitutes the variables in a file that is yet to be parsed, whose own quotes therefore count.
     pub fn in_file(&mut self, text: &str, file: FileName) -> String {
         text.split_inclusive('\n')
             .zip(1..)
@@ -143,20 +148,25 @@ impl<'a> Replacer<'a> {
         });
         let Expansion { text: new, undefined, secrets } =
             expansion.map_err(|problem| self.problems.push(problem.at(at))).ok()?;
-        secrets.iter().for_each(|secret| self.secrets.add(secret));
+        for secret in &secrets {
+            self.secrets.add(secret);
+        }
         // A decrypted value may have variables too, or look as if it had.
         let changed_secrets = self.secrets.matching(|secret| has_syntax(secret) && text.contains(secret));
         for expansion in changed_secrets.iter().filter_map(|secret| expand(secret, self.variables).ok()) {
             self.secrets.add_with_contents(&expansion.text);
         }
-        for name in undefined.into_iter().filter(|_| !self.variables.lenient) {
-            let problem = match changed_secrets.is_empty() {
-                true => Diagnostic::error(format!("the variable `{name}` is not defined"))
-                    .hint(format!("define it, {off}"))
-                    .suggest(name, self.variables.values.keys().map(String::as_str)),
-                false => Diagnostic::error("a variable in this secret value is not defined").hint(&off),
-            };
-            self.problems.push(problem.at(at));
+        if !self.variables.lenient {
+            for name in undefined {
+                let problem = if changed_secrets.is_empty() {
+                    Diagnostic::error(format!("the variable `{name}` is not defined"))
+                        .hint(format!("define it, {off}"))
+                        .suggest(name, self.variables.values.keys().map(String::as_str))
+                } else {
+                    Diagnostic::error("a variable in this secret value is not defined").hint(&off)
+                };
+                self.problems.push(problem.at(at));
+            }
         }
         Some((new, !(secrets.is_empty() && changed_secrets.is_empty())))
     }

@@ -33,7 +33,8 @@ fn switches() {
         let keys = ["skip-initialization", "update-strategy-on-delete", "disable-liveness-probe"];
         annotated(&keys.map(|key| format!("~{key}: '{value}'")).join(", "), spec).unwrap().objects
     };
-    let (on, off) = (with("true"), with("false"));
+    let on = with("true");
+    let off = with("false");
     assert!(!names(&on).contains("Job") && names(&off).contains("Job"));
     assert_fields(
         &on,

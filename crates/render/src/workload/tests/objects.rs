@@ -131,8 +131,8 @@ fn a_canary_is_routed_by_the_first_load_balancer() {
         );
         try_expand(document("namespace: prod", &spec), &Options::default()).unwrap().objects
     };
-    let (backend, sticky) =
-        ("spec rules 0 http paths 0 backend service", "stickinessConfig: {enabled: true, durationSeconds: 60}");
+    let backend = "spec rules 0 http paths 0 backend service";
+    let sticky = "stickinessConfig: {enabled: true, durationSeconds: 60}";
     assert_fields(
         &with("windlass", "alb"),
         &[

@@ -19,7 +19,9 @@ fn release(spec: &str, last: &[Object]) -> Vec<Object> {
 }
 
 fn moved_to(namespace: &str, mut objects: Vec<Object>) -> Vec<Object> {
-    objects.iter_mut().for_each(|object| object.set_at(&["metadata", "namespace"], namespace));
+    for object in &mut objects {
+        object.set_at(&["metadata", "namespace"], namespace);
+    }
     objects
 }
 

@@ -89,7 +89,10 @@ fn environment_needs(container: &Value) -> Vec<Need<'_>> {
 fn needs<'a>(config_map: &'a Value, secret: &'a Value) -> impl Iterator<Item = Need<'a>> {
     [(Kind::ConfigMap, config_map), (Kind::Secret, secret)].into_iter().filter_map(|(kind, reference)| {
         let name = reference["name"].as_str().or(reference["secretName"].as_str())?.to_owned();
+        if reference["optional"] == true {
+            return None;
+        }
         let keys = [reference].into_iter().chain(items(&reference["items"])).filter_map(|it| it["key"].as_str());
-        (reference["optional"] != true).then(|| Need { source: Source { kind, name }, keys: keys.collect() })
+        Some(Need { source: Source { kind, name }, keys: keys.collect() })
     })
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use windlass_fetch::BackOff;
 
 use super::script::Script;
-use super::simulation::{Step, rfc3339};
+use super::simulation::{Evaluation, rfc3339};
 use crate::node::api::text;
 
 /// How long a container that ends by itself runs, unless its pod says otherwise.
@@ -30,7 +30,7 @@ struct Exit {
 }
 
 #[derive(Debug)]
-enum State {
+enum ContainerState {
     NotStarted,
     Misconfigured { message: String },
     PullFailed { at: Timestamp, message: String },
@@ -46,7 +46,7 @@ pub struct Container {
     pub role: Role,
     /// `Always`, `OnFailure` or `Never`.
     restart_policy: String,
-    state: State,
+    state: ContainerState,
     last_exit: Option<Exit>,
     restarts: u32,
 }
@@ -61,11 +61,11 @@ impl Container {
         };
         let name = text(&spec["name"]).to_owned();
         let restart_policy = restart_policy.to_owned();
-        Self { name, role, restart_policy, state: State::NotStarted, last_exit: None, restarts: 0 }
+        Self { name, role, restart_policy, state: ContainerState::NotStarted, last_exit: None, restarts: 0 }
     }
 
     pub fn is_running(&self) -> bool {
-        matches!(self.state, State::Running { .. })
+        matches!(self.state, ContainerState::Running { .. })
     }
 
     pub fn has_run(&self) -> bool {
@@ -75,141 +75,145 @@ impl Container {
     pub fn is_ready(&self) -> bool {
         match self.role {
             Role::Init => self.exit_code() == Some(0),
-            Role::Sidecar | Role::Main => matches!(self.state, State::Running { ready: true, .. }),
+            Role::Sidecar | Role::Main => matches!(self.state, ContainerState::Running { ready: true, .. }),
         }
     }
 
     /// Set once it has ended for good.
     pub fn exit_code(&self) -> Option<u8> {
-        if let State::Exited(exit) = self.state { Some(exit.code) } else { None }
+        if let ContainerState::Exited(exit) = self.state { Some(exit.code) } else { None }
     }
 
-    pub fn advance(&mut self, spec: &Value, step: &mut Step) {
+    pub fn advance(&mut self, spec: &Value, evaluation: &mut Evaluation) {
         if self.exit_code().is_some() {
             return;
         }
-        let script = match Script::read(step.pod, &self.name) {
+        let script = match Script::read(evaluation.pod, &self.name) {
             Ok(script) => script,
-            Err(message) => return self.hold(message, step),
+            Err(message) => return self.hold(message, evaluation),
         };
         match self.state {
-            State::Running { .. } => {}
-            State::CrashBackOff { until, .. } if !step.has_reached(until) => return,
-            _ => self.start(spec, &script, step),
+            ContainerState::Running { .. } => {}
+            ContainerState::CrashBackOff { until, .. } if !evaluation.has_reached(until) => return,
+            _ => self.start(spec, &script, evaluation),
         }
-        if let State::Running { since, .. } = self.state {
-            self.run(since, &script, step);
+        if let ContainerState::Running { since, .. } = self.state {
+            self.run(since, &script, evaluation);
         }
     }
 
     /// Ends it, as the kubelet does for a pod that was deleted or has finished at `asked`.
-    pub fn stop(&mut self, asked: Timestamp, grace: SignedDuration, step: &mut Step) {
+    pub fn stop(&mut self, asked: Timestamp, grace: SignedDuration, evaluation: &mut Evaluation) {
         let exit = match self.state {
-            State::Exited(exit) => exit,
-            State::Running { since, .. } => {
-                let stop_time = Script::read(step.pod, &self.name).unwrap_or_default().stop_time;
-                if !step.has_passed(asked, stop_time.min(grace)) {
+            ContainerState::Exited(exit) => exit,
+            ContainerState::Running { since, .. } => {
+                let stop_time = Script::read(evaluation.pod, &self.name).unwrap_or_default().stop_time;
+                if !evaluation.has_passed(asked, stop_time.min(grace)) {
                     return;
                 }
-                step.normal(self, "Killing", format!("Stopping container {}", self.name));
+                evaluation.normal(self, "Killing", format!("Stopping container {}", self.name));
                 // A server shuts down cleanly. A task that is cut short must not count as done.
                 let on_sigterm = if self.restart_policy == "Always" { 0 } else { 143 };
                 let code = if stop_time > grace { 137 } else { on_sigterm };
-                Exit { code, started: Some(since), finished: step.now }
+                Exit { code, started: Some(since), finished: evaluation.now }
             }
-            _ => self.last_exit.unwrap_or(Exit { code: 137, started: None, finished: step.now }),
+            _ => self.last_exit.unwrap_or(Exit { code: 137, started: None, finished: evaluation.now }),
         };
-        self.state = State::Exited(exit);
+        self.state = ContainerState::Exited(exit);
     }
 
-    fn start(&mut self, spec: &Value, script: &Script, step: &mut Step) {
+    fn start(&mut self, spec: &Value, script: &Script, evaluation: &mut Evaluation) {
         let image = text(&spec["image"]);
         if let Some(error) = &script.image_pull_error {
-            return self.fail_to_pull(image, error, script, step);
+            return self.fail_to_pull(image, error, script, evaluation);
         }
-        if let Some(message) = step.config.environment_problem(step.pod, spec) {
-            step.awaits_config = true;
-            return self.hold(message, step);
+        if let Some(message) = evaluation.config.environment_problem(evaluation.pod, spec) {
+            evaluation.awaits_config = true;
+            return self.hold(message, evaluation);
         }
-        step.normal(self, "Pulled", format!("Container image {image:?} already present on machine"));
-        step.normal(self, "Created", format!("Created container: {}", self.name));
-        step.normal(self, "Started", format!("Started container {}", self.name));
+        evaluation.normal(self, "Pulled", format!("Container image {image:?} already present on machine"));
+        evaluation.normal(self, "Created", format!("Created container: {}", self.name));
+        evaluation.normal(self, "Started", format!("Started container {}", self.name));
         self.restarts = self.restarts.saturating_add(self.last_exit.is_some().into());
-        self.state = State::Running { since: step.now, ready: false };
+        self.state = ContainerState::Running { since: evaluation.now, ready: false };
     }
 
-    fn hold(&mut self, message: String, step: &mut Step) {
-        if !matches!(&self.state, State::Misconfigured { message: old } if *old == message) {
-            step.warning(Some(self), "Failed", format!("Error: {message}"));
-            self.state = State::Misconfigured { message };
+    fn hold(&mut self, message: String, evaluation: &mut Evaluation) {
+        if !matches!(&self.state, ContainerState::Misconfigured { message: old } if *old == message) {
+            evaluation.warning(Some(self), "Failed", format!("Error: {message}"));
+            self.state = ContainerState::Misconfigured { message };
         }
     }
 
-    fn fail_to_pull(&mut self, image: &str, error: &str, script: &Script, step: &mut Step) {
-        if !matches!(self.state, State::PullFailed { .. } | State::PullBackOff { .. }) {
-            step.normal(self, "Pulling", format!("Pulling image {image:?}"));
-            step.warning(Some(self), "Failed", format!("Failed to pull image {image:?}: {error}"));
-            step.warning(Some(self), "Failed", "Error: ErrImagePull".into());
-            self.state = State::PullFailed { at: step.now, message: error.to_owned() };
+    fn fail_to_pull(&mut self, image: &str, error: &str, script: &Script, evaluation: &mut Evaluation) {
+        if !matches!(self.state, ContainerState::PullFailed { .. } | ContainerState::PullBackOff { .. }) {
+            evaluation.normal(self, "Pulling", format!("Pulling image {image:?}"));
+            evaluation.warning(Some(self), "Failed", format!("Failed to pull image {image:?}: {error}"));
+            evaluation.warning(Some(self), "Failed", "Error: ErrImagePull".into());
+            self.state = ContainerState::PullFailed { at: evaluation.now, message: error.to_owned() };
         }
-        if matches!(self.state, State::PullFailed { at, .. } if step.has_passed(at, script.back_off)) {
+        if matches!(self.state, ContainerState::PullFailed { at, .. } if evaluation.has_passed(at, script.back_off)) {
             let message = format!("Back-off pulling image {image:?}");
-            step.normal(self, "BackOff", message.clone());
-            step.warning(Some(self), "Failed", "Error: ImagePullBackOff".into());
-            self.state = State::PullBackOff { message: format!("{message}: ErrImagePull: {error}") };
+            evaluation.normal(self, "BackOff", message.clone());
+            evaluation.warning(Some(self), "Failed", "Error: ImagePullBackOff".into());
+            self.state = ContainerState::PullBackOff { message: format!("{message}: ErrImagePull: {error}") };
         }
     }
 
-    fn run(&mut self, since: Timestamp, script: &Script, step: &mut Step) {
+    fn run(&mut self, since: Timestamp, script: &Script, evaluation: &mut Evaluation) {
         let ends = self.restart_policy != "Always" || script.exit_code.is_some();
         let run_time = script.run_time.or(ends.then_some(SHORT_RUN));
-        if run_time.is_some_and(|run_time| step.has_passed(since, run_time)) {
-            let exit = Exit { code: script.exit_code.unwrap_or(0), started: Some(since), finished: step.now };
-            return self.exit(exit, script, step);
+        if run_time.is_some_and(|run_time| evaluation.has_passed(since, run_time)) {
+            let exit = Exit { code: script.exit_code.unwrap_or(0), started: Some(since), finished: evaluation.now };
+            return self.exit(exit, script, evaluation);
         }
         // One that crashes on start is never ready, or a rollout would go on in that instant.
         let crashes_on_start = script.exit_code.is_some() && script.run_time.is_none();
-        let ready = !crashes_on_start && script.ready_after.is_some_and(|delay| step.has_passed(since, delay));
-        let probe_was_reported = step.now > since && !self.is_ready();
+        let ready = !crashes_on_start && script.ready_after.is_some_and(|delay| evaluation.has_passed(since, delay));
+        let probe_was_reported = evaluation.now > since && !self.is_ready();
         if script.ready_after.is_none() && !probe_was_reported {
-            step.warning(
+            evaluation.warning(
                 Some(self),
                 "Unhealthy",
                 "Readiness probe failed: the pod is annotated never to be ready".into(),
             );
         }
-        self.state = State::Running { since, ready };
+        self.state = ContainerState::Running { since, ready };
     }
 
-    fn exit(&mut self, exit: Exit, script: &Script, step: &mut Step) {
+    fn exit(&mut self, exit: Exit, script: &Script, evaluation: &mut Evaluation) {
         if self.restart_policy == "Never" || (self.restart_policy == "OnFailure" && exit.code == 0) {
-            self.state = State::Exited(exit);
+            self.state = ContainerState::Exited(exit);
             return;
         }
         let back_off = BackOff { first: script.back_off.max(SHORT_RUN).unsigned_abs(), longest: LONGEST_BACK_OFF };
         let failures = self.restarts.saturating_add(1);
         let delay = SignedDuration::try_from(back_off.after(failures)).unwrap_or(SignedDuration::MAX);
-        let [name, namespace, uid] = ["name", "namespace", "uid"].map(|field| text(&step.pod["metadata"][field]));
+        let [name, namespace, uid] = ["name", "namespace", "uid"].map(|field| text(&evaluation.pod["metadata"][field]));
         let pod = format!("{name}_{namespace}({uid})");
-        step.warning(Some(self), "BackOff", format!("Back-off restarting failed container {} in pod {pod}", self.name));
+        evaluation.warning(
+            Some(self),
+            "BackOff",
+            format!("Back-off restarting failed container {} in pod {pod}", self.name),
+        );
         let message = format!("back-off {delay:#} restarting failed container={} pod={pod}", self.name);
-        let until = step.now.checked_add(delay).unwrap_or(Timestamp::MAX);
-        step.wake_at(until);
+        let until = evaluation.now.checked_add(delay).unwrap_or(Timestamp::MAX);
+        evaluation.wake_at(until);
         self.last_exit = Some(exit);
-        self.state = State::CrashBackOff { until, message };
+        self.state = ContainerState::CrashBackOff { until, message };
     }
 
     /// `not_started` is the reason to give for a container whose turn has not come.
     pub fn status(&self, spec: &Value, not_started: &str) -> Value {
         let waiting = |reason: &str, message: &str| json!({"waiting": {"reason": reason, "message": message}});
         let state = match &self.state {
-            State::NotStarted => waiting(not_started, ""),
-            State::Misconfigured { message } => waiting("CreateContainerConfigError", message),
-            State::PullFailed { message, .. } => waiting("ErrImagePull", message),
-            State::PullBackOff { message } => waiting("ImagePullBackOff", message),
-            State::CrashBackOff { message, .. } => waiting("CrashLoopBackOff", message),
-            State::Running { since, .. } => json!({"running": {"startedAt": rfc3339(*since)}}),
-            State::Exited(exit) => exit.state(),
+            ContainerState::NotStarted => waiting(not_started, ""),
+            ContainerState::Misconfigured { message } => waiting("CreateContainerConfigError", message),
+            ContainerState::PullFailed { message, .. } => waiting("ErrImagePull", message),
+            ContainerState::PullBackOff { message } => waiting("ImagePullBackOff", message),
+            ContainerState::CrashBackOff { message, .. } => waiting("CrashLoopBackOff", message),
+            ContainerState::Running { since, .. } => json!({"running": {"startedAt": rfc3339(*since)}}),
+            ContainerState::Exited(exit) => exit.state(),
         };
         json!({
             "name": self.name,

@@ -26,7 +26,9 @@ pub async fn run_all(api: &Api) {
             Change::Listed(pods) => {
                 let present: HashSet<_> = pods.iter().map(uid).collect();
                 workers.by_uid.retain(|uid, _| present.contains(uid.as_str()));
-                pods.into_iter().for_each(|pod| workers.update(pod));
+                for pod in pods {
+                    workers.update(pod);
+                }
             }
             Change::Written(pod) => workers.update(pod),
             Change::Deleted(pod) => drop(workers.by_uid.remove(uid(&pod))),

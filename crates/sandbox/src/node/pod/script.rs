@@ -48,8 +48,10 @@ impl Script {
 /// `SETTING.CONTAINER` is for that container; a bare `SETTING` is for all but the init containers.
 pub fn annotation<'a>(pod: &'a Value, container: &str, setting: &str) -> Option<&'a str> {
     let annotations = &pod["metadata"]["annotations"];
-    let general = || annotations[format!("{PREFIX}{setting}")].as_str().filter(|_| has(pod, "containers", container));
-    annotations[format!("{PREFIX}{setting}.{container}")].as_str().or_else(general)
+    if let Some(own) = annotations[format!("{PREFIX}{setting}.{container}")].as_str() {
+        return Some(own);
+    }
+    if has(pod, "containers", container) { annotations[format!("{PREFIX}{setting}")].as_str() } else { None }
 }
 
 /// A misspelt annotation would otherwise let a test of a failure pass without one.

@@ -20,8 +20,8 @@ pub struct Event {
     pub field_path: String,
 }
 
-/// What one look at a pod goes by, and what comes of it.
-pub struct Step<'a> {
+/// One evaluation of a pod: what it goes by, and what comes of it.
+pub struct Evaluation<'a> {
     pub pod: &'a Value,
     pub config: &'a Config,
     pub now: Timestamp,
@@ -31,7 +31,7 @@ pub struct Step<'a> {
     pub awaits_config: bool,
 }
 
-impl<'a> Step<'a> {
+impl<'a> Evaluation<'a> {
     pub fn new(pod: &'a Value, config: &'a Config, now: Timestamp) -> Self {
         Self { pod, config, now, events: Vec::new(), wake: None, awaits_config: false }
     }
@@ -85,7 +85,8 @@ pub struct Simulation {
 
 impl Simulation {
     pub fn new(pod: &Value, address: Ipv4Addr, now: Timestamp) -> Self {
-        let (policy, inits) = (text(&pod["spec"]["restartPolicy"]), items(&pod["spec"]["initContainers"]).len());
+        let policy = text(&pod["spec"]["restartPolicy"]);
+        let inits = items(&pod["spec"]["initContainers"]).len();
         let containers = containers(pod).enumerate().map(|(index, spec)| Container::new(spec, index < inits, policy));
         Self {
             address,
@@ -97,7 +98,7 @@ impl Simulation {
         }
     }
 
-    /// Whether the next step may start a container, and so needs the pod's ConfigMaps and Secrets.
+    /// Whether the next evaluation may start a container, and so needs the pod's ConfigMaps and Secrets.
     pub fn needs_config(&self) -> bool {
         self.stopping_since.is_none() && self.containers.iter().any(|it| !it.is_running() && it.exit_code().is_none())
     }
@@ -108,39 +109,39 @@ impl Simulation {
     }
 
     /// Does all that is due, and returns the pod's status.
-    pub fn advance(&mut self, step: &mut Step) -> Value {
-        let is_deleted = !step.pod["metadata"]["deletionTimestamp"].is_null();
-        if !is_deleted && self.stopping_since.is_none() && self.mount(step) {
-            self.run_containers(step);
+    pub fn advance(&mut self, evaluation: &mut Evaluation) -> Value {
+        let is_deleted = !evaluation.pod["metadata"]["deletionTimestamp"].is_null();
+        if !is_deleted && self.stopping_since.is_none() && self.mount(evaluation) {
+            self.run_containers(evaluation);
         }
         if is_deleted || self.is_finished() {
-            let since = *self.stopping_since.get_or_insert(step.now);
-            let grace = step.pod["metadata"]["deletionGracePeriodSeconds"].as_i64().unwrap_or_default();
+            let since = *self.stopping_since.get_or_insert(evaluation.now);
+            let grace = evaluation.pod["metadata"]["deletionGracePeriodSeconds"].as_i64().unwrap_or_default();
             // Those that never ran stay waiting in a pod that failed by itself.
             for container in self.containers.iter_mut().filter(|it| is_deleted || it.has_run()) {
-                container.stop(since, SignedDuration::from_secs(grace), step);
+                container.stop(since, SignedDuration::from_secs(grace), evaluation);
             }
         }
-        self.status(step.pod, step.now)
+        self.status(evaluation.pod, evaluation.now)
     }
 
-    fn mount(&mut self, step: &mut Step) -> bool {
+    fn mount(&mut self, evaluation: &mut Evaluation) -> bool {
         let Volumes::Unmounted { problem: reported } = &self.volumes else { return true };
-        let Some(problem) = step.config.mount_problem(step.pod) else {
+        let Some(problem) = evaluation.config.mount_problem(evaluation.pod) else {
             self.volumes = Volumes::Mounted;
             return true;
         };
         if reported.as_ref() != Some(&problem) {
-            step.warning(None, "FailedMount", problem.clone());
+            evaluation.warning(None, "FailedMount", problem.clone());
         }
         self.volumes = Volumes::Unmounted { problem: Some(problem) };
-        step.awaits_config = true;
+        evaluation.awaits_config = true;
         false
     }
 
-    fn run_containers(&mut self, step: &mut Step) {
-        for (container, spec) in self.containers.iter_mut().zip(containers(step.pod)) {
-            container.advance(spec, step);
+    fn run_containers(&mut self, evaluation: &mut Evaluation) {
+        for (container, spec) in self.containers.iter_mut().zip(containers(evaluation.pod)) {
+            container.advance(spec, evaluation);
             if holds_up_the_next(container) {
                 break;
             }
@@ -188,7 +189,10 @@ impl Simulation {
     fn conditions(&mut self, pod: &Value, now: Timestamp) -> Value {
         let lacking = |reason, words: &str, test: fn(&Container) -> bool| {
             let names: Vec<_> = self.containers.iter().filter(|it| test(it)).map(|it| it.name.as_str()).collect();
-            (!names.is_empty()).then(|| (reason, format!("containers with {words} status: [{}]", names.join(" "))))
+            if names.is_empty() {
+                return None;
+            }
+            Some((reason, format!("containers with {words} status: [{}]", names.join(" "))))
         };
         let uninitialized = lacking("ContainersNotInitialized", "incomplete", holds_up_the_next);
         let unready = match self.phase() {

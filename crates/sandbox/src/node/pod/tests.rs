@@ -6,12 +6,13 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::config::{Config, Kind, Source};
-use super::simulation::{Simulation, Step};
+use super::simulation::{Evaluation, Simulation};
 use crate::node::api::{items, text};
 
 /// `containers` is like `init:setup sidecar:proxy main`; `settings` like `exit-code=1 run-time=2s`.
 fn pod(policy: &str, containers: &str, settings: &str) -> Value {
-    let (mut inits, mut mains) = (Vec::new(), Vec::new());
+    let mut inits = Vec::new();
+    let mut mains = Vec::new();
     for word in containers.split_whitespace() {
         match word.split_once(':') {
             Some(("init", name)) => inits.push(json!({"name": name})),
@@ -29,18 +30,20 @@ fn pod(policy: &str, containers: &str, settings: &str) -> Value {
 
 /// The status after each of the first steps, as `MILLISECONDS PHASE STATE...`. `+` marks a ready pod.
 fn life(mut pod: Value, deleted_at_step: Option<usize>) -> String {
-    let (start, config) = (Timestamp::UNIX_EPOCH, Config::default());
+    let start = Timestamp::UNIX_EPOCH;
+    let config = Config::default();
     let mut simulation = Simulation::new(&pod, Ipv4Addr::LOCALHOST, start);
-    let (mut now, mut lines) = (start, Vec::new());
+    let mut now = start;
+    let mut lines = Vec::new();
     for index in 0..5 {
         if deleted_at_step == Some(index) {
             pod["metadata"]["deletionTimestamp"] = json!("any");
             pod["metadata"]["deletionGracePeriodSeconds"] = json!(30);
         }
-        let mut step = Step::new(&pod, &config, now);
-        let status = simulation.advance(&mut step);
+        let mut evaluation = Evaluation::new(&pod, &config, now);
+        let status = simulation.advance(&mut evaluation);
         lines.push(format!("{} {}", now.as_millisecond(), summary(&status)));
-        match step.wake {
+        match evaluation.wake {
             _ if deleted_at_step == Some(index + 1) => now += SignedDuration::from_millis(1),
             Some(wake) => now = wake,
             None => break,
@@ -115,9 +118,10 @@ fn a_wrong_annotation_holds_the_container_and_is_named() {
     for setting in
         ["exit-code=256", "exit-code=x", "run-time=5", "run-time=-1s", "back-off=99999h", "exit=1", "log.b=x"]
     {
-        let (pod, config) = (pod("Always", "a", setting), Config::default());
+        let pod = pod("Always", "a", setting);
+        let config = Config::default();
         let now = Timestamp::UNIX_EPOCH;
-        let status = Simulation::new(&pod, Ipv4Addr::LOCALHOST, now).advance(&mut Step::new(&pod, &config, now));
+        let status = Simulation::new(&pod, Ipv4Addr::LOCALHOST, now).advance(&mut Evaluation::new(&pod, &config, now));
         let waiting = &status["containerStatuses"][0]["state"]["waiting"];
         assert_eq!(waiting["reason"], "CreateContainerConfigError", "{setting}");
         assert!(text(&waiting["message"]).contains(setting.split('=').next().unwrap()), "{setting}: {waiting}");

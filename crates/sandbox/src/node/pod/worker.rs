@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::config::{self, Config, Kind};
-use super::simulation::{Event, Simulation, Step, rfc3339};
+use super::simulation::{Evaluation, Event, Simulation, rfc3339};
 use super::uid;
 use crate::node::NAME;
 use crate::node::api::{Api, Result, path_of, text};
@@ -23,7 +23,7 @@ pub async fn run(api: Api, mut updates: watch::Receiver<Value>, address: Ipv4Add
     let mut worker = Worker { api, simulation, written: Value::Null, seen: HashMap::new() };
     loop {
         let pod = updates.borrow_and_update().clone();
-        match worker.step(&pod).await {
+        match worker.evaluate(&pod).await {
             Ok(Next { wake, config }) => tokio::select! {
                 changed = updates.changed() => if changed.is_err() { return },
                 () = sleep_until(wake) => {}
@@ -57,14 +57,14 @@ struct Lookup {
 }
 
 impl Worker {
-    async fn step(&mut self, pod: &Value) -> Result<Next> {
+    async fn evaluate(&mut self, pod: &Value) -> Result<Next> {
         let (config, lookups) =
             if self.simulation.needs_config() { self.read_config(pod).await? } else { <_>::default() };
-        let mut step = Step::new(pod, &config, Timestamp::now());
-        let status = self.simulation.advance(&mut step);
+        let mut evaluation = Evaluation::new(pod, &config, Timestamp::now());
+        let status = self.simulation.advance(&mut evaluation);
         // Whoever sees the status must find the events that explain it.
-        for event in step.events {
-            self.record(pod, event, step.now).await;
+        for event in evaluation.events {
+            self.record(pod, event, evaluation.now).await;
         }
         let path = path_of("/api/v1", "pods", pod);
         if status != self.written {
@@ -78,11 +78,12 @@ impl Worker {
         if self.simulation.has_ended() && pod["metadata"]["deletionGracePeriodSeconds"].as_i64() > Some(0) {
             self.api.delete(&path, uid(pod)).await?;
         }
-        Ok(Next { wake: step.wake, config: if step.awaits_config { lookups } else { Vec::new() } })
+        Ok(Next { wake: evaluation.wake, config: if evaluation.awaits_config { lookups } else { Vec::new() } })
     }
 
     async fn read_config(&self, pod: &Value) -> Result<(Config, Vec<Lookup>)> {
-        let (mut config, mut lookups) = (Config::default(), Vec::new());
+        let mut config = Config::default();
+        let mut lookups = Vec::new();
         for source in config::sources(pod) {
             let plural = if source.kind == Kind::Secret { "secrets" } else { "configmaps" };
             let path = format!("/api/v1/namespaces/{}/{plural}", text(&pod["metadata"]["namespace"]));

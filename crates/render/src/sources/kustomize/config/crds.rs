@@ -41,7 +41,10 @@ impl<'a> Reader<'a> {
     }
 
     fn visit(&mut self, kind: &Gvk, name: &'a str, parent: &str) -> Result<()> {
-        let Some(properties) = self.properties(name).filter(|_| !self.open.contains(&name)) else { return Ok(()) };
+        let Some(properties) = self.properties(name) else { return Ok(()) };
+        if self.open.contains(&name) {
+            return Ok(());
+        }
         self.open.push(name);
         for (field, property) in properties.entries_at(&[]) {
             self.visited += 1;

@@ -15,11 +15,11 @@ pub struct FieldSpec {
     pub gvk: Gvk,
     pub path: Text,
     pub create: bool,
-    steps: Arc<[Step]>,
+    segments: Arc<[Segment]>,
 }
 
 #[derive(Clone, PartialEq)]
-struct Step {
+struct Segment {
     key: Text,
     /// Written `key[]`. A list is never created, though a null becomes an empty one.
     is_list: bool,
@@ -36,8 +36,9 @@ pub enum Leaf {
 
 impl FieldSpec {
     pub fn new(gvk: Gvk, path: &str, create: bool) -> Self {
-        let step = |key: String| Step { key: key.trim_end_matches("[]").trim().into(), is_list: key.ends_with("[]") };
-        Self { gvk, path: path.into(), create, steps: split(path, '/').into_iter().map(step).collect() }
+        let segment =
+            |key: String| Segment { key: key.trim_end_matches("[]").trim().into(), is_list: key.ends_with("[]") };
+        Self { gvk, path: path.into(), create, segments: split(path, '/').into_iter().map(segment).collect() }
     }
 
     pub fn read(gvk: Gvk, path: &Word, create: bool) -> Result<Self> {
@@ -54,7 +55,7 @@ impl FieldSpec {
     }
 
     pub fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
-        self.steps.iter().map(|step| step.key.as_str())
+        self.segments.iter().map(|segment| segment.key.as_str())
     }
 
     /// Calls `edit` on each field at this path, through any lists on the way, if the object is of this kind.
@@ -70,10 +71,10 @@ impl FieldSpec {
     ) -> Result<()> {
         let leaf = if self.create { leaf } else { Leaf::Existing };
         // Looking first keeps the tree shared, and most paths lead nowhere.
-        if leaf == Leaf::Existing && !may_reach(&resource.node, &self.steps) {
+        if leaf == Leaf::Existing && !may_reach(&resource.node, &self.segments) {
             return Ok(());
         }
-        walk(&mut resource.node, &self.steps, leaf, &mut edit)
+        walk(&mut resource.node, &self.segments, leaf, &mut edit)
             .map_err(|problem| problem.note(format!("at `{}` of {}", self.path, resource.id)))
     }
 }
@@ -95,36 +96,41 @@ pub fn split(path: &str, separator: char) -> Vec<String> {
 }
 
 /// False only where [`walk`] would neither change anything nor fail.
-fn may_reach(node: &Node, steps: &[Step]) -> bool {
-    let Some((step, rest)) = steps.split_first() else { return true };
+fn may_reach(node: &Node, segments: &[Segment]) -> bool {
+    let Some((segment, rest)) = segments.split_first() else { return true };
     match &node.value {
         Value::Null => false,
-        Value::List(items) => items.iter().any(|item| may_reach(item, steps)),
+        Value::List(items) => items.iter().any(|item| may_reach(item, segments)),
         Value::Map(map) => map
-            .get(&step.key)
-            .map_or(step.key.is_empty(), |child| (step.is_list && child.is_null()) || may_reach(child, rest)),
+            .get(&segment.key)
+            .map_or(segment.key.is_empty(), |child| (segment.is_list && child.is_null()) || may_reach(child, rest)),
         _ => true,
     }
 }
 
-fn walk(node: &mut Node, steps: &[Step], leaf: Leaf, edit: &mut dyn FnMut(&mut Node) -> Result<()>) -> Result<()> {
-    let Some((step, rest)) = steps.split_first() else { return edit(node) };
+fn walk(
+    node: &mut Node,
+    segments: &[Segment],
+    leaf: Leaf,
+    edit: &mut dyn FnMut(&mut Node) -> Result<()>,
+) -> Result<()> {
+    let Some((segment, rest)) = segments.split_first() else { return edit(node) };
     let position = node.position;
     let map = match &mut node.value {
         Value::Null => return Ok(()),
-        Value::List(items) => return items.make_mut().iter_mut().try_for_each(|item| walk(item, steps, leaf, edit)),
-        Value::Map(_) if step.key.is_empty() => {
+        Value::List(items) => return items.make_mut().iter_mut().try_for_each(|item| walk(item, segments, leaf, edit)),
+        Value::Map(_) if segment.key.is_empty() => {
             return Err(Diagnostic::error("a field spec has an empty name in its path"));
         }
         Value::Map(map) => map,
         _ => return Err(scalar::unexpected("a map or a list", node)),
     };
-    let creates = leaf != Leaf::Existing && !step.is_list;
-    let child = if creates { Some(map.entry(&step.key)) } else { map.get_mut(&step.key) };
+    let creates = leaf != Leaf::Existing && !segment.is_list;
+    let child = if creates { Some(map.entry(&segment.key)) } else { map.get_mut(&segment.key) };
     let Some(child) = child else { return Ok(()) };
-    if child.is_null() && (creates || step.is_list) {
+    if child.is_null() && (creates || segment.is_list) {
         let empty = match leaf {
-            _ if step.is_list => Value::List(List::new()),
+            _ if segment.is_list => Value::List(List::new()),
             Leaf::Scalar if rest.is_empty() => Value::String(Text::new()),
             _ => Value::Map(Map::new()),
         };

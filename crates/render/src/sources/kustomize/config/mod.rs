@@ -102,7 +102,9 @@ impl Config {
     /// The order decides which of two overlapping specs survives a merge, and which kind a name refers to first.
     fn sorted(mut self) -> Self {
         let order = Order::default();
-        self.specs.iter_mut().for_each(|specs| specs.sort_by_cached_key(|spec| order.key(&spec.gvk)));
+        for specs in &mut self.specs {
+            specs.sort_by_cached_key(|spec| order.key(&spec.gvk));
+        }
         self.references.sort_by_cached_key(|reference| order.key(&reference.target));
         self
     }

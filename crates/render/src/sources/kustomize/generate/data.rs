@@ -52,7 +52,9 @@ pub fn generate(
     object.set_at(&["kind"], if kind == Kind::Secret { "Secret" } else { "ConfigMap" });
     for field in ["name", "namespace"] {
         let mut word = entry.word(field)?;
-        if let Some(plugin) = plugin.filter(|_| word.is_empty()) {
+        if let Some(plugin) = plugin
+            && word.is_empty()
+        {
             word.text = scalar::text_or_empty(plugin.node.at(&["metadata", field]));
         }
         if !word.is_empty() {
@@ -70,7 +72,9 @@ pub fn generate(
     let mut needs_hash = true;
     for options in shared.into_iter().chain(&entry.child("options", OPTIONS)?) {
         for field in ["labels", "annotations"] {
-            options.pairs(field)?.into_iter().for_each(|(key, value)| object.set_at(&["metadata", field, &key], value));
+            for (key, value) in options.pairs(field)? {
+                object.set_at(&["metadata", field, &key], value);
+            }
         }
         if options.flag("immutable")? {
             object.set_at(&["immutable"], true);

@@ -67,16 +67,18 @@ fn given(text: &Text) -> Option<&str> {
 
 impl Chart<'_> {
     fn render(&self, home: &str, default_namespace: &str) -> Result<Vec<Generated>> {
-        let (Context { build, .. }, fields) = (self.context, &self.fields);
+        let Context { build, .. } = self.context;
+        let fields = &self.fields;
         if !build.options.enable_helm {
             return Err(fields.error("this chart needs Helm, which is off").hint("pass --enable-helm"));
         }
         let name = fields.required("name")?;
         let scratch = helm::scratch()?;
         let (chart, own_values) = self.locate(&name, home, scratch.path())?;
-        let [release, template, namespace, kube_version] =
-            ["releaseName", "nameTemplate", "namespace", "kubeVersion"].map(|field| fields.text(field));
-        let (release, template, namespace, kube_version) = (release?, template?, namespace?, kube_version?);
+        let release = fields.text("releaseName")?;
+        let template = fields.text("nameTemplate")?;
+        let namespace = fields.text("namespace")?;
+        let kube_version = fields.text("kubeVersion")?;
         let api_versions = fields.words("apiVersions")?;
         let api_versions = match &build.options.helm_api_versions[..] {
             [] => api_versions.iter().map(|word| &**word).collect(),
@@ -109,8 +111,10 @@ impl Chart<'_> {
 
     /// The chart, and the name of its file of values if it is a local one.
     fn locate(&self, name: &Word, home: &str, scratch: &Path) -> Result<(PathBuf, Option<Word>)> {
-        let (Context { build, root, .. }, fields) = (self.context, &self.fields);
-        let (repo, version) = (fields.text("repo")?, fields.text("version")?);
+        let Context { build, root, .. } = self.context;
+        let fields = &self.fields;
+        let repo = fields.text("repo")?;
+        let version = fields.text("version")?;
         let mut directory = PathBuf::from(if home.is_empty() { "charts" } else { home });
         if !repo.is_empty() && !version.is_empty() {
             directory.push(format!("{}-{version}", name.text));
@@ -136,7 +140,8 @@ impl Chart<'_> {
     }
 
     fn values(&self, own_values: Option<Word>) -> Result<Node> {
-        let (Context { build, root, .. }, fields) = (self.context, &self.fields);
+        let Context { build, root, .. } = self.context;
+        let fields = &self.fields;
         let read = |name: &Word| {
             let text = build.loader.text(&build.loader.file(root, name)?).map_err(|it| located(it, name))?;
             helm::values::parse(&text, &build.loader.reader)

@@ -68,15 +68,17 @@ pub fn absorb(context: &Context, resources: &mut Resources, generated: Generated
     }
 }
 
-/// Of the old object, only its identity, labels and annotations stay, and in a merge its data.
+/// Replaces `old` with `new`. Only the old identity, labels and annotations stay, and in a merge the old data.
 fn take_over(old: &mut Resource, mut new: Resource, merges_data: bool) {
     for field in ["labels", "annotations"] {
         underlay(&mut new.node, &old.node, &["metadata", field], scalar::text);
     }
     new.set_name(old.id.name.clone(), old.name_position());
-    match old.node.at(&["metadata", "namespace"]).filter(|_| !old.namespace().is_empty()) {
-        Some(namespace) => new.node.set_at(&["metadata", "namespace"], namespace.clone()),
-        None => drop(new.node.remove_at(&["metadata", "namespace"])),
+    match old.node.at(&["metadata", "namespace"]) {
+        Some(namespace) if !old.namespace().is_empty() => {
+            new.node.set_at(&["metadata", "namespace"], namespace.clone())
+        }
+        _ => drop(new.node.remove_at(&["metadata", "namespace"])),
     }
     if merges_data {
         for field in ["data", "binaryData"] {

@@ -66,7 +66,9 @@ impl<'a> Rewriter<'a> {
         children.extend(items);
         for (index, (key, value, before)) in children.into_iter().enumerate() {
             let line = before.and_then(line_of);
-            line.into_iter().for_each(|line| self.comments(line, indent));
+            if let Some(line) = line {
+                self.comments(line, indent);
+            }
             let source = line.and_then(|line| self.lines.get(line)).copied().unwrap_or_default();
             let start = if index == 0 { first } else { indent };
             self.child(key, value, before, source, start, indent);

@@ -129,7 +129,9 @@ impl Images {
         if node.is_null() || times == 0 {
             return Ok(None);
         }
-        let (mut image, mut from, mut position) = (scalar::text(node).to_string(), 0, None);
+        let mut image = scalar::text(node).to_string();
+        let mut from = 0;
+        let mut position = None;
         while let Some(index) = self.first_match(&image, from) {
             let entry = &self.entries[index];
             entry.was_used.store(true, Relaxed);
@@ -139,7 +141,8 @@ impl Images {
                     image = entry.rewrite(&image);
                 }
             }
-            (from, position) = (index + 1, entry.name.position);
+            from = index + 1;
+            position = entry.name.position;
         }
         Ok((from > 0).then(|| scalar::retyped(node, &image, position)))
     }

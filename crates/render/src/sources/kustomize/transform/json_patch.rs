@@ -55,7 +55,9 @@ fn standardized(operation: &Node, object: &Node) -> Node {
 /// only the last key is missing.
 fn resolve(pointer: &str, object: &Node, inserts: bool) -> (String, bool) {
     let Some((_, rest)) = pointer.split_once('/') else { return (pointer.to_owned(), false) };
-    let (mut resolved, mut node, mut in_a_map) = (String::new(), Some(object), false);
+    let mut resolved = String::new();
+    let mut node = Some(object);
+    let mut in_a_map = false;
     let mut tokens = rest.split('/').peekable();
     while let Some(token) = tokens.next() {
         in_a_map = node.is_some_and(|node| node.as_map().is_some());

@@ -65,7 +65,7 @@ pub fn merge(
         let is_keyless = wanted.iter().all(Text::is_empty);
         let place = old.iter().position(|(id, _)| *id == wanted && !is_keyless);
         let change = patch.iter().find(|(id, _)| *id == wanted && !is_keyless).map(|(_, item)| *item);
-        let base = place.filter(|_| !is_fresh).map(|place| old[place].1.clone());
+        let base = if is_fresh { None } else { place.map(|place| old[place].1.clone()) };
         let replaces =
             change.map(strategic_merge::directive).transpose()? == Some(Directive::Replace) && base.is_some();
         match strategic_merge::value(build, base, change, shape)?
@@ -82,7 +82,9 @@ pub fn merge(
                 merged.push((wanted, item));
             }
             None => {
-                place.filter(|_| is_fresh).and_then(|place| old[place].1.remove_at(&["$patch"]));
+                if is_fresh && let Some(place) = place {
+                    old[place].1.remove_at(&["$patch"]);
+                }
                 old.retain(|(id, _)| !is_deleted_by(id, &wanted));
             }
         }

@@ -57,7 +57,8 @@ impl Run<'_> {
     }
 
     fn names(&mut self) -> Result<()> {
-        let (Context { build, fields, .. }, config) = (self.context, self.config);
+        let Context { build, fields, .. } = self.context;
+        let config = self.config;
         let namespace = fields.word("namespace")?;
         if !namespace.is_empty() {
             self.step("NamespaceTransformer", |all| {
@@ -77,11 +78,13 @@ impl Run<'_> {
     }
 
     fn labels(&mut self) -> Result<()> {
-        let (fields, config) = (&self.context.fields, self.config);
+        let fields = &self.context.fields;
+        let config = self.config;
         let entries = fields.children("labels", "pairs includeSelectors includeTemplates fields")?;
         let common = fields.pairs("commonLabels")?;
         for entry in &entries {
-            let (pairs, specs) = (entry.pairs("pairs")?, metadata::label_specs(entry, config)?);
+            let pairs = entry.pairs("pairs")?;
+            let specs = metadata::label_specs(entry, config)?;
             self.step("LabelTransformer", |all| metadata::set_pairs(&pairs, &specs, all))?;
         }
         if !entries.is_empty() || !common.is_empty() {
@@ -97,7 +100,8 @@ impl Run<'_> {
     }
 
     fn last_edits(&mut self) -> Result<()> {
-        let (context, config) = (self.context, self.config);
+        let context = self.context;
+        let config = self.config;
         let fields = &context.fields;
         for entry in fields.children("patchesJson6902", "path patch target options")? {
             self.step("PatchJson6902Transformer", |all| patch::apply_old_json(context, &entry, "patch", all))?;

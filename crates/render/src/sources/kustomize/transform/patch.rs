@@ -170,7 +170,7 @@ fn merge(build: &Build, resource: &mut Resource, patch: &Node, allowed: Allowed)
         (&["metadata", "name"], !allowed.name),
         (&["metadata", "namespace"], has_namespace),
     ];
-    let kept = fixed.map(|(path, is_fixed)| (path, resource.node.at(path).filter(|_| is_fixed).cloned()));
+    let kept = fixed.map(|(path, is_fixed)| (path, if is_fixed { resource.node.at(path).cloned() } else { None }));
     let merged = strategic_merge::merge(build, std::mem::take(&mut resource.node), patch)
         .map_err(|problem| problem.note(format!("while patching {}", resource.id)))?;
     let Some(merged) = merged else { return Ok(()) };
@@ -179,7 +179,9 @@ fn merge(build: &Build, resource: &mut Resource, patch: &Node, allowed: Allowed)
         resource.node.remove_at(&["metadata", "namespace"]);
     }
     for (path, value) in kept {
-        value.into_iter().for_each(|value| resource.node.set_at(path, value));
+        if let Some(value) = value {
+            resource.node.set_at(path, value);
+        }
     }
     let clears = |node: Option<&Node>| {
         node.is_some_and(|it| it.is_null() || matches!(it.str_at(&["$patch"]), Some("replace" | "delete")))
@@ -211,7 +213,8 @@ impl Source {
     }
 
     fn of_entry(context: &Context, entry: &Fields, inline_field: &str, trim: bool) -> Result<Self> {
-        let (path, inline) = (entry.word("path")?, Self::inline(&entry.word(inline_field)?, trim));
+        let path = entry.word("path")?;
+        let inline = Self::inline(&entry.word(inline_field)?, trim);
         match (path.is_empty(), inline.text.is_empty()) {
             (true, false) => Ok(inline),
             (false, true) => Self::file(context, &path),

@@ -24,7 +24,7 @@ pub fn split(path: &str) -> Vec<String> {
     parts
 }
 
-enum Step<'a> {
+enum Segment<'a> {
     Key(&'a str),
     Index(usize),
     All,
@@ -32,12 +32,12 @@ enum Step<'a> {
     Where(&'a str, &'a str),
 }
 
-fn step(part: &str) -> Result<Step<'_>> {
+fn segment(part: &str) -> Result<Segment<'_>> {
     if let Some(condition) = part.strip_prefix('[').and_then(|part| part.strip_suffix(']')) {
         let invalid = || Diagnostic::error(format!("`{part}` must have the form `[field=value]`"));
-        return condition.split_once('=').map(|(field, value)| Step::Where(field, value)).ok_or_else(invalid);
+        return condition.split_once('=').map(|(field, value)| Segment::Where(field, value)).ok_or_else(invalid);
     }
-    Ok(if part == "*" { Step::All } else { part.parse().map_or(Step::Key(part), Step::Index) })
+    Ok(if part == "*" { Segment::All } else { part.parse().map_or(Segment::Key(part), Segment::Index) })
 }
 
 fn misfit(part: &str, node: &Node) -> Diagnostic {
@@ -52,12 +52,12 @@ fn compared<'a>(item: &'a Node, field: &str) -> Option<&'a Node> {
 pub fn lookup<'a>(root: &'a Node, parts: &[String]) -> Result<Option<&'a Node>> {
     let mut node = root;
     for part in parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()) {
-        let child = match (step(part)?, &node.value) {
+        let child = match (segment(part)?, &node.value) {
             (_, Value::Null) => None,
-            (Step::Key("-"), Value::List(items)) => items.last(),
-            (Step::Key(key), Value::Map(map)) => map.get(key),
-            (Step::Index(index), Value::List(items)) => items.get(index),
-            (Step::Where(field, value), Value::List(items)) => {
+            (Segment::Key("-"), Value::List(items)) => items.last(),
+            (Segment::Key(key), Value::Map(map)) => map.get(key),
+            (Segment::Index(index), Value::List(items)) => items.get(index),
+            (Segment::Where(field, value), Value::List(items)) => {
                 items.iter().find(|item| compared(item, field).is_some_and(|own| scalar::text(own) == value))
             }
             _ => return Err(misfit(part, node)),
@@ -79,25 +79,25 @@ impl Editor<'_> {
     /// Whether the path led anywhere.
     pub fn run(&self, node: &mut Node, parts: &[String]) -> Result<bool> {
         let Some((part, rest)) = parts.split_first() else { return (self.edit)(node).map(|()| true) };
-        match (step(part)?, &mut node.value) {
+        match (segment(part)?, &mut node.value) {
             (_, Value::Null) => Ok(self.create),
             (_, Value::String(_)) => {
                 embedded::edit(node, |document| self.run(document, parts)).ok_or_else(|| misfit(part, node))?
             }
-            (Step::Key(key), Value::Map(map)) => {
+            (Segment::Key(key), Value::Map(map)) => {
                 if self.create && !map.contains_key(key) {
                     map.insert(key, self.blank(rest)?);
                 }
                 map.get_mut(key).map_or(Ok(false), |child| self.run(child, rest))
             }
-            (Step::Index(index), Value::List(items)) => {
+            (Segment::Index(index), Value::List(items)) => {
                 if self.create && index == items.len() {
                     items.push(self.blank(rest)?);
                 }
                 items.make_mut().get_mut(index).map_or(Ok(false), |item| self.run(item, rest))
             }
-            (Step::All, Value::List(items)) => self.run_each(items.make_mut().iter_mut(), rest),
-            (Step::Where(field, value), Value::List(items)) => self.run_where(items, field, value, rest),
+            (Segment::All, Value::List(items)) => self.run_each(items.make_mut().iter_mut(), rest),
+            (Segment::Where(field, value), Value::List(items)) => self.run_where(items, field, value, rest),
             _ => Err(misfit(part, node)),
         }
     }
@@ -127,9 +127,9 @@ impl Editor<'_> {
 
     /// A new value in which `rest` can be looked up.
     fn blank(&self, rest: &[String]) -> Result<Node> {
-        Ok(match rest.first().map(|part| step(part)).transpose()? {
+        Ok(match rest.first().map(|part| segment(part)).transpose()? {
             None => scalar::untyped("", self.path.position),
-            Some(Step::Key(_)) => Node::new(Value::Map(Map::new()), self.path.position),
+            Some(Segment::Key(_)) => Node::new(Value::Map(Map::new()), self.path.position),
             Some(_) => Node::new(Value::List(List::new()), self.path.position),
         })
     }

@@ -84,7 +84,9 @@ impl Options {
 }
 
 fn read_source(source: &Fields, resources: &mut Resources) -> Result<Node> {
-    let (gvk, name, namespace) = (selector::read_gvk(source)?, source.text("name")?, source.text("namespace")?);
+    let gvk = selector::read_gvk(source)?;
+    let name = source.text("name")?;
+    let namespace = source.text("namespace")?;
     let is_meant = |id: &Id| {
         gvk.selects(&id.gvk)
             && (name.is_empty() || id.name == name)
@@ -96,7 +98,8 @@ fn read_source(source: &Fields, resources: &mut Resources) -> Result<Node> {
         [index] => resources.get(index),
         [] => return Err(source.error("no object matches this source")),
         [a, b, ..] => {
-            let (a, b) = (&resources.get(a).id, &resources.get(b).id);
+            let a = &resources.get(a).id;
+            let b = &resources.get(b).id;
             return Err(source.error(format!("a source must be one object, but both {a} and {b} match")));
         }
     };
@@ -139,7 +142,8 @@ fn write_target(build: &Build, target: &Fields, value: &Node, resources: &mut Re
     if found.is_empty() {
         build.warn(Diagnostic::warning("no object matches this target of a replacement").at(target.node.position));
     }
-    let (options, mut paths) = (Options::read(target)?, target.words("fieldPaths")?);
+    let options = Options::read(target)?;
+    let mut paths = target.words("fieldPaths")?;
     if paths.is_empty() {
         paths.push(or_default_path(Word { text: Text::new(), position: target.node.position }));
     }
