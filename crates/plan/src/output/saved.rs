@@ -141,3 +141,32 @@ fn covers(approved: &StepDocument, current: &StepDocument) -> bool {
         (then, now) => then == now && (approved.base == current.base || now == Action::Create),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// A plan that updates one object for each base, all under the same masked name.
+    fn plan_of_namesakes(bases: &[&str]) -> PlanDocument {
+        let step = |base| {
+            json!({"action": "update", "group": "", "kind": "ConfigMap", "namespace": "shop", "name": "cfg-***",
+                "phase": "Sync", "wave": 0, "restartsPods": false, "changes": [], "repairs": [], "notes": [], "base": base})
+        };
+        let plan = json!({"formatVersion": 1, "goal": "apply", "app": {"namespace": "shop", "name": "shop"},
+            "cluster": {"context": "c", "server": "s"}, "options": {}, "manifests": {"public": "0c"},
+            "secretsPinned": true, "summary": {}, "steps": bases.iter().map(step).collect::<Vec<_>>(), "unchanged": []});
+        PlanDocument::parse(&plan.to_string()).unwrap()
+    }
+
+    #[test]
+    fn each_approved_step_covers_one_step_where_masked_names_are_equal() {
+        let approved = plan_of_namesakes(&["0a", "0b"]);
+        for (current, objections) in
+            [(&["0a", "0b"][..], 0), (&["0b", "0a"], 0), (&["0b"], 0), (&["0a", "0c"], 1), (&["0a", "0b", "0b"], 1)]
+        {
+            assert_eq!(approved.objections_to(&plan_of_namesakes(current)).len(), objections, "{current:?}");
+        }
+    }
+}
