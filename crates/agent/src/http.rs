@@ -1,19 +1,18 @@
 //! Serves `/healthz`, `/readyz` and `/metrics`.
 
-use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::http::header::{CONNECTION, CONTENT_TYPE};
-use axum::middleware::map_response;
-use axum::response::{IntoResponse, Response};
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
 use axum::routing::any;
 use axum::serve::Listener;
-use tokio::io::{DuplexStream, copy_bidirectional, duplex};
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 use windlass_manifest::Diagnostic;
@@ -22,7 +21,6 @@ use crate::metrics::Metrics;
 
 /// How long a connection may last. It serves one request, so one that lingers is of no use to anybody.
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(10);
-const BUFFER_BYTES: usize = 64 << 10;
 
 /// Serves on `socket` in a task of its own, for as long as the runtime lasts.
 pub(crate) fn start(socket: std::net::TcpListener, metrics: Arc<Metrics>) -> Result<(), Diagnostic> {
@@ -33,10 +31,8 @@ pub(crate) fn start(socket: std::net::TcpListener, metrics: Arc<Metrics>) -> Res
         .route("/readyz", any(readiness))
         .route("/metrics", any(all_metrics))
         .fallback((StatusCode::NOT_FOUND, "there are /healthz, /readyz and /metrics\n"))
-        .layer(map_response(close_connection))
         .with_state(metrics);
-    let listener = ExpiringListener { socket, lifetime: CONNECTION_LIFETIME };
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    tokio::spawn(serve(socket, routes, CONNECTION_LIFETIME));
     Ok(())
 }
 
@@ -60,35 +56,21 @@ async fn all_metrics(State(metrics): State<Arc<Metrics>>) -> impl IntoResponse {
     ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], metrics.text())
 }
 
-async fn close_connection(response: Response) -> impl IntoResponse {
-    ([(CONNECTION, "close")], response)
-}
-
-/// A listener that closes each connection after a time. axum would wait for a silent client for ever.
-struct ExpiringListener {
-    socket: TcpListener,
-    lifetime: Duration,
-}
-
-impl Listener for ExpiringListener {
-    type Io = DuplexStream;
-    type Addr = SocketAddr;
-
-    /// Gives axum one end of a pipe. A task holds the connection, and relays between the two until its time is up.
-    async fn accept(&mut self) -> (DuplexStream, SocketAddr) {
-        let (mut connection, client) = Listener::accept(&mut self.socket).await;
-        let (for_axum, mut pipe) = duplex(BUFFER_BYTES);
-        tokio::spawn(timeout(self.lifetime, async move { copy_bidirectional(&mut connection, &mut pipe).await }));
-        (for_axum, client)
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.socket.local_addr()
+/// Answers one request on each connection, and closes the connection after `lifetime` at the latest. `axum::serve`
+/// would wait for a silent client for ever.
+async fn serve(mut socket: TcpListener, routes: Router, lifetime: Duration) {
+    loop {
+        let (stream, _) = Listener::accept(&mut socket).await;
+        let service = TowerToHyperService::new(routes.clone());
+        let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
+        tokio::spawn(timeout(lifetime, connection));
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::net::SocketAddr;
+
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::net::TcpStream;
 
@@ -125,8 +107,7 @@ mod tests {
     async fn a_client_that_sends_no_whole_request_is_disconnected() {
         let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let server = socket.local_addr().unwrap();
-        let listener = ExpiringListener { socket, lifetime: Duration::from_millis(50) };
-        tokio::spawn(axum::serve(listener, Router::new()).into_future());
+        tokio::spawn(serve(socket, Router::new(), Duration::from_millis(50)));
         for request in ["", "GET /healthz HTTP/1.1\r\n"] {
             assert_eq!(exchange(server, request).await, "");
         }

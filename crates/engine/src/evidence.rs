@@ -85,7 +85,8 @@ fn replica_failures(workload: &Object) -> Vec<String> {
     failures.filter_map(|condition| condition.str_at(&["message"])).map(String::from).collect()
 }
 
-/// Finds the current pod that tells most: one that is worse than unready, then by restarts, then the newest.
+/// Finds the current pod that best explains a failure. A pod with a specific problem is preferred to one that is only
+/// not ready. Among equals, the pod with the most restarts is chosen, and then the newest.
 async fn worst_pod(cluster: &Cluster, workload: &Object) -> Option<(Object, PodTrouble)> {
     let selector = PodSelector::of(workload).to_query();
     let filter = Some(("labelSelector", selector.as_str()));

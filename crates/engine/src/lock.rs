@@ -34,16 +34,21 @@ pub(crate) async fn holder(cluster: &Cluster, app: &App) -> Option<String> {
 }
 
 impl Lock {
-    /// Takes the app's lock, whose namespace must exist. A holder that is alive is waited for as long as `patience`.
+    /// Takes the app's lock, whose namespace must exist. A holder that is alive is waited for up to `longest_wait`.
     ///
     /// If the future is dropped while its last request is under way, the Lease may be left to run out.
-    pub async fn acquire(cluster: &Cluster, app: &App, patience: Duration, emit: Emit<'_>) -> Result<Self, Diagnostic> {
+    pub async fn acquire(
+        cluster: &Cluster,
+        app: &App,
+        longest_wait: Duration,
+        emit: Emit<'_>,
+    ) -> Result<Self, Diagnostic> {
         let cluster = cluster.urgent();
         let timings = cluster.lock_timings();
         let id = lease_id(app);
         let identity = new_identity();
         let failed = |why: Rejection| Diagnostic::error(format!("cannot lock the app: {}", why.message));
-        let mut wait = LeaseWait::new(patience, timings);
+        let mut wait = LeaseWait::new(longest_wait, timings);
         loop {
             let lease = cluster.get(&id, "v1").await.map_err(failed)?;
             if let Some(lease) = &lease
@@ -102,18 +107,18 @@ impl Lock {
 /// Decides, from successive readings of another run's Lease, whether to wait, to take over or to give up.
 struct LeaseWait {
     began: Instant,
-    patience: Duration,
-    /// A Lease that nobody renews is waited out for up to this long, however short the patience.
-    patience_with_the_dead: Duration,
+    longest_wait: Duration,
+    /// A Lease that nobody renews is waited out for up to this long, however short `longest_wait` is.
+    longest_wait_for_expiry: Duration,
     /// The Lease as it was last read, and since when it has been so.
     last_read: Option<(Object, Instant)>,
     is_holder_alive: bool,
 }
 
 impl LeaseWait {
-    fn new(patience: Duration, timings: LockTimings) -> Self {
-        let patience_with_the_dead = timings.duration.max(DURATION).saturating_mul(2);
-        Self { began: Instant::now(), patience, patience_with_the_dead, last_read: None, is_holder_alive: false }
+    fn new(longest_wait: Duration, timings: LockTimings) -> Self {
+        let longest_wait_for_expiry = timings.duration.max(DURATION).saturating_mul(2);
+        Self { began: Instant::now(), longest_wait, longest_wait_for_expiry, last_read: None, is_holder_alive: false }
     }
 
     /// Returns false if the Lease is free, or has gone unrenewed for the duration that is written in it.
@@ -135,7 +140,7 @@ impl LeaseWait {
             return Ok(false);
         }
         let waited = self.began.elapsed();
-        if waited > self.patience && (self.is_holder_alive || waited > self.patience_with_the_dead) {
+        if waited > self.longest_wait && (self.is_holder_alive || waited > self.longest_wait_for_expiry) {
             let hint = "nothing was changed; try again when that run has ended";
             return Err(Diagnostic::error(format!("the app is locked by {holder}")).hint(hint));
         }
@@ -174,7 +179,7 @@ impl Renewer {
                 _ => {}
             }
             let failing_for = failing_since.get_or_insert(asked_at.monotonic).elapsed();
-            if failing_for > self.cluster.patience().max(timings.trusted_for) {
+            if failing_for > self.cluster.outage_budget().max(timings.trusted_for) {
                 return "it could not be renewed";
             }
         }
@@ -226,7 +231,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_living_holder_is_waited_for_only_as_long_as_the_patience() {
+    async fn a_living_holder_is_waited_for_only_up_to_the_limit() {
         let mut lease = lease_of("alive", 15);
         let mut wait = LeaseWait::new(Duration::from_secs(60), LockTimings::default());
         for renewal in 0..=20 {

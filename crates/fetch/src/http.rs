@@ -17,7 +17,12 @@ use crate::address;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Returns the settings of a client for requests to `url`, which the caller may add to.
+/// The client logs no part of the address, since a canary's probe may have a secret even in its host.
 pub fn client(url: &str, timeout: Duration, skips_verification: bool) -> ConfigBuilder<AgentScope> {
+    unlogged_client(url, timeout, skips_verification).middleware(DebugLog { host: None })
+}
+
+fn unlogged_client(url: &str, timeout: Duration, skips_verification: bool) -> ConfigBuilder<AgentScope> {
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is the one TLS backend in the binary")]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
     let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(crypto).root_certs(RootCerts::PlatformVerifier);
@@ -29,12 +34,13 @@ pub fn client(url: &str, timeout: Duration, skips_verification: bool) -> ConfigB
         .https_only(url.starts_with("https:"))
         .timeout_connect(Some(CONNECT_TIMEOUT))
         .timeout_global(Some(timeout))
-        .middleware(DebugLog { host: address::host(url).to_owned() })
 }
 
-/// Sends a GET request, and returns the body of a successful answer.
+/// Sends a GET request, and returns the body of a successful answer. The host is logged.
 pub fn get(url: &str, timeout: Duration) -> io::Result<impl Read + use<>> {
-    let response = client(url, timeout, false).build().new_agent().get(url).call().map_err(ureq::Error::into_io)?;
+    let log = DebugLog { host: Some(address::host(url).to_owned()) };
+    let agent = unlogged_client(url, timeout, false).middleware(log).build().new_agent();
+    let response = agent.get(url).call().map_err(ureq::Error::into_io)?;
     Ok(response.into_body().into_reader())
 }
 
@@ -42,9 +48,9 @@ pub fn is_loopback(host: &str) -> bool {
     host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
-/// Logs each request. Of the address it logs only the host, since a canary's probe may have a secret even in its path.
+/// Logs each request. Of the address it logs at most the host.
 struct DebugLog {
-    host: String,
+    host: Option<String>,
 }
 
 impl Middleware for DebugLog {
@@ -57,7 +63,7 @@ impl Middleware for DebugLog {
             Err(ureq::Error::StatusCode(status)) => status.to_string(),
             Err(_) => "no answer".to_owned(),
         };
-        tracing::debug!(%method, host = self.host, status, ms = started.elapsed().as_millis(), "HTTP request");
+        tracing::debug!(%method, host = self.host.as_deref(), status, ms = started.elapsed().as_millis(), "HTTP request");
         outcome
     }
 }

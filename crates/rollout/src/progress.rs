@@ -176,8 +176,8 @@ impl Progress {
     }
 
     /// Takes one turn. `views` has a Canary and what is observed of it for each track. A canary whose pods or router
-    /// take longer than `patience` is withdrawn.
-    pub fn advance(&mut self, views: &[View], patience: SignedDuration, now: Timestamp) -> TurnResult {
+    /// take longer than `readiness_timeout` is withdrawn.
+    pub fn advance(&mut self, views: &[View], readiness_timeout: SignedDuration, now: Timestamp) -> TurnResult {
         if matches!(self.phase, CanaryPhase::Stepping | CanaryPhase::Shifting) {
             for (track, (canary, observed)) in self.tracks.iter_mut().zip(views) {
                 if self.is_forced {
@@ -195,23 +195,23 @@ impl Progress {
                 self.enter(CanaryPhase::Shifting);
                 TurnResult::default()
             }
-            CanaryPhase::Stepping => self.step(views, patience, now),
-            CanaryPhase::Shifting => self.shift_to_canary(views, patience, now),
-            CanaryPhase::Returning | CanaryPhase::Withdrawing => self.shift_to_stable(views, patience, now),
+            CanaryPhase::Stepping => self.step(views, readiness_timeout, now),
+            CanaryPhase::Shifting => self.shift_to_canary(views, readiness_timeout, now),
+            CanaryPhase::Returning | CanaryPhase::Withdrawing => self.shift_to_stable(views, readiness_timeout, now),
             _ => TurnResult::default(),
         }
     }
 
     /// Moves each track on within its step or to its next one, and ends the phase once all are complete.
-    fn step(&mut self, views: &[View], patience: SignedDuration, now: Timestamp) -> TurnResult {
+    fn step(&mut self, views: &[View], readiness_timeout: SignedDuration, now: Timestamp) -> TurnResult {
         let mut result = TurnResult::default();
         let mut complete = 0;
         let mut held = 0;
         for (track, (canary, observed)) in self.tracks.iter_mut().zip(views) {
             let moving = track.approach_step(canary, observed, now);
-            if track.is_overdue(&moving, patience, now) {
+            if track.is_overdue(&moving, readiness_timeout, now) {
                 let culprit = track.deployment.clone();
-                self.withdraw(Some(culprit), overdue(&moving, patience));
+                self.withdraw(Some(culprit), overdue(&moving, readiness_timeout));
                 return result;
             }
             if moving.is_some() || !track.is_scaled(observed) {
@@ -239,13 +239,13 @@ impl Progress {
     }
 
     /// Moves all traffic to the canary, and lets it drain from the stable pods.
-    fn shift_to_canary(&mut self, views: &[View], patience: SignedDuration, now: Timestamp) -> TurnResult {
+    fn shift_to_canary(&mut self, views: &[View], readiness_timeout: SignedDuration, now: Timestamp) -> TurnResult {
         let mut result = TurnResult::default();
         let mut stuck = None;
         for (track, (canary, observed)) in self.tracks.iter_mut().zip(views) {
             let moving = track.take_over(canary, observed, now);
-            if track.is_overdue(&moving, patience, now) {
-                stuck = Some((track.deployment.clone(), overdue(&moving, patience)));
+            if track.is_overdue(&moving, readiness_timeout, now) {
+                stuck = Some((track.deployment.clone(), overdue(&moving, readiness_timeout)));
             }
             // A person has to decide, and only a step waits for one.
             if track.has_inconclusive_background() {
@@ -263,13 +263,13 @@ impl Progress {
     }
 
     /// Moves all traffic to the stable pods, and lets it drain from the canary.
-    fn shift_to_stable(&mut self, views: &[View], patience: SignedDuration, now: Timestamp) -> TurnResult {
+    fn shift_to_stable(&mut self, views: &[View], readiness_timeout: SignedDuration, now: Timestamp) -> TurnResult {
         let hand_back = HandBack { is_replaced: self.is_replaced(), is_urgent: self.withdrawal.is_some() };
         let mut result = TurnResult::default();
         for (track, (canary, observed)) in self.tracks.iter_mut().zip(views) {
             let moving = track.hand_back(canary, observed, hand_back, now);
-            if track.is_overdue(&moving, patience, now) {
-                result.stuck = Some((track.deployment.clone(), overdue(&moving, patience)));
+            if track.is_overdue(&moving, readiness_timeout, now) {
+                result.stuck = Some((track.deployment.clone(), overdue(&moving, readiness_timeout)));
             }
             let mut awaiting = moving.or_else(|| track.draining(canary, now));
             if awaiting.is_none() {
@@ -285,6 +285,6 @@ impl Progress {
     }
 }
 
-fn overdue(awaiting: &Awaiting, patience: SignedDuration) -> String {
-    format!("not ready after {}: {}", crate::time::show(patience), awaiting.as_deref().unwrap_or_default())
+fn overdue(awaiting: &Awaiting, readiness_timeout: SignedDuration) -> String {
+    format!("not ready after {}: {}", crate::time::show(readiness_timeout), awaiting.as_deref().unwrap_or_default())
 }

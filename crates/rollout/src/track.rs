@@ -10,7 +10,7 @@ use crate::counts::{beside, share, split};
 use crate::{Canary, Step, canary_name, time};
 
 /// A withdrawal waits this long for the stable pods. If they are what is broken, longer would not help.
-const STABLE_PATIENCE: SignedDuration = SignedDuration::from_secs(60);
+const STABLE_READY_WITHIN: SignedDuration = SignedDuration::from_secs(60);
 
 /// The pods of a live Deployment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -132,8 +132,8 @@ pub struct Track {
     /// The index of the latest analysis step, and its run.
     pub analysis: Option<(usize, Run)>,
     pub background: Option<Run>,
-    /// Since when the track has waited for pods or a router. It is not stored: a run that resumes has patience of its
-    /// own.
+    /// Since when the track has waited for pods or a router. It is not stored: a run that resumes starts the
+    /// timeout anew.
     #[serde(skip)]
     pub(crate) waiting_since: Option<Timestamp>,
 }
@@ -228,13 +228,18 @@ impl Track {
         self.background = None;
     }
 
-    /// Notes whether the track is waiting, and returns whether it has done so for `patience` without a break.
-    pub(crate) fn is_overdue(&mut self, awaiting: &Awaiting, patience: SignedDuration, now: Timestamp) -> bool {
+    /// Notes whether the track is waiting, and returns whether it has done so for `readiness_timeout` without a break.
+    pub(crate) fn is_overdue(
+        &mut self,
+        awaiting: &Awaiting,
+        readiness_timeout: SignedDuration,
+        now: Timestamp,
+    ) -> bool {
         if awaiting.is_none() {
             self.waiting_since = None;
             return false;
         }
-        now >= time::after(*self.waiting_since.get_or_insert(now), patience)
+        now >= time::after(*self.waiting_since.get_or_insert(now), readiness_timeout)
     }
 
     /// Says why the canary must be withdrawn, whatever its step.
@@ -376,7 +381,8 @@ impl Track {
         if back.is_urgent {
             let was_kept = !back.is_replaced && (!may_have_shrunk || self.autoscaler.is_some());
             let is_stable_as_it_was = was_kept && self.stable_pods.is_none() && stable.available > 0;
-            let has_waited_enough = self.waiting_since.is_some_and(|since| now >= time::after(since, STABLE_PATIENCE));
+            let has_waited_enough =
+                self.waiting_since.is_some_and(|since| now >= time::after(since, STABLE_READY_WITHIN));
             let only_canary_serves = self.weight == 100 && stable.available == 0;
             if observed.canary.available == 0 || is_stable_as_it_was || (has_waited_enough && !only_canary_serves) {
                 return None;

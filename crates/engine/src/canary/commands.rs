@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use windlass_manifest::{Diagnostic, ObjectId};
-use windlass_plan::App;
+use windlass_plan::{App, Record};
+use windlass_rollout::argo::is_rollout;
 use windlass_rollout::{CanaryPhase, Progress};
 
 use super::argo;
@@ -18,7 +19,10 @@ use super::stored_command::{self, CanaryCommand, POLL_EVERY, PendingCommand};
 use crate::cluster::Cluster;
 use crate::event::{Emit, Event, Problems, Summary};
 use crate::lock::Lock;
-use crate::store::{existing_record, read_record, read_secret_revisions};
+use crate::store::{existing_record, has_secret_values, read_record, read_secret_revisions};
+
+/// How long a command waits for the stored revisions, which it needs only to mask names.
+const REVISIONS_READ_WITHIN: Duration = Duration::from_secs(5);
 
 /// What came of a command.
 #[derive(Default)]
@@ -49,7 +53,7 @@ pub async fn send_command(
     command: CanaryCommand,
 ) -> Result<SentCommand, Vec<Diagnostic>> {
     let record = existing_record(cluster, app).await?.record;
-    read_secret_revisions(cluster, app, &record).await?;
+    mask_names_of_rollouts(cluster, app, &record).await;
     let rollouts = argo::send_command(cluster, &record, command).await?;
     let has_patched = !rollouts.is_empty();
     let canary_started = match record.canary.as_ref().map(|run| &run.progress) {
@@ -64,6 +68,24 @@ pub async fn send_command(
         }
     };
     Ok(SentCommand { cluster: cluster.clone(), app: app.clone(), command, rollouts, canary_started })
+}
+
+/// Teaches the mask the secret values in the names of the app's Rollouts. If a revision that has such values cannot be
+/// read, the whole names are masked, since a command must get through to a cluster that is in trouble.
+async fn mask_names_of_rollouts(cluster: &Cluster, app: &App, record: &Record) {
+    let expected = record.revisions().filter(|revision| has_secret_values(revision)).count();
+    let read = tokio::time::timeout(REVISIONS_READ_WITHIN, read_secret_revisions(cluster, app, record)).await;
+    if matches!(read, Ok(Ok(revisions)) if revisions.len() == expected) {
+        return;
+    }
+    for id in record.inventory.keys().filter(|id| is_rollout(id)) {
+        for name in [id.name.to_string(), id.namespace.to_string()] {
+            // The app's own name and namespace are no secrets.
+            if !name.is_empty() && name != app.name && name != app.namespace {
+                cluster.mask().learn([name]);
+            }
+        }
+    }
 }
 
 impl SentCommand {

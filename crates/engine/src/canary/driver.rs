@@ -10,7 +10,7 @@ use windlass_plan::{
     App, CanaryInputs, CanaryRun, CanaryStep, Desired, Goal, Manifests, Options, Origin, ProjectContext, Redactor,
     Request, RevisionOutcome, Schemas,
 };
-use windlass_rollout::{Canary, CanaryPhase, CanaryPosition, Progress, TurnResult};
+use windlass_rollout::{Canary, CanaryPhase, CanaryPosition, Hold, Progress, TurnResult};
 
 use super::context::RunContext;
 use super::measure::Measurer;
@@ -247,8 +247,8 @@ impl<'a> Driver<'a> {
     fn turn_machine(&mut self, observations: &[Observation]) -> TurnResult {
         let observed = observations.iter().map(|observation| &observation.observed);
         let views: Vec<_> = self.canaries.iter().zip(observed).collect();
-        let patience = SignedDuration::try_from(self.context.timeout).unwrap_or(SignedDuration::MAX);
-        self.canary_step.run.progress.advance(&views, patience, Timestamp::now())
+        let readiness_timeout = SignedDuration::try_from(self.context.timeout).unwrap_or(SignedDuration::MAX);
+        self.canary_step.run.progress.advance(&views, readiness_timeout, Timestamp::now())
     }
 
     /// Whether the cluster has been told all that the present position asks of it.
@@ -311,7 +311,7 @@ impl<'a> Driver<'a> {
         let positions = self.canary_step.run.progress.positions();
         for (index, (position, reported)) in positions.zip(&mut self.reported).enumerate() {
             let object = position.deployment.clone();
-            if !reported.position.as_ref().is_some_and(|last| reads_the_same(last, &position)) {
+            if reported.position.as_ref().is_none_or(|last| is_worth_reporting(last, &position)) {
                 *reported = Reported { position: Some(position.clone()), wait_reason: None };
                 journal.note_position(&position);
                 emit(Event::Canary(position));
@@ -374,7 +374,41 @@ fn wait_reasons(mut awaiting: Vec<Option<String>>, observations: &[Observation])
     awaiting
 }
 
-/// Whether two positions have the same words and the same weight. The number of pods alone is not worth an event.
-fn reads_the_same(one: &CanaryPosition, other: &CanaryPosition) -> bool {
-    one.weight == other.weight && one.to_string() == other.to_string()
+/// Whether a position is worth an event after `last`. The number of pods alone is not.
+fn is_worth_reporting(last: &CanaryPosition, new: &CanaryPosition) -> bool {
+    let is_withdrawing = |at: &CanaryPosition| matches!(at.phase, CanaryPhase::Withdrawing | CanaryPhase::Clearing);
+    let is_inconclusive = |at: &CanaryPosition| at.hold == Some(Hold::Inconclusive);
+    let is_new_phase = last.phase != new.phase && !(is_withdrawing(last) && is_withdrawing(new));
+    let is_new_step = new.phase == CanaryPhase::Stepping && last.step != new.step;
+    is_new_phase || is_new_step || last.weight != new.weight || is_inconclusive(last) != is_inconclusive(new)
+}
+
+#[cfg(test)]
+mod tests {
+    use windlass_manifest::ObjectId;
+
+    use super::*;
+
+    #[test]
+    fn a_position_is_reported_exactly_if_its_text_or_its_weight_is_new() {
+        use CanaryPhase::{
+            Clearing, Opening, Promoted, Replacing, Returning, Shifting, Stepping, Withdrawing, Withdrawn,
+        };
+        let mut positions = Vec::new();
+        for phase in [Opening, Stepping, Shifting, Replacing, Returning, Promoted, Withdrawing, Clearing, Withdrawn] {
+            for (step, weight, pods) in [(0, 0, 1), (0, 0, 2), (0, 20, 1), (1, 20, 1), (2, 20, 1)] {
+                for hold in [None, Some(Hold::Pause), Some(Hold::Inconclusive)] {
+                    let deployment = ObjectId::new("apps", "Deployment", "shop", "web");
+                    let steps = vec!["pause".to_owned(); 2];
+                    positions.push(CanaryPosition { deployment, phase, steps, step, weight, pods, hold });
+                }
+            }
+        }
+        for last in &positions {
+            for new in &positions {
+                let want = last.weight != new.weight || last.to_string() != new.to_string();
+                assert_eq!(is_worth_reporting(last, new), want, "{last:?} {new:?}");
+            }
+        }
+    }
 }

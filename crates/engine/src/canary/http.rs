@@ -3,6 +3,7 @@
 use http::{Request, Uri};
 use windlass_fetch::http::{client, is_loopback};
 use windlass_manifest::ObjectId;
+use windlass_plan::{NameMask, Redactor};
 use windlass_rollout::analysis::HttpProbe;
 
 use crate::cluster::Cluster;
@@ -13,9 +14,11 @@ const LARGEST_ANSWER: usize = 8 << 20;
 type Answer = Result<(u16, Vec<u8>), String>;
 
 /// Sends the request of `probe`, within its timeout. A bare host name is looked for in `namespace`.
-pub(super) async fn ask(cluster: &Cluster, namespace: &str, probe: &HttpProbe) -> Answer {
+pub(super) async fn ask(cluster: &Cluster, namespace: &str, probe: &HttpProbe, redactor: &Redactor) -> Answer {
     let url: Uri = probe.url.parse().map_err(|_| "its address is no URL")?;
     let host = url.host().ok_or("its address names no host")?;
+    let masking = mask_of_secret_host(&probe.url, &url, namespace, redactor).map(|mask| cluster.masking(&mask));
+    let cluster = masking.as_ref().unwrap_or(cluster);
     let exchange = async {
         match service_named(cluster, namespace, host).await {
             Some(service) if !cluster.is_inside() => through_proxy(cluster, &service, &url, probe).await,
@@ -25,6 +28,20 @@ pub(super) async fn ask(cluster: &Cluster, namespace: &str, probe: &HttpProbe) -
     let timed_out = |_| Err(format!("no answer within {} s", probe.timeout.as_secs()));
     let answer = tokio::time::timeout(probe.timeout, exchange).await.unwrap_or_else(timed_out);
     answer.map_err(|why| format!("{host}: {why}"))
+}
+
+/// Returns a mask for the requests about the Service that `url` names, if its host or its port comes from a secret.
+/// Those requests are logged, and have the parts of the host in their paths. `written` is the URL as the probe has it.
+fn mask_of_secret_host(written: &str, url: &Uri, namespace: &str, redactor: &Redactor) -> Option<NameMask> {
+    let authority = url.authority()?;
+    if redactor.redact(written).contains(authority.as_str()) {
+        return None;
+    }
+    let mask = NameMask::default();
+    let name_and_namespace = authority.host().split('.').take(2);
+    mask.learn(name_and_namespace.chain([namespace]).filter(|part| !part.is_empty()).map(String::from));
+    mask.learn(authority.port().map(|port| port.to_string()));
+    Some(mask)
 }
 
 fn request(probe: &HttpProbe, url: &str) -> Result<Request<Vec<u8>>, String> {
@@ -83,4 +100,22 @@ async fn direct(request: Request<Vec<u8>>, probe: &HttpProbe) -> Answer {
     };
     let answer: Result<_, ureq::Error> = tokio::task::spawn_blocking(exchange).await.map_err(|why| why.to_string())?;
     answer.map_err(|why| why.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_service_is_masked_in_the_log_if_a_secret_names_it() {
+        let written = "http://metrics.hidden.svc:9090/t0ken-t0ken";
+        let path = "/namespaces/hidden/services/http:metrics:9090/proxy";
+        let masked = "/namespaces/***/services/http:***:***/proxy";
+        for (secret, want) in [(written, masked), ("metrics.hidden.svc", masked), ("t0ken-t0ken", path)] {
+            let secrets = [secret.to_owned()];
+            let redactor = Redactor::default().knowing(&secrets);
+            let mask = mask_of_secret_host(written, &written.parse().unwrap(), "shop", &redactor);
+            assert_eq!(mask.unwrap_or_default().text(path), want, "{secret}");
+        }
+    }
 }

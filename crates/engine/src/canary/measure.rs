@@ -279,7 +279,7 @@ async fn measure_by_http(
         Ok(Probe::Job) => return error_measurement(metric, "it is no HTTP request", redactor),
         Err(why) => return error_measurement(metric, &why, redactor),
     };
-    let answer = http::ask(cluster, namespace, &probe).await;
+    let answer = http::ask(cluster, namespace, &probe, redactor).await;
     metric.measure(&probe, answer, &late, &|text| redactor.redact(text), Timestamp::now())
 }
 

@@ -52,7 +52,7 @@ impl Cluster {
     }
 }
 
-/// Words a right, as in `create deployments.apps in shop`.
+/// Describes a right, as in `create deployments.apps in shop`.
 fn describe(right: &Right) -> String {
     let mut text = format!("{} {}", right.verb, right.resource);
     if !right.group.is_empty() {

@@ -129,7 +129,7 @@ impl Cluster {
     }
 
     /// How long a server that is overloaded or away is waited for.
-    pub(crate) fn patience(&self) -> Duration {
-        self.shared.transport.patience()
+    pub(crate) fn outage_budget(&self) -> Duration {
+        self.shared.transport.outage_budget()
     }
 }

@@ -20,7 +20,7 @@ pub(super) async fn claim(cluster: &Cluster, step: &Step, copy: &Object) -> Resu
                 let next = mirror::refreshed(&live, copy);
                 if next == live { Ok(live) } else { cluster.update(&next).await }
             }
-            Some(_) => return Err(WriteError::overtaken(step, "created")),
+            Some(_) => return Err(WriteError::concurrent_change(step, "created")),
         };
         match written {
             Err(rejection) if matches!(rejection.code, 404 | 409) => {}

@@ -189,7 +189,8 @@ impl<'a> Executor<'a> {
         store.end_run(&self.cluster, self.record_update.record()).await
     }
 
-    /// Creates the new namespaces, and dry-runs there what the plan could only try in a stand-in.
+    /// Creates the new namespaces, and repeats the dry runs of the objects in them. While those namespaces did not
+    /// exist, the plan had to dry-run the objects in another one.
     async fn prepare_namespaces(&mut self) -> Result<(), Problems> {
         let plan = self.plan;
         let is_new_namespace =

@@ -71,8 +71,8 @@ impl<'a> Reporter<'a> {
         Self { plan, emit, shown: Some(shown) }
     }
 
-    /// Whether `step` is there for the revision, and not only for its canary. An object of the canary's that the user
-    /// has seen in the plan counts once the last plan writes it.
+    /// Whether `step` is reported to the user. The objects that a canary adds for its own use are not, with one
+    /// exception: if the user's plan showed such an object, it is reported when the canary's last plan writes it.
     fn is_for_user(&self, step: &Step) -> bool {
         let Some(shown) = self.shown else { return true };
         !self.plan.canary_objects.contains(&step.id) || (!self.plan.leaves_pending && shown.is_unfinished(&step.id))

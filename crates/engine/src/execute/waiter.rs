@@ -136,7 +136,7 @@ impl<'a> Waiter<'a> {
         self.awaited.insert(awaited.latest.id(), awaited);
     }
 
-    /// Waits until all steps have passed, one has failed, or it is `deadline`. `timeout` only words the last case.
+    /// Waits until all steps have passed, one has failed, or it is `deadline`. `timeout` is only for the message.
     pub async fn wait(mut self, deadline: Instant, timeout: Duration) -> WaitResult<'a> {
         let mut passed = Vec::new();
         let mut problems = Vec::new();
@@ -306,7 +306,7 @@ impl<'a> Waiter<'a> {
             }
             Status::Healthy if self.may_yet_get_status(awaited) => Readiness::Waiting("no status yet".into()),
             Status::Healthy => Readiness::Ready,
-            Status::Suspended if self.is_last && !awaited.is_hook() && !self.old_pods_may_need_the_pruned(step) => {
+            Status::Suspended if self.is_last && !awaited.is_hook() && !self.is_unsafe_to_prune_while_paused(step) => {
                 Readiness::Ready
             }
             _ => Readiness::Waiting(pods.current.unwrap_or(health.message)),
@@ -314,7 +314,7 @@ impl<'a> Waiter<'a> {
     }
 
     /// Whether a paused workload still runs its old pods, which may use an object that the plan deletes.
-    fn old_pods_may_need_the_pruned(&self, paused: &Step) -> bool {
+    fn is_unsafe_to_prune_while_paused(&self, paused: &Step) -> bool {
         paused.restarts_pods() && self.plan.steps().any(|step| step.action == Action::Delete)
     }
 

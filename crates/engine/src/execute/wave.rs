@@ -7,7 +7,8 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep};
 use windlass_fetch::BackOff;
-use windlass_plan::{Action, KIND_NOT_SERVED, Rejection, Step, Wait, Wave};
+use windlass_manifest::ErrorKind;
+use windlass_plan::{Action, Rejection, Step, Wait, Wave};
 
 use super::waiter::{WaitResult, Waiter};
 use super::writer::{WriteError, Writer};
@@ -29,13 +30,16 @@ struct PendingStep<'a> {
 
 struct Deferral {
     rejection: Rejection,
-    /// When the patience with rejections for this reason ends.
+    /// When the step fails if it is still rejected for this reason.
     give_up_at: Instant,
 }
 
 /// Whether one of `steps` was rejected because its CRD is not established yet.
 fn any_lacks_its_kind(steps: &[PendingStep]) -> bool {
-    steps.iter().filter_map(|step| step.deferral.as_ref()).any(|deferral| deferral.rejection.reason == KIND_NOT_SERVED)
+    steps
+        .iter()
+        .filter_map(|step| step.deferral.as_ref())
+        .any(|deferral| deferral.rejection.error_kind() == ErrorKind::KindNotServed)
 }
 
 impl<'a> Executor<'a> {
@@ -191,14 +195,14 @@ impl<'a> Executor<'a> {
         deferred
     }
 
-    /// Returns until when `step` is tried again after `rejection`, or None if it has failed. The patience starts anew
+    /// Returns until when `step` is tried again after `rejection`, or None if it has failed. The retry limit starts anew
     /// whenever the reason differs from that of the `earlier` rejection.
     fn retry_until(&self, step: &Step, rejection: &Rejection, earlier: Option<Deferral>) -> Option<Instant> {
         let transient = self.plan.transient_rejection(step, rejection)?;
         let now = Instant::now();
-        let give_up_at = match (earlier, transient.patience) {
+        let give_up_at = match (earlier, transient.retry_limit) {
             (Some(earlier), _) if earlier.rejection.reason == rejection.reason => earlier.give_up_at,
-            (_, Some(patience)) => self.deadline.min(now + patience),
+            (_, Some(limit)) => self.deadline.min(now + limit),
             (_, None) => self.deadline,
         };
         (now < give_up_at).then_some(give_up_at)

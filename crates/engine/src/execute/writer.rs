@@ -34,7 +34,7 @@ impl From<Rejection> for WriteError {
 
 impl WriteError {
     /// The error for an object that somebody else has created, changed or deleted, as `participle` says.
-    pub fn overtaken(step: &Step, participle: &str) -> Self {
+    pub fn concurrent_change(step: &Step, participle: &str) -> Self {
         let text = format!("{:#} was {participle} by somebody else after the plan was made", step.id);
         Self::Failed(Diagnostic::error(text).at(step.position()))
     }
@@ -111,8 +111,10 @@ impl<'a> Writer<'a> {
             Write::Create(body) | Write::Post(body) if rejection.code == 409 => {
                 self.resolve_existing(cluster, body, rejection).await
             }
-            Write::Apply { .. } if rejection.is_uid_mismatch() => Err(WriteError::overtaken(self.step, "deleted")),
-            Write::Patch(_) if rejection.is_failed_guard() => Err(WriteError::overtaken(self.step, "changed")),
+            Write::Apply { .. } if rejection.is_uid_mismatch() => {
+                Err(WriteError::concurrent_change(self.step, "deleted"))
+            }
+            Write::Patch(_) if rejection.is_failed_guard() => Err(WriteError::concurrent_change(self.step, "changed")),
             _ => Err(rejection.into()),
         }
     }
@@ -134,7 +136,7 @@ impl<'a> Writer<'a> {
             let apply = Write::Apply { body: body.clone(), force: false };
             return Ok(cluster.write(id, version, &apply, Mode::Real).await?.parse()?);
         }
-        Err(WriteError::overtaken(self.step, "created"))
+        Err(WriteError::concurrent_change(self.step, "created"))
     }
 
     /// Deletes the object that has `uid`. Returns whether it is gone, rather than terminating.

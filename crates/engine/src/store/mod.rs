@@ -43,7 +43,7 @@ pub(crate) struct Store {
     writer: Option<String>,
 }
 
-/// Words the failure to do `what`. The server's words are left out where they could quote a Secret.
+/// Describes the failure to do `what`. The server's message is left out where it could quote a Secret.
 fn failed(what: &str) -> impl Fn(Rejection) -> Diagnostic {
     move |rejection| match rejection.missing_right() {
         Some(right) => Diagnostic::error(format!("missing permission to {what}: {right}"))
@@ -99,7 +99,7 @@ impl Store {
 
     /// Whether a run is at work, or was killed and has left something to clear away.
     pub fn has_leftovers(&self) -> bool {
-        self.writer.is_some() || self.attachments.iter().any(|it| self.is_spare(it))
+        self.writer.is_some() || self.attachments.iter().any(|it| self.is_unreferenced(it))
     }
 
     /// Returns whether no run has written to the app since this was read. A run that had begun by then may have.
@@ -151,7 +151,7 @@ impl Store {
     }
 
     /// Whether `attachment` is a revision or a part that the record does not name.
-    fn is_spare(&self, attachment: &Object) -> bool {
+    fn is_unreferenced(&self, attachment: &Object) -> bool {
         let current_set = self.head.as_ref().and_then(|head| head.str_at(&record::PART_SET));
         let is_named = |number: &str| self.record.kept().any(|revision| revision.number.to_string() == number);
         attachment.label(REVISION_LABEL).is_some_and(|number| !is_named(number))
@@ -160,8 +160,11 @@ impl Store {
 
     /// Deletes what the record does not name: outdated revisions and parts, and those of a run that was killed.
     pub async fn tidy(&mut self, cluster: &Cluster) -> Result<(), Diagnostic> {
-        let (spare, named): (Vec<_>, _) = self.attachments.iter().cloned().partition(|it| self.is_spare(it));
-        try_join_all(spare.iter().map(|it| cluster.delete(it))).await.map_err(failed("delete an old revision"))?;
+        let (unreferenced, named): (Vec<_>, _) =
+            self.attachments.iter().cloned().partition(|it| self.is_unreferenced(it));
+        try_join_all(unreferenced.iter().map(|it| cluster.delete(it)))
+            .await
+            .map_err(failed("delete an old revision"))?;
         self.attachments = named;
         Ok(())
     }

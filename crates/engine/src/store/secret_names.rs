@@ -28,8 +28,9 @@ pub(crate) async fn read_secret_revisions(
     Ok(all)
 }
 
-/// Teaches the mask each secret value of any of `manifests` that stands in a name of any of them, or of the inventory.
-/// The inventory counts because an object that was not pruned outlives the revision that named it.
+/// Teaches the mask the secret values that appear in the names of objects. The values come from `manifests`, and the
+/// names from `manifests` and the inventory. The inventory counts because an object that was not pruned outlives the
+/// revision that named it.
 pub(crate) fn learn_secret_names<'a>(
     cluster: &Cluster,
     app: &App,

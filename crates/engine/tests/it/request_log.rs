@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
-use windlass_engine::{Cluster, Lock, Outcome};
+use windlass_engine::{CanaryCommand, Cluster, Lock, Outcome};
 use windlass_plan::{App, Goal, Manifests, NameMask, Options, Request};
 
 use crate::log;
@@ -74,4 +74,31 @@ async fn the_mask_knows_a_secret_name_before_the_first_request_for_it() {
     let status = windlass_engine::status(&fresh(), &app).await.unwrap();
     assert_eq!(status.objects.len(), 2);
     masked_log();
+}
+
+#[tokio::test]
+async fn a_command_gets_through_with_names_masked_when_the_revision_cannot_be_read() {
+    let server = Server::start().await;
+    let cluster = server.connection.open().await.unwrap();
+    let app = App::new("web", NAMESPACE).unwrap();
+    let name = format!("web-{SECRET}");
+    let rollout = json!({"apiVersion": "argoproj.io/v1", "kind": "Rollout", "metadata": {"name": name}, "spec": {"paused": true}});
+    let manifests = Manifests { objects: vec![rollout.into()], ..one_object("ConfigMap", "unused", &[SECRET]) };
+    let request = Request::new(app.clone(), Goal::Apply, Options { no_wait: true, ..Options::default() });
+    apply(&cluster, &request, &manifests).await;
+
+    for code in [500, 403] {
+        server.fail(&format!("/api/v1/namespaces/shop/secrets/{}.v1.0", app.record_name()), code);
+        log::take();
+        let mask = NameMask::default();
+        let sent = windlass_engine::send_command(&cluster.masking(&mask), &app, CanaryCommand::Promote).await.unwrap();
+        let result = sent.finish(None, TIMEOUT, &CancellationToken::new(), &drop).await.unwrap();
+        assert_eq!(mask.id(&result.rollouts[0]).name, "***");
+        let text = log::take();
+        assert!(
+            text.contains("verb=PATCH path=/apis/argoproj.io/v1/namespaces/shop/rollouts/*** status=200"),
+            "{text}"
+        );
+        assert!(!text.contains(SECRET), "{text}");
+    }
 }

@@ -11,8 +11,8 @@ use sha2::{Digest, Sha256};
 use windlass_manifest::Diagnostic;
 
 use super::program::{DEFAULT_TIMEOUT, Failure, Git, block_on};
-use super::store::{Store, check_reference};
-use super::submodules;
+use super::store::{FETCHED, check_reference};
+use super::transfer::{self, is_commit};
 use crate::address;
 
 /// How long a checkout is kept after its last use. An agent that follows a branch would otherwise fill its disk.
@@ -86,7 +86,7 @@ impl Source {
         if is_commit(wanted) {
             return Ok(Some(wanted.to_lowercase()));
         }
-        let git = Git::new(directory, self.timeout).remote(&self.url);
+        let git = Git::new(directory, self.timeout).hiding(&self.url);
         let listing = git.run("ls-remote", &["--", &self.url, wanted, &format!("{wanted}^{{}}")]).await?;
         let commits: HashMap<_, _> =
             listing.lines().filter_map(|line| line.split_once('\t')).map(|(commit, name)| (name, commit)).collect();
@@ -103,28 +103,64 @@ impl Source {
 
     /// Fetches the reference, and adds its files to `checkouts` once they are complete.
     async fn fetch(&self, checkouts: &Path) -> Result<PathBuf, Diagnostic> {
-        let home = tempfile::tempdir_in(checkouts).map_err(io_problem)?;
-        let files = home.path().join("files");
-        let store = Store { url: self.url.clone(), home, timeout: self.timeout, settings: &[] };
-        store.init().await.map_err(git_problem)?;
-        let commit = store.fetch(self.wanted()).await.map_err(git_problem)?;
-        store.check_out(&commit, &files).await?;
-        if self.submodules {
-            submodules::check_out(&store, &commit, &files).await?;
-        }
+        let work = tempfile::tempdir_in(checkouts).map_err(io_problem)?;
+        let commit = self.clone_into(work.path()).await.map_err(git_problem)?;
+        remove_git_files(work.path()).map_err(io_problem)?;
         // The render does not depend on the pruning.
         let _ = prune(checkouts);
         let checkout = checkouts.join(commit);
-        match fs::rename(files, &checkout) {
+        match fs::rename(work.path(), &checkout) {
             // If the checkout is there all the same, another run was quicker.
             Err(why) if !checkout.is_dir() => Err(io_problem(why)),
             _ => Ok(checkout),
         }
     }
+
+    /// Makes the empty `directory` a clone with the reference checked out, and returns the commit.
+    async fn clone_into(&self, directory: &Path) -> Result<String, Failure> {
+        let git = Git::new(directory, self.timeout).hiding(&self.url);
+        git.run("init", &["--quiet"]).await?;
+        // Git LFS and submodules with relative addresses need the remote.
+        git.run("remote", &["add", "--", "origin", &self.url]).await?;
+        transfer::fetch(&git, "origin", self.wanted(), FETCHED).await?;
+        git.run("checkout", &["--quiet", FETCHED, "--"]).await?;
+        if self.submodules {
+            update_submodules(&git).await?;
+        }
+        git.run("rev-parse", &["HEAD"]).await
+    }
 }
 
-fn is_commit(text: &str) -> bool {
-    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+/// Fills the submodules as a recursive clone does, by git's own rules for what their addresses may reach.
+async fn update_submodules(git: &Git) -> Result<(), Failure> {
+    let mut arguments = vec!["update", "--quiet", "--init", "--recursive"];
+    let mut outcome = git.run("submodule", &arguments).await;
+    // `.gitmodules` may ask for a shallow clone from a server that cannot give one.
+    if matches!(outcome, Err(Failure::Exited { .. }))
+        && git.run("config", &["--file", ".gitmodules", "--get-regexp", r"\.shallow$"]).await.is_ok()
+    {
+        arguments.push("--no-recommend-shallow");
+        outcome = git.run("submodule", &arguments).await;
+    }
+    outcome?;
+    Ok(())
+}
+
+/// Removes the `.git` of a clone and of each submodule. They hold the address, with any password in it.
+fn remove_git_files(clone: &Path) -> io::Result<()> {
+    let mut directories = vec![clone.to_owned()];
+    while let Some(directory) = directories.pop() {
+        for entry in fs::read_dir(directory)? {
+            let entry = entry?;
+            match (entry.file_name() == ".git", entry.file_type()?.is_dir()) {
+                (true, true) => fs::remove_dir_all(entry.path())?,
+                (true, false) => fs::remove_file(entry.path())?,
+                (false, true) => directories.push(entry.path()),
+                (false, false) => {}
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Removes the checkouts that have not been used for long.
@@ -144,7 +180,7 @@ fn io_problem(why: io::Error) -> Diagnostic {
     Diagnostic::error(why.to_string()).caused_by(why)
 }
 
-/// Words a failure of git so that it can follow "cannot fetch ...:".
+/// Describes a failure of git so that it can follow "cannot fetch ...:".
 fn git_problem(failure: Failure) -> Diagnostic {
     match failure {
         Failure::CannotStart(why) => {
@@ -153,6 +189,6 @@ fn git_problem(failure: Failure) -> Diagnostic {
         Failure::TimedOut(limit) => {
             Diagnostic::error(format!("git did not finish in {limit:?}; set a longer `?timeout=`"))
         }
-        Failure::Exited { stderr, .. } => Diagnostic::error(stderr),
+        Failure::Exited { stderr } => Diagnostic::error(stderr),
     }
 }

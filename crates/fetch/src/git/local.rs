@@ -38,8 +38,9 @@ pub fn abbreviate(commit: &str) -> String {
 /// Outside a clone, the name is the directory's own path.
 pub async fn place_of(path: &Path) -> String {
     let directory = directory_of(path).unwrap_or_default();
-    let url = Git::new(&directory, SHORT_TIMEOUT).run("config", &["--get", "remote.origin.url"]);
-    let prefix = Git::new(&directory, SHORT_TIMEOUT).run("rev-parse", &["--show-prefix"]);
+    let git = Git::new(&directory, SHORT_TIMEOUT);
+    let url = git.run("config", &["--get", "remote.origin.url"]);
+    let prefix = git.run("rev-parse", &["--show-prefix"]);
     match tokio::join!(url, prefix) {
         (Ok(url), Ok(prefix)) => address::place(&url, Path::new(&prefix)),
         _ => directory.to_string_lossy().into(),
@@ -64,13 +65,12 @@ pub struct Remotes {
 /// Reads the remotes of the clone that holds `directory`, and blocks meanwhile. There are none outside a repository,
 /// or without `git`.
 pub fn remotes_of(directory: &Path) -> Remotes {
-    let git = || Git::new(directory, DEFAULT_TIMEOUT);
+    let git = Git::new(directory, DEFAULT_TIMEOUT);
     let read = async {
-        let settings =
-            git().run("config", &["--local", "--get-regexp", r"^remote\..*\.url$"]).await.unwrap_or_default();
+        let settings = git.run("config", &["--local", "--get-regexp", r"^remote\..*\.url$"]).await.unwrap_or_default();
         let arguments = ["--format=%(symref:lstrip=3)", "refs/remotes/*/HEAD"];
-        let defaults = git().run("for-each-ref", &arguments).await.unwrap_or_default();
-        let current = git().run("symbolic-ref", &["--short", "HEAD"]).await.unwrap_or_default();
+        let defaults = git.run("for-each-ref", &arguments).await.unwrap_or_default();
+        let current = git.run("symbolic-ref", &["--short", "HEAD"]).await.unwrap_or_default();
         Remotes {
             urls: settings.lines().filter_map(|line| line.split_once(' ')).map(|(_, url)| url.to_owned()).collect(),
             branches: defaults.lines().chain(current.lines()).map(str::to_owned).collect(),

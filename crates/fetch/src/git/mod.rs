@@ -1,8 +1,8 @@
 //! Git repositories, through the `git` program, which brings the user's credential helpers and SSH set-up with it.
 //!
-//! `program` runs git, and `store` fetches commits and checks them out. Two things are built on the store: a
-//! [`Repository`] follows one reference for as long as the process runs, and a [`Source`] is checked out into the
-//! user's cache. `local` asks about a clone that the user has made.
+//! `program` runs git, and `transfer` fetches with it. A [`Repository`] follows one reference for as long as the
+//! process runs, and keeps its commits in a `store`. A [`Source`] is checked out once, into the user's cache. `local`
+//! asks about a clone that the user has made.
 //!
 //! Invariant: a checkout holds the commit's files and nothing of git's own, so no render can reach a credential.
 
@@ -12,6 +12,7 @@ mod program;
 mod repository;
 mod store;
 mod submodules;
+mod transfer;
 
 pub use cache::Source;
 pub use local::{Remotes, abbreviate, commit_of, place_of, remotes_of};

@@ -1,13 +1,12 @@
 //! Runs the `git` program. Every call of git goes through [`Git::run`].
 
-use std::ffi::OsStr;
-use std::path::Path;
-use std::pin::pin;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 use tokio::time::timeout;
 use windlass_manifest::Diagnostic;
@@ -17,57 +16,67 @@ use crate::address;
 /// How long one call may take, unless the caller has a limit of its own.
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// How long to wait for the end of standard error once git has failed.
-const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long to wait for the end of a pipe once git has exited.
+const PIPE_ENDS_WITHIN: Duration = Duration::from_secs(1);
 
 /// The variables that point git at a repository. A git hook sets them to the one that it runs in.
 const REPOSITORY_VARIABLES: [&str; 6] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_QUARANTINE_PATH"];
 
-/// One call of git. It never prompts, speaks English, and is killed if its future is dropped.
+/// The way in which git is called. A call never prompts, speaks English, and is killed if its future is dropped.
 pub(super) struct Git {
-    command: Command,
+    directory: PathBuf,
+    /// How long each call may take.
     timeout: Duration,
+    settings: Vec<&'static str>,
+    variables: Vec<(&'static str, OsString)>,
     /// The address whose secrets are taken out of git's errors.
     url: Option<String>,
 }
 
 impl Git {
     pub fn new(directory: &Path, timeout: Duration) -> Self {
+        // A repository's own settings could name a program for git to run, and no clean-up may outlive a call.
+        let settings = vec!["core.fsmonitor=false", "gc.autoDetach=false"];
+        Self { directory: directory.into(), timeout, settings, variables: Vec::new(), url: None }
+    }
+
+    /// Adds a setting, written as `key=value`.
+    pub fn config(mut self, setting: &'static str) -> Self {
+        self.settings.push(setting);
+        self
+    }
+
+    pub fn env(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+        self.variables.push((name, value.into()));
+        self
+    }
+
+    /// Names the address whose credentials the errors must not repeat. Git itself is not told of it.
+    pub fn hiding(mut self, url: &str) -> Self {
+        self.url = Some(url.to_owned());
+        self
+    }
+
+    fn command(&self) -> Command {
         let mut command = Command::new("git");
         for variable in REPOSITORY_VARIABLES {
             command.env_remove(variable);
         }
-        command.current_dir(directory).env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
+        command.envs(self.variables.iter().cloned());
+        command.current_dir(&self.directory).env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         command.arg("--no-optional-locks");
-        // A repository's own settings could name a program for git to run.
-        Self { command, timeout, url: None }.config("core.fsmonitor=false")
-    }
-
-    /// Adds a setting, written as `key=value`.
-    pub fn config(mut self, setting: &str) -> Self {
-        self.command.args(["-c", setting]);
-        self
-    }
-
-    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.command.env(name, value);
-        self
-    }
-
-    /// Names the repository that the call is about, whose credentials its errors must not repeat.
-    pub fn remote(mut self, url: &str) -> Self {
-        self.url = Some(url.to_owned());
-        // Git LFS finds its server by this setting, and the user's settings may be conditional on it.
-        self.config(&format!("remote.origin.url={url}"))
+        for setting in &self.settings {
+            command.args(["-c", setting]);
+        }
+        command
     }
 
     /// Runs a subcommand, and returns its standard output without the white space around it.
-    pub async fn run(mut self, subcommand: &'static str, arguments: &[&str]) -> Result<String, Failure> {
-        self.command.arg(subcommand).args(arguments);
+    pub async fn run(&self, subcommand: &'static str, arguments: &[&str]) -> Result<String, Failure> {
         let started = Instant::now();
-        let outcome = timeout(self.timeout, output_of(&mut self.command)).await;
+        let outcome = timeout(self.timeout, output_of(self.command().arg(subcommand).args(arguments))).await;
         let status = match &outcome {
             Ok(Ok(output)) => output.status.to_string(),
             Ok(Err(_)) => "not started".to_owned(),
@@ -80,29 +89,44 @@ impl Git {
             return Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned());
         }
         let mut stderr = String::from_utf8_lossy(&output.stderr).trim().to_owned();
-        let refusal = Refusal::read(&stderr);
         if let Some(url) = &self.url {
             stderr = address::scrub(&stderr, url);
         }
-        Err(Failure::Exited { stderr, refusal })
+        Err(Failure::Exited { stderr })
     }
 }
 
-/// Runs a command to its end, but does not wait for the end of its standard error: what git has started, such as a
-/// shared SSH connection, may keep that open.
+/// Runs a command until it exits. What git has started, such as a shared SSH connection, may keep its pipes open for
+/// much longer.
 async fn output_of(command: &mut Command) -> io::Result<Output> {
     let mut child = command.spawn()?;
+    let mut stdout_pipe = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
     let mut stderr_pipe = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    let mut stdout = Vec::new();
     let mut stderr = Vec::new();
-    let mut exit = pin!(child.wait_with_output());
-    let output = tokio::select! {
-        output = &mut exit => output?,
-        _ = stderr_pipe.read_to_end(&mut stderr) => exit.await?,
+    let read_both =
+        async { tokio::try_join!(stdout_pipe.read_to_end(&mut stdout), stderr_pipe.read_to_end(&mut stderr)) };
+    let status = tokio::select! {
+        status = child.wait() => status?,
+        read = read_both => {
+            read?;
+            child.wait().await?
+        }
     };
-    if !output.status.success() {
-        let _ = timeout(STDERR_TIMEOUT, stderr_pipe.read_to_end(&mut stderr)).await;
+    if status.success() {
+        read_rest(stdout_pipe, &mut stdout).await?;
+    } else {
+        read_rest(stderr_pipe, &mut stderr).await?;
     }
-    Ok(Output { stderr, ..output })
+    Ok(Output { status, stdout, stderr })
+}
+
+/// Reads what git has left in a pipe when it exited.
+async fn read_rest(mut pipe: impl AsyncRead + Unpin, bytes: &mut Vec<u8>) -> io::Result<()> {
+    if let Ok(read) = timeout(PIPE_ENDS_WITHIN, pipe.read_to_end(bytes)).await {
+        read?;
+    }
+    Ok(())
 }
 
 /// Why a call of git gave no result.
@@ -113,14 +137,7 @@ pub(super) enum Failure {
     /// Git has exited with an error. `stderr` is free of the address's secrets.
     Exited {
         stderr: String,
-        refusal: Option<Refusal>,
     },
-}
-
-impl Failure {
-    pub fn is(&self, wanted: Refusal) -> bool {
-        matches!(self, Self::Exited { refusal, .. } if *refusal == Some(wanted))
-    }
 }
 
 impl From<Failure> for Diagnostic {
@@ -131,29 +148,7 @@ impl From<Failure> for Diagnostic {
                 Self::error(format!("cannot run git: {why}")).hint("install git, and put it on PATH").caused_by(why)
             }
             Failure::TimedOut(limit) => failed.note(format!("it has not ended within {} s", limit.as_secs())),
-            Failure::Exited { stderr, .. } => failed.note(stderr),
-        }
-    }
-}
-
-/// A request that a server has refused, and that can be made in another way.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Refusal {
-    /// The server cannot leave the history out, as a server of plain files cannot.
-    ShallowFetch,
-    /// The server gives a commit only by the name of a branch or a tag.
-    FetchByCommit,
-}
-
-impl Refusal {
-    /// Reads git's error message. Nothing else depends on git's wording.
-    fn read(stderr: &str) -> Option<Self> {
-        if stderr.contains("does not support shallow") {
-            Some(Self::ShallowFetch)
-        } else if stderr.contains("unadvertised object") || stderr.contains("not our ref") {
-            Some(Self::FetchByCommit)
-        } else {
-            None
+            Failure::Exited { stderr } => failed.note(stderr),
         }
     }
 }
@@ -167,4 +162,19 @@ pub(super) fn block_on<T: Send>(work: impl Future<Output = T> + Send) -> io::Res
         let worker = thread::Builder::new().spawn_scoped(scope, run)?;
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_child_that_holds_the_pipes_open_does_not_hold_up_a_call() {
+        let git = Git::new(Path::new("."), Duration::from_secs(8))
+            .config("alias.succeed=!sleep 10 & echo result")
+            .config("alias.fail=!sleep 10 & echo reason >&2; false");
+        let (success, failure) = tokio::join!(git.run("succeed", &[]), git.run("fail", &[]));
+        assert_eq!(success.unwrap(), "result");
+        assert!(matches!(&failure, Err(Failure::Exited { stderr }) if stderr == "reason"), "{failure:?}");
+    }
 }

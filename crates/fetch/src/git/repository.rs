@@ -5,12 +5,8 @@ use std::sync::Arc;
 
 use windlass_manifest::Diagnostic;
 
-use super::program::DEFAULT_TIMEOUT;
 use super::store::{Store, cannot_fetch, check_reference};
 use super::submodules;
-
-/// Settings that end a stalled transfer, which must not hold up the next fetch for long.
-const END_STALLED_TRANSFERS: &[&str] = &["http.lowSpeedLimit=1", "http.lowSpeedTime=30"];
 
 /// A private copy of a repository.
 /// Dropping it removes the copy and all checkouts; dropping one of its futures kills git.
@@ -29,7 +25,7 @@ impl Repository {
             let message = format!("cannot make a directory for the checkout: {why}");
             Diagnostic::error(message).hint("set TMPDIR").caused_by(why)
         })?;
-        let store = Store { url: url.into(), home, timeout: DEFAULT_TIMEOUT, settings: END_STALLED_TRANSFERS };
+        let store = Store { url: url.into(), home };
         store.init().await?;
         Ok(Self { store, reference: reference.into(), checkouts: Vec::new() })
     }

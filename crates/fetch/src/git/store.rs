@@ -1,26 +1,26 @@
 //! Fetches commits into a bare repository of our own, and writes their files to directories outside it.
 
 use std::path::Path;
-use std::time::Duration;
 
 use tempfile::TempDir;
 use windlass_manifest::Diagnostic;
 
-use super::program::{Failure, Git, Refusal};
+use super::program::{DEFAULT_TIMEOUT, Failure, Git};
+use super::transfer;
 use crate::address;
 
 /// The ref that keeps the commit that was fetched last.
-const FETCHED: &str = "refs/windlass/fetched";
+pub(super) const FETCHED: &str = "refs/windlass/fetched";
+
+/// The settings of each call. Old commits are of no use here, and a stalled transfer must not hold up the next fetch
+/// for long.
+const SETTINGS: [&str; 3] = ["gc.pruneExpire=now", "http.lowSpeedLimit=1", "http.lowSpeedTime=30"];
 
 /// A private copy of one repository and its submodules. It is removed when it is dropped.
 pub(super) struct Store {
     pub url: String,
     /// The directory that holds the bare repository, and has room for checkouts beside it.
     pub home: TempDir,
-    /// How long each call of git may take.
-    pub timeout: Duration,
-    /// Further settings for each call of git, as `key=value`.
-    pub settings: &'static [&'static str],
 }
 
 /// A repository to fetch from.
@@ -52,23 +52,9 @@ impl Store {
         self.git(Origin::Own).run("rev-parse", &["--verify", &format!("{FETCHED}^{{commit}}")]).await
     }
 
-    /// Fetches `reference` into the ref `kept_as`, without its history if the server can leave that out.
+    /// Fetches `reference` into the ref `kept_as`.
     pub async fn fetch_into(&self, kept_as: &str, origin: Origin<'_>, reference: &str) -> Result<(), Failure> {
-        let refspec = format!("+{reference}:{kept_as}");
-        match self.run_fetch(origin, Some(1), &[&refspec]).await {
-            Err(failure) if failure.is(Refusal::ShallowFetch) => self.run_fetch(origin, None, &[&refspec]).await,
-            outcome => outcome,
-        }
-    }
-
-    pub async fn run_fetch(&self, origin: Origin<'_>, depth: Option<i32>, refspecs: &[&str]) -> Result<(), Failure> {
-        let depth = depth.map(|depth| format!("--depth={depth}"));
-        let mut arguments = vec!["--quiet", "--no-tags", "--no-recurse-submodules"];
-        arguments.extend(depth.as_deref());
-        arguments.extend(["--", self.url_of(origin)]);
-        arguments.extend(refspecs);
-        self.git(origin).run("fetch", &arguments).await?;
-        Ok(())
+        transfer::fetch(&self.git(origin), self.url_of(origin), reference, kept_as).await
     }
 
     /// Makes `directory` hold the files of a fetched commit, and no others. Its submodules stay as they are.
@@ -91,22 +77,21 @@ impl Store {
     /// Prepares a call of git on the bare repository.
     /// It runs in the current directory, where a relative address starts.
     pub fn git(&self, origin: Origin<'_>) -> Git {
-        self.configure(Git::new(Path::new("."), self.timeout), origin)
+        self.configure(Git::new(Path::new("."), DEFAULT_TIMEOUT), origin)
     }
 
     fn git_in(&self, tree: WorkTree<'_>, origin: Origin<'_>) -> Git {
-        let git = Git::new(tree.directory, self.timeout);
+        let git = Git::new(tree.directory, DEFAULT_TIMEOUT);
         self.configure(git.env("GIT_WORK_TREE", tree.directory).env("GIT_INDEX_FILE", tree.index), origin)
     }
 
     fn configure(&self, git: Git, origin: Origin<'_>) -> Git {
-        let mut git = git.env("GIT_DIR", self.home.path().join("git")).remote(self.url_of(origin));
+        let mut git = git.env("GIT_DIR", self.home.path().join("git")).hiding(self.url_of(origin));
         if let Origin::Submodule(_) = origin {
             // As for its own submodules, git then reaches no repository on this machine.
             git = git.env("GIT_PROTOCOL_FROM_USER", "0");
         }
-        // No process may outlive the store, and old commits are of no use here.
-        for setting in ["gc.autoDetach=false", "gc.pruneExpire=now"].iter().chain(self.settings) {
+        for setting in SETTINGS {
             git = git.config(setting);
         }
         git
@@ -131,4 +116,18 @@ pub(super) fn check_reference(reference: &str) -> Result<(), Diagnostic> {
 pub(super) fn cannot_fetch(reference: &str, url: &str, failure: Failure) -> Diagnostic {
     let message = format!("cannot fetch {reference} of {}", address::place(url, Path::new("")));
     Diagnostic { message, ..failure.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_call_that_reaches_no_server_is_not_given_the_password() {
+        let store = Store { url: "https://me:hunter2@example.test/app".into(), home: tempfile::tempdir().unwrap() };
+        store.init().await.unwrap();
+        // The list has the settings from the command line too.
+        let settings = store.git(Origin::Own).run("config", &["--list"]).await.unwrap();
+        assert!(settings.contains("gc.pruneexpire=now") && !settings.contains("hunter2"));
+    }
 }

@@ -1,4 +1,4 @@
-//! Fills the submodules of a checkout.
+//! Fills the submodules of a followed repository's checkout.
 //! Left empty, one would look like manifests that were deleted, and get them pruned.
 //!
 //! `git submodule` would tie each to one work tree, and there may be several checkouts of the one repository.
@@ -10,15 +10,12 @@ use std::{fs, io};
 use sha2::{Digest, Sha256};
 use windlass_manifest::Diagnostic;
 
-use super::program::{Failure, Refusal};
+use super::program::Failure;
 use super::store::{Origin, Store, WorkTree, cannot_fetch};
 use crate::address;
 
 /// The limit on a commit's submodules, nested ones included.
 const MOST_SUBMODULES: usize = 256;
-
-/// The depth that git takes to mean the whole history, even of what it has fetched without.
-const WHOLE_HISTORY: i32 = i32::MAX;
 
 /// A submodule, or the repository at the root.
 struct Module {
@@ -118,16 +115,7 @@ async fn fetch_commit(store: &Store, kept_as: &str, origin: Origin<'_>, commit: 
     if store.git(origin).run("rev-parse", &["--verify", kept_as]).await.is_ok_and(|kept| kept == commit) {
         return Ok(());
     }
-    let refusal = match store.fetch_into(kept_as, origin, commit).await {
-        Err(failure) if failure.is(Refusal::FetchByCommit) => failure,
-        outcome => return outcome,
-    };
-    // A recursive clone finds the commit in the history of the branches and tags.
-    let branches = format!("+refs/heads/*:{kept_as}-heads/*");
-    let tags = format!("+refs/tags/*:{kept_as}-tags/*");
-    store.run_fetch(origin, Some(WHOLE_HISTORY), &[&branches, &tags]).await?;
-    store.git(origin).run("update-ref", &[kept_as, commit]).await.map_err(|_| refusal)?;
-    Ok(())
+    store.fetch_into(kept_as, origin, commit).await
 }
 
 fn cannot_fill(why: io::Error) -> Diagnostic {

@@ -2,7 +2,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 use windlass_fetch::git::{self, Repository, Source};
 use windlass_manifest::Diagnostic;
@@ -35,6 +35,13 @@ async fn check_out(source: &Source, cache: &Path) -> Result<PathBuf, Diagnostic>
     tokio::task::spawn_blocking(move || source.check_out_in(&cache)).await.unwrap()
 }
 
+/// Checks `main` out as the agent does, and lists its files.
+async fn contents_when_followed(url: &str) -> Result<Vec<String>, Diagnostic> {
+    let mut repository = Repository::new(url, "main").await?;
+    let commit = repository.fetch().await?;
+    Ok(contents(&repository.check_out(&commit).await?))
+}
+
 /// Commits `commit` of the repository at `url` as the submodule `library` of `app`.
 fn add_submodule(server: &Server, url: &str, commit: &str) {
     server.git("app", &format!("update-index --add --cacheinfo 160000,{commit},library"));
@@ -43,7 +50,7 @@ fn add_submodule(server: &Server, url: &str, commit: &str) {
 
 #[tokio::test]
 async fn a_repository_is_followed_with_or_without_shallow_fetches() {
-    for protocol in [Protocol::Dumb, Protocol::Smart] {
+    for protocol in [Protocol::Dumb, Protocol::Smart, Protocol::NoShallow] {
         let server = Server::start().await;
         let mut repository = Repository::new(&server.url(protocol, "app"), "main").await.unwrap();
         let first = server.commit("app", "a", "1");
@@ -78,16 +85,22 @@ async fn a_source_is_checked_out_from_a_server_of_plain_files() {
 }
 
 #[tokio::test]
-async fn a_submodule_behind_its_branch_comes_from_either_server() {
+async fn a_submodule_behind_its_branch_comes_from_any_server() {
     let server = Server::start().await;
     let cache = tempfile::tempdir().unwrap();
     let wanted = server.commit("library", "b", "1");
     server.commit("library", "b", "2");
     server.commit("app", "a", "1");
-    for url in ["../library".to_owned(), server.url(Protocol::Dumb, "library")] {
+    for url in
+        ["../library".to_owned(), server.url(Protocol::Dumb, "library"), server.url(Protocol::NoShallow, "library")]
+    {
         add_submodule(&server, &url, &wanted);
         let source = Source::new(server.url(Protocol::Smart, "app"), "main".into());
         assert_eq!(contents(&check_out(&source, cache.path()).await.unwrap()), ["a=1", "library/b=1"], "{url}");
+        // A followed repository is shallow and holds its submodules too, and such a server refuses a shallow client.
+        if url != server.url(Protocol::NoShallow, "library") {
+            assert_eq!(contents_when_followed(&source.url).await.unwrap(), ["a=1", "library/b=1"], "{url}");
+        }
         let source = Source { submodules: false, ..source };
         assert_eq!(contents(&check_out(&source, cache.path()).await.unwrap()), ["a=1"], "{url}");
     }
@@ -105,9 +118,64 @@ async fn a_submodule_that_cannot_be_fetched_fails_the_checkout() {
         add_submodule(&server, url, commit);
         let source = Source::new(server.url(Protocol::Smart, "app"), "main".into());
         let problem = check_out(&source, cache.path()).await.unwrap_err();
+        assert!(problem.message.contains(want), "{problem:?}");
+        let problem = contents_when_followed(&source.url).await.unwrap_err();
         assert!(problem.message.contains("the submodule library: cannot fetch"), "{problem:?}");
         assert!(problem.notes[0].contains(want), "{problem:?}");
     }
+}
+
+#[tokio::test]
+async fn a_source_fails_for_a_submodule_that_has_no_address() {
+    let server = Server::start().await;
+    let commit = server.commit("app", "a", "1");
+    server.git("app", &format!("update-index --add --cacheinfo 160000,{commit},library"));
+    server.commit("app", "a", "2");
+    let source = Source::new(server.url(Protocol::Smart, "app"), "main".into());
+    let problem = check_out(&source, tempfile::tempdir().unwrap().path()).await.unwrap_err();
+    assert!(problem.message.contains("No url found for submodule path 'library'"), "{problem:?}");
+}
+
+#[tokio::test]
+async fn a_submodule_that_should_be_shallow_comes_from_a_server_of_plain_files() {
+    let server = Server::start().await;
+    let cache = tempfile::tempdir().unwrap();
+    let commit = server.commit("library", "b", "1");
+    add_submodule(&server, "../library\nshallow = true", &commit);
+    let source = Source::new(server.url(Protocol::Dumb, "app"), "main".into());
+    assert_eq!(contents(&check_out(&source, cache.path()).await.unwrap()), ["library/b=1"]);
+}
+
+#[tokio::test]
+async fn a_submodule_that_takes_too_long_names_the_remedy() {
+    let server = Server::start().await;
+    let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    add_submodule(&server, &format!("git://{}/library", silent.local_addr().unwrap()), &"1".repeat(40));
+    let source = Source::new(server.url(Protocol::Smart, "app"), "main".into());
+    let source = Source { timeout: Duration::from_secs(2), ..source };
+    let problem = check_out(&source, tempfile::tempdir().unwrap().path()).await.unwrap_err();
+    assert!(problem.message.ends_with("set a longer `?timeout=`"), "{problem:?}");
+}
+
+#[tokio::test]
+async fn a_server_that_stays_away_is_asked_only_once_more_and_its_first_failure_is_reported() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("git://{}/app", listener.local_addr().unwrap());
+    let repository = Repository::new(&url, &"1".repeat(40)).await.unwrap();
+    let mut connections = Vec::new();
+    let refuse = async {
+        loop {
+            let (mut connection, _) = listener.accept().await.unwrap();
+            connection.write_all(format!("0011ERR refusal {}", connections.len()).as_bytes()).await.unwrap();
+            connections.push(connection);
+        }
+    };
+    let problem = tokio::select! {
+        fetched = repository.fetch() => fetched.unwrap_err(),
+        never = refuse => never,
+    };
+    assert!(problem.notes[0].contains("refusal 0"), "{problem:?}");
+    assert_eq!(connections.len(), 2);
 }
 
 #[tokio::test]

@@ -2,4 +2,5 @@
 #![cfg(test)]
 
 mod git;
+mod http;
 mod server;

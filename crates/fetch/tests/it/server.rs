@@ -8,13 +8,15 @@ use std::process::{Command, Stdio};
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{Path as UrlPath, State};
-use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderName, StatusCode};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use tempfile::TempDir;
 
-/// A directory of repositories. Each is served in two ways, which `url` chooses between.
+type Headers = [(HeaderName, &'static str); 1];
+
+/// A directory of repositories. Each is served in several ways, which `url` chooses between.
 pub struct Server {
     root: TempDir,
     address: String,
@@ -26,6 +28,8 @@ pub enum Protocol {
     Dumb,
     /// The first version of the smart protocol, which gives a commit only if a branch or a tag names it.
     Smart,
+    /// The same protocol, from a server that offers no shallow fetch.
+    NoShallow,
 }
 
 impl Server {
@@ -35,6 +39,8 @@ impl Server {
             .route("/Dumb/{repository}/{*file}", get(file))
             .route("/Smart/{repository}/info/refs", get(advertise))
             .route("/Smart/{repository}/git-upload-pack", post(upload))
+            .route("/NoShallow/{repository}/info/refs", get(advertise_without_shallow))
+            .route("/NoShallow/{repository}/git-upload-pack", post(upload))
             .with_state(root.path().to_owned());
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
@@ -90,10 +96,16 @@ async fn file(
     fs::read(root.join(repository).join(".git").join(file)).map_err(|_| StatusCode::NOT_FOUND)
 }
 
-async fn advertise(State(root): State<PathBuf>, UrlPath(repository): UrlPath<String>) -> impl IntoResponse {
+async fn advertise(State(root): State<PathBuf>, UrlPath(repository): UrlPath<String>) -> (Headers, Vec<u8>) {
     let refs = run_git(&root.join(repository), "upload-pack --stateless-rpc --advertise-refs .", b"");
     let body = [b"001e# service=git-upload-pack\n0000", &refs[..]].concat();
     ([(CONTENT_TYPE, "application/x-git-upload-pack-advertisement")], body)
+}
+
+async fn advertise_without_shallow(root: State<PathBuf>, repository: UrlPath<String>) -> impl IntoResponse {
+    let (headers, body) = advertise(root, repository).await;
+    // Words of the same length keep the packet's length right.
+    (headers, String::from_utf8(body).unwrap().replace(" shallow ", " unknown ").replace(" deepen-", " absent-"))
 }
 
 async fn upload(State(root): State<PathBuf>, UrlPath(repository): UrlPath<String>, body: Bytes) -> impl IntoResponse {

@@ -42,6 +42,18 @@ const IMMUTABLE: [&str; 10] = [
     "may not be updated",
 ];
 
+/// What server-side apply and mutating admission policies say of an object that does not fit its schema.
+const SCHEMA_MISMATCH: [&str; 8] = [
+    "failed to create typed patch object",
+    "failed to create typed live object",
+    "failed to convert new typed object",
+    "failed to convert live obj to typed",
+    "failed to convert last applied to typed",
+    "failed to convert original object to typed object",
+    "failed to convert patch object to typed object",
+    "failed to convert typed object to object",
+];
+
 static MISSING_RIGHT: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r#"User ".*" cannot \S+ resource "[^"]*" in API group "[^"]*"( in the namespace "[^"]*")?"#).ok()
 });
@@ -105,12 +117,18 @@ impl Rejection {
 
     /// Whether a delete found an object with another UID than its precondition names.
     pub fn is_failed_uid_precondition(&self) -> bool {
-        self.code == 409 && self.says("UID")
+        self.code == 409 && (self.says("UID in precondition: ") || self.says("the UID in the precondition ("))
     }
 
-    /// Whether this is a 500 that a retry will not cure: the manifest does not fit its schema, or a webhook is down.
+    /// Whether this is a 500 that a retry will not cure: the manifest does not fit its schema, or a webhook is down
+    /// or has refused it.
     pub fn is_permanent_server_error(&self) -> bool {
-        self.code == 500 && (self.says("typed") || self.says("webhook"))
+        self.code == 500
+            && (self.is_schema_mismatch() || self.is_failed_webhook_call() || self.says("admission webhook \""))
+    }
+
+    fn is_schema_mismatch(&self) -> bool {
+        SCHEMA_MISMATCH.iter().any(|phrase| self.says(phrase))
     }
 
     /// The authorizer's refusal, as opposed to that of a quota or a policy, which has the same code.
@@ -253,13 +271,13 @@ mod tests {
     #[test]
     fn each_wording_answers_to_its_predicates_alone() {
         for (code, message, want) in [
-            (
-                409,
-                "uid mismatch: the provided object specified UID 1, and no existing object",
-                "uid mismatch, uid precondition",
-            ),
+            (409, "uid mismatch: the provided object specified UID 1, and no existing object", "uid mismatch"),
             (409, "Precondition failed: UID in precondition: 1, UID in object meta: 2", "uid precondition"),
             (409, "Precondition failed: ResourceVersion in precondition: 1", ""),
+            (409, "the UID in the precondition (1) does not match the UID in record (2)", "uid precondition"),
+            (409, r#"Operation cannot be fulfilled on roles "UID-reader": the object has been modified"#, ""),
+            (500, r#"admission webhook "a" denied the request"#, "lasting"),
+            (500, "/registry/configmaps/shop/typed-webhook: etcdserver: request timed out", ""),
             (400, "a UID is needed", ""),
             (404, r#"deployments.apps "web" not found"#, "missing object, missing reference"),
             (404, r#"deployments.apps "old-web" not found"#, "missing reference"),

@@ -18,7 +18,7 @@ const CACHE_LAG: Duration = Duration::from_secs(20);
 pub struct TransientRejection {
     pub reason: String,
     /// How long to retry; None is until the run's timeout.
-    pub patience: Option<Duration>,
+    pub retry_limit: Option<Duration>,
 }
 
 /// What a plan and the app's dependencies write, as far as that may cure a rejection.
@@ -74,19 +74,19 @@ impl PendingWrites {
     pub fn transient_rejection(&self, step: &Step, rejection: &Rejection) -> Option<TransientRejection> {
         if rejection.is_failed_webhook_call() && self.is_about_own_webhook(rejection) {
             let reason = "its webhook comes with this app and is not ready".into();
-            return Some(TransientRejection { reason, patience: None });
+            return Some(TransientRejection { reason, retry_limit: None });
         }
         let kind_is_missing = rejection.is_kind_missing();
         for write in self.writes.iter().filter(|write| write.precedes(step)) {
             let provides_api = write.provides_api_of(step, kind_is_missing);
             if (provides_api && !rejection.is_forbidden()) || write.cures(step, rejection) {
                 let reason = format!("it depends on {}, which this plan writes", write.id);
-                let patience = if provides_api && kind_is_missing { None } else { Some(CACHE_LAG) };
-                return Some(TransientRejection { reason, patience });
+                let retry_limit = if provides_api && kind_is_missing { None } else { Some(CACHE_LAG) };
+                return Some(TransientRejection { reason, retry_limit });
             }
         }
         if kind_is_missing && step.body().is_some_and(|body| has_option(body, SKIP_DRY_RUN)) {
-            return Some(TransientRejection { reason: "its kind is not served yet".into(), patience: None });
+            return Some(TransientRejection { reason: "its kind is not served yet".into(), retry_limit: None });
         }
         None
     }

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use windlass_rollout::analysis::Verdict;
 use windlass_rollout::{Canary, CanaryPhase, Observed, Pods, Progress, Track, TurnResult};
 
-pub const PATIENCE: SignedDuration = SignedDuration::from_secs(300);
+pub const READINESS_TIMEOUT: SignedDuration = SignedDuration::from_secs(300);
 
 #[derive(Clone, Debug, Default)]
 pub struct Deployment {
@@ -84,7 +84,7 @@ impl World {
         self.measure();
         let weight = (self.written == self.acknowledged).then_some(self.written);
         let observed = Observed { stable: self.stable.seen, canary: self.pods.seen, weight, ..Observed::default() };
-        self.progress.advance(&[(&self.canary, &observed)], PATIENCE, self.now)
+        self.progress.advance(&[(&self.canary, &observed)], READINESS_TIMEOUT, self.now)
     }
 
     fn measure(&mut self) {

@@ -115,7 +115,7 @@ fn in_cluster() -> Result<Config, Diagnostic> {
     Ok(config)
 }
 
-/// Words the failure of the first request to a cluster.
+/// Describes the failure of the first request to a cluster.
 fn explain(cluster: &Cluster, proxy: Option<String>, failure: Failure) -> Diagnostic {
     let context = cluster.context();
     let server = cluster.server();

@@ -67,7 +67,7 @@ fn direct_cause<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error +
     }
 }
 
-/// Words an error and its causes, without those that an outer one repeats.
+/// Describes an error and its causes, without those that an outer one repeats.
 pub(crate) fn describe_error(error: &dyn Error) -> String {
     let mut text = error.to_string();
     for cause in std::iter::successors(error.source(), |&cause| cause.source()) {

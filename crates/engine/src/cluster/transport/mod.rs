@@ -41,7 +41,7 @@ impl Transport {
             client,
             request_timeout,
             throttle: Throttle::default(),
-            outages: Outages::new(retry::patience(request_timeout)),
+            outages: Outages::new(retry::outage_budget(request_timeout)),
             has_answered: AtomicBool::new(false),
         }
     }
@@ -50,8 +50,8 @@ impl Transport {
         self.client.default_namespace()
     }
 
-    pub fn patience(&self) -> Duration {
-        retry::patience(self.request_timeout)
+    pub fn outage_budget(&self) -> Duration {
+        retry::outage_budget(self.request_timeout)
     }
 
     /// Returns the last failure of a request as its caller is to see it.
@@ -128,14 +128,14 @@ impl Cluster {
             let first_failure = *first_failure.get_or_insert_with(Instant::now);
             let failing_since = outage_began.map_or(first_failure, |began| began.min(first_failure));
             let pause = failure.pause(failures, retry::jitter());
-            let has_time = failing_since.elapsed().saturating_add(pause) < transport.patience();
+            let has_time = failing_since.elapsed().saturating_add(pause) < transport.outage_budget();
             if !has_time || failures >= failure.attempts(transport.has_answered.load(Ordering::Relaxed)) {
                 return Err(transport.give_up(failure, failures, is_repeat));
             }
 
             is_repeat |= failure.may_have_happened();
             if failure.has_timed_out {
-                deadline = transport.patience().min(deadline * 2);
+                deadline = transport.outage_budget().min(deadline * 2);
             }
             log::log_retry(call, &self.mask, &failure, failures, pause);
             sleep(pause).await;

@@ -1,6 +1,6 @@
 //! Remembers how the server has been doing, across requests.
 //!
-//! All requests share one patience with an outage, or a thousand of them would each wait for it in turn.
+//! All requests share one budget of time for an outage, or a thousand of them would each wait for it in turn.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::Failure;
 
 pub(super) struct Outages {
-    patience: Duration,
+    budget: Duration,
     current: Mutex<Option<Outage>>,
     /// When the server last gave no answer, or something in front of it answered with an error.
     last_away: Mutex<Option<Instant>>,
@@ -25,8 +25,8 @@ struct Outage {
 }
 
 impl Outages {
-    pub fn new(patience: Duration) -> Self {
-        Self { patience, current: Mutex::default(), last_away: Mutex::default() }
+    pub fn new(budget: Duration) -> Self {
+        Self { budget, current: Mutex::default(), last_away: Mutex::default() }
     }
 
     /// Notes that a request got through, which ends any outage.
@@ -42,7 +42,7 @@ impl Outages {
         }
         let mut current = self.current.lock();
         // Nothing is known of the server after a long time without requests.
-        let known = current.take().filter(|outage| outage.last_failure.elapsed() < self.patience * 2);
+        let known = current.take().filter(|outage| outage.last_failure.elapsed() < self.budget * 2);
         if !failure.is_outage() {
             return None;
         }
@@ -54,7 +54,7 @@ impl Outages {
     }
 
     pub fn was_away_lately(&self) -> bool {
-        self.last_away.lock().is_some_and(|at| at.elapsed() < self.patience)
+        self.last_away.lock().is_some_and(|at| at.elapsed() < self.budget)
     }
 
     /// Notes that a request has given up on the current outage.

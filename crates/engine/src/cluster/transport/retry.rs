@@ -15,7 +15,7 @@ pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const BACK_OFF: BackOff = BackOff { first: Duration::from_millis(200), longest: Duration::from_secs(3) };
 
 /// How long a server that is overloaded or away is waited for.
-pub(super) fn patience(request_timeout: Duration) -> Duration {
+pub(super) fn outage_budget(request_timeout: Duration) -> Duration {
     request_timeout * 3
 }
 
