@@ -39,6 +39,12 @@ impl Watched {
         Self { id: id.clone(), cluster: cluster.clone(), filter, last_seen: signature.map(LastSeen::Object) }
     }
 
+    /// Whether `input` is this same object, as it was read at another time and with other content.
+    pub fn is_outdated_by(&self, input: &Input) -> bool {
+        let is_same_object = self.id == input.id && self.cluster.server() == input.cluster.server();
+        is_same_object && self.last_seen != input.signature.map(LastSeen::Object)
+    }
+
     pub fn record(Location { cluster, app }: &Location, record: RecordSummary) -> Self {
         let exists = record != RecordSummary::default();
         let last_seen = exists.then(|| LastSeen::Record(Box::new(record)));

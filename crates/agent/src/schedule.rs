@@ -15,7 +15,7 @@ const REPAIR_RETRY: BackOff = BackOff { longest: RETRY.longest, ..REPAIR_GAP };
 /// A repair that comes this long after the last one has the shortest gap again.
 const CALM_AFTER: Duration = Duration::from_secs(30);
 /// The pause before a changed mirror asks again whether the earlier stages have taken it.
-const MIRROR_RETRY: BackOff = BackOff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
+const MIRROR_RETRY: BackOff = BackOff { first: Duration::from_secs(1), longest: Duration::from_secs(15) };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) enum State {

@@ -39,6 +39,7 @@ impl Settings {
             reference: reference.into(),
             cluster,
             namespace: namespace.into(),
+            may_be_gone: false,
         }
     }
 }

@@ -29,7 +29,9 @@ mod stages;
 pub use deployer::Deployer;
 pub use document::{Document, ProjectDocument, ProjectEntry};
 pub use event::{AppRef, Envelope, Event, ReplanCause, UnitOutcome, UnitResult};
-pub use plan::{AppPlan, AppliedObject, Choices, Intent, MirrorWait, ObjectDiff, Proposal, RenderedUnit};
+pub use plan::{
+    AppPlan, AppliedObject, Choices, EarlierUnits, Intent, MirrorFacts, ObjectDiff, Proposal, RenderedUnit,
+};
 pub use queries::{AppList, AtTarget, list};
 pub use run::{AppRun, Approval, Ask, Ending, OnFailure, Report, Run, RunPolicy, until_stopped};
 pub use stages::{FailureScope, Gate, Obstacle, Progress, Scheduler};

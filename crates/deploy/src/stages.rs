@@ -12,6 +12,8 @@ use windlass_project::Unit;
 pub enum Progress {
     /// The unit has not had its turn, or is having it.
     Pending,
+    /// The unit has been having its turn for long. Only the units that the file makes wait for it still do.
+    Slow,
     /// The unit is applied and healthy, so what waits for it may start.
     Complete,
     /// The unit has had its turn, and is not complete.
@@ -101,7 +103,7 @@ impl Scheduler {
         let first_stage_with = |wanted: Progress| {
             self.units.iter().zip(progress).filter(|(_, progress)| **progress == wanted).map(|(it, _)| it.stage).min()
         };
-        let pending_stage = first_stage_with(Progress::Pending);
+        let pending_stage = [Progress::Pending, Progress::Slow].into_iter().filter_map(first_stage_with).min();
         let stopped_stage = first_stage_with(Progress::Stopped);
 
         // A pending unit that is blocked will not have its turn, so for those behind it, it has stopped.
@@ -171,7 +173,7 @@ impl Scheduler {
 fn gate_behind(others: &[usize], outlook: &[Progress]) -> Gate {
     if let Some(stopped) = others.iter().find(|other| outlook[**other] == Progress::Stopped) {
         Gate::Blocked(Obstacle::Unit(*stopped))
-    } else if others.iter().any(|other| outlook[*other] == Progress::Pending) {
+    } else if others.iter().any(|other| outlook[*other] != Progress::Complete) {
         Gate::Waiting
     } else {
         Gate::Open
@@ -193,10 +195,11 @@ mod tests {
         scheduler
     }
 
-    /// `progress` has a letter for each unit: pending, complete or stopped.
+    /// `progress` has a letter for each unit: pending, long under way, complete or stopped.
     fn gates(scope: FailureScope, progress: &str) -> String {
         let of_letter = |letter| match letter {
             'p' => Progress::Pending,
+            'l' => Progress::Slow,
             'c' => Progress::Complete,
             _ => Progress::Stopped,
         };
@@ -218,6 +221,8 @@ mod tests {
             ("cccpp", "open open open open waits", "open open open open waits"),
             ("ccccp", "open open open open open", "open open open open open"),
             ("sscpp", "open unit0 open stage1 stage1", "open unit0 open open waits"),
+            ("ccclp", "open open open open waits", "open open open open open"),
+            ("lcccc", "open waits open waits waits", "open waits open open open"),
             ("cccsp", "open open open open unit3", "open open open open open"),
             ("ccspp", "open open open stage1 stage1", "open open open unit2 open"),
         ] {

@@ -199,8 +199,9 @@ impl<'a> Planner<'a> {
         drop_repeats(&mut diagnostics);
         let (errors, warnings) = diagnostics.into_iter().partition(is_error);
 
-        let secrets_in_names =
-            secrets::in_names(secret_values(&inputs), steps().map(|step| step.id.clone()), &request.app);
+        let names = steps().map(|step| step.id.clone()).chain(snapshot.record.inventory.keys().cloned());
+        let secrets_in_names = secrets::in_names(secret_values(&inputs), names, &request.app);
+        record_update.note_secrets_in_names(&secrets_in_names);
         let on_failure = waves.pop_if(|wave| wave.phase == Phase::SyncFail);
         let plan = Plan {
             app: request.app.clone(),

@@ -64,6 +64,11 @@ impl Clusters {
         self.connection.context.as_deref()
     }
 
+    /// How long a lock of this process outlasts it.
+    pub fn lock_duration(&self) -> Duration {
+        self.connection.lock_timings.duration
+    }
+
     pub(crate) fn connection(&self, context: Option<&str>) -> Connection {
         Connection { context: context.or(self.given_context()).map(String::from), ..self.connection.clone() }
     }

@@ -1,14 +1,16 @@
 //! Starts the reconciles that are due, as far as there is room for them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::time::Instant;
-use windlass_deploy::{FailureScope, Gate, Progress};
+use windlass_deploy::{EarlierUnits, FailureScope, Gate, MirrorFacts, Progress};
 
 use super::tracked::UnitKey;
 use super::{Controller, Finished, Running, Work};
+use crate::drift::Watched;
 use crate::reconcile::{Assignment, Before, Control, Reconcile};
 use crate::schedule::Task;
 
@@ -18,6 +20,9 @@ const MOST_AT_WORK: usize = 12;
 const MOST_UNDER_WAY: usize = 64;
 /// How many repairs run at once. They are counted apart, so that a large release does not delay one.
 const MOST_REPAIRS: usize = 16;
+
+/// How long a unit's run holds up those that only its manifests make wait for it. After that they try, and try again.
+const SLOW_AFTER: Duration = Duration::from_secs(30);
 
 /// The reconciles that run on one cluster, counted against its limits. A cluster that is away so holds up no other.
 #[derive(Default)]
@@ -52,13 +57,14 @@ impl Controller<'_> {
         let Some(commit) = self.commit.clone() else { return };
         let units = &commit.deployer.project().units;
         let mut loads = HashMap::<Option<String>, Load>::new();
-        for Running { task, assignment, control } in self.running.values() {
+        for Running { task, assignment, control, .. } in self.running.values() {
             loads.entry(assignment.unit().context.clone()).or_default().add(*task, control.activity.is_waiting());
         }
         // A unit that this replica does not track is another's, and only an implied wait can name it.
         let mut progress = vec![Progress::Stopped; units.len()];
-        for unit in self.units.values() {
-            progress[unit.index] = unit.progress();
+        for (key, unit) in &self.units {
+            let is_slow = self.running.get(key).is_some_and(|running| running.began.elapsed() > SLOW_AFTER);
+            progress[unit.index] = if is_slow && unit.schedule.is_behind { Progress::Slow } else { unit.progress() };
         }
         let gates = commit.deployer.scheduler().gates(FailureScope::Dependents, &progress);
 
@@ -88,7 +94,7 @@ impl Controller<'_> {
 
     fn start(&mut self, task: Task, assignment: Assignment) {
         let key = UnitKey::of(assignment.unit());
-        let excused = self.excused_from_mirrors(&assignment);
+        let (earlier_mirrors, earlier_inputs) = self.describe_earlier_units(&assignment);
         let Some(unit) = self.units.get_mut(&key) else { return };
         let schedule = &mut unit.schedule;
         let before = Before {
@@ -97,10 +103,13 @@ impl Controller<'_> {
             digest: if schedule.has_work_left && task == Task::Compare { None } else { schedule.digest },
             has_passed_gate: schedule.is_behind || assignment.unit().after.is_empty(),
             owner: unit.owner.clone(),
-            excused,
+            earlier_mirrors,
+            earlier_inputs,
         };
         schedule.start(task);
         let control = Rc::new(Control::default());
+        control.blameless.replace(unit.mirrors.blameless.clone());
+        let began = Instant::now();
         let reconcile = Reconcile {
             environment: self.environment,
             assignment: assignment.clone(),
@@ -109,26 +118,34 @@ impl Controller<'_> {
             is_ours: unit.is_ours,
             before,
         };
-        self.running.insert(key, Running { task, assignment, control });
+        self.running.insert(key, Running { task, assignment, control, began });
         self.cache_used_at.get_or_insert_with(Instant::now);
         let work = async move {
-            let began = Instant::now();
             let (conclusion, findings) = reconcile.run(task).await;
             Work::Reconcile(Box::new(Finished { assignment: reconcile.assignment, task, began, conclusion, findings }))
         };
         self.work.push(work.boxed_local());
     }
 
-    /// The earlier units that a changed mirror of this one need not wait for.
-    fn excused_from_mirrors(&self, assignment: &Assignment) -> BTreeSet<usize> {
-        if assignment.unit().originals().next().is_none() {
-            return BTreeSet::new();
-        }
+    /// What is known of the mirrors of the units that this one comes after, and the inputs that they have rendered.
+    fn describe_earlier_units(&self, assignment: &Assignment) -> (EarlierUnits, Vec<Watched>) {
         let project = assignment.commit.deployer.project();
-        let mut excused = project.ancestors(assignment.index);
-        excused.retain(|at| {
-            self.units.get(&UnitKey::of(&project.units[*at])).is_some_and(|unit| unit.is_excused_from_mirrors())
-        });
-        excused
+        let mut mirrors = EarlierUnits::new();
+        let mut inputs = Vec::new();
+        for index in project.ancestors(assignment.index) {
+            let key = UnitKey::of(&project.units[index]);
+            let Some(unit) = self.units.get(&key) else { continue };
+            let mut facts = MirrorFacts {
+                is_out_of_reach: unit.schedule.has_failed_to_repair,
+                blameless: unit.mirrors.blameless.clone(),
+            };
+            if let Some(Running { control, .. }) = self.running.get(&key) {
+                facts.is_out_of_reach |= control.activity.is_canary();
+                facts.blameless = control.blameless.borrow().clone();
+            }
+            mirrors.insert(index, facts);
+            inputs.extend(unit.inputs.iter().cloned());
+        }
+        (mirrors, inputs)
     }
 }

@@ -49,6 +49,7 @@ struct Running {
     task: Task,
     assignment: Assignment,
     control: Rc<Control>,
+    began: Instant,
 }
 
 /// A reconcile that has ended.

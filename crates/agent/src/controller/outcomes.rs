@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use windlass_deploy::{Outcome, Summary};
 use windlass_manifest::{Diagnostic, ObjectId};
 
-use super::tracked::{MirrorBlame, Tracked, UnitKey};
+use super::tracked::{Tracked, UnitKey};
 use super::{Controller, Finished};
 use crate::drift::Watched;
 use crate::reconcile::{Assignment, Conclusion, Findings};
@@ -30,11 +30,14 @@ impl Controller<'_> {
     pub(super) fn on_reconciled(&mut self, Finished { assignment, task, began, conclusion, mut findings }: Finished) {
         let key = UnitKey::of(assignment.unit());
         let now = Instant::now();
-        self.running.remove(&key);
+        let running = self.running.remove(&key);
         // The unit may have gone to another replica meanwhile. What its reconcile has done is reported even so.
         let tracked = self.units.remove(&key);
         let is_tracked = tracked.is_some();
         let mut unit = tracked.unwrap_or_else(|| Tracked::new(true, now));
+        if let Some(running) = running {
+            unit.mirrors.blameless = running.control.blameless.take();
+        }
 
         let mut notice = None;
         match conclusion {
@@ -93,6 +96,9 @@ impl Controller<'_> {
         schedule.has_work_left = findings.has_held_prunes;
         schedule.is_complete = is_complete;
         schedule.settle(state, unit.is_ours, now, resync);
+        if is_complete {
+            unit.mirrors.blameless.clear();
+        }
         unit.objects.clear();
         unit.owner = findings.owner.clone();
         if unit.owner.is_some() {
@@ -108,35 +114,17 @@ impl Controller<'_> {
     fn note_mirrors(&mut self, unit: &mut Tracked, assignment: &Assignment, task: Task, findings: &Findings) {
         let now = Instant::now();
         let units = &assignment.commit.deployer.project().units;
-        let blame = &mut unit.mirrors.blame;
-        match findings.was_healthy_before_mirrors {
-            Some(true) => *blame = MirrorBlame::Suspected,
-            Some(false) if *blame != MirrorBlame::Suspected => *blame = MirrorBlame::Cleared,
-            _ => {}
-        }
-        if task != Task::Repair && findings.digest.is_some() && unit.schedule.is_complete {
-            *blame = MirrorBlame::Unknown;
-        }
         // A repair does not wait for health, so a sync has to find out how the unit has taken the change.
-        if task == Task::Repair && findings.was_healthy_before_mirrors.is_some() {
+        if task == Task::Repair && findings.has_changed_mirrors {
             unit.schedule.sync_by(now);
         }
 
         let is_planned = task == Task::Repair || findings.digest.is_some();
         if is_planned {
-            unit.mirrors.waits_for = findings.mirror_waits.iter().map(|wait| UnitKey::of(&units[wait.unit])).collect();
+            unit.mirrors.waits_for = findings.mirror_waits.iter().map(|index| UnitKey::of(&units[*index])).collect();
             unit.schedule.on_mirrors_planned(!unit.mirrors.waits_for.is_empty(), now);
         }
-        // An unhealthy unit that holds the change up is broken by it, though that may have been before this agent began.
-        for wait in findings.mirror_waits.iter().filter(|wait| wait.is_unhealthy) {
-            let key = UnitKey::of(&units[wait.unit]);
-            if let Some(earlier) = self.units.get_mut(&key)
-                && earlier.mirrors.blame == MirrorBlame::Unknown
-                && !self.running.contains_key(&key)
-            {
-                earlier.mirrors.blame = MirrorBlame::Suspected;
-            }
-        }
+        // The later units that wait for this one look again at once.
         if assignment.unit().originals().next().is_some() {
             let key = UnitKey::of(assignment.unit());
             for later in self.units.values_mut().filter(|later| later.mirrors.waits_for.contains(&key)) {

@@ -1,9 +1,11 @@
 //! A unit that this replica keeps track of, and what would tell it that the unit needs a reconcile.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use tokio::time::Instant;
 use windlass_deploy::{Progress, Unit};
+use windlass_manifest::ObjectId;
 use windlass_plan::AgentSource;
 
 use crate::drift::{Comparison, DriftWatcher, Watched};
@@ -49,18 +51,8 @@ pub(super) struct Tracked {
 pub(super) struct MirrorState {
     /// The earlier units that the change waits for.
     pub waits_for: Vec<UnitKey>,
-    pub blame: MirrorBlame,
-}
-
-/// Whether a change to its mirrors is what has made a unit unhealthy.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum MirrorBlame {
-    #[default]
-    Unknown,
-    /// The unit was healthy until its mirrors changed. That holds through further changes, until it is healthy again.
-    Suspected,
-    /// The unit was unhealthy before its mirrors changed.
-    Cleared,
+    /// The originals whose last change found the unit in trouble already.
+    pub blameless: HashSet<ObjectId>,
 }
 
 /// What a comparison with the cluster asks of the controller.
@@ -95,15 +87,6 @@ impl Tracked {
             Progress::Complete
         } else {
             Progress::Stopped
-        }
-    }
-
-    /// Whether a changed mirror need not wait for this unit: the change has not broken it, or cannot reach it.
-    pub fn is_excused_from_mirrors(&self) -> bool {
-        match self.mirrors.blame {
-            MirrorBlame::Cleared => true,
-            MirrorBlame::Suspected => false,
-            MirrorBlame::Unknown => self.schedule.has_failed_to_repair,
         }
     }
 

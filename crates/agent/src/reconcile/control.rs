@@ -41,6 +41,8 @@ pub(crate) struct Control {
     /// The same unit in a later commit, or with other inputs. The reconcile gives way to that if its manifests differ.
     pub(super) newer: watch::Sender<Option<Assignment>>,
     pub activity: Activity,
+    /// The originals of the mirrors that have not broken the unit. The reconcile decides that before it writes one.
+    pub blameless: RefCell<HashSet<ObjectId>>,
     /// The inputs of the manifests that are being applied.
     inputs: RefCell<Vec<Watched>>,
     /// An input has changed, and the reconcile has not been told yet.
@@ -51,6 +53,7 @@ pub(crate) struct Control {
 #[derive(Default)]
 pub(crate) struct Activity {
     is_waiting: Cell<bool>,
+    is_canary: Cell<bool>,
     running_hooks: watch::Sender<HashSet<ObjectId>>,
 }
 
@@ -84,6 +87,11 @@ impl Activity {
         self.is_waiting.get()
     }
 
+    /// Whether the run is a canary, which may last for days.
+    pub fn is_canary(&self) -> bool {
+        self.is_canary.get()
+    }
+
     pub(super) fn on_event(&self, event: &Event) {
         match event {
             Event::Written { object, action: Action::Hook } => self.running_hooks.send_modify(|hooks| {
@@ -92,7 +100,11 @@ impl Activity {
             Event::Done { object, .. } | Event::Failed { object, .. } => self.running_hooks.send_modify(|hooks| {
                 hooks.remove(object);
             }),
-            Event::Waiting { .. } | Event::AwaitingLock { .. } | Event::Canary(_) => self.is_waiting.set(true),
+            Event::Waiting { .. } | Event::AwaitingLock { .. } => self.is_waiting.set(true),
+            Event::Canary(_) => {
+                self.is_waiting.set(true);
+                self.is_canary.set(true);
+            }
             _ => {}
         }
     }

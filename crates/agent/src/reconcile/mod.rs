@@ -4,7 +4,6 @@ mod control;
 mod ownership;
 mod report;
 
-use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -14,11 +13,12 @@ pub(crate) use report::{Conclusion, Findings};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use windlass_deploy::{
-    AppPlan, AppRun, Approval, Clusters, Deployer, Ending, Event, Input, Location, Outcome, RunPolicy,
+    AppPlan, AppRun, Approval, Clusters, Deployer, EarlierUnits, Ending, Event, Input, Location, Outcome, RunPolicy,
 };
 use windlass_manifest::Diagnostic;
 use windlass_plan::AgentSource;
 
+use crate::drift::Watched;
 use crate::replicas::OtherAgents;
 use crate::schedule::{State, Task};
 use crate::{Notice, Reason, Settings};
@@ -53,8 +53,10 @@ pub(crate) struct Before {
     pub has_passed_gate: bool,
     /// The other agent that the app was last found to belong to.
     pub owner: Option<AgentSource>,
-    /// The indexes of the earlier units that a changed mirror need not wait for.
-    pub excused: BTreeSet<usize>,
+    /// What is known of the mirrors of the earlier units.
+    pub earlier_mirrors: EarlierUnits,
+    /// The inputs as the earlier units have last rendered them.
+    pub earlier_inputs: Vec<Watched>,
 }
 
 pub(crate) struct Reconcile<'a> {
@@ -104,7 +106,7 @@ impl Reconcile<'_> {
             findings.record = Some(rendered.record().clone());
             return Ok(Conclusion::Unchanged);
         }
-        if is_changed && !self.before.has_passed_gate {
+        if is_changed && !self.have_earlier_stages_had(&findings.inputs) {
             return Ok(Conclusion::NeedsEarlierStages);
         }
         if deployer.schedule_unit(&rendered).await {
@@ -114,7 +116,7 @@ impl Reconcile<'_> {
         self.claim(&mut rendered, location, findings).await?;
 
         let is_observed = !self.is_ours || rendered.record().suspension.is_some();
-        let plan = match deployer.plan_unit(&rendered, is_observed, &self.before.excused).await {
+        let plan = match deployer.plan_unit(&rendered, is_observed, &self.before.earlier_mirrors).await {
             Ok(plan) => plan,
             Err(refusal) if deployer.schedule_after_owners(&rendered, &refusal).await => {
                 return Ok(Conclusion::HasNewWaits);
@@ -139,7 +141,15 @@ impl Reconcile<'_> {
         if plan.resumes_canary() && record.is_held && self.before.state == State::Paused {
             return Ok(Conclusion::CanaryUnmoved(State::Paused));
         }
-        Ok(self.apply(plan, Approval::Unattended, location, findings).await)
+        Ok(self.apply(plan, Approval::Unattended, findings).await)
+    }
+
+    /// Whether the earlier stages have come through with what this unit has just rendered.
+    ///
+    /// An input may have changed again while they were being rolled out.
+    fn have_earlier_stages_had(&self, inputs: &[Input]) -> bool {
+        let is_newer = |input: &Input| self.before.earlier_inputs.iter().any(|earlier| earlier.is_outdated_by(input));
+        self.before.has_passed_gate && !inputs.iter().any(is_newer)
     }
 
     /// Finds out whether a unit that this replica must not write is applied and healthy.
@@ -163,7 +173,8 @@ impl Reconcile<'_> {
             return Ok(Conclusion::Unchanged);
         }
         let index = self.assignment.index;
-        let plan = deployer.plan_repair(index, location, &record, &self.before.excused, &mut findings.inputs).await?;
+        let plan =
+            deployer.plan_repair(index, location, &record, &self.before.earlier_mirrors, &mut findings.inputs).await?;
         if plan.record() != record || plan.begins_revision() {
             return Ok(Conclusion::Unchanged);
         }
@@ -175,18 +186,17 @@ impl Reconcile<'_> {
             findings.objects = Some(plan.objects());
             return Ok(Conclusion::Unchanged);
         }
-        Ok(self.apply(plan, Approval::Repair, location, findings).await)
+        Ok(self.apply(plan, Approval::Repair, findings).await)
     }
 
-    async fn apply(
-        &self,
-        plan: AppPlan,
-        approval: Approval,
-        location: &Location,
-        findings: &mut Findings,
-    ) -> Conclusion {
-        if plan.changes_mirrors() && plan.record().has_completed_revision {
-            findings.was_healthy_before_mirrors = Some(self.deployer().is_healthy(location).await);
+    async fn apply(&self, plan: AppPlan, approval: Approval, findings: &mut Findings) -> Conclusion {
+        if plan.changes_mirrors() {
+            let is_under_way = matches!(self.before.state, State::Waiting | State::Synced);
+            let is_stuck = !is_under_way || plan.resumes_canary() || matches!(approval, Approval::Repair);
+            let mut blameless = self.control.blameless.borrow().clone();
+            self.deployer().assign_blame(&plan, is_stuck, &mut blameless).await;
+            self.control.blameless.replace(blameless);
+            findings.has_changed_mirrors = true;
         }
         let applying = if plan.needs_writing() { findings.digest } else { None };
         match self.follow_run(plan, approval, applying, findings).await {
@@ -301,7 +311,7 @@ impl Reconcile<'_> {
         if applying == Some(rendered.digest()) {
             return false;
         }
-        let Ok(plan) = deployer.plan_unit(&rendered, false, &BTreeSet::new()).await else { return false };
+        let Ok(plan) = deployer.plan_unit(&rendered, false, &EarlierUnits::new()).await else { return false };
         applying.is_none() || plan.begins_revision() || plan.changes_mirrors()
     }
 }

@@ -26,7 +26,7 @@ impl Reconcile<'_> {
         }
         if others.follows_the_same(&source) {
             // The two differ only in where their Leases are. If each wrote its own into the record, neither would rest.
-            rendered.keep_agent_source(source);
+            rendered.keep_agent_source(AgentSource { may_be_gone: false, ..source });
             return Ok(());
         }
         let refusal = owned_by(&source, liveness, location).at(self.assignment.unit().position);
@@ -70,7 +70,7 @@ fn source_in(record: &RecordSummary) -> Option<&AgentSource> {
 }
 
 fn owned_by(source: &AgentSource, liveness: Liveness, location: &Location) -> Diagnostic {
-    let AgentSource { place, reference, cluster, namespace } = source;
+    let AgentSource { place, reference, cluster, namespace, .. } = source;
     let refusal = Diagnostic::error(format!("the app is managed by the agent that follows {reference} of {place}"));
     let leases = format!("its Lease in the namespace {namespace} at {}", cluster.server);
     if liveness == Liveness::Alive {

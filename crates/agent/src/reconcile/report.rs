@@ -1,6 +1,6 @@
 //! What a reconcile has found and done.
 
-use windlass_deploy::{AppliedObject, Input, Location, MirrorWait, RecordSummary, Summary};
+use windlass_deploy::{AppliedObject, Input, Location, RecordSummary, Summary};
 use windlass_manifest::Diagnostic;
 use windlass_plan::AgentSource;
 
@@ -50,7 +50,7 @@ pub(crate) struct Findings {
     /// The other agent that the app belongs to.
     pub owner: Option<AgentSource>,
     pub has_held_prunes: bool,
-    pub mirror_waits: Vec<MirrorWait>,
-    /// Whether the app was healthy before its mirrors changed. It is `None` if none did.
-    pub was_healthy_before_mirrors: Option<bool>,
+    /// The indexes of the earlier units that changed mirrors are held back for.
+    pub mirror_waits: Vec<usize>,
+    pub has_changed_mirrors: bool,
 }

@@ -37,17 +37,8 @@ pub struct AppPlan {
     pub(crate) deployer: Deployer,
     /// A prune is held back, because another app does not render.
     pub has_held_prunes: bool,
-    /// What each changed mirror that is held back waits for.
-    pub mirror_waits: Vec<MirrorWait>,
-}
-
-/// An earlier unit that has yet to show that it works with a mirror's new content.
-#[derive(Clone, Copy)]
-pub struct MirrorWait {
-    /// The unit's index in the project.
-    pub unit: usize,
-    /// The unit has the new content, and is unhealthy. Otherwise the change is still reaching it.
-    pub is_unhealthy: bool,
+    /// The indexes of the earlier units that changed mirrors are held back for.
+    pub mirror_waits: Vec<usize>,
 }
 
 /// An object as a plan has found it, or as its run has left it. It is for watching, and its name is not masked.

@@ -1,40 +1,56 @@
 //! Takes a changed mirror through the stages, where units are planned one at a time.
 //!
 //! A mirror waits only for an earlier unit that the change is reaching or has broken. So a suspended staging does not
-//! let production's certificate expire. The answer is read from the clusters, and so outlasts a restart of the agent.
+//! let production's certificate expire.
+//!
+//! Invariant: the wait is read from the clusters. What the caller remembers of a unit can only end a wait, so an agent
+//! that has restarted lets nothing through that it held back before.
 
-use std::collections::BTreeSet;
+use std::collections::{HashMap, HashSet};
 
 use windlass_health::Status;
-use windlass_plan::Manifests;
+use windlass_manifest::{Object, ObjectId};
 use windlass_plan::mirror::Mirror;
+use windlass_plan::{Manifests, Original};
 use windlass_project::Location;
 
-use super::MirrorWait;
+use super::AppPlan;
 use crate::Deployer;
 
+/// What the caller knows of a unit's mirrors, and the clusters do not say.
+#[derive(Clone, Default)]
+pub struct MirrorFacts {
+    /// The unit will not be written soon, so a change that has not reached it is not about to.
+    pub is_out_of_reach: bool,
+    /// The originals whose last change found the unit in trouble already, and so has not broken it.
+    pub blameless: HashSet<ObjectId>,
+}
+
+/// The facts of the units that come before one, by their indexes.
+pub type EarlierUnits = HashMap<usize, MirrorFacts>;
+
 impl Deployer {
-    /// Keeps each changed mirror of `manifests` as it is while it has to wait. Returns what they wait for.
+    /// Keeps each changed mirror of `manifests` as it is while it has to wait. Returns the units that they wait for.
     pub(super) async fn hold_mirrors(
         &self,
         index: usize,
         location: &Location,
         manifests: &mut Manifests,
-        excused: &BTreeSet<usize>,
-    ) -> Vec<MirrorWait> {
+        facts: &EarlierUnits,
+    ) -> Vec<usize> {
         let mut awaited = Vec::new();
         let Some(context) = &mut manifests.project_context else { return awaited };
         for (original, mirror) in context.management.originals.iter().zip(&mut context.mirrors) {
-            let mut earlier = &self.project().ancestors(index) - excused;
-            earlier.retain(|at| self.unit(*at).originals().any(|theirs| theirs == original));
+            let mut earlier = self.project().ancestors(index);
+            earlier.retain(|at| self.has_mirror_of(*at, original));
             // A copy that is missing is made at once, since there is no old value that it could keep.
-            if earlier.is_empty() || has_current_copy(location, mirror).await != Some(false) {
+            if earlier.is_empty() || read_copy(location, mirror).await.is_none_or(|copy| mirror.is_copied_in(&copy)) {
                 continue;
             }
             for at in earlier {
-                if let Some(wait) = self.wait_for(at, mirror).await {
+                if self.holds_up(at, mirror, &facts.get(&at).cloned().unwrap_or_default()).await {
                     mirror.original = Err(format!("has changed, and the change waits for {}", self.unit(at)));
-                    awaited.push(wait);
+                    awaited.push(at);
                     break;
                 }
             }
@@ -42,40 +58,79 @@ impl Deployer {
         awaited
     }
 
-    /// Says whether a changed mirror has to wait for the earlier unit at `index`.
-    async fn wait_for(&self, index: usize, mirror: &Mirror) -> Option<MirrorWait> {
+    /// Whether the earlier unit at `index` has yet to show that it works with the mirror's new content.
+    async fn holds_up(&self, index: usize, mirror: &Mirror, facts: &MirrorFacts) -> bool {
         // The change is not reaching a unit that is away, was never deployed, or does not have the mirror yet.
-        let location = self.locate(index).await.ok()?;
-        let record = self.record(&location).await.ok().filter(|record| record.has_completed_revision)?;
-        let is_reached = has_current_copy(&location, mirror).await?;
-
+        let Ok(location) = self.locate(index).await else { return false };
+        let Ok(record) = self.record(&location).await else { return false };
+        let Some(copy) = read_copy(&location, mirror).await else { return false };
+        if !record.has_completed_revision {
+            return false;
+        }
         let is_suspended = record.suspension.is_some();
-        let still_reaching = MirrorWait { unit: index, is_unhealthy: false };
-        if !is_reached {
-            return if is_suspended { None } else { Some(still_reaching) };
+        if !mirror.is_copied_in(&copy) {
+            return !is_suspended && !facts.is_out_of_reach;
         }
-        let Ok(status) = windlass_engine::status(&location.cluster, &location.app).await else {
-            return Some(still_reaching);
-        };
+        if facts.blameless.contains(&mirror.id) {
+            return false;
+        }
+        let Ok(status) = windlass_engine::status(&location.cluster, &location.app).await else { return true };
         // The run that has written the copy may not yet have restarted its users.
-        if status.locked_by.is_some() && !is_suspended {
-            return Some(still_reaching);
-        }
-        // While a revision is unfinished the users do not restart, so their health says nothing of the change.
-        if record.is_unfinished || status.health <= Status::Suspended {
-            return None;
-        }
-        Some(MirrorWait { unit: index, is_unhealthy: true })
+        let is_being_written = status.locked_by.is_some() && !is_suspended;
+        is_being_written || status.health > Status::Suspended
     }
 
-    /// Whether an app is healthy now. An agent asks before it changes a mirror, to know later whether that broke it.
-    pub async fn is_healthy(&self, Location { cluster, app }: &Location) -> bool {
-        windlass_engine::status(cluster, app).await.is_ok_and(|status| status.health <= Status::Suspended)
+    /// Decides, before `plan` runs, which of the mirrors that it changes will not be to blame for the unit's trouble.
+    ///
+    /// `is_stuck` says that the unit's revision is not coming to an end anyway, as when it has failed or is a canary.
+    pub async fn assign_blame(&self, plan: &AppPlan, is_stuck: bool, blameless: &mut HashSet<ObjectId>) {
+        let Some(context) = &plan.input.manifests.project_context else { return };
+        let Location { cluster, app } = &plan.input.location;
+        let record = plan.record();
+        if !plan.changes_mirrors() || !record.has_completed_revision {
+            return;
+        }
+        let is_in_trouble = if record.is_unfinished {
+            is_stuck
+        } else {
+            windlass_engine::status(cluster, app).await.is_ok_and(|status| status.health > Status::Suspended)
+        };
+        for (original, mirror) in context.management.originals.iter().zip(&context.mirrors) {
+            let step = plan.planned.plan.steps().find(|step| step.is_mirror && step.id == mirror.copy_id(app));
+            let Some(old_copy) = step.and_then(|step| step.live.as_ref()) else { continue };
+            if mirror.is_copied_in(old_copy) {
+                continue;
+            }
+            // If the later stages never got the old content, that may be what the trouble comes from.
+            if is_in_trouble && self.was_passed_on(plan.input.index, original, mirror, old_copy).await {
+                blameless.insert(mirror.id.clone());
+            } else {
+                blameless.remove(&mirror.id);
+            }
+        }
+    }
+
+    /// Whether any unit that comes after the one at `index` has the content of `old_copy`.
+    async fn was_passed_on(&self, index: usize, original: &Original, mirror: &Mirror, old_copy: &Object) -> bool {
+        let old = Mirror { original: Ok(old_copy.clone()), ..mirror.clone() };
+        for later in index + 1..self.project().units.len() {
+            if self.has_mirror_of(later, original)
+                && self.project().ancestors(later).contains(&index)
+                && let Ok(location) = self.locate(later).await
+                && read_copy(&location, mirror).await.is_some_and(|copy| old.is_copied_in(&copy))
+            {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn has_mirror_of(&self, index: usize, original: &Original) -> bool {
+        self.unit(index).originals().any(|own| own == original)
     }
 }
 
-/// Whether the app's copy has the original's content. The result is `None` if there is no copy, or it cannot be read.
-async fn has_current_copy(location: &Location, mirror: &Mirror) -> Option<bool> {
-    let copy = location.cluster.read(&mirror.copy_id(&location.app)).await.ok()??;
-    Some(mirror.is_copied_in(&copy))
+/// The app's copy of the mirror. The result is `None` if there is none, or it cannot be read.
+async fn read_copy(location: &Location, mirror: &Mirror) -> Option<Object> {
+    location.cluster.read(&mirror.copy_id(&location.app)).await.ok()?
 }

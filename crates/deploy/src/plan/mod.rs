@@ -11,8 +11,9 @@ mod unattended;
 mod unit;
 
 pub(crate) use app_plan::PlanInput;
-pub use app_plan::{AppPlan, AppliedObject, MirrorWait};
+pub use app_plan::{AppPlan, AppliedObject};
 use futures::FutureExt;
+pub use mirrors::{EarlierUnits, MirrorFacts};
 pub use proposal::{ObjectDiff, Proposal};
 pub(crate) use proposal::{Plans, UnitPlan};
 pub use unattended::RenderedUnit;

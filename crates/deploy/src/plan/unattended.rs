@@ -1,6 +1,5 @@
 //! Plans one unit at a time, for the agent. It decides between the steps whether the unit is due.
 
-use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
@@ -11,7 +10,7 @@ use windlass_plan::{AgentSource, Goal, Management, Options, ProjectContext, Requ
 use windlass_project::{Input, Location, Prepared, checks, read_mirrors};
 
 use super::unit::NeighbourCache;
-use super::{AppPlan, PlanInput, plan_patiently};
+use super::{AppPlan, EarlierUnits, PlanInput, plan_patiently};
 use crate::{Deployer, Problems};
 
 /// How old the knowledge of a cluster's kinds may be.
@@ -91,16 +90,16 @@ impl Deployer {
 
     /// Plans a rendered unit, with the checks of [`Deployer::plan`]. A `preview` is only looked at, and never written.
     ///
-    /// A changed mirror waits for the earlier stages, apart from the `excused` units.
+    /// A changed mirror waits for the earlier stages, with what `earlier` says of them.
     pub async fn plan_unit(
         &self,
         rendered: &RenderedUnit,
         preview: bool,
-        excused: &BTreeSet<usize>,
+        earlier: &EarlierUnits,
     ) -> Result<AppPlan, Problems> {
         let RenderedUnit { index, options, .. } = *rendered;
         let mut prepared = rendered.prepared.clone();
-        let mirror_waits = self.hold_mirrors(index, &prepared.location, &mut prepared.manifests, excused).await;
+        let mirror_waits = self.hold_mirrors(index, &prepared.location, &mut prepared.manifests, earlier).await;
         let request = Request { preview, ..Request::new(prepared.location.app.clone(), Goal::Apply, options) };
         let deadline = self.ancestors_changed_at(index).map_or_else(Instant::now, |changed| changed + ARRIVES_WITHIN);
         let neighbours = NeighbourCache::default();
@@ -119,7 +118,7 @@ impl Deployer {
         index: usize,
         location: &Location,
         record: &RecordSummary,
-        excused: &BTreeSet<usize>,
+        earlier: &EarlierUnits,
         inputs: &mut Vec<Input>,
     ) -> Result<AppPlan, Problems> {
         location.cluster.refresh(KINDS_FRESH_FOR).await;
@@ -134,7 +133,7 @@ impl Deployer {
         if let Some(management) = record.management.clone() {
             input.manifests.project_context = Some(self.project_context_of(management, inputs).await);
         }
-        let mirror_waits = self.hold_mirrors(index, location, &mut input.manifests, excused).await;
+        let mirror_waits = self.hold_mirrors(index, location, &mut input.manifests, earlier).await;
         match self.plan_input(input).await {
             Ok(plan) => Ok(AppPlan { mirror_waits, ..plan }),
             Err(problems) => Err(self.masked_all(&problems)),

@@ -87,9 +87,9 @@ impl Deployer {
             input = plan.input;
         }
 
-        let server = input.location.cluster.server();
-        let known = neighbours.0.lock().entry(server.into()).or_default().clone();
-        let gather = || checks::declared_objects(&self.shared.declarations, self.preparer(), server);
+        let cluster = &input.location.cluster;
+        let known = neighbours.0.lock().entry(cluster.server().into()).or_default().clone();
+        let gather = || checks::declared_objects(&self.shared.declarations, self.preparer(), input.index, cluster);
         let DeclaredObjects { objects, unrendered } = known.get_or_init(gather).await.clone();
         input.manifests.set_neighbours(objects);
         input.knows_neighbours = true;

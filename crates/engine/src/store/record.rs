@@ -33,12 +33,15 @@ pub(crate) fn app_of_record(config_map: &Object) -> Option<App> {
     app.ok().filter(|app| app.record_name() == config_map.name())
 }
 
-/// Reads an app's record. Returns None if the app has none.
+/// Reads an app's record, and teaches the handle's mask the secret values in its names. Returns None if the app has none.
 pub(crate) async fn read_record(cluster: &Cluster, app: &App) -> Result<Option<StoredRecord>, Diagnostic> {
     let mut current = read_head(cluster, app).await?;
     while let Some(head) = current {
         let problem = match StoredRecord::assemble(cluster, &head).await {
-            Ok(stored) => return Ok(Some(stored)),
+            Ok(stored) => {
+                cluster.mask().learn(stored.record.secrets_in_names());
+                return Ok(Some(stored));
+            }
             Err(problem) => problem,
         };
         // A writer may have replaced the parts while they were read.

@@ -1,5 +1,7 @@
 //! The record's list of the app's objects. This is a stored format: see `docs/record.md` before changing it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 /// What the record knows of one object.
@@ -22,6 +24,9 @@ pub struct Entry {
     /// values may be long gone when a plan shows the object.
     #[serde(rename = "secretFields", skip_serializing_if = "Vec::is_empty")]
     pub secret_fields: Vec<Vec<String>>,
+    /// Where such values stand in `NAMESPACE/NAME`, each as its first byte and the one after its last.
+    #[serde(rename = "secretRanges", skip_serializing_if = "BTreeSet::is_empty")]
+    pub secret_ranges: BTreeSet<[usize; 2]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<JobRun>,
 }

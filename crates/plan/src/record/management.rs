@@ -37,6 +37,9 @@ pub struct AgentSource {
     pub cluster: ClusterIdentity,
     /// The namespace of those Leases.
     pub namespace: String,
+    /// A person has passed `--take-over`, so an agent that cannot read those Leases may take this one for gone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_be_gone: bool,
 }
 
 /// One entry of `ignoreDifferences`.
@@ -65,11 +68,13 @@ impl Management {
     /// What the record says once a run with this management has followed `earlier`.
     ///
     /// A person who applies the agent's own project does not take the app from the agent. With `--take-over` they
-    /// drop the agent's source, so that another agent may take the app.
+    /// say that it may be gone, which matters only to an agent that cannot see for itself.
     pub(crate) fn merged_with(&self, earlier: Option<&Self>, options: Options) -> Self {
         let earlier = earlier.filter(|earlier| earlier.project == self.project).cloned().unwrap_or_default();
-        let is_taken_by_person = options.take_over && self.agent.is_none();
-        let earlier_source = if is_taken_by_person { None } else { earlier.agent_source };
+        let mut earlier_source = earlier.agent_source;
+        if let Some(source) = &mut earlier_source {
+            source.may_be_gone |= options.take_over;
+        }
         Self {
             agent: self.agent.clone().or(earlier.agent),
             agent_source: self.agent_source.clone().or(earlier_source),
@@ -102,6 +107,7 @@ mod tests {
             reference: "main".into(),
             cluster: ClusterIdentity::default(),
             namespace: "agents".into(),
+            may_be_gone: false,
         };
         Management {
             project: project.into(),
@@ -116,7 +122,7 @@ mod tests {
         let earlier = management("shop", Some("first"));
         for (project, agent, take_over, want_agent, want_source) in [
             ("shop", None, false, Some("first"), Some("first")),
-            ("shop", None, true, Some("first"), None),
+            ("shop", None, true, Some("first"), Some("first?")),
             ("shop", Some("second"), false, Some("second"), Some("second")),
             ("shop", Some("second"), true, Some("second"), Some("second")),
             ("other", None, false, None, None),
@@ -125,7 +131,7 @@ mod tests {
                 management(project, agent).merged_with(Some(&earlier), Options { take_over, ..Options::default() });
             assert_eq!(next.agent.as_deref(), want_agent, "{project} {agent:?} {take_over}");
             assert_eq!(
-                next.agent_source.map(|source| source.place).as_deref(),
+                next.agent_source.map(|source| source.place + if source.may_be_gone { "?" } else { "" }).as_deref(),
                 want_source,
                 "{project} {agent:?} {take_over}"
             );

@@ -12,5 +12,6 @@ pub(crate) mod inventory;
 pub(crate) mod management;
 pub(crate) mod marks;
 pub(crate) mod opening;
+mod secret_names;
 pub(crate) mod stored;
 pub(crate) mod update;

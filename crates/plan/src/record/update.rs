@@ -1,6 +1,6 @@
 //! Keeps the record true while a plan is executed. The executor reports what happened, and stores what it is given.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use windlass_health::{self as health, Status};
 use windlass_manifest::{Object, ObjectId};
@@ -80,6 +80,10 @@ impl RecordUpdate {
         {
             self.written(step, live);
         }
+    }
+
+    pub(crate) fn note_secrets_in_names(&mut self, secrets: &BTreeSet<String>) {
+        self.record.note_secrets_in_names(secrets);
     }
 
     pub fn record(&self) -> &Record {

@@ -92,7 +92,7 @@ impl Declaration {
     }
 }
 
-fn prerequisite_in(object: &Object) -> Option<Prerequisite> {
+pub(super) fn prerequisite_in(object: &Object) -> Option<Prerequisite> {
     if object.is("", "Namespace") {
         return Some(Prerequisite::Namespace(object.name().into()));
     }
@@ -102,8 +102,9 @@ fn prerequisite_in(object: &Object) -> Option<Prerequisite> {
 /// How far a check goes to learn what a unit declares.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Patience {
-    /// The check waits for every render, and tries again those that have failed. A prune takes this.
-    Unlimited,
+    /// The check waits for every render, and tries again those that have failed or that began before `since`. A prune
+    /// takes this.
+    Unlimited { since: Option<Instant> },
     /// The check does without a unit that is slow or has failed, so that one app's trouble does not hold up the others.
     Limited,
 }
@@ -133,23 +134,38 @@ struct Entry {
 #[derive(Clone)]
 struct Attempt {
     declaration: Option<Arc<Declaration>>,
+    began: Instant,
     ended: Instant,
+    /// When the first render began that gave these very objects.
+    same_since: Instant,
 }
 
 impl Entry {
+    fn server(&self, preparer: Preparer<'_>, unit: &Unit) -> Option<&str> {
+        self.server.get_or_init(|| preparer.clusters.endpoint(unit).map(|endpoint| endpoint.server)).as_deref()
+    }
+
     /// The last attempt, unless it is time for another.
     fn believed(&self, patience: Patience) -> Option<Attempt> {
         let last = self.last.lock().clone()?;
-        let stands_for = match (&last.declaration, patience) {
-            (None, Patience::Unlimited) => FAILURE_STANDS_FOR,
+        let stands_for = match patience {
+            Patience::Unlimited { since: Some(since) } if last.began < since => return None,
+            Patience::Unlimited { .. } if last.declaration.is_none() => FAILURE_STANDS_FOR,
             _ => SUCCESS_STANDS_FOR,
         };
         (last.ended.elapsed() < stands_for).then_some(last)
     }
 
-    fn store(&self, prepared: Option<&Prepared>) -> Option<Arc<Declaration>> {
+    fn store(&self, began: Instant, prepared: Option<&Prepared>) -> Option<Arc<Declaration>> {
         let declaration = prepared.map(|prepared| Arc::new(Declaration::of(prepared)));
-        *self.last.lock() = Some(Attempt { declaration: declaration.clone(), ended: Instant::now() });
+        let mut last = self.last.lock();
+        let same_since = match (&*last, &declaration) {
+            (Some(Attempt { declaration: Some(old), same_since, .. }), Some(new)) if old.objects == new.objects => {
+                *same_since
+            }
+            _ => began,
+        };
+        *last = Some(Attempt { declaration: declaration.clone(), began, ended: Instant::now(), same_since });
         declaration
     }
 
@@ -159,9 +175,10 @@ impl Entry {
         if let Some(attempt) = self.believed(patience) {
             return attempt.declaration;
         }
-        let Ok(location) = preparer.clusters.locate(unit).await else { return self.store(None) };
+        let began = Instant::now();
+        let Ok(location) = preparer.clusters.locate(unit).await else { return self.store(began, None) };
         let prepared = Box::pin(preparer.prepare(unit, location, &[], &mut Vec::new())).await;
-        self.store(prepared.as_ref().ok())
+        self.store(began, prepared.as_ref().ok())
     }
 
     async fn learn<'a>(
@@ -172,8 +189,10 @@ impl Entry {
     ) -> Neighbour<'a> {
         let rendering = self.render(preparer, neighbour.unit, patience);
         neighbour.declaration = match patience {
-            Patience::Unlimited => rendering.await,
-            Patience::Limited => timeout(LIMITED_WAIT, rendering).await.unwrap_or_else(|_| self.store(None)),
+            Patience::Unlimited { .. } => rendering.await,
+            Patience::Limited => {
+                timeout(LIMITED_WAIT, rendering).await.unwrap_or_else(|_| self.store(Instant::now(), None))
+            }
         };
         neighbour
     }
@@ -200,11 +219,27 @@ impl Declarations {
     ) -> Result<Prepared, Vec<Diagnostic>> {
         let entry = &self.entries[index];
         let _rendering = entry.rendering.lock().await;
+        let began = Instant::now();
         let prepared = preparer.prepare(&preparer.project.units[index], location, earlier, inputs).await;
         if !self.is_alone() {
-            entry.store(prepared.as_ref().ok());
+            entry.store(began, prepared.as_ref().ok());
         }
         prepared
+    }
+
+    /// Since when the unit at `index` is known to declare just the objects that it does now.
+    pub(super) fn same_since(&self, index: usize) -> Option<Instant> {
+        Some(self.entries[index].last.lock().as_ref()?.same_since)
+    }
+
+    /// The units whose contexts the kubeconfig lacks, so that it does not say where they go.
+    pub(super) fn of_unknown_contexts<'a>(&self, preparer: Preparer<'a>) -> Vec<&'a Unit> {
+        let units = preparer.project.units.iter().chain(&preparer.project.left_out);
+        units
+            .zip(&self.entries)
+            .filter(|(unit, entry)| entry.server(preparer, unit).is_none())
+            .map(|(unit, _)| unit)
+            .collect()
     }
 
     /// The units that go to `server` and whose indexes are `wanted`, in order. Those that are not known are rendered.
@@ -219,8 +254,7 @@ impl Declarations {
         let mut neighbours = Vec::new();
         let mut renders = Vec::new();
         for (index, (unit, entry)) in units.zip(&self.entries).enumerate() {
-            let own_server = || preparer.clusters.endpoint(unit).map(|endpoint| endpoint.server);
-            if !wanted(index) || entry.server.get_or_init(own_server).as_deref() != Some(server) {
+            if !wanted(index) || entry.server(preparer, unit) != Some(server) {
                 continue;
             }
             match entry.believed(patience) {

@@ -36,10 +36,16 @@ impl Flag {
         }
     }
 
-    /// Whether the unit takes anything from the flag. A mirror that names no context has its original in the given one.
-    fn is_used_by(self, unit: &Unit) -> bool {
-        let is_for_mirror = matches!(self, Self::Context) && unit.originals().any(|it| it.context.is_none());
-        self.in_file(unit).is_none() || is_for_mirror
+    /// Whether any unit takes anything from the flag.
+    ///
+    /// A mirror that names no context has its original in the given one. But the context of a target is not meant for that.
+    fn is_used(self, clusters: &Clusters, units: &[Unit]) -> bool {
+        if units.iter().any(|unit| self.in_file(unit).is_none()) {
+            return true;
+        }
+        let names_a_target = units.iter().any(|unit| self.in_file(unit) == self.given(clusters));
+        let has_mirror = units.iter().flat_map(Unit::originals).any(|original| original.context.is_none());
+        matches!(self, Self::Context) && has_mirror && !names_a_target
     }
 
     fn overruled_by(self, clusters: &Clusters, unit: &Unit) -> Option<Diagnostic> {
@@ -63,7 +69,7 @@ pub fn overruled_flag(clusters: &Clusters, unit: &Unit) -> Option<Diagnostic> {
 /// Whoever gave it most likely meant to narrow the run, and would otherwise deploy to every target.
 pub fn refuse_unused_flags(clusters: &Clusters, project: &Project) -> Result<(), Diagnostic> {
     for flag in Flag::ALL {
-        if project.units.iter().any(|unit| flag.is_used_by(unit)) {
+        if flag.is_used(clusters, &project.units) {
             continue;
         }
         for unit in &project.units {

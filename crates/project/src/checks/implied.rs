@@ -11,7 +11,7 @@ use windlass_manifest::{Object, ObjectId};
 use windlass_plan::App;
 
 use super::Declarations;
-use super::declarations::{Declaration, Neighbour, Patience, Prerequisite};
+use super::declarations::{Declaration, Neighbour, Patience, Prerequisite, prerequisite_in};
 use crate::{Location, Prepared, Preparer};
 
 /// The indexes of the units that should go before the one at `index`.
@@ -36,7 +36,9 @@ pub async fn implied_waits(
             lacking.push(prerequisite);
         }
     }
-    if own.shared.is_empty() && lacking.is_empty() {
+    // In an apply, the wait also lets this unit be planned against what the owner is about to write.
+    let shared = if preparer.overrides.agent.is_some() { without_owner(prepared).await } else { own.shared };
+    if shared.is_empty() && lacking.is_empty() {
         return Vec::new();
     }
 
@@ -44,8 +46,8 @@ pub async fn implied_waits(
     let is_wanted = |other| other < end && other != index;
     let others = declarations.on_server(preparer, cluster.server(), is_wanted, Patience::Limited).await;
     let mut waits = Vec::new();
-    for shared in &own.shared {
-        let owner = first(&others, |other| other.shared.contains(shared));
+    for prerequisite in &shared {
+        let owner = first(&others, |other| other.shared.contains(prerequisite));
         waits.extend(owner.filter(|owner| *owner < index));
     }
     for prerequisite in &lacking {
@@ -83,6 +85,19 @@ async fn owner_of(unit: &Prepared, object: &Object) -> Option<App> {
         return None;
     }
     App::marked_on(&cluster.get(&id, object.version()).await.ok()??)
+}
+
+/// The unit's Namespaces and CRDs that no app has yet.
+async fn without_owner(unit: &Prepared) -> BTreeSet<Prerequisite> {
+    let mut unowned = BTreeSet::new();
+    for object in &unit.manifests.objects {
+        let Some(prerequisite) = prerequisite_in(object) else { continue };
+        let is_own = unit.inventory.contains(&ObjectId { namespace: "".into(), ..object.id() });
+        if !is_own && owner_of(unit, object).await.is_none() {
+            unowned.insert(prerequisite);
+        }
+    }
+    unowned
 }
 
 fn first(units: &[Neighbour], is_it: impl Fn(&Declaration) -> bool) -> Option<usize> {

@@ -25,7 +25,7 @@ fn an_agent_of_another_ref_or_path_is_refused_until_the_first_is_stopped() {
     app.program("git").args("push -q origin main:trial").succeeds();
     write("live", "from the first");
     app.push();
-    let start = |flags: &str| Agent::start(&app, app.agent().args(flags));
+    let start = |flags: &str| Agent::start(&app, app.agent().args(flags).env("WINDLASS_LOCK_DURATION", "3s"));
 
     let first = start("--ref main --path live");
     first.wait_for_state("synced", &["a", "b"]);
@@ -40,6 +40,14 @@ fn an_agent_of_another_ref_or_path_is_refused_until_the_first_is_stopped() {
     narrower.wait_for_state("synced", &["a"]);
     first.fetches(2);
     assert_eq!(app.versions_of("configmaps,secrets"), before);
+
+    // A person's --take-over gives no app of a living agent away.
+    app.windlass("apply --project live --yes --take-over").succeeds();
+    first.fetches(3);
+    other_path.fetches(3);
+    for name in ["a", "b"] {
+        assert_eq!(app.get(&format!("configmap/{name}"))["data"]["key"], "from the first");
+    }
     for agent in [narrower, first] {
         assert!(!agent.reasons().contains(&"Refused".into()));
         assert_eq!(agent.stop(), Some(0));

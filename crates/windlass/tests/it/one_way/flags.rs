@@ -13,8 +13,11 @@ fn a_namespace_or_context_that_no_selected_app_would_use_is_refused() {
     kubeconfig["contexts"] = ["trial", "live"].map(|name| context.clone().with("/name", name)).into();
     let kubeconfig = app.write("kubeconfig", &kubeconfig.with("/current-context", "trial").to_string());
     let target = |name: &str| json!({"name": name, "context": name, "namespace": format!("$APP-{name}")});
+    // The original of this mirror is in the context that the flag gives, which is no reason to take a target's.
+    let mirror = json!({"kind": "ConfigMap", "namespace": "$APP", "name": "original"});
+    app.kubectl_apply(&config_map("original", "").to_string());
     let apps = json!([
-        {"name": "shop", "source": "shop", "targets": [target("trial"), target("live")]},
+        {"name": "shop", "source": "shop", "mirror": [mirror], "targets": [target("trial"), target("live")]},
         {"name": "roaming", "source": "roaming"},
     ]);
     app.write("windlass.yaml", &json!({"apiVersion": "windlass.dev/v1", "kind": "Project", "apps": apps}).to_string());

@@ -125,3 +125,14 @@ fn the_debug_log_has_a_line_for_each_request_and_no_body() {
 fn is_length_of_time(word: &str) -> bool {
     word.strip_suffix('s').is_some_and(|rest| rest.trim_end_matches(['m', 'µ']).parse::<f64>().is_ok())
 }
+
+#[test]
+fn a_name_stays_masked_when_its_object_outlives_the_revisions_that_knew_the_value() {
+    let app = with_secret_variable();
+    app.source("shop", &[config_map("hook-${key}", "")]).windlass("apply --yes").succeeds();
+    app.source("shop", &[config_map("plain", "")]).windlass("apply --yes --no-prune").succeeds();
+    app.project(&[json!({"name": "shop"})]);
+    for line in ["status shop", "plan", "apply --yes"] {
+        assert_masked(&app.windlass(line).arg("-v").succeeds().to_string());
+    }
+}

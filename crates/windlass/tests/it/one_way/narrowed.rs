@@ -76,3 +76,34 @@ fn under_the_agent() {
     eventually("the dropped object is pruned", || app.try_get("configmap/dropped").is_none().then_some(()));
     moved.assert_only_the_dropped_object_pruned();
 }
+
+#[test]
+fn an_app_whose_context_the_kubeconfig_lacks_counts_where_it_has_a_record() {
+    let app = TestApp::shared();
+    app.project(&[json!({"name": "shop"}), json!({"name": "base"})]);
+    app.source("shop", &[config_map("moved", ""), config_map("dropped", "")]).source("base", &[config_map("base", "")]);
+    app.windlass("apply --yes").succeeds();
+
+    let elsewhere = json!({"name": "elsewhere", "context": "unknown", "source": "missing"});
+    app.project(&[json!({"name": "shop"}), json!({"name": "base", "context": "unknown"}), elsewhere]);
+    app.source("shop", &[config_map("shop", "")]).source("base", &[config_map("base", ""), config_map("moved", "")]);
+    let plan = app.windlass("plan --app shop -o json").succeeds().stderr_has(LEFT_RUNNING).json();
+    assert_eq!(steps(&plan["plans"][0]["plan"]), ["create ConfigMap/shop", "delete ConfigMap/dropped"]);
+}
+
+#[test]
+fn the_agent_keeps_an_object_that_a_variable_moves() {
+    let app = TestApp::shared();
+    app.kubectl_apply(&config_map("vars", "").with("/data", json!({"FIRST": "moved", "SECOND": "own"})).to_string());
+    let vars = json!([{"kind": "ConfigMap", "name": "vars"}]);
+    let second = json!({"name": "second", "varsFrom": vars, "dependsOn": ["first"]});
+    app.project(&[json!({"name": "first", "varsFrom": vars}), second]);
+    app.source("first", &[config_map("${FIRST}", "1")]).source("second", &[config_map("${SECOND}", "2")]).push();
+    let agent = Agent::start(&app, app.agent());
+    agent.wait_for_state("synced", &["first", "second"]);
+    let uid = app.uid("configmap/moved");
+
+    app.patch("configmap/vars", json!({"data": {"FIRST": "other", "SECOND": "moved"}}));
+    app.wait_for("configmap/moved", "/data/key", "2");
+    assert_eq!(app.uid("configmap/moved"), uid);
+}

@@ -21,7 +21,8 @@ fn a_rotated_mirror_stops_at_the_stage_that_it_breaks() {
     app.kubectl_apply(&config_map("endpoint", "good").to_string());
     let rotate = |data: Value| app.patch("configmap/endpoint", json!({"data": data}));
     let env = json!([{"name": "URL", "valueFrom": {"configMapKeyRef": {"name": "endpoint", "key": "key"}}}]);
-    app.source("shop", &[deployment("web", "web:1").in_container("env", env)]);
+    let web = |image| deployment("web", image).in_container("env", env.clone());
+    app.source("shop", &[web("web:1")]);
     let mirror = json!([{"kind": "ConfigMap", "namespace": "$APP", "name": "endpoint"}]);
     app.project(&[json!({"name": "shop", "mirror": mirror, "targets": two_stages()})]).push();
     let assert_held_back = |agent: &Agent| {
@@ -38,8 +39,16 @@ fn a_rotated_mirror_stops_at_the_stage_that_it_breaks() {
     rotate(json!({"key": null, "typo": "bad"}));
     app.wait_for(TRIAL, "/data/typo", "bad");
     assert_held_back(&agent);
+
+    // Neither a restart, nor a second bad value, nor a commit that fails for it lets the change through.
     agent.stop();
+    rotate(json!({"typo": "worse"}));
     let agent = Agent::start(&app, app.agent());
+    app.wait_for(TRIAL, "/data/typo", "worse");
+    assert_held_back(&agent);
+    app.source("shop", &[web("web:2")]).push();
+    app.wait_for("deployment/web -n $APP-trial", "/spec/template/spec/containers/0/image", "web:2");
+    agent.fetches(4);
     assert_held_back(&agent);
 
     rotate(json!({"key": "mended", "typo": null}));
@@ -54,8 +63,67 @@ fn a_rotated_mirror_stops_at_the_stage_that_it_breaks() {
     assert_eq!(app.get(TRIAL)["data"]["key"], "mended");
 }
 
-/// The source that is not pinned is a file on a web server. A branch of git would do too, but the agent remembers for
-/// half a minute what that stood for.
+#[test]
+fn a_mirror_does_not_wait_for_a_canary_that_began_before_it_changed() {
+    let app = TestApp::shared();
+    app.kubectl_apply(&config_map("endpoint", "old").to_string());
+    let canary = paused_canary().with("/spec/steps", json!([{"setWeight": 50}, {"pause": {"duration": "24h"}}]));
+    let release = |image| app.source("shop", &[deployment("web", image), canary.clone()]).push();
+    let mirror = json!([{"kind": "ConfigMap", "namespace": "$APP", "name": "endpoint"}]);
+    app.project(&[json!({"name": "shop", "mirror": mirror, "targets": two_stages()})]);
+    release("web:1");
+    let agent = Agent::start(&app, app.agent());
+    agent.says("Applied", "live");
+    release("web:2");
+    agent.says("CanaryMoved", "step 2/2");
+
+    app.patch("configmap/endpoint", json!({"data": {"key": "new"}}));
+    app.wait_for("configmap/endpoint -n $APP-live", "/data/key", "new");
+    app.wait_for("configmap/endpoint -n $APP-trial", "/data/key", "new");
+    app.get("deployment/web-canary -n $APP-trial");
+}
+
+#[test]
+fn a_variable_that_changes_while_a_stage_rolls_out_does_not_skip_that_stage() {
+    const IMAGE: &str = "/spec/template/spec/containers/0/image";
+    let app = TestApp::shared();
+    let set = |tag: &str, ready: &str| {
+        app.kubectl_apply(&config_map("vars", tag).with("/data/READY", ready).to_string());
+    };
+    set("1", "0s");
+    let vars = json!([{"kind": "ConfigMap", "namespace": "$APP", "name": "vars"}]);
+    app.project(&[json!({"name": "shop", "varsFrom": vars, "targets": two_stages()})]);
+    // A run gives way to nothing while a hook runs, so the first stage completes with the value that it began with.
+    let hook = job("check").argo("hook", "PostSync").simulating("run-time", "${READY}");
+    app.source("shop", &[deployment("web", "web:${key}"), hook.simulating("exit-code", "${CODE:=0}")]).push();
+    let agent = Agent::start(&app, app.agent());
+    agent.says("Applied", "live");
+
+    set("2", "2s");
+    app.wait_for("job/check -n $APP-trial", "/spec/template/metadata/annotations/sandbox.windlass.dev~1run-time", "2s");
+    app.patch("configmap/vars", json!({"data": {"key": "bad", "READY": "0s", "CODE": "1"}}));
+    agent.says("Failed", "trial");
+    agent.fetches(3);
+    assert_ne!(app.get("deployment/web -n $APP-live").pointer(IMAGE).unwrap(), "web:bad");
+}
+
+#[test]
+fn apps_that_declare_one_namespace_do_not_wait_for_each_other_once_it_has_an_owner() {
+    let app = TestApp::shared();
+    app.project(&[json!({"name": "first"}), json!({"name": "second"})]);
+    let common = namespace("$APP-common");
+    app.source("first", &[common.clone()]).source("second", &[common.clone(), config_map("second", "1")]).push();
+    let agent = Agent::start(&app, app.agent());
+    agent.wait_for_state("synced", &["first", "second"]);
+
+    // The first app's turn does not end, and the second is applied before that counts as slow.
+    app.source("first", &[common.clone(), deployment("web", "web:1").simulating("image-pull-error", "no such image")]);
+    app.source("second", &[common, config_map("second", "2")]).push();
+    agent.says("Warning", "no such image");
+    assert_eq!(app.get("configmap/second")["data"]["key"], "2");
+}
+
+/// The source that is not pinned is a file on a web server.
 #[test]
 fn a_resync_that_finds_other_manifests_stops_at_the_stage_that_they_break() {
     let app = TestApp::shared();
