@@ -45,7 +45,7 @@ const SERVER_URL: &str = "server-url";
 
 impl Access {
     pub fn create(dir: &Path, port: u16) -> Result<Self, Error> {
-        let ca_key = KeyPair::generate()?;
+        let ca_key = new_key()?;
         let ca_pem = authority().self_signed(&ca_key)?.pem();
         write(&dir.join(CA_CERT), &ca_pem)?;
         write(&dir.join(CA_KEY), &ca_key.serialize_pem())?;
@@ -55,7 +55,7 @@ impl Access {
         write(&dir.join(SERVER_CERT), &server.certificate)?;
         write(&dir.join(SERVER_KEY), &server.key)?;
 
-        let accounts = KeyPair::generate()?;
+        let accounts = new_key()?;
         write(&dir.join(ACCOUNTS_KEY), &accounts.serialize_pem())?;
         write(&dir.join(ACCOUNTS_PUBLIC_KEY), &accounts.public_key_pem())?;
 
@@ -98,10 +98,15 @@ fn issue(
     usage: ExtendedKeyUsagePurpose,
 ) -> Result<KeyAndCertificate, Error> {
     let issuer = Issuer::new(authority(), KeyPair::from_pem(&read(&dir.join(CA_KEY))?)?);
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     params.extended_key_usages = vec![usage];
     params.use_authority_key_identifier_extension = true;
     Ok(KeyAndCertificate { certificate: params.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
+}
+
+/// Generates a key on P-256, whose handshakes cost far less than those of the library's default, P-384.
+fn new_key() -> Result<KeyPair, Error> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
 }
 
 fn authority() -> CertificateParams {

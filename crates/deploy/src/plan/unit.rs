@@ -51,16 +51,22 @@ impl Deployer {
         neighbours: &NeighbourCache,
     ) -> Result<AppPlan, Problems> {
         let declarations = &self.shared.declarations;
+        let clashes = checks::shared_objects(declarations, self.preparer(), index, prepared, &request, &expected);
+        let clashes = clashes.boxed().await;
         let mut input = PlanInput::new(index, prepared.location.clone(), request, prepared.manifests.clone());
         input.warnings = prepared.warnings.clone();
         input.manifests.expected = expected;
         let has_dropped_objects = checks::has_dropped_objects(declarations, prepared);
-        let mut plan = self.plan_among_neighbours(input, has_dropped_objects, neighbours).boxed().await?;
+        let planned = self.plan_among_neighbours(input, has_dropped_objects, neighbours).boxed().await;
+        if !clashes.is_empty() {
+            // What the planner says of those same objects depends on how far the other app has come.
+            let mut problems = planned.err().unwrap_or_else(|| prepared.warnings.clone());
+            problems.retain(|problem| clashes.iter().all(|clash| clash.position != problem.position));
+            return Err([problems, clashes].concat());
+        }
+        let mut plan = planned?;
         // If the unit is planned again, the earlier ones have run, and the cluster itself has what they wrote.
         plan.input.manifests.expected.clear();
-
-        let clashes = checks::refuse_shared_objects(declarations, self.preparer(), index, prepared, &plan.planned.plan);
-        clashes.await?;
         Ok(plan)
     }
 

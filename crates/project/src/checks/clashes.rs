@@ -1,12 +1,12 @@
 //! Refuses a unit that is at odds with another. Of two that clash, the later one in the project's order is refused.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use windlass_manifest::Diagnostic;
-use windlass_plan::{App, Plan, Step};
+use windlass_manifest::{Diagnostic, Object, ObjectId, Position};
+use windlass_plan::{KindInfo, Request, defined_by, is_lasting, is_shareable, names_object};
 
 use super::Declarations;
-use super::declarations::{Declaration, MirrorSource, Patience};
+use super::declarations::{Declaration, MirrorSource, Patience, is_own_original};
 use crate::model::same_place;
 use crate::{Location, Prepared, Preparer};
 
@@ -23,59 +23,87 @@ pub fn refuse_same_place(preparer: Preparer<'_>, index: usize, location: &Locati
     Ok(())
 }
 
-/// Refuses a plan that would give its app an object which another unit of the run declares.
+/// An object that a unit wants for its app.
+struct Claim {
+    id: ObjectId,
+    position: Option<Position>,
+    /// The original, if the object is a mirror.
+    source: Option<MirrorSource>,
+}
+
+/// An error for each object that the unit at `index` would get, and that an earlier unit of the run declares too.
 ///
-/// The planner refuses an object that another app has already. This check is for when neither has it yet, or when
-/// `--take-over` was given.
-pub async fn refuse_shared_objects(
+/// This goes by the manifests alone, so the answer does not depend on whether the other unit has been written yet.
+/// `expected` is what earlier units will have written, of which the CRDs count.
+pub async fn shared_objects(
     declarations: &Declarations,
     preparer: Preparer<'_>,
     index: usize,
     prepared: &Prepared,
-    plan: &Plan,
-) -> Result<(), Vec<Diagnostic>> {
-    let Location { cluster, app } = &prepared.location;
-    let mirrors: HashMap<_, _> = prepared.mirrors().iter().map(|mirror| (mirror.copy_id(app), mirror)).collect();
-    let is_claim = |step: &&Step| match mirrors.get(&step.id) {
-        // A mirror that is its own original is never written.
-        Some(mirror) => mirror.id != step.id || step.is_change(),
-        None => owner_of(step).as_ref() != Some(app),
-    };
-    let claims: Vec<_> = plan.steps().filter(|step| step.lasting_body().is_some()).filter(is_claim).collect();
-    if claims.is_empty() || declarations.is_alone() {
-        return Ok(());
+    request: &Request,
+    expected: &[Object],
+) -> Vec<Diagnostic> {
+    if index == 0 {
+        return Vec::new();
+    }
+    let mut claims = claims_of(prepared, expected);
+    // An app keeps what it has, unless --take-over lets an earlier one take that.
+    if !request.options.take_over {
+        let inventory: HashSet<_> = prepared.inventory.iter().collect();
+        claims.retain(|claim| claim.source.is_some() || !inventory.contains(&claim.id));
+    }
+    let only = request.scope.only();
+    claims.retain(|claim| only.is_empty() || only.iter().any(|text| names_object(text, &claim.id)));
+    if claims.is_empty() {
+        return Vec::new();
     }
 
-    // An object that is taken over may come from a later unit.
-    let end = if plan.options.take_over { preparer.project.units.len() } else { index };
-    let is_wanted = |other| other < end && other != index;
-    let others = declarations.on_server(preparer, cluster.server(), is_wanted, Patience::Limited).await;
+    let server = prepared.location.cluster.server();
+    let earlier = declarations.on_server(preparer, server, |other| other < index, Patience::Limited).await;
     let unit = &preparer.project.units[index];
     let mut problems = Vec::new();
-    for step in claims {
-        let source = mirrors.get(&step.id).map(|mirror| MirrorSource::of(mirror));
-        let owner = owner_of(step);
-        for other in &others {
-            let Some(declaration) = &other.declaration else { continue };
-            let goes_first = other.index < index || owner.as_ref() == Some(&declaration.app);
-            if goes_first && declaration.app != *app && clashes(declaration, step, source.as_ref()) {
-                let problem = Diagnostic::error(format!("{:#} belongs to both {} and {unit}", step.id, other.unit));
-                problems.push(problem.at(step.position()).hint("remove it from one of the two"));
-                break;
-            }
+    for claim in claims {
+        let first = earlier.iter().find(|other| other.declaration.as_ref().is_some_and(|it| clashes(it, &claim)));
+        if let Some(first) = first {
+            let problem = Diagnostic::error(format!("{:#} belongs to both {} and {unit}", claim.id, first.unit));
+            problems.push(problem.at(claim.position).hint("remove it from one of the two"));
         }
     }
-    if problems.is_empty() { Ok(()) } else { Err(problems) }
+    problems
 }
 
-fn owner_of(step: &Step) -> Option<App> {
-    App::marked_on(step.live.as_ref()?)
+fn claims_of(unit: &Prepared, expected: &[Object]) -> Vec<Claim> {
+    let Location { cluster, app } = &unit.location;
+    let catalog = cluster.catalog();
+    let mut coming = HashMap::new();
+    for crd in expected.iter().chain(&unit.manifests.objects) {
+        if let Some(kind) = defined_by(crd) {
+            coming.insert(kind, KindInfo::from_crd(crd));
+        }
+    }
+    let mut claims = Vec::new();
+    for object in unit.manifests.objects.iter().filter(|object| is_lasting(object)) {
+        let kind = catalog.kinds.get(&object.group_kind()).or(coming.get(&object.group_kind()));
+        let namespace = if kind.is_none_or(|kind| kind.namespaced) { object.namespace_or(&app.namespace) } else { "" };
+        let id = ObjectId { namespace: namespace.into(), ..object.id() };
+        if !is_shareable(&id) {
+            claims.push(Claim { id, position: object.position, source: None });
+        }
+    }
+    for mirror in unit.mirrors().iter().filter(|mirror| !is_own_original(mirror, &unit.location)) {
+        claims.push(Claim {
+            id: mirror.copy_id(app),
+            position: mirror.position,
+            source: Some(MirrorSource::of(mirror)),
+        });
+    }
+    claims
 }
 
-/// Whether `other` declares the object of `step`. Two mirrors of one original do not clash.
-fn clashes(other: &Declaration, step: &Step, source: Option<&MirrorSource>) -> bool {
-    match other.mirrors.get(&step.id) {
-        Some(theirs) => Some(theirs) != source,
-        None => other.exclusive.contains(&step.id),
+/// Whether `other` declares the claimed object. Two mirrors of one original do not clash.
+fn clashes(other: &Declaration, claim: &Claim) -> bool {
+    match other.mirrors.get(&claim.id) {
+        Some(theirs) => Some(theirs) != claim.source.as_ref(),
+        None => other.exclusive.contains(&claim.id),
     }
 }

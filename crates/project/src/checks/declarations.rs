@@ -59,7 +59,7 @@ impl MirrorSource {
 
 impl Declaration {
     pub fn of(unit: &Prepared) -> Self {
-        let Location { cluster, app } = &unit.location;
+        let app = &unit.location.app;
         let mut declaration = Self {
             app: app.clone(),
             objects: HashSet::from([app.record_id()]),
@@ -77,8 +77,7 @@ impl Declaration {
             }
         }
         for mirror in unit.mirrors() {
-            let is_own_original = mirror.copy_id(app) == mirror.id && mirror.cluster.server == cluster.server();
-            if !is_own_original {
+            if !is_own_original(mirror, &unit.location) {
                 declaration.mirrors.insert(mirror.copy_id(app), MirrorSource::of(mirror));
             }
         }
@@ -90,6 +89,11 @@ impl Declaration {
         let is_own_namespace = matches!(prerequisite, Prerequisite::Namespace(name) if *name == *self.app.namespace);
         is_own_namespace || self.shared.contains(prerequisite)
     }
+}
+
+/// Whether the mirror would be a copy of itself, and so is never written.
+pub(super) fn is_own_original(mirror: &Mirror, Location { cluster, app }: &Location) -> bool {
+    mirror.copy_id(app) == mirror.id && mirror.cluster.server == cluster.server()
 }
 
 pub(super) fn prerequisite_in(object: &Object) -> Option<Prerequisite> {

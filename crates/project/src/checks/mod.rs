@@ -10,7 +10,7 @@ mod implied;
 mod neighbours;
 mod orphans;
 
-pub use clashes::{refuse_same_place, refuse_shared_objects};
+pub use clashes::{refuse_same_place, shared_objects};
 pub use declarations::Declarations;
 pub use flags::{overruled_flag, refuse_unused_flags};
 pub use implied::{implied_waits, present_owners};

@@ -87,22 +87,23 @@ fn a_mirror_does_not_wait_for_a_canary_that_began_before_it_changed() {
 fn a_variable_that_changes_while_a_stage_rolls_out_does_not_skip_that_stage() {
     const IMAGE: &str = "/spec/template/spec/containers/0/image";
     let app = TestApp::shared();
-    let set = |tag: &str, ready: &str| {
-        app.kubectl_apply(&config_map("vars", tag).with("/data/READY", ready).to_string());
+    let set = |tag: &str, run_time: &str| {
+        app.kubectl_apply(&config_map("vars", tag).with("/data/RUN_TIME", run_time).to_string());
     };
     set("1", "0s");
     let vars = json!([{"kind": "ConfigMap", "namespace": "$APP", "name": "vars"}]);
     app.project(&[json!({"name": "shop", "varsFrom": vars, "targets": two_stages()})]);
     // A run gives way to nothing while a hook runs, so the first stage completes with the value that it began with.
-    let hook = job("check").argo("hook", "PostSync").simulating("run-time", "${READY}");
-    app.source("shop", &[deployment("web", "web:${key}"), hook.simulating("exit-code", "${CODE:=0}")]).push();
+    let hook = job("check").argo("hook", "PostSync").simulating("run-time", "${RUN_TIME}");
+    let web = deployment("web", "web:${key}").simulating("ready-after", "${READY:=0s}");
+    app.source("shop", &[web, hook]).push();
     let agent = Agent::start(&app, app.agent());
     agent.says("Applied", "live");
 
     set("2", "2s");
     app.wait_for("job/check -n $APP-trial", "/spec/template/metadata/annotations/sandbox.windlass.dev~1run-time", "2s");
-    app.patch("configmap/vars", json!({"data": {"key": "bad", "READY": "0s", "CODE": "1"}}));
-    agent.says("Failed", "trial");
+    app.patch("configmap/vars", json!({"data": {"key": "bad", "READY": "never"}}));
+    app.wait_for("deployment/web -n $APP-trial", IMAGE, "web:bad");
     agent.fetches(3);
     assert_ne!(app.get("deployment/web -n $APP-live").pointer(IMAGE).unwrap(), "web:bad");
 }
@@ -112,7 +113,9 @@ fn apps_that_declare_one_namespace_do_not_wait_for_each_other_once_it_has_an_own
     let app = TestApp::shared();
     app.project(&[json!({"name": "first"}), json!({"name": "second"})]);
     let common = namespace("$APP-common");
-    app.source("first", &[common.clone()]).source("second", &[common.clone(), config_map("second", "1")]).push();
+    app.source("first", std::slice::from_ref(&common))
+        .source("second", &[common.clone(), config_map("second", "1")])
+        .push();
     let agent = Agent::start(&app, app.agent());
     agent.wait_for_state("synced", &["first", "second"]);
 
