@@ -97,8 +97,9 @@ impl<'a> AppRunner<'a> {
             context.mirrors = deployer.preparer().mirrors(deployer.unit(index), &[], &mut Vec::new()).await;
         }
         input.location.cluster.refresh(Duration::ZERO).await;
-        let patience = if has_moved { ARRIVES_WITHIN } else { Duration::ZERO };
-        let current = plan_patiently(&input.location, Instant::now() + patience, || deployer.plan_input(input.clone()));
+        let longest_wait = if has_moved { ARRIVES_WITHIN } else { Duration::ZERO };
+        let current =
+            plan_patiently(&input.location, Instant::now() + longest_wait, || deployer.plan_input(input.clone()));
         let current = current.await?;
         self.approve_again(&current, ReplanCause::ClusterChanged).await?;
         Ok(current)

@@ -13,18 +13,18 @@ use super::Emitter;
 /// How long the answer to a request for the lock is waited for, once the lock is no longer wanted.
 const LAST_ANSWER_WITHIN: Duration = Duration::from_secs(1);
 
-/// Waits for the app's lock for up to `patience`, or until `give_up` completes.
+/// Waits for the app's lock for up to `longest_wait`, or until `give_up` completes.
 ///
 /// A request that is in flight by then may still take the lock. So even then the result may hold one, which the caller
 /// has to release.
 pub(super) async fn acquire(
     location: &Location,
-    patience: Duration,
+    longest_wait: Duration,
     emitter: &Emitter,
     give_up: impl Future<Output = ()>,
 ) -> Result<Option<Lock>, Diagnostic> {
     let emit = |event: windlass_engine::Event| emitter.emit(event);
-    let mut acquiring = pin!(Lock::acquire(&location.cluster, &location.app, patience, &emit));
+    let mut acquiring = pin!(Lock::acquire(&location.cluster, &location.app, longest_wait, &emit));
     tokio::select! {
         lock = &mut acquiring => lock.map(Some),
         () = give_up => Ok(timeout(LAST_ANSWER_WITHIN, acquiring).await.ok().and_then(Result::ok)),

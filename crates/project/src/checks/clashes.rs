@@ -6,7 +6,7 @@ use windlass_manifest::{Diagnostic, Object, ObjectId, Position};
 use windlass_plan::{KindInfo, Request, defined_by, is_lasting, is_shareable, names_object};
 
 use super::Declarations;
-use super::declarations::{Declaration, MirrorSource, Patience, is_own_original};
+use super::declarations::{Declaration, MirrorSource, Thoroughness, is_own_original};
 use crate::model::same_place;
 use crate::{Location, Prepared, Preparer};
 
@@ -59,7 +59,7 @@ pub async fn shared_objects(
     }
 
     let server = prepared.location.cluster.server();
-    let earlier = declarations.on_server(preparer, server, |other| other < index, Patience::Limited).await;
+    let earlier = declarations.on_server(preparer, server, |other| other < index, Thoroughness::Quick).await;
     let unit = &preparer.project.units[index];
     let mut problems = Vec::new();
     for claim in claims {

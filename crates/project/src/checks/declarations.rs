@@ -21,8 +21,8 @@ const AT_ONCE: usize = 16;
 const SUCCESS_STANDS_FOR: Duration = Duration::from_secs(300);
 /// How long a failure to render is believed, so that the checks which wait for a unit share one attempt.
 const FAILURE_STANDS_FOR: Duration = Duration::from_secs(3);
-/// How long [`Patience::Limited`] waits for one unit.
-const LIMITED_WAIT: Duration = Duration::from_secs(30);
+/// How long [`Thoroughness::Quick`] waits for one unit.
+const QUICK_WAIT: Duration = Duration::from_secs(30);
 
 /// What one unit declares.
 pub(super) struct Declaration {
@@ -105,12 +105,12 @@ pub(super) fn prerequisite_in(object: &Object) -> Option<Prerequisite> {
 
 /// How far a check goes to learn what a unit declares.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Patience {
+pub(super) enum Thoroughness {
     /// The check waits for every render, and tries again those that have failed or that began before `since`. A prune
     /// takes this.
-    Unlimited { since: Option<Instant> },
+    Complete { since: Option<Instant> },
     /// The check does without a unit that is slow or has failed, so that one app's trouble does not hold up the others.
-    Limited,
+    Quick,
 }
 
 /// A unit that a check has asked for.
@@ -150,11 +150,11 @@ impl Entry {
     }
 
     /// The last attempt, unless it is time for another.
-    fn believed(&self, patience: Patience) -> Option<Attempt> {
+    fn believed(&self, thoroughness: Thoroughness) -> Option<Attempt> {
         let last = self.last.lock().clone()?;
-        let stands_for = match patience {
-            Patience::Unlimited { since: Some(since) } if last.began < since => return None,
-            Patience::Unlimited { .. } if last.declaration.is_none() => FAILURE_STANDS_FOR,
+        let stands_for = match thoroughness {
+            Thoroughness::Complete { since: Some(since) } if last.began < since => return None,
+            Thoroughness::Complete { .. } if last.declaration.is_none() => FAILURE_STANDS_FOR,
             _ => SUCCESS_STANDS_FOR,
         };
         (last.ended.elapsed() < stands_for).then_some(last)
@@ -174,9 +174,14 @@ impl Entry {
     }
 
     /// Renders the unit, unless somebody else has done so while this call waited.
-    async fn render(&self, preparer: Preparer<'_>, unit: &Unit, patience: Patience) -> Option<Arc<Declaration>> {
+    async fn render(
+        &self,
+        preparer: Preparer<'_>,
+        unit: &Unit,
+        thoroughness: Thoroughness,
+    ) -> Option<Arc<Declaration>> {
         let _rendering = self.rendering.lock().await;
-        if let Some(attempt) = self.believed(patience) {
+        if let Some(attempt) = self.believed(thoroughness) {
             return attempt.declaration;
         }
         let began = Instant::now();
@@ -189,13 +194,13 @@ impl Entry {
         &self,
         preparer: Preparer<'_>,
         mut neighbour: Neighbour<'a>,
-        patience: Patience,
+        thoroughness: Thoroughness,
     ) -> Neighbour<'a> {
-        let rendering = self.render(preparer, neighbour.unit, patience);
-        neighbour.declaration = match patience {
-            Patience::Unlimited { .. } => rendering.await,
-            Patience::Limited => {
-                timeout(LIMITED_WAIT, rendering).await.unwrap_or_else(|_| self.store(Instant::now(), None))
+        let rendering = self.render(preparer, neighbour.unit, thoroughness);
+        neighbour.declaration = match thoroughness {
+            Thoroughness::Complete { .. } => rendering.await,
+            Thoroughness::Quick => {
+                timeout(QUICK_WAIT, rendering).await.unwrap_or_else(|_| self.store(Instant::now(), None))
             }
         };
         neighbour
@@ -252,7 +257,7 @@ impl Declarations {
         preparer: Preparer<'a>,
         server: &str,
         wanted: impl Fn(usize) -> bool,
-        patience: Patience,
+        thoroughness: Thoroughness,
     ) -> Vec<Neighbour<'a>> {
         let units = preparer.project.units.iter().chain(&preparer.project.left_out);
         let mut neighbours = Vec::new();
@@ -261,11 +266,11 @@ impl Declarations {
             if !wanted(index) || entry.server(preparer, unit) != Some(server) {
                 continue;
             }
-            match entry.believed(patience) {
+            match entry.believed(thoroughness) {
                 Some(Attempt { declaration, .. }) => neighbours.push(Neighbour { index, unit, declaration }),
                 None => {
                     let unknown = Neighbour { index, unit, declaration: None };
-                    renders.push(Box::pin(entry.learn(preparer, unknown, patience)));
+                    renders.push(Box::pin(entry.learn(preparer, unknown, thoroughness)));
                 }
             }
         }

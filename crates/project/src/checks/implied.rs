@@ -11,7 +11,7 @@ use windlass_manifest::{Object, ObjectId};
 use windlass_plan::App;
 
 use super::Declarations;
-use super::declarations::{Declaration, Neighbour, Patience, Prerequisite, prerequisite_in};
+use super::declarations::{Declaration, Neighbour, Prerequisite, Thoroughness, prerequisite_in};
 use crate::{Location, Prepared, Preparer};
 
 /// The indexes of the units that should go before the one at `index`.
@@ -44,7 +44,7 @@ pub async fn implied_waits(
 
     let end = if lacking.is_empty() { index } else { count };
     let is_wanted = |other| other < end && other != index;
-    let others = declarations.on_server(preparer, cluster.server(), is_wanted, Patience::Limited).await;
+    let others = declarations.on_server(preparer, cluster.server(), is_wanted, Thoroughness::Quick).await;
     let mut waits = Vec::new();
     for prerequisite in &shared {
         let owner = first(&others, |other| other.shared.contains(prerequisite));

@@ -6,7 +6,7 @@ use windlass_engine::Cluster;
 use windlass_plan::{App, Neighbours};
 
 use super::Declarations;
-use super::declarations::{Declaration, Patience};
+use super::declarations::{Declaration, Thoroughness};
 use crate::{Location, Prepared, Preparer, Unit};
 
 /// What the units of one cluster declare, including the units that the run leaves out.
@@ -40,7 +40,9 @@ pub async fn declared_objects(
     // left this unit shows where it has gone.
     let since = if preparer.overrides.agent.is_some() { declarations.same_since(index) } else { None };
     let mut found = Vec::new();
-    for neighbour in declarations.on_server(preparer, cluster.server(), |_| true, Patience::Unlimited { since }).await {
+    for neighbour in
+        declarations.on_server(preparer, cluster.server(), |_| true, Thoroughness::Complete { since }).await
+    {
         found.push((neighbour.unit, neighbour.declaration));
     }
 
