@@ -222,6 +222,8 @@ impl<'a> Driver<'a> {
         }
         self.measurer.launch(&self.canary_step.run.progress, &self.canaries).await;
 
+        // Whoever hears of a step may promote it at once, and a promotion names the step that the record has.
+        self.store_position().await?;
         self.report(&wait_reasons(result.awaiting, &observations));
         Ok(result.is_held)
     }

@@ -1,8 +1,10 @@
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::{apply_until, by_alb, deployed, deployments, half_then_pause, shop, web, weight};
 use crate::fixtures::Edit;
-use crate::support::{Fault, Outcome, Proxy};
+use crate::support::{Fault, Outcome, Proxy, Request, read_stderr_until};
 
 fn long_pause() -> serde_json::Value {
     by_alb(json!([{"setWeight": 50}, {"pause": {"duration": "1h"}}]))
@@ -46,6 +48,25 @@ fn orders_and_newer_revisions_reach_the_process_that_holds_the_lock() {
     Outcome::of(promoted).exits(0);
     assert_eq!(deployments(&app), ["web web:4 x2"]);
     assert_eq!(app.try_get("secret/windlass.$APP.order"), None);
+}
+
+#[test]
+fn a_step_is_stored_before_it_is_reported_so_that_a_promote_is_about_that_step() {
+    let app = deployed(&[long_pause()]);
+    let is_of_record = |request: &Request| request.method == "PUT" && request.path().contains("/configmaps/windlass.");
+    let proxy =
+        Proxy::start(
+            &app,
+            move |request| {
+                if is_of_record(request) { Fault::Delay(Duration::from_millis(400)) } else { Fault::None }
+            },
+        );
+    let mut holder = app.objects(&shop(web("web:2"), "old", &[long_pause()])).apply().through(&proxy).spawn();
+    read_stderr_until(&mut holder, "step 2/2");
+    let step = app.record().unwrap().1["canary"]["tracks"][0]["step"].clone();
+    holder.kill().unwrap();
+    holder.wait().unwrap();
+    assert_eq!(step, 1);
 }
 
 #[test]
