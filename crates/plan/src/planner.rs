@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use windlass_manifest::{Diagnostic, ObjectId};
+use windlass_manifest::{Diagnostic, Object, ObjectId};
 
 use crate::dry_run::candidate::{Candidate, DryRun, DryRunResult, Rejected, is_error};
 use crate::dry_run::checks;
@@ -201,7 +201,8 @@ impl<'a> Planner<'a> {
 
         let names = steps().map(|step| step.id.clone()).chain(snapshot.record.inventory.keys().cloned());
         let secrets_in_names = secrets::in_names(secret_values(&inputs), names, &request.app);
-        record_update.note_secrets_in_names(&secrets_in_names);
+        let planned = steps().map(|step| step.id.clone());
+        record_update.note_secrets_in_names(&secrets_in_names, desired.manifests().map(Object::id), planned);
         let on_failure = waves.pop_if(|wave| wave.phase == Phase::SyncFail);
         let plan = Plan {
             app: request.app.clone(),

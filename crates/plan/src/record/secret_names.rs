@@ -1,7 +1,7 @@
 //! Remembers where a secret value stands in an object's name.
 //!
-//! An object that is not pruned outlives the revision that knows the value. The record has the name anyway, so saying
-//! which part of it to mask gives nothing away.
+//! An object that is not pruned outlives the revision that knows the value. Only such objects are noted: a name that
+//! is declared may hold the value by chance, and the record must not tell its readers so.
 
 use std::collections::BTreeSet;
 
@@ -15,12 +15,21 @@ fn path_of(id: &ObjectId) -> String {
 }
 
 impl Record {
-    /// Notes where these values stand in the names of the inventory.
-    pub(crate) fn note_secrets_in_names(&mut self, secrets: &BTreeSet<String>) {
-        for secret in secrets {
-            for (id, entry) in &mut self.inventory {
-                if let Some(start) = path_of(id).find(secret) {
-                    entry.secret_ranges.insert([start, start + secret.len()]);
+    /// Notes where these values stand in the names of objects that stay, though they are neither declared nor planned.
+    pub(crate) fn note_secrets_in_names(
+        &mut self,
+        secrets: &BTreeSet<String>,
+        declared: &BTreeSet<ObjectId>,
+        planned: &BTreeSet<ObjectId>,
+    ) {
+        for (id, entry) in &mut self.inventory {
+            if declared.contains(id) {
+                entry.secret_ranges.clear();
+            } else if !planned.contains(id) {
+                for secret in secrets {
+                    if let Some(start) = path_of(id).find(secret) {
+                        entry.secret_ranges.insert([start, start + secret.len()]);
+                    }
                 }
             }
         }
@@ -46,10 +55,14 @@ mod tests {
     #[test]
     fn a_value_is_known_from_the_stored_record_alone_and_a_damaged_range_is_passed_over() {
         let mut record = Record::default();
-        for (namespace, name) in [("shop", "hook-k7wq2zmx"), ("t-p3vn8rcj", "web"), ("shop", "plain")] {
+        for (namespace, name) in
+            [("shop", "hook-k7wq2zmx"), ("t-p3vn8rcj", "web"), ("shop", "plain"), ("shop", "postgres-conf")]
+        {
             record.inventory.insert(ObjectId::new("", "ConfigMap", namespace, name), Entry::default());
         }
-        record.note_secrets_in_names(&["k7wq2zmx", "p3vn8rcj", "nowhere1"].map(String::from).into());
+        let secrets = ["k7wq2zmx", "p3vn8rcj", "nowhere1", "postgres"].map(String::from).into();
+        let declared = [ObjectId::new("", "ConfigMap", "shop", "postgres-conf")].into();
+        record.note_secrets_in_names(&secrets, &declared, &BTreeSet::new());
         let damaged = Entry { secret_ranges: [[3, 3], [5, 2], [1, 999]].into(), ..Entry::default() };
         record.inventory.insert(ObjectId::new("", "ConfigMap", "shop", "damaged"), damaged);
 

@@ -82,8 +82,16 @@ impl RecordUpdate {
         }
     }
 
-    pub(crate) fn note_secrets_in_names(&mut self, secrets: &BTreeSet<String>) {
-        self.record.note_secrets_in_names(secrets);
+    /// See [`Record::note_secrets_in_names`].
+    pub(crate) fn note_secrets_in_names(
+        &mut self,
+        secrets: &BTreeSet<String>,
+        declared: impl Iterator<Item = ObjectId>,
+        planned: impl Iterator<Item = ObjectId>,
+    ) {
+        if !secrets.is_empty() || self.record.inventory.values().any(|entry| !entry.secret_ranges.is_empty()) {
+            self.record.note_secrets_in_names(secrets, &declared.collect(), &planned.collect());
+        }
     }
 
     pub fn record(&self) -> &Record {
