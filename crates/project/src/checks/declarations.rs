@@ -236,9 +236,16 @@ impl Declarations {
         prepared
     }
 
-    /// Since when the unit at `index` is known to declare just the objects that it does now.
-    pub(super) fn same_since(&self, index: usize) -> Option<Instant> {
-        Some(self.entries[index].last.lock().as_ref()?.same_since)
+    /// Asks for declarations that are as new as the last change to what the unit at `index` declares.
+    ///
+    /// Under an agent, a variable can move an object with no new commit. Only a render from after the object has left
+    /// or joined this unit shows where else it is. A person's run renders each unit once.
+    pub(super) fn as_new_as(&self, preparer: Preparer<'_>, index: usize) -> Thoroughness {
+        let since = match &*self.entries[index].last.lock() {
+            Some(last) if preparer.overrides.agent.is_some() => Some(last.same_since),
+            _ => None,
+        };
+        Thoroughness::Complete { since }
     }
 
     /// The units whose contexts the kubeconfig lacks, so that it does not say where they go.

@@ -6,7 +6,7 @@ use windlass_engine::Cluster;
 use windlass_plan::{App, Neighbours};
 
 use super::Declarations;
-use super::declarations::{Declaration, Thoroughness};
+use super::declarations::Declaration;
 use crate::{Location, Prepared, Preparer, Unit};
 
 /// What the units of one cluster declare, including the units that the run leaves out.
@@ -36,13 +36,9 @@ pub async fn declared_objects(
     if declarations.is_alone() {
         return DeclaredObjects::default();
     }
-    // Under an agent, a variable can move an object with no new commit. Then only a render from after the object has
-    // left this unit shows where it has gone.
-    let since = if preparer.overrides.agent.is_some() { declarations.same_since(index) } else { None };
+    let thoroughness = declarations.as_new_as(preparer, index);
     let mut found = Vec::new();
-    for neighbour in
-        declarations.on_server(preparer, cluster.server(), |_| true, Thoroughness::Complete { since }).await
-    {
+    for neighbour in declarations.on_server(preparer, cluster.server(), |_| true, thoroughness).await {
         found.push((neighbour.unit, neighbour.declaration));
     }
 

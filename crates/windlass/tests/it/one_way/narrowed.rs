@@ -106,4 +106,5 @@ fn the_agent_keeps_an_object_that_a_variable_moves() {
     app.patch("configmap/vars", json!({"data": {"FIRST": "other", "SECOND": "moved"}}));
     app.wait_for("configmap/moved", "/data/key", "2");
     assert_eq!(app.uid("configmap/moved"), uid);
+    assert!(!agent.reasons().contains(&"Refused".into()));
 }
