@@ -30,7 +30,8 @@ pub use deployer::Deployer;
 pub use document::{Document, ProjectDocument, ProjectEntry};
 pub use event::{AppRef, Envelope, Event, ReplanCause, UnitOutcome, UnitResult};
 pub use plan::{
-    AppPlan, AppliedObject, Choices, EarlierUnits, Intent, MirrorFacts, ObjectDiff, Proposal, RenderedUnit,
+    AppPlan, AppliedObject, Choices, EarlierUnits, Intent, MirrorFacts, ObjectDiff, PriorTrouble, Proposal,
+    RenderedUnit,
 };
 pub use queries::{AppList, AtTarget, list};
 pub use run::{AppRun, Approval, Ask, Ending, OnFailure, Report, Run, RunPolicy, until_stopped};

@@ -85,6 +85,11 @@ fn replica_failures(workload: &Object) -> Vec<String> {
     failures.filter_map(|condition| condition.str_at(&["message"])).map(String::from).collect()
 }
 
+/// Whether a current pod of `workload` crashes or cannot start. One that waits for a node or for its probe does neither.
+pub(crate) async fn has_failing_pod(cluster: &Cluster, workload: &Object) -> bool {
+    worst_pod(cluster, workload).await.is_some_and(|(_, trouble)| trouble.kind < TroubleKind::Unschedulable)
+}
+
 /// Finds the current pod that best explains a failure. A pod with a specific problem is preferred to one that is only
 /// not ready. Among equals, the pod with the most restarts is chosen, and then the newest.
 async fn worst_pod(cluster: &Cluster, workload: &Object) -> Option<(Object, PodTrouble)> {

@@ -47,7 +47,7 @@ pub use cluster::{Cluster, Collection, Connection, Endpoint, Listing};
 pub use event::{Emit, Event, Outcome, Summary};
 pub use inspect::{
     AppStatus, AppSummary, CanaryRunStatus, CanaryStatus, Change, Deployed, ObjectStatus, RevisionSummary,
-    RollbackTarget, State, WatchFilter, WatchScope, deployed, history, list, load_revision, status,
+    RollbackTarget, State, WatchFilter, WatchScope, deployed, history, is_broken, list, load_revision, status,
 };
 pub use lease::LockTimings;
 pub use lock::Lock;

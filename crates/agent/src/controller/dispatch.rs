@@ -138,6 +138,7 @@ impl Controller<'_> {
             let mut facts = MirrorFacts {
                 is_out_of_reach: unit.schedule.has_failed_to_repair,
                 blameless: unit.mirrors.blameless.clone(),
+                is_anothers: !unit.is_ours,
             };
             if let Some(Running { control, .. }) = self.running.get(&key) {
                 facts.is_out_of_reach |= control.activity.is_canary();

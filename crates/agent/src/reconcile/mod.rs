@@ -13,7 +13,8 @@ pub(crate) use report::{Conclusion, Findings};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use windlass_deploy::{
-    AppPlan, AppRun, Approval, Clusters, Deployer, EarlierUnits, Ending, Event, Input, Location, Outcome, RunPolicy,
+    AppPlan, AppRun, Approval, Clusters, Deployer, EarlierUnits, Ending, Event, Input, Location, Outcome, PriorTrouble,
+    RunPolicy,
 };
 use windlass_manifest::Diagnostic;
 use windlass_plan::AgentSource;
@@ -193,8 +194,9 @@ impl Reconcile<'_> {
         if plan.changes_mirrors() {
             let is_under_way = matches!(self.before.state, State::Waiting | State::Synced);
             let is_stuck = !is_under_way || plan.resumes_canary() || matches!(approval, Approval::Repair);
+            let was_unhealthy = matches!(self.before.state, State::Failed | State::Unhealthy);
             let mut blameless = self.control.blameless.borrow().clone();
-            self.deployer().assign_blame(&plan, is_stuck, &mut blameless).await;
+            self.deployer().assign_blame(&plan, PriorTrouble { was_unhealthy, is_stuck }, &mut blameless).await;
             self.control.blameless.replace(blameless);
             findings.has_changed_mirrors = true;
         }

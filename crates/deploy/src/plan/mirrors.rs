@@ -24,6 +24,16 @@ pub struct MirrorFacts {
     pub is_out_of_reach: bool,
     /// The originals whose last change found the unit in trouble already, and so has not broken it.
     pub blameless: HashSet<ObjectId>,
+    /// Another process deploys the unit, so the two facts above are not known.
+    pub is_anothers: bool,
+}
+
+/// What the caller has seen of a unit before a run that changes its mirrors.
+pub struct PriorTrouble {
+    /// The unit's last run has ended with the unit unhealthy.
+    pub was_unhealthy: bool,
+    /// An unfinished revision is not about to end, as when it has failed or is a canary.
+    pub is_stuck: bool,
 }
 
 /// The facts of the units that come before one, by their indexes.
@@ -64,7 +74,8 @@ impl Deployer {
         let Ok(location) = self.locate(index).await else { return false };
         let Ok(record) = self.record(&location).await else { return false };
         let Some(copy) = read_copy(&location, mirror).await else { return false };
-        if !record.has_completed_revision {
+        // Nothing says whether another replica's revision is about to end, and it may be a canary of days.
+        if !record.has_completed_revision || (facts.is_anothers && record.is_unfinished) {
             return false;
         }
         let is_suspended = record.suspension.is_some();
@@ -82,8 +93,8 @@ impl Deployer {
 
     /// Decides, before `plan` runs, which of the mirrors that it changes will not be to blame for the unit's trouble.
     ///
-    /// `is_stuck` says that the unit's revision is not coming to an end anyway, as when it has failed or is a canary.
-    pub async fn assign_blame(&self, plan: &AppPlan, is_stuck: bool, blameless: &mut HashSet<ObjectId>) {
+    /// A unit that is merely on its way, as while it scales up, is in no trouble: a bad value could still break it.
+    pub async fn assign_blame(&self, plan: &AppPlan, prior: PriorTrouble, blameless: &mut HashSet<ObjectId>) {
         let Some(context) = &plan.input.manifests.project_context else { return };
         let Location { cluster, app } = &plan.input.location;
         let record = plan.record();
@@ -91,9 +102,11 @@ impl Deployer {
             return;
         }
         let is_in_trouble = if record.is_unfinished {
-            is_stuck
-        } else {
+            prior.is_stuck
+        } else if prior.was_unhealthy {
             windlass_engine::status(cluster, app).await.is_ok_and(|status| status.health > Status::Suspended)
+        } else {
+            windlass_engine::is_broken(cluster, app).await.unwrap_or(false)
         };
         for (original, mirror) in context.management.originals.iter().zip(&context.mirrors) {
             let step = plan.planned.plan.steps().find(|step| step.is_mirror && step.id == mirror.copy_id(app));

@@ -13,7 +13,7 @@ mod unit;
 pub(crate) use app_plan::PlanInput;
 pub use app_plan::{AppPlan, AppliedObject};
 use futures::FutureExt;
-pub use mirrors::{EarlierUnits, MirrorFacts};
+pub use mirrors::{EarlierUnits, MirrorFacts, PriorTrouble};
 pub use proposal::{ObjectDiff, Proposal};
 pub(crate) use proposal::{Plans, UnitPlan};
 pub use unattended::RenderedUnit;

@@ -11,5 +11,5 @@ pub use canaries::{CanaryRunStatus, CanaryStatus};
 pub use deployed::{Deployed, deployed};
 pub use history::{RevisionSummary, RollbackTarget, history, load_revision};
 pub use list::{AppSummary, State, list};
-pub use status::{AppStatus, ObjectStatus, status};
+pub use status::{AppStatus, ObjectStatus, is_broken, status};
 pub use watch::{Change, WatchFilter, WatchScope};

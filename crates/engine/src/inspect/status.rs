@@ -76,6 +76,25 @@ pub async fn status(cluster: &Cluster, app: &App) -> Result<AppStatus, Diagnosti
     })
 }
 
+/// Whether an app is broken, and not merely on its way: an object is degraded, or has a pod that fails.
+pub async fn is_broken(cluster: &Cluster, app: &App) -> Result<bool, Diagnostic> {
+    let record = existing_record(cluster, app).await?.record;
+    read_secret_revisions(cluster, app, &record).await?;
+    let found = read_objects(cluster, app, &Desired::default(), &record).await;
+    for (id, entry) in &record.inventory {
+        let Some(live) = found.live.get(id) else { continue };
+        if entry.hook || health::is_exempt(live, &|_| true) {
+            continue;
+        }
+        match health::assess(live).status {
+            Status::Degraded => return Ok(true),
+            Status::Progressing if evidence::has_failing_pod(cluster, live).await => return Ok(true),
+            _ => {}
+        }
+    }
+    Ok(false)
+}
+
 /// Judges one object of the inventory. The message is not redacted yet.
 fn assess(id: &ObjectId, entry: &Entry, found: &LiveObjects, classes: &StorageClasses) -> ObjectStatus {
     let status = |health, message| ObjectStatus { id: id.clone(), health, message, counts: true, evidence: Vec::new() };

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::agent::rig::Agent;
 use crate::fixtures::*;
 use crate::sources::chart_server::ChartServer;
-use crate::support::TestApp;
+use crate::support::{TestApp, eventually};
 
 fn two_stages() -> Value {
     json!([{"name": "trial", "namespace": "$APP-trial"}, {"name": "live", "namespace": "$APP-live", "stage": 2}])
@@ -61,6 +61,48 @@ fn a_rotated_mirror_stops_at_the_stage_that_it_breaks() {
     rotate(json!({"key": "renewed"}));
     app.wait_for(LIVE, "/data/key", "renewed");
     assert_eq!(app.get(TRIAL)["data"]["key"], "mended");
+}
+
+#[test]
+fn a_stage_excuses_a_mirror_if_it_was_broken_but_not_if_it_was_merely_scaling() {
+    let app = TestApp::shared();
+    app.kubectl_apply(&config_map("endpoint", "first").to_string());
+    let mirror = json!([{"kind": "ConfigMap", "namespace": "$APP", "name": "endpoint"}]);
+    // The agent leaves the pods to the test, and so has no reason to look at their health.
+    let pods = json!([{"kind": "Deployment", "jsonPointers": ["/spec/template/metadata/annotations"]}]);
+    app.project(&[json!({"name": "shop", "mirror": mirror, "ignoreDifferences": pods, "targets": two_stages()})]);
+    app.source("shop", &[deployment("web", "web:1").simulating("ready-after", "0s")]).push();
+    let agent = Agent::start(&app, app.agent());
+    agent.says("Applied", "live");
+    let simulate = |name: &str, value: &str| {
+        let annotations = json!({format!("sandbox.windlass.dev/{name}"): value});
+        app.patch(
+            "deployment/web -n $APP-trial",
+            json!({"spec": {"template": {"metadata": {"annotations": annotations}}}}),
+        );
+    };
+    let rotate = |value: &str| {
+        app.patch("configmap/endpoint", json!({"data": {"key": value}}));
+        app.wait_for("configmap/endpoint -n $APP-trial", "/data/key", value);
+    };
+    let is_failing =
+        || app.kubectl("get pods -n $APP-trial -o json").succeeds().stdout.contains("\"ImagePullBackOff\"");
+
+    simulate("image-pull-error", "no such image");
+    eventually("the first stage is broken", || is_failing().then_some(()));
+    rotate("second");
+    app.wait_for("configmap/endpoint -n $APP-live", "/data/key", "second");
+    agent.stop();
+
+    app.kubectl("delete deployment/web -n $APP-trial --cascade=foreground").succeeds();
+    app.windlass("apply --yes").succeeds();
+    let agent = Agent::start(&app, app.agent());
+    agent.wait_for_state("synced", &["shop", "shop"]);
+    simulate("ready-after", "never");
+    rotate("third");
+    agent.says("Warning", "waits for");
+    agent.fetches(5);
+    assert_eq!(app.get("configmap/endpoint -n $APP-live")["data"]["key"], "second");
 }
 
 #[test]
