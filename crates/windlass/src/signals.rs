@@ -20,8 +20,8 @@ pub fn catch() -> Result<CancellationToken, Diagnostic> {
                 terminal::tell("Stopped at once. The same command finishes the job, once the lock has run out.\n");
                 std::process::exit(1);
             }
-            terminal::tell("Stopping; a second Ctrl-C stops at once.\n");
             stop.cancel();
+            terminal::tell("Stopping; a second Ctrl-C stops at once.\n");
         }
     });
     Ok(token)

@@ -44,11 +44,12 @@ pub(crate) async fn supervise(
             lock.fence.drain().await;
         }
     };
+    // A stop comes before the work, so that new writes are held back before an answer could lead to one.
     let result = tokio::select! {
         biased;
         why = lock_lost => Err(vec![why]),
-        result = Box::pin(work) => result,
         () = stopped => Ok(Ending::of(Outcome::Interrupted)),
+        result = Box::pin(work) => result,
     };
     let mut diagnostics = match result {
         Ok(ending) => return ending,
