@@ -85,14 +85,24 @@ fn replica_failures(workload: &Object) -> Vec<String> {
     failures.filter_map(|condition| condition.str_at(&["message"])).map(String::from).collect()
 }
 
-/// Whether a current pod of `workload` crashes or cannot start. One that waits for a node or for its probe does neither.
+/// Whether a container of `workload` crashes or cannot be started. A pod that was evicted, or that waits for a node or
+/// for its probe, does not count.
 pub(crate) async fn has_failing_pod(cluster: &Cluster, workload: &Object) -> bool {
-    worst_pod(cluster, workload).await.is_some_and(|(_, trouble)| trouble.kind < TroubleKind::Unschedulable)
+    use TroubleKind::{CannotStart, CrashLoop, ImagePull, MissingConfig};
+    let pods = pods_in_trouble(cluster, workload).await;
+    pods.iter().any(|(_, trouble)| matches!(trouble.kind, CrashLoop | ImagePull | MissingConfig | CannotStart))
 }
 
 /// Finds the current pod that best explains a failure. A pod with a specific problem is preferred to one that is only
 /// not ready. Among equals, the pod with the most restarts is chosen, and then the newest.
 async fn worst_pod(cluster: &Cluster, workload: &Object) -> Option<(Object, PodTrouble)> {
+    pods_in_trouble(cluster, workload).await.into_iter().max_by_key(|(pod, trouble)| {
+        (trouble.kind != TroubleKind::NotReady, trouble.restarts, pod.metadata("creationTimestamp").map(String::from))
+    })
+}
+
+/// Returns the current pods of `workload` that are not ready or have failed.
+async fn pods_in_trouble(cluster: &Cluster, workload: &Object) -> Vec<(Object, PodTrouble)> {
     let selector = PodSelector::of(workload).to_query();
     let filter = Some(("labelSelector", selector.as_str()));
     let collections = pod_collections(workload);
@@ -100,10 +110,7 @@ async fn worst_pod(cluster: &Cluster, workload: &Object) -> Option<(Object, PodT
     let objects = listings.into_iter().filter_map(Result::ok).flat_map(|listing| listing.objects);
     let (pods, replica_sets): (Vec<_>, Vec<_>) = objects.partition(|object| object.kind() == "Pod");
     let current = pods.into_iter().filter(|pod| health::is_current_pod(workload, pod, &replica_sets));
-    let in_trouble = current.filter_map(|pod| health::pod_trouble(&pod).map(|trouble| (pod, trouble)));
-    in_trouble.max_by_key(|(pod, trouble)| {
-        (trouble.kind != TroubleKind::NotReady, trouble.restarts, pod.metadata("creationTimestamp").map(String::from))
-    })
+    current.filter_map(|pod| health::pod_trouble(&pod).map(|trouble| (pod, trouble))).collect()
 }
 
 /// Returns a line for each of the latest Events that warn of `object`.

@@ -201,7 +201,7 @@ impl<'a> Planner<'a> {
 
         let names = steps().map(|step| step.id.clone()).chain(snapshot.record.inventory.keys().cloned());
         let secrets_in_names = secrets::in_names(secret_values(&inputs), names, &request.app);
-        let planned = steps().map(|step| step.id.clone());
+        let planned = steps().filter(|step| step.payload.is_some()).map(|step| step.id.clone());
         record_update.note_secrets_in_names(&secrets_in_names, desired.manifests().map(Object::id), planned);
         let on_failure = waves.pop_if(|wave| wave.phase == Phase::SyncFail);
         let plan = Plan {

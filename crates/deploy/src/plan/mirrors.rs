@@ -74,8 +74,11 @@ impl Deployer {
         let Ok(location) = self.locate(index).await else { return false };
         let Ok(record) = self.record(&location).await else { return false };
         let Some(copy) = read_copy(&location, mirror).await else { return false };
-        // Nothing says whether another replica's revision is about to end, and it may be a canary of days.
-        if !record.has_completed_revision || (facts.is_anothers && record.is_unfinished) {
+        if !record.has_completed_revision {
+            return false;
+        }
+        // Nothing says whether another replica's canary began before the change, and it may last for days.
+        if facts.is_anothers && record.is_unfinished && is_in_canary(&location).await {
             return false;
         }
         let is_suspended = record.suspension.is_some();
@@ -146,4 +149,10 @@ impl Deployer {
 /// The app's copy of the mirror. The result is `None` if there is none, or it cannot be read.
 async fn read_copy(location: &Location, mirror: &Mirror) -> Option<Object> {
     location.cluster.read(&mirror.copy_id(&location.app)).await.ok()?
+}
+
+/// Whether the app has a canary that has not been withdrawn.
+async fn is_in_canary(Location { cluster, app }: &Location) -> bool {
+    let Ok(status) = windlass_engine::status(cluster, app).await else { return false };
+    status.canary.is_some_and(|canary| canary.withdrawn.is_none())
 }

@@ -1,7 +1,7 @@
 //! Remembers where a secret value stands in an object's name.
 //!
-//! An object that is not pruned outlives the revision that knows the value. Only such objects are noted: a name that
-//! is declared may hold the value by chance, and the record must not tell its readers so.
+//! An object that has left the manifests may outlive the revision that knows the value. Only such objects are noted:
+//! a name that is declared may hold the value by chance, and the record must not tell its readers so.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ fn path_of(id: &ObjectId) -> String {
 }
 
 impl Record {
-    /// Notes where these values stand in the names of objects that stay, though they are neither declared nor planned.
+    /// Notes where these values stand in the names of objects that are neither declared nor planned to be written.
     pub(crate) fn note_secrets_in_names(
         &mut self,
         secrets: &BTreeSet<String>,

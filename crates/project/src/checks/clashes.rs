@@ -62,10 +62,8 @@ pub async fn shared_objects(
     let mut earlier = declarations.on_server(preparer, server, |other| other < index, Thoroughness::Quick).await;
     earlier.retain(|other| claims.iter().any(|claim| other.declaration.as_ref().is_some_and(|it| clashes(it, claim))));
     // An object may have left such a unit since it was rendered.
-    let suspects: Vec<_> = earlier.iter().map(|other| other.index).collect();
-    if !suspects.is_empty() {
-        let thoroughness = declarations.as_new_as(preparer, index);
-        earlier = declarations.on_server(preparer, server, |other| suspects.contains(&other), thoroughness).await;
+    for other in &mut earlier {
+        declarations.refresh(preparer, other, index).await;
     }
     let unit = &preparer.project.units[index];
     let mut problems = Vec::new();

@@ -248,6 +248,20 @@ impl Declarations {
         Thoroughness::Complete { since }
     }
 
+    /// Makes the declaration of `neighbour` as new as that of the unit at `index`.
+    ///
+    /// If the neighbour is slow or fails, what is known of it stands, here and for later checks.
+    pub(super) async fn refresh(&self, preparer: Preparer<'_>, neighbour: &mut Neighbour<'_>, index: usize) {
+        let entry = &self.entries[neighbour.index];
+        let known = entry.last.lock().clone();
+        let rendering = entry.render(preparer, neighbour.unit, self.as_new_as(preparer, index));
+        match timeout(QUICK_WAIT, rendering).await {
+            Ok(Some(declaration)) => neighbour.declaration = Some(declaration),
+            Ok(None) => *entry.last.lock() = known,
+            Err(_) => {}
+        }
+    }
+
     /// The units whose contexts the kubeconfig lacks, so that it does not say where they go.
     pub(super) fn of_unknown_contexts<'a>(&self, preparer: Preparer<'a>) -> Vec<&'a Unit> {
         let units = preparer.project.units.iter().chain(&preparer.project.left_out);

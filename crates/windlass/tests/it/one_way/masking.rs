@@ -136,3 +136,14 @@ fn a_name_stays_masked_when_its_object_outlives_the_revisions_that_knew_the_valu
         assert_masked(&app.windlass(line).arg("-v").succeeds().to_string());
     }
 }
+
+#[test]
+fn a_name_stays_masked_while_a_finalizer_holds_up_its_prune() {
+    let app = with_secret_variable();
+    let mut held = config_map("hook-${key}", "");
+    held["metadata"]["finalizers"] = json!(["example.com/hold"]);
+    app.source("shop", &[held]).windlass("apply --yes").succeeds();
+    app.source("shop", &[config_map("plain", "")]).windlass("apply --yes --no-wait").succeeds();
+    app.project(&[json!({"name": "shop"})]);
+    assert_masked(&app.windlass("status shop -v").run().to_string());
+}
