@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
-use windlass_plan::{App, Origin};
+use windlass_plan::{App, Origin, Plan};
 
 use super::journal::Journal;
 use crate::cluster::Cluster;
@@ -48,13 +48,25 @@ impl RunContext<'_> {
         }
         let plan = &planned.plan;
         let reporter = Reporter::within_canary(plan, self.emit, &self.journal.shown);
-        let mut executor = Executor::new(planned, self.cluster, Some(self.lock), self.timeout, reporter);
-        let result = executor.run().await;
-        for id in executor.changed() {
-            if !plan.canary_objects.contains(&id) {
+        let executor = Executor::new(planned, self.cluster, Some(self.lock), self.timeout, reporter);
+        let mut journaled = Journaled { executor, plan, journal: &self.journal };
+        journaled.executor.run().await
+    }
+}
+
+/// An execution whose changes reach the journal when it is dropped, so also when a stop cuts it short.
+struct Journaled<'a> {
+    executor: Executor<'a>,
+    plan: &'a Plan,
+    journal: &'a Journal,
+}
+
+impl Drop for Journaled<'_> {
+    fn drop(&mut self) {
+        for id in self.executor.changed() {
+            if !self.plan.canary_objects.contains(&id) {
                 self.journal.note_changed(id);
             }
         }
-        result
     }
 }

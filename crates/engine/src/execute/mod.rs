@@ -9,9 +9,11 @@ mod wave;
 mod writer;
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
+use parking_lot::Mutex;
 pub(crate) use pods::PodMonitor;
 pub(crate) use reporter::{Reporter, ShownSteps};
 pub(crate) use supervise::{Ending, supervise};
@@ -81,7 +83,7 @@ pub(crate) struct Executor<'a> {
     /// The steps whose writes are done, each with the server's last answer until its wave has waited for it.
     written: HashMap<StepKey, Option<Object>>,
     /// The steps of which at least one write has happened.
-    touched: HashSet<StepKey>,
+    touched: Arc<Mutex<HashSet<StepKey>>>,
     /// The UID of each object, as far as this run knows.
     uids: HashMap<ObjectId, String>,
     signatures: HashMap<ObjectId, Signature>,
@@ -111,7 +113,7 @@ impl<'a> Executor<'a> {
             store: lock.is_some().then(|| planned.store.clone()),
             record_update: plan.record_update.clone(),
             written: HashMap::new(),
-            touched: HashSet::new(),
+            touched: Arc::default(),
             uids,
             signatures: HashMap::new(),
         }
@@ -144,13 +146,15 @@ impl<'a> Executor<'a> {
 
     /// The objects that this execution has written to.
     pub fn changed(&self) -> Vec<ObjectId> {
-        let steps = self.plan.steps().filter(|step| self.touched.contains(&key(step)));
+        let touched = self.touched.lock();
+        let steps = self.plan.steps().filter(|step| touched.contains(&key(step)));
         steps.map(|step| step.id.clone()).collect()
     }
 
     /// The objects that the plan would write to, and this execution has not.
     fn not_started(&self) -> Vec<ObjectId> {
-        let steps = self.plan.steps().filter(|step| !step.writes.is_empty() && !self.touched.contains(&key(step)));
+        let touched = self.touched.lock();
+        let steps = self.plan.steps().filter(|step| !step.writes.is_empty() && !touched.contains(&key(step)));
         steps.map(|step| step.id.clone()).collect()
     }
 

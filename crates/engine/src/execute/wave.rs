@@ -162,19 +162,21 @@ impl<'a> Executor<'a> {
         let cluster = &self.cluster.clone();
         let deadline = self.deadline;
         let reporter = self.reporter;
+        let touched = &self.touched.clone();
         let mut attempts = FuturesUnordered::new();
         for mut pending in steps {
             attempts.push(async move {
-                let result = pending.writer.advance(cluster, deadline, reporter).await;
+                let step = pending.writer.step;
+                let note_write = || {
+                    touched.lock().insert(key(step));
+                };
+                let result = pending.writer.advance(cluster, deadline, reporter, note_write).await;
                 (pending, result)
             });
         }
         let mut deferred = Vec::new();
         while let Some((PendingStep { writer, deferral }, result)) = attempts.next().await {
             let step = writer.step;
-            if writer.has_written() {
-                self.touched.insert(key(step));
-            }
             match result {
                 Ok(()) => self.note_written(writer),
                 Err(WriteError::Failed(diagnostic)) => {

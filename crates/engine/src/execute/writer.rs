@@ -55,16 +55,15 @@ impl<'a> Writer<'a> {
         Self { step, uid, writes_done: 0, result: None, is_gone: false }
     }
 
-    pub fn has_written(&self) -> bool {
-        self.writes_done > 0
-    }
-
     /// Does the remaining writes. After an error, another call goes on with the write that has failed.
+    ///
+    /// `note_write` is called after each write, since a stop may drop this future before it returns.
     pub async fn advance(
         &mut self,
         cluster: &Cluster,
         deadline: Instant,
         reporter: Reporter<'_>,
+        note_write: impl Fn(),
     ) -> Result<(), WriteError> {
         while let Some(write) = self.step.writes.get(self.writes_done) {
             match write {
@@ -87,6 +86,7 @@ impl<'a> Writer<'a> {
                 _ => self.result = Some(self.send(cluster, write).await?),
             }
             self.writes_done += 1;
+            note_write();
         }
         Ok(())
     }

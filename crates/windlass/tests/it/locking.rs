@@ -188,6 +188,18 @@ fn a_signal_stops_the_run_releases_the_lock_and_says_what_is_left() {
 }
 
 #[test]
+fn a_signal_during_the_wait_for_a_deletion_reports_the_object_as_changed() {
+    let app = TestApp::shared();
+    let mut held = config_map("held", "");
+    held["metadata"]["finalizers"] = json!(["example.com/hold"]);
+    app.apply_file("a.yaml", &[config_map("first", "a"), held]).succeeds();
+    let mut run = app.apply_file("a.yaml", &[config_map("first", "a")]).spawn();
+    eventually("the deletion has begun", || app.get("configmap/held")["metadata"].get("deletionTimestamp").cloned());
+    ask_to_stop(&mut run, "INT");
+    Outcome::of(run).exits(1).stderr_has("Changed: ConfigMap/held.").never_says("Not done");
+}
+
+#[test]
 fn a_signal_while_the_lock_is_being_taken_leaves_none() {
     let app = TestApp::shared();
     let answer = Arc::new(Notify::new());

@@ -3,8 +3,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{apply_until, by_alb, deployed, deployments, half_then_pause, shop, web, weight};
-use crate::fixtures::Edit;
-use crate::support::{Fault, Outcome, Proxy, Request, read_stderr_until};
+use crate::fixtures::{Edit, deployment};
+use crate::support::{Fault, Outcome, Proxy, Request, eventually, read_stderr_until, signal};
 
 fn long_pause() -> serde_json::Value {
     by_alb(json!([{"setWeight": 50}, {"pause": {"duration": "1h"}}]))
@@ -48,6 +48,18 @@ fn orders_and_newer_revisions_reach_the_process_that_holds_the_lock() {
     Outcome::of(promoted).exits(0);
     assert_eq!(deployments(&app), ["web web:4 x2"]);
     assert_eq!(app.try_get("secret/windlass.$APP.order"), None);
+}
+
+#[test]
+fn a_signal_during_a_wait_reports_what_the_canary_run_has_changed() {
+    let app = deployed(&[long_pause()]);
+    let slow = deployment("worker", "worker:1").simulating("ready-after", "never");
+    let run = app.objects(&shop(web("web:2"), "old", &[long_pause(), slow])).apply().spawn();
+    eventually("the worker exists", || app.try_get("deployment/worker"));
+    signal("INT", &run.id().to_string());
+    let stopped = Outcome::of(run).exits(1).stderr;
+    let changed = stopped.lines().find(|line| line.contains("Changed:"));
+    assert!(changed.is_some_and(|line| line.contains("Deployment/worker")), "{stopped}");
 }
 
 #[test]
