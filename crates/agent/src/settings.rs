@@ -17,6 +17,8 @@ pub struct Settings {
     pub resync: Duration,
     /// The timeout of the apps that have none of their own.
     pub timeout: Duration,
+    /// The settling time of the apps that have none of their own.
+    pub settle: Duration,
     /// If any apps are given, the agent runs only these.
     pub apps: Vec<String>,
     /// If any targets are given, the agent runs only these.

@@ -45,6 +45,7 @@ mod store;
 pub use canary::{CanaryCommand, CommandResult, SentCommand, send_command};
 pub use cluster::{Cluster, Collection, Connection, Endpoint, Listing};
 pub use event::{Emit, Event, Outcome, Summary};
+pub use execute::Timing;
 pub use inspect::{
     AppStatus, AppSummary, CanaryRunStatus, CanaryStatus, Change, Deployed, ObjectStatus, RevisionSummary,
     RollbackTarget, State, WatchFilter, WatchScope, deployed, history, is_broken, list, load_revision, status,

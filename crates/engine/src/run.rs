@@ -1,13 +1,12 @@
 //! The calls that make up a run, in the order in which they are made. The crate's documentation has the protocol.
 
-use std::time::Duration;
-
 use tokio_util::sync::CancellationToken;
 use windlass_manifest::Diagnostic;
 use windlass_plan::{Manifests, Origin, Plan, Request, Write};
 
 use crate::cluster::{Cluster, Mode};
 use crate::event::{Emit, Summary};
+use crate::execute::Timing;
 use crate::lock::Lock;
 use crate::planning::{Planned, make_plan};
 use crate::store::RecordSummary;
@@ -62,14 +61,14 @@ impl Planned {
         &self,
         cluster: &Cluster,
         lock: Option<&Lock>,
-        timeout: Duration,
+        timing: Timing,
         stop: &CancellationToken,
         emit: Emit<'_>,
     ) -> Summary {
         cluster.mask().learn(self.plan.secrets_in_names.clone());
         match lock {
-            Some(lock) if self.plan.canary.is_some() => canary::execute(self, cluster, lock, timeout, stop, emit).await,
-            _ => execute::execute(self, cluster, lock, timeout, stop, emit).await,
+            Some(lock) if self.plan.canary.is_some() => canary::execute(self, cluster, lock, timing, stop, emit).await,
+            _ => execute::execute(self, cluster, lock, timing, stop, emit).await,
         }
     }
 }

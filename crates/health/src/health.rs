@@ -22,6 +22,20 @@ pub struct Health {
     pub status: Status,
     /// One short line, empty where there is nothing to say.
     pub message: String,
+    #[serde(skip)]
+    pub basis: Basis,
+}
+
+/// What a verdict rests on, which says how far a Degraded can be trusted to last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    /// The built-in rule for the kind, or the condition `Stalled`, whose meaning kstatus defines.
+    BuiltIn,
+    /// The wording of the status. Many operators use the words of a failure all through a normal start.
+    Convention,
+    UserRule,
+    /// The user's rule gave no verdict, and the message has its error.
+    FailedRule,
 }
 
 impl Status {
@@ -38,7 +52,7 @@ impl Status {
     }
 
     pub(crate) fn because(self, message: impl AsRef<str>) -> Health {
-        Health { status: self, message: one_line(message.as_ref()) }
+        Health { status: self, message: one_line(message.as_ref()), basis: Basis::BuiltIn }
     }
 }
 

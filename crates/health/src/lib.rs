@@ -14,9 +14,11 @@ mod pod_trouble;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod user;
 
 pub use current_pod::is_current_pod;
 pub use exempt::is_exempt;
-pub use health::{Health, Status};
+pub use health::{Basis, Health, Status};
 pub use pod_trouble::{PodTrouble, TroubleKind, pod_trouble};
 pub use rules::{assess, has_rule};
+pub use user::HealthRules;

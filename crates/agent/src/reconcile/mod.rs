@@ -231,6 +231,7 @@ impl Reconcile<'_> {
         }
         let policy = RunPolicy {
             default_timeout: self.environment.settings.timeout,
+            default_settle: self.environment.settings.settle,
             health_check_timeout: Some(HEALTH_CHECK_TIMEOUT),
             ..RunPolicy::new(approval)
         };

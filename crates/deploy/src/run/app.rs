@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::time::Instant;
-use windlass_engine::{Lock, Outcome, RecordSummary, RollbackTarget, Summary};
+use windlass_engine::{Lock, Outcome, RecordSummary, RollbackTarget, Summary, Timing};
 use windlass_manifest::Diagnostic;
 use windlass_plan::{Origin, PlanDocument};
 
@@ -30,7 +30,7 @@ const ARRIVES_WITHIN: Duration = Duration::from_secs(60);
 pub(super) struct AppRunner<'a> {
     context: &'a RunContext,
     emitter: Emitter,
-    timeout: Duration,
+    timing: Timing,
     /// The plan that was last approved.
     approved: PlanDocument,
     /// A person may be asked again, since no other app's run is printing.
@@ -43,7 +43,7 @@ impl<'a> AppRunner<'a> {
         Self {
             context,
             emitter: context.emitter_for(plan),
-            timeout: context.policy.timeout_for(context.deployer.unit(plan.input.index).timeout),
+            timing: context.policy.timing_for(context.deployer.unit(plan.input.index)),
             approved: plan.unmasked.clone(),
             may_ask_again,
             lock: None,
@@ -109,7 +109,7 @@ impl<'a> AppRunner<'a> {
         let stop = &self.context.stop;
         let location = &plan.input.location;
         until_stopped(stop, async { Ok(plan.planned.prepare_to_lock(&location.cluster).await?) }).await?;
-        self.lock = lock::acquire(location, self.timeout, &self.emitter, stop.cancelled()).await?;
+        self.lock = lock::acquire(location, self.timing.timeout, &self.emitter, stop.cancelled()).await?;
         if stop.is_cancelled() { Err(interrupted().into()) } else { Ok(()) }
     }
 
@@ -164,12 +164,12 @@ impl<'a> AppRunner<'a> {
         };
         plan.planned.set_origin(cluster, origin).await;
 
-        let timeout = match policy.health_check_timeout {
-            Some(short) if self.lock.is_none() => short,
-            _ => self.timeout,
+        let timing = match policy.health_check_timeout {
+            Some(timeout) if self.lock.is_none() => Timing { timeout, ..self.timing },
+            _ => self.timing,
         };
         let emit = |event: windlass_engine::Event| self.emitter.emit(event);
-        let summary = plan.planned.execute(cluster, self.lock.as_ref(), timeout, stop, &emit).boxed().await;
+        let summary = plan.planned.execute(cluster, self.lock.as_ref(), timing, stop, &emit).boxed().await;
         self.emitter.emit(Event::Finished(summary.clone()));
 
         if !summary.changed.is_empty() {

@@ -3,29 +3,35 @@
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
-use windlass_engine::{CanaryCommand, CommandResult, Outcome};
+use windlass_engine::{CanaryCommand, CommandResult, Outcome, Timing};
 use windlass_manifest::{Diagnostic, ErrorKind};
 use windlass_project::Location;
 
-use super::policy::LONGEST_TIMEOUT;
-use super::{AppRun, Emitter, Ending, Report, Run, lock, until_stopped};
+use super::{AppRun, Approval, Emitter, Ending, Report, Run, RunPolicy, lock, until_stopped};
 use crate::event::masked_summary;
 use crate::{AppRef, Deployer, Event, Problems};
 
 impl Deployer {
     /// Promotes or aborts the canary of the one unit that has a release under way. It needs no sources.
     ///
-    /// `timeout` bounds each wait for the lock, for pods or for the router.
-    pub fn command(&self, command: CanaryCommand, timeout: Duration, stop: CancellationToken) -> Run {
+    /// `timeout` bounds each wait for the lock, for pods or for the router. `settle` overrules the project's.
+    pub fn command(
+        &self,
+        command: CanaryCommand,
+        timeout: Duration,
+        settle: Option<Duration>,
+        stop: CancellationToken,
+    ) -> Run {
         let deployer = self.clone();
-        let timeout = timeout.min(LONGEST_TIMEOUT);
+        let policy = RunPolicy { timeout: Some(timeout), settle, ..RunPolicy::new(Approval::Given) };
         Run::new(self.shared.mask.clone(), |emitter| async move {
             let (index, location) = match until_stopped(&stop, deployer.find_release()).await {
                 Ok(found) => found,
                 Err(problems) => return Report { endings: vec![emitter.refuse(problems)] },
             };
             let emitter = emitter.about(AppRef::new(deployer.unit(index), &location));
-            let ending = match send(&location, command, timeout, &stop, &emitter).await {
+            let timing = policy.timing_for(deployer.unit(index));
+            let ending = match send(&location, command, timing, &stop, &emitter).await {
                 Ok(result) => deployer.conclude(command, result, &emitter),
                 Err(problems) => emitter.refuse(problems),
             };
@@ -76,7 +82,7 @@ impl Deployer {
 async fn send(
     location: &Location,
     command: CanaryCommand,
-    timeout: Duration,
+    timing: Timing,
     stop: &CancellationToken,
     emitter: &Emitter,
 ) -> Result<CommandResult, Problems> {
@@ -86,7 +92,7 @@ async fn send(
         let is_settled = async {
             stop.run_until_cancelled(sent.taken()).await;
         };
-        match lock::acquire(location, timeout, emitter, is_settled).await {
+        match lock::acquire(location, timing.timeout, emitter, is_settled).await {
             Ok(acquired) => lock = acquired,
             Err(why) => {
                 sent.discard().await;
@@ -99,7 +105,7 @@ async fn send(
         Err(Diagnostic::error("interrupted before the order was taken").of_kind(ErrorKind::Interrupted).into())
     } else {
         let emit = |event: windlass_engine::Event| emitter.emit(event);
-        sent.finish(lock.as_ref(), timeout, stop, &emit).await
+        sent.finish(lock.as_ref(), timing, stop, &emit).await
     };
     if let Some(lock) = lock {
         lock.release().await;

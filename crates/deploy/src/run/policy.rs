@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use windlass_engine::Timing;
 use windlass_manifest::Diagnostic;
+use windlass_project::Unit;
 
 use crate::Document;
 
 /// No wait is longer than this, so that a deadline can always be computed.
-pub(super) const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 pub struct RunPolicy {
     pub approval: Approval,
@@ -18,6 +20,10 @@ pub struct RunPolicy {
     pub timeout: Option<Duration>,
     /// The same, for the apps that have no timeout otherwise.
     pub default_timeout: Duration,
+    /// How long new pods must stay ready. It overrules the project's `settle`.
+    pub settle: Option<Duration>,
+    /// The same, for the apps that have no settling time otherwise.
+    pub default_settle: Duration,
     /// How long a run that has nothing to write waits for health, if that is to be less than the app's timeout.
     pub health_check_timeout: Option<Duration>,
 }
@@ -51,6 +57,7 @@ pub enum OnFailure {
 
 impl RunPolicy {
     pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5 * 60);
+    pub const DEFAULT_SETTLE: Duration = Duration::from_secs(10);
 
     pub fn new(approval: Approval) -> Self {
         Self {
@@ -58,12 +65,17 @@ impl RunPolicy {
             on_failure: OnFailure::Stop,
             timeout: None,
             default_timeout: Self::DEFAULT_TIMEOUT,
+            settle: None,
+            default_settle: Self::DEFAULT_SETTLE,
             health_check_timeout: None,
         }
     }
 
-    /// The timeout of an app for which the project says `of_app`.
-    pub(super) fn timeout_for(&self, of_app: Option<Duration>) -> Duration {
-        self.timeout.or(of_app).unwrap_or(self.default_timeout).min(LONGEST_TIMEOUT)
+    /// How long a run of `unit` waits.
+    pub(super) fn timing_for(&self, unit: &Unit) -> Timing {
+        Timing {
+            timeout: self.timeout.or(unit.timeout).unwrap_or(self.default_timeout).min(LONGEST_TIMEOUT),
+            settle: self.settle.or(unit.settle).unwrap_or(self.default_settle).min(LONGEST_TIMEOUT),
+        }
     }
 }

@@ -18,6 +18,7 @@ use super::journal::Journal;
 use super::stored_command::{self, CanaryCommand, POLL_EVERY, PendingCommand};
 use crate::cluster::Cluster;
 use crate::event::{Emit, Event, Problems, Summary};
+use crate::execute::Timing;
 use crate::lock::Lock;
 use crate::store::{existing_record, has_secret_values, read_record, read_secret_revisions};
 
@@ -116,14 +117,14 @@ impl SentCommand {
     pub async fn finish(
         self,
         lock: Option<&Lock>,
-        timeout: Duration,
+        timing: Timing,
         stop: &CancellationToken,
         emit: Emit<'_>,
     ) -> Result<CommandResult, Vec<Diagnostic>> {
         if !self.needs_lock() {
             return Ok(CommandResult { rollouts: self.rollouts, is_handed_over: false, summary: None });
         }
-        let result = self.run_unless_taken(lock, timeout, stop, emit).await;
+        let result = self.run_unless_taken(lock, timing, stop, emit).await;
         if lock.is_some() {
             self.remove_leftover().await;
         }
@@ -139,7 +140,7 @@ impl SentCommand {
     async fn run_unless_taken(
         &self,
         lock: Option<&Lock>,
-        timeout: Duration,
+        timing: Timing,
         stop: &CancellationToken,
         emit: Emit<'_>,
     ) -> Result<Option<Summary>, Problems> {
@@ -155,7 +156,7 @@ impl SentCommand {
         }
         emit(Event::Started { steps: 0 });
         let journal = Journal::without_plan(record.pending.map(|revision| revision.number));
-        let context = RunContext { cluster, app, lock, timeout, emit, journal };
+        let context = RunContext { cluster, app, lock, timing, emit, journal };
         let work = async { Driver::resume(&context).await?.finish().await };
         Ok(Some(context.conclude(work, stop).await))
     }

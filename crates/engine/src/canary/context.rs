@@ -1,14 +1,12 @@
 //! What all the plans of one canary run share.
 
-use std::time::Duration;
-
 use tokio_util::sync::CancellationToken;
 use windlass_plan::{App, Origin, Plan};
 
 use super::journal::Journal;
 use crate::cluster::Cluster;
 use crate::event::{Emit, Outcome, Problems, Summary};
-use crate::execute::{Ending, Executor, Reporter, supervise};
+use crate::execute::{Ending, Executor, Reporter, Timing, supervise};
 use crate::lock::Lock;
 use crate::planning::Planned;
 
@@ -16,8 +14,8 @@ pub(super) struct RunContext<'a> {
     pub cluster: &'a Cluster,
     pub app: &'a App,
     pub lock: &'a Lock,
-    /// The limit of each wait on pods or on a router. Pauses and analyses take the time that they take.
-    pub timeout: Duration,
+    /// Pauses and analyses are outside the timeout: they take the time that they take.
+    pub timing: Timing,
     pub emit: Emit<'a>,
     pub journal: Journal,
 }
@@ -48,7 +46,7 @@ impl RunContext<'_> {
         }
         let plan = &planned.plan;
         let reporter = Reporter::within_canary(plan, self.emit, &self.journal.shown);
-        let executor = Executor::new(planned, self.cluster, Some(self.lock), self.timeout, reporter);
+        let executor = Executor::new(planned, self.cluster, Some(self.lock), self.timing, reporter);
         let mut journaled = Journaled { executor, plan, journal: &self.journal };
         journaled.executor.run().await
     }

@@ -249,7 +249,7 @@ impl<'a> Driver<'a> {
     fn turn_machine(&mut self, observations: &[Observation]) -> TurnResult {
         let observed = observations.iter().map(|observation| &observation.observed);
         let views: Vec<_> = self.canaries.iter().zip(observed).collect();
-        let readiness_timeout = SignedDuration::try_from(self.context.timeout).unwrap_or(SignedDuration::MAX);
+        let readiness_timeout = SignedDuration::try_from(self.context.timing.timeout).unwrap_or(SignedDuration::MAX);
         self.canary_step.run.progress.advance(&views, readiness_timeout, Timestamp::now())
     }
 

@@ -10,8 +10,6 @@ mod measure;
 mod observation;
 mod stored_command;
 
-use std::time::Duration;
-
 pub use commands::{CommandResult, SentCommand, send_command};
 use context::RunContext;
 use driver::Driver;
@@ -24,7 +22,7 @@ use windlass_rollout::CanaryPhase;
 
 use crate::cluster::Cluster;
 use crate::event::{Emit, Event, Problems, Summary};
-use crate::execute::Ending;
+use crate::execute::{Ending, Timing};
 use crate::lock::Lock;
 use crate::planning::{Planned, make_plan, plan_canary_step};
 use crate::store::read_last_objects;
@@ -63,7 +61,7 @@ pub(crate) async fn execute(
     planned: &Planned,
     cluster: &Cluster,
     lock: &Lock,
-    timeout: Duration,
+    timing: Timing,
     stop: &CancellationToken,
     emit: Emit<'_>,
 ) -> Summary {
@@ -71,7 +69,7 @@ pub(crate) async fn execute(
     emit(Event::Started { steps: plan.steps().filter(|step| step.is_change()).count() });
     let pending = plan.record_update.record().pending.as_ref();
     let origin = pending.map(|revision| revision.origin.clone()).unwrap_or_default();
-    let context = RunContext { cluster, app: &plan.app, lock, timeout, emit, journal: Journal::of_plan(plan) };
+    let context = RunContext { cluster, app: &plan.app, lock, timing, emit, journal: Journal::of_plan(plan) };
     context.conclude(roll_out(&context, planned, origin), stop).await
 }
 

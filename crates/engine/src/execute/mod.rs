@@ -29,17 +29,26 @@ use crate::planning::Planned;
 use crate::signature::Signature;
 use crate::store::Store;
 
+/// How long a run waits.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    /// How long the run may wait in all. In a canary it is the limit of each wait on pods or on a router.
+    pub timeout: Duration,
+    /// How long new pods must stay ready. Zero turns settling off.
+    pub settle: Duration,
+}
+
 /// Executes a plan at once, as a whole run. See [`Planned::execute`].
 pub(crate) async fn execute(
     planned: &Planned,
     cluster: &Cluster,
     lock: Option<&Lock>,
-    timeout: Duration,
+    timing: Timing,
     stop: &CancellationToken,
     emit: Emit<'_>,
 ) -> Summary {
     let plan = &planned.plan;
-    let mut executor = Executor::new(planned, cluster, lock, timeout, Reporter::new(plan, emit));
+    let mut executor = Executor::new(planned, cluster, lock, timing, Reporter::new(plan, emit));
     emit(Event::Started { steps: plan.steps().filter(|step| step.is_change()).count() });
     let work = async { executor.run().await.map(|()| Ending::succeeded()) };
     let Ending { outcome, diagnostics } = supervise(lock, stop, work).await;
@@ -75,7 +84,7 @@ pub(crate) struct Executor<'a> {
     cluster: Cluster,
     plan: &'a Plan,
     reporter: Reporter<'a>,
-    timeout: Duration,
+    timing: Timing,
     deadline: Instant,
     /// Where the record is saved, or None in a run that writes nothing.
     store: Option<Store>,
@@ -94,7 +103,7 @@ impl<'a> Executor<'a> {
         planned: &'a Planned,
         cluster: &Cluster,
         lock: Option<&Lock>,
-        timeout: Duration,
+        timing: Timing,
         reporter: Reporter<'a>,
     ) -> Self {
         let plan = &planned.plan;
@@ -108,8 +117,8 @@ impl<'a> Executor<'a> {
             cluster: cluster.fenced(lock.map_or_else(Fence::closed, |lock| lock.fence.clone())),
             plan,
             reporter,
-            timeout,
-            deadline: Instant::now() + timeout,
+            timing,
+            deadline: Instant::now() + timing.timeout,
             store: lock.is_some().then(|| planned.store.clone()),
             record_update: plan.record_update.clone(),
             written: HashMap::new(),
@@ -221,7 +230,7 @@ impl<'a> Executor<'a> {
     /// Runs the SyncFail hooks with a timeout of their own, and returns `problems` with any that this adds.
     async fn run_failure_hooks(&mut self, mut problems: Problems) -> Problems {
         if let Some(wave) = &self.plan.on_failure {
-            self.deadline = Instant::now() + self.timeout;
+            self.deadline = Instant::now() + self.timing.timeout;
             if let Err(more) = self.run_wave(wave, true).await {
                 problems.extend(more);
             }

@@ -59,7 +59,7 @@ impl<'a> Executor<'a> {
                 unwaited_hooks.push(step);
             }
         }
-        let WaitResult { passed, problems } = waiter.wait(self.deadline, self.timeout).await;
+        let WaitResult { passed, problems } = waiter.wait(self.deadline, self.timing.timeout).await;
 
         let mut has_record_changed = false;
         for step in passed.into_iter().chain(unwaited_hooks) {

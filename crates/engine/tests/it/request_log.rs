@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
-use windlass_engine::{CanaryCommand, Cluster, Lock, Outcome};
+use windlass_engine::{CanaryCommand, Cluster, Lock, Outcome, Timing};
 use windlass_plan::{App, Goal, Manifests, NameMask, Options, Request};
 
 use crate::log;
 use crate::server::{NAMESPACE, Server};
 
 const SECRET: &str = "hunter2hunter2";
-const TIMEOUT: Duration = Duration::from_secs(60);
+const TIMING: Timing = Timing { timeout: Duration::from_secs(60), settle: Duration::ZERO };
 
 /// Returns what was logged since the last call, after checking that it shows the masked name and not the secret.
 #[track_caller]
@@ -30,8 +30,8 @@ fn one_object(kind: &str, name: &str, secret_values: &[&str]) -> Manifests {
 
 async fn apply(cluster: &Cluster, request: &Request, manifests: &Manifests) {
     let planned = windlass_engine::plan(cluster, request, manifests).await.unwrap();
-    let lock = Lock::acquire(cluster, &request.app, TIMEOUT, &drop).await.unwrap();
-    let summary = planned.execute(cluster, Some(&lock), TIMEOUT, &CancellationToken::new(), &drop).await;
+    let lock = Lock::acquire(cluster, &request.app, TIMING.timeout, &drop).await.unwrap();
+    let summary = planned.execute(cluster, Some(&lock), TIMING, &CancellationToken::new(), &drop).await;
     lock.release().await;
     assert_eq!(summary.outcome, Outcome::Succeeded, "{summary:?}");
 }
@@ -92,7 +92,7 @@ async fn a_command_gets_through_with_names_masked_when_the_revision_cannot_be_re
         log::take();
         let mask = NameMask::default();
         let sent = windlass_engine::send_command(&cluster.masking(&mask), &app, CanaryCommand::Promote).await.unwrap();
-        let result = sent.finish(None, TIMEOUT, &CancellationToken::new(), &drop).await.unwrap();
+        let result = sent.finish(None, TIMING, &CancellationToken::new(), &drop).await.unwrap();
         assert_eq!(mask.id(&result.rollouts[0]).name, "***");
         let text = log::take();
         assert!(

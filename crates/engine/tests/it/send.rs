@@ -6,31 +6,31 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use tokio_util::sync::CancellationToken;
-use windlass_engine::{CanaryCommand, Cluster, Collection, Connection, Lock, RollbackTarget, WatchScope};
+use windlass_engine::{CanaryCommand, Cluster, Collection, Connection, Lock, RollbackTarget, Timing, WatchScope};
 use windlass_manifest::{Diagnostic, Object};
 use windlass_plan::{App, Manifests, Origin, Request};
 
 type Checked = Result<(), Vec<Diagnostic>>;
 
-fn a_run(connection: Connection, request: Request, manifests: Manifests, timeout: Duration) {
+fn a_run(connection: Connection, request: Request, manifests: Manifests, timing: Timing) {
     tokio::spawn(async move {
         let cluster = connection.open().await?;
         let mut planned = windlass_engine::plan(&cluster, &request, &manifests).await?;
         planned.prepare_to_lock(&cluster).await?;
-        let lock = Lock::acquire(&cluster, &request.app, timeout, &drop).await?;
+        let lock = Lock::acquire(&cluster, &request.app, timing.timeout, &drop).await?;
         planned.is_stale(&cluster).await?;
         planned.set_origin(&cluster, async { Origin::default() }).await;
-        planned.execute(&cluster, Some(&lock), timeout, &CancellationToken::new(), &drop).await;
+        planned.execute(&cluster, Some(&lock), timing, &CancellationToken::new(), &drop).await;
         lock.release().await;
         Checked::Ok(())
     });
 }
 
-fn commands(cluster: Cluster, app: App, lock: Lock, timeout: Duration) {
+fn commands(cluster: Cluster, app: App, lock: Lock, timing: Timing) {
     tokio::spawn(async move {
         let sent = windlass_engine::send_command(&cluster, &app, CanaryCommand::Promote).await?;
         sent.taken().await;
-        sent.finish(Some(&lock), timeout, &CancellationToken::new(), &drop).await?;
+        sent.finish(Some(&lock), timing, &CancellationToken::new(), &drop).await?;
         windlass_engine::send_command(&cluster, &app, CanaryCommand::Abort).await?.discard().await;
         windlass_engine::suspend(&cluster, &app, Some("a reason")).await?;
         windlass_engine::resume(&cluster, &app).await?;

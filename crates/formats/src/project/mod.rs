@@ -96,6 +96,8 @@ pub struct App {
     pub replace_immutable: bool,
     /// How long a run of this app may wait in all. Default: 5m.
     pub timeout: Option<Duration>,
+    /// How long new pods must stay ready before a release counts as healthy. Default: 10s.
+    pub settle: Option<Duration>,
     /// Default: one, in the current context.
     #[serde(default)]
     pub targets: Vec<Written<Target>>,

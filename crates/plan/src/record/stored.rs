@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use windlass_health::HealthRules;
 use windlass_manifest::ObjectId;
 use windlass_rollout::Progress;
 
@@ -55,6 +56,9 @@ pub struct Revision {
     /// The revision holds objects that Workloads generated, so the next render needs to see them.
     #[serde(default)]
     pub has_workloads: bool,
+    /// The user's rules for the kinds in the manifests.
+    #[serde(default, skip_serializing_if = "HealthRules::is_empty")]
+    pub health_rules: HealthRules,
 }
 
 /// Where a revision comes from.
@@ -120,6 +124,11 @@ impl Record {
     /// The pending revision, or else the last.
     pub(crate) fn newest(&self) -> Option<&Revision> {
         self.revisions().next_back()
+    }
+
+    /// The rules by which the app's objects are judged.
+    pub fn health_rules(&self) -> HealthRules {
+        self.newest().map(|newest| newest.health_rules.clone()).unwrap_or_default()
     }
 
     /// Whether the newest revision has these manifests.

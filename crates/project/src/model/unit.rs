@@ -25,6 +25,7 @@ pub struct Unit {
     /// The indexes of the units that must be done first. All of them stand before this one.
     pub after: Vec<usize>,
     pub timeout: Option<Duration>,
+    pub settle: Option<Duration>,
     pub position: Option<Position>,
     /// The same app has a target in a later stage.
     pub(crate) has_later_stage: bool,
@@ -82,6 +83,7 @@ impl Unit {
             namespace: app.namespace.as_ref().map(|name| name.0.clone()),
             stage: 1,
             timeout: app.timeout.as_ref().and_then(|text| parse_duration(&text.0).ok()),
+            settle: app.settle.as_ref().and_then(|text| parse_duration(&text.0).ok()),
             position: app.name.position(),
             options: Options {
                 no_prune: is_off(app.prune),

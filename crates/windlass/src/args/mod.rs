@@ -11,5 +11,5 @@ pub use app::AppArgs;
 pub use cluster::ClusterArgs;
 pub use plan::{OptionArgs, PlanArgs, RemovalArgs};
 pub use project::SubjectArgs;
-pub use run::RunArgs;
+pub use run::{RunArgs, SettleArg};
 pub use sources::KustomizeArgs;

@@ -27,6 +27,15 @@ pub struct RunArgs {
     timeout: Option<Duration>,
 }
 
+/// The argument of every command that may start pods.
+#[derive(clap::Args)]
+pub struct SettleArg {
+    /// How long new pods must stay ready before the release counts as healthy; 0 turns that off [default: 10s]
+    #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
+    #[arg(env = "WINDLASS_SETTLE", hide_env_values = true)]
+    pub settle: Option<Duration>,
+}
+
 impl RunArgs {
     pub fn policy(&self) -> RunPolicy {
         let approval = if self.yes { Approval::Given } else { Approval::Ask(Arc::new(|| ask().boxed())) };

@@ -47,6 +47,11 @@ pub struct Args {
     #[arg(long, default_value = "5m", value_parser = parse_duration, value_name = "DURATION")]
     timeout: Duration,
 
+    /// How long new pods must stay ready before a release counts as healthy, unless the project says
+    #[arg(long, default_value = "10s", value_parser = parse_duration, value_name = "DURATION")]
+    #[arg(env = "WINDLASS_SETTLE", hide_env_values = true)]
+    settle: Duration,
+
     /// Where to serve /healthz, /readyz and /metrics [default: 127.0.0.1:9464, or a free port if that is taken]
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
@@ -72,9 +77,21 @@ fn parse_period(text: &str) -> Result<Duration, String> {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let Args { repo: repository, reference, path, interval, resync, timeout, listen, apps, targets, output, cluster } =
-        args;
-    let settings = Settings { repository, reference, path, interval, resync, timeout, apps, targets };
+    let Args {
+        repo: repository,
+        reference,
+        path,
+        interval,
+        resync,
+        timeout,
+        settle,
+        listen,
+        apps,
+        targets,
+        output,
+        cluster,
+    } = args;
+    let settings = Settings { repository, reference, path, interval, resync, timeout, settle, apps, targets };
     let (socket, address) = bind(listen)?;
     match output.format {
         Format::Json => terminal::print_json(&LogLine::Listening { address })?,

@@ -7,13 +7,16 @@ use windlass_manifest::Diagnostic;
 use windlass_render::files;
 
 use super::{Outcome, block_on};
-use crate::args::{PlanArgs, RunArgs};
+use crate::args::{PlanArgs, RunArgs, SettleArg};
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     pub run: RunArgs,
+
+    #[command(flatten)]
+    settle: SettleArg,
 
     /// Go ahead unasked if this saved plan still holds, and refuse if not
     #[arg(long = "plan", value_name = "FILE")]
@@ -32,6 +35,7 @@ pub fn run(args: Args) -> Outcome {
         let mut project = args.plan.subject.project().await?;
         let mut choices = args.plan.choices();
         let mut policy = args.run.policy();
+        policy.settle = args.settle.settle;
         if let Some(file) = &args.saved {
             let saved = load(file, &mut project)?;
             choices = choices.of_saved(&saved)?;

@@ -6,7 +6,7 @@ use windlass_deploy::CanaryCommand;
 use windlass_formats::parse_duration;
 
 use super::{Outcome, block_on};
-use crate::args::AppArgs;
+use crate::args::{AppArgs, SettleArg};
 use crate::output::{FormatArg, RunPrinter};
 use crate::signals;
 
@@ -15,6 +15,9 @@ pub struct PromoteArgs {
     /// Skip all remaining steps and analyses
     #[arg(long)]
     full: bool,
+
+    #[command(flatten)]
+    settle: SettleArg,
 
     #[command(flatten)]
     pub common: Args,
@@ -37,18 +40,18 @@ pub struct Args {
     yes: bool,
 }
 
-pub fn promote(PromoteArgs { full, common }: PromoteArgs) -> Outcome {
-    send(&common, if full { CanaryCommand::PromoteFully } else { CanaryCommand::Promote })
+pub fn promote(PromoteArgs { full, settle, common }: PromoteArgs) -> Outcome {
+    send(&common, if full { CanaryCommand::PromoteFully } else { CanaryCommand::Promote }, settle.settle)
 }
 
 pub fn abort(args: Args) -> Outcome {
-    send(&args, CanaryCommand::Abort)
+    send(&args, CanaryCommand::Abort, None)
 }
 
-fn send(args: &Args, command: CanaryCommand) -> Outcome {
+fn send(args: &Args, command: CanaryCommand, settle: Option<Duration>) -> Outcome {
     block_on(async {
         let stop = signals::catch()?;
-        let run = args.app.deployer().await?.command(command, args.timeout, stop.clone());
+        let run = args.app.deployer().await?.command(command, args.timeout, settle, stop.clone());
         RunPrinter::new(args.output.format, None).follow(run, &stop).await
     })
 }

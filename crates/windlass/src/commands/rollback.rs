@@ -1,9 +1,9 @@
 //! `windlass rollback`: a plan whose manifests come from the history.
 
-use windlass_deploy::Intent;
+use windlass_deploy::{Intent, RunPolicy};
 
 use super::{Outcome, block_on};
-use crate::args::{AppArgs, OptionArgs, RunArgs};
+use crate::args::{AppArgs, OptionArgs, RunArgs, SettleArg};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,10 +17,14 @@ pub struct Args {
     pub run: RunArgs,
 
     #[command(flatten)]
+    settle: SettleArg,
+
+    #[command(flatten)]
     options: OptionArgs,
 }
 
 pub fn run(args: Args) -> Outcome {
     let intent = Intent::Rollback { revision: args.revision, options: args.options.options() };
-    block_on(async { args.run.plan_and_run(&args.app.deployer().await?, intent, args.run.policy()).await })
+    let policy = RunPolicy { settle: args.settle.settle, ..args.run.policy() };
+    block_on(async { args.run.plan_and_run(&args.app.deployer().await?, intent, policy).await })
 }

@@ -20,6 +20,8 @@ impl Run {
         let mut command = Command::new(program);
         command.env_clear().env("PATH", env::var_os("PATH").unwrap()).env("HOME", home).current_dir(home);
         command.env("WINDLASS_KUBERNETES_RELEASES", NO_RELEASES).env("WINDLASS_ETCD_RELEASES", NO_RELEASES);
+        // The tests of settling ask for it. Any other would only be slower.
+        command.env("WINDLASS_SETTLE", "0");
         // Collecting garbage is nearly half of what a short run of kubectl, Helm or SOPS costs.
         command.env("GOGC", "off").env("GOMEMLIMIT", "512MiB");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
