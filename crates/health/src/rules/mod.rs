@@ -1,8 +1,8 @@
 //! Picks the rule for an object by its kind.
 
 pub(crate) mod builtin;
+mod conventions;
 mod extensions;
-mod kstatus;
 mod pod;
 pub(crate) mod rollout;
 mod workloads;
@@ -21,11 +21,11 @@ pub fn assess(live: &Object) -> Health {
     if live.is_terminating() && !is_held_hook(live) {
         return Status::Progressing.because("being deleted");
     }
-    let rule = rule_for(live).unwrap_or(kstatus::health);
+    let rule = rule_for(live).unwrap_or(conventions::health);
     rule(live)
 }
 
-/// Whether the object's kind has a rule of its own. Any other is judged by the conventions of kstatus.
+/// Whether the object's kind has a rule of its own. Any other is judged by the wording of its status.
 pub fn has_rule(live: &Object) -> bool {
     rule_for(live).is_some()
 }

@@ -1,3 +1,4 @@
+mod conventions;
 mod corpus;
 mod exemptions;
 mod pods;

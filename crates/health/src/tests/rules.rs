@@ -363,25 +363,9 @@ fn gateways_and_routes() {
 }
 
 #[test]
-fn other_kinds_follow_kstatus() {
+fn a_rule_goes_by_group_and_kind() {
     assert!(!has_rule(&object("example.com/v1 Deployment", "")));
     assert!(has_rule(&object("apps/v1 Deployment", "")));
-    check(
-        "example.com/v1 Deployment",
-        &[
-            (Healthy, "metadata: {generation: 1}"),
-            (Progressing, "metadata: {deletionTimestamp: x}"),
-            (Progressing, "metadata: {generation: 2}, status: {observedGeneration: 1, conditions: [<Stalled True>]}"),
-            (Progressing, "metadata: {generation: 2}, status: {observedGeneration: '1'}"),
-            (Healthy, "metadata: {generation: 2}, status: {observedGeneration: a1b2}"),
-            (Progressing, "status: {conditions: [<Ready True>, <Reconciling True>, <Stalled True>]}"),
-            (Degraded, "status: {conditions: [<Stalled True>, <Reconciling True>]}"),
-            (Healthy, "status: {conditions: [<Stalled False>, <Ready True>]}"),
-            (Progressing, "status: {conditions: [<Ready False>]}"),
-            (Progressing, "status: {conditions: [<Ready Unknown>]}"),
-            (Healthy, "status: {conditions: [7, {type: [Ready]}]}"),
-        ],
-    );
 }
 
 #[test]
@@ -393,7 +377,10 @@ fn messages_are_one_short_line() {
         "spec: {replicas: 3}, status: {conditions: [{type: ReplicaFailure, status: 'True', message: over quota}]}";
     assert_eq!(message("apps/v1 Deployment", refused), "over quota");
     let wordy = |text: &str| {
-        message("a.b/v1 C", &format!("status: {{conditions: [{{type: Ready, status: 'False', message: \"{text}\"}}]}}"))
+        message(
+            "cert-manager.io/v1 Issuer",
+            &format!("status: {{conditions: [{{type: Ready, status: 'False', message: \"{text}\"}}]}}"),
+        )
     };
     assert_eq!(wordy(r"a\n\n b\e[2J"), "a b [2J");
     assert_eq!(wordy(&"é".repeat(999)), "é".repeat(300) + "...");
