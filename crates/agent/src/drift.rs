@@ -177,7 +177,7 @@ fn changes_of(cluster: &Cluster, key: WatchKey) -> BoxStream<'static, (WatchKey,
     let changes = if key.scope.filter == WatchFilter::Records {
         cluster.watch_records(&key.scope).map(|change| change.map(|record| LastSeen::Record(record.into()))).boxed()
     } else {
-        cluster.watch(&key.scope).map(|change| change.map(LastSeen::Object)).boxed()
+        cluster.watch(&key.scope).map(|change| change.map(|seen| LastSeen::Object(seen.signature))).boxed()
     };
     changes.map(move |change| (key.clone(), change)).boxed()
 }

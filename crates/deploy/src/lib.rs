@@ -16,7 +16,7 @@
 //! | `event` | what a run reports |
 //! | `plan` | makes proposals: for a project, for a deployed app, or for one unit under the agent |
 //! | `run` | approves, locks, executes and rolls back; promotes and aborts |
-//! | `queries` | `list`, `status`, `history`, `suspend` and `resume` |
+//! | `queries` | `list`, `status`, `history`, `suspend` and `resume`, and a unit's present health |
 
 mod deployer;
 mod document;
@@ -33,13 +33,13 @@ pub use plan::{
     AppPlan, AppliedObject, Choices, EarlierUnits, Intent, MirrorFacts, ObjectDiff, PriorTrouble, Proposal,
     RenderedUnit,
 };
-pub use queries::{AppList, AtTarget, list};
+pub use queries::{AppList, AtTarget, deployed_apps, list};
 pub use run::{AppRun, Approval, Ask, Ending, OnFailure, Report, Run, RunPolicy, until_stopped};
 pub use stages::{FailureScope, Gate, Obstacle, Progress, Scheduler};
 pub use tokio_util::sync::CancellationToken;
 pub use windlass_engine::{
-    AppStatus, AppSummary, CanaryCommand, CanaryStatus, Connection, LockTimings, ObjectStatus, Outcome, RecordSummary,
-    RevisionSummary, State, Summary,
+    AppHealth, AppStatus, AppSummary, CanaryCommand, CanaryStatus, Connection, HealthTracker, ListedApp, LockTimings,
+    ObjectStatus, Outcome, Presence, RecordSummary, Reread, RevisionSummary, State, Summary, TrackedObject,
 };
 pub use windlass_project::{Agent, Clusters, Input, Location, Overrides, Project, Unit};
 

@@ -1,7 +1,13 @@
-//! The commands that need no plan: `list`, `status`, `history`, `suspend` and `resume`.
+//! The commands that need no plan: `list`, `status`, `history`, `suspend` and `resume`; and a unit's present health.
 
+use std::time::Duration;
+
+use futures::FutureExt;
 use futures::future::join_all;
-use windlass_engine::{AppStatus, AppSummary, RecordSummary, RevisionSummary};
+use tokio::time::timeout;
+use windlass_engine::{
+    AppHealth, AppStatus, AppSummary, HealthTracker, ListedApp, RecordSummary, Reread, RevisionSummary,
+};
 use windlass_manifest::Diagnostic;
 use windlass_plan::Suspension;
 use windlass_project::{Clusters, Location};
@@ -10,6 +16,8 @@ use crate::{AppRef, Deployer};
 
 /// A suspension's reason stands in the app's record, and in one line of `list`.
 const LONGEST_REASON: usize = 1000;
+/// How long a look at a unit's health may take. After that it is Unknown.
+const HEALTH_WITHIN: Duration = Duration::from_secs(15);
 
 /// The answer of one target.
 pub struct AtTarget<T> {
@@ -23,7 +31,7 @@ type Answers<T> = Vec<Result<AtTarget<T>, Diagnostic>>;
 pub struct AppList {
     /// The namespace that was listed. It is `None` if all were.
     pub namespace: Option<String>,
-    pub apps: Vec<AppSummary>,
+    pub apps: Vec<ListedApp>,
     /// A warning for each record that cannot be read.
     pub warnings: Vec<Diagnostic>,
 }
@@ -33,11 +41,38 @@ pub async fn list(clusters: &Clusters, in_all_namespaces: bool) -> Result<AppLis
     let cluster = clusters.get(None).await?;
     let default = clusters.namespace.as_deref().unwrap_or(cluster.default_namespace());
     let namespace = if in_all_namespaces { None } else { Some(default) };
-    let (apps, warnings) = windlass_engine::list(&cluster, namespace).await?;
+    let (apps, warnings) = windlass_engine::list_with_health(&cluster, namespace).await?;
     Ok(AppList { namespace: namespace.map(String::from), apps, warnings })
 }
 
+/// The apps of the default context in all namespaces, by their records alone.
+pub async fn deployed_apps(clusters: &Clusters) -> Result<Vec<AppSummary>, Diagnostic> {
+    let (apps, _) = windlass_engine::list(&clusters.get(None).await?, None).await?;
+    Ok(apps)
+}
+
 impl Deployer {
+    /// Looks at the cluster, and says how the unit at `index` is doing now. It is Unknown if that cannot be told.
+    pub async fn health(&self, index: usize) -> AppHealth {
+        self.track_health(index, &mut HealthTracker::default(), &Reread::All).await
+    }
+
+    /// Like [`Self::health`], for a caller that watches the unit's objects and knows which have changed.
+    pub async fn track_health(&self, index: usize, tracker: &mut HealthTracker, reread: &Reread) -> AppHealth {
+        let look = async {
+            let Location { cluster, app } = self.locate(index).await?;
+            // An outage must not go unnoticed behind the writes of a large release.
+            tracker.look(&cluster.urgent(), &app, reread).await
+        };
+        let why = match timeout(HEALTH_WITHIN, look.boxed()).await {
+            Ok(Ok(health)) => return health,
+            Ok(Err(why)) => self.masked(&why).message,
+            Err(_) => format!("its cluster has not answered within {} s", HEALTH_WITHIN.as_secs()),
+        };
+        *tracker = HealthTracker::default();
+        AppHealth::unknown(format!("its health cannot be told: {why}"))
+    }
+
     pub async fn status(&self) -> Answers<AppStatus> {
         self.at_each_target(|Location { cluster, app }| async move {
             Ok(windlass_engine::status(&cluster, &app).await?.masked(&self.shared.mask))

@@ -85,14 +85,6 @@ fn replica_failures(workload: &Object) -> Vec<String> {
     failures.filter_map(|condition| condition.str_at(&["message"])).map(String::from).collect()
 }
 
-/// Whether a container of `workload` crashes or cannot be started. A pod that was evicted, or that waits for a node or
-/// for its probe, does not count.
-pub(crate) async fn has_failing_pod(cluster: &Cluster, workload: &Object) -> bool {
-    use TroubleKind::{CannotStart, CrashLoop, ImagePull, MissingConfig};
-    let pods = pods_in_trouble(cluster, workload).await;
-    pods.iter().any(|(_, trouble)| matches!(trouble.kind, CrashLoop | ImagePull | MissingConfig | CannotStart))
-}
-
 /// Finds the current pod that best explains a failure. A pod with a specific problem is preferred to one that is only
 /// not ready. Among equals, the pod with the most restarts is chosen, and then the newest.
 async fn worst_pod(cluster: &Cluster, workload: &Object) -> Option<(Object, PodTrouble)> {

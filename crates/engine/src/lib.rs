@@ -47,12 +47,13 @@ pub use cluster::{Cluster, Collection, Connection, Endpoint, Listing};
 pub use event::{Emit, Event, Outcome, Summary};
 pub use execute::Timing;
 pub use inspect::{
-    AppStatus, AppSummary, CanaryRunStatus, CanaryStatus, Change, Deployed, ObjectStatus, RevisionSummary,
-    RollbackTarget, State, WatchFilter, WatchScope, deployed, history, is_broken, list, load_revision, status,
+    AppHealth, AppStatus, AppSummary, CanaryRunStatus, CanaryStatus, Change, Deployed, HealthTracker, ListedApp,
+    ObjectStatus, Presence, Reread, RevisionSummary, RollbackTarget, Seen, State, TrackedObject, WatchFilter,
+    WatchScope, deployed, health, history, list, list_with_health, load_revision, status,
 };
 pub use lease::LockTimings;
 pub use lock::Lock;
 pub use planning::Planned;
 pub use run::plan;
-pub use signature::Signature;
+pub use signature::{Signature, Version};
 pub use store::{RecordSummary, record_summary, resume, suspend};

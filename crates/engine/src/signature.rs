@@ -26,3 +26,15 @@ impl Signature {
         Self(hasher.finish())
     }
 }
+
+/// A hash that changes with every write to the object, its status included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version(u64);
+
+impl Version {
+    pub fn of(live: &Object) -> Self {
+        let mut hasher = DefaultHasher::new();
+        live.metadata("resourceVersion").hash(&mut hasher);
+        Self(hasher.finish())
+    }
+}

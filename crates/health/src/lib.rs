@@ -10,6 +10,7 @@ mod current_pod;
 mod exempt;
 mod fields;
 mod health;
+mod outage;
 mod pod_trouble;
 mod rules;
 #[cfg(test)]
@@ -19,6 +20,7 @@ mod user;
 pub use current_pod::is_current_pod;
 pub use exempt::is_exempt;
 pub use health::{Basis, Health, Status};
+pub use outage::{Concern, Finding, depends_on_pods, finding};
 pub use pod_trouble::{PodTrouble, TroubleKind, pod_trouble};
 pub use rules::{assess, has_rule};
 pub use user::HealthRules;

@@ -46,6 +46,7 @@ pub use output::step::{Action, Step, Wait, Wave, Write};
 pub use planner::Planner;
 pub use record::cluster_identity::ClusterIdentity;
 pub use record::digest::{AppKey, ManifestsDigest};
+pub use record::failed_hook::FailedHook;
 pub use record::handover::{is_only_ours, shell_word};
 pub use record::inventory::{Entry, JobRun};
 pub use record::management::{AgentSource, IgnoreRule, Management, Original, Suspension};

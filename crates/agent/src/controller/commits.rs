@@ -146,9 +146,9 @@ impl Controller<'_> {
 
 /// The apps of the home cluster whose records name this agent, as far as they can be listed.
 async fn deployed_apps(Environment { settings, clusters, .. }: &Environment) -> Vec<App> {
-    let Ok(list) = windlass_deploy::list(clusters, true).await else { return Vec::new() };
+    let Ok(deployed) = windlass_deploy::deployed_apps(clusters).await else { return Vec::new() };
     let mut apps = Vec::new();
-    for summary in list.apps {
+    for summary in deployed {
         let is_wanted = settings.apps.is_empty() || settings.apps.contains(&summary.app.name);
         if is_wanted && summary.agent == Some(settings.name()) {
             apps.push(summary.app);

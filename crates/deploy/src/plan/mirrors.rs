@@ -107,9 +107,9 @@ impl Deployer {
         let is_in_trouble = if record.is_unfinished {
             prior.is_stuck
         } else if prior.was_unhealthy {
-            windlass_engine::status(cluster, app).await.is_ok_and(|status| status.health > Status::Suspended)
+            windlass_engine::health(cluster, app).await.is_ok_and(|health| !health.is_healthy())
         } else {
-            windlass_engine::is_broken(cluster, app).await.unwrap_or(false)
+            windlass_engine::health(cluster, app).await.is_ok_and(|health| health.is_broken)
         };
         for (original, mirror) in context.management.originals.iter().zip(&context.mirrors) {
             let step = plan.planned.plan.steps().find(|step| step.is_mirror && step.id == mirror.copy_id(app));

@@ -109,6 +109,11 @@ impl Cluster {
         Ok(self.list_as(METADATA_ONLY, collection, filter.as_slice()).await?.objects)
     }
 
+    /// Lists whole objects from the server's cache, which may lag.
+    pub(crate) async fn list_cached(&self, collection: &Collection, labels: &str) -> Result<Vec<Object>, Rejection> {
+        Ok(self.list_as(JSON, collection, &[("labelSelector", labels), FROM_CACHE]).await?.objects)
+    }
+
     /// Lists metadata from the server's cache, which may lag. That spares the server a scan of the collection in etcd.
     pub(crate) async fn list_cached_metadata(
         &self,

@@ -8,7 +8,7 @@ use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep_until};
 use windlass_health::{self as health, Health, Status};
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{Action, Plan, Step, Wait, Wave, runs_to_completion};
+use windlass_plan::{Action, FailedHook, Plan, Step, Wait, Wave, runs_to_completion};
 
 use super::pods::{PodAssessment, PodMonitor};
 use super::{Reporter, steps_with_failure_hooks};
@@ -57,6 +57,7 @@ pub(super) struct WaitResult<'a> {
     pub passed: Vec<&'a Step>,
     /// Why steps have failed.
     pub problems: Problems,
+    pub failed_hooks: Vec<FailedHook>,
 }
 
 pub(super) struct Waiter<'a> {
@@ -74,6 +75,7 @@ pub(super) struct Waiter<'a> {
     storage_classes: Option<StorageClasses>,
     pods: PodMonitor,
     began: Instant,
+    failed_hooks: Vec<FailedHook>,
 }
 
 impl<'a> Waiter<'a> {
@@ -91,6 +93,7 @@ impl<'a> Waiter<'a> {
             storage_classes: None,
             pods: PodMonitor::new(cluster),
             began: Instant::now(),
+            failed_hooks: Vec::new(),
         }
     }
 
@@ -167,7 +170,7 @@ impl<'a> Waiter<'a> {
                 self.awaited.retain(|_, awaited| awaited.is_hook());
             }
             if self.awaited.is_empty() {
-                return WaitResult { passed, problems };
+                return WaitResult { passed, problems, failed_hooks: self.failed_hooks };
             }
             self.listen(deadline.min(Instant::now() + JUDGE_EVERY)).await;
         }
@@ -357,6 +360,9 @@ impl<'a> Waiter<'a> {
         error.notes.retain(|note| !why.ends_with(note.as_str()));
         if let Some(failure) = self.watch_failures.get(&awaited.collection()) {
             error = error.note(format!("it could not be watched: {failure}"));
+        }
+        if awaited.is_hook() {
+            self.failed_hooks.push(FailedHook::of(step, &error).masked(self.cluster.mask()));
         }
         if step.wait == Wait::Health && step.id.is("batch", "Job") {
             error = error.hint("a Job does not run again by itself: delete it first");

@@ -59,12 +59,13 @@ impl<'a> Executor<'a> {
                 unwaited_hooks.push(step);
             }
         }
-        let WaitResult { passed, problems } = waiter.wait(self.deadline, self.timing.timeout).await;
+        let WaitResult { passed, problems, failed_hooks } = waiter.wait(self.deadline, self.timing.timeout).await;
 
         let mut has_record_changed = false;
         for step in passed.into_iter().chain(unwaited_hooks) {
             has_record_changed |= self.record_update.succeeded(step);
         }
+        self.record_update.hooks_failed(failed_hooks);
         fail_on(problems)?;
         if has_record_changed {
             self.save().await?;

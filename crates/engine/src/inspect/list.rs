@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use windlass_health::Status;
 use windlass_manifest::Diagnostic;
-use windlass_plan::{App, Record, Suspension};
+use windlass_plan::{App, Record, RevisionOutcome, Suspension};
 
+use super::survey;
 use crate::cluster::{Cluster, Collection};
 use crate::store::{RECORD_LABEL, StoredRecord, app_of_record, suspension_of};
 
-/// Where an app stands, by its record alone.
+/// Where an app stands, by its record alone. That says nothing of its health.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
@@ -41,7 +43,9 @@ pub struct AppSummary {
     pub state: State,
     /// The newest revision that was completed.
     pub revision: Option<u64>,
+    pub outcome: Option<RevisionOutcome>,
     pub pending_revision: Option<u64>,
+    pub pending_outcome: Option<RevisionOutcome>,
     pub updated: Option<Timestamp>,
     pub object_count: usize,
     pub suspended: Option<Suspension>,
@@ -60,7 +64,9 @@ impl AppSummary {
             app,
             state: State::of(record),
             revision: record.last.as_ref().map(|revision| revision.number),
+            outcome: record.last.as_ref().map(|revision| revision.outcome),
             pending_revision: record.pending.as_ref().map(|revision| revision.number),
+            pending_outcome: record.pending.as_ref().map(|revision| revision.outcome),
             updated: record.revisions().next_back().map(|revision| revision.started),
             object_count: record.inventory.values().filter(|entry| !entry.hook).count(),
             suspended: suspension_of(&stored.head),
@@ -71,11 +77,42 @@ impl AppSummary {
     }
 }
 
+/// One line of `list`.
+#[derive(Clone, Debug, Serialize)]
+pub struct ListedApp {
+    #[serde(flatten)]
+    pub summary: AppSummary,
+    pub health: Status,
+}
+
 /// Returns the apps of one namespace or of all, and a warning for each record that cannot be read.
 pub async fn list(
     cluster: &Cluster,
     namespace: Option<&str>,
 ) -> Result<(Vec<AppSummary>, Vec<Diagnostic>), Diagnostic> {
+    let (records, warnings) = read_records(cluster, namespace).await?;
+    Ok((records.into_iter().map(|(app, stored)| AppSummary::of(app, &stored)).collect(), warnings))
+}
+
+/// Like [`list`], with the present health of each app.
+pub async fn list_with_health(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+) -> Result<(Vec<ListedApp>, Vec<Diagnostic>), Diagnostic> {
+    let (records, warnings) = read_records(cluster, namespace).await?;
+    let apps: Vec<_> = records.iter().map(|(app, stored)| (app, &stored.record)).collect();
+    let healths = survey::health_of_each(cluster, &apps).await;
+    let mut listed = Vec::new();
+    for ((app, stored), health) in records.into_iter().zip(healths) {
+        listed.push(ListedApp { summary: AppSummary::of(app, &stored), health });
+    }
+    Ok((listed, warnings))
+}
+
+async fn read_records(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+) -> Result<(Vec<(App, StoredRecord)>, Vec<Diagnostic>), Diagnostic> {
     let config_maps = Collection::new("", "v1", "ConfigMap", namespace.unwrap_or_default());
     let listing = cluster.list(&config_maps, Some(("labelSelector", RECORD_LABEL))).await;
     let listing = listing.map_err(|why| Diagnostic::error(format!("cannot list the apps: {}", why.message)))?;
@@ -84,7 +121,7 @@ pub async fn list(
     for config_map in listing.objects {
         let Some(app) = app_of_record(&config_map) else { continue };
         match StoredRecord::assemble(cluster, &config_map).await {
-            Ok(stored) => apps.push(AppSummary::of(app, &stored)),
+            Ok(stored) => apps.push((app, stored)),
             Err(error) => warnings.push(Diagnostic { hint: error.hint, ..Diagnostic::warning(error.message) }),
         }
     }

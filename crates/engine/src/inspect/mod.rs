@@ -2,14 +2,18 @@
 
 mod canaries;
 mod deployed;
+mod health;
 mod history;
 mod list;
 mod status;
+mod survey;
+mod verdict;
 mod watch;
 
 pub use canaries::{CanaryRunStatus, CanaryStatus};
 pub use deployed::{Deployed, deployed};
+pub use health::{AppHealth, HealthTracker, Presence, Reread, TrackedObject, health};
 pub use history::{RevisionSummary, RollbackTarget, history, load_revision};
-pub use list::{AppSummary, State, list};
-pub use status::{AppStatus, ObjectStatus, is_broken, status};
-pub use watch::{Change, WatchFilter, WatchScope};
+pub use list::{AppSummary, ListedApp, State, list, list_with_health};
+pub use status::{AppStatus, ObjectStatus, status};
+pub use watch::{Change, Seen, WatchFilter, WatchScope};

@@ -7,7 +7,7 @@ use windlass_plan::mirror::MIRROR_LABEL;
 use windlass_plan::{APP_LABEL, Rejection};
 
 use crate::cluster::{Cluster, Collection, WatchEvent, WatchOptions};
-use crate::signature::Signature;
+use crate::signature::{Signature, Version};
 use crate::store::{RECORD_LABEL, RecordSummary, StoredRecord, app_of_record};
 
 /// What one watch covers.
@@ -26,6 +26,19 @@ pub enum WatchFilter {
     Mirrors,
     Records,
     Named(Text),
+}
+
+/// What a watch of metadata has seen of an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Seen {
+    pub signature: Signature,
+    pub version: Version,
+}
+
+impl Seen {
+    fn of(object: &Object) -> Self {
+        Self { signature: Signature::of(object), version: Version::of(object) }
+    }
 }
 
 /// What a watch reports. `T` is what is known of an object.
@@ -53,8 +66,8 @@ impl<T> Change<T> {
 }
 
 impl Cluster {
-    /// Watches the signatures of objects. It reads metadata alone, so no Secret's data is ever held.
-    pub fn watch(&self, scope: &WatchScope) -> BoxStream<'static, Change<Signature>> {
+    /// Watches the signatures and versions of objects. It reads metadata alone, so no Secret's data is ever held.
+    pub fn watch(&self, scope: &WatchScope) -> BoxStream<'static, Change<Seen>> {
         let kind = scope.kind.clone();
         self.watch_scope(scope).map(move |event| signature_change(&kind, event)).boxed()
     }
@@ -79,12 +92,12 @@ impl Cluster {
     }
 }
 
-fn signature_change(kind: &GroupKind, event: WatchEvent) -> Change<Signature> {
+fn signature_change(kind: &GroupKind, event: WatchEvent) -> Change<Seen> {
     // The objects in these events say that they are of the kind PartialObjectMetadata.
     let id = |object: &Object| ObjectId::new(&kind.group, &kind.kind, object.namespace(), object.name());
     match event {
-        WatchEvent::Listed(all) => Change::Listed(all.iter().map(|it| (id(it), Signature::of(it))).collect()),
-        WatchEvent::Changed(object) => Change::One(id(&object), Some(Signature::of(&object))),
+        WatchEvent::Listed(all) => Change::Listed(all.iter().map(|it| (id(it), Seen::of(it))).collect()),
+        WatchEvent::Changed(object) => Change::One(id(&object), Some(Seen::of(&object))),
         WatchEvent::Deleted(object) => Change::One(id(&object), None),
         WatchEvent::Failed(rejection) => Change::failed(rejection),
     }

@@ -91,6 +91,11 @@ impl StoredRecord {
         Ok(Self { head: head.clone(), record })
     }
 
+    /// Whether a run has begun to write the app, and has not ended.
+    pub fn has_writer(&self) -> bool {
+        self.head.str_at(&WRITER).is_some()
+    }
+
     pub fn summary(&self) -> RecordSummary {
         RecordSummary::of(&self.head, &self.record)
     }

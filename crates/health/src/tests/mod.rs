@@ -1,6 +1,7 @@
 mod conventions;
 mod corpus;
 mod exemptions;
+mod outages;
 mod pods;
 mod rules;
 

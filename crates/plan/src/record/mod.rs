@@ -7,6 +7,7 @@
 pub(crate) mod claims;
 pub(crate) mod cluster_identity;
 pub(crate) mod digest;
+pub(crate) mod failed_hook;
 pub(crate) mod handover;
 pub(crate) mod inventory;
 pub(crate) mod management;

@@ -11,6 +11,7 @@ use windlass_rollout::Progress;
 use crate::input::catalog::Catalog;
 use crate::input::options::Options;
 use crate::record::digest::ManifestsDigest;
+use crate::record::failed_hook::FailedHook;
 use crate::record::inventory::{self, Entry};
 use crate::record::management::Management;
 
@@ -35,6 +36,9 @@ pub struct Record {
     /// Whether Helm's upgrade hooks run, rather than its install hooks.
     pub installed: bool,
     pub hook_run: Option<HookRun>,
+    /// The hooks that have failed, until they succeed or another revision begins.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_hooks: Vec<FailedHook>,
     /// The canary of the pending revision, from its start until the revision is completed or superseded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canary: Option<CanaryRun>,
@@ -81,6 +85,18 @@ pub enum RevisionOutcome {
     /// The revision was completed, but nobody has seen it healthy.
     Applied,
     Healthy,
+}
+
+impl RevisionOutcome {
+    /// The word that users see, which is also the stored one.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unfinished => "unfinished",
+            Self::Failed => "failed",
+            Self::Applied => "applied",
+            Self::Healthy => "healthy",
+        }
+    }
 }
 
 /// An unfinished pass through the hooks, which the same command resumes.
@@ -173,6 +189,7 @@ impl Record {
     /// Makes `revision` the pending one, and forgets the oldest that no way back depends on.
     pub(crate) fn begin(&mut self, revision: Revision) {
         self.canary = None;
+        self.failed_hooks.clear();
         self.history.extend(self.pending.replace(revision));
         self.history.sort_by_key(|revision| revision.number);
         let spared = self.last_healthy().map(|revision| revision.number);
@@ -189,6 +206,7 @@ impl Record {
     /// Makes the pending revision the last.
     pub(crate) fn complete(&mut self, outcome: RevisionOutcome) {
         self.canary = None;
+        self.failed_hooks.clear();
         if let Some(pending) = self.pending.take() {
             self.history.extend(self.last.replace(Revision { outcome, ..pending }));
             self.history.sort_by_key(|revision| revision.number);

@@ -13,6 +13,7 @@ use crate::input::options::Options;
 use crate::output::secrets::Redactor;
 use crate::output::step::{Action, Step};
 use crate::record::digest::{AppKey, ManifestsDigest};
+use crate::record::failed_hook::FailedHook;
 use crate::record::inventory::JobRun;
 use crate::record::stored::{Origin, Record, RevisionOutcome};
 use crate::steps::checksum::{Configuration, checksum_of};
@@ -123,6 +124,7 @@ impl RecordUpdate {
     /// not run again.
     pub fn succeeded(&mut self, step: &Step) -> bool {
         if step.is_hook {
+            self.record.failed_hooks.retain(|hook| hook.phase != step.phase);
             let Some(run) = &mut self.record.hook_run else { return false };
             return step.phase != Phase::SyncFail && run.succeeded.insert(step.hook_key());
         }
@@ -132,6 +134,12 @@ impl RecordUpdate {
         let was_complete = job.complete;
         job.complete = true;
         !was_complete
+    }
+
+    /// Notes the hooks of a wave that have failed, in place of those of an earlier attempt at their phase.
+    pub fn hooks_failed(&mut self, hooks: Vec<FailedHook>) {
+        self.record.failed_hooks.retain(|earlier| hooks.iter().all(|hook| hook.phase != earlier.phase));
+        self.record.failed_hooks.extend(hooks);
     }
 
     /// Notes that an object is gone, or released.

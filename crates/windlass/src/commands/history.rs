@@ -3,7 +3,6 @@
 use serde_json::json;
 use windlass_deploy::RevisionSummary;
 use windlass_fetch::git;
-use windlass_plan::RevisionOutcome;
 
 use super::{Outcome, block_on};
 use crate::args::AppArgs;
@@ -31,12 +30,6 @@ pub fn run(args: Args) -> Outcome {
 }
 
 fn row(revision: &RevisionSummary) -> [String; 6] {
-    let outcome = match revision.outcome {
-        RevisionOutcome::Healthy => "healthy",
-        RevisionOutcome::Applied => "applied",
-        RevisionOutcome::Failed => "failed",
-        RevisionOutcome::Unfinished => "unfinished",
-    };
     let mut notes = Vec::new();
     if revision.current {
         notes.push("current".to_owned());
@@ -49,7 +42,7 @@ fn row(revision: &RevisionSummary) -> [String; 6] {
         format!("{:.0}", revision.started),
         revision.user.clone().unwrap_or_else(|| "-".into()),
         revision.commit.as_deref().map_or_else(|| "-".into(), git::abbreviate),
-        outcome.into(),
+        revision.outcome.name().into(),
         notes.join(", "),
     ]
 }

@@ -1,9 +1,9 @@
-//! `windlass list`: the apps of a namespace, or of the cluster.
+//! `windlass list`: the apps of a namespace, or of the cluster, and their health.
 
 use std::process::ExitCode;
 
 use serde_json::json;
-use windlass_deploy::{AppList, AppSummary};
+use windlass_deploy::{AppList, ListedApp};
 
 use super::{Outcome, block_on};
 use crate::args::ClusterArgs;
@@ -37,7 +37,7 @@ pub fn run(args: Args) -> Outcome {
             }
             (_, None) if apps.is_empty() => terminal::tell("No apps.\n"),
             _ => {
-                let header = ["NAMESPACE", "APP", "REVISION", "OBJECTS", "UPDATED", "STATE"];
+                let header = ["NAMESPACE", "APP", "HEALTH", "REVISION", "OBJECTS", "UPDATED", "NOTE"];
                 terminal::print_styled(&table::aligned(header, apps.iter().map(row)))?;
             }
         }
@@ -45,17 +45,18 @@ pub fn run(args: Args) -> Outcome {
     })
 }
 
-fn row(summary: &AppSummary) -> [String; 6] {
-    let mut state = status::state(summary);
+fn row(ListedApp { summary, health }: &ListedApp) -> [String; 7] {
+    let mut notes = Vec::from_iter(status::unfinished_work(summary));
     if let Some(suspension) = &summary.suspended {
-        state += &format!(", {}", status::suspension(suspension));
+        notes.push(status::suspension(suspension));
     }
     [
         summary.app.namespace.clone(),
         summary.app.name.clone(),
+        health.to_string(),
         summary.revision.map_or("-".into(), |number| number.to_string()),
         summary.object_count.to_string(),
         summary.updated.map_or("-".into(), |time| format!("{time:.0}")),
-        state,
+        notes.join(", "),
     ]
 }

@@ -7,12 +7,12 @@ use windlass_plan::Suspension;
 use super::terminal::{BAD, GOOD, NOTABLE, STRONG, paint, printable};
 use super::{canary, line, table};
 
-pub fn state(summary: &AppSummary) -> String {
-    match (summary.state, summary.pending_revision) {
-        (State::Deleting, _) => "deletion unfinished".into(),
-        (_, Some(number)) => format!("revision {number} unfinished"),
-        (_, None) => "deployed".into(),
+/// What has been begun and not completed, in the words of `history`.
+pub fn unfinished_work(summary: &AppSummary) -> Option<String> {
+    if summary.state == State::Deleting {
+        return Some("deletion unfinished".into());
     }
+    Some(format!("revision {} {}", summary.pending_revision?, summary.pending_outcome?.name()))
 }
 
 pub fn suspension(Suspension { by, reason, since }: &Suspension) -> String {
@@ -27,11 +27,11 @@ pub fn text(status: &AppStatus) -> String {
         Status::Suspended | Status::Progressing => NOTABLE,
         _ => BAD,
     };
-    let revision = summary.revision.map(|number| format!("revision {number}, ")).unwrap_or_default();
+    let mut revisions = Vec::from_iter(summary.revision.map(|number| format!("revision {number}")));
+    revisions.extend(unfinished_work(summary));
     let name = paint(STRONG, &summary.app.name);
     let health = paint(style, status.health);
-    let state = state(summary);
-    let mut text = format!("{name} in {}: {health} ({revision}{state})\n", summary.app.namespace);
+    let mut text = format!("{name} in {}: {health} ({})\n", summary.app.namespace, revisions.join(", "));
     if let Some(repository) = &summary.agent {
         text += &format!("Managed by the agent of {}\n", printable(repository));
     }
@@ -40,6 +40,10 @@ pub fn text(status: &AppStatus) -> String {
     }
     if let Some(holder) = &status.locked_by {
         text += &format!("Locked by {}\n", printable(holder));
+    }
+    for hook in &status.failed_hooks {
+        text += &format!("{} {}\n", paint(BAD, "Failed:"), printable(&hook.message));
+        text.extend(hook.evidence.iter().map(|line| format!("  {}\n", printable(line))));
     }
     text += &canary::status(status);
     let row = |object: &ObjectStatus| {

@@ -78,7 +78,7 @@ fn a_crashing_release_fails_with_its_log_and_prunes_nothing_until_it_is_fixed() 
         .stderr_has("Changed: Deployment/web.")
         .stderr_has("Not done: ConfigMap/later, ConfigMap/old.");
     let status = app.windlass("status $APP -n $APP").succeeds();
-    status.stdout_has("revision 2 unfinished").stdout_has("DATABASE_URL is not set");
+    status.stdout_has("revision 2 failed").stdout_has("DATABASE_URL is not set");
     assert!(app.try_get("configmap/old").is_some());
 
     app.deploy(&[deployment("web", "web:3")], "");

@@ -194,7 +194,7 @@ fn a_record_past_a_mebibyte_is_split() {
     assert_eq!((text(&record["history"][0]["commit"]).len(), &record["last"]["number"]), (1_500_000, &json!(2)));
     let part = format!("configmap/windlass.{}.{}.1", app.name, text(&head["data"]["set"]));
     assert_eq!(app.names_of("configmaps"), ["configmap/other", &format!("configmap/windlass.{}", app.name), &part]);
-    app.windlass("list -n $APP").succeeds().stdout_has("deployed");
+    app.windlass("list -n $APP").succeeds().stdout_has("Healthy");
 
     app.kubectl(&format!("delete {part}")).succeeds();
     app.plan().fails().stderr_has("is damaged").stderr_has("is missing");
