@@ -23,4 +23,4 @@ pub use health::{Basis, Health, Status};
 pub use outage::{Concern, Finding, depends_on_pods, finding};
 pub use pod_trouble::{PodTrouble, TroubleKind, pod_trouble};
 pub use rules::{assess, has_rule};
-pub use user::HealthRules;
+pub use user::{Check, Code, Expressions, HealthRules, Rule, kind_key};

@@ -191,7 +191,9 @@ impl<'a> Planner<'a> {
         let Inputs { request, desired, snapshot, .. } = inputs;
         let steps = || waves.iter().flat_map(Wave::steps);
 
-        let begins_revision = record.pending.is_some() && record.pending != snapshot.record.pending;
+        let pending_number = |record: &Record| record.pending.as_ref().map(|pending| pending.number);
+        let begins_revision = record.pending.is_some() && pending_number(&record) != pending_number(&snapshot.record);
+        let changes_health_rules = record.health_rules() != snapshot.record.health_rules();
         let mut record_update = RecordUpdate::open(record, steps(), &configuration, &inputs);
         record_update.is_out_of_date |= has_disowned;
 
@@ -209,6 +211,7 @@ impl<'a> Planner<'a> {
             goal: request.goal,
             options: request.options,
             canary,
+            changes_health_rules,
             only: request.scope.only().to_vec(),
             has_secret_values: !desired.secret_values.is_empty(),
             leaves_pending: desired.step_before_promotion().is_some() || request.is_partial(),

@@ -6,11 +6,13 @@
 //! |---|---|
 //! | `model` | reads `windlass.yaml` into units, in the order in which they run |
 //! | `clusters` | opens one connection for each context |
+//! | `health_rules` | reads users' health rules, in the forms of Flux and Argo CD |
 //! | `prepare` | reads what a unit takes from clusters, and renders it |
 //! | [`checks`] | finds what no single unit's plan can see |
 
 pub mod checks;
 mod clusters;
+mod health_rules;
 mod model;
 mod prepare;
 

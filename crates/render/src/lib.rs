@@ -7,6 +7,7 @@
 mod cache;
 mod declared;
 mod duplicates;
+mod folder;
 mod glob;
 mod io;
 mod objects;
@@ -25,12 +26,14 @@ use windlass_manifest::{Diagnostic, Object};
 
 pub use cache::Cache;
 pub use declared::Declared;
+pub use folder::Folder;
 pub use io::files;
 pub use options::{Cluster, Destination, HelmOptions, JsonnetArgument, JsonnetOptions, Options, Past, Storage};
 use pipeline::{OnConflict, PreparedSource};
 use reader::Reader;
 pub use sources::detect::{Kind, kind_of};
 pub use sources::kustomize;
+pub use sources::plain::read_as_they_stand;
 pub use transforms::sops::MARK as SOPS_MARK;
 pub use transforms::variables::Variables;
 

@@ -13,6 +13,17 @@ pub(crate) fn from_documents(documents: impl IntoIterator<Item = Node>) -> Resul
     if problems.is_empty() { Ok(found) } else { Err(problems) }
 }
 
+/// Does the same for objects that are only looked at. They need no name, and may be of any kind.
+pub(crate) fn from_documents_leniently(documents: Vec<Node>) -> Result<Vec<Object>, Vec<Diagnostic>> {
+    let mut found = Vec::new();
+    for document in documents {
+        open_lists(Object(document), &mut found);
+    }
+    let untyped = found.iter().filter(|object| object.api_version().is_empty() || object.kind().is_empty());
+    let problems: Vec<_> = untyped.filter_map(|object| check(object).err()).collect();
+    if problems.is_empty() { Ok(found) } else { Err(problems) }
+}
+
 /// Adds a document to `found`, or its items if it is a list.
 fn open_lists(document: Object, found: &mut Vec<Object>) {
     let Some(item_kind) = item_kind(&document) else {

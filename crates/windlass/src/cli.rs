@@ -33,6 +33,8 @@ pub enum Command {
     List(commands::list::Args),
     /// Show an app's revision and the health of its objects
     Status(commands::status::Args),
+    /// Judge the health of the objects in files, to try rules; needs no cluster
+    Health(commands::health::Args),
     /// List an app's revisions
     History(commands::history::Args),
     /// Apply an earlier revision again; needs no sources
@@ -74,6 +76,7 @@ impl Command {
             Self::Apply(args) => commands::apply::run(args),
             Self::List(args) => commands::list::run(args),
             Self::Status(args) => commands::status::run(args),
+            Self::Health(args) => commands::health::run(args),
             Self::History(args) => commands::history::run(args),
             Self::Rollback(args) => commands::rollback::run(args),
             Self::Promote(args) => commands::canary::promote(args),
@@ -101,6 +104,7 @@ impl Command {
             Self::Apply(args) => args.run.output.format,
             Self::List(args) => args.output.format,
             Self::Status(args) => args.output.format,
+            Self::Health(args) => args.output.format,
             Self::History(args) => args.output.format,
             Self::Rollback(args) => args.run.output.format,
             Self::Promote(args) => args.common.output.format,

@@ -315,6 +315,6 @@ impl Reconcile<'_> {
             return false;
         }
         let Ok(plan) = deployer.plan_unit(&rendered, false, &EarlierUnits::new()).await else { return false };
-        applying.is_none() || plan.begins_revision() || plan.changes_mirrors()
+        applying.is_none() || plan.begins_revision() || plan.changes_mirrors() || plan.changes_health_rules()
     }
 }

@@ -109,6 +109,10 @@ impl AppPlan {
         self.planned.plan.changes_mirrors()
     }
 
+    pub fn changes_health_rules(&self) -> bool {
+        self.planned.plan.changes_health_rules
+    }
+
     pub fn begins_revision(&self) -> bool {
         self.planned.plan.begins_revision()
     }

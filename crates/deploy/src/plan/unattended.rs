@@ -40,6 +40,7 @@ impl RenderedUnit {
         location.cluster.server().hash(&mut hasher);
         let management = manifests.project_context.as_ref().map(|context| &context.management);
         serde_json::json!([location.app, self.options, management]).to_string().hash(&mut hasher);
+        manifests.health_rules.hash_meaning(&mut hasher);
         for object in &manifests.objects {
             object.to_json().hash(&mut hasher);
         }

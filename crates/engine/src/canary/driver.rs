@@ -122,6 +122,12 @@ impl<'a> Driver<'a> {
         self
     }
 
+    /// Replaces the stored health rules with those of the run that resumes the canary.
+    pub fn with_health_rules(mut self, rules: windlass_health::HealthRules) -> Self {
+        self.manifests.health_rules = rules;
+        self
+    }
+
     pub fn progress(&self) -> &Progress {
         &self.canary_step.run.progress
     }

@@ -96,7 +96,10 @@ async fn roll_out(context: &RunContext<'_>, approved: &Planned, origin: Origin) 
         Some(CanaryPlan { run: Some(run), manifests: Some(manifests), .. }) => {
             Driver::new(context, run.clone(), manifests.clone(), origin).await?
         }
-        _ => Driver::resume(context).await?.with_options(approved.plan.options, approved.project_context.clone()),
+        _ => Driver::resume(context)
+            .await?
+            .with_options(approved.plan.options, approved.project_context.clone())
+            .with_health_rules(approved.plan.record_update.record().health_rules()),
     };
     // Of manifests whose canary was withdrawn, only the mirrors are written.
     if driver.progress().phase == CanaryPhase::Withdrawn && approved.plan.changes_mirrors() {

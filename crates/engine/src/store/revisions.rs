@@ -61,7 +61,8 @@ pub(crate) async fn read_manifests(
             break;
         }
     }
-    let Some(manifests) = unpack::<Manifests>(&packed) else { return Ok(None) };
+    let Some(mut manifests) = unpack::<Manifests>(&packed) else { return Ok(None) };
+    manifests.health_rules = revision.health_rules.clone();
     cluster.mask().learn(manifests.secrets_in_names(app));
     Ok(Some(manifests))
 }

@@ -1,6 +1,7 @@
 //! The Project document, `windlass.yaml`.
 
 mod check;
+mod health;
 mod pattern;
 mod source;
 
@@ -13,6 +14,7 @@ use windlass_manifest::{Diagnostic, FieldPath, Node};
 
 use crate::values::{AnyMap, DnsLabel, Duration, Image, ObjectName, Scalar, Whole};
 use crate::{ApiVersion, Written, choices, read};
+pub use health::{HealthEntry, HealthSource};
 pub use pattern::{PatternPart, field_pattern};
 pub use source::{Directory, Git, LoadRestrictor, Selector, Source, SourceOrPath, ValuesFrom, VarsIn};
 
@@ -38,6 +40,9 @@ pub struct Project {
     pub vars_from: Vec<Written<VarsFrom>>,
     /// For every app that does not say.
     pub undefined_vars: Option<UndefinedVars>,
+    /// Rules that say when an object is healthy, for every app.
+    #[serde(default)]
+    pub health: Vec<Written<HealthEntry>>,
     pub apps: Vec<Written<App>>,
 }
 
@@ -98,6 +103,9 @@ pub struct App {
     pub timeout: Option<Duration>,
     /// How long new pods must stay ready before a release counts as healthy. Default: 10s.
     pub settle: Option<Duration>,
+    /// Rules that say when an object is healthy. They win over the project's.
+    #[serde(default)]
+    pub health: Vec<Written<HealthEntry>>,
     /// Default: one, in the current context.
     #[serde(default)]
     pub targets: Vec<Written<Target>>,

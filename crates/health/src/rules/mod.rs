@@ -12,13 +12,13 @@ use windlass_manifest::{Node, Object};
 use crate::health::{Health, Status};
 
 /// The message for an object whose status does not describe its present spec.
-const AWAITING_CONTROLLER: &str = "waiting for its controller";
+pub(crate) const AWAITING_CONTROLLER: &str = "waiting for its controller";
 
 type Rule = fn(&Object) -> Health;
 
 /// The health of a live object.
 pub fn assess(live: &Object) -> Health {
-    if live.is_terminating() && !is_held_hook(live) {
+    if is_being_deleted(live) {
         return Status::Progressing.because("being deleted");
     }
     let rule = rule_for(live).unwrap_or(conventions::health);
@@ -28,6 +28,10 @@ pub fn assess(live: &Object) -> Health {
 /// Whether the object's kind has a rule of its own. Any other is judged by the wording of its status.
 pub fn has_rule(live: &Object) -> bool {
     rule_for(live).is_some()
+}
+
+pub(crate) fn is_being_deleted(live: &Object) -> bool {
+    live.is_terminating() && !is_held_hook(live)
 }
 
 /// Whether a hook's finalizer keeps the object past its TTL, which it does precisely so that its outcome can be read.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use windlass_health::HealthRules;
 use windlass_manifest::Object;
 
 use crate::input::project_context::{Neighbours, ProjectContext};
@@ -25,6 +26,9 @@ pub struct Manifests {
     pub may_have_looked_up: bool,
     #[serde(skip)]
     pub project_context: Option<ProjectContext>,
+    /// The user's rules for the kinds of `objects`. They are stored in the record, with the revision.
+    #[serde(skip)]
+    pub health_rules: HealthRules,
     /// The objects that this app's dependencies will have written by the time that its plan is executed.
     #[serde(skip)]
     pub expected: Vec<Object>,

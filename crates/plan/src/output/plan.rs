@@ -35,6 +35,8 @@ pub struct Plan {
     pub secrets_in_names: BTreeSet<String>,
     /// The objects to store, if this run begins a revision.
     pub revision_objects: Option<Manifests>,
+    /// The run stores other health rules than those that the record has.
+    pub changes_health_rules: bool,
     pub key: AppKey,
     /// Namespaces that do not exist yet.
     pub new_namespaces: Vec<Text>,

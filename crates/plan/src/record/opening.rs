@@ -36,6 +36,7 @@ fn open_for_apply(record: &mut Record, inputs: &Inputs) {
     if !record.is_newest(manifests) {
         begin_revision(record, inputs);
     }
+    record.set_health_rules(inputs.desired.health_rules.clone());
 
     let revision = record.newest().map(|newest| newest.number);
     let hooks_are_done = record.hooks_completed.as_ref().is_some_and(|done| done.matches(manifests));
@@ -91,8 +92,9 @@ fn is_up(id: &ObjectId, entry: &Entry, inputs: &Inputs) -> bool {
     if entry.hook || entry.mirror {
         return true;
     }
+    let rules = inputs.snapshot.record.health_rules();
     match inputs.live(id) {
-        Some(live) => health::is_exempt(live, &|_| true) || health::assess(live).status <= Status::Suspended,
+        Some(live) => health::is_exempt(live, &|_| true) || rules.assess(live).status <= Status::Suspended,
         None => entry.job.is_some(),
     }
 }

@@ -147,6 +147,13 @@ impl Record {
         self.newest().map(|newest| newest.health_rules.clone()).unwrap_or_default()
     }
 
+    /// Gives the newest revision these rules. They are no part of its manifests, so a change to them begins none.
+    pub(crate) fn set_health_rules(&mut self, rules: HealthRules) {
+        if let Some(newest) = self.pending.as_mut().or(self.last.as_mut()) {
+            newest.health_rules = rules;
+        }
+    }
+
     /// Whether the newest revision has these manifests.
     pub(crate) fn is_newest(&self, manifests: &ManifestsDigest) -> bool {
         self.newest().is_some_and(|newest| newest.manifests.matches(manifests))

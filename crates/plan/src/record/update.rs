@@ -192,4 +192,5 @@ fn is_out_of_date(record: &Record, inputs: &Inputs) -> bool {
         || inputs.snapshot.has_leftovers
         || has_new_management
         || has_new_mirror
+        || record.health_rules() != stored.health_rules()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use windlass_health::{self as health, Status};
+use windlass_health::Status;
 use windlass_manifest::{Object, ObjectId};
 
 use crate::dry_run::candidate::{Candidate, Purpose};
@@ -95,7 +95,7 @@ impl HookPlanner<'_> {
         let payload = body::marked(item, body, &Ignored::default(), self.inputs);
         let body = payload.body.clone();
         let mut candidate = Candidate::from(Step {
-            wait: if health::has_rule(&body) { Wait::Outcome } else { Wait::Nothing },
+            wait: if self.inputs.desired.health_rules.has_rule(&body) { Wait::Outcome } else { Wait::Nothing },
             live: self.inputs.live(&id).cloned(),
             payload: Some(payload),
             is_hook: true,
@@ -133,7 +133,7 @@ impl HookPlanner<'_> {
         step.phase != Phase::SyncFail
             && !live.is_terminating()
             && live.annotation(HOOK_RUN) == Some(&self.run_mark(step.phase))
-            && health::assess(live).status < Status::Degraded
+            && self.inputs.desired.health_rules.assess(live).status < Status::Degraded
     }
 
     /// Plans the writes that run the hook, in the place of any object that will have its name by then.

@@ -1,6 +1,5 @@
 //! Plans an object that is not a hook: create it, leave it, or bring the live one in line.
 
-use windlass_health as health;
 use windlass_manifest::{Diagnostic, FieldPath, Object};
 use windlass_merge::{FIELD_MANAGER, Reconciled, Repair, RepairKind, json_patch};
 
@@ -26,7 +25,7 @@ pub(crate) fn plan(
     let checksum = configuration.checksum(item, inputs);
     let payload = body::payload(item, &checksum, inputs, warnings);
     let mut candidate = Candidate::from(Step {
-        wait: if can_be_unhealthy(item) { Wait::Health } else { Wait::Nothing },
+        wait: if can_be_unhealthy(item, inputs) { Wait::Health } else { Wait::Nothing },
         live: live.cloned(),
         payload: Some(payload.clone()),
         repairs: item.prepared.repairs.clone(),
@@ -57,9 +56,10 @@ pub(crate) fn plan(
     candidate
 }
 
-fn can_be_unhealthy(item: &Item) -> bool {
+fn can_be_unhealthy(item: &Item, inputs: &Inputs) -> bool {
     let is_custom = item.id.group.contains('.') && !item.id.group.ends_with(".k8s.io");
-    health::has_rule(&item.manifest) || is_custom || (item.kind.has_status && !is_namespace(&item.id))
+    let has_rule = inputs.desired.health_rules.has_rule(&item.manifest);
+    has_rule || is_custom || (item.kind.has_status && !is_namespace(&item.id))
 }
 
 fn note_random_fields(candidate: &mut Candidate, random: &RandomFields) {

@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use windlass_health::{self as health, Status};
+use windlass_health::Status;
 use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
 use windlass_merge::json_patch;
 
@@ -134,7 +134,7 @@ impl<'a> PrunePlanner<'a> {
             && self.hooks.iter().all(|hook| hook.step.id != *id)
             && is_deleted_after(live, true)
             && !holds_data(&live.id())
-            && health::assess(live).status == Status::Healthy
+            && self.inputs.snapshot.record.health_rules().assess(live).status == Status::Healthy
     }
 
     /// Drops the object from the inventory without a write to it.

@@ -9,6 +9,7 @@ use windlass_manifest::{Diagnostic, FileName, Node, Position};
 use windlass_render::files;
 
 use super::{Project, Unit, order, verbatim};
+use crate::health_rules::DeclaredRules;
 
 impl Project {
     pub fn is_file_name(path: &Path) -> bool {
@@ -27,23 +28,29 @@ impl Project {
     ///
     /// `place` says where the file is kept. It names a project that has no `metadata.name`.
     pub fn read(file: &Path, shown_as: &Path, place: &str) -> Result<Self, Vec<Diagnostic>> {
-        let document = read_document(file, FileName::new(&shown_as.to_string_lossy()))?;
+        let text = files::read_text(file)?;
+        let document = parse_document(&text, FileName::new(&shown_as.to_string_lossy()))?;
         let written = windlass_formats::Project::read(&document)?;
-        let units = order::units(&written);
+        let mut units = order::units(&written);
         refuse_doubled_targets(&units)?;
+        let health_rules = DeclaredRules::of_project(&written.health, &text);
+        let rules_of_apps: HashMap<_, _> =
+            written.apps.iter().map(|app| (app.name.as_str(), health_rules.under(&app.health))).collect();
+        for unit in &mut units {
+            unit.health_rules = rules_of_apps.get(unit.app.as_str()).cloned().unwrap_or_default();
+        }
         let name = match (written.metadata, file.file_name()) {
             (Some(metadata), _) => metadata.name.0,
             (None, Some(own_name)) if !Self::is_file_name(file) => format!("{place}/{}", own_name.to_string_lossy()),
             (None, _) => place.into(),
         };
-        Ok(Self::new(name, file.parent().unwrap_or(Path::new("")), units))
+        Ok(Self { health_rules, ..Self::new(name, file.parent().unwrap_or(Path::new("")), units) })
     }
 }
 
-fn read_document(file: &Path, name: FileName) -> Result<Node, Vec<Diagnostic>> {
-    let text = files::read_text(file)?;
-    let mut documents = yaml::parse(&text, name, Dialect::Settings)?;
-    for (document, spelt) in documents.iter_mut().zip(yaml::parse(&text, name, Dialect::Kustomize)?) {
+fn parse_document(text: &str, name: FileName) -> Result<Node, Vec<Diagnostic>> {
+    let mut documents = yaml::parse(text, name, Dialect::Settings)?;
+    for (document, spelt) in documents.iter_mut().zip(yaml::parse(text, name, Dialect::Kustomize)?) {
         verbatim::keep_vars_as_written(document, &spelt);
     }
     match &documents[..] {

@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use windlass_formats::choices;
+use windlass_health::HealthRules;
 use windlass_manifest::Diagnostic;
 use windlass_plan::App;
-use windlass_render::{Options, Source};
+use windlass_render::{Cache, Options, Source};
 
 use super::{GivenSources, Unit, order};
+use crate::Overrides;
+use crate::health_rules::DeclaredRules;
 
 #[derive(Default)]
 pub struct Project {
@@ -26,6 +29,8 @@ pub struct Project {
     pub(crate) contexts: BTreeSet<String>,
     /// The project is one app that the command line has named. Its record names no project.
     pub is_standalone: bool,
+    /// The rules for every app. Each unit has them too, after those of its own app.
+    pub(crate) health_rules: DeclaredRules,
 }
 
 impl Project {
@@ -68,6 +73,20 @@ impl Project {
             units.push(Unit { target, namespace: Some(namespace), ..Unit::named(&name) });
         }
         Self::new(String::new(), Path::new(""), units)
+    }
+
+    /// The health rules that hold for `app`. Without one, they are those of the only app, or else the project's own.
+    pub async fn health_rules(&self, app: Option<&str>, overrides: &Overrides) -> Result<HealthRules, Vec<Diagnostic>> {
+        let unit = match app {
+            Some(app) => {
+                refuse_unknown("app", &[app.to_owned()], self.apps.iter().map(String::as_str).collect())?;
+                self.units.iter().find(|unit| unit.app == app)
+            }
+            None if self.apps.len() == 1 => self.units.first(),
+            None => None,
+        };
+        let declared = unit.map_or(&self.health_rules, |unit| &unit.health_rules);
+        declared.read(&self.base, overrides, Cache::default()).await
     }
 
     pub fn is_narrowed(&self) -> bool {

@@ -13,6 +13,8 @@ use windlass_manifest::{Node, Position};
 use windlass_plan::{IgnoreRule, Options, Original};
 use windlass_render::{Kind, Storage, kind_of};
 
+use crate::health_rules::DeclaredRules;
+
 #[derive(Clone, Default)]
 pub struct Unit {
     pub app: String,
@@ -42,6 +44,7 @@ pub struct Unit {
     pub(crate) storage: Option<Vec<Storage>>,
     pub(crate) ignored: Vec<IgnoreRule>,
     pub(crate) mirrors: Vec<MirrorEntry>,
+    pub(crate) health_rules: DeclaredRules,
 }
 
 /// The PATHs of a command, with the flags that say how to render them.

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 pub use preview::preview;
 use settings::Settings;
 use windlass_engine::{Deployed, RecordSummary};
+use windlass_health::HealthRules;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::mirror::Mirror;
 use windlass_plan::{AgentSource, Management, Manifests, ProjectContext};
@@ -31,6 +32,8 @@ pub struct Overrides {
     pub images: BTreeMap<String, String>,
     /// The shared volumes of the targets that list none.
     pub storage: Vec<Storage>,
+    /// Files and directories of health rules, which win over the project's.
+    pub health_rules: Vec<PathBuf>,
     /// The agent that deploys the project. It is `None` where a person does.
     pub agent: Option<Agent>,
     /// The directory outside which nothing may be read.
@@ -105,10 +108,19 @@ impl Preparer<'_> {
             project_context =
                 Some(ProjectContext { management: self.management(unit), mirrors, neighbours: Default::default() });
         }
+        let health_rules = self.health_rules(unit).await?;
         let Rendered { objects, warnings, alternates, secret_values, may_have_looked_up } =
             self.render(unit, destination, settings, true).await?;
-        let manifests =
-            Manifests { objects, alternates, secret_values, may_have_looked_up, project_context, ..Default::default() };
+        let health_rules = health_rules.narrowed_to(&objects);
+        let manifests = Manifests {
+            health_rules,
+            objects,
+            alternates,
+            secret_values,
+            may_have_looked_up,
+            project_context,
+            ..Default::default()
+        };
         self.clusters.mask().learn(manifests.secrets_in_names(app));
         let Deployed { record_summary: record, inventory, .. } = deployed;
         Ok(Prepared { location, manifests, warnings, record, inventory })
@@ -117,7 +129,9 @@ impl Preparer<'_> {
     /// What is wrong with the sources of a unit, as far as that can be told without its cluster.
     pub async fn problems_offline(&self, unit: &Unit) -> Problems {
         let destination = Destination { app: Some(unit.app.clone()), ..Destination::default() };
-        self.render(unit, destination, Settings::new(), true).await.err().unwrap_or_default()
+        let mut problems = self.health_rules(unit).await.err().unwrap_or_default();
+        problems.extend(self.render(unit, destination, Settings::new(), true).await.err().unwrap_or_default());
+        problems
     }
 
     /// Reads the originals of the unit's mirrors.
@@ -128,6 +142,11 @@ impl Preparer<'_> {
             mirror.position = entry.position;
         }
         mirrors
+    }
+
+    async fn health_rules(&self, unit: &Unit) -> Result<HealthRules, Problems> {
+        let cache = self.cache.lock().clone();
+        unit.health_rules.read(&self.project.base, self.overrides, cache).await
     }
 
     fn management(&self, unit: &Unit) -> Management {

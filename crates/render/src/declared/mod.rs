@@ -164,7 +164,7 @@ fn or_current(path: PathBuf) -> PathBuf {
     if path == Path::new("") { ".".into() } else { path }
 }
 
-fn repository(written: &Git, base: &Path) -> git::Source {
+pub(crate) fn repository(written: &Git, base: &Path) -> git::Source {
     let mut url = written.url.clone();
     // git runs elsewhere, so a repository on disk needs its full path.
     if !url.contains(':')

@@ -9,7 +9,7 @@ mod sources;
 
 pub use app::AppArgs;
 pub use cluster::ClusterArgs;
-pub use plan::{OptionArgs, PlanArgs, RemovalArgs};
-pub use project::SubjectArgs;
+pub use plan::{HealthRulesArg, OptionArgs, PlanArgs, RemovalArgs};
+pub use project::{ProjectArgs, SubjectArgs};
 pub use run::{RunArgs, SettleArg};
 pub use sources::KustomizeArgs;

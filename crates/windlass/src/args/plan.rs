@@ -1,6 +1,8 @@
 //! The arguments that say how to plan.
 
-use windlass_deploy::{Choices, Deployer, Intent, Project, Proposal};
+use std::path::PathBuf;
+
+use windlass_deploy::{Choices, Deployer, Intent, Overrides, Project, Proposal};
 use windlass_manifest::Diagnostic;
 use windlass_plan::Options;
 
@@ -72,6 +74,13 @@ impl OptionArgs {
     }
 }
 
+#[derive(clap::Args)]
+pub struct HealthRulesArg {
+    /// Rules that say when an object is healthy: a list as under `health` in a project, Argo CD's ConfigMap, or a directory like its resource_customizations. They win over the project's
+    #[arg(id = "health_rules", long = "health-rules", value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+}
+
 /// What `plan`, `apply` and `diff` share.
 #[derive(clap::Args)]
 pub struct PlanArgs {
@@ -81,6 +90,9 @@ pub struct PlanArgs {
     /// Apply this object alone, with no prune and no hooks
     #[arg(long, value_name = "KIND/NAME", value_delimiter = ',', help_heading = "Plan")]
     only: Vec<String>,
+
+    #[command(flatten)]
+    health_rules: HealthRulesArg,
 
     #[command(flatten)]
     options: OptionArgs,
@@ -95,7 +107,8 @@ impl PlanArgs {
     }
 
     pub fn deployer(&self, project: Project) -> Deployer {
-        Deployer::new(project, &self.cluster.clusters(), self.subject.overrides())
+        let overrides = Overrides { health_rules: self.health_rules.paths.clone(), ..self.subject.overrides() };
+        Deployer::new(project, &self.cluster.clusters(), overrides)
     }
 
     /// Makes a plan that is only to be shown.

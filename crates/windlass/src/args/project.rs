@@ -21,6 +21,11 @@ pub struct ProjectArgs {
 }
 
 impl ProjectArgs {
+    /// The arguments of a command that has no `--target`.
+    pub fn of_file(project: Option<PathBuf>) -> Self {
+        Self { project, targets: Vec::new() }
+    }
+
     pub fn is_given(&self) -> bool {
         self.project.is_some() || !self.targets.is_empty()
     }

@@ -9,6 +9,7 @@ pub mod delete;
 pub mod demo;
 pub mod diff;
 pub mod forget;
+pub mod health;
 pub mod history;
 pub mod init;
 pub mod list;

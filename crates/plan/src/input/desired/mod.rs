@@ -11,6 +11,7 @@ use canaries::CanaryAdditions;
 pub use canaries::CanaryInputs;
 pub(crate) use item::{Item, RandomFields};
 use resolver::Resolver;
+use windlass_health::HealthRules;
 use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
 use windlass_rollout::{is_canary, is_template};
 
@@ -32,6 +33,7 @@ pub struct Desired {
     pub(crate) secret_values: BTreeSet<String>,
     pub may_have_looked_up: bool,
     pub(crate) project_context: Option<ProjectContext>,
+    pub(crate) health_rules: HealthRules,
     /// The ids of the mirrors' copies.
     mirror_ids: Vec<ObjectId>,
     /// See [`Manifests::expected`].
@@ -45,6 +47,7 @@ impl Desired {
             secret_values: manifests.secret_values.clone(),
             may_have_looked_up: manifests.may_have_looked_up,
             project_context: manifests.project_context.clone(),
+            health_rules: manifests.health_rules.clone(),
             expected: manifests.expected.clone(),
             ..Self::default()
         };
@@ -88,7 +91,12 @@ impl Desired {
     /// Keeps what a deletion needs of a stored revision.
     pub fn into_delete_hooks(mut self) -> Self {
         self.items.retain(|item| item.role.triggers().iter().any(|trigger| trigger.phase.is_of_deletion()));
-        Self { items: self.items, secret_values: self.secret_values, ..Self::default() }
+        Self {
+            items: self.items,
+            secret_values: self.secret_values,
+            health_rules: self.health_rules,
+            ..Self::default()
+        }
     }
 
     /// The objects that have to be looked up in the cluster, each with the version of its manifest.
@@ -130,6 +138,7 @@ impl Desired {
             secret_values: self.secret_values.clone(),
             may_have_looked_up: self.may_have_looked_up,
             project_context: self.project_context.clone(),
+            health_rules: self.health_rules.clone(),
             ..Manifests::default()
         };
         for (index, item) in self.items.iter().enumerate() {

@@ -6,7 +6,7 @@ mod walk;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use windlass_manifest::yaml::Dialect;
+use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, FileName, Node, Object};
 
 use crate::io::fence::Fence;
@@ -74,6 +74,22 @@ pub(crate) fn list_for_flux(
 
 pub(crate) fn render_stdin(reader: &Reader) -> Outcome {
     objects::from_documents(documents(files::read_stdin()?, FileName::new(files::STDIN), reader)?).map(only)
+}
+
+/// Reads the objects of a file, of a directory, or else of standard input, in their order.
+///
+/// Nothing is decrypted, expanded or merged, so an object may come twice.
+pub fn read_as_they_stand(path: Option<&Path>) -> Result<Vec<Object>, Vec<Diagnostic>> {
+    let parse = |text: String, name| objects::from_documents_leniently(yaml::parse(&text, name, Dialect::Kubectl)?);
+    let read = |file: &Path| parse(files::read_text(file)?, files::name(file));
+    match path {
+        None => parse(files::read_stdin()?, FileName::new(files::STDIN)),
+        Some(root) if root.is_dir() => {
+            let walk = Walk { root, manner: Manner::Plain, filter: &Filter::default(), fence: &Fence::default() };
+            Ok(read_each(walk, |file| read(file).map(only))?.objects)
+        }
+        Some(file) => read(file),
+    }
 }
 
 fn read_each(walk: Walk, read: impl Fn(&Path) -> Outcome + Sync) -> Outcome {

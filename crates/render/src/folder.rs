@@ -1,0 +1,74 @@
+//! Reads files that are no manifests, by the rules that hold for a project's sources.
+
+use std::path::{Path, PathBuf};
+
+use windlass_formats::project::Git;
+use windlass_manifest::Diagnostic;
+
+use crate::cache::Cache;
+use crate::declared::repository;
+use crate::io::fence::Fence;
+use crate::io::files;
+use crate::reader::Reader;
+
+/// A directory that paths are relative to, with the fence that reading must keep within.
+#[derive(Clone)]
+pub struct Folder {
+    directory: PathBuf,
+    reader: Reader,
+    /// The reader that the first folder had, which decides what may be checked out.
+    project: Reader,
+}
+
+impl Folder {
+    /// Nothing outside `confine_to` may be read, if that is given.
+    pub fn new(directory: &Path, confine_to: Option<&Path>, cache: Cache) -> Result<Self, Diagnostic> {
+        let fence = match confine_to {
+            Some(root) => Fence::around(root, "")?,
+            None => Fence::default(),
+        };
+        let reader = Reader { fence, cache, ..Reader::default() };
+        Ok(Self { directory: directory.to_owned(), project: reader.clone(), reader })
+    }
+
+    /// The root of another repository, outside which nothing may then be read.
+    pub fn check_out(&self, git: &Git) -> Result<Self, Diagnostic> {
+        let (directory, fence) = self.reader.checkout(&repository(git, &self.directory))?;
+        Ok(Self { directory, reader: self.project.within(fence), project: self.project.clone() })
+    }
+
+    /// The folder that holds `file`, within the same fence.
+    pub fn beside(&self, file: &Path) -> Self {
+        Self { directory: file.parent().unwrap_or(Path::new("")).to_owned(), ..self.clone() }
+    }
+
+    /// The path of something that exists, and may be read.
+    pub fn locate(&self, path: &Path) -> Result<PathBuf, Diagnostic> {
+        let mut path: PathBuf = self.directory.join(path).components().collect();
+        if path == Path::new("") {
+            path = ".".into();
+        }
+        self.reader.fence.check(&path)?;
+        path.metadata().map_err(|why| files::unreadable(&path, why))?;
+        Ok(path)
+    }
+
+    pub fn read_text(&self, file: &Path) -> Result<String, Diagnostic> {
+        self.reader.text_as_it_stands(file)
+    }
+
+    /// The directories in `directory` that are not hidden, in the order of their names.
+    pub fn subdirectories(&self, directory: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+        self.reader.fence.check(directory)?;
+        let unreadable = |why| files::unreadable(directory, why);
+        let mut found = Vec::new();
+        for entry in std::fs::read_dir(directory).map_err(unreadable)? {
+            let entry = entry.map_err(unreadable)?;
+            if entry.path().is_dir() && !entry.file_name().as_encoded_bytes().starts_with(b".") {
+                found.push(entry.path());
+            }
+        }
+        found.sort();
+        Ok(found)
+    }
+}
