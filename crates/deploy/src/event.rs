@@ -1,6 +1,7 @@
 //! What a run reports as it goes: facts, for a front end to word. Their JSON is a public format.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
@@ -80,6 +81,17 @@ pub enum Event {
         object: ObjectId,
         action: Action,
     },
+    /// The run has nothing to do but see that these objects stay healthy for `time`.
+    Settling {
+        objects: Vec<ObjectId>,
+        #[serde(rename = "seconds", serialize_with = "as_seconds")]
+        time: Duration,
+        /// The apps that depend on this one may start.
+        #[serde(skip)]
+        frees_dependents: bool,
+    },
+    /// Follows `Settling`, unless the run fails or is stopped.
+    Settled,
     /// A canary has reached another step, weight or phase.
     Canary(CanaryPosition),
     Measured {
@@ -173,6 +185,9 @@ impl Event {
             Self::Warning { diagnostic } => Self::Warning { diagnostic: mask.diagnostic(&diagnostic) },
             Self::Done { object, action } => Self::Done { object: mask.id(&object), action },
             Self::Failed { object, action } => Self::Failed { object: mask.id(&object), action },
+            Self::Settling { objects, time, frees_dependents } => {
+                Self::Settling { objects: objects.iter().map(|id| mask.id(id)).collect(), time, frees_dependents }
+            }
             Self::Canary(position) => Self::Canary(mask.position(&position)),
             Self::Measured { object, measurement } => {
                 Self::Measured { object: mask.id(&object), measurement: mask.measurement(&measurement) }
@@ -189,10 +204,15 @@ impl Event {
             | Self::AwaitingLock { holder: _ }
             | Self::Started { steps: _ }
             | Self::Wave { phase: _, wave: _ }
+            | Self::Settled
             | Self::RollingBack { revision: _ }
             | Self::ProjectFinished { results: _ } => self,
         }
     }
+}
+
+fn as_seconds<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(time.as_secs_f64())
 }
 
 /// The summary as it may be shown. The signatures are left out, since they are kept by identity.
@@ -220,6 +240,8 @@ impl From<windlass_engine::Event> for Event {
             Engine::Warning { diagnostic } => Self::Warning { diagnostic },
             Engine::Done { object, action } => Self::Done { object, action },
             Engine::Failed { object, action } => Self::Failed { object, action },
+            Engine::Settling { objects, time, frees_dependents } => Self::Settling { objects, time, frees_dependents },
+            Engine::Settled => Self::Settled,
             Engine::Canary(position) => Self::Canary(position),
             Engine::Measured { object, measurement } => Self::Measured { object, measurement },
         }

@@ -38,8 +38,9 @@ pub use run::{AppRun, Approval, Ask, Ending, OnFailure, Report, Run, RunPolicy, 
 pub use stages::{FailureScope, Gate, Obstacle, Progress, Scheduler};
 pub use tokio_util::sync::CancellationToken;
 pub use windlass_engine::{
-    AppHealth, AppStatus, AppSummary, CanaryCommand, CanaryStatus, Connection, HealthTracker, ListedApp, LockTimings,
-    ObjectStatus, Outcome, Presence, RecordSummary, Reread, RevisionSummary, State, Summary, TrackedObject,
+    AppHealth, AppStatus, AppSummary, CanaryCommand, CanaryStatus, Connection, Halt, HealthTracker, ListedApp,
+    LockTimings, ObjectStatus, Outcome, Presence, RecordSummary, Reread, RevisionSummary, State, Summary,
+    TrackedObject,
 };
 pub use windlass_project::{Agent, Clusters, Input, Location, Overrides, Project, Unit};
 

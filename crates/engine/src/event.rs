@@ -1,6 +1,7 @@
 //! What a run reports as it goes: facts, for its caller to mask and pass on. A summary's JSON is a public format.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use serde::Serialize;
 use windlass_manifest::{Diagnostic, ObjectId};
@@ -53,6 +54,15 @@ pub enum Event {
         object: ObjectId,
         action: Action,
     },
+    /// The run has nothing to do but see that these objects stay healthy for `time`.
+    Settling {
+        objects: Vec<ObjectId>,
+        time: Duration,
+        /// All that other apps may need of this one is in place.
+        frees_dependents: bool,
+    },
+    /// Follows `Settling`, unless the run fails or is stopped.
+    Settled,
     /// A canary has reached another step, weight or phase.
     Canary(CanaryPosition),
     /// A canary's analysis has taken a measurement.

@@ -65,12 +65,17 @@ pub(crate) async fn gather(cluster: &Cluster, object: &Object, redactor: &Redact
         notes.extend(warning_events(cluster, object).await);
         return notes.iter().map(|note| redactor.redact(note)).collect();
     };
+    of_pod(cluster, &pod, &trouble, redactor).await
+}
+
+/// Returns a line that describes a pod's trouble, and then its events and the end of its log.
+pub(crate) async fn of_pod(cluster: &Cluster, pod: &Object, trouble: &PodTrouble, redactor: &Redactor) -> Vec<String> {
     let (events, log, redactor) = futures::join!(
-        warning_events(cluster, &pod),
-        last_log_lines(cluster, &pod, &trouble),
-        knowing_secrets_of(cluster, &pod, redactor)
+        warning_events(cluster, pod),
+        last_log_lines(cluster, pod, trouble),
+        knowing_secrets_of(cluster, pod, redactor)
     );
-    let mut notes = vec![redactor.redact(&describe(&pod, &trouble))];
+    let mut notes = vec![redactor.redact(&describe(pod, trouble))];
     notes.extend(events.iter().map(|event| redactor.redact(event)));
     for line in redactor.redact(&log).lines() {
         notes.push(format!("log: {}", line.chars().take(LONGEST_LINE).collect::<String>()));

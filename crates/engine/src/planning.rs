@@ -9,12 +9,15 @@ use windlass_plan::{
 
 use crate::cluster::{Cluster, Mode};
 use crate::event::Problems;
+use crate::execute::Halt;
 use crate::store::{Store, no_such_app, read_manifests};
 use crate::{lock, observe};
 
 /// A plan, and the state of the record that it was made against.
 pub struct Planned {
     pub plan: Plan,
+    /// The caller may put its own here, to be able to fail the run.
+    pub halt: Halt,
     pub(crate) store: Store,
     /// Set if an earlier canary is in the way: the manifests to plan again once that is withdrawn.
     pub(crate) superseding: Option<Manifests>,
@@ -91,7 +94,7 @@ async fn plan_against(
         return Err([plan.warnings, errors].concat());
     }
 
-    let mut planned = Planned { plan, store, superseding: None, project_context: None };
+    let mut planned = Planned { plan, halt: Halt::default(), store, superseding: None, project_context: None };
     if let Some(canary) = &planned.plan.canary {
         planned.superseding = canary.withdraws.then(|| manifests.clone());
         planned.project_context = manifests.project_context.clone();

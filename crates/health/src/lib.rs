@@ -15,12 +15,14 @@ mod pod_trouble;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod uptime;
 mod user;
 
 pub use current_pod::is_current_pod;
 pub use exempt::is_exempt;
 pub use health::{Basis, Health, Status};
 pub use outage::{Concern, Finding, depends_on_pods, finding};
-pub use pod_trouble::{PodTrouble, TroubleKind, pod_trouble};
+pub use pod_trouble::{PodTrouble, TroubleKind, last_crash, pod_trouble};
 pub use rules::{assess, has_rule};
+pub use uptime::{ready_since, restarted_at, restarts};
 pub use user::{Check, Code, Expressions, HealthRules, Rule, kind_key};

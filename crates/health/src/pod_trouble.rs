@@ -6,6 +6,7 @@ use windlass_manifest::{Node, Object};
 use crate::condition::Conditions;
 use crate::fields::{restart_policy, status_text};
 use crate::health::one_line;
+use crate::uptime::containers;
 
 /// The sort of a pod's trouble. An earlier variant says more about a pod than a later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -37,11 +38,24 @@ pub struct PodTrouble {
     pub log_is_previous: bool,
     /// Waiting cannot help.
     pub hopeless: bool,
+    /// The container runs, though it is not ready.
+    pub is_running: bool,
+    /// Whether the registry has answered that it lacks the image. It is None during a back-off that gives no cause.
+    pub is_image_absent: Option<bool>,
 }
 
 impl PodTrouble {
-    fn new(kind: TroubleKind, message: &str) -> Self {
-        Self { kind, container: None, restarts: 0, message: one_line(message), log_is_previous: false, hopeless: false }
+    pub fn new(kind: TroubleKind, message: &str) -> Self {
+        Self {
+            kind,
+            container: None,
+            restarts: 0,
+            message: one_line(message),
+            log_is_previous: false,
+            hopeless: false,
+            is_running: false,
+            is_image_absent: Some(false),
+        }
     }
 }
 
@@ -68,6 +82,19 @@ pub fn pod_trouble(pod: &Object) -> Option<PodTrouble> {
     }
     let gate = conditions.with_reason("Ready", &["ReadinessGatesNotReady"])?;
     Some(PodTrouble::new(TroubleKind::NotReady, &gate.explanation()))
+}
+
+/// The latest crash of one of the pod's containers, even if that is ready again.
+pub fn last_crash(pod: &Object) -> Option<PodTrouble> {
+    let ended = containers(pod).filter_map(|container| Some((container, container.at(&["lastState", "terminated"])?)));
+    let (container, end) = ended.max_by_key(|(_, end)| end.str_at(&["finishedAt"]))?;
+    let restarts = container.i64_at(&["restartCount"]).unwrap_or(0);
+    Some(PodTrouble {
+        container: container.str_at(&["name"]).map(str::to_owned),
+        restarts,
+        log_is_previous: true,
+        ..PodTrouble::new(TroubleKind::CrashLoop, &describe_exit(end, restarts))
+    })
 }
 
 /// Why a pod in the phase Failed has failed.
@@ -148,7 +175,8 @@ fn container_trouble(container: &Node, restart: Restart) -> Option<PodTrouble> {
     } else {
         earlier_crash.unwrap_or_else(|| PodTrouble::new(TroubleKind::NotReady, "running, but not ready"))
     };
-    Some(PodTrouble { container: container.str_at(&["name"]).map(str::to_owned), restarts, ..trouble })
+    let is_running = container.at(&["state", "running"]).is_some();
+    Some(PodTrouble { container: container.str_at(&["name"]).map(str::to_owned), restarts, is_running, ..trouble })
 }
 
 /// Reads the `waiting` state of a container.
@@ -173,7 +201,20 @@ fn why_waiting(waiting: &Node) -> PodTrouble {
         _ if reason.ends_with("Error") => TroubleKind::CannotStart,
         _ => TroubleKind::NotReady,
     };
-    PodTrouble { hopeless: is_image_unusable || would_run_as_root, ..PodTrouble::new(kind, message) }
+    let is_image_absent = match reason {
+        "ErrImagePull" | "ImagePullBackOff" if denies_image(message) => Some(true),
+        // Newer kubelets repeat the cause during the back-off.
+        "ImagePullBackOff" if !message.contains("ErrImagePull") => None,
+        _ => Some(false),
+    };
+    PodTrouble { hopeless: is_image_unusable || would_run_as_root, is_image_absent, ..PodTrouble::new(kind, message) }
+}
+
+/// Whether the error of a pull says that the registry has no such image, and not that it is away or wants a login.
+fn denies_image(message: &str) -> bool {
+    let message = message.to_lowercase().replace('_', " ");
+    let words = ["not found", "code = notfound", "manifest unknown", "name unknown", "does not exist"];
+    words.iter().any(|words| message.contains(words))
 }
 
 /// Puts the `terminated` state of a container into words.

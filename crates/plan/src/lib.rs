@@ -42,7 +42,7 @@ pub use output::name_mask::NameMask;
 pub use output::plan::Plan;
 pub use output::saved::parse_saved;
 pub use output::secrets::{HIDDEN, Redactor, in_names as secrets_in_names};
-pub use output::step::{Action, Step, Wait, Wave, Write};
+pub use output::step::{Action, Settling, Step, Wait, Wave, Write};
 pub use planner::Planner;
 pub use record::cluster_identity::ClusterIdentity;
 pub use record::digest::{AppKey, ManifestsDigest};

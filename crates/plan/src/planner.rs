@@ -23,7 +23,7 @@ use crate::record::opening::open_record;
 use crate::record::stored::Record;
 use crate::record::update::RecordUpdate;
 use crate::steps::checksum::Configuration;
-use crate::steps::{canary, hooks, mirror, object, order, prune, repair};
+use crate::steps::{canary, hooks, mirror, object, order, prune, repair, settling};
 
 /// A plan in the making.
 ///
@@ -111,11 +111,12 @@ impl<'a> Planner<'a> {
             if let Some(rejected) = rejected {
                 rejections.insert(StepKey::of(&step), rejected);
             }
-            self.settle(&mut step);
+            self.take_back_guesses(&mut step);
             steps.push(step);
         }
         self.diagnostics.extend(canary::adjust(&mut steps, &self.inputs));
         let canary = canary::plan(&mut steps, &self.inputs, &mut self.diagnostics);
+        settling::decide(&mut steps, &self.record, &self.inputs);
         self.check(&steps);
 
         let mut waves = order::into_waves(steps, self.inputs.request);
@@ -142,7 +143,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Takes back what the dry runs suggest of a step but cannot prove: that it is unchanged, or that it has drifted.
-    fn settle(&self, step: &mut Step) {
+    fn take_back_guesses(&self, step: &mut Step) {
         if step.action == Action::Unchanged && step.unverified == Some(Unverified::UnknownChecksum) {
             step.action = Action::Unknown;
         }
@@ -215,6 +216,7 @@ impl<'a> Planner<'a> {
             only: request.scope.only().to_vec(),
             has_secret_values: !desired.secret_values.is_empty(),
             leaves_pending: desired.step_before_promotion().is_some() || request.is_partial(),
+            defers_settling: desired.step_before_promotion().is_some_and(|step| !step.run.progress.is_replaced()),
             canary_objects: canary::canary_objects(&waves, &inputs),
             waves,
             on_failure,

@@ -209,7 +209,7 @@ impl Progress {
         let mut held = 0;
         for (track, (canary, observed)) in self.tracks.iter_mut().zip(views) {
             let moving = track.approach_step(canary, observed, now);
-            if track.is_overdue(&moving, readiness_timeout, now) {
+            if track.is_overdue(&moving, readiness_timeout.saturating_add(observed.settling_time), now) {
                 let culprit = track.deployment.clone();
                 self.withdraw(Some(culprit), overdue(&moving, readiness_timeout));
                 return result;
@@ -244,7 +244,7 @@ impl Progress {
         let mut stuck = None;
         for (track, (canary, observed)) in self.tracks.iter_mut().zip(views) {
             let moving = track.take_over(canary, observed, now);
-            if track.is_overdue(&moving, readiness_timeout, now) {
+            if track.is_overdue(&moving, readiness_timeout.saturating_add(observed.settling_time), now) {
                 stuck = Some((track.deployment.clone(), overdue(&moving, readiness_timeout)));
             }
             // A person has to decide, and only a step waits for one.

@@ -65,6 +65,10 @@ pub struct Observed {
     pub floor: Option<i64>,
     /// Why the canary's pods will never be ready.
     pub hopeless: Option<String>,
+    /// What the canary's pods still have to show before they get their first weight.
+    pub settling: Option<String>,
+    /// The time of their first settling, once that has begun. It is outside the timeout.
+    pub settling_time: SignedDuration,
 }
 
 /// Why a person has to decide.
@@ -451,6 +455,9 @@ impl Track {
             return Some(short);
         }
         if weight != self.weight {
+            if self.weight == 0 && observed.settling.is_some() {
+                return observed.settling.clone();
+            }
             self.set_weight(weight);
             return self.routing(observed, now);
         }
@@ -465,6 +472,10 @@ impl Track {
     fn approach_by_ratio(&mut self, canary: &Canary, observed: &Observed, weight: i64) -> Awaiting {
         let total = self.replicas;
         let stable = observed.stable.replicas;
+        // Such pods get requests as soon as they are ready. But until they have settled, no stable pod gives way.
+        if self.weight == 0 && weight > 0 && observed.canary.available > 0 && observed.settling.is_some() {
+            return observed.settling.clone();
+        }
         let (canary_goal, stable_goal) = if self.is_autoscaled {
             self.replicas = total.max(stable);
             self.pods = beside(stable, weight);

@@ -13,7 +13,7 @@ use windlass_project::{Prepared, checks};
 
 use super::unit::NeighbourCache;
 use super::{Choices, Plans, Proposal, UnitPlan};
-use crate::stages::{FailureScope, Progress, Scheduler};
+use crate::stages::{FailureScope, Progress, Scheduler, Turn};
 use crate::{Deployer, Problems, ProjectDocument, ProjectEntry};
 
 /// How many units are rendered or planned at once. More would only queue for the same processors and connections.
@@ -47,7 +47,7 @@ impl Deployer {
     /// Renders each unit once those that it waits for are rendered.
     async fn render_all(&self) -> Vec<Rendering> {
         let scheduler = self.scheduler();
-        let start = |index, _, renderings: &[Option<Rendering>]| {
+        let start = |Turn { index, .. }, _, renderings: &[Option<Rendering>]| {
             let ancestors = scheduler.ancestors(index).into_iter();
             let earlier = ancestors.filter_map(|at| renderings[at].as_ref()?.as_ref().ok().cloned()).collect();
             self.render_after(index, earlier).boxed()
@@ -83,7 +83,7 @@ impl Deployer {
     async fn plan_all(&self, renderings: &[Rendering], choices: &Choices) -> Vec<UnitPlan> {
         let scheduler = self.scheduler();
         let neighbours = NeighbourCache::default();
-        let start = |index: usize, _, plans: &[Option<UnitPlan>]| {
+        let start = |Turn { index, .. }, _, plans: &[Option<UnitPlan>]| {
             let prepared = match &renderings[index] {
                 Ok(prepared) => prepared,
                 Err(problems) => return std::future::ready(unrendered(problems)).boxed(),

@@ -12,13 +12,14 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::time::Instant;
 use windlass_engine::{Lock, Outcome, RecordSummary, RollbackTarget, Summary, Timing};
-use windlass_manifest::Diagnostic;
+use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::{Origin, PlanDocument};
 
 use super::approval::needs_approval;
 use super::{AppRun, Approval, Emitter, Ending, OnFailure, RunContext, interrupted, lock, until_stopped};
 use crate::event::masked_summary;
 use crate::plan::{PlanInput, plan_patiently};
+use crate::stages::Turn;
 use crate::{AppPlan, Event, Problems, ReplanCause};
 
 /// A plan that is older than this when its turn comes is made again.
@@ -33,19 +34,19 @@ pub(super) struct AppRunner<'a> {
     timing: Timing,
     /// The plan that was last approved.
     approved: PlanDocument,
-    /// A person may be asked again, since no other app's run is printing.
-    may_ask_again: bool,
+    /// The app's turn, if it is one of a project's.
+    turn: Option<Turn>,
     lock: Option<Lock>,
 }
 
 impl<'a> AppRunner<'a> {
-    pub fn new(context: &'a RunContext, plan: &AppPlan, may_ask_again: bool) -> Self {
+    pub fn new(context: &'a RunContext, plan: &AppPlan, turn: Option<Turn>) -> Self {
         Self {
             context,
             emitter: context.emitter_for(plan),
             timing: context.policy.timing_for(context.deployer.unit(plan.input.index)),
             approved: plan.unmasked.clone(),
-            may_ask_again,
+            turn,
             lock: None,
         }
     }
@@ -73,6 +74,7 @@ impl<'a> AppRunner<'a> {
                 None => return Ok(Ending::Yielded),
             }
         }
+        plan.planned.halt = self.turn.as_ref().map_or(&policy.halt, |turn| &turn.halt).clone();
         let run = self.execute(&mut plan).boxed().await;
 
         if run.summary.outcome == Outcome::Failed
@@ -141,7 +143,8 @@ impl<'a> AppRunner<'a> {
         }
         match &self.context.policy.approval {
             Approval::Given | Approval::Unattended | Approval::Repair => {}
-            Approval::Ask(ask) if self.may_ask_again => {
+            // A question can be asked again only where no other app's run is printing.
+            Approval::Ask(ask) if self.turn.is_none() => {
                 if needs_approval(current) {
                     ask().await?;
                 }
@@ -165,24 +168,39 @@ impl<'a> AppRunner<'a> {
         plan.planned.set_origin(cluster, origin).await;
 
         let timing = match policy.health_check_timeout {
-            Some(timeout) if self.lock.is_none() => Timing { timeout, ..self.timing },
+            Some(timeout) if self.lock.is_none() => Timing { timeout, settle: Duration::ZERO },
             _ => self.timing,
         };
-        let emit = |event: windlass_engine::Event| self.emitter.emit(event);
+        let emit = |event: windlass_engine::Event| self.emit(event.into(), plan);
         let summary = plan.planned.execute(cluster, self.lock.as_ref(), timing, stop, &emit).boxed().await;
-        self.emitter.emit(Event::Finished(summary.clone()));
+        self.emit(Event::Finished(summary.clone()), plan);
 
         if !summary.changed.is_empty() {
             deployer.note_change(plan.input.index);
         }
-        let brings_kinds = summary.changed.iter().any(|id| {
-            id.is("apiextensions.k8s.io", "CustomResourceDefinition") || id.is("apiregistration.k8s.io", "APIService")
-        });
         // A run that a person has started learns the new kinds when a later unit is planned again.
-        if brings_kinds && self.is_unattended() {
+        if summary.changed.iter().any(brings_kinds) && self.is_unattended() {
             cluster.refresh(Duration::ZERO).await;
         }
         self.describe(plan, &summary)
+    }
+
+    /// Emits an event of the executor, and lets the scheduler know what it means for other apps.
+    fn emit(&self, mut event: Event, plan: &AppPlan) {
+        if let Event::Settling { frees_dependents, .. } = &mut event {
+            let mut changes = plan.planned.plan.steps().filter(|step| step.is_change()).peekable();
+            if changes.peek().is_some() {
+                self.context.deployer.note_change(plan.input.index);
+            }
+            // The agent learns of new kinds only when the run has ended.
+            if self.is_unattended() && changes.any(|step| brings_kinds(&step.id)) {
+                *frees_dependents = false;
+            }
+        }
+        if let Some(turn) = &self.turn {
+            turn.note(&event);
+        }
+        self.emitter.emit(event);
     }
 
     fn describe(&self, plan: &AppPlan, summary: &Summary) -> AppRun {
@@ -242,6 +260,10 @@ impl<'a> AppRunner<'a> {
     fn is_unattended(&self) -> bool {
         matches!(self.context.policy.approval, Approval::Unattended | Approval::Repair)
     }
+}
+
+fn brings_kinds(id: &ObjectId) -> bool {
+    id.is("apiextensions.k8s.io", "CustomResourceDefinition") || id.is("apiregistration.k8s.io", "APIService")
 }
 
 /// Suspends the app's agent before a rollback, which the agent would undo and whose lock it may hold.

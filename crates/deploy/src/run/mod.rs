@@ -48,8 +48,7 @@ impl RunContext {
             return Report { endings: vec![emitter.refuse(problems)] };
         }
         match proposal.plans {
-            // A question can be asked again only where no other app's run is printing.
-            Plans::App(plan) => Report { endings: vec![AppRunner::new(&self, &plan, true).run(*plan).await] },
+            Plans::App(plan) => Report { endings: vec![AppRunner::new(&self, &plan, None).run(*plan).await] },
             Plans::Project { units, .. } => self.run_project(units).await,
         }
     }

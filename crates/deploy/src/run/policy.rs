@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use windlass_engine::Timing;
+use windlass_engine::{Halt, Timing};
 use windlass_manifest::Diagnostic;
 use windlass_project::Unit;
 
@@ -26,6 +26,8 @@ pub struct RunPolicy {
     pub default_settle: Duration,
     /// How long a run that has nothing to write waits for health, if that is to be less than the app's timeout.
     pub health_check_timeout: Option<Duration>,
+    /// Fails the run of a single app from outside. In a project's run the scheduler does that.
+    pub halt: Halt,
 }
 
 /// Who approves the plan, and what happens if it has changed by the time that the app's lock is held.
@@ -68,6 +70,7 @@ impl RunPolicy {
             settle: None,
             default_settle: Self::DEFAULT_SETTLE,
             health_check_timeout: None,
+            halt: Halt::default(),
         }
     }
 

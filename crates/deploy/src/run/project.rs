@@ -5,17 +5,18 @@ use windlass_engine::Outcome;
 
 use super::{AppRunner, Ending, Report, RunContext};
 use crate::plan::UnitPlan;
-use crate::stages::{FailureScope, Obstacle, Progress};
+use crate::stages::{FailureScope, Obstacle, Progress, Turn};
 use crate::{Event, UnitOutcome, UnitResult};
 
 /// How many apps run at once. Each holds a lock that is renewed, and watches that hold connections.
+/// One that settles has no watch, and does not count.
 const AT_ONCE: usize = 32;
 
 impl RunContext {
     pub(super) async fn run_project(&self, mut units: Vec<UnitPlan>) -> Report {
-        let start = |index: usize, obstacle, _: &[Option<Ending>]| {
-            let plan = std::mem::replace(&mut units[index], UnitPlan::LeftOut);
-            self.run_unit(plan, obstacle).boxed()
+        let start = |turn: Turn, obstacle, _: &[Option<Ending>]| {
+            let plan = std::mem::replace(&mut units[turn.index], UnitPlan::LeftOut);
+            self.run_unit(plan, turn, obstacle).boxed()
         };
         let endings = self.deployer.scheduler().run_all(FailureScope::LaterStages, AT_ONCE, progress_of, start).await;
         let results = endings.iter().enumerate().filter_map(|(index, ending)| self.result_of(index, ending)).collect();
@@ -23,14 +24,14 @@ impl RunContext {
         Report { endings }
     }
 
-    async fn run_unit(&self, plan: UnitPlan, obstacle: Option<Obstacle>) -> Ending {
+    async fn run_unit(&self, plan: UnitPlan, turn: Turn, obstacle: Option<Obstacle>) -> Ending {
         match (plan, obstacle) {
             (UnitPlan::LeftOut, _) => Ending::LeftOut,
             (UnitPlan::Unreachable(_), _) => Ending::Unreachable,
             (UnitPlan::Refused(problems), _) => self.emitter.refuse(problems),
             (UnitPlan::Ready(_), Some(obstacle)) => Ending::NotStarted(obstacle),
             (UnitPlan::Ready(_), None) if self.stop.is_cancelled() => Ending::Interrupted,
-            (UnitPlan::Ready(plan), None) => AppRunner::new(self, &plan, false).run(*plan).await,
+            (UnitPlan::Ready(plan), None) => AppRunner::new(self, &plan, Some(turn)).run(*plan).await,
         }
     }
 

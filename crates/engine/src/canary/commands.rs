@@ -18,7 +18,7 @@ use super::journal::Journal;
 use super::stored_command::{self, CanaryCommand, POLL_EVERY, PendingCommand};
 use crate::cluster::Cluster;
 use crate::event::{Emit, Event, Problems, Summary};
-use crate::execute::Timing;
+use crate::execute::{Halt, Timing};
 use crate::lock::Lock;
 use crate::store::{existing_record, has_secret_values, read_record, read_secret_revisions};
 
@@ -156,7 +156,7 @@ impl SentCommand {
         }
         emit(Event::Started { steps: 0 });
         let journal = Journal::without_plan(record.pending.map(|revision| revision.number));
-        let context = RunContext { cluster, app, lock, timing, emit, journal };
+        let context = RunContext { cluster, app, lock, timing, halt: Halt::default(), emit, journal };
         let work = async { Driver::resume(&context).await?.finish().await };
         Ok(Some(context.conclude(work, stop).await))
     }

@@ -6,7 +6,7 @@ use windlass_plan::{App, Origin, Plan};
 use super::journal::Journal;
 use crate::cluster::Cluster;
 use crate::event::{Emit, Outcome, Problems, Summary};
-use crate::execute::{Ending, Executor, Reporter, Timing, supervise};
+use crate::execute::{Ending, Executor, Halt, Reporter, Timing, supervise};
 use crate::lock::Lock;
 use crate::planning::Planned;
 
@@ -16,6 +16,7 @@ pub(super) struct RunContext<'a> {
     pub lock: &'a Lock,
     /// Pauses and analyses are outside the timeout: they take the time that they take.
     pub timing: Timing,
+    pub halt: Halt,
     pub emit: Emit<'a>,
     pub journal: Journal,
 }
@@ -40,13 +41,13 @@ impl RunContext<'_> {
     }
 
     /// Executes one of the run's plans. If that begins the revision, the revision gets `origin`.
-    pub async fn execute(&self, planned: &mut Planned, origin: &Origin) -> Result<(), Problems> {
+    pub async fn execute(&self, planned: &mut Planned, origin: &Origin, timing: Timing) -> Result<(), Problems> {
         if planned.plan.begins_revision() {
             planned.plan.record_update.set_origin(origin.clone());
         }
         let plan = &planned.plan;
         let reporter = Reporter::within_canary(plan, self.emit, &self.journal.shown);
-        let executor = Executor::new(planned, self.cluster, Some(self.lock), self.timing, reporter);
+        let executor = Executor::new(planned, self.cluster, Some(self.lock), timing, reporter);
         let mut journaled = Journaled { executor, plan, journal: &self.journal };
         journaled.executor.run().await
     }

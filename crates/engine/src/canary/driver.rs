@@ -15,11 +15,12 @@ use windlass_rollout::{Canary, CanaryPhase, CanaryPosition, Hold, Progress, Turn
 use super::context::RunContext;
 use super::measure::Measurer;
 use super::observation::{Observation, observe};
+use super::settling::Settling;
 use super::stored_command::PendingCommand;
 use crate::cluster::Cluster;
 use crate::event::{Event, Outcome, Problems};
 use crate::evidence;
-use crate::execute::{Ending, PodMonitor};
+use crate::execute::{Ending, PodMonitor, Timing};
 use crate::planning::plan_canary_step;
 use crate::store::{Store, read_last_objects, read_manifests, revision_part_id};
 
@@ -40,6 +41,8 @@ pub(super) struct Driver<'a> {
     canaries: Vec<Canary>,
     measurer: Measurer,
     pods: PodMonitor,
+    /// The settling of each track.
+    settlings: Vec<Settling>,
     /// The progress that this run has last stored, if it has stored any.
     stored: Option<Progress>,
     /// What was last reported of each track.
@@ -88,6 +91,7 @@ impl<'a> Driver<'a> {
             schemas,
             origin,
             reported: vec![Reported::default(); canaries.len()],
+            settlings: canaries.iter().map(|_| Settling::default()).collect(),
             canaries,
             measurer: Measurer::new(cluster, objects, redactor),
             pods: PodMonitor::new(cluster),
@@ -130,6 +134,12 @@ impl<'a> Driver<'a> {
 
     pub fn progress(&self) -> &Progress {
         &self.canary_step.run.progress
+    }
+
+    /// The run's timing, with no settling under `--no-wait`.
+    fn timing(&self) -> Timing {
+        let timing = self.context.timing;
+        if self.canary_step.run.options.no_wait { Timing { settle: Duration::ZERO, ..timing } } else { timing }
     }
 
     fn progress_mut(&mut self) -> &mut Progress {
@@ -182,6 +192,9 @@ impl<'a> Driver<'a> {
         let command = PendingCommand::read(cluster, app).await?;
         if let Some(command) = &command {
             command.carry_out(self.progress_mut());
+        }
+        if let Some(reason) = self.context.halt.reason() {
+            self.progress_mut().withdraw(None, reason.into());
         }
         let is_held = match self.progress().phase {
             // The whole work of each of these phases is one plan.
@@ -241,12 +254,18 @@ impl<'a> Driver<'a> {
             readings.push(observe(self.context.cluster, canary, track));
         }
         let mut observations = try_join_all(readings).await?;
-        for observation in &mut observations {
+        let settle = self.timing().settle;
+        let progress = &self.canary_step.run.progress;
+        for ((observation, track), settling) in observations.iter_mut().zip(&progress.tracks).zip(&mut self.settlings) {
             let Some(deployment) = &observation.deployment else { continue };
+            if progress.is_open() {
+                settling.update(self.context, settle, track, deployment, &mut observation.observed).await;
+            }
             self.pods.watch_pods_of(deployment);
             let pods = self.pods.assess(deployment);
             let redact = |text: String| self.measurer.redactor.redact(&text);
             observation.observed.hopeless = pods.fatal.map(redact);
+            observation.observed.settling = observation.observed.settling.take().map(redact);
             observation.trouble = pods.current.map(redact);
         }
         Ok(observations)
@@ -286,7 +305,7 @@ impl<'a> Driver<'a> {
         let request = Request::new(context.app.clone(), Goal::Apply, options);
         let mut planned =
             plan_canary_step(context.cluster, &request, &self.manifests, &self.schemas, &self.canary_step).await?;
-        context.execute(&mut planned, &self.origin).await?;
+        context.execute(&mut planned, &self.origin, self.timing()).await?;
         self.stored = Some(self.progress().clone());
         Ok(())
     }

@@ -8,6 +8,7 @@ mod http;
 mod journal;
 mod measure;
 mod observation;
+mod settling;
 mod stored_command;
 
 pub use commands::{CommandResult, SentCommand, send_command};
@@ -69,7 +70,15 @@ pub(crate) async fn execute(
     emit(Event::Started { steps: plan.steps().filter(|step| step.is_change()).count() });
     let pending = plan.record_update.record().pending.as_ref();
     let origin = pending.map(|revision| revision.origin.clone()).unwrap_or_default();
-    let context = RunContext { cluster, app: &plan.app, lock, timing, emit, journal: Journal::of_plan(plan) };
+    let context = RunContext {
+        cluster,
+        app: &plan.app,
+        lock,
+        timing,
+        halt: planned.halt.clone(),
+        emit,
+        journal: Journal::of_plan(plan),
+    };
     context.conclude(roll_out(&context, planned, origin), stop).await
 }
 
@@ -86,7 +95,7 @@ async fn roll_out(context: &RunContext<'_>, approved: &Planned, origin: Origin) 
         let mut planned = make_plan(context.cluster, &request, manifests).await?;
         // With the earlier canary gone, the manifests may need none.
         if planned.plan.canary.is_none() {
-            context.execute(&mut planned, &origin).await?;
+            context.execute(&mut planned, &origin, context.timing).await?;
             return Ok(Ending::succeeded());
         }
         replanned = Some(planned);

@@ -37,7 +37,7 @@ pub(super) async fn observe(cluster: &Cluster, canary: &Canary, track: &Track) -
         canary: Pods::of(deployment.as_ref()),
         weight: None,
         floor: autoscaler.map(|live| live.i64_at(&["spec", "minReplicas"]).unwrap_or(1)),
-        hopeless: None,
+        ..Observed::default()
     };
     let mut written_weight = None;
     if let Some(route) = &route {

@@ -1,8 +1,12 @@
 //! Carries out a plan. This is the only code that writes an app's objects, and it makes no choice of its own.
 
+mod halt;
+mod incidents;
 mod mirrors;
+mod pause;
 mod pods;
 mod reporter;
+mod settle;
 mod supervise;
 mod waiter;
 mod wave;
@@ -13,14 +17,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
+pub use halt::Halt;
 use parking_lot::Mutex;
 pub(crate) use pods::PodMonitor;
 pub(crate) use reporter::{Reporter, ShownSteps};
+use settle::Settler;
+pub(crate) use settle::{Window, sight};
 pub(crate) use supervise::{Ending, supervise};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{Goal, Phase, Plan, RecordUpdate, Step, Wave, Write};
+use windlass_plan::{Action, Goal, Phase, Plan, RecordUpdate, Step, Wave, Write};
 
 use crate::cluster::{Cluster, Fence, Mode};
 use crate::event::{Emit, Event, Problems, Summary};
@@ -86,6 +93,7 @@ pub(crate) struct Executor<'a> {
     reporter: Reporter<'a>,
     timing: Timing,
     deadline: Instant,
+    halt: Halt,
     /// Where the record is saved, or None in a run that writes nothing.
     store: Option<Store>,
     record_update: RecordUpdate,
@@ -119,6 +127,7 @@ impl<'a> Executor<'a> {
             reporter,
             timing,
             deadline: Instant::now() + timing.timeout,
+            halt: planned.halt.clone(),
             store: lock.is_some().then(|| planned.store.clone()),
             record_update: plan.record_update.clone(),
             written: HashMap::new(),
@@ -135,12 +144,9 @@ impl<'a> Executor<'a> {
         if let Err(problems) = self.prepare_namespaces().await {
             return Err(self.record_failure(problems).await);
         }
-        for (index, wave) in plan.waves.iter().enumerate() {
-            let is_last = is_at_most_a_prune(&plan.waves[index + 1..]);
-            if let Err(problems) = self.run_wave(wave, is_last).await {
-                let problems = self.run_failure_hooks(problems).await;
-                return Err(self.record_failure(problems).await);
-            }
+        if let Err(problems) = self.run_waves().await {
+            let problems = self.run_failure_hooks(problems).await;
+            return Err(self.record_failure(problems).await);
         }
         if plan.leaves_pending
             && let Some(store) = &mut self.store
@@ -151,6 +157,49 @@ impl<'a> Executor<'a> {
             return Err(self.record_failure(problems).await);
         }
         Ok(self.complete().await?)
+    }
+
+    /// Runs the waves, with settling beside those up to the phase Sync. PostSync hooks and the prune wait for its end.
+    async fn run_waves(&mut self) -> Result<(), Problems> {
+        let plan = self.plan;
+        let settles = !plan.options.no_wait && !plan.defers_settling;
+        let timing = Timing { settle: if settles { self.timing.settle } else { Duration::ZERO }, ..self.timing };
+        let mut settler = Settler::new(&self.cluster, plan, self.reporter, timing, self.halt.clone());
+        let settles_after = plan.waves.partition_point(|wave| wave.phase <= Phase::Sync);
+        let is_last = |index: usize| is_at_most_a_prune(&plan.waves[index + 1..]);
+
+        for (index, wave) in plan.waves.iter().enumerate().take(settles_after) {
+            let result = tokio::select! {
+                result = self.run_wave(wave, Some(settler.handover()), is_last(index)) => result,
+                never = settler.follow() => match never {},
+            };
+            fail_on([settler.take_problems(), result.err().unwrap_or_default()].concat())?;
+            self.halt.check()?;
+        }
+        if settles {
+            self.finish_settling(settler, &plan.waves[settles_after..]).await?;
+        }
+        for (index, wave) in plan.waves.iter().enumerate().skip(settles_after) {
+            self.halt.check()?;
+            self.run_wave(wave, None, is_last(index)).await?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the end of settling. `rest` are the waves that follow it.
+    async fn finish_settling(&mut self, mut settler: Settler<'a>, rest: &[Wave]) -> Result<(), Problems> {
+        let changes: Vec<_> = rest.iter().flat_map(Wave::steps).filter(|step| step.is_change()).collect();
+        // A dependent may need what a PostSync hook sets up, or an object that this app has yet to let go of.
+        let frees_dependents = !self.plan.leaves_pending
+            && changes.iter().all(|step| !matches!(step.action, Action::Hook | Action::Release));
+        let has_waited = settler.finish(&mut self.deadline, frees_dependents).await?;
+        for step in self.plan.steps() {
+            self.record_update.settled(step);
+        }
+        if has_waited && !changes.is_empty() {
+            self.save().await?;
+        }
+        Ok(())
     }
 
     /// The objects that this execution has written to.
@@ -172,6 +221,11 @@ impl<'a> Executor<'a> {
         let Some(store) = &mut self.store else { return Ok(()) };
         if self.plan.goal != Goal::Apply && !store.exists() {
             return Ok(());
+        }
+        if let Some(workloads) = self.record_update.workloads_to_confirm.take()
+            && settle::have_settled(&self.cluster, &self.plan.app, &workloads, self.timing.settle).await
+        {
+            self.record_update.confirm_last();
         }
         let record = self.record_update.record();
         store.save_key(&self.cluster).await?;
@@ -231,7 +285,7 @@ impl<'a> Executor<'a> {
     async fn run_failure_hooks(&mut self, mut problems: Problems) -> Problems {
         if let Some(wave) = &self.plan.on_failure {
             self.deadline = Instant::now() + self.timing.timeout;
-            if let Err(more) = self.run_wave(wave, true).await {
+            if let Err(more) = self.run_wave(wave, None, true).await {
                 problems.extend(more);
             }
         }

@@ -3,6 +3,8 @@
 //! A canary executes many plans, but the user has seen one, and hears of each of its steps once. So a step that is only
 //! there for the canary's sake is reported only if it fails.
 
+use std::time::Duration;
+
 use parking_lot::Mutex;
 use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::{Action, Plan, Step, Wave};
@@ -106,6 +108,19 @@ impl<'a> Reporter<'a> {
 
     pub(super) fn failed(&self, step: &Step) {
         (self.emit)(Event::Failed { object: step.id.clone(), action: step.action });
+    }
+
+    /// Reports the failure of a step that has been counted as done.
+    pub(super) fn failed_later(&self, step: &Step) {
+        (self.emit)(Event::Failed { object: step.id.clone(), action: Action::Unchanged });
+    }
+
+    pub(super) fn settling(&self, objects: Vec<ObjectId>, time: Duration, frees_dependents: bool) {
+        (self.emit)(Event::Settling { objects, time, frees_dependents });
+    }
+
+    pub(super) fn settled(&self) {
+        (self.emit)(Event::Settled);
     }
 
     pub(super) fn warn(&self, diagnostic: Diagnostic) {

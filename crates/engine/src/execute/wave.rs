@@ -10,6 +10,7 @@ use windlass_fetch::BackOff;
 use windlass_manifest::ErrorKind;
 use windlass_plan::{Action, Rejection, Step, Wait, Wave};
 
+use super::settle::Handover;
 use super::waiter::{WaitResult, Waiter};
 use super::writer::{WriteError, Writer};
 use super::{Executor, fail_on, key};
@@ -44,9 +45,14 @@ fn any_lacks_its_kind(steps: &[PendingStep]) -> bool {
 
 impl<'a> Executor<'a> {
     /// Writes a wave and waits for it. `is_last` says that at most a prune follows.
-    pub(super) async fn run_wave(&mut self, wave: &'a Wave, is_last: bool) -> Result<(), Problems> {
+    pub(super) async fn run_wave(
+        &mut self,
+        wave: &'a Wave,
+        handover: Option<Handover<'a>>,
+        is_last: bool,
+    ) -> Result<(), Problems> {
         self.reporter.wave_begins(wave);
-        let mut waiter = Waiter::new(&self.cluster, self.plan, self.reporter, is_last);
+        let mut waiter = Waiter::new(&self.cluster, self.plan, self.reporter, self.timing, handover, is_last);
         waiter.watch_short_lived(wave).await;
         let batches = wave.batches.iter().map(Vec::from_iter).collect();
         self.write_batches(batches).await?;
@@ -59,7 +65,7 @@ impl<'a> Executor<'a> {
                 unwaited_hooks.push(step);
             }
         }
-        let WaitResult { passed, problems, failed_hooks } = waiter.wait(self.deadline, self.timing.timeout).await;
+        let WaitResult { passed, problems, failed_hooks } = waiter.wait(&mut self.deadline).await;
 
         let mut has_record_changed = false;
         for step in passed.into_iter().chain(unwaited_hooks) {

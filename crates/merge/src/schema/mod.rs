@@ -171,7 +171,7 @@ impl Schema {
     }
 
     /// Whether the server decodes this into one of its own types, which forgets most empty values.
-    pub(crate) fn is_native(&self) -> bool {
+    pub fn is_native(&self) -> bool {
         self.resolved().is_some_and(|entry| entry.native)
     }
 
@@ -203,7 +203,7 @@ impl Schema {
     }
 
     /// Whether the schema names this field, as opposed to allowing any.
-    pub(crate) fn has_field(&self, name: &str) -> bool {
+    pub fn has_field(&self, name: &str) -> bool {
         matches!(self.shape(), Some(Shape::Map { fields, .. }) if fields.binary_search_by(|(field, _)| field.as_str().cmp(name)).is_ok())
     }
 

@@ -41,6 +41,14 @@ pub(crate) fn rolls_pods(id: &ObjectId) -> bool {
         || id.is("argoproj.io", "Rollout")
 }
 
+/// Whether the object has pods that are meant to stay up.
+pub(crate) fn keeps_pods_running(object: &Object) -> bool {
+    if object.is("", "Pod") {
+        return object.str_at(&["spec", "restartPolicy"]).is_none_or(|policy| policy == "Always");
+    }
+    rolls_pods(&object.id()) || object.is("apps", "ReplicaSet")
+}
+
 /// Whether the object does its work once. Any other hook, such as a ServiceAccount, is there for those that do.
 pub fn runs_to_completion(id: &ObjectId) -> bool {
     id.is("batch", "Job") || id.is("", "Pod") || id.is("argoproj.io", "Workflow") || id.is("argoproj.io", "AnalysisRun")

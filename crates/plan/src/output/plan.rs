@@ -44,6 +44,8 @@ pub struct Plan {
     pub canary: Option<CanaryPlan>,
     /// The run leaves the revision pending: it is a step of a canary, repairs drift, or applies some objects alone.
     pub leaves_pending: bool,
+    /// The plan is a step of a canary that leaves settling to the step which replaces the stable pods.
+    pub defers_settling: bool,
     /// In a canary step, the objects that are written for the canary's sake, and not for the revision's.
     pub canary_objects: HashSet<ObjectId>,
     pub(crate) manifests: ManifestsDigest,

@@ -88,6 +88,20 @@ pub enum Wait {
     Outcome,
 }
 
+/// What a run must see of a healthy object before it trusts that verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Settling {
+    None,
+    /// The revision starts pods, which must stay up for the settling time.
+    Always,
+    /// The pods are from a run that did not see them settle. They settle now, unless they are old enough.
+    IfYoung,
+    /// The pods are not new. They settle only if one has just restarted, and so may be between two crashes.
+    IfRestarted,
+    /// A new custom object looks healthy until its controller has written a status.
+    FirstStatus,
+}
+
 /// The manifest of a step, as it is sent.
 #[derive(Clone)]
 pub(crate) struct Payload {
@@ -172,6 +186,9 @@ pub struct Step {
     pub wave: i64,
     pub writes: Vec<Write>,
     pub wait: Wait,
+    pub settling: Settling,
+    /// The object is of a custom kind whose definition has a status.
+    pub(crate) declares_status: bool,
     /// The object as it was when planned.
     pub live: Option<Object>,
     /// The object's namespace is new, so the step is dry-run again once that exists and before anything else is
@@ -204,6 +221,8 @@ impl Step {
             wave: wave(object),
             writes: Vec::new(),
             wait: Wait::Nothing,
+            settling: Settling::None,
+            declares_status: false,
             live: None,
             recheck: false,
             needs: Vec::new(),

@@ -13,6 +13,9 @@ pub struct Entry {
     /// The app has a claim on the object, and does not own it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub mirror: bool,
+    /// An unfinished run has started the object's pods, or created it, and has not seen it settle.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unsettled: bool,
     /// A digest of the manifest, the UID and the live values of the declared fields, as our last write left them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,

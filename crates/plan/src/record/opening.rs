@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use windlass_health::{self as health, Status};
-use windlass_manifest::ObjectId;
+use windlass_manifest::{Object, ObjectId};
 
 use crate::input::inputs::Inputs;
+use crate::input::kinds::keeps_pods_running;
 use crate::input::request::Goal;
 use crate::record::handover::{controller_of, is_from_helm_release};
 use crate::record::inventory::Entry;
@@ -56,12 +57,6 @@ fn open_for_apply(record: &mut Record, inputs: &Inputs) {
 
 fn begin_revision(record: &mut Record, inputs: &Inputs) {
     let number = record.newest().map_or(1, |newest| newest.number.saturating_add(1));
-    if let Some(last) = &mut record.last
-        && last.outcome == RevisionOutcome::Applied
-        && has_last_revision_come_up(inputs)
-    {
-        last.outcome = RevisionOutcome::Healthy;
-    }
     record.begin(Revision {
         number,
         manifests: inputs.snapshot.manifests.clone(),
@@ -82,7 +77,18 @@ fn was_installed_by_another_tool(inputs: &Inputs) -> bool {
     existing.any(|live| is_from_helm_release(live) || controller_of(live).is_some())
 }
 
-/// Whether the last revision, which may not have been waited for, is healthy by now.
+/// If this run replaces a revision that nobody has waited for, and that looks healthy by now, returns its workloads.
+/// Their pods have the last word.
+pub(crate) fn workloads_to_confirm(record: &Record, inputs: &Inputs) -> Option<Vec<Object>> {
+    let is_unconfirmed = record.last.as_ref().is_some_and(|last| last.outcome == RevisionOutcome::Applied);
+    if !is_unconfirmed || record.pending.is_none() || !has_last_revision_come_up(inputs) {
+        return None;
+    }
+    let lasting = inputs.snapshot.record.inventory.iter().filter(|(_, entry)| !entry.hook);
+    let live = lasting.filter_map(|(id, _)| inputs.live(id));
+    Some(live.filter(|live| keeps_pods_running(live) && !health::is_exempt(live, &|_| true)).cloned().collect())
+}
+
 fn has_last_revision_come_up(inputs: &Inputs) -> bool {
     let record = &inputs.snapshot.record;
     record.pending.is_none() && record.inventory.iter().all(|(id, entry)| is_up(id, entry, inputs))

@@ -11,10 +11,11 @@ use crate::input::inputs::Inputs;
 use crate::input::kinds::{is_secret, rolls_pods};
 use crate::input::options::Options;
 use crate::output::secrets::Redactor;
-use crate::output::step::{Action, Step};
+use crate::output::step::{Action, Settling, Step};
 use crate::record::digest::{AppKey, ManifestsDigest};
 use crate::record::failed_hook::FailedHook;
 use crate::record::inventory::JobRun;
+use crate::record::opening::workloads_to_confirm;
 use crate::record::stored::{Origin, Record, RevisionOutcome};
 use crate::steps::checksum::{Configuration, checksum_of};
 
@@ -30,6 +31,8 @@ pub struct RecordUpdate {
     configuration: BTreeMap<ObjectId, String>,
     /// The SyncFail hooks that do not exist. They are listed before it is known whether they ever will.
     unused_failure_hooks: Vec<ObjectId>,
+    /// Set if the last revision was not waited for and looks healthy by now: its workloads, for [`Self::confirm_last`].
+    pub workloads_to_confirm: Option<Vec<Object>>,
     /// The stored record has to be written, even if no object is.
     pub(crate) is_out_of_date: bool,
 }
@@ -43,6 +46,7 @@ impl RecordUpdate {
         inputs: &Inputs,
     ) -> Self {
         let mut update = Self {
+            workloads_to_confirm: workloads_to_confirm(&record, inputs),
             record,
             key: inputs.snapshot.key.clone(),
             substituted: Redactor::default().knowing(&inputs.desired.secret_values),
@@ -64,6 +68,7 @@ impl RecordUpdate {
             self.unused_failure_hooks.push(step.id.clone());
         }
         let entry = self.record.inventory.entry(step.id.clone()).or_default();
+        entry.unsettled |= matches!(step.settling, Settling::Always | Settling::FirstStatus);
         entry.hook = step.is_hook;
         entry.mirror = step.is_mirror;
         if let Some(digests) = configuration.digests_of(&step.id) {
@@ -142,6 +147,22 @@ impl RecordUpdate {
         self.record.failed_hooks.extend(hooks);
     }
 
+    /// Notes that the object of a step has settled.
+    pub fn settled(&mut self, step: &Step) {
+        if let Some(entry) = self.record.inventory.get_mut(&step.id)
+            && step.settling != Settling::None
+        {
+            entry.unsettled = false;
+        }
+    }
+
+    /// Notes that the last revision, which was not waited for, has been seen healthy.
+    pub fn confirm_last(&mut self) {
+        if let Some(last) = &mut self.record.last {
+            last.outcome = RevisionOutcome::Healthy;
+        }
+    }
+
     /// Notes that an object is gone, or released.
     pub fn removed(&mut self, id: &ObjectId) {
         self.record.inventory.remove(id);
@@ -171,6 +192,9 @@ impl RecordUpdate {
             if let Some(entry) = record.inventory.get_mut(&id) {
                 entry.configuration = Some(configuration);
             }
+        }
+        for entry in record.inventory.values_mut() {
+            entry.unsettled = false;
         }
         record.complete(if options.no_wait { RevisionOutcome::Applied } else { RevisionOutcome::Healthy });
         if !options.no_hooks {

@@ -3,6 +3,7 @@
 //! `object`, `hooks`, `mirror` and `prune` each make candidates for steps. `body` makes what is sent, with the help of
 //! `checksum`, `ignore` and `volatile`. `ownership` and `sharing` decide whether the app may write an object at all.
 //! `canary` and `repair` narrow a plan to what may be written now, and `order` sorts its steps into waves.
+//! `settling` says which of them are watched for a while once they are ready.
 
 mod body;
 pub(crate) mod canary;
@@ -15,5 +16,6 @@ pub(crate) mod order;
 mod ownership;
 pub(crate) mod prune;
 pub(crate) mod repair;
+pub(crate) mod settling;
 pub(crate) mod sharing;
 pub(crate) mod volatile;

@@ -26,6 +26,7 @@ pub(crate) fn plan(
     let payload = body::payload(item, &checksum, inputs, warnings);
     let mut candidate = Candidate::from(Step {
         wait: if can_be_unhealthy(item, inputs) { Wait::Health } else { Wait::Nothing },
+        declares_status: !item.schema.is_native() && (item.kind.has_status || item.schema.has_field("status")),
         live: live.cloned(),
         payload: Some(payload.clone()),
         repairs: item.prepared.repairs.clone(),

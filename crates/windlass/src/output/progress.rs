@@ -115,6 +115,15 @@ impl ProgressView {
                 self.wave_began = Instant::now();
                 self.tell(&self.line("", &paint(STRONG, "canary"), &position.deployment, &canary::position(position)));
             }
+            Event::Settling { objects, time, .. } => {
+                let verb = if objects.len() == 1 { "stays" } else { "stay" };
+                let time = humantime::format_duration(*time);
+                self.tell(&format!("Seeing that {} {verb} healthy for {time}.\n", self.names(objects)));
+                if let Some(bar) = &self.bar {
+                    bar.set_prefix("Settling");
+                }
+            }
+            Event::Settled => self.waits.clear(),
             Event::Measured { object, measurement } => {
                 self.tell(&self.line("", &canary::verdict(measurement), object, &measurement.to_string()));
             }

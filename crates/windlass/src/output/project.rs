@@ -56,7 +56,7 @@ pub fn results(results: &[UnitResult]) -> String {
     };
     let mut text = format!("\n{}", table::aligned(["STAGE", "APP", "TARGET", "RESULT"], results.iter().map(row)));
     if results.iter().any(|result| matches!(result.outcome, UnitOutcome::NotStarted { .. })) {
-        text += &format!("{}: once that is settled, the same command goes on from here\n", paint(STRONG, "hint"));
+        text += &format!("{}: once that is mended, the same command goes on from here\n", paint(STRONG, "hint"));
     }
     text
 }

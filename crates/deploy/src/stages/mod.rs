@@ -1,10 +1,16 @@
 //! Says which units may start. Planning, `apply` and the agent all ask this one scheduler.
 
-use std::collections::BTreeSet;
+mod turn;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
+use tokio::sync::mpsc;
+use turn::Signal;
+pub(crate) use turn::Turn;
+use windlass_engine::Halt;
 use windlass_project::Unit;
 
 /// How far a unit has come.
@@ -14,6 +20,8 @@ pub enum Progress {
     Pending,
     /// The unit has been having its turn for long. Only the units that the file makes wait for it still do.
     Slow,
+    /// The unit's objects are ready, and it is settling. Its dependents may start, but no later stage.
+    Settling,
     /// The unit is applied and healthy, so what waits for it may start.
     Complete,
     /// The unit has had its turn, and is not complete.
@@ -54,6 +62,9 @@ pub struct Scheduler {
 
 #[derive(Clone)]
 struct Waits {
+    app: String,
+    /// The unit as users know it.
+    name: String,
     stage: i64,
     /// The units that the file makes this one wait for. All of them have lower indexes.
     stated: Vec<usize>,
@@ -63,7 +74,13 @@ struct Waits {
 
 impl Scheduler {
     pub(crate) fn new(units: &[Unit]) -> Self {
-        let waits = |unit: &Unit| Waits { stage: unit.stage, stated: unit.after.clone(), implied: Vec::new() };
+        let waits = |unit: &Unit| Waits {
+            app: unit.app.clone(),
+            name: unit.to_string(),
+            stage: unit.stage,
+            stated: unit.after.clone(),
+            implied: Vec::new(),
+        };
         Self { units: units.iter().map(waits).collect() }
     }
 
@@ -103,7 +120,8 @@ impl Scheduler {
         let first_stage_with = |wanted: Progress| {
             self.units.iter().zip(progress).filter(|(_, progress)| **progress == wanted).map(|(it, _)| it.stage).min()
         };
-        let pending_stage = [Progress::Pending, Progress::Slow].into_iter().filter_map(first_stage_with).min();
+        let pending_stage =
+            [Progress::Pending, Progress::Slow, Progress::Settling].into_iter().filter_map(first_stage_with).min();
         let stopped_stage = first_stage_with(Progress::Stopped);
 
         // A pending unit that is blocked will not have its turn, so for those behind it, it has stopped.
@@ -116,7 +134,7 @@ impl Scheduler {
             } else if let Some(stage) = stopped_stage.filter(is_earlier) {
                 Gate::Blocked(Obstacle::Stage(stage))
             } else {
-                gate_behind(&unit.stated, &outlook)
+                self.gate_behind(unit, &unit.stated, &outlook)
             };
             if matches!(gate, Gate::Blocked(_)) && outlook[index] == Progress::Pending {
                 outlook[index] = Progress::Stopped;
@@ -126,7 +144,7 @@ impl Scheduler {
 
         for (unit, gate) in self.units.iter().zip(&mut gates).filter(|(_, gate)| **gate == Gate::Open) {
             *gate = match scope {
-                FailureScope::LaterStages => gate_behind(&unit.implied, &outlook),
+                FailureScope::LaterStages => self.gate_behind(unit, &unit.implied, &outlook),
                 _ if unit.implied.iter().any(|other| outlook[*other] == Progress::Pending) => Gate::Waiting,
                 FailureScope::Dependents => Gate::Open,
             };
@@ -134,49 +152,89 @@ impl Scheduler {
         gates
     }
 
-    /// Gives every unit its turn, at most `limit` at once, and returns their results.
+    fn gate_behind(&self, unit: &Waits, others: &[usize], outlook: &[Progress]) -> Gate {
+        let is_passed = |other: &usize| match outlook[*other] {
+            Progress::Complete => true,
+            Progress::Settling => self.units[*other].stage == unit.stage && self.units[*other].app != unit.app,
+            Progress::Pending | Progress::Slow | Progress::Stopped => false,
+        };
+        if let Some(stopped) = others.iter().find(|other| outlook[**other] == Progress::Stopped) {
+            Gate::Blocked(Obstacle::Unit(*stopped))
+        } else if others.iter().all(is_passed) {
+            Gate::Open
+        } else {
+            Gate::Waiting
+        }
+    }
+
+    /// Gives every unit its turn, and returns their results. At most `limit` run at once, beside those that settle.
     ///
-    /// `start` gets the unit's index, its obstacle if it is blocked, and the results so far.
+    /// `start` gets the unit's turn, its obstacle if it is blocked, and the results so far.
     pub(crate) async fn run_all<'a, T: Send + 'a>(
         &self,
         scope: FailureScope,
         limit: usize,
         progress_of: fn(&T) -> Progress,
-        mut start: impl FnMut(usize, Option<Obstacle>, &[Option<T>]) -> BoxFuture<'a, T>,
+        mut start: impl FnMut(Turn, Option<Obstacle>, &[Option<T>]) -> BoxFuture<'a, T>,
     ) -> Vec<T> {
         let mut results: Vec<Option<T>> = self.units.iter().map(|_| None).collect();
         let mut progress = vec![Progress::Pending; self.units.len()];
         let mut unstarted: Vec<usize> = (0..self.units.len()).collect();
         let mut running = FuturesUnordered::new();
+        let mut halts = HashMap::<usize, Halt>::new();
+        let mut settling = HashSet::new();
+        // For each unit behind one that has failed while it settled, that one.
+        let mut undermined = HashMap::new();
+        let (sender, mut signals) = mpsc::unbounded_channel();
         loop {
             let gates = self.gates(scope, &progress);
             for index in std::mem::take(&mut unstarted) {
-                let obstacle = match gates[index] {
-                    Gate::Open if running.len() < limit => None,
-                    Gate::Blocked(obstacle) => Some(obstacle),
-                    Gate::Open | Gate::Waiting => {
+                let obstacle = match (gates[index], undermined.get(&index)) {
+                    (Gate::Blocked(obstacle), _) => Some(obstacle),
+                    (_, Some(failed)) => Some(Obstacle::Unit(*failed)),
+                    (Gate::Open, None) if running.len() - settling.len() < limit => None,
+                    (Gate::Open | Gate::Waiting, None) => {
                         unstarted.push(index);
                         continue;
                     }
                 };
-                running.push(start(index, obstacle, &results).map(move |result| (index, result)));
+                let turn = Turn { index, halt: halts.entry(index).or_default().clone(), signals: sender.clone() };
+                running.push(start(turn, obstacle, &results).map(move |result| (index, result)));
             }
-            let Some((index, result)) = running.next().await else { break };
-            progress[index] = progress_of(&result);
-            results[index] = Some(result);
+            let (index, reached) = tokio::select! {
+                biased;
+                Some((index, signal)) = signals.recv() => {
+                    if results[index].is_some() {
+                        continue;
+                    }
+                    match signal {
+                        Signal::Settles { .. } => settling.insert(index),
+                        Signal::Resumes | Signal::Fails => settling.remove(&index),
+                    };
+                    match (signal, progress[index]) {
+                        (Signal::Settles { frees_dependents: true }, Progress::Pending) => (index, Progress::Settling),
+                        (Signal::Fails, _) => (index, Progress::Stopped),
+                        _ => continue,
+                    }
+                }
+                ended = running.next() => {
+                    let Some((index, result)) = ended else { break };
+                    let reached = progress_of(&result);
+                    results[index] = Some(result);
+                    settling.remove(&index);
+                    (index, reached)
+                }
+            };
+            if progress[index] == Progress::Settling && reached == Progress::Stopped {
+                for behind in (0..self.units.len()).filter(|other| self.ancestors(*other).contains(&index)) {
+                    undermined.entry(behind).or_insert(index);
+                    halts.entry(behind).or_default().because_of(&self.units[index].name);
+                }
+            }
+            progress[index] = reached;
         }
         // The waits have no cycle, so every unit has had its turn.
         results.into_iter().flatten().collect()
-    }
-}
-
-fn gate_behind(others: &[usize], outlook: &[Progress]) -> Gate {
-    if let Some(stopped) = others.iter().find(|other| outlook[**other] == Progress::Stopped) {
-        Gate::Blocked(Obstacle::Unit(*stopped))
-    } else if others.iter().any(|other| outlook[*other] != Progress::Complete) {
-        Gate::Waiting
-    } else {
-        Gate::Open
     }
 }
 
@@ -188,18 +246,26 @@ mod tests {
 
     /// Units 0 to 2 are in stage 1, where 1 depends on 0. Unit 3 is the second stage of 2, and 4 needs a CRD of 3.
     fn scheduler() -> Scheduler {
-        let waits = |stage, stated: &[usize]| Waits { stage, stated: stated.into(), implied: Vec::new() };
-        let units = vec![waits(1, &[]), waits(1, &[0]), waits(1, &[]), waits(2, &[2]), waits(2, &[])];
+        let waits = |app: &str, stage, stated: &[usize]| Waits {
+            app: app.into(),
+            name: app.into(),
+            stage,
+            stated: stated.into(),
+            implied: Vec::new(),
+        };
+        let units =
+            vec![waits("a", 1, &[]), waits("b", 1, &[0]), waits("c", 1, &[]), waits("c", 2, &[2]), waits("d", 2, &[])];
         let mut scheduler = Scheduler { units };
         scheduler.add_wait(4, 3);
         scheduler
     }
 
-    /// `progress` has a letter for each unit: pending, long under way, complete or stopped.
+    /// `progress` has a letter for each unit: pending, long under way, ready and settling, complete or stopped.
     fn gates(scope: FailureScope, progress: &str) -> String {
         let of_letter = |letter| match letter {
             'p' => Progress::Pending,
             'l' => Progress::Slow,
+            'r' => Progress::Settling,
             'c' => Progress::Complete,
             _ => Progress::Stopped,
         };
@@ -220,6 +286,9 @@ mod tests {
             ("ppcpp", "open waits open waits waits", "open waits open open waits"),
             ("cccpp", "open open open open waits", "open open open open waits"),
             ("ccccp", "open open open open open", "open open open open open"),
+            ("rprpp", "open open open waits waits", "open open open waits waits"),
+            ("rccpp", "open open open waits waits", "open open open open waits"),
+            ("cccrp", "open open open open open", "open open open open open"),
             ("sscpp", "open unit0 open stage1 stage1", "open unit0 open open waits"),
             ("ccclp", "open open open open waits", "open open open open open"),
             ("lcccc", "open waits open waits waits", "open waits open open open"),
@@ -249,7 +318,7 @@ mod tests {
     #[tokio::test]
     async fn every_unit_has_one_turn_within_the_limit() {
         let running = &AtomicUsize::new(0);
-        let start = |index, obstacle: Option<Obstacle>, _: &[Option<_>]| {
+        let start = |Turn { index, .. }, obstacle: Option<Obstacle>, _: &[Option<_>]| {
             let turn = async move {
                 let others = running.fetch_add(1, Ordering::SeqCst);
                 assert!(others == 0 || obstacle.is_some());
@@ -262,5 +331,39 @@ mod tests {
         let results = scheduler().run_all(FailureScope::LaterStages, 1, |(progress, _)| *progress, start).await;
         let obstacles: Vec<_> = results.into_iter().map(|(_, obstacle)| obstacle).collect();
         assert_eq!(obstacles, [None, None, None, Some(Obstacle::Stage(1)), Some(Obstacle::Stage(1))]);
+    }
+
+    #[tokio::test]
+    async fn a_unit_that_settles_gives_up_its_slot_and_its_failure_halts_its_dependent() {
+        let (has_started, mut starts) = mpsc::unbounded_channel();
+        let may_fail = &tokio::sync::Notify::new();
+        let has_failed = &tokio::sync::Notify::new();
+        let start = |turn: Turn, obstacle: Option<Obstacle>, _: &[Option<_>]| {
+            if obstacle.is_none() {
+                has_started.send(turn.index).unwrap();
+            }
+            let work = async move {
+                let signal = |signal| turn.signals.send((turn.index, signal)).unwrap();
+                match turn.index {
+                    0 => {
+                        signal(Signal::Settles { frees_dependents: true });
+                        may_fail.notified().await;
+                        signal(Signal::Fails);
+                        tokio::task::yield_now().await;
+                        has_failed.notify_one();
+                    }
+                    1 => {
+                        signal(Signal::Settles { frees_dependents: false });
+                        has_failed.notified().await;
+                    }
+                    _ => may_fail.notify_one(),
+                }
+                turn.halt.reason().map(String::from)
+            };
+            work.boxed()
+        };
+        let halted = scheduler().run_all(FailureScope::LaterStages, 1, |_| Progress::Stopped, start).await;
+        assert_eq!(halted, [None, Some("a, which it waits for, has failed".into()), None, None, None]);
+        assert_eq!(Vec::from_iter(std::iter::from_fn(|| starts.try_recv().ok())), [0, 1, 2]);
     }
 }

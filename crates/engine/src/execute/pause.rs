@@ -1,0 +1,28 @@
+//! Tells a Deployment that its manifest pauses from one that somebody has paused by hand.
+
+use windlass_health::{Health, HealthRules, Status};
+use windlass_manifest::{Node, Object};
+use windlass_plan::Step;
+
+const PAUSED: [&str; 2] = ["spec", "paused"];
+
+#[derive(Clone)]
+pub(super) struct Verdict {
+    pub health: Health,
+    /// A pause that the manifest does not ask for keeps the new pods from starting.
+    pub is_held_by_hand: bool,
+}
+
+/// Judges the object of `step`. A pause by hand excuses nothing: the Deployment is judged as if it had none.
+pub(super) fn assess(rules: &HealthRules, step: &Step, live: &Object) -> Verdict {
+    let is_paused = |object: &Object| object.at(&PAUSED).and_then(Node::as_bool) == Some(true);
+    if !step.id.is("apps", "Deployment") || !is_paused(live) || step.lasting_body().is_none_or(is_paused) {
+        return Verdict { health: rules.assess(live), is_held_by_hand: false };
+    }
+    let mut resumed = live.clone();
+    resumed.remove_at(&PAUSED);
+    let health = rules.assess(&resumed);
+    let count = |field| live.i64_at(&["status", field]).unwrap_or(0);
+    let is_rolled_out = count("updatedReplicas") >= count("replicas").max(1);
+    Verdict { is_held_by_hand: health.status != Status::Healthy && !is_rolled_out, health }
+}

@@ -1,0 +1,136 @@
+//! Reads workloads together with their pods.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use windlass_health as health;
+use windlass_manifest::{Object, ObjectId};
+use windlass_plan::{App, Rejection};
+
+use crate::cluster::{Cluster, Collection};
+use crate::evidence::{PodSelector, pod_collections};
+use crate::observe;
+
+/// Up to this many workloads are read one by one, since a namespace may hold a thousand other apps. For more, one list
+/// serves them all.
+const SEPARATE_READS: usize = 2;
+
+/// A workload at one moment.
+pub(crate) struct Sighting {
+    pub workload: Object,
+    /// The pods of its present revision, or None if they may not be listed.
+    pub pods: Option<Vec<Object>>,
+}
+
+impl Sighting {
+    /// Whether a pod has a container that was restarted within the last `period`.
+    pub fn has_restarted_within(&self, period: Duration) -> bool {
+        self.pods.iter().flatten().filter_map(health::restarted_at).any(|at| is_within(period, at))
+    }
+
+    /// Whether a pod has become ready within the last `period`. Without pods, any change of the status counts.
+    pub fn is_younger_than(&self, period: Duration) -> bool {
+        match &self.pods {
+            Some(pods) => pods.iter().filter_map(health::ready_since).any(|since| is_within(period, since)),
+            None => has_new_status(&self.workload, period),
+        }
+    }
+}
+
+/// Whether the object's controller has written its status within the last `period`.
+pub(super) fn has_new_status(workload: &Object, period: Duration) -> bool {
+    for entry in workload.items_at(&["metadata", "managedFields"]) {
+        let written_at = entry.str_at(&["time"]).and_then(|time| time.parse().ok());
+        if entry.str_at(&["subresource"]) == Some("status") && written_at.is_some_and(|at| is_within(period, at)) {
+            return true;
+        }
+    }
+    false
+}
+
+/// Whether `time` is less than `period` ago, or in the future by this machine's clock.
+fn is_within(period: Duration, time: Timestamp) -> bool {
+    Timestamp::now().duration_since(time).as_secs_f64() < period.as_secs_f64()
+}
+
+/// Reads the present state of the app's `workloads`. One that is gone is left out.
+pub(crate) async fn sight(
+    cluster: &Cluster,
+    app: &App,
+    workloads: &[&Object],
+) -> Result<HashMap<ObjectId, Sighting>, Rejection> {
+    let (current, members) =
+        futures::try_join!(read_workloads(cluster, app, workloads), read_members(cluster, workloads))?;
+    let mut sightings = HashMap::new();
+    for workload in current {
+        let pods = members.as_ref().map(|members| members.current_pods_of(&workload));
+        sightings.insert(workload.id(), Sighting { workload, pods });
+    }
+    Ok(sightings)
+}
+
+async fn read_workloads(cluster: &Cluster, app: &App, workloads: &[&Object]) -> Result<Vec<Object>, Rejection> {
+    let mut by_collection = BTreeMap::<Collection, Vec<ObjectId>>::new();
+    for workload in workloads {
+        let id = workload.id();
+        by_collection.entry(Collection::of(&id, workload.version())).or_default().push(id);
+    }
+    let selector = &observe::selector(app);
+    let reads = by_collection.iter().map(|(collection, ids)| async move {
+        if ids.len() > SEPARATE_READS {
+            let mut objects = cluster.list(collection, Some(("labelSelector", selector))).await?.objects;
+            objects.retain(|object| ids.contains(&object.id()));
+            return Ok(objects);
+        }
+        let found = try_join_all(ids.iter().map(|id| cluster.get(id, &collection.version))).await?;
+        Ok::<_, Rejection>(found.into_iter().flatten().collect())
+    });
+    Ok(try_join_all(reads).await?.concat())
+}
+
+/// The pods and ReplicaSets that some workloads may have.
+#[derive(Default)]
+struct Members {
+    pods: BTreeMap<ObjectId, Object>,
+    replica_sets: Vec<Object>,
+}
+
+impl Members {
+    fn current_pods_of(&self, workload: &Object) -> Vec<Object> {
+        let selector = PodSelector::of(workload);
+        let selected = self.pods.values().filter(|pod| selector.selects(pod));
+        selected.filter(|pod| health::is_current_pod(workload, pod, &self.replica_sets)).cloned().collect()
+    }
+}
+
+/// Returns None if pods or ReplicaSets may not be listed.
+async fn read_members(cluster: &Cluster, workloads: &[&Object]) -> Result<Option<Members>, Rejection> {
+    let mut selectors = BTreeMap::<Collection, Vec<String>>::new();
+    for workload in workloads {
+        for collection in pod_collections(workload) {
+            selectors.entry(collection).or_default().push(PodSelector::of(workload).to_query());
+        }
+    }
+    let mut lists = Vec::new();
+    for (collection, selectors) in &mut selectors {
+        if selectors.len() > SEPARATE_READS {
+            *selectors = vec![String::new()];
+        }
+        lists.extend(selectors.iter().map(|selector| cluster.list(collection, Some(("labelSelector", selector)))));
+    }
+    let listings = match try_join_all(lists).await {
+        Err(rejection) if rejection.code == 403 => return Ok(None),
+        listings => listings?,
+    };
+    let mut members = Members::default();
+    for object in listings.into_iter().flat_map(|listing| listing.objects) {
+        if object.kind() == "Pod" {
+            members.pods.insert(object.id(), object);
+        } else {
+            members.replica_sets.push(object);
+        }
+    }
+    Ok(Some(members))
+}

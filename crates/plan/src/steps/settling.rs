@@ -1,0 +1,77 @@
+//! Decides what a run must see of an object before it trusts that the object is healthy.
+
+use windlass_manifest::{Node, Object};
+use windlass_rollout::is_temporary;
+
+use crate::input::inputs::Inputs;
+use crate::input::kinds::{REPLICAS, keeps_pods_running};
+use crate::output::step::{Action, Settling, Step};
+use crate::record::stored::{Record, RevisionOutcome};
+
+/// Sets [`Step::settling`] of each step. `record` is the record as this run will store it.
+pub(crate) fn decide(steps: &mut [Step], record: &Record, inputs: &Inputs) {
+    let changes_mirrors = steps.iter().any(|step| step.is_mirror && step.is_change());
+    let stored = &inputs.snapshot.record;
+    let run = Run {
+        inputs,
+        is_release: changes_mirrors || (record.pending.is_some() && !inputs.request.is_repair()),
+        begins_revision: record.pending != stored.pending,
+        follows_no_wait: stored.last.as_ref().is_some_and(|last| last.outcome == RevisionOutcome::Applied),
+    };
+    for step in steps {
+        step.settling = run.settling_of(step);
+    }
+}
+
+struct Run<'a> {
+    inputs: &'a Inputs<'a>,
+    /// The run brings something new, and does more than repair drift.
+    is_release: bool,
+    begins_revision: bool,
+    /// Nobody has seen the last completed revision healthy.
+    follows_no_wait: bool,
+}
+
+impl Run<'_> {
+    fn settling_of(&self, step: &Step) -> Settling {
+        let Some(body) = step.lasting_body() else { return Settling::None };
+        // A canary sees to its own pods.
+        if is_temporary(body) {
+            return Settling::None;
+        }
+        let is_repair = self.inputs.request.is_repair();
+        let is_left_unsettled = !is_repair && self.inputs.entry(&step.id).is_some_and(|entry| entry.unsettled);
+        if !keeps_pods_running(body) {
+            let is_new = is_left_unsettled || matches!(step.action, Action::Create | Action::Replace);
+            return if is_new && step.declares_status { Settling::FirstStatus } else { Settling::None };
+        }
+        if (self.is_release && self.starts_pods(step, body)) || (is_left_unsettled && !self.begins_revision) {
+            Settling::Always
+        } else if is_repair {
+            Settling::None
+        } else if is_left_unsettled || self.follows_no_wait {
+            Settling::IfYoung
+        } else {
+            Settling::IfRestarted
+        }
+    }
+
+    fn starts_pods(&self, step: &Step, body: &Object) -> bool {
+        if matches!(step.action, Action::Create | Action::Replace) {
+            return true;
+        }
+        let rolls = body.str_at(&["spec", "updateStrategy", "type"]) != Some("OnDelete");
+        let rolling_fields = ["template", "containers", "updateStrategy", "paused"];
+        if rolls && rolling_fields.iter().any(|field| step.changes_field(&["spec", field])) {
+            return true;
+        }
+        // A canary scales the stable pods back and forth, and their template has settled by then.
+        self.inputs.desired.additions.canary_step.is_none() && adds_replicas(step)
+    }
+}
+
+fn adds_replicas(step: &Step) -> bool {
+    let count = |value: &Option<Node>| value.as_ref().and_then(Node::as_i64).unwrap_or(1);
+    let mut changes = step.changes.iter().map(|field| &field.change);
+    changes.any(|change| change.path.starts_with(&REPLICAS) && count(&change.new) > count(&change.old))
+}
