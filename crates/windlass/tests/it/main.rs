@@ -29,6 +29,7 @@ mod refusals;
 mod released;
 mod sandbox;
 mod secrets;
+mod settling;
 mod sources;
 pub mod support;
 mod workload;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Outcome, TestApp};
+use crate::support::{Cluster, Outcome, Run, TestApp};
 
 fn app_with(objects: &[Value]) -> TestApp {
     let app = TestApp::on(Cluster::with_real_node());
@@ -106,6 +106,67 @@ fn a_crashing_release_fails_before_its_timeout_with_its_own_log_line() {
         .stderr_has("exit 7")
         .never_says("timed out");
     assert_eq!(app.get("deployment/api")["status"]["availableReplicas"], 1, "the old release still serves");
+}
+
+/// How many releases of each sort are tried.
+fn releases() -> usize {
+    std::env::var("WINDLASS_RELEASES").map_or(2, |count| count.parse().unwrap())
+}
+
+/// A Deployment without a probe, whose pods differ from those of any other `release`.
+fn release(number: usize, script: &str) -> Value {
+    let mut deployment = server("api", 0, "true");
+    deployment["spec"]["template"] = template("api", &format!("echo release {number}; {script}"));
+    deployment
+}
+
+fn apply_with_default_settling(app: &TestApp, deployment: &Value) -> Run {
+    app.manifests(&deployment.to_string()).apply().without_env("WINDLASS_SETTLE")
+}
+
+/// Checks that each release that `broken` makes fails, and is rolled back to the good one.
+fn is_rolled_back_each_time(broken: impl Fn(usize) -> Value) {
+    let good = release(0, "sleep 36000");
+    let app = app_with(&[]);
+    apply_with_default_settling(&app, &good).succeeds();
+    for number in 1..=releases() {
+        let apply = apply_with_default_settling(&app, &broken(number)).args("--rollback-on-failure");
+        apply.fails().stderr_has(&format!("log: release {number}")).stderr_has("it is now revision");
+        app.manifests(&good.to_string()).plan().args("--exit-code").succeeds();
+        assert_eq!(app.windlass("status $APP -n $APP -o json").succeeds().json()["health"], "Healthy");
+    }
+}
+
+#[test]
+#[ignore = "needs scripts/test-on-node"]
+fn releases_that_exit_at_once_are_rolled_back() {
+    is_rolled_back_each_time(|number| release(number, "exit 1"));
+}
+
+#[test]
+#[ignore = "needs scripts/test-on-node"]
+fn releases_that_exit_after_five_seconds_are_rolled_back() {
+    is_rolled_back_each_time(|number| release(number, "sleep 5; exit 1"));
+}
+
+#[test]
+#[ignore = "needs scripts/test-on-node"]
+fn releases_that_exit_behind_a_passing_probe_are_rolled_back() {
+    is_rolled_back_each_time(|number| {
+        let mut deployment = release(number, "sleep 5; exit 1");
+        let probe = json!({"exec": {"command": ["true"]}, "periodSeconds": 1, "timeoutSeconds": 10});
+        deployment["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] = probe;
+        deployment
+    });
+}
+
+#[test]
+#[ignore = "needs scripts/test-on-node"]
+fn releases_that_stay_up_pass() {
+    let app = app_with(&[]);
+    for number in 1..=releases() {
+        apply_with_default_settling(&app, &release(number, "sleep 36000")).succeeds().never_says("warning");
+    }
 }
 
 /// Applies a Deployment whose container cannot start because of this field.
