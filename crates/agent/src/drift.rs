@@ -1,14 +1,14 @@
 //! Knows, by watching, whether objects and records are still as a reconcile has left them.
 //!
 //! It compares states and not events, so a watch that starts late or is cut misses nothing. All apps share one watch
-//! for each cluster and kind, and only a hash of each object is kept.
+//! for each cluster and kind, and only two hashes of each object are kept.
 
 use std::collections::{HashMap, HashSet};
 
 use futures::StreamExt;
 use futures::stream::{AbortHandle, BoxStream, SelectAll, abortable};
-use windlass_deploy::{AppliedObject, Input, Location};
-use windlass_engine::{Change, Cluster, RecordSummary, Signature, WatchFilter, WatchScope};
+use windlass_deploy::{AppliedObject, Input, Location, TrackedObject};
+use windlass_engine::{Change, Cluster, RecordSummary, Seen, Signature, Version, WatchFilter, WatchScope};
 use windlass_manifest::{Diagnostic, GroupKind, ObjectId, Text};
 
 /// What is remembered of an object, to tell later whether it has changed.
@@ -16,6 +16,14 @@ use windlass_manifest::{Diagnostic, GroupKind, ObjectId, Text};
 enum LastSeen {
     Object(Signature),
     Record(Box<RecordSummary>),
+}
+
+/// What a watch has of an object.
+#[derive(Clone)]
+struct Entry {
+    last_seen: LastSeen,
+    /// The version of an object that is no record.
+    version: Option<Version>,
 }
 
 /// An object as a reconcile has left it.
@@ -32,6 +40,11 @@ impl Watched {
     pub fn object(location: &Location, AppliedObject { id, is_mirror, signature }: AppliedObject) -> Self {
         let filter = if is_mirror { WatchFilter::Mirrors } else { WatchFilter::AppObjects };
         Self { id, cluster: location.cluster.clone(), filter, last_seen: signature.map(LastSeen::Object) }
+    }
+
+    /// An object whose health is followed. It is for [`DriftWatcher::sighting`], which needs only to find its watch.
+    pub fn for_health(location: &Location, TrackedObject { id, is_mirror, .. }: &TrackedObject) -> Self {
+        Self::object(location, AppliedObject { id: id.clone(), is_mirror: *is_mirror, signature: None })
     }
 
     pub fn input(Input { cluster, id, signature }: &Input) -> Self {
@@ -61,8 +74,19 @@ pub(crate) enum Comparison {
     Unwatchable,
 }
 
+/// What a watch shows of an object right now.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sighting {
+    NotListedYet,
+    Unwatchable,
+    Absent,
+    At(Version),
+}
+
 pub(crate) enum ClusterNews {
     Changed(ObjectId),
+    /// The object was written, but not edited. Its status may have changed.
+    Touched(ObjectId),
     /// A watch has listed anew, so anything may have changed.
     Listed,
     WatchFailed(Diagnostic),
@@ -76,15 +100,21 @@ struct WatchKey {
 
 struct Watch {
     /// All objects in the watch's scope. It is `None` until the first list.
-    objects: Option<HashMap<ObjectId, LastSeen>>,
+    objects: Option<HashMap<ObjectId, Entry>>,
     has_failed: bool,
     abort: AbortHandle,
+}
+
+impl Watch {
+    fn last_seen(&self, id: &ObjectId) -> Option<&LastSeen> {
+        Some(&self.objects.as_ref()?.get(id)?.last_seen)
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct DriftWatcher {
     watches: HashMap<WatchKey, Watch>,
-    changes: SelectAll<BoxStream<'static, (WatchKey, Change<LastSeen>)>>,
+    changes: SelectAll<BoxStream<'static, (WatchKey, Change<Entry>)>>,
     /// The kinds that may not be watched across namespaces, each with its server.
     watched_by_namespace: HashSet<(String, GroupKind)>,
 }
@@ -98,17 +128,32 @@ impl DriftWatcher {
         WatchKey { server, scope: WatchScope { kind: id.group_kind(), namespace, filter: filter.clone() } }
     }
 
-    /// Compares an object with what its watch has seen. The watch is started if there is none.
-    pub fn compare(&mut self, watched: &Watched) -> Comparison {
+    /// The watch that covers an object. It is started if there is none.
+    fn watch_of(&mut self, watched: &Watched) -> &Watch {
         let key = self.key(watched);
-        let watch = self.watches.entry(key).or_insert_with_key(|key| {
+        self.watches.entry(key).or_insert_with_key(|key| {
             let (changes, abort) = abortable(changes_of(&watched.cluster, key.clone()));
             self.changes.push(changes.boxed());
             Watch { objects: None, has_failed: false, abort }
-        });
+        })
+    }
+
+    /// What an object's watch shows of it.
+    pub fn sighting(&mut self, watched: &Watched) -> Sighting {
+        let watch = self.watch_of(watched);
+        match &watch.objects {
+            _ if watch.has_failed => Sighting::Unwatchable,
+            Some(objects) => objects.get(&watched.id).and_then(|it| it.version).map_or(Sighting::Absent, Sighting::At),
+            None => Sighting::NotListedYet,
+        }
+    }
+
+    /// Compares an object with what its watch has seen.
+    pub fn compare(&mut self, watched: &Watched) -> Comparison {
+        let watch = self.watch_of(watched);
         match &watch.objects {
             _ if watch.has_failed => Comparison::Unwatchable,
-            Some(objects) if objects.get(&watched.id) != watched.last_seen.as_ref() => Comparison::Differs,
+            Some(_) if watch.last_seen(&watched.id) != watched.last_seen.as_ref() => Comparison::Differs,
             _ => Comparison::Same,
         }
     }
@@ -118,7 +163,7 @@ impl DriftWatcher {
         if self.compare(record) != Comparison::Differs || is_suspended(record.last_seen.as_ref()) {
             return false;
         }
-        is_suspended(self.watches.get(&self.key(record)).and_then(|watch| watch.objects.as_ref()?.get(&record.id)))
+        is_suspended(self.watches.get(&self.key(record)).and_then(|watch| watch.last_seen(&record.id)))
     }
 
     /// Ends the watches that none of these objects needs.
@@ -139,7 +184,7 @@ impl DriftWatcher {
         }
     }
 
-    fn on_change(&mut self, key: WatchKey, change: Change<LastSeen>) -> Option<ClusterNews> {
+    fn on_change(&mut self, key: WatchKey, change: Change<Entry>) -> Option<ClusterNews> {
         let watch = self.watches.get_mut(&key)?;
         match change {
             Change::Listed(all) => {
@@ -153,7 +198,13 @@ impl DriftWatcher {
                     Some(now) => objects.insert(id.clone(), now),
                     None => objects.remove(&id),
                 };
-                if before == now { None } else { Some(ClusterNews::Changed(id)) }
+                match (before, now) {
+                    (None, None) => None,
+                    (Some(before), Some(now)) if before.last_seen == now.last_seen => {
+                        (before.version != now.version).then_some(ClusterNews::Touched(id))
+                    }
+                    _ => Some(ClusterNews::Changed(id)),
+                }
             }
             Change::Failed { is_forbidden, message } => {
                 let WatchKey { server, scope } = key;
@@ -173,11 +224,13 @@ impl DriftWatcher {
     }
 }
 
-fn changes_of(cluster: &Cluster, key: WatchKey) -> BoxStream<'static, (WatchKey, Change<LastSeen>)> {
+fn changes_of(cluster: &Cluster, key: WatchKey) -> BoxStream<'static, (WatchKey, Change<Entry>)> {
     let changes = if key.scope.filter == WatchFilter::Records {
-        cluster.watch_records(&key.scope).map(|change| change.map(|record| LastSeen::Record(record.into()))).boxed()
+        let entry = |record: RecordSummary| Entry { last_seen: LastSeen::Record(record.into()), version: None };
+        cluster.watch_records(&key.scope).map(move |change| change.map(entry)).boxed()
     } else {
-        cluster.watch(&key.scope).map(|change| change.map(|seen| LastSeen::Object(seen.signature))).boxed()
+        let entry = |seen: Seen| Entry { last_seen: LastSeen::Object(seen.signature), version: Some(seen.version) };
+        cluster.watch(&key.scope).map(move |change| change.map(entry)).boxed()
     };
     changes.map(move |change| (key.clone(), change)).boxed()
 }

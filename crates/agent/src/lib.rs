@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `source` | polls git, and reads each commit's project |
 //! | `drift` | watches the clusters for changes |
+//! | `health` | follows a unit's health between releases, and decides what of that is worth reporting |
 //! | `replicas` | shares the apps out, and knows which other agents are alive |
 //! | `schedule` | says when a unit's next reconcile is due |
 //! | `reconcile` | takes one unit through `windlass_deploy` |
@@ -17,6 +18,7 @@
 
 mod controller;
 mod drift;
+mod health;
 mod http;
 mod metrics;
 mod notice;

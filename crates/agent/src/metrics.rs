@@ -10,6 +10,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use windlass_health::Status;
 
 use crate::schedule::State;
 
@@ -22,6 +23,7 @@ type Labels = Vec<(&'static str, String)>;
 pub(crate) struct Metrics {
     registry: Registry,
     app_state: Family<Labels, Gauge>,
+    app_health: Family<Labels, Gauge>,
     apps: Family<Labels, Gauge>,
     syncs: Family<Labels, Counter>,
     sync_seconds: Histogram,
@@ -55,6 +57,12 @@ impl Metrics {
                 to,
                 "app_state",
                 "1 for the state of each app and target of this replica",
+                Family::default(),
+            ),
+            app_health: add(
+                to,
+                "app_health",
+                "1 for the present health of each app and target of this replica",
                 Family::default(),
             ),
             apps: add(to, "apps", "How many apps and targets of this replica are in each state", Family::default()),
@@ -119,7 +127,19 @@ impl Metrics {
         self.app_state.get_or_create(&labels(now)).set(1);
     }
 
+    pub fn set_app_health(&self, app: &str, target: Option<&str>, before: Option<Status>, now: Status) {
+        let labels = |health: Status| {
+            vec![("app", app.into()), ("target", target.unwrap_or_default().into()), ("health", health.name().into())]
+        };
+        if let Some(before) = before {
+            self.app_health.remove(&labels(before));
+        }
+        self.app_health.get_or_create(&labels(now)).set(1);
+    }
+
+    /// Forgets the state and the health of every app.
     pub fn clear_app_states(&self) {
+        self.app_health.clear();
         self.app_state.clear();
     }
 

@@ -34,6 +34,8 @@ pub enum Reason {
     Refused,
     Failed,
     Unhealthy,
+    Recovered,
+    Waiting,
     Suspended,
     CanaryMoved,
     CanaryMeasured,
@@ -60,6 +62,8 @@ impl Reason {
             Self::Refused => "Refused",
             Self::Failed => "Failed",
             Self::Unhealthy => "Unhealthy",
+            Self::Recovered => "Recovered",
+            Self::Waiting => "Waiting",
             Self::Suspended => "Suspended",
             Self::CanaryMoved => "CanaryMoved",
             Self::CanaryMeasured => "CanaryMeasured",
@@ -73,7 +77,7 @@ impl Reason {
         use Reason::*;
         let is_normal =
             matches!(self, Replicas | NewCommit | FetchRecovered | Applied | DriftRepaired | InSync | Suspended);
-        !is_normal && !self.is_progress() && self != CanaryPaused
+        !is_normal && !self.is_progress() && !matches!(self, CanaryPaused | Recovered | Waiting)
     }
 
     /// Whether the reason tells how a run is going, and so says nothing of how it has ended.

@@ -23,7 +23,7 @@ pub(crate) enum State {
     #[default]
     Waiting,
     Synced,
-    /// The unit is as the commit says, and not healthy.
+    /// The unit is as the commit says, and not healthy. That is watched and not remembered, so no schedule has this state.
     Unhealthy,
     /// The unit's render or plan was refused, and nothing was written.
     Refused,
@@ -68,7 +68,7 @@ pub(crate) enum Task {
 #[derive(Default)]
 pub(crate) struct Schedule {
     pub state: State,
-    /// The unit is as the commit says and healthy, so what comes after it may go ahead. A suspended app can be so too.
+    /// The unit is as the commit says, so what comes after it may go ahead if it is healthy. A suspended app can be so too.
     pub is_complete: bool,
     /// The state is that of an earlier commit, or of earlier inputs.
     pub is_behind: bool,
@@ -180,8 +180,7 @@ impl Schedule {
     /// Sets the state after a reconcile that has planned the commit, and schedules the next ones.
     pub fn settle(&mut self, state: State, is_ours: bool, now: Instant, resync: Duration) {
         self.state = state;
-        let is_retried =
-            self.has_work_left || matches!(state, State::Waiting | State::Unhealthy | State::Refused | State::Failed);
+        let is_retried = self.has_work_left || matches!(state, State::Waiting | State::Refused | State::Failed);
         if is_retried {
             self.failures = self.failures.saturating_add(1);
             let retry = if is_ours { RETRY } else { RETRY_OF_OTHERS };

@@ -54,23 +54,31 @@ pub async fn deployed_apps(clusters: &Clusters) -> Result<Vec<AppSummary>, Diagn
 impl Deployer {
     /// Looks at the cluster, and says how the unit at `index` is doing now. It is Unknown if that cannot be told.
     pub async fn health(&self, index: usize) -> AppHealth {
-        self.track_health(index, &mut HealthTracker::default(), &Reread::All).await
+        self.track_health(index, &mut HealthTracker::default(), &Reread::All).await.0
     }
 
     /// Like [`Self::health`], for a caller that watches the unit's objects and knows which have changed.
-    pub async fn track_health(&self, index: usize, tracker: &mut HealthTracker, reread: &Reread) -> AppHealth {
+    ///
+    /// It also returns where the unit is, if its cluster was reached.
+    pub async fn track_health(
+        &self,
+        index: usize,
+        tracker: &mut HealthTracker,
+        reread: &Reread,
+    ) -> (AppHealth, Option<Location>) {
+        let mut location = None;
         let look = async {
-            let Location { cluster, app } = self.locate(index).await?;
+            let Location { cluster, app } = location.insert(self.locate(index).await?);
             // An outage must not go unnoticed behind the writes of a large release.
-            tracker.look(&cluster.urgent(), &app, reread).await
+            tracker.look(&cluster.urgent(), app, reread).await
         };
         let why = match timeout(HEALTH_WITHIN, look.boxed()).await {
-            Ok(Ok(health)) => return health,
+            Ok(Ok(health)) => return (health, location),
             Ok(Err(why)) => self.masked(&why).message,
             Err(_) => format!("its cluster has not answered within {} s", HEALTH_WITHIN.as_secs()),
         };
         *tracker = HealthTracker::default();
-        AppHealth::unknown(format!("its health cannot be told: {why}"))
+        (AppHealth::unknown(format!("its health cannot be told: {why}")), location)
     }
 
     pub async fn status(&self) -> Answers<AppStatus> {

@@ -24,7 +24,7 @@ pub enum Concern {
     None,
     /// The object does its work while it changes, as when it scales or rolls.
     Changing,
-    /// No pod is available, but only because the pods are being replaced.
+    /// The object may not work yet, but only because it is being replaced or released.
     Starting,
     /// Something is wrong, in a way that also shows for a moment in ordinary operation and during a release.
     Suspect,

@@ -74,6 +74,7 @@ impl Controller<'_> {
         self.cache_used_at = None;
         for unit in self.units.values_mut() {
             unit.schedule.is_behind = true;
+            unit.reported_hold = None;
         }
         self.share_out(Occasion::NewCommit);
     }
@@ -124,11 +125,14 @@ impl Controller<'_> {
                 }
             };
             tracked.index = index;
+            tracked.hold = None;
             tracked.shown_state = None;
+            tracked.shown_health = None;
             self.order.push(key.clone());
             self.units.insert(key, tracked);
         }
         self.metrics.clear_app_states();
+        self.show_states();
     }
 
     /// Looks for the apps that have left the project. One replica does so for all.

@@ -72,7 +72,7 @@ impl Controller<'_> {
         let mut due = Vec::new();
         for key in &self.order {
             let Some(unit) = self.units.get(key) else { continue };
-            let is_gate_open = gates[unit.index] == Gate::Open;
+            let is_gate_open = gates[unit.index] == Gate::Open && unit.hold.is_none();
             if let Some(Running { assignment, control, .. }) = self.running.get(key) {
                 // A run that gives way is followed by a fetch, so none does while the remote is away.
                 if is_gate_open && control.activity.is_waiting() && !self.has_fetch_failed {
@@ -96,9 +96,10 @@ impl Controller<'_> {
         let key = UnitKey::of(assignment.unit());
         let (earlier_mirrors, earlier_inputs) = self.describe_earlier_units(&assignment);
         let Some(unit) = self.units.get_mut(&key) else { return };
+        let state = unit.state_before_reconcile();
         let schedule = &mut unit.schedule;
         let before = Before {
-            state: schedule.state,
+            state,
             // A prune that was held back is planned again, even if the commit leaves this app as it is.
             digest: if schedule.has_work_left && task == Task::Compare { None } else { schedule.digest },
             has_passed_gate: schedule.is_behind || assignment.unit().after.is_empty(),

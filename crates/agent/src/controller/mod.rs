@@ -2,6 +2,7 @@
 
 mod commits;
 mod dispatch;
+mod health;
 mod outcomes;
 mod tracked;
 
@@ -13,6 +14,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
+use health::EndedLook;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 use tracked::{Tracked, UnitKey};
@@ -25,7 +27,7 @@ use crate::metrics::Metrics;
 use crate::notifier::Notifier;
 use crate::reconcile::{Assignment, Commit, Conclusion, Control, Environment, Findings, Update};
 use crate::replicas::Replicas;
-use crate::schedule::{State, Task};
+use crate::schedule::Task;
 use crate::source::GitPoller;
 use crate::{Notice, Reason};
 
@@ -100,6 +102,9 @@ pub(crate) struct Controller<'a> {
 
     drift_watcher: DriftWatcher,
     watchers: Watchers,
+    looks: FuturesUnordered<LocalBoxFuture<'a, EndedLook>>,
+    /// How many of the looks at health are at each context's cluster.
+    looks_under_way: HashMap<Option<String>, usize>,
     /// When the first reconcile since the render cache was last cleared began.
     cache_used_at: Option<Instant>,
     tidied_at: Instant,
@@ -126,6 +131,8 @@ impl<'a> Controller<'a> {
             updates,
             drift_watcher: DriftWatcher::default(),
             watchers: Watchers::default(),
+            looks: FuturesUnordered::new(),
+            looks_under_way: HashMap::new(),
             cache_used_at: None,
             tidied_at: Instant::now(),
         }
@@ -149,9 +156,12 @@ impl<'a> Controller<'a> {
                     self.on_work(work);
                     self.start_what_is_due();
                 }
+                Some(look) = self.looks.next() => self.on_look(look),
                 _ = ticks.tick() => self.on_tick(),
             }
         }
+        // A look that is no longer polled must not keep a connection from the reconciles.
+        self.looks.clear();
         for running in self.running.values() {
             running.control.stop.cancel();
         }
@@ -170,6 +180,18 @@ impl<'a> Controller<'a> {
                 for key in self.watchers.0.get(&id).unwrap_or(&HashSet::new()) {
                     if let Some(unit) = self.units.get_mut(key) {
                         unit.compare_soon(now);
+                        // Another revision may have other objects, or other rules.
+                        if unit.health.has_begun() && unit.record.as_ref().is_some_and(|record| record.id == id) {
+                            unit.health.look_soon(now);
+                        }
+                    }
+                }
+                return;
+            }
+            ClusterNews::Touched(id) => {
+                for key in self.watchers.0.get(&id).unwrap_or(&HashSet::new()) {
+                    if let Some(unit) = self.units.get_mut(key) {
+                        unit.health.compare_soon();
                     }
                 }
                 return;
@@ -178,7 +200,7 @@ impl<'a> Controller<'a> {
             ClusterNews::WatchFailed(why) => {
                 // The server's message may name a namespace, and so hold a secret value.
                 let why = self.commit.as_ref().map_or(why.clone(), |commit| commit.deployer.masked(&why));
-                let notice = Notice::new(Reason::WatchFailed, "changes of this kind are noticed only once an interval");
+                let notice = Notice::new(Reason::WatchFailed, "drift in this kind is noticed only once an interval");
                 self.notifier.about_agent(notice.because(why));
             }
         }
@@ -219,6 +241,7 @@ impl<'a> Controller<'a> {
         if self.tidied_at.elapsed() > TIDY_EVERY {
             self.tidy();
         }
+        self.follow_health();
         self.start_what_is_due();
         self.show_states();
     }
@@ -277,12 +300,16 @@ impl<'a> Controller<'a> {
     fn show_states(&mut self) {
         let mut counts = HashMap::new();
         for (key, unit) in self.units.iter_mut().filter(|(_, unit)| unit.is_ours) {
-            let is_outdated = unit.schedule.is_behind && unit.schedule.state == State::Synced;
-            let state = if is_outdated { State::Waiting } else { unit.schedule.state };
+            let state = unit.state();
             *counts.entry(state).or_insert(0) += 1;
             let before = unit.shown_state.replace(state);
             if before != Some(state) {
                 self.metrics.set_app_state(&key.app, key.target.as_deref(), before, state);
+            }
+            let Some(health) = unit.health.latest.as_ref().map(|latest| latest.status) else { continue };
+            let before = unit.shown_health.replace(health);
+            if before != Some(health) {
+                self.metrics.set_app_health(&key.app, key.target.as_deref(), before, health);
             }
         }
         self.metrics.set_app_counts(&counts);

@@ -21,7 +21,7 @@ const OWNER_CHECKED_EVERY: Duration = Duration::from_secs(5);
 /// What a sync has made of a unit.
 struct Assessment {
     state: State,
-    /// The unit is applied and healthy, so what comes after it may go ahead.
+    /// The unit is applied, so what comes after it may go ahead if it is healthy.
     is_complete: bool,
     notice: Option<Notice>,
 }
@@ -39,6 +39,12 @@ impl Controller<'_> {
             unit.mirrors.blameless = running.control.blameless.take();
         }
 
+        let may_have_changed_health =
+            matches!(conclusion, Conclusion::Ran { .. } | Conclusion::Observed { .. } | Conclusion::GaveWay);
+        if may_have_changed_health || !unit.health.has_begun() {
+            unit.health.look_soon(now);
+        }
+
         let mut notice = None;
         match conclusion {
             Conclusion::GaveWay => {
@@ -53,6 +59,10 @@ impl Controller<'_> {
             Conclusion::NeedsEarlierStages => {
                 unit.schedule.postpone_sync(now);
                 self.recheck_earlier_stages(&assignment);
+            }
+            Conclusion::Held(awaited) => {
+                unit.inputs = findings.inputs.iter().map(Watched::input).collect();
+                notice = self.hold(&mut unit, &assignment, awaited);
             }
             conclusion if task == Task::Repair => notice = on_repair(&mut unit, conclusion, now),
             conclusion => notice = self.on_sync(&mut unit, &assignment, conclusion, &findings, began),
@@ -95,8 +105,13 @@ impl Controller<'_> {
         schedule.note_digest(findings.digest);
         schedule.has_work_left = findings.has_held_prunes;
         schedule.is_complete = is_complete;
-        schedule.settle(state, unit.is_ours, now, resync);
-        if is_complete {
+        // From here on an unhealthy unit is watched, which takes neither a render nor a plan.
+        schedule.settle(if state == State::Unhealthy { State::Synced } else { state }, unit.is_ours, now, resync);
+        unit.reported_hold = None;
+        unit.health.has_failed_sync = matches!(state, State::Failed | State::Unhealthy);
+        if state == State::Unhealthy {
+            unit.health.on_waited_in_vain();
+        } else if is_complete {
             unit.mirrors.blameless.clear();
         }
         unit.objects.clear();
@@ -136,6 +151,9 @@ impl Controller<'_> {
 
 /// Says what to watch from now on.
 fn watch(unit: &mut Tracked, task: Task, findings: &mut Findings, now: Instant) {
+    if let Some(positions) = findings.positions.take() {
+        unit.health.positions = positions;
+    }
     if let Some(location) = &findings.location {
         // Only a reconcile that has planned the commit has looked at what others may have done to the record.
         if (findings.digest.is_some() || task == Task::Sync || unit.record.is_none())
@@ -177,16 +195,20 @@ fn assess(conclusion: Conclusion, findings: &Findings) -> Option<Assessment> {
             (State::Withdrawn, Some(notice))
         }
         Conclusion::CanaryUnmoved(state) => (state, None),
-        Conclusion::Ran { summary, has_written, is_new_revision } => {
-            let (state, notice) = assess_run(&summary, has_written, is_new_revision);
+        // The run had only to wait for health. Whether its lack is an outage is for the watch of health to say.
+        Conclusion::Ran { summary, has_written: false, .. } if summary.outcome == Outcome::Failed => {
+            (State::Unhealthy, None)
+        }
+        Conclusion::Ran { summary, is_new_revision, .. } => {
+            let (state, notice) = assess_run(&summary, is_new_revision);
             (state, Some(notice.because(summary.diagnostics)))
         }
         _ => return None,
     };
-    Some(Assessment { state, is_complete: state == State::Synced, notice })
+    Some(Assessment { state, is_complete: matches!(state, State::Synced | State::Unhealthy), notice })
 }
 
-fn assess_run(summary: &Summary, has_written: bool, is_new_revision: bool) -> (State, Notice) {
+fn assess_run(summary: &Summary, is_new_revision: bool) -> (State, Notice) {
     let revision = format!("revision {}", summary.revision.unwrap_or_default());
     let changed = names(&summary.changed);
     match summary.outcome {
@@ -203,8 +225,7 @@ fn assess_run(summary: &Summary, has_written: bool, is_new_revision: bool) -> (S
             (State::Paused, Notice::new(Reason::CanaryPaused, format!("{revision} waits for a promotion")))
         }
         Outcome::Withdrawn => (State::Withdrawn, Notice::new(Reason::CanaryWithdrawn, revision)),
-        _ if has_written => (State::Failed, Notice::new(Reason::Failed, format!("{revision} has failed"))),
-        _ => (State::Unhealthy, Notice::new(Reason::Unhealthy, format!("{revision} is applied, and not healthy"))),
+        _ => (State::Failed, Notice::new(Reason::Failed, format!("{revision} has failed"))),
     }
 }
 

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use windlass_deploy::{Progress, Unit};
+use windlass_health::Status;
 use windlass_manifest::ObjectId;
 use windlass_plan::AgentSource;
 
 use crate::drift::{Comparison, DriftWatcher, Watched};
+use crate::health::HealthWatch;
 use crate::schedule::{Schedule, State};
 
 /// How long after a reconcile its objects are compared. The watches report its writes a little later than its answers.
@@ -41,9 +43,21 @@ pub(super) struct Tracked {
     /// The other agent that the app was last found to belong to.
     pub owner: Option<AgentSource>,
     pub mirrors: MirrorState,
+    pub health: HealthWatch,
+    pub hold: Option<Hold>,
+    /// The earlier unit that this one's release has been said to wait for.
+    pub reported_hold: Option<UnitKey>,
     /// The state that the metrics show.
     pub shown_state: Option<State>,
+    /// The health that the metrics show.
+    pub shown_health: Option<Status>,
     compare_at: Option<Instant>,
+}
+
+/// A release that waits for an earlier unit to be healthy.
+pub(super) struct Hold {
+    pub earlier: UnitKey,
+    pub since: Instant,
 }
 
 /// What is known of a change to the unit's mirrors, which goes through the stages.
@@ -75,7 +89,11 @@ impl Tracked {
             objects: Vec::new(),
             owner: None,
             mirrors: MirrorState::default(),
+            health: HealthWatch::default(),
+            hold: None,
+            reported_hold: None,
             shown_state: None,
+            shown_health: None,
             compare_at: None,
         }
     }
@@ -90,12 +108,33 @@ impl Tracked {
         }
     }
 
+    /// The earlier unit for whose health this one's release waits.
+    pub fn held_by(&self) -> Option<&UnitKey> {
+        self.hold.as_ref().map(|hold| &hold.earlier)
+    }
+
+    /// The unit's state for the metrics. An outage shows in it, unless a release has more to say.
+    pub fn state(&self) -> State {
+        match self.schedule.state {
+            State::Synced | State::Waiting if self.health.is_alarmed() => State::Unhealthy,
+            State::Synced if self.schedule.is_behind || self.health.latest.is_none() => State::Waiting,
+            state => state,
+        }
+    }
+
+    /// The state that the last sync has left the unit in, with what has been seen of its health since.
+    pub fn state_before_reconcile(&self) -> State {
+        let is_unhealthy = self.health.is_alarmed() || self.health.has_failed_sync;
+        if self.schedule.state == State::Synced && is_unhealthy { State::Unhealthy } else { self.schedule.state }
+    }
+
     pub fn watched(&self) -> impl Iterator<Item = &Watched> {
-        self.record.iter().chain(&self.inputs).chain(&self.objects)
+        self.record.iter().chain(&self.inputs).chain(&self.objects).chain(self.health.watched())
     }
 
     pub fn compare_soon(&mut self, now: Instant) {
         self.compare_at.get_or_insert(now + AFTER_NEWS);
+        self.health.compare_soon();
     }
 
     pub fn compare_after_reconcile(&mut self, now: Instant) {
@@ -126,6 +165,7 @@ impl Tracked {
         }
         if inputs.contains(&Comparison::Differs) {
             self.inputs.clear();
+            self.hold = None;
             self.schedule.fall_behind(now);
             // The sync may be held back by a stage that the mirrors need not wait for.
             self.schedule.on_drift(now);
@@ -134,6 +174,7 @@ impl Tracked {
         if record.contains(&Comparison::Differs) {
             self.record = None;
             self.owner = None;
+            self.hold = None;
             self.schedule.require_fetch(now);
             self.schedule.repair_by(now);
             needs.fetch = true;

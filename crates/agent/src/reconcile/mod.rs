@@ -1,6 +1,7 @@
 //! One reconcile of one unit: it asks `windlass_deploy` for a plan, decides whether that is to run, and follows the run.
 
 mod control;
+mod gate;
 mod ownership;
 mod report;
 
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 pub(crate) use control::{Assignment, Commit, Control};
 use futures::{FutureExt, StreamExt};
+pub(crate) use gate::UnhealthyUnit;
 pub(crate) use report::{Conclusion, Findings};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
@@ -31,6 +33,9 @@ const HEALTH_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The least time between two looks at other manifests, so that an input which keeps changing costs little.
 const BETWEEN_OFFERS: Duration = Duration::from_secs(1);
+
+/// How often a run that is to give way looks whether the units before its successor are healthy.
+const BETWEEN_LOOKS: Duration = Duration::from_secs(5);
 
 /// What all reconciles share.
 pub(crate) struct Environment {
@@ -128,10 +133,13 @@ impl Reconcile<'_> {
         findings.warnings = plan.warnings();
         findings.has_held_prunes = plan.has_held_prunes;
         findings.mirror_waits = plan.mirror_waits.clone();
-        if is_observed {
-            return Ok(self.observe(plan, findings).await);
-        }
+        findings.positions = Some(plan.positions());
         let record = plan.record();
+        if is_observed {
+            let is_complete = !plan.has_changes() && !record.is_unfinished;
+            findings.record = Some(record);
+            return Ok(Conclusion::Observed { is_complete });
+        }
         if record.suspension.is_some() {
             return Ok(Conclusion::GaveWay);
         }
@@ -142,6 +150,12 @@ impl Reconcile<'_> {
         if plan.resumes_canary() && record.is_held && self.before.state == State::Paused {
             return Ok(Conclusion::CanaryUnmoved(State::Paused));
         }
+        if gate::is_release(&plan)
+            && let Some(awaited) = gate::unhealthy_earlier_unit(&self.assignment).await
+        {
+            findings.record = Some(record);
+            return Ok(Conclusion::Held(awaited));
+        }
         Ok(self.apply(plan, Approval::Unattended, findings).await)
     }
 
@@ -151,18 +165,6 @@ impl Reconcile<'_> {
     fn have_earlier_stages_had(&self, inputs: &[Input]) -> bool {
         let is_newer = |input: &Input| self.before.earlier_inputs.iter().any(|earlier| earlier.is_outdated_by(input));
         self.before.has_passed_gate && !inputs.iter().any(is_newer)
-    }
-
-    /// Finds out whether a unit that this replica must not write is applied and healthy.
-    async fn observe(&self, plan: AppPlan, findings: &mut Findings) -> Conclusion {
-        let record = plan.record();
-        let is_applied = !plan.has_changes() && !record.is_unfinished;
-        findings.record = Some(record);
-        if !is_applied {
-            return Conclusion::Observed { is_complete: false };
-        }
-        let ending = self.follow_run(plan, Approval::Unattended, None, findings).await;
-        Conclusion::Observed { is_complete: ending.outcome() == Some(Outcome::Succeeded) }
     }
 
     async fn repair(&self, location: &Location, findings: &mut Findings) -> Result<Conclusion, Problems> {
@@ -315,6 +317,14 @@ impl Reconcile<'_> {
             return false;
         }
         let Ok(plan) = deployer.plan_unit(&rendered, false, &EarlierUnits::new()).await else { return false };
-        applying.is_none() || plan.begins_revision() || plan.changes_mirrors() || plan.changes_health_rules()
+        let begins_revision = plan.begins_revision();
+        let is_replaced =
+            applying.is_none() || begins_revision || plan.changes_mirrors() || plan.changes_health_rules();
+        drop((rendered, plan));
+        // A run that gave way to a release which may not start would be left half done.
+        while applying.is_some() && begins_revision && gate::unhealthy_earlier_unit(newer).await.is_some() {
+            sleep(BETWEEN_LOOKS).await;
+        }
+        is_replaced
     }
 }

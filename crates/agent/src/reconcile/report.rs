@@ -1,9 +1,12 @@
 //! What a reconcile has found and done.
 
+use std::collections::HashMap;
+
 use windlass_deploy::{AppliedObject, Input, Location, RecordSummary, Summary};
-use windlass_manifest::Diagnostic;
+use windlass_manifest::{Diagnostic, ObjectId, Position};
 use windlass_plan::AgentSource;
 
+use super::UnhealthyUnit;
 use crate::schedule::State;
 
 /// How a reconcile has ended.
@@ -30,6 +33,8 @@ pub(crate) enum Conclusion {
     HasNewWaits,
     /// The manifests have changed with no new commit, and the earlier stages are to have that change first.
     NeedsEarlierStages,
+    /// The release has not begun, since a unit that it comes after is not healthy.
+    Held(UnhealthyUnit),
     /// The run was stopped, or has yielded to somebody else's.
     GaveWay,
 }
@@ -47,6 +52,8 @@ pub(crate) struct Findings {
     pub record: Option<RecordSummary>,
     /// The objects as the reconcile has left them. It is `None` if they may not be as their manifests say.
     pub objects: Option<Vec<AppliedObject>>,
+    /// Where the manifest of each object stands, if the manifests were planned.
+    pub positions: Option<HashMap<ObjectId, Position>>,
     /// The other agent that the app belongs to.
     pub owner: Option<AgentSource>,
     pub has_held_prunes: bool,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use futures::FutureExt;
 use tokio::time::Instant;
 use windlass_engine::{Planned, RecordSummary, Signature};
-use windlass_manifest::{Diagnostic, ObjectId};
+use windlass_manifest::{Diagnostic, ObjectId, Position};
 use windlass_plan::{CanaryPlan, Goal, Manifests, Origin, PlanDocument, Request, Step, mirror};
 use windlass_project::Location;
 
@@ -125,6 +125,11 @@ impl AppPlan {
     /// Whether the canary of these very manifests was withdrawn.
     pub fn is_withdrawn(&self) -> bool {
         self.planned.plan.canary.as_ref().is_some_and(CanaryPlan::is_withdrawn)
+    }
+
+    /// Where the manifest of each object stands. The names are for looking up, and are not masked.
+    pub fn positions(&self) -> HashMap<ObjectId, Position> {
+        self.planned.plan.steps().filter_map(|step| Some((step.id.clone(), step.position()?))).collect()
     }
 
     /// The app's objects as the plan found them.

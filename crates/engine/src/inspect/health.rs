@@ -27,8 +27,6 @@ pub struct AppHealth {
     pub culprit: Option<ObjectId>,
     /// The app is broken, and not merely on its way: an object is degraded, or has a pod that fails.
     pub is_broken: bool,
-    /// A run has begun to write the app, and has not ended.
-    pub is_being_written: bool,
     /// The health may change while none of the app's objects does, as when it rests on their pods.
     pub may_change_unseen: bool,
 }
@@ -45,15 +43,7 @@ impl AppHealth {
     }
 
     fn of(status: Status, concern: Concern) -> Self {
-        Self {
-            status,
-            concern,
-            reason: String::new(),
-            culprit: None,
-            is_broken: false,
-            is_being_written: false,
-            may_change_unseen: false,
-        }
+        Self { status, concern, reason: String::new(), culprit: None, is_broken: false, may_change_unseen: false }
     }
 }
 
@@ -139,7 +129,12 @@ impl HealthTracker {
         self.update_verdicts(cluster, app, &record, reread).await;
 
         let mut health = self.sum_up();
-        health.is_being_written = is_being_written;
+        // A run waits for what it writes, and reports on that itself. Only the failure of what has worked is an outage.
+        let is_outage = health.concern == Concern::Failed && record.last.is_some();
+        if is_being_written && health.concern != Concern::None && !is_outage {
+            health.concern = Concern::Starting;
+            health.may_change_unseen = true;
+        }
         if let Some(id) = &health.culprit {
             let redacted = self.redacted_reason(id, cluster, app, &record, &secret_revisions).await;
             health.reason = cluster.mask().text(&redacted);

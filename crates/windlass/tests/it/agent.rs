@@ -1,5 +1,6 @@
 //! `windlass agent` on a git remote on disk.
 
+mod health;
 pub mod rig;
 
 use std::fs;

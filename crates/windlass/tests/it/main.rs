@@ -15,6 +15,7 @@ mod history;
 mod hooks;
 mod incidents;
 mod init;
+mod inspection;
 mod library;
 mod locking;
 mod manual;

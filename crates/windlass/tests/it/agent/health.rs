@@ -1,0 +1,166 @@
+//! The agent follows health between releases, and starts a stage only behind a healthy one.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::{Value, json};
+
+use super::event_reasons;
+use super::rig::Agent;
+use crate::fixtures::*;
+use crate::support::{Fault, Proxy, Request, TestApp, eventually};
+
+impl TestApp {
+    /// Makes the pods of the Deployment `web` in the test's namespace crash as soon as they start.
+    pub fn crash_pods(&self) {
+        self.kubectl("annotate pods -l app=web sandbox.windlass.dev/exit-code=1 sandbox.windlass.dev/back-off=100ms")
+            .succeeds();
+    }
+
+    /// Replaces the crashing pods by ones that work.
+    fn mend_pods(&self) {
+        self.kubectl("delete pods -l app=web --wait=false").succeeds();
+    }
+
+    fn set_widget_ready(&self, status: &str, message: &str) {
+        let conditions = json!([{"type": "Ready", "status": status, "message": message}]);
+        let path = format!("/apis/{0}.test/v1/namespaces/{0}/widgets/w", self.name);
+        self.cluster().api().send("PATCH", &path, Some(json!({"status": {"conditions": conditions}}))).unwrap();
+    }
+}
+
+impl Agent {
+    /// Waits until the metrics give an app this state and this health.
+    #[track_caller]
+    fn shows(&self, app: &str, state: &str, health: &str) {
+        let has = |metrics: &str, name: &str, value: &str| {
+            let start = format!("windlass_app_{name}{{app=\"{app}\"");
+            metrics.lines().any(|line| line.starts_with(&start) && line.contains(&format!("{name}=\"{value}\"")))
+        };
+        eventually(&format!("{app} is {state} and {health}"), || {
+            let metrics = self.get("/metrics").1;
+            (has(&metrics, "state", state) && has(&metrics, "health", health)).then_some(())
+        });
+    }
+
+    fn count(&self, reason: &str) -> usize {
+        self.lines().iter().filter(|line| line["reason"] == reason).count()
+    }
+
+    fn syncs(&self) -> Vec<String> {
+        let metrics = self.get("/metrics").1;
+        metrics.lines().filter(|line| line.starts_with("windlass_syncs_total")).map(String::from).collect()
+    }
+}
+
+fn is_of_lease(request: &Request) -> bool {
+    request.path().contains("/leases")
+}
+
+#[test]
+fn an_outage_and_its_end_are_reported_without_a_plan_and_ordinary_change_is_not() {
+    let app = TestApp::shared();
+    app.project(&[json!({"name": "web"})]).source("web", &[deployment("web", "web:1")]).push();
+    let proxy = Proxy::plain(&app);
+    let agent = Agent::start(&app, app.agent().through(&proxy));
+    agent.shows("web", "synced", "Healthy");
+    let syncs = agent.syncs();
+
+    app.kubectl("scale deployment/web --replicas 2").succeeds();
+    app.kubectl("rollout restart deployment/web").succeeds();
+    app.kubectl("rollout status deployment/web").succeeds();
+    app.kubectl("delete pods -l app=web").succeeds();
+    app.kubectl("wait --for condition=Ready pods -l app=web").succeeds();
+    app.wait_for("deployment/web", "/status/availableReplicas", 2);
+    agent.shows("web", "synced", "Healthy");
+    assert_eq!(agent.count("Unhealthy"), 0);
+
+    proxy.take_log();
+    app.crash_pods();
+    agent.shows("web", "unhealthy", "Degraded");
+    let notice = agent.says("Unhealthy", "Deployment/web is Degraded: Pod/web-");
+    assert_eq!(notice["diagnostics"][0]["file"], "web/objects.yaml");
+    app.mend_pods();
+    agent.shows("web", "synced", "Healthy");
+    eventually("both are Events", || event_reasons(&app).contains(&"Recovered".into()).then_some(()));
+    assert_eq!([agent.count("Unhealthy"), agent.count("Recovered")], [1, 1]);
+    assert_eq!(agent.syncs(), syncs);
+    let writes: Vec<_> = proxy.take_log().into_iter().filter(|it| it.is_write() && !is_of_lease(it)).collect();
+    assert!(writes.iter().all(|write| write.path().ends_with("/events")), "{writes:?}");
+
+    eventually("a healthy app costs no request", || {
+        proxy.take_log();
+        agent.fetches(10);
+        proxy.take_log().iter().all(|request| request.is_watch() || is_of_lease(request)).then_some(())
+    });
+}
+
+#[test]
+fn a_custom_object_is_followed_after_a_restart_while_suspended_and_without_a_watch() {
+    const PASSWORD: &str = "s3cr3t-value";
+    let app = TestApp::shared();
+    let status = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let crd = widget_crd().with("/spec/versions/0/schema/openAPIV3Schema/properties/status", status);
+    app.project(&[json!({"name": "db"})]).source("db", &[crd, widget("w", "small"), secret("login", PASSWORD)]).push();
+    let first = Agent::start(&app, app.agent());
+    first.shows("db", "synced", "Healthy");
+    app.windlass("suspend db").succeeds();
+    first.stop();
+
+    let is_away = Arc::new(AtomicBool::new(false));
+    let away = is_away.clone();
+    let proxy = Proxy::start(&app, move |request| match request.path().rsplit('/').next() {
+        Some("widgets") => Fault::Status(403),
+        Some("w") if away.load(Ordering::SeqCst) => Fault::Status(400),
+        _ => Fault::None,
+    });
+    let agent = Agent::start(&app, app.agent().through(&proxy));
+    agent.shows("db", "suspended", "Healthy");
+    app.set_widget_ready("False", &format!("{PASSWORD} is refused"));
+    agent.says("Unhealthy", "*** is refused");
+    app.set_widget_ready("True", "");
+    agent.says("Recovered", "db");
+    is_away.store(true, Ordering::SeqCst);
+    agent.shows("db", "suspended", "Unknown");
+    assert!(!agent.log().contains(PASSWORD));
+}
+
+#[test]
+fn a_release_that_has_timed_out_completes_once_the_app_is_healthy() {
+    let app = TestApp::shared();
+    let slow = deployment("web", "web:1").simulating("ready-after", "never");
+    app.project(&[json!({"name": "web"})]).source("web", &[slow]).push();
+    let agent = Agent::start(&app, app.agent().args("--timeout 1s"));
+    agent.shows("web", "failed", "Progressing");
+    app.kubectl("annotate pods -l app=web sandbox.windlass.dev/ready-after-").succeeds();
+    agent.shows("web", "synced", "Healthy");
+}
+
+#[test]
+fn a_stage_waits_while_the_one_before_is_unhealthy_and_then_goes_on() {
+    let app = TestApp::shared();
+    let promote = |image: &str| {
+        let second = json!({"name": "second", "namespace": "$APP-2", "stage": 2, "images": {"web": image}});
+        app.project(&[json!({"name": "web", "targets": [{"name": "first"}, second]})]).push();
+    };
+    let (second, image) = ("deployment/web -n $APP-2", format!("{CONTAINER}/image"));
+    app.source("web", &[deployment("web", "web:2")]);
+    promote("web:1");
+    let agent = Agent::start(&app, app.agent());
+    agent.says("Applied", "second");
+
+    app.crash_pods();
+    app.wait_for("deployment/web", "/status/unavailableReplicas", 1);
+    promote("web:2");
+    let notice = agent.says("Waiting", "until web/first is healthy");
+    assert!(text(&notice["diagnostics"][0]["message"]).contains("exit 1"), "{notice}");
+
+    // The stage that waits still has its drift repaired, with the revision that it has.
+    app.kubectl("set image deployment/web -n $APP-2 main=edited:1").succeeds();
+    agent.says("DriftRepaired", "second");
+    assert_eq!(app.get(second).pointer(&image), Some(&Value::from("web:1")));
+
+    app.mend_pods();
+    app.wait_for(second, &image, "web:2");
+    assert_eq!(agent.count("Waiting"), 1);
+}
