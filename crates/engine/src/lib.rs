@@ -39,6 +39,7 @@ mod lock;
 mod observe;
 mod planning;
 mod run;
+mod selectors;
 mod signature;
 mod store;
 

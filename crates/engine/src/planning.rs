@@ -4,14 +4,14 @@ use futures::future::join_all;
 use windlass_manifest::{Diagnostic, Object};
 use windlass_plan::{
     CanaryInputs, CanaryStep, Catalog, Desired, DryRun, DryRunResult, Goal, Manifests, Plan, Planner, ProjectContext,
-    Request, Schemas,
+    Request, Schemas, unmatched_services,
 };
 
 use crate::cluster::{Cluster, Mode};
 use crate::event::Problems;
 use crate::execute::Halt;
 use crate::store::{Store, no_such_app, read_manifests};
-use crate::{lock, observe};
+use crate::{lock, observe, selectors};
 
 /// A plan, and the state of the record that it was made against.
 pub struct Planned {
@@ -93,6 +93,8 @@ async fn plan_against(
     if !errors.is_empty() {
         return Err([plan.warnings, errors].concat());
     }
+    let unmatched = unmatched_services(request, &desired, &plan);
+    plan.warnings.extend(selectors::warnings(cluster, unmatched).await);
 
     let mut planned = Planned { plan, halt: Halt::default(), store, superseding: None, project_context: None };
     if let Some(canary) = &planned.plan.canary {

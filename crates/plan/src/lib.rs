@@ -22,6 +22,7 @@ mod steps;
 pub use dry_run::candidate::{DryRun, DryRunResult};
 pub use dry_run::rejection::{Cause, KIND_NOT_SERVED, Rejection};
 pub use dry_run::rights::{Need, Right};
+pub use dry_run::selectors::{UnmatchedService, unmatched_services};
 pub use dry_run::transient::TransientRejection;
 pub use input::canary_step::CanaryStep;
 pub use input::catalog::{Catalog, KindInfo, Schemas};

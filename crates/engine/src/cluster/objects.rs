@@ -123,6 +123,15 @@ impl Cluster {
         Ok(self.list_as(METADATA_ONLY, collection, &[("labelSelector", labels), FROM_CACHE]).await?.objects)
     }
 
+    /// Whether any object of a collection has these labels. It takes one request, however many there are.
+    pub(crate) async fn has_any(&self, collection: &Collection, labels: &str) -> Result<bool, Rejection> {
+        let call = Call::get(self.collection_url(collection)?).accepting(METADATA_ONLY);
+        let page: Node = self.fetch(call.query("labelSelector", labels).query("limit", "1")).await?;
+        // A server may end a page before it has found a match. The rest may hold one.
+        let has_more = page.str_at(&["metadata", "continue"]).is_some_and(|token| !token.is_empty());
+        Ok(has_more || !page.items_at(&["items"]).is_empty())
+    }
+
     /// Lists all pages of a collection, in the form that `accept` asks for.
     pub(super) async fn list_as(
         &self,

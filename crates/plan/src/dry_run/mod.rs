@@ -1,8 +1,8 @@
 //! How the server's answers confirm a step, change it or refuse it.
 //!
 //! A `candidate` is a step that may still need a dry run. An accepted one is `compare`d with the live object. A
-//! `rejection` is either `transient`, or `diagnose` tells the user of it. `checks`, `constraints` and `rights` cover
-//! what no dry run can show.
+//! `rejection` is either `transient`, or `diagnose` tells the user of it. `checks`, `constraints`, `rights` and
+//! `selectors` cover what no dry run can show.
 
 pub(crate) mod allocations;
 pub(crate) mod candidate;
@@ -12,4 +12,5 @@ mod constraints;
 mod diagnose;
 pub(crate) mod rejection;
 pub(crate) mod rights;
+pub(crate) mod selectors;
 pub(crate) mod transient;

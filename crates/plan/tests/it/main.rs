@@ -10,5 +10,6 @@ mod ownership;
 mod prune;
 mod refusals;
 mod restarts;
+mod selectors;
 
 use cluster::Cluster;

@@ -30,6 +30,7 @@ mod refusals;
 mod released;
 mod sandbox;
 mod secrets;
+mod selectors;
 mod settling;
 mod sources;
 pub mod support;
