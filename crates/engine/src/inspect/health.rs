@@ -74,12 +74,19 @@ pub enum Reread {
 /// Follows one app's health. It remembers each object's verdict, and judges the object again only once it has changed.
 #[derive(Default)]
 pub struct HealthTracker {
-    /// The server and the app that the verdicts are about.
-    subject: Option<(String, App)>,
-    rules: HealthRules,
+    premises: Option<Premises>,
     objects: BTreeMap<ObjectId, Known>,
     /// The last reason. Redacting one takes the app's Secrets, which are not read again for the same text.
     reason: Option<Reason>,
+}
+
+/// What all verdicts rest on. None is kept once any of this has changed.
+#[derive(PartialEq)]
+struct Premises {
+    server: String,
+    app: App,
+    rules: HealthRules,
+    is_being_installed: bool,
 }
 
 struct Known {
@@ -121,10 +128,14 @@ impl HealthTracker {
         }
         record.settle_scopes(&cluster.catalog());
 
-        let subject = Some((cluster.server().to_owned(), app.clone()));
-        let rules = record.health_rules();
-        if self.subject != subject || self.rules != rules {
-            *self = Self { subject, rules, ..Self::default() };
+        let premises = Some(Premises {
+            server: cluster.server().into(),
+            app: app.clone(),
+            rules: record.health_rules(),
+            is_being_installed: verdict::is_being_installed(&record),
+        });
+        if self.premises != premises {
+            *self = Self { premises, ..Self::default() };
         }
         self.update_verdicts(cluster, app, &record, reread).await;
 
@@ -144,8 +155,11 @@ impl HealthTracker {
 
     async fn update_verdicts(&mut self, cluster: &Cluster, app: &App, record: &Record, reread: &Reread) {
         self.objects.retain(|id, _| record.inventory.get(id).is_some_and(|entry| !entry.hook));
-        let wanted: HashSet<_> =
-            verdict::lasting_entries(record).map(|(id, _)| id).filter(|id| self.must_read(id, reread)).collect();
+        let rules = record.health_rules();
+        let wanted: HashSet<_> = verdict::lasting_entries(record)
+            .map(|(id, _)| id)
+            .filter(|id| self.must_read(id, reread, &rules))
+            .collect();
         let found = read_some(cluster, app, record, |id| wanted.contains(id)).await;
         let classes = verdict::storage_classes(cluster, &found).await;
         let catalog = cluster.catalog();
@@ -171,14 +185,14 @@ impl HealthTracker {
         verdict::consult_pods(cluster, self.objects.values_mut().map(|known| &mut known.verdict).collect()).await;
     }
 
-    fn must_read(&self, id: &ObjectId, reread: &Reread) -> bool {
+    fn must_read(&self, id: &ObjectId, reread: &Reread, rules: &HealthRules) -> bool {
         let Reread::Changed(changed) = reread else { return true };
         match self.objects.get(id).map(|known| known.presence) {
             _ if changed.contains(id) => true,
             Some(Presence::At(_) | Presence::Presumed) => false,
             // What the lack of an object means depends on the record, which may have changed.
             Some(Presence::Absent | Presence::Unreadable) => true,
-            None => !verdict::is_plain(id, &self.rules),
+            None => !verdict::is_plain(id, rules),
         }
     }
 

@@ -3,13 +3,14 @@
 //! [`judge`] gives each object a verdict by itself, [`consult_pods`] adds what only pods tell, and [`worst`] finds the
 //! one that stands for the app.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use jiff::Timestamp;
-use windlass_health::{self as health, Basis, Concern, Finding, Health, HealthRules, Status};
+use windlass_health::{self as health, Basis, Concern, Finding, Health, HealthRules, Status, TroubleKind};
 use windlass_manifest::{Object, ObjectId};
-use windlass_plan::{App, Entry, Record, Redactor};
+use windlass_plan::{App, Entry, Record, Redactor, RevisionOutcome};
 
 use crate::cluster::{Cluster, Collection};
 use crate::evidence::{PodSelector, StorageClasses};
@@ -32,6 +33,7 @@ pub(super) struct Verdict {
 struct Workload {
     live: Object,
     health: Health,
+    is_being_installed: bool,
 }
 
 impl Verdict {
@@ -92,7 +94,11 @@ pub(super) async fn judge(id: &ObjectId, record: &Record, found: &LiveObjects, c
     let now = Timestamp::now();
     let mut workload = None;
     if counts && health::depends_on_pods(live, &health, now) {
-        workload = Some(Box::new(Workload { live: live.clone(), health: health.clone() }));
+        workload = Some(Box::new(Workload {
+            live: live.clone(),
+            health: health.clone(),
+            is_being_installed: is_being_installed(record),
+        }));
     }
     Verdict { finding: health::finding(live, health, &[], now), counts, workload }
 }
@@ -182,12 +188,26 @@ async fn consult(cluster: &Cluster, namespace: String, selector: PodSelector, ve
     let pods = cluster.list_cached(&collection, &selector.to_query()).await.unwrap_or_default();
     for verdict in verdicts {
         let Some(workload) = &verdict.workload else { continue };
+        let mut pods = Cow::from(&pods);
+        // Nothing has gone down in an app that was never up, and its images may still be on their way to the registry.
+        if workload.is_being_installed {
+            pods.to_mut().retain(|pod| !awaits_its_image(pod));
+        }
         verdict.finding = health::finding(&workload.live, workload.health.clone(), &pods, Timestamp::now());
         // From here on, a pod that fails changes the workload's status.
         if verdict.finding.concern == Concern::None {
             verdict.workload = None;
         }
     }
+}
+
+fn awaits_its_image(pod: &Object) -> bool {
+    health::pod_trouble(pod).is_some_and(|trouble| trouble.kind == TroubleKind::ImagePull && !trouble.hopeless)
+}
+
+/// Whether the app's first release has been begun, and has neither been completed nor failed.
+pub(super) fn is_being_installed(record: &Record) -> bool {
+    record.last.is_none() && record.pending.as_ref().is_some_and(|it| it.outcome == RevisionOutcome::Unfinished)
 }
 
 /// The health of an app whose objects have these verdicts.
