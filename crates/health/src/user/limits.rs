@@ -8,16 +8,19 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
+use rustix::time::{ClockId, clock_gettime};
+
 /// Enough for the deepest nesting that either interpreter allows, in a debug build. Only what is used takes memory.
 const STACK_BYTES: usize = 32 << 20;
 const STEPS_BETWEEN_LOOKS_AT_CLOCK: usize = 100;
-/// How long past its time the caller waits for a run that is inside one long operation of an interpreter.
-const GRACE: Duration = Duration::from_secs(2);
+/// How long past its time the caller waits for a run that gets no processor, or is stuck in an interpreter.
+const GRACE: Duration = Duration::from_secs(9);
 
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
     /// A step is an instruction of Lua, a comparison of a pattern, or a byte that a function copies.
     steps: usize,
+    /// The time on a processor, so that a busy machine fails no honest rule.
     time: Duration,
 }
 
@@ -40,6 +43,7 @@ pub(super) enum Stop {
 #[derive(Clone, Copy)]
 struct Budget {
     limits: Limits,
+    /// The earliest moment at which the time can be used up. This clock is cheaper to read than the thread's.
     deadline: Instant,
     spent: usize,
     next_look_at_clock: usize,
@@ -80,11 +84,18 @@ pub(super) fn spend(steps: usize) -> Result<(), Stop> {
     } else if budget.spent >= budget.next_look_at_clock {
         budget.next_look_at_clock = budget.spent.saturating_add(STEPS_BETWEEN_LOOKS_AT_CLOCK);
         if Instant::now() > budget.deadline {
-            budget.stop = Some(Stop::Time(budget.limits.time));
+            match budget.limits.time.checked_sub(time_on_processor()) {
+                Some(left) => budget.deadline = Instant::now() + left,
+                None => budget.stop = Some(Stop::Time(budget.limits.time)),
+            }
         }
     }
     BUDGET.set(Some(budget));
     budget.stop.map_or(Ok(()), Err)
+}
+
+fn time_on_processor() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or(Duration::MAX)
 }
 
 impl fmt::Display for Stop {

@@ -82,7 +82,7 @@ impl HealthRules {
     /// The health of a live object: by the user's rule, else by a built-in one, else by convention.
     pub fn assess(&self, live: &Object) -> Health {
         let Some(rule) = self.rule_for(&key_of(live)) else { return rules::assess(live) };
-        if rules::is_being_deleted(live) {
+        if rules::is_being_deleted(live) && !matches!(rule.check, Check::Lua(_)) {
             return rules::assess(live);
         }
         let verdict = if live.is("", "Secret") { secret::judge(rule, live) } else { rule.judge(live) };

@@ -12,7 +12,7 @@ use super::limits::{self, Limits};
 use super::{cel, lua};
 use crate::fields;
 use crate::health::{Basis, Health, Status, one_line};
-use crate::rules::AWAITING_CONTROLLER;
+use crate::rules::{AWAITING_CONTROLLER, is_being_deleted};
 
 /// After this many runs in a row that were stopped, a rule gets [`Limits::ON_PROBATION`].
 const TOLERATED_OVERRUNS: u32 = 3;
@@ -164,9 +164,18 @@ impl Program {
     fn run(&self, live: &Object) -> Result<Option<Health>, Fault> {
         match self {
             Self::Cel(program) => program.run(live).map(Some),
-            Self::Lua(program) => Ok(program.run(live)?.map(|verdict| unless_stale(verdict, live))),
+            Self::Lua(program) => match program.run(live) {
+                // A script may say why a deletion is stuck, but the object is going whatever else it says.
+                Ok(Some(verdict)) if is_being_deleted(live) && tells_of_trouble(&verdict) => Ok(Some(verdict)),
+                _ if is_being_deleted(live) => Ok(None),
+                outcome => Ok(outcome?.map(|verdict| unless_stale(verdict, live))),
+            },
         }
     }
+}
+
+fn tells_of_trouble(verdict: &Health) -> bool {
+    matches!(verdict.status, Status::Progressing | Status::Degraded) && !verdict.message.is_empty()
 }
 
 /// Takes back a script's verdict on an earlier spec, since few scripts compare generations themselves.

@@ -9,7 +9,8 @@ const WIDTH: usize = 116;
 /// The order of a project's keys. Others follow, by the alphabet.
 const ORDER: &str = "group kind name context namespace url ref git path chart repo version plainHttp releaseName \
     tankaEnv directory loadRestrictor enableHelm skipCrds varsIn dependsOn prune wait hooks replaceImmutable timeout \
-    vars varsFrom source sources valuesFiles valuesFrom values set setString kustomize skip ignoreDifferences targets";
+    vars varsFrom source sources valuesFiles valuesFrom values set setString kustomize skip ignoreDifferences health \
+    targets";
 /// Maps whose keys are not a project's.
 const FOREIGN: [&str; 2] = ["values", "kustomize"];
 

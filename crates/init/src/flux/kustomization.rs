@@ -11,7 +11,7 @@ use crate::paths;
 
 const CARRIED: &str = "sourceRef path targetNamespace namePrefix nameSuffix commonMetadata patches images components \
     patchesStrategicMerge patchesJson6902 ignoreMissingComponents postBuild dependsOn prune wait healthChecks force \
-    timeout suspend decryption";
+    healthCheckExprs timeout suspend decryption";
 /// These concern only the controller's own work.
 const ROUTINE: &str = "interval retryInterval validation deletionPolicy";
 
@@ -60,6 +60,7 @@ pub fn convert(sources: &Sources, document: &Object) -> Result<App, Obstacle> {
         ("wait", when(!spec.is_on("wait") && !spec.has("healthChecks"), false)),
         ("replaceImmutable", when(spec.is_on("force"), true)),
         ("timeout", spec.field("timeout")),
+        ("health", spec.field("healthCheckExprs")),
     ]);
     if matches!(place, Place::Git { .. }) && !spec.has("targetNamespace") {
         app.fields.put("namespace", when(document.namespace() != "flux-system", document.namespace()));

@@ -3,6 +3,7 @@
 
 mod cluster;
 mod golden;
+mod health_rules;
 mod hooks;
 mod objects;
 mod order;

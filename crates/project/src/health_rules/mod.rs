@@ -10,8 +10,6 @@
 mod argocd;
 mod file;
 mod list;
-#[cfg(test)]
-mod tests;
 mod text;
 
 use std::collections::HashMap;

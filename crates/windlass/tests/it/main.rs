@@ -11,6 +11,7 @@ mod exactness;
 mod faults;
 mod fixtures;
 mod handover;
+mod health_rules;
 mod history;
 mod hooks;
 mod incidents;

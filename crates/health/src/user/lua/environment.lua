@@ -219,6 +219,7 @@ getmetatable("").__index = env.string
 -- Numbers and time -----------------------------------------------------------------------------------------------------
 
 env.math = pick(math, "abs acos asin atan ceil cos deg exp floor fmod huge log max min modf pi rad random sin sqrt tan")
+env.math.randomseed = math.randomseed
 env.math.mod = math.fmod
 
 function env.math.pow(base, exponent)
