@@ -3,6 +3,7 @@
 mod app;
 mod approval;
 mod commands;
+mod gate;
 mod lock;
 mod policy;
 mod project;

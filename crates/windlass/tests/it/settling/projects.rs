@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{crash, run_until};
+use super::{crash, run_until, simulate};
 use crate::fixtures::*;
 use crate::support::{Outcome, TestApp, eventually};
 
@@ -28,4 +28,20 @@ fn a_dependent_starts_at_once_and_a_failure_stops_it_but_a_later_stage_waits() {
     crash(&app, "db");
     Outcome::of(run).exits(1).stderr_has("the run was stopped: db, which it waits for, has failed");
     assert_eq!(app.try_get("configmap/late"), None);
+}
+
+#[test]
+fn a_stage_does_not_start_if_the_one_before_has_broken_since_it_was_applied() {
+    let app = TestApp::shared();
+    app.source("shop", &[deployment("web", "web:1")]);
+    app.source("slow", &[deployment("slow", "slow:1").simulating("ready-after", "never")]);
+    let targets = json!([{"name": "staging"}, {"name": "prod", "namespace": "$APP-prod", "stage": 2}]);
+    app.project(&[json!({"name": "shop", "targets": targets}), json!({"name": "slow"})]);
+    let run = run_until(app.windlass("apply --yes"), "Applied revision 1 of shop");
+    crash(&app, "web");
+    app.wait_for("deployment/web", "/status/unavailableReplicas", 1);
+    eventually("the slow pod exists", || items(&app.get("pods -l app=slow")["items"]).next().map(drop));
+    simulate(&app, "slow", &["ready-after-"]);
+    Outcome::of(run).exits(1).stderr_has("shop/staging, which comes before it, is Degraded");
+    assert_eq!(app.try_get("namespace/$APP-prod"), None);
 }
