@@ -146,6 +146,11 @@ impl Schedule {
         self.needs_compare = true;
     }
 
+    /// Whether the reconcile that is under way may have rendered what is out of date by now.
+    pub fn needs_compare(&self) -> bool {
+        self.needs_compare
+    }
+
     /// Notes that a sync or a comparison has ended. `is_outdated` says that its commit is no longer the followed one.
     pub fn on_rendered(&mut self, is_outdated: bool) {
         self.is_behind = is_outdated || self.needs_compare;

@@ -52,19 +52,53 @@ impl Load {
     }
 }
 
+impl Running {
+    /// How far the unit has come with what is new to it. `is_current` says that nothing newer still waits for it.
+    fn progress(&self, is_current: bool) -> Progress {
+        if is_current && self.control.activity.has_freed_dependents() {
+            Progress::Settling
+        } else if self.began.elapsed() > SLOW_AFTER {
+            Progress::Slow
+        } else {
+            Progress::Pending
+        }
+    }
+}
+
 impl Controller<'_> {
+    /// Fails the releases that have started behind a unit while that was settling, since it has failed.
+    pub(super) fn halt_dependents(&self, failed: &Running) {
+        let key = UnitKey::of(failed.assignment.unit());
+        for running in self.running.values() {
+            if running.task == Task::Repair || running.began < failed.began {
+                continue;
+            }
+            let project = running.assignment.commit.deployer.project();
+            if project.ancestors(running.assignment.index).iter().any(|at| UnitKey::of(&project.units[*at]) == key) {
+                running.control.halt.because_of(failed.assignment.unit());
+            }
+        }
+    }
+
     pub(super) fn start_what_is_due(&mut self) {
         let Some(commit) = self.commit.clone() else { return };
         let units = &commit.deployer.project().units;
         let mut loads = HashMap::<Option<String>, Load>::new();
         for Running { task, assignment, control, .. } in self.running.values() {
-            loads.entry(assignment.unit().context.clone()).or_default().add(*task, control.activity.is_waiting());
+            if !control.activity.is_settling() {
+                loads.entry(assignment.unit().context.clone()).or_default().add(*task, control.activity.is_waiting());
+            }
         }
         // A unit that this replica does not track is another's, and only an implied wait can name it.
         let mut progress = vec![Progress::Stopped; units.len()];
         for (key, unit) in &self.units {
-            let is_slow = self.running.get(key).is_some_and(|running| running.began.elapsed() > SLOW_AFTER);
-            progress[unit.index] = if is_slow && unit.schedule.is_behind { Progress::Slow } else { unit.progress() };
+            progress[unit.index] = match self.running.get(key) {
+                Some(running) if unit.schedule.is_behind => {
+                    let is_current = running.assignment.commit.id == commit.id && !unit.schedule.needs_compare();
+                    running.progress(is_current)
+                }
+                _ => unit.progress(),
+            };
         }
         let gates = commit.deployer.scheduler().gates(FailureScope::Dependents, &progress);
 

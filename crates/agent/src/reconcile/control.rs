@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use tokio::sync::watch;
-use windlass_deploy::{CancellationToken, Deployer, Event, Input, Unit};
+use windlass_deploy::{CancellationToken, Deployer, Event, Halt, Input, Unit};
 use windlass_manifest::ObjectId;
 use windlass_plan::Action;
 
@@ -38,6 +38,8 @@ impl Assignment {
 #[derive(Default)]
 pub(crate) struct Control {
     pub stop: CancellationToken,
+    /// Fails the run if a unit that it has started behind fails while it settles.
+    pub halt: Halt,
     /// The same unit in a later commit, or with other inputs. The reconcile gives way to that if its manifests differ.
     pub(super) newer: watch::Sender<Option<Assignment>>,
     pub activity: Activity,
@@ -54,6 +56,8 @@ pub(crate) struct Control {
 pub(crate) struct Activity {
     is_waiting: Cell<bool>,
     is_canary: Cell<bool>,
+    is_settling: Cell<bool>,
+    has_freed_dependents: Cell<bool>,
     running_hooks: watch::Sender<HashSet<ObjectId>>,
 }
 
@@ -92,6 +96,16 @@ impl Activity {
         self.is_canary.get()
     }
 
+    /// Whether the run only waits for time to pass. It then has no watch, and sends a few requests in five seconds.
+    pub fn is_settling(&self) -> bool {
+        self.is_settling.get()
+    }
+
+    /// Whether the units that depend on this one may start before its run has ended.
+    pub fn has_freed_dependents(&self) -> bool {
+        self.has_freed_dependents.get()
+    }
+
     pub(super) fn on_event(&self, event: &Event) {
         match event {
             Event::Written { object, action: Action::Hook } => self.running_hooks.send_modify(|hooks| {
@@ -101,6 +115,12 @@ impl Activity {
                 hooks.remove(object);
             }),
             Event::Waiting { .. } | Event::AwaitingLock { .. } => self.is_waiting.set(true),
+            Event::Settling { frees_dependents, .. } => {
+                self.is_waiting.set(true);
+                self.is_settling.set(true);
+                self.has_freed_dependents.set(*frees_dependents);
+            }
+            Event::Settled => self.is_settling.set(false),
             Event::Canary(_) => {
                 self.is_waiting.set(true);
                 self.is_canary.set(true);

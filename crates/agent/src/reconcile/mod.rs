@@ -235,6 +235,7 @@ impl Reconcile<'_> {
             default_timeout: self.environment.settings.timeout,
             default_settle: self.environment.settings.settle,
             health_check_timeout: Some(HEALTH_CHECK_TIMEOUT),
+            halt: self.control.halt.clone(),
             ..RunPolicy::new(approval)
         };
         let mut run = self.deployer().run(plan.into(), policy, self.control.stop.clone());

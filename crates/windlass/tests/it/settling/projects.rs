@@ -3,11 +3,12 @@
 use serde_json::json;
 
 use super::{crash, run_until, simulate};
+use crate::agent::rig::Agent;
 use crate::fixtures::*;
 use crate::support::{Outcome, TestApp, eventually};
 
 /// `db` settles without end. `web` depends on it and never becomes ready, and `late` is in a later stage.
-pub(crate) fn chain() -> TestApp {
+fn chain() -> TestApp {
     let app = TestApp::shared();
     app.source("db", &[deployment("db", "db:1")]);
     app.source("web", &[deployment("web", "web:1").simulating("ready-after", "never")]);
@@ -27,6 +28,18 @@ fn a_dependent_starts_at_once_and_a_failure_stops_it_but_a_later_stage_waits() {
     eventually("the dependent has started", || app.try_get("deployment/web"));
     crash(&app, "db");
     Outcome::of(run).exits(1).stderr_has("the run was stopped: db, which it waits for, has failed");
+    assert_eq!(app.try_get("configmap/late"), None);
+}
+
+#[test]
+fn the_agent_treats_a_dependent_and_a_later_stage_alike() {
+    let app = chain();
+    app.push();
+    let agent = Agent::start(&app, app.agent());
+    eventually("the dependent has started", || app.try_get("deployment/web"));
+    crash(&app, "db");
+    agent.says("Failed", "does not stay up");
+    agent.says("Failed", "db, which it waits for, has failed");
     assert_eq!(app.try_get("configmap/late"), None);
 }
 
