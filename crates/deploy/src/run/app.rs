@@ -65,7 +65,7 @@ impl<'a> AppRunner<'a> {
     async fn lock_and_execute(&mut self, plan: AppPlan) -> Result<Ending, Problems> {
         let RunContext { deployer, stop, policy, .. } = self.context;
         // The agent makes this check itself, since it does not give up on a release.
-        if self.turn.is_some() && plan.has_changes() && !plan.input.request.options.no_wait {
+        if self.turn.is_some() && plan.has_changes() {
             let check = gate::await_earlier_stage(deployer, plan.input.index, self.timing.timeout, &self.emitter);
             until_stopped(stop, check.boxed()).await?;
         }

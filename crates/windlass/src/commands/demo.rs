@@ -29,10 +29,10 @@ const DROPPED: &str = "banner.yaml";
 
 const MANIFESTS: &str = "bookshop";
 const PLAN: &str = "plan bookshop --app bookshop -n bookshop";
-const APPLY: &str = "apply bookshop --app bookshop -n bookshop --yes";
+const APPLY: &str = "apply bookshop --app bookshop -n bookshop --settle 2s --yes";
 
 const CANARY_FILES: [(&str, &str); 2] = example!("canary": "canary.yaml", "web.yaml");
-const CANARY_APPLY: &str = "apply web --app web -n web --yes";
+const CANARY_APPLY: &str = "apply web --app web -n web --settle 2s --yes";
 const POD_LABELS: &str = "\n      labels: {app: web}";
 /// Tells the simulated node to let the pods crash.
 const CRASH: &str = "
@@ -106,7 +106,7 @@ impl Demo {
         self.step_to(PAUSED, "A good release: it passes its smoke test, and stops at the manual pause", CANARY_APPLY)
             .await?;
         self.step("Where it stands", "status web -n web").await?;
-        self.step("A promotion needs no sources", "promote web -n web").await?;
+        self.step("A promotion needs no sources", "promote web -n web --settle 2s").await?;
         release("1.2", CRASH)?;
         self.step_to(WITHDRAWN, "A bad release: its pods crash, and it is withdrawn", CANARY_APPLY).await
     }
