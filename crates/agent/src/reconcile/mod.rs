@@ -147,7 +147,8 @@ impl Reconcile<'_> {
         if plan.is_withdrawn() {
             return Ok(Conclusion::CanaryUnmoved(State::Withdrawn));
         }
-        if plan.resumes_canary() && record.is_held && self.before.state == State::Paused {
+        let is_paused = plan.resumes_canary() && record.is_held && self.before.state == State::Paused;
+        if is_paused && !plan.changes_health_rules() {
             return Ok(Conclusion::CanaryUnmoved(State::Paused));
         }
         if gate::is_release(&plan)
