@@ -4,27 +4,26 @@
 //! and [`Settler::finish`] comes before whatever has to wait for settling.
 
 mod sighting;
+mod subject;
 mod window;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-pub(crate) use sighting::{Sighting, sight};
+pub(crate) use sighting::sight;
+use subject::{Report, Subject};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
-use windlass_health::{HealthRules, Status};
-use windlass_manifest::{Diagnostic, Node, Object, ObjectId};
-use windlass_plan::{App, Plan, Settling, Step};
-use window::Setback;
+use windlass_health::HealthRules;
+use windlass_manifest::{Object, ObjectId};
+use windlass_plan::{App, Plan, Step};
 pub(crate) use window::Window;
 
-use super::incidents::Incidents;
-use super::{Halt, Reporter, Timing, pause};
+use super::{Halt, Reporter, Timing};
 use crate::cluster::Cluster;
 use crate::event::Problems;
-use crate::evidence;
 
 /// The longest pause between two looks. It decides only how soon a setback is noticed, since none can be missed.
 const CALM_PAUSE: Duration = Duration::from_secs(5);
@@ -52,21 +51,6 @@ impl<'a> Handover<'a> {
     pub fn has_failed(&self) -> bool {
         self.failure.is_cancelled() || self.halt.reason().is_some()
     }
-}
-
-/// A workload that is settling.
-struct Subject<'a> {
-    step: &'a Step,
-    latest: Object,
-    window: Window,
-    incidents: Incidents,
-    /// When the first settling ends. It is None until the first look.
-    first_end: Option<Instant>,
-    /// The latest setback.
-    setback: Option<Setback>,
-    /// Why the workload is not ready, if the latest look has found it so.
-    obstacle: Option<String>,
-    reported_reason: String,
 }
 
 pub(super) struct Settler<'a> {
@@ -130,8 +114,7 @@ impl<'a> Settler<'a> {
         let has_to_wait = self.problems.is_empty() && !self.unsettled().is_empty();
         if has_to_wait {
             let now = Instant::now();
-            let first_ends = self.subjects.values().map(|it| it.first_end.unwrap_or(now + self.timing.settle));
-            let left = first_ends.max().map_or(Duration::ZERO, |end| end - now);
+            let left = self.subjects.values().map(|subject| subject.first_settling_left(now)).max().unwrap_or_default();
             *deadline = (*deadline).max(now) + left;
             self.reporter.settling(self.unsettled(), self.timing.settle, frees_dependents);
         }
@@ -156,46 +139,29 @@ impl<'a> Settler<'a> {
     }
 
     fn admit(&mut self, step: &'a Step, live: Object) {
-        let is_wanted = match step.settling {
-            Settling::Always | Settling::IfYoung => true,
-            // A restart shows in the workload's status, so a calm app costs no request.
-            Settling::IfRestarted => sighting::has_new_status(&live, self.timing.settle),
-            Settling::None | Settling::FirstStatus => false,
-        };
-        if !is_wanted || !wants_pods(&live) || self.timing.settle.is_zero() {
-            return;
+        if let Some(subject) = Subject::new(step, live, self.timing.settle) {
+            self.subjects.insert(step.id.clone(), subject);
         }
-        let subject = Subject {
-            step,
-            latest: live,
-            window: Window::default(),
-            incidents: Incidents::default(),
-            first_end: None,
-            setback: None,
-            obstacle: None,
-            reported_reason: String::new(),
-        };
-        self.subjects.insert(step.id.clone(), subject);
     }
 
     fn unsettled(&self) -> Vec<ObjectId> {
-        let unsettled = self.subjects.iter().filter(|(_, it)| !it.window.has_lasted(self.timing.settle));
-        unsettled.map(|(id, _)| id.clone()).collect()
+        self.subjects.iter().filter(|(_, subject)| !subject.has_settled()).map(|(id, _)| id.clone()).collect()
     }
 
     /// When the next look is due, if any workload is still settling.
     fn next_look(&self) -> Option<Instant> {
-        let mut unsettled = self.subjects.values().filter(|it| !it.window.has_lasted(self.timing.settle)).peekable();
+        let mut unsettled = self.subjects.values().filter(|subject| !subject.has_settled()).peekable();
         unsettled.peek()?;
         let Some(looked_at) = self.looked_at else { return Some(Instant::now()) };
         let mut last_end = looked_at;
         for subject in unsettled {
-            match subject.window.ends_at(self.timing.settle) {
-                Some(end) if subject.obstacle.is_none() && self.read_failure.is_none() => last_end = last_end.max(end),
+            match subject.ends_at() {
+                Some(end) if self.read_failure.is_none() => last_end = last_end.max(end),
                 _ => return Some(looked_at + SHORT_PAUSE),
             }
         }
-        Some(last_end.min(looked_at + CALM_PAUSE))
+        // One look is saved if the end is only a little further away than the pause.
+        Some(if last_end < looked_at + CALM_PAUSE + SHORT_PAUSE { last_end } else { looked_at + CALM_PAUSE })
     }
 
     /// Reads all workloads once, and takes in what has become of each.
@@ -213,148 +179,49 @@ impl<'a> Settler<'a> {
         self.read_failure = answer.as_ref().err().map(|rejection| rejection.message.clone());
         let Ok(mut sightings) = answer else { return };
 
+        self.subjects.retain(|id, subject| !sightings.get(id).is_some_and(|it| subject.is_excused_by(it, &self.rules)));
         let mut reports = Vec::new();
-        for (id, mut subject) in std::mem::take(&mut self.subjects) {
-            let sighting = sightings.remove(&id);
-            if subject.first_end.is_none() && sighting.as_ref().is_some_and(|it| self.is_proven(subject.step, it)) {
-                continue;
+        for (id, subject) in &mut self.subjects {
+            if let Some(report) = subject.observe(sightings.remove(id), &self.rules, asked_at) {
+                reports.push((id.clone(), report));
             }
-            reports.extend(self.observe(&mut subject, sighting, asked_at).map(|report| (id.clone(), report)));
-            self.subjects.insert(id, subject);
         }
-        // A look may be cancelled from here on. That loses a report, but a failure is found again by the next look.
+        // A look may be cancelled from here on. That loses a warning, but a failure is found again by the next look.
         for (id, report) in reports {
-            let Some(subject) = self.subjects.get(&id) else { continue };
-            match report {
-                Report::Warning(why) => self.reporter.warn(self.explain(subject, Diagnostic::warning, &why).await),
-                Report::Failure(why) => self.fail(&id, &why).await,
+            self.report(&id, report).await;
+        }
+        for subject in self.subjects.values_mut() {
+            if self.problems.is_empty()
+                && let Some(reason) = subject.new_wait_reason()
+            {
+                self.reporter.waiting(subject.step, self.plan.redactor.redact(&reason));
             }
-        }
-    }
-
-    /// Whether the pods of a workload that this run has not changed show that it needs no settling.
-    fn is_proven(&self, step: &Step, sighting: &Sighting) -> bool {
-        let settle = self.timing.settle;
-        let is_calm = self.obstacle(step, sighting).is_none() && !sighting.has_restarted_within(settle);
-        match step.settling {
-            Settling::IfRestarted => is_calm,
-            Settling::IfYoung => is_calm && !sighting.is_younger_than(settle),
-            _ => false,
-        }
-    }
-
-    /// Says why a workload is not ready, if it is not.
-    fn obstacle(&self, step: &Step, sighting: &Sighting) -> Option<String> {
-        let health = pause::assess(&self.rules, step, &sighting.workload).health;
-        (health.status > Status::Suspended).then_some(health.message)
-    }
-
-    /// Takes in one workload's sighting, which is None if it is gone.
-    fn observe(&self, subject: &mut Subject, sighting: Option<Sighting>, asked_at: Instant) -> Option<Report> {
-        let now = Instant::now();
-        let settle = self.timing.settle;
-        let is_first_look = subject.first_end.is_none();
-        subject.first_end.get_or_insert(now + settle);
-        let Some(sighting) = sighting else {
-            subject.window = Window::default();
-            return Some(Report::Failure("was deleted by somebody else before it had settled".into()));
-        };
-        subject.latest = sighting.workload.clone();
-
-        let pods = sighting.pods.as_deref().unwrap_or_default();
-        subject.incidents.forget(|known| pods.iter().all(|pod| pod.name() != known.name()));
-        for pod in pods {
-            subject.incidents.note(pod.clone(), now);
-        }
-        let assessment = subject.incidents.assess(&subject.step.id, |_| true, now);
-        let obstacle = self.obstacle(subject.step, &sighting);
-        let mut setback = subject.window.observe(&sighting, obstacle.is_none(), asked_at, now);
-        subject.obstacle = match subject.window.ends_at(settle) {
-            Some(_) if obstacle.is_none() => None,
-            _ => assessment.current.clone().or(obstacle),
-        };
-        // A pod that exits at once may be down again before the first look.
-        if is_first_look
-            && subject.obstacle.is_some()
-            && let Some(text) = assessment.current
-        {
-            setback = Some(Setback { text, culprit: None });
-        }
-        if let Some(fatal) = assessment.fatal {
-            return Some(Report::Failure(format!("does not stay up: {fatal}")));
-        }
-
-        let mut report = None;
-        if let Some(setback) = setback {
-            if subject.setback.is_none() {
-                report = Some(Report::Warning(format!("has not stayed up: {}", setback.text)));
-            }
-            subject.setback = Some(setback);
-        }
-        self.report_wait(subject);
-        report
-    }
-
-    /// Says what a workload that is not simply settling waits for, if that is new.
-    fn report_wait(&self, subject: &mut Subject) {
-        let reason = match (&subject.obstacle, &subject.setback) {
-            (Some(obstacle), _) => self.plan.redactor.redact(obstacle),
-            (None, None) if subject.reported_reason.is_empty() => return,
-            (None, _) => "ready again; seeing that it stays up".into(),
-        };
-        if reason != subject.reported_reason {
-            self.reporter.waiting(subject.step, reason.clone());
-            subject.reported_reason = reason;
         }
     }
 
     async fn time_out(&mut self) {
         let timeout = humantime::format_duration(self.timing.timeout);
         for id in self.unsettled() {
-            let Some(subject) = self.subjects.get(&id) else { continue };
-            let why = match (&self.read_failure, &subject.obstacle, &subject.setback) {
-                (Some(failure), _, _) => format!("it cannot be read: {failure}"),
-                (None, Some(obstacle), None) => obstacle.clone(),
-                (None, _, Some(setback)) => setback.text.clone(),
-                // Only a first look that came late leaves a workload so.
-                (None, None, None) => "its pods were not seen for long enough".into(),
+            let why = match (&self.read_failure, self.subjects.get(&id)) {
+                (Some(failure), _) => format!("it cannot be read: {failure}"),
+                (None, subject) => subject.map(Subject::why_unsettled).unwrap_or_default().into(),
             };
-            self.fail(&id, &format!("has not settled after {timeout}: {why}")).await;
+            self.report(&id, Report::Failure(format!("has not settled after {timeout}: {why}"))).await;
         }
     }
 
-    async fn fail(&mut self, id: &ObjectId, why: &str) {
+    async fn report(&mut self, id: &ObjectId, report: Report) {
         let Some(subject) = self.subjects.get(id) else { return };
-        let error = self.explain(subject, Diagnostic::error, why).await;
-        self.reporter.failed_later(subject.step);
-        self.problems.push(error);
-        self.handover.failure.cancel();
+        let diagnostic = subject.explain(&report, &self.cluster, &self.plan.redactor).await;
+        match report {
+            Report::Warning(_) => self.reporter.warn(diagnostic),
+            Report::Failure(_) => {
+                self.reporter.failed_later(subject.step);
+                self.problems.push(diagnostic);
+                self.handover.failure.cancel();
+            }
+        }
     }
-
-    /// Makes a diagnostic about a workload, with its evidence. `why` follows the workload's name.
-    async fn explain(&self, subject: &Subject<'_>, make: fn(String) -> Diagnostic, why: &str) -> Diagnostic {
-        let redactor = &self.plan.redactor;
-        let mut notes = match subject.setback.as_ref().and_then(|setback| setback.culprit.as_ref()) {
-            // A pod that is up between two crashes would not be found otherwise.
-            Some((pod, trouble)) => evidence::of_pod(&self.cluster, pod, trouble, redactor).await.split_off(1),
-            None => evidence::gather(&self.cluster, &subject.latest, redactor).await,
-        };
-        let why = redactor.redact(why);
-        notes.retain(|note| !why.ends_with(note.as_str()));
-        Diagnostic { notes, ..make(format!("{} {why}", subject.step.id)).at(subject.step.position()) }
-    }
-}
-
-/// What a look has to tell the user of one workload. The text follows its name.
-enum Report {
-    Warning(String),
-    Failure(String),
-}
-
-fn wants_pods(workload: &Object) -> bool {
-    let wanted = workload.i64_at(&["spec", "replicas"]).or(workload.i64_at(&["status", "desiredNumberScheduled"]));
-    let is_paused = workload.at(&["spec", "paused"]).and_then(Node::as_bool) == Some(true);
-    wanted != Some(0) && !is_paused
 }
 
 /// Whether the pods of the app's `workloads` have all been up for `settle`, as far as their own dates tell.

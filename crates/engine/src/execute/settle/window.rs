@@ -69,6 +69,11 @@ impl Window {
         setback
     }
 
+    /// Whether the latest sighting has found the workload ready.
+    pub fn is_ready(&self) -> bool {
+        self.confirmed_at.is_some()
+    }
+
     /// When the window will have lasted for `period`, if it is open.
     pub fn ends_at(&self, period: Duration) -> Option<Instant> {
         Some(self.opened_at? + period)

@@ -1,0 +1,179 @@
+//! One workload that is settling: what each look at it means, and what the user is told.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use windlass_health::{HealthRules, Status};
+use windlass_manifest::{Diagnostic, Node, Object};
+use windlass_plan::{Redactor, Settling, Step};
+
+use super::sighting::{Sighting, has_new_status};
+use super::window::{Setback, Window};
+use crate::cluster::Cluster;
+use crate::evidence;
+use crate::execute::incidents::Incidents;
+use crate::execute::pause;
+
+/// What a look has to tell the user of a workload. The text follows its name.
+pub(super) enum Report {
+    Warning(String),
+    Failure(String),
+}
+
+pub(super) struct Subject<'a> {
+    pub step: &'a Step,
+    pub latest: Object,
+    /// How long the pods must stay up.
+    settle: Duration,
+    window: Window,
+    incidents: Incidents,
+    /// When the first settling ends. It is None until the first look.
+    first_end: Option<Instant>,
+    /// The latest setback.
+    setback: Option<Setback>,
+    /// Why the workload is not ready, if the latest look has found it so.
+    obstacle: Option<String>,
+    reported_reason: String,
+}
+
+impl<'a> Subject<'a> {
+    /// Returns None if a workload that has become ready needs no look at its pods.
+    pub fn new(step: &'a Step, live: Object, settle: Duration) -> Option<Self> {
+        let may_settle = match step.settling {
+            Settling::Always | Settling::IfYoung => true,
+            // A restart shows in the workload's status, so a calm app costs no request.
+            Settling::IfRestarted => has_new_status(&live, settle),
+            Settling::None | Settling::FirstStatus => false,
+        };
+        if !may_settle || !starts_pods(&live) || settle.is_zero() {
+            return None;
+        }
+        Some(Self {
+            step,
+            latest: live,
+            settle,
+            window: Window::default(),
+            incidents: Incidents::default(),
+            first_end: None,
+            setback: None,
+            obstacle: None,
+            reported_reason: String::new(),
+        })
+    }
+
+    pub fn has_settled(&self) -> bool {
+        self.window.has_lasted(self.settle)
+    }
+
+    /// When the workload will have settled. It is None while the workload is not ready.
+    pub fn ends_at(&self) -> Option<Instant> {
+        if self.obstacle.is_some() { None } else { self.window.ends_at(self.settle) }
+    }
+
+    /// How much of the first settling is left.
+    pub fn first_settling_left(&self, now: Instant) -> Duration {
+        self.first_end.map_or(self.settle, |end| end - now)
+    }
+
+    /// Whether the first look shows that a workload which this run has not changed needs no settling.
+    pub fn is_excused_by(&self, sighting: &Sighting, rules: &HealthRules) -> bool {
+        let is_old_enough = match self.step.settling {
+            _ if self.first_end.is_some() => return false,
+            Settling::IfRestarted => true,
+            Settling::IfYoung => !sighting.is_younger_than(self.settle),
+            Settling::Always | Settling::None | Settling::FirstStatus => return false,
+        };
+        is_old_enough && !sighting.has_restarted_within(self.settle) && self.obstacle_in(sighting, rules).is_none()
+    }
+
+    fn obstacle_in(&self, sighting: &Sighting, rules: &HealthRules) -> Option<String> {
+        let health = pause::assess(rules, self.step, &sighting.workload).health;
+        (health.status > Status::Suspended).then_some(health.message)
+    }
+
+    /// Takes in a sighting that was asked for at `asked_at`. It is None if the workload is gone.
+    pub fn observe(&mut self, sighting: Option<Sighting>, rules: &HealthRules, asked_at: Instant) -> Option<Report> {
+        let now = Instant::now();
+        let is_first_look = self.first_end.is_none();
+        self.first_end.get_or_insert(now + self.settle);
+        let Some(sighting) = sighting else {
+            self.window = Window::default();
+            return Some(Report::Failure("was deleted by somebody else before it had settled".into()));
+        };
+        self.latest = sighting.workload.clone();
+
+        let pods = sighting.pods.as_deref().unwrap_or_default();
+        self.incidents.forget(|known| pods.iter().all(|pod| pod.name() != known.name()));
+        for pod in pods {
+            self.incidents.note(pod.clone(), now);
+        }
+        let assessment = self.incidents.assess(&self.step.id, |_| true, now);
+        let obstacle = self.obstacle_in(&sighting, rules);
+        let mut setback = self.window.observe(&sighting, obstacle.is_none(), asked_at, now);
+        self.obstacle = if self.window.is_ready() { None } else { assessment.current.clone().or(obstacle) };
+        // A pod that exits at once may be down again before the first look.
+        if is_first_look
+            && self.obstacle.is_some()
+            && let Some(text) = assessment.current
+        {
+            setback = Some(Setback { text, culprit: None });
+        }
+
+        if let Some(fatal) = assessment.fatal {
+            // The pod is down now, and its present state says more than the one at the setback.
+            self.setback = None;
+            return Some(Report::Failure(format!("does not stay up: {fatal}")));
+        }
+        let setback = setback?;
+        let text = format!("has not stayed up: {}", setback.text);
+        let is_first_setback = self.setback.replace(setback).is_none();
+        is_first_setback.then_some(Report::Warning(text))
+    }
+
+    /// Says what the workload waits for, if that is new and more than its first settling.
+    pub fn new_wait_reason(&mut self) -> Option<String> {
+        let reason = match &self.obstacle {
+            Some(obstacle) => obstacle.clone(),
+            None if self.setback.is_none() && self.reported_reason.is_empty() => return None,
+            None => "ready again; seeing that it stays up".into(),
+        };
+        if reason == self.reported_reason {
+            return None;
+        }
+        self.reported_reason = reason.clone();
+        Some(reason)
+    }
+
+    /// Says why the workload has not settled by the deadline.
+    pub fn why_unsettled(&self) -> &str {
+        match (&self.setback, &self.obstacle) {
+            (Some(setback), _) => &setback.text,
+            (None, Some(obstacle)) => obstacle,
+            // Only a first look that came late leaves a workload so.
+            (None, None) => "its pods were not seen for long enough",
+        }
+    }
+
+    /// Turns a report into a diagnostic, with its evidence.
+    pub async fn explain(&self, report: &Report, cluster: &Cluster, redactor: &Redactor) -> Diagnostic {
+        let mut notes = match self.setback.as_ref().and_then(|setback| setback.culprit.as_ref()) {
+            // A pod that is up between two crashes would not be found otherwise.
+            Some((pod, trouble)) => evidence::of_pod(cluster, pod, trouble, redactor).await,
+            None => evidence::gather(cluster, &self.latest, redactor).await,
+        };
+        let text = |why: &str| format!("{} {}", self.step.id, redactor.redact(why));
+        let diagnostic = match report {
+            Report::Warning(why) => Diagnostic::warning(text(why)),
+            Report::Failure(why) => Diagnostic::error(text(why)),
+        };
+        notes.retain(|note| !diagnostic.message.ends_with(note.as_str()));
+        Diagnostic { notes, ..diagnostic.at(self.step.position()) }
+    }
+}
+
+/// Whether a workload is to have pods, and may start them.
+fn starts_pods(workload: &Object) -> bool {
+    let wanted = workload.i64_at(&["spec", "replicas"]).or(workload.i64_at(&["status", "desiredNumberScheduled"]));
+    let is_paused = workload.at(&["spec", "paused"]).and_then(Node::as_bool) == Some(true);
+    wanted != Some(0) && !is_paused
+}
