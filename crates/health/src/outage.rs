@@ -8,11 +8,14 @@ use crate::condition::Conditions;
 use crate::fields::{count, status_text};
 use crate::health::{Basis, Health, Status};
 use crate::pod_trouble::{TroubleKind, pod_trouble};
+use crate::uptime::containers;
 
-/// A container that has run for more seconds than this before it exited is in no crash loop once it is ready again.
+/// A container in a crash loop is expected to crash again after as long as it last ran, up to this many seconds.
 const LONGEST_RUN_IN_A_LOOP: i64 = 30;
-/// One crash says little of when the next would come, so at most this many seconds of the run before it count.
-const LONGEST_FIRST_RUN: i64 = 3;
+/// A first crash, or one after a longer run, says little of when the next would come. This many seconds are assumed.
+const ASSUMED_RUN: i64 = 3;
+/// A crash after this many seconds has nothing to do with earlier ones. A kubelet then forgets its back-off too.
+const LONG_RUN: i64 = 600;
 /// The seconds by which a container must outlive its last run. Times are whole seconds, and a kubelet reports late.
 const MARGIN: i64 = 4;
 /// The seconds that a pod may take to start or to stop before its absence is an outage.
@@ -52,7 +55,7 @@ struct FailingPod {
     description: String,
     /// The pod is ready for the moment, between two crashes.
     is_ready: bool,
-    /// The pod has crashed for the first time, which one of many may do without harm.
+    /// The pod has crashed for the first time in a long while, which one of many may do without harm.
     is_first_crash: bool,
 }
 
@@ -174,7 +177,7 @@ fn failing_pod(pod: &Object, now: Timestamp) -> Option<FailingPod> {
         return Some(FailingPod {
             description: describe(trouble.container.as_deref(), &trouble.message),
             is_ready: false,
-            is_first_crash: trouble.kind == CrashLoop && trouble.restarts < 2,
+            is_first_crash: trouble.kind == CrashLoop && !containers(pod).any(keeps_crashing),
         });
     }
     if pod.is_terminating() {
@@ -182,31 +185,32 @@ fn failing_pod(pod: &Object, now: Timestamp) -> Option<FailingPod> {
     }
     let container = containers(pod).find(|container| is_between_crashes(container, now))?;
     let code = container.i64_at(&["lastState", "terminated", "exitCode"]).unwrap_or(0);
-    let restarts = container.i64_at(&["restartCount"]).unwrap_or(0);
     Some(FailingPod {
         description: describe(container.str_at(&["name"]), &format!("has only just restarted after exit {code}")),
         is_ready: true,
-        is_first_crash: restarts < 2,
+        is_first_crash: !keeps_crashing(container),
     })
 }
 
-fn containers(pod: &Object) -> impl Iterator<Item = &Node> {
-    pod.items_at(&["status", "containerStatuses"]).iter().chain(pod.items_at(&["status", "initContainerStatuses"]))
+/// Whether a container has been restarted more than once, and its last run was not long.
+fn keeps_crashing(container: &Node) -> bool {
+    container.i64_at(&["restartCount"]).unwrap_or(0) >= 2 && last_run(container).is_none_or(|run| run < LONG_RUN)
 }
 
-/// Whether a container runs, but has not yet outlived the short run that ended in its last crash.
+/// The seconds for which a container ran before it last exited.
+fn last_run(container: &Node) -> Option<i64> {
+    let end = container.at(&["state", "terminated"]).or(container.at(&["lastState", "terminated"]))?;
+    let finished = second_at(end, &["finishedAt"])?;
+    Some(finished - second_at(end, &["startedAt"]).unwrap_or(finished))
+}
+
+/// Whether a container runs, but has not yet shown that it will outlive the run that ended in its last crash.
 fn is_between_crashes(container: &Node, now: Timestamp) -> bool {
     let Some(started) = second_at(container, &["state", "running", "startedAt"]) else { return false };
-    let Some(last_ended) = second_at(container, &["lastState", "terminated", "finishedAt"]) else { return false };
-    let last_started = second_at(container, &["lastState", "terminated", "startedAt"]).unwrap_or(last_ended);
-    let mut last_run = last_ended - last_started;
-    if last_run > LONGEST_RUN_IN_A_LOOP {
-        return false;
-    }
-    if container.i64_at(&["restartCount"]).unwrap_or(0) < 2 {
-        last_run = last_run.min(LONGEST_FIRST_RUN);
-    }
-    now.as_second() - started < last_run + MARGIN
+    let Some(last_run) = last_run(container) else { return false };
+    let is_in_loop = keeps_crashing(container) && last_run <= LONGEST_RUN_IN_A_LOOP;
+    let expected_run = if is_in_loop { last_run } else { last_run.min(ASSUMED_RUN) };
+    now.as_second() - started < expected_run + MARGIN
 }
 
 /// Whether a pod is stopping or starting, and has not taken unusually long over that.

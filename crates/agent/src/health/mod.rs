@@ -20,11 +20,6 @@ use crate::drift::{DriftWatcher, Sighting, Watched};
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 /// The pause between two looks at what cannot be watched, or could not be read.
 const UNWATCHED_PAUSE: Duration = Duration::from_secs(4);
-/// The pause between two looks at the pods of a workload that lacks some, while it has changed lately.
-const PODS_PAUSE: Duration = Duration::from_secs(2);
-const CHANGED_LATELY: Duration = Duration::from_secs(90);
-/// The same pause after that. The return of a pod changes its workload's status, and so needs no polling.
-const LONG_PAUSE: Duration = Duration::from_secs(30);
 /// An app no longer counts as healthy once a look that it needs is this late.
 const STALE_AFTER: Duration = Duration::from_secs(8);
 
@@ -204,12 +199,8 @@ impl HealthWatch {
             }
         }
         if health.may_change_unseen {
-            let has_changed_lately = self.changed_at.is_some_and(|at| now - at < CHANGED_LATELY);
-            let pause = match &health.culprit {
-                None => UNWATCHED_PAUSE,
-                Some(_) if has_changed_lately => PODS_PAUSE,
-                Some(_) => LONG_PAUSE,
-            };
+            let quiet_for = self.changed_at.map_or(Duration::MAX, |at| now - at);
+            let pause = if health.culprit.is_some() { pause_for_pods(quiet_for) } else { UNWATCHED_PAUSE };
             self.poll_by(now + pause);
         }
         self.tracker = tracker;
@@ -232,4 +223,15 @@ impl HealthWatch {
         let has_lasted = is_current && std::mem::take(&mut self.has_waited_in_vain);
         self.alarm.update(latest, has_lasted, now)
     }
+}
+
+/// The pause between two looks at the pods of a workload that lacks some, by how long the app has not changed.
+///
+/// The return of a pod changes its workload's status, so a long outage needs little polling.
+fn pause_for_pods(quiet_for: Duration) -> Duration {
+    Duration::from_secs(match quiet_for.as_secs() {
+        0..10 => 1,
+        10..90 => 2,
+        _ => 30,
+    })
 }

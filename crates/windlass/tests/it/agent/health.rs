@@ -164,3 +164,30 @@ fn a_stage_waits_while_the_one_before_is_unhealthy_and_then_goes_on() {
     app.wait_for(second, &image, "web:2");
     assert_eq!(agent.count("Waiting"), 1);
 }
+
+#[test]
+fn a_dependent_waits_for_the_health_of_an_app_that_another_replica_has() {
+    let app = TestApp::shared();
+    // Enough that the replica without `web` has one, but for one run in a thousand.
+    let names: Vec<_> = (0..10).map(|n| format!("a{n}")).collect();
+    let dependent = |name| json!({"name": name, "source": "small", "vars": {"NAME": name}, "dependsOn": ["web"]});
+    app.project(&names.iter().map(dependent).chain([json!({"name": "web"})]).collect::<Vec<_>>());
+    app.source("web", &[deployment("web", "web:1")]).source("small", &[config_map("${NAME}", "old")]).push();
+    let agents = [(); 2].map(|()| Agent::start(&app, app.agent()));
+    let count = |state| agents.iter().map(|agent| agent.apps(state).len()).sum::<usize>();
+    for agent in &agents {
+        agent.says("Replicas", "2 alive");
+    }
+    eventually("each app is synced by one replica", || (count("synced") == 11).then_some(()));
+
+    app.crash_pods();
+    eventually("the outage shows", || (count("unhealthy") == 1).then_some(()));
+    app.source("small", &[config_map("${NAME}", "new")]).push();
+    let waits = || agents.iter().map(|agent| agent.count("Waiting")).sum::<usize>();
+    eventually("each dependent waits", || (waits() == names.len()).then_some(()));
+    let released = || items(&app.get("configmaps")["items"]).filter(|it| it["data"]["key"] == "new").count();
+    assert_eq!(released(), 0);
+
+    app.mend_pods();
+    eventually("each dependent goes on", || (released() == names.len()).then_some(()));
+}
