@@ -1,6 +1,6 @@
 //! Gathers what explains an unhealthy object: its pod's state, events and last log lines. All of it is optional.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use windlass_health::{self as health, PodTrouble, TroubleKind};
@@ -38,6 +38,37 @@ impl PodSelector {
     pub fn to_query(&self) -> String {
         let terms: Vec<_> = self.0.iter().map(|(key, value)| format!("{key}={value}")).collect();
         terms.join(",")
+    }
+
+    /// A few queries that together select all that `selectors` do, and little else.
+    ///
+    /// Workloads mostly select by the same label, such as `app`, and one query can name many of its values.
+    pub fn to_few_queries(selectors: &[Self]) -> Vec<String> {
+        const VALUES_IN_A_QUERY: usize = 100;
+        if let [only] = selectors {
+            return vec![only.to_query()];
+        }
+        let mut values_of = BTreeMap::<&str, BTreeSet<&str>>::new();
+        for (key, value) in selectors.iter().flat_map(|selector| &selector.0) {
+            values_of.entry(key).or_default().insert(value);
+        }
+        // The label with the most values tells workloads apart best.
+        let mut chosen = BTreeMap::<&str, BTreeSet<&str>>::new();
+        for selector in selectors {
+            let labels = selector.0.iter().filter(|(_, value)| !value.is_empty());
+            let Some((key, value)) = labels.max_by_key(|(key, _)| values_of.get(key.as_str()).map(BTreeSet::len))
+            else {
+                return vec![String::new()];
+            };
+            chosen.entry(key).or_default().insert(value);
+        }
+        let mut queries = Vec::new();
+        for (key, values) in chosen {
+            for some in Vec::from_iter(values).chunks(VALUES_IN_A_QUERY) {
+                queries.push(format!("{key} in ({})", some.join(",")));
+            }
+        }
+        queries
     }
 }
 
@@ -173,5 +204,27 @@ impl StorageClasses {
 
     pub fn may_bind_late(&self, class: &str) -> bool {
         self.late_binding.as_ref().is_none_or(|classes| classes.iter().any(|name| name == class))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_selectors_make_few_queries() {
+        let selector = |text: &str| {
+            let labels = text.split(',').filter_map(|label| label.split_once('='));
+            PodSelector(labels.map(|(key, value)| (key.into(), value.into())).collect())
+        };
+        for (selectors, want) in [
+            (&["app=a,tier=web"][..], &["app=a,tier=web"][..]),
+            (&["app=a,team=x", "app=b,team=x", "app=c,team=x"], &["app in (a,b,c)"]),
+            (&["app=a", "name=b", "app=c"], &["app in (a,c)", "name in (b)"]),
+            (&["app=a", ""], &[""]),
+        ] {
+            let selectors: Vec<_> = selectors.iter().map(|text| selector(text)).collect();
+            assert_eq!(PodSelector::to_few_queries(&selectors), want);
+        }
     }
 }

@@ -214,7 +214,9 @@ fn why_waiting(waiting: &Node) -> PodTrouble {
 fn denies_image(message: &str) -> bool {
     let message = message.to_lowercase().replace('_', " ");
     let words = ["not found", "code = notfound", "manifest unknown", "name unknown", "does not exist"];
-    words.iter().any(|words| message.contains(words))
+    // Docker Hub gives one answer for a repository that is absent and for one that is private.
+    let may_want_login = ["may require", "unauthorized"].iter().any(|word| message.contains(word));
+    !may_want_login && words.iter().any(|words| message.contains(words))
 }
 
 /// Puts the `terminated` state of a container into words.

@@ -40,6 +40,9 @@ pub struct Withdrawal {
     /// The Deployment whose canary has failed, or None if the withdrawal was asked for.
     pub culprit: Option<ObjectId>,
     pub reason: String,
+    /// The canary is not to blame, and the next apply of the same manifests starts it again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_retried: bool,
 }
 
 /// The state of the machine. This is a stored format.
@@ -146,7 +149,15 @@ impl Progress {
 
     pub fn withdraw(&mut self, culprit: Option<ObjectId>, reason: String) {
         if self.is_open() {
-            self.withdrawal = Some(Withdrawal { culprit, reason });
+            self.withdrawal = Some(Withdrawal { culprit, reason, is_retried: false });
+            self.enter(CanaryPhase::Withdrawing);
+        }
+    }
+
+    /// Withdraws the canary for a cause that lies outside its revision.
+    pub fn withdraw_for_now(&mut self, reason: String) {
+        if self.is_open() {
+            self.withdrawal = Some(Withdrawal { culprit: None, reason, is_retried: true });
             self.enter(CanaryPhase::Withdrawing);
         }
     }
@@ -155,7 +166,7 @@ impl Progress {
     pub fn supersede(&mut self) {
         let reason = "a newer revision superseded it".to_owned();
         if matches!(self.phase, CanaryPhase::Replacing | CanaryPhase::Returning) {
-            self.withdrawal = Some(Withdrawal { culprit: None, reason });
+            self.withdrawal = Some(Withdrawal { culprit: None, reason, is_retried: false });
             self.enter(CanaryPhase::Returning);
         } else {
             self.withdraw(None, reason);

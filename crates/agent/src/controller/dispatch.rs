@@ -55,7 +55,8 @@ impl Load {
 impl Running {
     /// How far the unit has come with what is new to it. `is_current` says that nothing newer still waits for it.
     fn progress(&self, is_current: bool) -> Progress {
-        if is_current && self.control.activity.has_freed_dependents() {
+        let activity = &self.control.activity;
+        if is_current && activity.has_freed_dependents() && !activity.has_failed() {
             Progress::Settling
         } else if self.began.elapsed() > SLOW_AFTER {
             Progress::Slow
@@ -66,8 +67,11 @@ impl Running {
 }
 
 impl Controller<'_> {
-    /// Fails the releases that have started behind a unit while that was settling, since it has failed.
+    /// Fails the releases that have started behind a unit while that was settling, if its run has failed.
     pub(super) fn halt_dependents(&self, failed: &Running) {
+        if !failed.control.activity.has_failed() || !failed.control.activity.has_freed_dependents() {
+            return;
+        }
         let key = UnitKey::of(failed.assignment.unit());
         for running in self.running.values() {
             if running.task == Task::Repair || running.began < failed.began {
@@ -82,6 +86,9 @@ impl Controller<'_> {
 
     pub(super) fn start_what_is_due(&mut self) {
         let Some(commit) = self.commit.clone() else { return };
+        for running in self.running.values() {
+            self.halt_dependents(running);
+        }
         let units = &commit.deployer.project().units;
         let mut loads = HashMap::<Option<String>, Load>::new();
         for Running { task, assignment, control, .. } in self.running.values() {

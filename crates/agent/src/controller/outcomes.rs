@@ -37,11 +37,7 @@ impl Controller<'_> {
         let mut unit = tracked.unwrap_or_else(|| Tracked::new(true, now));
         if let Some(running) = running {
             unit.mirrors.blameless = running.control.blameless.take();
-            let has_failed =
-                matches!(&conclusion, Conclusion::Ran { summary, .. } if summary.outcome == Outcome::Failed);
-            if has_failed && running.control.activity.has_freed_dependents() {
-                self.halt_dependents(&running);
-            }
+            self.halt_dependents(&running);
         }
 
         let may_have_changed_health =

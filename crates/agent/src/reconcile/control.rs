@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use tokio::sync::watch;
-use windlass_deploy::{CancellationToken, Deployer, Event, Halt, Input, Unit};
+use windlass_deploy::{CancellationToken, Deployer, Event, Halt, Input, Outcome, Unit};
 use windlass_manifest::ObjectId;
 use windlass_plan::Action;
 
@@ -58,6 +58,7 @@ pub(crate) struct Activity {
     is_canary: Cell<bool>,
     is_settling: Cell<bool>,
     has_freed_dependents: Cell<bool>,
+    has_failed: Cell<bool>,
     running_hooks: watch::Sender<HashSet<ObjectId>>,
 }
 
@@ -96,7 +97,7 @@ impl Activity {
         self.is_canary.get()
     }
 
-    /// Whether the run only waits for time to pass. It then has no watch, and sends a few requests in five seconds.
+    /// Whether the run only waits for time to pass. It then costs little but its lock.
     pub fn is_settling(&self) -> bool {
         self.is_settling.get()
     }
@@ -106,7 +107,17 @@ impl Activity {
         self.has_freed_dependents.get()
     }
 
+    /// Whether the run has failed. SyncFail hooks may keep it going long after that.
+    pub fn has_failed(&self) -> bool {
+        self.has_failed.get()
+    }
+
     pub(super) fn on_event(&self, event: &Event) {
+        match event {
+            Event::Failed { .. } => self.has_failed.set(true),
+            Event::Finished(summary) if summary.outcome == Outcome::Failed => self.has_failed.set(true),
+            _ => {}
+        }
         match event {
             Event::Written { object, action: Action::Hook } => self.running_hooks.send_modify(|hooks| {
                 hooks.insert(object.clone());

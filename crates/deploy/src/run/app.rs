@@ -1,6 +1,6 @@
 //! The one lock-and-execute: an app's way from its approved plan to its result.
 //!
-//! 1. See that the stage before is still healthy, and plan again if the plan has waited long for its turn.
+//! 1. Plan again if the plan has waited long for its turn.
 //! 2. Take the lock, unless there is nothing to write.
 //! 3. Plan again if another run may have written before that, and have what is new approved.
 //! 4. Execute.
@@ -16,7 +16,7 @@ use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::{Origin, PlanDocument};
 
 use super::approval::needs_approval;
-use super::{AppRun, Approval, Emitter, Ending, OnFailure, RunContext, gate, interrupted, lock, until_stopped};
+use super::{AppRun, Approval, Emitter, Ending, OnFailure, RunContext, interrupted, lock, until_stopped};
 use crate::event::masked_summary;
 use crate::plan::{PlanInput, plan_patiently};
 use crate::stages::Turn;
@@ -63,12 +63,7 @@ impl<'a> AppRunner<'a> {
     }
 
     async fn lock_and_execute(&mut self, plan: AppPlan) -> Result<Ending, Problems> {
-        let RunContext { deployer, stop, policy, .. } = self.context;
-        // The agent makes this check itself, since it does not give up on a release.
-        if self.turn.is_some() && plan.has_changes() {
-            let check = gate::await_earlier_stage(deployer, plan.input.index, self.timing.timeout, &self.emitter);
-            until_stopped(stop, check.boxed()).await?;
-        }
+        let RunContext { stop, policy, .. } = self.context;
         let mut plan = until_stopped(stop, self.refresh(plan).boxed()).await?;
         suspend_agent_for_rollback(&plan).await?;
 
@@ -79,7 +74,10 @@ impl<'a> AppRunner<'a> {
                 None => return Ok(Ending::Yielded),
             }
         }
-        plan.planned.halt = self.turn.as_ref().map_or(&policy.halt, |turn| &turn.halt).clone();
+        // A run that writes nothing builds on nothing.
+        if self.lock.is_some() {
+            plan.planned.halt = self.turn.as_ref().map_or(&policy.halt, |turn| &turn.halt).clone();
+        }
         let run = self.execute(&mut plan).boxed().await;
 
         if run.summary.outcome == Outcome::Failed

@@ -1,35 +1,56 @@
-//! The last check before a unit of a later stage is written: the stage before has to be healthy at that moment.
+//! The last check before a later stage of a project is written: the stage before has to be healthy at that moment.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 use windlass_manifest::Diagnostic;
 use windlass_plan::Options;
 
-use super::Emitter;
+use super::{Emitter, RunContext};
 use crate::{Deployer, Event, Problems};
 
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
+const LOOKS_AT_ONCE: usize = 16;
 
-/// Looks at the units of earlier stages that the one at `index` waits for. One that is only changing gets `timeout`.
-pub(super) async fn await_earlier_stage(
-    deployer: &Deployer,
-    index: usize,
-    timeout: Duration,
-    emitter: &Emitter,
-) -> Result<(), Problems> {
-    let unit = deployer.unit(index);
-    let mut looks = Vec::new();
-    for &at in &unit.after {
-        let earlier = deployer.unit(at);
-        let is_earlier_stage = earlier.stage < unit.stage || earlier.app == unit.app;
-        if is_earlier_stage && !earlier.options(Options::default()).no_wait {
-            looks.push(await_health(deployer, at, Instant::now() + timeout, emitter));
+/// The gate behind each stage, by that stage's number.
+pub(super) struct StageGates(BTreeMap<i64, StageGate>);
+
+#[derive(Default)]
+struct StageGate {
+    /// The units of the stage whose health counts.
+    units: Vec<usize>,
+    /// What the first unit that came to the gate has found. It holds for the whole of the next stage.
+    verdict: OnceCell<Result<(), Diagnostic>>,
+}
+
+impl StageGates {
+    /// `runs` says of each unit whether it is part of the run.
+    pub fn new(deployer: &Deployer, runs: &[bool]) -> Self {
+        let mut gates = BTreeMap::<i64, StageGate>::new();
+        for (index, unit) in deployer.project().units.iter().enumerate() {
+            let gate = gates.entry(unit.stage).or_default();
+            if runs[index] && !unit.options(Options::default()).no_wait {
+                gate.units.push(index);
+            }
         }
+        Self(gates)
     }
-    try_join_all(looks).await?;
-    Ok(())
+
+    /// Returns once the stage before the unit at `index` is healthy. One that is only changing gets the unit's timeout.
+    pub async fn pass(&self, context: &RunContext, index: usize, emitter: &Emitter) -> Result<(), Problems> {
+        let unit = context.deployer.unit(index);
+        let Some((_, gate)) = self.0.range(..unit.stage).next_back() else { return Ok(()) };
+        let deadline = Instant::now() + context.policy.timing_for(unit).timeout;
+        let look_at_all = || {
+            let looks: Vec<_> =
+                gate.units.iter().map(|at| await_health(&context.deployer, *at, deadline, emitter).boxed()).collect();
+            stream::iter(looks).buffer_unordered(LOOKS_AT_ONCE).try_collect::<()>().boxed()
+        };
+        Ok(gate.verdict.get_or_init(look_at_all).await.clone()?)
+    }
 }
 
 async fn await_health(

@@ -3,20 +3,23 @@
 use futures::FutureExt;
 use windlass_engine::Outcome;
 
-use super::{AppRunner, Ending, Report, RunContext};
+use super::gate::StageGates;
+use super::{AppRunner, Ending, Report, RunContext, until_stopped};
 use crate::plan::UnitPlan;
 use crate::stages::{FailureScope, Obstacle, Progress, Turn};
 use crate::{Event, UnitOutcome, UnitResult};
 
 /// How many apps run at once. Each holds a lock that is renewed, and watches that hold connections.
-/// One that settles has no watch, and does not count.
+/// One that settles costs little but its lock, and does not count.
 const AT_ONCE: usize = 32;
 
 impl RunContext {
     pub(super) async fn run_project(&self, mut units: Vec<UnitPlan>) -> Report {
+        let runs = |plan: &UnitPlan| !matches!(plan, UnitPlan::LeftOut);
+        let gates = StageGates::new(&self.deployer, &units.iter().map(runs).collect::<Vec<_>>());
         let start = |turn: Turn, obstacle, _: &[Option<Ending>]| {
             let plan = std::mem::replace(&mut units[turn.index], UnitPlan::LeftOut);
-            self.run_unit(plan, turn, obstacle).boxed()
+            self.run_unit(plan, turn, obstacle, &gates).boxed()
         };
         let endings = self.deployer.scheduler().run_all(FailureScope::LaterStages, AT_ONCE, progress_of, start).await;
         let results = endings.iter().enumerate().filter_map(|(index, ending)| self.result_of(index, ending)).collect();
@@ -24,14 +27,23 @@ impl RunContext {
         Report { endings }
     }
 
-    async fn run_unit(&self, plan: UnitPlan, turn: Turn, obstacle: Option<Obstacle>) -> Ending {
+    async fn run_unit(&self, plan: UnitPlan, turn: Turn, obstacle: Option<Obstacle>, gates: &StageGates) -> Ending {
         match (plan, obstacle) {
             (UnitPlan::LeftOut, _) => Ending::LeftOut,
             (UnitPlan::Unreachable(_), _) => Ending::Unreachable,
             (UnitPlan::Refused(problems), _) => self.emitter.refuse(problems),
             (UnitPlan::Ready(_), Some(obstacle)) => Ending::NotStarted(obstacle),
             (UnitPlan::Ready(_), None) if self.stop.is_cancelled() => Ending::Interrupted,
-            (UnitPlan::Ready(plan), None) => AppRunner::new(self, &plan, Some(turn)).run(*plan).await,
+            (UnitPlan::Ready(plan), None) => {
+                if plan.has_changes() {
+                    let emitter = self.emitter_for(&plan);
+                    let passage = gates.pass(self, turn.index, &emitter);
+                    if let Err(problems) = until_stopped(&self.stop, passage.boxed()).await {
+                        return emitter.refuse(problems);
+                    }
+                }
+                AppRunner::new(self, &plan, Some(turn)).run(*plan).await
+            }
         }
     }
 

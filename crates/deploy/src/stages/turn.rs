@@ -31,6 +31,8 @@ impl Turn {
         let signal = match event {
             Event::Settling { frees_dependents, .. } => Signal::Settles { frees_dependents: *frees_dependents },
             Event::Settled => Signal::Resumes,
+            // SyncFail hooks may keep the run going long after this.
+            Event::Failed { .. } => Signal::Fails,
             Event::Finished(summary) if summary.outcome == Outcome::Failed => Signal::Fails,
             _ => return,
         };

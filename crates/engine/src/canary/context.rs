@@ -41,13 +41,13 @@ impl RunContext<'_> {
     }
 
     /// Executes one of the run's plans. If that begins the revision, the revision gets `origin`.
-    pub async fn execute(&self, planned: &mut Planned, origin: &Origin, timing: Timing) -> Result<(), Problems> {
+    pub async fn execute(&self, planned: &mut Planned, origin: &Origin) -> Result<(), Problems> {
         if planned.plan.begins_revision() {
             planned.plan.record_update.set_origin(origin.clone());
         }
         let plan = &planned.plan;
         let reporter = Reporter::within_canary(plan, self.emit, &self.journal.shown);
-        let executor = Executor::new(planned, self.cluster, Some(self.lock), timing, reporter);
+        let executor = Executor::new(planned, self.cluster, Some(self.lock), self.timing, reporter);
         let mut journaled = Journaled { executor, plan, journal: &self.journal };
         journaled.executor.run().await
     }

@@ -20,7 +20,7 @@ use super::stored_command::PendingCommand;
 use crate::cluster::Cluster;
 use crate::event::{Event, Outcome, Problems};
 use crate::evidence;
-use crate::execute::{Ending, PodMonitor, Timing};
+use crate::execute::{Ending, PodMonitor};
 use crate::planning::plan_canary_step;
 use crate::store::{Store, read_last_objects, read_manifests, revision_part_id};
 
@@ -136,12 +136,6 @@ impl<'a> Driver<'a> {
         &self.canary_step.run.progress
     }
 
-    /// The run's timing, with no settling under `--no-wait`.
-    fn timing(&self) -> Timing {
-        let timing = self.context.timing;
-        if self.canary_step.run.options.no_wait { Timing { settle: Duration::ZERO, ..timing } } else { timing }
-    }
-
     fn progress_mut(&mut self) -> &mut Progress {
         &mut self.canary_step.run.progress
     }
@@ -159,6 +153,9 @@ impl<'a> Driver<'a> {
             CanaryPhase::Promoted => {
                 self.write_position().await?;
                 Ok(Ending::succeeded())
+            }
+            CanaryPhase::Withdrawn if self.progress().withdrawal.as_ref().is_some_and(|it| it.is_retried) => {
+                Err(Diagnostic { hint: None, ..self.explain_withdrawal() }.into())
             }
             CanaryPhase::Withdrawn => {
                 Ok(Ending { outcome: Outcome::Withdrawn, diagnostics: vec![self.explain_withdrawal()] })
@@ -194,7 +191,7 @@ impl<'a> Driver<'a> {
             command.carry_out(self.progress_mut());
         }
         if let Some(reason) = self.context.halt.reason() {
-            self.progress_mut().withdraw(None, reason.into());
+            self.progress_mut().withdraw_for_now(reason.into());
         }
         let is_held = match self.progress().phase {
             // The whole work of each of these phases is one plan.
@@ -254,13 +251,13 @@ impl<'a> Driver<'a> {
             readings.push(observe(self.context.cluster, canary, track));
         }
         let mut observations = try_join_all(readings).await?;
-        let settle = self.timing().settle;
+        let settle = if self.canary_step.run.options.no_wait { Duration::ZERO } else { self.context.timing.settle };
         let progress = &self.canary_step.run.progress;
         for ((observation, track), settling) in observations.iter_mut().zip(&progress.tracks).zip(&mut self.settlings) {
-            let Some(deployment) = &observation.deployment else { continue };
             if progress.is_open() {
-                settling.update(self.context, settle, track, deployment, &mut observation.observed).await;
+                settling.update(self.context, settle, track, observation).await;
             }
+            let Some(deployment) = &observation.deployment else { continue };
             self.pods.watch_pods_of(deployment);
             let pods = self.pods.assess(deployment);
             let redact = |text: String| self.measurer.redactor.redact(&text);
@@ -305,7 +302,12 @@ impl<'a> Driver<'a> {
         let request = Request::new(context.app.clone(), Goal::Apply, options);
         let mut planned =
             plan_canary_step(context.cluster, &request, &self.manifests, &self.schemas, &self.canary_step).await?;
-        context.execute(&mut planned, &self.origin, self.timing()).await?;
+        planned.plan.defers_settling |= self.canary_step.run.options.no_wait;
+        // Any later plan has to be carried through, so that traffic is left where it is served.
+        if self.progress().phase == CanaryPhase::Opening {
+            planned.halt = context.halt.clone();
+        }
+        context.execute(&mut planned, &self.origin).await?;
         self.stored = Some(self.progress().clone());
         Ok(())
     }

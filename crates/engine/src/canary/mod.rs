@@ -84,6 +84,7 @@ pub(crate) async fn execute(
 
 /// Withdraws an earlier canary that is in the way, and then starts or resumes the canary of `approved`.
 async fn roll_out(context: &RunContext<'_>, approved: &Planned, origin: Origin) -> Result<Ending, Problems> {
+    context.halt.check()?;
     // The digests of this plan and of its canary's steps must be under one key.
     approved.store.clone().save_key(&context.fenced_cluster()).await?;
 
@@ -95,7 +96,8 @@ async fn roll_out(context: &RunContext<'_>, approved: &Planned, origin: Origin) 
         let mut planned = make_plan(context.cluster, &request, manifests).await?;
         // With the earlier canary gone, the manifests may need none.
         if planned.plan.canary.is_none() {
-            context.execute(&mut planned, &origin, context.timing).await?;
+            planned.halt = context.halt.clone();
+            context.execute(&mut planned, &origin).await?;
             return Ok(Ending::succeeded());
         }
         replanned = Some(planned);

@@ -13,7 +13,7 @@ pub(super) struct Observation {
     pub deployment: Option<Object>,
     /// What holds one of the canary's pods up.
     pub trouble: Option<String>,
-    has_router: bool,
+    pub has_router: bool,
     /// The weight that stands in the route, whatever the router has made of it.
     written_weight: Option<i64>,
 }

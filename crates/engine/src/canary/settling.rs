@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 use tokio::time::Instant;
-use windlass_manifest::Object;
-use windlass_rollout::{Observed, Track};
+use windlass_rollout::Track;
 
 use super::context::RunContext;
+use super::observation::Observation;
 use crate::event::Event;
 use crate::execute::{Window, sight};
 
@@ -26,21 +26,21 @@ pub(super) struct Settling {
 }
 
 impl Settling {
-    /// Looks at the pods of the canary's `deployment` if that is due, and tells `observed` what is still awaited.
+    /// Looks at the canary's pods if that is due, and notes in `observation` what is still awaited.
     pub async fn update(
         &mut self,
         context: &RunContext<'_>,
         time: Duration,
         track: &Track,
-        deployment: &Object,
-        observed: &mut Observed,
+        observation: &mut Observation,
     ) {
         if time.is_zero() || track.weight > 0 {
             self.has_ended = true;
         }
         if !self.has_ended && self.looked_at.is_none_or(|at| at.elapsed() >= BETWEEN_LOOKS) {
-            self.look(context, time, deployment, observed).await;
+            self.look(context, time, observation).await;
         }
+        let observed = &mut observation.observed;
         if self.has_begun {
             observed.settling_time = SignedDuration::try_from(time).unwrap_or(SignedDuration::MAX);
         }
@@ -53,9 +53,12 @@ impl Settling {
         }
     }
 
-    async fn look(&mut self, context: &RunContext<'_>, time: Duration, deployment: &Object, observed: &Observed) {
-        let pods = observed.canary;
-        let is_ready = pods.is_current && pods.replicas > 0 && pods.available >= pods.replicas;
+    async fn look(&mut self, context: &RunContext<'_>, time: Duration, observation: &Observation) {
+        let Some(deployment) = &observation.deployment else { return };
+        let pods = observation.observed.canary;
+        // Without a router, there may be no room for a second pod until a stable one has given way to the first.
+        let needed = if observation.has_router { pods.replicas.max(1) } else { 1 };
+        let is_ready = pods.is_current && pods.available >= needed;
         if !is_ready && !self.has_begun {
             return;
         }

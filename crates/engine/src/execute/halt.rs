@@ -21,7 +21,7 @@ impl Halt {
     }
 
     /// Returns an error if the run has been halted.
-    pub(super) fn check(&self) -> Result<(), Diagnostic> {
+    pub(crate) fn check(&self) -> Result<(), Diagnostic> {
         match self.reason() {
             Some(reason) => Err(Diagnostic::error(format!("the run was stopped: {reason}"))),
             None => Ok(()),

@@ -169,9 +169,11 @@ mod tests {
         let absent = || waiting("ErrImagePull", "failed to resolve reference: example.com/web:2: not found");
         let backing_off = || waiting("ImagePullBackOff", "Back-off pulling image \"example.com/web:2\"");
         let away = || waiting("ErrImagePull", "dial tcp 192.0.2.1:443: connect: connection refused");
+        let private = || waiting("ErrImagePull", "repository does not exist or may require authorization");
         for (why, states, end, want) in [
             ("an image that may be being pushed", vec![(0, absent()), (1, backing_off())], 89, false),
             ("an image that is absent", vec![(0, absent()), (1, backing_off()), (40, absent())], 90, true),
+            ("a login that may yet come", vec![(0, private())], 900, false),
             ("a registry that is away", vec![(0, away()), (1, backing_off())], 900, false),
             ("a registry that was away in between", vec![(0, absent()), (20, away()), (40, absent())], 120, false),
             ("an image that has come", vec![(0, absent()), (20, json!({"state": {"running": {}}}))], 120, false),

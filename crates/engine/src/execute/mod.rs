@@ -140,6 +140,7 @@ impl<'a> Executor<'a> {
     /// Runs the waves in order, between a first and a last save of the record.
     pub async fn run(&mut self) -> Result<(), Problems> {
         let plan = self.plan;
+        self.halt.check()?;
         self.begin().await?;
         if let Err(problems) = self.prepare_namespaces().await {
             return Err(self.record_failure(problems).await);
@@ -169,13 +170,14 @@ impl<'a> Executor<'a> {
         let is_last = |index: usize| is_at_most_a_prune(&plan.waves[index + 1..]);
 
         for (index, wave) in plan.waves.iter().enumerate().take(settles_after) {
+            self.halt.check()?;
             let result = tokio::select! {
                 result = self.run_wave(wave, Some(settler.handover()), is_last(index)) => result,
                 never = settler.follow() => match never {},
             };
             fail_on([settler.take_problems(), result.err().unwrap_or_default()].concat())?;
-            self.halt.check()?;
         }
+        self.halt.check()?;
         if settles {
             self.finish_settling(settler, &plan.waves[settles_after..]).await?;
         }
@@ -223,7 +225,7 @@ impl<'a> Executor<'a> {
             return Ok(());
         }
         if let Some(workloads) = self.record_update.workloads_to_confirm.take()
-            && settle::have_settled(&self.cluster, &self.plan.app, &workloads, self.timing.settle).await
+            && settle::have_settled(&self.cluster, self.plan, &workloads, self.timing.settle).await
         {
             self.record_update.confirm_last();
         }

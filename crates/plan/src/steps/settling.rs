@@ -12,10 +12,11 @@ use crate::record::stored::{Record, RevisionOutcome};
 pub(crate) fn decide(steps: &mut [Step], record: &Record, inputs: &Inputs) {
     let changes_mirrors = steps.iter().any(|step| step.is_mirror && step.is_change());
     let stored = &inputs.snapshot.record;
+    let pending_number = |record: &Record| record.pending.as_ref().map(|pending| pending.number);
     let run = Run {
         inputs,
         is_release: changes_mirrors || (record.pending.is_some() && !inputs.request.is_repair()),
-        begins_revision: record.pending != stored.pending,
+        begins_revision: pending_number(record) != pending_number(stored),
         follows_no_wait: stored.last.as_ref().is_some_and(|last| last.outcome == RevisionOutcome::Applied),
     };
     for step in steps {
@@ -42,7 +43,8 @@ impl Run<'_> {
         let is_repair = self.inputs.request.is_repair();
         let is_left_unsettled = !is_repair && self.inputs.entry(&step.id).is_some_and(|entry| entry.unsettled);
         if !keeps_pods_running(body) {
-            let is_new = is_left_unsettled || matches!(step.action, Action::Create | Action::Replace);
+            let is_unseen = is_left_unsettled || (self.follows_no_wait && !is_repair);
+            let is_new = is_unseen || matches!(step.action, Action::Create | Action::Replace);
             return if is_new && step.declares_status { Settling::FirstStatus } else { Settling::None };
         }
         if (self.is_release && self.starts_pods(step, body)) || (is_left_unsettled && !self.begins_revision) {

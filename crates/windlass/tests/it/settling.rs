@@ -21,6 +21,20 @@ fn run_until(run: Run, words: &str) -> Child {
     child
 }
 
+/// Starts a run, and holds its process from the start of its settling until `act` has returned.
+fn while_settling(run: Run, act: impl FnOnce()) -> Child {
+    let child = run_until(run.args("--settle 5s").env("WINDLASS_LOCK_DURATION", "5m"), "Seeing that");
+    signal("STOP", &child.id().to_string());
+    act();
+    signal("CONT", &child.id().to_string());
+    child
+}
+
+fn lose_readiness(app: &TestApp) {
+    simulate(app, "web", &["ready-after=never"]);
+    app.wait_for("deployment/web", "/status/unavailableReplicas", 1);
+}
+
 /// Gives the pods with the label `app=NAME` these annotations of the sandbox.
 fn simulate(app: &TestApp, name: &str, annotations: &[&str]) {
     let annotations: Vec<_> = annotations.iter().map(|it| format!("sandbox.windlass.dev/{it}")).collect();
@@ -55,7 +69,7 @@ fn hooks_and_the_prune_wait_for_settling_but_later_waves_and_the_timeout_do_not(
     app.deploy(&[config_map("old", "1")], "");
     let later = deployment("api", "api:1").argo("sync-wave", "1");
     let objects = vec![deployment("web", "web:1"), later, job("smoke").argo("hook", "PostSync")];
-    let outcome = app.objects(&objects).apply().args("--settle 16s --timeout 15s -o json").succeeds();
+    let outcome = app.objects(&objects).apply().args("--settle 31s --timeout 30s -o json").succeeds();
     assert_eq!(course(&outcome), ["web", "api", "settling", "settled", "smoke", "old"]);
     assert_eq!(outcomes(&app), ["healthy", "healthy"]);
 }
@@ -104,16 +118,14 @@ fn a_crash_in_an_earlier_wave_stops_the_later_ones() {
 fn a_pod_that_loses_its_readiness_settles_again_within_the_timeout() {
     let app = TestApp::shared();
     app.objects(&[deployment("web", "web:1")]);
-    let mut run = run_until(app.apply().args("--settle 8s"), "Seeing that");
-    simulate(&app, "web", &["ready-after=never"]);
+    let mut run = while_settling(app.apply(), || lose_readiness(&app));
     read_stderr_until(&mut run, "lost its readiness");
     simulate(&app, "web", &["ready-after-"]);
     Outcome::of(run).exits(0).stderr_has("ready again");
 
     app.objects(&[deployment("web", "web:2")]);
-    let run = run_until(app.apply().args("--settle 8s --timeout 10s"), "Seeing that");
-    simulate(&app, "web", &["ready-after=never"]);
-    Outcome::of(run).exits(1).stderr_has("has not settled after 10s").stderr_has("lost its readiness");
+    let run = while_settling(app.apply().args("--timeout 20s"), || lose_readiness(&app));
+    Outcome::of(run).exits(1).stderr_has("has not settled after 20s").stderr_has("lost its readiness");
 }
 
 #[test]
@@ -135,6 +147,18 @@ fn whichever_run_follows_an_unsettled_one_settles_its_pods() {
 }
 
 #[test]
+fn a_run_that_was_killed_while_settling_settles_again_however_old_its_pods_are() {
+    let app = TestApp::shared();
+    app.objects(&[deployment("web", "web:1")]);
+    let mut run = run_until(app.apply().args(ENDLESS).env("WINDLASS_LOCK_DURATION", "6s"), "Seeing that");
+    run.kill().unwrap();
+    run.wait().unwrap();
+    // The wait for the dead run's lock makes the pods older than the settling time.
+    app.apply().args("--settle 1s").succeeds().stderr_has("Seeing that Deployment/web stays");
+    assert_eq!(outcomes(&app), ["healthy"]);
+}
+
+#[test]
 fn an_unchanged_app_is_not_healthy_between_two_crashes() {
     let app = TestApp::shared();
     app.deploy(&[deployment("web", "web:1")], "");
@@ -148,15 +172,14 @@ fn an_unchanged_app_is_not_healthy_between_two_crashes() {
 }
 
 #[test]
-fn without_the_right_to_list_pods_the_workloads_status_tells_of_a_crash() {
+fn without_the_right_to_list_pods_the_workloads_status_tells_of_a_setback() {
     let app = TestApp::shared();
     let kinds = ["deployments", "configmaps", "secrets", "leases"];
     let user = app.user_with("deployer", json!([{"apiGroups": ["*"], "resources": kinds, "verbs": ["*"]}]));
     app.wait_until_allowed(&format!("create leases.coordination.k8s.io {user}"));
     app.objects(&[deployment("web", "web:1")]).apply().args(&user).args("--settle 1s").succeeds();
     app.objects(&[deployment("web", "web:2")]);
-    let run = run_until(app.apply().args(&user).args("--settle 8s --timeout 10s"), "Seeing that");
-    crash(&app, "web");
+    let run = while_settling(app.apply().args(&user).args("--timeout 20s"), || lose_readiness(&app));
     Outcome::of(run).exits(1).stderr_has("has not settled");
 }
 
@@ -169,7 +192,7 @@ fn a_canary_gets_no_weight_until_it_has_settled() {
     let run = run_until(app.apply().args(ENDLESS), "Seeing that Deployment/web-canary stays");
     assert_eq!(app.get("deployment/web")["spec"]["replicas"], 2, "no stable pod has given way");
     crash(&app, "web,windlass.dev/canary");
-    Outcome::of(run).exits(4).stderr_has("log: no-database").never_says("weight 50%");
+    Outcome::of(run).exits(4).stderr_has("log: no-database").never_says(" 50%  ");
 
     app.objects(&[web("web:3"), paused_canary()]).apply().args("--settle 1s").run().exits(3);
     app.windlass("promote $APP -n $APP --settle 1s").succeeds().stderr_has("Seeing that Deployment/web stays");

@@ -11,14 +11,16 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use sighting::Sighting;
+pub(super) use sighting::is_within;
 pub(crate) use sighting::sight;
 use subject::{Report, Subject};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
-use windlass_health::HealthRules;
+use windlass_health::{HealthRules, Status};
 use windlass_manifest::{Object, ObjectId};
-use windlass_plan::{App, Plan, Step};
+use windlass_plan::{Plan, Step};
 pub(crate) use window::Window;
 
 use super::{Halt, Reporter, Timing};
@@ -62,6 +64,7 @@ pub(super) struct Settler<'a> {
     handover: Handover<'a>,
     arrivals: mpsc::UnboundedReceiver<(&'a Step, Object)>,
     subjects: BTreeMap<ObjectId, Subject<'a>>,
+    /// When the latest look was answered.
     looked_at: Option<Instant>,
     /// Why the latest look has failed.
     read_failure: Option<String>,
@@ -108,7 +111,7 @@ impl<'a> Settler<'a> {
     }
 
     /// Waits until all workloads have settled, and returns whether that took any waiting. The first settling moves
-    /// `deadline` on. `frees_dependents` goes into the event.
+    /// `deadline` on. `frees_dependents` holds only if every workload is still up.
     pub async fn finish(&mut self, deadline: &mut Instant, frees_dependents: bool) -> Result<bool, Problems> {
         self.look().await;
         let has_to_wait = self.problems.is_empty() && !self.unsettled().is_empty();
@@ -116,15 +119,18 @@ impl<'a> Settler<'a> {
             let now = Instant::now();
             let left = self.subjects.values().map(|subject| subject.first_settling_left(now)).max().unwrap_or_default();
             *deadline = (*deadline).max(now) + left;
-            self.reporter.settling(self.unsettled(), self.timing.settle, frees_dependents);
+            let is_up = self.subjects.values().all(|subject| subject.ends_at().is_some());
+            self.reporter.settling(self.unsettled(), self.timing.settle, frees_dependents && is_up);
         }
+        let mut is_overdue = false;
         while self.problems.is_empty() && !self.unsettled().is_empty() {
             self.handover.halt.check()?;
-            if self.looked_at.is_some_and(|at| at >= *deadline) {
+            if is_overdue {
                 self.time_out().await;
                 break;
             }
             sleep_until(self.next_look().unwrap_or(*deadline).min(*deadline)).await;
+            is_overdue = Instant::now() >= *deadline;
             self.look().await;
         }
         if !self.problems.is_empty() {
@@ -175,7 +181,7 @@ impl<'a> Settler<'a> {
         let asked_at = Instant::now();
         let workloads: Vec<_> = self.subjects.values().map(|subject| &subject.latest).collect();
         let answer = sight(&self.cluster, &self.plan.app, &workloads).await;
-        self.looked_at = Some(asked_at);
+        self.looked_at = Some(Instant::now());
         self.read_failure = answer.as_ref().err().map(|rejection| rejection.message.clone());
         let Ok(mut sightings) = answer else { return };
 
@@ -224,11 +230,19 @@ impl<'a> Settler<'a> {
     }
 }
 
-/// Whether the pods of the app's `workloads` have all been up for `settle`, as far as their own dates tell.
-pub(super) async fn have_settled(cluster: &Cluster, app: &App, workloads: &[Object], settle: Duration) -> bool {
+/// Whether the app's `workloads` are healthy, and their pods have been up for `settle` as far as their own dates tell.
+pub(super) async fn have_settled(cluster: &Cluster, plan: &Plan, workloads: &[Object], settle: Duration) -> bool {
     if settle.is_zero() {
         return true;
     }
-    let Ok(sightings) = sight(cluster, app, &Vec::from_iter(workloads)).await else { return false };
-    !sightings.values().any(|it| it.is_younger_than(settle) || it.has_restarted_within(NO_RESTART_FOR))
+    let Ok(sightings) = sight(cluster, &plan.app, &Vec::from_iter(workloads)).await else { return false };
+    let record = plan.record_update.record();
+    let rules = record.last.as_ref().map(|last| last.health_rules.clone()).unwrap_or_default();
+    let has_settled = |sighting: &Sighting| {
+        rules.assess(&sighting.workload).status <= Status::Suspended
+            && !sighting.has_crashing_pod()
+            && !sighting.is_younger_than(settle)
+            && !sighting.has_restarted_within(NO_RESTART_FOR)
+    };
+    sightings.len() == workloads.len() && sightings.values().all(has_settled)
 }

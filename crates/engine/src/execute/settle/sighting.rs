@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use windlass_health as health;
+use windlass_health::{self as health, TroubleKind};
 use windlass_manifest::{Object, ObjectId};
 use windlass_plan::{App, Rejection};
 
@@ -25,6 +25,10 @@ pub(crate) struct Sighting {
 }
 
 impl Sighting {
+    pub fn has_crashing_pod(&self) -> bool {
+        self.pods.iter().flatten().filter_map(health::pod_trouble).any(|trouble| trouble.kind == TroubleKind::CrashLoop)
+    }
+
     /// Whether a pod has a container that was restarted within the last `period`.
     pub fn has_restarted_within(&self, period: Duration) -> bool {
         self.pods.iter().flatten().filter_map(health::restarted_at).any(|at| is_within(period, at))
@@ -51,7 +55,7 @@ pub(super) fn has_new_status(workload: &Object, period: Duration) -> bool {
 }
 
 /// Whether `time` is less than `period` ago, or in the future by this machine's clock.
-fn is_within(period: Duration, time: Timestamp) -> bool {
+pub(in crate::execute) fn is_within(period: Duration, time: Timestamp) -> bool {
     Timestamp::now().duration_since(time).as_secs_f64() < period.as_secs_f64()
 }
 
@@ -65,7 +69,11 @@ pub(crate) async fn sight(
         futures::try_join!(read_workloads(cluster, app, workloads), read_members(cluster, workloads))?;
     let mut sightings = HashMap::new();
     for workload in current {
-        let pods = members.as_ref().map(|members| members.current_pods_of(&workload));
+        let pods = match &members {
+            _ if workload.is("", "Pod") => Some(vec![workload.clone()]),
+            Some(members) => Some(members.current_pods_of(&workload)),
+            None => None,
+        };
         sightings.insert(workload.id(), Sighting { workload, pods });
     }
     Ok(sightings)
@@ -100,25 +108,25 @@ struct Members {
 impl Members {
     fn current_pods_of(&self, workload: &Object) -> Vec<Object> {
         let selector = PodSelector::of(workload);
+        let replica_sets: Vec<_> = self.replica_sets.iter().filter(|set| selector.selects(set)).cloned().collect();
         let selected = self.pods.values().filter(|pod| selector.selects(pod));
-        selected.filter(|pod| health::is_current_pod(workload, pod, &self.replica_sets)).cloned().collect()
+        selected.filter(|pod| health::is_current_pod(workload, pod, &replica_sets)).cloned().collect()
     }
 }
 
 /// Returns None if pods or ReplicaSets may not be listed.
 async fn read_members(cluster: &Cluster, workloads: &[&Object]) -> Result<Option<Members>, Rejection> {
-    let mut selectors = BTreeMap::<Collection, Vec<String>>::new();
-    for workload in workloads {
+    let mut selectors = BTreeMap::<Collection, Vec<PodSelector>>::new();
+    for workload in workloads.iter().filter(|workload| !workload.is("", "Pod")) {
         for collection in pod_collections(workload) {
-            selectors.entry(collection).or_default().push(PodSelector::of(workload).to_query());
+            selectors.entry(collection).or_default().push(PodSelector::of(workload));
         }
     }
     let mut lists = Vec::new();
-    for (collection, selectors) in &mut selectors {
-        if selectors.len() > SEPARATE_READS {
-            *selectors = vec![String::new()];
+    for (collection, selectors) in &selectors {
+        for query in PodSelector::to_few_queries(selectors) {
+            lists.push(async move { cluster.list(collection, Some(("labelSelector", &query))).await });
         }
-        lists.extend(selectors.iter().map(|selector| cluster.list(collection, Some(("labelSelector", selector)))));
     }
     let listings = match try_join_all(lists).await {
         Err(rejection) if rejection.code == 403 => return Ok(None),

@@ -83,7 +83,10 @@ impl<'a> Subject<'a> {
             Settling::IfYoung => !sighting.is_younger_than(self.settle),
             Settling::Always | Settling::None | Settling::FirstStatus => return false,
         };
-        is_old_enough && !sighting.has_restarted_within(self.settle) && self.obstacle_in(sighting, rules).is_none()
+        is_old_enough
+            && !sighting.has_crashing_pod()
+            && !sighting.has_restarted_within(self.settle)
+            && self.obstacle_in(sighting, rules).is_none()
     }
 
     fn obstacle_in(&self, sighting: &Sighting, rules: &HealthRules) -> Option<String> {

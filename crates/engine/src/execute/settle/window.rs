@@ -38,6 +38,8 @@ pub(crate) struct Window {
     confirmed_at: Option<Instant>,
     /// The pods of the window, by their UIDs.
     pods: HashMap<String, PodState>,
+    /// How many pods were ready when the window was opened.
+    ready_at_opening: usize,
     /// The workload's resourceVersion when the window was opened.
     version: Option<String>,
 }
@@ -47,16 +49,20 @@ impl Window {
     /// if anything has. A new one opens as soon as the workload is ready.
     pub fn observe(&mut self, sighting: &Sighting, is_ready: bool, asked_at: Instant, now: Instant) -> Option<Setback> {
         let pods = sighting.pods.as_deref().unwrap_or_default();
-        // A workload's own status lags behind its pods'.
-        let is_ready = is_ready && !pods.iter().any(is_crashing);
         let setback = if self.opened_at.is_some() { self.setback(sighting, is_ready) } else { None };
         if setback.is_some() {
             self.opened_at = None;
         }
+        let ready_pods = pods.iter().filter(|pod| self.is_original(pod) && health::ready_since(pod).is_some()).count();
+        // A pod that an autoscaler adds may find no room. That says nothing against those which have stayed up.
+        let has_only_grown = self.opened_at.is_some() && ready_pods >= self.ready_at_opening.max(1);
+        // A workload's own status lags behind its pods'.
+        let is_ready = (is_ready || has_only_grown) && !sighting.has_crashing_pod();
         let opens = self.opened_at.is_none() && is_ready;
         if opens {
             self.opened_at = Some(now);
             self.version = sighting.workload.metadata("resourceVersion").map(String::from);
+            self.ready_at_opening = pods.iter().filter_map(health::ready_since).count();
             self.pods.clear();
         }
         for pod in pods {
@@ -122,10 +128,6 @@ fn uid(pod: &Object) -> &str {
     pod.metadata("uid").unwrap_or_default()
 }
 
-fn is_crashing(pod: &Object) -> bool {
-    health::pod_trouble(pod).is_some_and(|trouble| trouble.kind == TroubleKind::CrashLoop)
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -180,7 +182,8 @@ mod tests {
             ("a probe that failed between them", &["a0@0", "a0@0", "a0@9"], "wait wait setback"),
             ("one pod of two", &["a0@0 b0@0", "a0@0 b0@-", "a0@0 b0@9", "a0@0 b0@9"], "wait setback wait wait"),
             ("a crash after settling", &["a0@0", "a0@0", "a0@0", "a1@14"], "wait wait settled setback"),
-            ("scaling up", &["a0@0", "a0@0 b0@-", "a0@0 b0@-", "a0@0 b0@14"], "wait wait wait settled"),
+            ("scaling up", &["a0@0", "a0@0 b0@-", "a0@0 b0@-"], "wait wait settled"),
+            ("a replacement that does not start", &["a0@0 b0@0", "a0@0 c0@-", "a0@0 c0@-"], "wait wait wait"),
             ("scaling down", &["a0@0 b0@0", "a0@0", "a0@0"], "wait wait settled"),
             ("an added pod that crashes", &["a0@0", "a0@0", "a0@0 b1@9"], "wait wait setback"),
             ("the only pod is replaced", &["a0@0", "b0@-", "b0@9", "b0@9"], "wait wait setback wait"),

@@ -7,6 +7,7 @@ use windlass_plan::Settling;
 
 use super::judge::Readiness;
 use super::{Awaited, Waiter};
+use crate::execute::settle::is_within;
 
 /// A controller gets this long even where settling is turned off.
 const SHORTEST_GRACE: Duration = Duration::from_secs(2);
@@ -32,7 +33,9 @@ impl<'a> Waiter<'a> {
     }
 
     pub(super) async fn await_first_status(&mut self, awaited: &Awaited<'a>) -> Readiness {
-        if self.began.elapsed() < self.grace() {
+        let created_at = awaited.latest.metadata("creationTimestamp").and_then(|time| time.parse().ok());
+        let has_had_its_time = !awaited.step.is_change() && created_at.is_some_and(|at| !is_within(self.grace(), at));
+        if !has_had_its_time && self.began.elapsed() < self.grace() {
             return Readiness::AwaitsFirstStatus;
         }
         let collection = awaited.collection();
@@ -40,8 +43,15 @@ impl<'a> Waiter<'a> {
             Some(known) => *known,
             None => {
                 // The answer is asked for this late, so that it counts the objects that came with this one.
-                let listing = self.cluster.list(&collection, None).await;
-                let gets_status = listing.is_ok_and(|listing| listing.objects.iter().any(has_status));
+                let gets_status = match self.cluster.list(&collection, None).await {
+                    Ok(listing) => listing.objects.iter().any(has_status),
+                    Err(rejection) => {
+                        let why = rejection.message;
+                        return Readiness::Waiting(format!(
+                            "it has no status yet, and its kind cannot be listed: {why}"
+                        ));
+                    }
+                };
                 self.gets_status.insert(collection, gets_status);
                 if !gets_status {
                     self.warn_of_silence(awaited);

@@ -28,7 +28,7 @@ pub(crate) fn plan(steps: &mut [Step], inputs: &Inputs, diagnostics: &mut Vec<Di
     let is_newest = record.is_newest(&snapshot.manifests);
 
     if is_newest && let Some(stored) = &record.canary {
-        let starts_again = options.retry && stored.progress.withdrawal.is_some();
+        let starts_again = stored.progress.withdrawal.as_ref().is_some_and(|it| options.retry || it.is_retried);
         if !starts_again {
             if stored.progress.phase == CanaryPhase::Promoted {
                 return None;

@@ -44,6 +44,26 @@ fn the_agent_treats_a_dependent_and_a_later_stage_alike() {
 }
 
 #[test]
+fn a_canary_that_its_dependency_has_stopped_starts_again_with_the_fix() {
+    let app = TestApp::shared();
+    let canary = paused_canary().with("/spec/steps/1/pause/duration", "1h");
+    let release = |db: &str, web: &str| {
+        app.source("db", &[deployment("db", db)]);
+        app.source("web", &[deployment("web", web).with("/spec/replicas", 2), canary.clone()]);
+        app.windlass("apply --yes")
+    };
+    app.project(&[json!({"name": "db", "settle": "1h"}), json!({"name": "web", "dependsOn": ["db"], "settle": "0s"})]);
+    release("db:1", "web:1").succeeds();
+    let run = run_until(release("db:2", "web:2").without_env("WINDLASS_SETTLE"), " 50%  ");
+    crash(&app, "db");
+    Outcome::of(run).exits(1).stderr_has("withdrawn: db, which it waits for, has failed");
+
+    let mut run = run_until(release("db:3", "web:2"), " 50%  ");
+    run.kill().unwrap();
+    run.wait().unwrap();
+}
+
+#[test]
 fn a_stage_does_not_start_if_the_one_before_has_broken_since_it_was_applied() {
     let app = TestApp::shared();
     app.source("shop", &[deployment("web", "web:1")]);
