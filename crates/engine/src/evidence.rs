@@ -106,7 +106,7 @@ pub(crate) async fn of_pod(cluster: &Cluster, pod: &Object, trouble: &PodTrouble
         last_log_lines(cluster, pod, trouble),
         knowing_secrets_of(cluster, pod, redactor)
     );
-    let mut notes = vec![redactor.redact(&describe(pod, trouble))];
+    let mut notes = vec![redactor.redact_to_line(&describe(pod, trouble))];
     notes.extend(events.iter().map(|event| redactor.redact(event)));
     for line in redactor.redact(&log).lines() {
         notes.push(format!("log: {}", line.chars().take(LONGEST_LINE).collect::<String>()));

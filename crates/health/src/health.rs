@@ -20,7 +20,8 @@ pub enum Status {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Health {
     pub status: Status,
-    /// One short line, empty where there is nothing to say.
+    /// The reason in full, or empty where there is nothing to say. It quotes controllers, so it may be long, have
+    /// many lines and hold secret values. `Redactor::redact_to_line` makes it fit to be shown.
     pub message: String,
     #[serde(skip)]
     pub basis: Basis,
@@ -52,23 +53,12 @@ impl Status {
     }
 
     pub(crate) fn because(self, message: impl AsRef<str>) -> Health {
-        Health { status: self, message: one_line(message.as_ref()), basis: Basis::BuiltIn }
+        Health { status: self, message: message.as_ref().trim().to_owned(), basis: Basis::BuiltIn }
     }
 }
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
-    }
-}
-
-/// Makes one short line of `text`. Controllers write paragraphs, and whatever they write ends up on a terminal.
-pub(crate) fn one_line(text: &str) -> String {
-    const LONGEST: usize = 300;
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    let line = words.collect::<Vec<_>>().join(" ");
-    match line.char_indices().nth(LONGEST) {
-        Some((end, _)) => format!("{}...", &line[..end]),
-        None => line,
     }
 }

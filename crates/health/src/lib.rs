@@ -1,6 +1,7 @@
 //! Judges live objects: whether each is healthy, and why a pod is not.
 //!
 //! Invariant: a verdict depends on the objects alone. How long to bear one is the caller's choice.
+//! Invariant: no message is cut or folded here. A secret value in it would no longer be found when it is redacted.
 //!
 //! [`assess`] picks one of the `rules` by kind, and that gives a [`Health`]. The rules read objects with the help of
 //! `fields` and `condition`.

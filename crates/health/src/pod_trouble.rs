@@ -5,7 +5,6 @@ use windlass_manifest::{Node, Object};
 
 use crate::condition::Conditions;
 use crate::fields::{restart_policy, status_text};
-use crate::health::one_line;
 use crate::uptime::containers;
 
 /// The sort of a pod's trouble. An earlier variant says more about a pod than a later one.
@@ -33,6 +32,7 @@ pub struct PodTrouble {
     pub kind: TroubleKind,
     pub container: Option<String>,
     pub restarts: i64,
+    /// The reason in full, which is shown like the message of a [`crate::Health`].
     pub message: String,
     /// The log that explains the trouble is that of the container's previous run.
     pub log_is_previous: bool,
@@ -50,7 +50,7 @@ impl PodTrouble {
             kind,
             container: None,
             restarts: 0,
-            message: one_line(message),
+            message: message.trim().to_owned(),
             log_is_previous: false,
             hopeless: false,
             is_running: false,
@@ -104,8 +104,8 @@ fn failure(pod: &Object) -> PodTrouble {
     // An eviction or a deadline is the cause, and the containers' exit codes only its effect.
     match (status_text(pod, "reason"), status_text(pod, "message")) {
         ("", "") => {}
-        (text, "") | ("", text) => trouble.message = one_line(text),
-        (reason, message) => trouble.message = one_line(&format!("{reason}: {message}")),
+        (text, "") | ("", text) => trouble.message = text.to_owned(),
+        (reason, message) => trouble.message = format!("{reason}: {message}"),
     }
     PodTrouble { kind: TroubleKind::Failed, ..trouble }
 }

@@ -260,7 +260,7 @@ impl<'a> Driver<'a> {
             let Some(deployment) = &observation.deployment else { continue };
             self.pods.watch_pods_of(deployment);
             let pods = self.pods.assess(deployment);
-            let redact = |text: String| self.measurer.redactor.redact(&text);
+            let redact = |text: String| self.measurer.redactor.redact_to_line(&text);
             observation.observed.hopeless = pods.fatal.map(redact);
             observation.observed.settling = observation.observed.settling.take().map(redact);
             observation.trouble = pods.current.map(redact);

@@ -304,7 +304,7 @@ async fn measure_by_job(
             remark = Some(notes.iter().map(|note| note.trim()).collect::<Vec<_>>().join(" "));
         }
     }
-    metric.measurement(verdict, Some(redactor.redact(&description)), remark, Timestamp::now())
+    metric.measurement(verdict, Some(redactor.redact_to_line(&description)), remark, Timestamp::now())
 }
 
 /// A Job that has ended, or that will never start.

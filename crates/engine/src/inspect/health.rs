@@ -240,7 +240,7 @@ impl HealthTracker {
                 if secrets.unreadable.values().any(|rejection| rejection.missing_right().is_none()) {
                     return subject;
                 }
-                let redacted = redactor(&secrets, secret_revisions).redact(&health.message);
+                let redacted = redactor(&secrets, secret_revisions).redact_to_line(&health.message);
                 Reason { plain: health.message.clone(), redacted }
             }
         };

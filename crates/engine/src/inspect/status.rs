@@ -85,7 +85,7 @@ async fn describe(
     let live = found.live.get(id);
     // The message about a missing object is our own.
     if live.is_some() || found.unreadable.contains_key(id) {
-        message = redactor.redact(&message);
+        message = redactor.redact_to_line(&message);
     }
     let mut evidence = Vec::new();
     if let Some(live) = live

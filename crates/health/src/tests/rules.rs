@@ -369,7 +369,7 @@ fn a_rule_goes_by_group_and_kind() {
 }
 
 #[test]
-fn messages_are_one_short_line() {
+fn messages_are_the_controllers_words_in_full() {
     let message = |type_name, fields: &str| assess(&object(type_name, fields)).message;
     let starting = "spec: {replicas: 3}, status: {replicas: 3, updatedReplicas: 3, availableReplicas: 1}";
     assert_eq!(message("apps/v1 Deployment", starting), "1 of 3 replicas available");
@@ -382,6 +382,6 @@ fn messages_are_one_short_line() {
             &format!("status: {{conditions: [{{type: Ready, status: 'False', message: \"{text}\"}}]}}"),
         )
     };
-    assert_eq!(wordy(r"a\n\n b\e[2J"), "a b [2J");
-    assert_eq!(wordy(&"é".repeat(999)), "é".repeat(300) + "...");
+    assert_eq!(wordy(r"a\n\n b\n"), "a\n\n b");
+    assert_eq!(wordy(&"é".repeat(999)), "é".repeat(999));
 }

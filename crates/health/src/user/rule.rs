@@ -11,7 +11,7 @@ use windlass_manifest::{Diagnostic, FileName, Object, Position, Text};
 use super::limits::{self, Limits};
 use super::{cel, lua};
 use crate::fields;
-use crate::health::{Basis, Health, Status, one_line};
+use crate::health::{Basis, Health, Status};
 use crate::rules::{AWAITING_CONTROLLER, is_being_deleted};
 
 /// After this many runs in a row that were stopped, a rule gets [`Limits::ON_PROBATION`].
@@ -92,7 +92,7 @@ impl Rule {
         let Some(code) = rule.check.main_code() else { return Ok(rule) };
         if let Err(fault) = rule.program(code) {
             let position = Position { file: FileName::new(&fault.file), line: fault.line };
-            let message = format!("this health rule is broken: {}", one_line(&fault.message));
+            let message = format!("this health rule is broken: {}", fault.message.trim());
             return Err(Diagnostic::error(message).at(position).hint("mend it, and try it with `windlass health`"));
         }
         Ok(rule)

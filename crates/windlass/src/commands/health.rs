@@ -7,6 +7,7 @@ use serde::Serialize;
 use windlass_deploy::{Overrides, Project};
 use windlass_health::{Basis, HealthRules, Status};
 use windlass_manifest::{Diagnostic, Object};
+use windlass_plan::Redactor;
 
 use super::{Outcome, block_on};
 use crate::args::{HealthRulesArg, ProjectArgs};
@@ -55,7 +56,8 @@ pub fn run(args: Args) -> Outcome {
         let rules = project.health_rules(args.app.as_deref(), &overrides).await?;
         let objects = read_objects(&args.paths)?;
 
-        let verdicts: Vec<_> = objects.iter().map(|object| judge(object, &rules)).collect();
+        let redactor = Redactor::default().learning(&objects);
+        let verdicts: Vec<_> = objects.iter().map(|object| judge(object, &rules, &redactor)).collect();
         match args.output.format {
             Format::Json => terminal::print_json(&verdicts)?,
             Format::Text if verdicts.is_empty() => terminal::tell("No objects.\n"),
@@ -92,7 +94,7 @@ fn read_objects(paths: &[PathBuf]) -> Result<Vec<Object>, Vec<Diagnostic>> {
     Ok(objects)
 }
 
-fn judge<'a>(object: &'a Object, rules: &HealthRules) -> Verdict<'a> {
+fn judge<'a>(object: &'a Object, rules: &HealthRules, redactor: &Redactor) -> Verdict<'a> {
     let health = rules.assess(object);
     let rule = match health.basis {
         Basis::UserRule | Basis::FailedRule => rules.place_of_rule(object).unwrap_or_default(),
@@ -104,7 +106,7 @@ fn judge<'a>(object: &'a Object, rules: &HealthRules) -> Verdict<'a> {
         name: object.name(),
         namespace: object.namespace(),
         status: health.status,
-        message: health.message,
+        message: redactor.redact_to_line(&health.message),
         rule,
         has_rule_failed: health.basis == Basis::FailedRule,
     }

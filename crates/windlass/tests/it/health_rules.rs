@@ -194,6 +194,25 @@ fn a_run_waits_by_the_rules_of_its_revision() {
 }
 
 #[test]
+fn a_long_secret_value_in_a_verdict_is_neither_shown_nor_stored() {
+    let app = TestApp::shared();
+    let token = "t0ken".repeat(72);
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}, "stringData": {"a": token}});
+    let mut hook = config_map("check", &token);
+    hook["metadata"]["annotations"] = json!({"argocd.argoproj.io/hook": "Sync"});
+    app.objects(&[secret, config_map("settings", &token), hook]);
+    app.write("rules.yaml", "- kind: ConfigMap\n  lua: return {status='Degraded', message='bad\\n' .. obj.data.key}");
+
+    let apply = app.apply().args("--health-rules rules.yaml --timeout 1s").fails().says("bad ***");
+    let status = app.windlass("status $APP -n $APP").run().says("bad ***");
+    let failed_hooks = app.record().unwrap().1.to_string();
+    assert!(failed_hooks.contains("bad ***"));
+    for shown in [apply.stdout, apply.stderr, status.stdout, failed_hooks] {
+        assert!(!shown.contains("t0ken"), "{shown}");
+    }
+}
+
+#[test]
 fn the_agent_takes_a_mended_rule_and_reads_none_outside_its_checkout() {
     let app = TestApp::shared();
     app.source("shop", &[config_map("settings", "one")]);

@@ -200,7 +200,7 @@ impl<'a> Settler<'a> {
             if self.problems.is_empty()
                 && let Some(reason) = subject.new_wait_reason()
             {
-                self.reporter.waiting(subject.step, self.plan.redactor.redact(&reason));
+                self.reporter.waiting(subject.step, self.plan.redactor.redact_to_line(&reason));
             }
         }
     }

@@ -164,7 +164,7 @@ impl<'a> Subject<'a> {
             Some((pod, trouble)) => evidence::of_pod(cluster, pod, trouble, redactor).await,
             None => evidence::gather(cluster, &self.latest, redactor).await,
         };
-        let text = |why: &str| format!("{} {}", self.step.id, redactor.redact(why));
+        let text = |why: &str| format!("{} {}", self.step.id, redactor.redact_to_line(why));
         let diagnostic = match report {
             Report::Warning(why) => Diagnostic::warning(text(why)),
             Report::Failure(why) => Diagnostic::error(text(why)),

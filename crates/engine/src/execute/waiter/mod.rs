@@ -237,7 +237,7 @@ impl<'a> Waiter<'a> {
 
     /// Reports the reason for the wait if it is new, and sees that the object is watched.
     fn keep_waiting(&mut self, mut awaited: Awaited<'a>, reason: &str) {
-        let reason = self.plan.redactor.redact(if reason.is_empty() { "not ready" } else { reason });
+        let reason = self.plan.redactor.redact_to_line(if reason.is_empty() { "not ready" } else { reason });
         if reason != awaited.reported_reason {
             self.reporter.waiting(awaited.step, reason.clone());
             awaited.reported_reason = reason;

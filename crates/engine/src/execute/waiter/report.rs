@@ -25,7 +25,7 @@ impl<'a> Waiter<'a> {
     pub(super) async fn warn_of_delay(&mut self, awaited: &Awaited<'a>, trouble: &str) {
         let step = awaited.step;
         let redactor = &self.plan.redactor;
-        let warning = Diagnostic::warning(format!("{} is held up: {}", step.id, redactor.redact(trouble)));
+        let warning = Diagnostic::warning(format!("{} is held up: {}", step.id, redactor.redact_to_line(trouble)));
         let notes = evidence::gather(&self.cluster, &awaited.latest, redactor).await;
         self.reporter.warn(Diagnostic { notes, ..warning.at(step.position()) });
     }
@@ -33,7 +33,7 @@ impl<'a> Waiter<'a> {
     /// Reports a Degraded that fails the run only at its timeout.
     pub(super) fn warn_of_degradation(&self, awaited: &Awaited, health: &Health) {
         let step = awaited.step;
-        let text = format!("{} is Degraded: {}", step.id, self.plan.redactor.redact(&health.message));
+        let text = format!("{} is Degraded: {}", step.id, self.plan.redactor.redact_to_line(&health.message));
         let warning = Diagnostic::warning(text.trim_end_matches([':', ' ']))
             .at(step.position())
             .note("the run waits until its timeout, since that may pass");
@@ -73,10 +73,10 @@ impl<'a> Waiter<'a> {
         self.reporter.failed(step);
         let subject =
             if awaited.is_hook() { format!("the {} hook {}", step.phase, step.id) } else { step.id.to_string() };
-        let text = format!("{subject} {}", redactor.redact(why).trim_end_matches([':', ' ']));
+        let text = format!("{subject} {}", redactor.redact_to_line(why).trim_end_matches([':', ' ']));
         let mut error = Diagnostic::error(text).at(step.position());
         error.notes = evidence::gather(&self.cluster, &awaited.latest, redactor).await;
-        error.notes.retain(|note| !why.ends_with(note.as_str()));
+        error.notes.retain(|note| !error.message.ends_with(note.as_str()));
         if let Some(failure) = self.watch_failures.get(&awaited.collection()) {
             error = error.note(format!("it could not be watched: {failure}"));
         }

@@ -19,6 +19,7 @@ use super::rule::{Code, Fault};
 use crate::health::{Health, Status};
 
 const LONGEST_SCRIPT: usize = 256 << 10;
+const LONGEST_MESSAGE: usize = 64 << 10;
 const MEMORY_BYTES: usize = 16 << 20;
 const INSTRUCTIONS_PER_HOOK: u32 = 100;
 /// What Lua's messages call the script, as in `script:3: attempt to index a nil value`.
@@ -144,21 +145,25 @@ fn verdict(result: &Table) -> mlua::Result<Option<Health>> {
     }
 }
 
-/// The start of a field that holds a string or a number. Argo CD takes its name with a capital too.
+/// A field that holds a string or a number. Argo CD takes its name with a capital too.
 fn text_field(result: &Table, spellings: [&str; 2]) -> mlua::Result<Option<String>> {
-    const LONGEST: usize = 8 << 10;
     for name in spellings {
         match result.raw_get(name)? {
-            mlua::Value::String(text) => {
-                let bytes = text.as_bytes();
-                return Ok(Some(String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST)]).into_owned()));
-            }
+            mlua::Value::String(text) => return Ok(Some(whole_or_not_at_all(&text.to_string_lossy()))),
             mlua::Value::Integer(number) => return Ok(Some(number.to_string())),
             mlua::Value::Number(number) => return Ok(Some(number.to_string())),
             _ => {}
         }
     }
     Ok(None)
+}
+
+/// Bounds a text of a script's. It is not cut, since a part of a secret value could not be redacted.
+fn whole_or_not_at_all(text: &str) -> String {
+    if text.len() > LONGEST_MESSAGE {
+        return format!("(a text of {} KiB, which is too long to show)", text.len() >> 10);
+    }
+    text.to_owned()
 }
 
 /// Takes the script's line from Lua's message, or else from the innermost call in its traceback.
@@ -176,7 +181,7 @@ fn fault(code: &Code, error: &Error) -> Fault {
         other => other.to_string(),
     };
     let text = text.split("\nstack traceback:").next().unwrap_or_default();
-    code.fault(line, without_position(text))
+    code.fault(line, whole_or_not_at_all(without_position(text)))
 }
 
 fn without_position(message: &str) -> &str {

@@ -7,7 +7,7 @@ use crate::Basis;
 fn results_are_read_as_argo_cd_reads_them() {
     for (text, want, basis) in [
         ("return {status = 'Healthy'}", "Healthy", Basis::UserRule),
-        ("return {status = 'Suspended', message = 'a\\n\\27[2Jb'}", "Suspended a [2Jb", Basis::UserRule),
+        ("return {status = 'Suspended', message = 'a\\n\\27[2Jb'}", "Suspended a\n\x1b[2Jb", Basis::UserRule),
         ("return {Status = 'Missing', Message = 7}", "Missing 7", Basis::UserRule),
         ("return nil, {status = 'Degraded'}", "Degraded", Basis::UserRule),
         ("local t = {status = 'Healthy'} t.message = t return t", "Healthy", Basis::UserRule),
@@ -60,7 +60,7 @@ fn the_libraries_of_argo_cd_are_there() {
     for (text, want) in [
         ("return obj.status.n .. ' ' .. obj.status.ratio .. ' ' .. table.getn(obj.status.list)", "3 0.5 2"),
         ("for i = 1, 3 do if i == 1 then goto next end do return i end ::next:: end", "2"),
-        ("return string.format('%d%% %5.1f %s', 200 / 3, 0.25, nil)", "66% 0.2 nil"),
+        ("return string.format('%d%% %5.1f %s', 200 / 3, 0.25, nil)", "66%   0.2 nil"),
         (
             "local t = {3, 1} table.insert(t, 2) table.insert(t, 1, 9) table.sort(t) return table.concat(t, ',')",
             "1,2,3,9",

@@ -25,6 +25,8 @@ const SHORTEST: usize = 4;
 const SHORTEST_INSIDE_WORDS: usize = 8;
 /// Values longer than this are searched for one by one, since an automaton takes many times the memory of its patterns.
 const LONGEST_IN_FINDER: usize = 1024;
+/// The characters that are shown of a message.
+const LONGEST_LINE: usize = 300;
 
 /// Masks the values of known Secrets, plain or base64, in any text.
 #[derive(Clone, Default)]
@@ -121,6 +123,20 @@ impl Redactor {
             done = done.max(range.end);
         }
         masked + &text[done..]
+    }
+
+    /// `text` as one short line, with every known value masked. This is how a controller's message is shown.
+    ///
+    /// The mask comes first, since a value that has been cut or folded would not be found.
+    pub fn redact_to_line(&self, text: &str) -> String {
+        let masked = self.redact(text);
+        let words = masked.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
+        // Folding may itself put together a value that the text has with other white space.
+        let line = self.redact(&words.collect::<Vec<_>>().join(" "));
+        match line.char_indices().nth(LONGEST_LINE) {
+            Some((end, _)) => format!("{}...", &line[..end]),
+            None => line,
+        }
     }
 
     /// Where known values stand in `text`, in the order of their starts.
@@ -258,6 +274,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_message_is_masked_before_it_is_cut_or_folded() {
+        let token = "t0ken".repeat(72);
+        let redactor = Redactor::default().knowing(&[token.clone(), "ab\ncd\nef".into(), "open sesame".into()]);
+        for (text, want) in [
+            (format!("bad token {token}, sorry"), "bad token ***, sorry".to_owned()),
+            ("got ab\ncd\nef\tand\x1b more\n".into(), "got *** and more".into()),
+            ("got open\t\tsesame".into(), "got ***".into()),
+            ("é".repeat(999), "é".repeat(300) + "..."),
+        ] {
+            assert_eq!(redactor.redact_to_line(&text), want);
+        }
+    }
 
     #[test]
     fn known_values_are_masked_in_every_spelling() {
