@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
-use windlass_engine::{CanaryCommand, Outcome, Summary};
+use windlass_engine::{CanaryCommand, Outcome, SettlingFor, Summary};
 use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::{Action, App, NameMask, Phase, PlanDocument};
 use windlass_project::{Location, Unit};
@@ -86,9 +86,8 @@ pub enum Event {
         objects: Vec<ObjectId>,
         #[serde(rename = "seconds", serialize_with = "as_seconds")]
         time: Duration,
-        /// The apps that depend on this one may start.
         #[serde(skip)]
-        frees_dependents: bool,
+        awaits: SettlingFor,
     },
     /// Follows `Settling`, unless the run fails or is stopped.
     Settled,
@@ -185,8 +184,8 @@ impl Event {
             Self::Warning { diagnostic } => Self::Warning { diagnostic: mask.diagnostic(&diagnostic) },
             Self::Done { object, action } => Self::Done { object: mask.id(&object), action },
             Self::Failed { object, action } => Self::Failed { object: mask.id(&object), action },
-            Self::Settling { objects, time, frees_dependents } => {
-                Self::Settling { objects: objects.iter().map(|id| mask.id(id)).collect(), time, frees_dependents }
+            Self::Settling { objects, time, awaits } => {
+                Self::Settling { objects: objects.iter().map(|id| mask.id(id)).collect(), time, awaits }
             }
             Self::Canary(position) => Self::Canary(mask.position(&position)),
             Self::Measured { object, measurement } => {
@@ -240,7 +239,7 @@ impl From<windlass_engine::Event> for Event {
             Engine::Warning { diagnostic } => Self::Warning { diagnostic },
             Engine::Done { object, action } => Self::Done { object, action },
             Engine::Failed { object, action } => Self::Failed { object, action },
-            Engine::Settling { objects, time, frees_dependents } => Self::Settling { objects, time, frees_dependents },
+            Engine::Settling { objects, time, awaits } => Self::Settling { objects, time, awaits },
             Engine::Settled => Self::Settled,
             Engine::Canary(position) => Self::Canary(position),
             Engine::Measured { object, measurement } => Self::Measured { object, measurement },

@@ -58,8 +58,7 @@ pub enum Event {
     Settling {
         objects: Vec<ObjectId>,
         time: Duration,
-        /// All that other apps may need of this one is in place.
-        frees_dependents: bool,
+        awaits: SettlingFor,
     },
     /// Follows `Settling`, unless the run fails or is stopped.
     Settled,
@@ -70,6 +69,17 @@ pub enum Event {
         object: ObjectId,
         measurement: Measurement,
     },
+}
+
+/// What a run that settles is waiting to see.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SettlingFor {
+    /// That new custom objects get a status.
+    FirstStatus,
+    /// That pods stay up.
+    Pods,
+    /// The same, with all that other apps may need of this one in place.
+    PodsAlone,
 }
 
 /// How a run has ended.

@@ -45,7 +45,7 @@ mod store;
 
 pub use canary::{CanaryCommand, CommandResult, SentCommand, send_command};
 pub use cluster::{Cluster, Collection, Connection, Endpoint, Listing};
-pub use event::{Emit, Event, Outcome, Summary};
+pub use event::{Emit, Event, Outcome, SettlingFor, Summary};
 pub use execute::{Halt, Timing};
 pub use inspect::{
     AppHealth, AppStatus, AppSummary, CanaryRunStatus, CanaryStatus, Change, Deployed, HealthTracker, ListedApp,

@@ -216,7 +216,8 @@ fn denies_image(message: &str) -> bool {
     let words = ["not found", "code = notfound", "manifest unknown", "name unknown", "does not exist"];
     // Docker Hub gives one answer for a repository that is absent and for one that is private.
     let may_want_login = ["may require", "unauthorized"].iter().any(|word| message.contains(word));
-    !may_want_login && words.iter().any(|words| message.contains(words))
+    let is_away = ["host not found", "dial tcp"].iter().any(|words| message.contains(words));
+    !may_want_login && !is_away && words.iter().any(|words| message.contains(words))
 }
 
 /// Puts the `terminated` state of a container into words.

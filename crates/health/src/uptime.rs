@@ -1,7 +1,14 @@
 //! What a pod's status tells of how long it has been up.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use windlass_manifest::{Node, Object};
+
+/// A container that has exited after a longer run than this is in no crash loop.
+pub const LONGEST_RUN_IN_A_LOOP: Duration = Duration::from_secs(120);
+/// The seconds by which a container must outlive its last run. Times are whole seconds, and a kubelet reports late.
+const MARGIN: i64 = 4;
 
 /// The statuses of all the pod's containers, its init containers first.
 pub(crate) fn containers(pod: &Object) -> impl Iterator<Item = &Node> {
@@ -25,4 +32,45 @@ pub fn ready_since(pod: &Object) -> Option<Timestamp> {
     let ready =
         conditions.find(|it| it.str_at(&["type"]) == Some("Ready") && it.str_at(&["status"]) == Some("True"))?;
     Some(ready.str_at(&["lastTransitionTime"]).and_then(|time| time.parse().ok()).unwrap_or_default())
+}
+
+/// How much longer the pod's containers have to run until each has outlived the short run that ended in its last crash.
+///
+/// It is never more than that run and a margin, whatever this machine's clock says.
+pub fn time_to_outlive_crash(pod: &Object, now: Timestamp) -> Duration {
+    let left_of = |container: &Node| {
+        let second = |path: &[&str]| Some(container.str_at(path)?.parse::<Timestamp>().ok()?.as_second());
+        let started = second(&["state", "running", "startedAt"])?;
+        let last_ended = second(&["lastState", "terminated", "finishedAt"])?;
+        let last_run = (last_ended - second(&["lastState", "terminated", "startedAt"])?).max(0);
+        if last_run.unsigned_abs() > LONGEST_RUN_IN_A_LOOP.as_secs() {
+            return None;
+        }
+        u64::try_from(last_run + MARGIN - (now.as_second() - started).max(0)).ok()
+    };
+    Duration::from_secs(containers(pod).filter_map(left_of).max().unwrap_or(0))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_container_has_to_outlive_a_short_run_that_crashed() {
+        let at = |second: i64| Timestamp::from_second(1000 + second).unwrap();
+        for (why, last_run, up_for, want) in [
+            ("just restarted", 13, 1, 16),
+            ("has outlived it", 13, 17, 0),
+            ("long past it", 13, 500, 0),
+            ("a long run is no loop", 600, 1, 0),
+            ("a clock that is behind", 13, -900, 17),
+        ] {
+            let last = json!({"terminated": {"startedAt": at(-10 - last_run), "finishedAt": at(-10)}});
+            let container = json!({"state": {"running": {"startedAt": at(0)}}, "lastState": last});
+            let pod = json!({"status": {"containerStatuses": [container]}}).into();
+            assert_eq!(time_to_outlive_crash(&pod, at(up_for)).as_secs(), want, "{why}");
+        }
+    }
 }

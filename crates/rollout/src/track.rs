@@ -65,7 +65,7 @@ pub struct Observed {
     pub floor: Option<i64>,
     /// Why the canary's pods will never be ready.
     pub hopeless: Option<String>,
-    /// What the canary's pods still have to show before they get their first weight.
+    /// What the canary's pods still have to show before they get their first weight, or more of it.
     pub settling: Option<String>,
     /// The time of their first settling, once that has begun. It is outside the timeout.
     pub settling_time: SignedDuration,
@@ -430,6 +430,9 @@ impl Track {
         }
         if !self.is_scaled(observed) {
             return Some("scaling".into());
+        }
+        if self.weight > 0 && weight >= self.weight && observed.settling.is_some() {
+            return observed.settling.clone();
         }
         if canary.router.is_none() {
             return self.approach_by_ratio(canary, observed, weight);

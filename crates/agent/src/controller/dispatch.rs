@@ -53,10 +53,20 @@ impl Load {
 }
 
 impl Running {
+    /// Whether this is a release that waits for the unit of `earlier`, and has begun while that was running.
+    fn has_started_behind(&self, earlier: &Self) -> bool {
+        if self.task == Task::Repair || self.began < earlier.began {
+            return false;
+        }
+        let key = UnitKey::of(earlier.assignment.unit());
+        let project = self.assignment.commit.deployer.project();
+        project.ancestors(self.assignment.index).iter().any(|at| UnitKey::of(&project.units[*at]) == key)
+    }
+
     /// How far the unit has come with what is new to it. `is_current` says that nothing newer still waits for it.
     fn progress(&self, is_current: bool) -> Progress {
         let activity = &self.control.activity;
-        if is_current && activity.has_freed_dependents() && !activity.has_failed() {
+        if is_current && activity.has_freed_dependents() && !activity.has_failed() && !activity.is_set_back() {
             Progress::Settling
         } else if self.began.elapsed() > SLOW_AFTER {
             Progress::Slow
@@ -72,23 +82,23 @@ impl Controller<'_> {
         if !failed.control.activity.has_failed() || !failed.control.activity.has_freed_dependents() {
             return;
         }
-        let key = UnitKey::of(failed.assignment.unit());
+        for running in self.running.values().filter(|running| running.has_started_behind(failed)) {
+            running.control.halt.because_of(failed.assignment.unit());
+        }
+    }
+
+    /// Holds or fails each release that has started behind a unit which has trouble while it settles.
+    fn steer_dependents(&self) {
+        let set_back: Vec<_> = self.running.values().filter(|it| it.control.activity.is_set_back()).collect();
         for running in self.running.values() {
-            if running.task == Task::Repair || running.began < failed.began {
-                continue;
-            }
-            let project = running.assignment.commit.deployer.project();
-            if project.ancestors(running.assignment.index).iter().any(|at| UnitKey::of(&project.units[*at]) == key) {
-                running.control.halt.because_of(failed.assignment.unit());
-            }
+            self.halt_dependents(running);
+            running.control.halt.hold(set_back.iter().any(|earlier| running.has_started_behind(earlier)));
         }
     }
 
     pub(super) fn start_what_is_due(&mut self) {
         let Some(commit) = self.commit.clone() else { return };
-        for running in self.running.values() {
-            self.halt_dependents(running);
-        }
+        self.steer_dependents();
         let units = &commit.deployer.project().units;
         let mut loads = HashMap::<Option<String>, Load>::new();
         for Running { task, assignment, control, .. } in self.running.values() {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use tokio::sync::watch;
-use windlass_deploy::{CancellationToken, Deployer, Event, Halt, Input, Outcome, Unit};
+use windlass_deploy::{CancellationToken, Deployer, Event, Halt, Input, Outcome, SettlingFor, Unit};
 use windlass_manifest::ObjectId;
 use windlass_plan::Action;
 
@@ -38,7 +38,7 @@ impl Assignment {
 #[derive(Default)]
 pub(crate) struct Control {
     pub stop: CancellationToken,
-    /// Fails the run if a unit that it has started behind fails while it settles.
+    /// Holds or fails the run if a unit that it has started behind has trouble while it settles.
     pub halt: Halt,
     /// The same unit in a later commit, or with other inputs. The reconcile gives way to that if its manifests differ.
     pub(super) newer: watch::Sender<Option<Assignment>>,
@@ -58,6 +58,7 @@ pub(crate) struct Activity {
     is_canary: Cell<bool>,
     is_settling: Cell<bool>,
     has_freed_dependents: Cell<bool>,
+    is_set_back: Cell<bool>,
     has_failed: Cell<bool>,
     running_hooks: watch::Sender<HashSet<ObjectId>>,
 }
@@ -107,6 +108,11 @@ impl Activity {
         self.has_freed_dependents.get()
     }
 
+    /// Whether the run has let its dependents start, and is back to waiting.
+    pub fn is_set_back(&self) -> bool {
+        self.is_set_back.get()
+    }
+
     /// Whether the run has failed. SyncFail hooks may keep it going long after that.
     pub fn has_failed(&self) -> bool {
         self.has_failed.get()
@@ -114,6 +120,8 @@ impl Activity {
 
     pub(super) fn on_event(&self, event: &Event) {
         match event {
+            Event::Waiting { .. } => self.is_set_back.set(self.has_freed_dependents()),
+            Event::Settled => self.is_set_back.set(false),
             Event::Failed { .. } => self.has_failed.set(true),
             Event::Finished(summary) if summary.outcome == Outcome::Failed => self.has_failed.set(true),
             _ => {}
@@ -126,10 +134,12 @@ impl Activity {
                 hooks.remove(object);
             }),
             Event::Waiting { .. } | Event::AwaitingLock { .. } => self.is_waiting.set(true),
-            Event::Settling { frees_dependents, .. } => {
+            Event::Settling { awaits, .. } => {
                 self.is_waiting.set(true);
                 self.is_settling.set(true);
-                self.has_freed_dependents.set(*frees_dependents);
+                if *awaits == SettlingFor::PodsAlone {
+                    self.has_freed_dependents.set(true);
+                }
             }
             Event::Settled => self.is_settling.set(false),
             Event::Canary(_) => {

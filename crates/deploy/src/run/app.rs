@@ -11,12 +11,12 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::time::Instant;
-use windlass_engine::{Lock, Outcome, RecordSummary, RollbackTarget, Summary, Timing};
+use windlass_engine::{Lock, Outcome, RecordSummary, RollbackTarget, SettlingFor, Summary, Timing};
 use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::{Origin, PlanDocument};
 
 use super::approval::needs_approval;
-use super::{AppRun, Approval, Emitter, Ending, OnFailure, RunContext, interrupted, lock, until_stopped};
+use super::{AppRun, Approval, Emitter, Ending, OnFailure, RunContext, RunPolicy, interrupted, lock, until_stopped};
 use crate::event::masked_summary;
 use crate::plan::{PlanInput, plan_patiently};
 use crate::stages::Turn;
@@ -41,10 +41,11 @@ pub(super) struct AppRunner<'a> {
 
 impl<'a> AppRunner<'a> {
     pub fn new(context: &'a RunContext, plan: &AppPlan, turn: Option<Turn>) -> Self {
+        let resumed = if plan.begins_revision() { None } else { plan.record().settle };
         Self {
             context,
             emitter: context.emitter_for(plan),
-            timing: context.policy.timing_for(context.deployer.unit(plan.input.index)),
+            timing: context.policy.timing_for(context.deployer.unit(plan.input.index), resumed),
             approved: plan.unmasked.clone(),
             turn,
             lock: None,
@@ -162,10 +163,11 @@ impl<'a> AppRunner<'a> {
     async fn execute(&self, plan: &mut AppPlan) -> AppRun {
         let RunContext { deployer, policy, stop, .. } = self.context;
         let cluster = &plan.input.location.cluster;
+        let settle_seconds = (self.timing.settle > RunPolicy::DEFAULT_SETTLE).then_some(self.timing.settle.as_secs());
         let origin = async {
             match &plan.input.stored_origin {
-                Some(origin) => origin.clone(),
-                None => Origin { commit: deployer.commit().await, ..Origin::default() },
+                Some(origin) => Origin { settle_seconds, ..origin.clone() },
+                None => Origin { commit: deployer.commit().await, settle_seconds, ..Origin::default() },
             }
         };
         plan.planned.set_origin(cluster, origin).await;
@@ -190,14 +192,14 @@ impl<'a> AppRunner<'a> {
 
     /// Emits an event of the executor, and lets the scheduler know what it means for other apps.
     fn emit(&self, mut event: Event, plan: &AppPlan) {
-        if let Event::Settling { frees_dependents, .. } = &mut event {
+        if let Event::Settling { awaits, .. } = &mut event {
             let mut changes = plan.planned.plan.steps().filter(|step| step.is_change()).peekable();
             if changes.peek().is_some() {
                 self.context.deployer.note_change(plan.input.index);
             }
             // The agent learns of new kinds only when the run has ended.
-            if self.is_unattended() && changes.any(|step| brings_kinds(&step.id)) {
-                *frees_dependents = false;
+            if *awaits == SettlingFor::PodsAlone && self.is_unattended() && changes.any(|step| brings_kinds(&step.id)) {
+                *awaits = SettlingFor::Pods;
             }
         }
         if let Some(turn) = &self.turn {

@@ -30,7 +30,9 @@ impl Deployer {
                 Err(problems) => return Report { endings: vec![emitter.refuse(problems)] },
             };
             let emitter = emitter.about(AppRef::new(deployer.unit(index), &location));
-            let timing = policy.timing_for(deployer.unit(index));
+            // A record that cannot be read is reported by the command itself.
+            let resumed = deployer.record(&location).await.ok().and_then(|record| record.settle);
+            let timing = policy.timing_for(deployer.unit(index), resumed);
             let ending = match send(&location, command, timing, &stop, &emitter).await {
                 Ok(result) => deployer.conclude(command, result, &emitter),
                 Err(problems) => emitter.refuse(problems),

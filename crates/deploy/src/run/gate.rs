@@ -43,7 +43,7 @@ impl StageGates {
     pub async fn pass(&self, context: &RunContext, index: usize, emitter: &Emitter) -> Result<(), Problems> {
         let unit = context.deployer.unit(index);
         let Some((_, gate)) = self.0.range(..unit.stage).next_back() else { return Ok(()) };
-        let deadline = Instant::now() + context.policy.timing_for(unit).timeout;
+        let deadline = Instant::now() + context.policy.timing_for(unit, None).timeout;
         let look_at_all = || {
             let looks: Vec<_> =
                 gate.units.iter().map(|at| await_health(&context.deployer, *at, deadline, emitter).boxed()).collect();

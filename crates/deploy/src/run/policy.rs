@@ -74,11 +74,11 @@ impl RunPolicy {
         }
     }
 
-    /// How long a run of `unit` waits.
-    pub(super) fn timing_for(&self, unit: &Unit) -> Timing {
+    /// How long a run of `unit` waits. `resumed` is the settling time of the revision that it resumes, if that has one.
+    pub(super) fn timing_for(&self, unit: &Unit, resumed: Option<Duration>) -> Timing {
         Timing {
             timeout: self.timeout.or(unit.timeout).unwrap_or(self.default_timeout).min(LONGEST_TIMEOUT),
-            settle: self.settle.or(unit.settle).unwrap_or(self.default_settle).min(LONGEST_TIMEOUT),
+            settle: self.settle.or(unit.settle).or(resumed).unwrap_or(self.default_settle).min(LONGEST_TIMEOUT),
         }
     }
 }

@@ -2,15 +2,14 @@
 
 mod turn;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
-use turn::Signal;
+use turn::Settlings;
 pub(crate) use turn::Turn;
-use windlass_engine::Halt;
 use windlass_project::Unit;
 
 /// How far a unit has come.
@@ -181,57 +180,40 @@ impl Scheduler {
         let mut progress = vec![Progress::Pending; self.units.len()];
         let mut unstarted: Vec<usize> = (0..self.units.len()).collect();
         let mut running = FuturesUnordered::new();
-        let mut halts = HashMap::<usize, Halt>::new();
-        let mut settling = HashSet::new();
-        // For each unit behind one that has failed while it settled, that one.
-        let mut undermined = HashMap::new();
+        let mut settlings = Settlings::default();
         let (sender, mut signals) = mpsc::unbounded_channel();
         loop {
             let gates = self.gates(scope, &progress);
             for index in std::mem::take(&mut unstarted) {
-                let obstacle = match (gates[index], undermined.get(&index)) {
+                let obstacle = match (gates[index], settlings.undermined_by(index)) {
                     (Gate::Blocked(obstacle), _) => Some(obstacle),
-                    (_, Some(failed)) => Some(Obstacle::Unit(*failed)),
-                    (Gate::Open, None) if running.len() - settling.len() < limit => None,
+                    (_, Some(failed)) => Some(Obstacle::Unit(failed)),
+                    (Gate::Open, None) if running.len() - settlings.count_without_slot() < limit => None,
                     (Gate::Open | Gate::Waiting, None) => {
                         unstarted.push(index);
                         continue;
                     }
                 };
-                let turn = Turn { index, halt: halts.entry(index).or_default().clone(), signals: sender.clone() };
+                let turn = Turn { index, halt: settlings.halt_of(index), signals: sender.clone() };
                 running.push(start(turn, obstacle, &results).map(move |result| (index, result)));
             }
-            let (index, reached) = tokio::select! {
+            tokio::select! {
                 biased;
                 Some((index, signal)) = signals.recv() => {
-                    if results[index].is_some() {
-                        continue;
-                    }
-                    match signal {
-                        Signal::Settles { .. } => settling.insert(index),
-                        Signal::Resumes | Signal::Fails => settling.remove(&index),
-                    };
-                    match (signal, progress[index]) {
-                        (Signal::Settles { frees_dependents: true }, Progress::Pending) => (index, Progress::Settling),
-                        (Signal::Fails, _) => (index, Progress::Stopped),
-                        _ => continue,
+                    if results[index].is_none()
+                        && progress[index] != Progress::Stopped
+                        && let Some(reached) = settlings.on_signal(self, index, signal)
+                    {
+                        progress[index] = reached;
                     }
                 }
                 ended = running.next() => {
                     let Some((index, result)) = ended else { break };
-                    let reached = progress_of(&result);
+                    progress[index] = progress_of(&result);
                     results[index] = Some(result);
-                    settling.remove(&index);
-                    (index, reached)
-                }
-            };
-            if progress[index] == Progress::Settling && reached == Progress::Stopped {
-                for behind in (0..self.units.len()).filter(|other| self.ancestors(*other).contains(&index)) {
-                    undermined.entry(behind).or_insert(index);
-                    halts.entry(behind).or_default().because_of(&self.units[index].name);
+                    settlings.on_end(self, index, progress[index]);
                 }
             }
-            progress[index] = reached;
         }
         // The waits have no cycle, so every unit has had its turn.
         results.into_iter().flatten().collect()
@@ -242,6 +224,7 @@ impl Scheduler {
 mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
+    use super::turn::Signal;
     use super::*;
 
     /// Units 0 to 2 are in stage 1, where 1 depends on 0. Unit 3 is the second stage of 2, and 4 needs a CRD of 3.
@@ -358,7 +341,7 @@ mod tests {
                     }
                     _ => may_fail.notify_one(),
                 }
-                turn.halt.reason().map(String::from)
+                turn.halt.reason()
             };
             work.boxed()
         };

@@ -191,7 +191,7 @@ impl<'a> Driver<'a> {
             command.carry_out(self.progress_mut());
         }
         if let Some(reason) = self.context.halt.reason() {
-            self.progress_mut().withdraw_for_now(reason.into());
+            self.progress_mut().withdraw_for_now(reason);
         }
         let is_held = match self.progress().phase {
             // The whole work of each of these phases is one plan.
@@ -254,12 +254,12 @@ impl<'a> Driver<'a> {
         let settle = if self.canary_step.run.options.no_wait { Duration::ZERO } else { self.context.timing.settle };
         let progress = &self.canary_step.run.progress;
         for ((observation, track), settling) in observations.iter_mut().zip(&progress.tracks).zip(&mut self.settlings) {
-            if progress.is_open() {
-                settling.update(self.context, settle, track, observation).await;
-            }
             let Some(deployment) = &observation.deployment else { continue };
             self.pods.watch_pods_of(deployment);
             let pods = self.pods.assess(deployment);
+            if progress.is_open() {
+                settling.update(self.context, settle, track, pods.has_crashed_lately, observation).await;
+            }
             let redact = |text: String| self.measurer.redactor.redact_to_line(&text);
             observation.observed.hopeless = pods.fatal.map(redact);
             observation.observed.settling = observation.observed.settling.take().map(redact);

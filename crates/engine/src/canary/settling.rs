@@ -1,4 +1,4 @@
-//! Sees that a canary's pods stay up for a while before they get their first weight.
+//! Sees that a canary's pods stay up for a while: before their first weight, and before they go on after a crash.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use windlass_rollout::Track;
 
 use super::context::RunContext;
 use super::observation::Observation;
-use crate::event::Event;
+use crate::event::{Event, SettlingFor};
 use crate::execute::{Window, sight};
 
 /// The canary turns more often than its pods need to be read.
@@ -17,12 +17,19 @@ const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 /// The settling of one track. A process that takes a canary up before its first weight starts that anew.
 #[derive(Default)]
 pub(super) struct Settling {
+    state: State,
     window: Window,
     looked_at: Option<Instant>,
-    has_begun: bool,
-    has_ended: bool,
     /// Why the latest window was cut short.
     setback: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum State {
+    #[default]
+    NotBegun,
+    Running,
+    Ended,
 }
 
 impl Settling {
@@ -32,34 +39,38 @@ impl Settling {
         context: &RunContext<'_>,
         time: Duration,
         track: &Track,
+        has_crashed_lately: bool,
         observation: &mut Observation,
     ) {
-        if time.is_zero() || track.weight > 0 {
-            self.has_ended = true;
+        if time.is_zero() {
+            return;
         }
-        if !self.has_ended && self.looked_at.is_none_or(|at| at.elapsed() >= BETWEEN_LOOKS) {
-            self.look(context, time, observation).await;
+        if self.state == State::Ended && has_crashed_lately {
+            *self = Self::default();
+        }
+        if self.state != State::Ended && self.looked_at.is_none_or(|at| at.elapsed() >= BETWEEN_LOOKS) {
+            self.look(context, time, track, observation).await;
         }
         let observed = &mut observation.observed;
-        if self.has_begun {
+        if self.state != State::NotBegun {
             observed.settling_time = SignedDuration::try_from(time).unwrap_or(SignedDuration::MAX);
         }
-        if !self.has_ended {
-            let text = format!("seeing that the canary's pods stay up for {}", humantime::format_duration(time));
+        if self.state != State::Ended {
+            let text = "seeing that the canary's pods stay up";
             observed.settling = Some(match &self.setback {
                 Some(setback) => format!("{text}, after {setback}"),
-                None => text,
+                None => text.into(),
             });
         }
     }
 
-    async fn look(&mut self, context: &RunContext<'_>, time: Duration, observation: &Observation) {
+    async fn look(&mut self, context: &RunContext<'_>, time: Duration, track: &Track, observation: &Observation) {
         let Some(deployment) = &observation.deployment else { return };
         let pods = observation.observed.canary;
         // Without a router, there may be no room for a second pod until a stable one has given way to the first.
         let needed = if observation.has_router { pods.replicas.max(1) } else { 1 };
         let is_ready = pods.is_current && pods.available >= needed;
-        if !is_ready && !self.has_begun {
+        if !is_ready && self.state == State::NotBegun && track.weight == 0 {
             return;
         }
         let asked_at = Instant::now();
@@ -67,15 +78,20 @@ impl Settling {
         // A look that fails is made again, and the window does not end without one.
         let Ok(mut sightings) = sight(context.cluster, context.app, &[deployment]).await else { return };
         let Some(sighting) = sightings.remove(&deployment.id()) else { return };
+        if self.state == State::NotBegun {
+            // Pods that have traffic have settled before.
+            if track.weight > 0 && !sighting.may_be_in_crash_loop() {
+                self.state = State::Ended;
+                return;
+            }
+            self.state = State::Running;
+            (context.emit)(Event::Settling { objects: vec![deployment.id()], time, awaits: SettlingFor::Pods });
+        }
         if let Some(setback) = self.window.observe(&sighting, is_ready, asked_at, Instant::now()) {
             self.setback = Some(setback.text);
         }
-        if !self.has_begun {
-            self.has_begun = true;
-            (context.emit)(Event::Settling { objects: vec![deployment.id()], time, frees_dependents: false });
-        }
         if self.window.has_lasted(time) {
-            self.has_ended = true;
+            self.state = State::Ended;
             (context.emit)(Event::Settled);
         }
     }

@@ -3,11 +3,12 @@
 mod halt;
 mod incidents;
 mod mirrors;
-mod pause;
 mod pods;
 mod reporter;
+mod sequence;
 mod settle;
 mod supervise;
+mod verdict;
 mod waiter;
 mod wave;
 mod writer;
@@ -21,13 +22,13 @@ pub use halt::Halt;
 use parking_lot::Mutex;
 pub(crate) use pods::PodMonitor;
 pub(crate) use reporter::{Reporter, ShownSteps};
-use settle::Settler;
 pub(crate) use settle::{Window, sight};
 pub(crate) use supervise::{Ending, supervise};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+use waiter::Purpose;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{Action, Goal, Phase, Plan, RecordUpdate, Step, Wave, Write};
+use windlass_plan::{Goal, Phase, Plan, RecordUpdate, Step, Wave, Write};
 
 use crate::cluster::{Cluster, Fence, Mode};
 use crate::event::{Emit, Event, Problems, Summary};
@@ -160,50 +161,6 @@ impl<'a> Executor<'a> {
         Ok(self.complete().await?)
     }
 
-    /// Runs the waves, with settling beside those up to the phase Sync. PostSync hooks and the prune wait for its end.
-    async fn run_waves(&mut self) -> Result<(), Problems> {
-        let plan = self.plan;
-        let settles = !plan.options.no_wait && !plan.defers_settling;
-        let timing = Timing { settle: if settles { self.timing.settle } else { Duration::ZERO }, ..self.timing };
-        let mut settler = Settler::new(&self.cluster, plan, self.reporter, timing, self.halt.clone());
-        let settles_after = plan.waves.partition_point(|wave| wave.phase <= Phase::Sync);
-        let is_last = |index: usize| is_at_most_a_prune(&plan.waves[index + 1..]);
-
-        for (index, wave) in plan.waves.iter().enumerate().take(settles_after) {
-            self.halt.check()?;
-            let result = tokio::select! {
-                result = self.run_wave(wave, Some(settler.handover()), is_last(index)) => result,
-                never = settler.follow() => match never {},
-            };
-            fail_on([settler.take_problems(), result.err().unwrap_or_default()].concat())?;
-        }
-        self.halt.check()?;
-        if settles {
-            self.finish_settling(settler, &plan.waves[settles_after..]).await?;
-        }
-        for (index, wave) in plan.waves.iter().enumerate().skip(settles_after) {
-            self.halt.check()?;
-            self.run_wave(wave, None, is_last(index)).await?;
-        }
-        Ok(())
-    }
-
-    /// Waits for the end of settling. `rest` are the waves that follow it.
-    async fn finish_settling(&mut self, mut settler: Settler<'a>, rest: &[Wave]) -> Result<(), Problems> {
-        let changes: Vec<_> = rest.iter().flat_map(Wave::steps).filter(|step| step.is_change()).collect();
-        // A dependent may need what a PostSync hook sets up, or an object that this app has yet to let go of.
-        let frees_dependents = !self.plan.leaves_pending
-            && changes.iter().all(|step| !matches!(step.action, Action::Hook | Action::Release));
-        let has_waited = settler.finish(&mut self.deadline, frees_dependents).await?;
-        for step in self.plan.steps() {
-            self.record_update.settled(step);
-        }
-        if has_waited && !changes.is_empty() {
-            self.save().await?;
-        }
-        Ok(())
-    }
-
     /// The objects that this execution has written to.
     pub fn changed(&self) -> Vec<ObjectId> {
         let touched = self.touched.lock();
@@ -287,7 +244,7 @@ impl<'a> Executor<'a> {
     async fn run_failure_hooks(&mut self, mut problems: Problems) -> Problems {
         if let Some(wave) = &self.plan.on_failure {
             self.deadline = Instant::now() + self.timing.timeout;
-            if let Err(more) = self.run_wave(wave, None, true).await {
+            if let Err(more) = self.run_wave(wave, Purpose::Wave { handover: None, is_last: true }).await {
                 problems.extend(more);
             }
         }
@@ -329,11 +286,6 @@ impl<'a> Executor<'a> {
             _ => Vec::new(),
         }
     }
-}
-
-/// Whether `waves` change nothing except by pruning.
-fn is_at_most_a_prune(waves: &[Wave]) -> bool {
-    waves.iter().flat_map(Wave::steps).all(|step| !step.is_change() || step.phase == Phase::Prune)
 }
 
 /// All steps that a run may reach, including the SyncFail hooks.

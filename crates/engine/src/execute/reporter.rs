@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::{Action, Plan, Step, Wave};
 
-use crate::event::{Emit, Event};
+use crate::event::{Emit, Event, SettlingFor};
 
 /// The steps of the plan that the user has seen, for a run that carries it out by canary.
 pub(crate) struct ShownSteps {
@@ -110,13 +110,18 @@ impl<'a> Reporter<'a> {
         (self.emit)(Event::Failed { object: step.id.clone(), action: step.action });
     }
 
+    /// Reports that the object of a step which has been counted as done is healthy again.
+    pub(super) fn done_again(&self, step: &Step) {
+        (self.emit)(Event::Done { object: step.id.clone(), action: Action::Unchanged });
+    }
+
     /// Reports the failure of a step that has been counted as done.
     pub(super) fn failed_later(&self, step: &Step) {
         (self.emit)(Event::Failed { object: step.id.clone(), action: Action::Unchanged });
     }
 
-    pub(super) fn settling(&self, objects: Vec<ObjectId>, time: Duration, frees_dependents: bool) {
-        (self.emit)(Event::Settling { objects, time, frees_dependents });
+    pub(super) fn settling(&self, objects: Vec<ObjectId>, time: Duration, awaits: SettlingFor) {
+        (self.emit)(Event::Settling { objects, time, awaits });
     }
 
     pub(super) fn settled(&self) {

@@ -10,8 +10,7 @@ use windlass_fetch::BackOff;
 use windlass_manifest::ErrorKind;
 use windlass_plan::{Action, Rejection, Step, Wait, Wave};
 
-use super::settle::Handover;
-use super::waiter::{WaitResult, Waiter};
+use super::waiter::{Purpose, WaitResult, Waiter};
 use super::writer::{WriteError, Writer};
 use super::{Executor, fail_on, key};
 use crate::event::Problems;
@@ -44,15 +43,10 @@ fn any_lacks_its_kind(steps: &[PendingStep]) -> bool {
 }
 
 impl<'a> Executor<'a> {
-    /// Writes a wave and waits for it. `is_last` says that at most a prune follows.
-    pub(super) async fn run_wave(
-        &mut self,
-        wave: &'a Wave,
-        handover: Option<Handover<'a>>,
-        is_last: bool,
-    ) -> Result<(), Problems> {
+    /// Writes a wave and waits for it.
+    pub(super) async fn run_wave(&mut self, wave: &'a Wave, purpose: Purpose<'a>) -> Result<(), Problems> {
         self.reporter.wave_begins(wave);
-        let mut waiter = Waiter::new(&self.cluster, self.plan, self.reporter, self.timing, handover, is_last);
+        let mut waiter = Waiter::new(&self.cluster, self.plan, self.reporter, self.timing, purpose);
         waiter.watch_short_lived(wave).await;
         let batches = wave.batches.iter().map(Vec::from_iter).collect();
         self.write_batches(batches).await?;

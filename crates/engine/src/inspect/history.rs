@@ -24,7 +24,7 @@ pub struct RevisionSummary {
 
 impl RevisionSummary {
     fn of(revision: &Revision, record: &Record) -> Self {
-        let Origin { user, commit, rollback_to } = revision.origin.clone();
+        let Origin { user, commit, rollback_to, settle_seconds: _ } = revision.origin.clone();
         Self {
             revision: revision.number,
             started: revision.started,
@@ -94,5 +94,8 @@ pub async fn load_revision(
             .note(format!("they are kept in the Secret {secret}, and any that are numbered on from it"))
             .hint(format!("apply that revision's sources, or choose another: {see_history}")));
     };
-    Ok((manifests, Origin { user: None, commit: revision.origin.commit.clone(), rollback_to: Some(number) }))
+    Ok((
+        manifests,
+        Origin { user: None, commit: revision.origin.commit.clone(), rollback_to: Some(number), ..Origin::default() },
+    ))
 }

@@ -1,5 +1,7 @@
 //! What an agent needs to know of a record.
 
+use std::time::Duration;
+
 use windlass_manifest::{Diagnostic, Object};
 use windlass_plan::{App, Management, Record, Suspension};
 
@@ -12,6 +14,8 @@ pub struct RecordSummary {
     pub newest_revision: Option<u64>,
     /// Whether a revision is pending.
     pub is_unfinished: bool,
+    /// The settling time that the pending revision has asked for, if it is longer than the default.
+    pub settle: Option<Duration>,
     pub has_completed_revision: bool,
     /// Whether a canary waits for a person.
     pub is_held: bool,
@@ -28,6 +32,7 @@ impl RecordSummary {
         Self {
             newest_revision: record.revisions().next_back().map(|revision| revision.number),
             is_unfinished: record.pending.is_some(),
+            settle: record.pending.as_ref().and_then(|pending| pending.origin.settle_seconds).map(Duration::from_secs),
             has_completed_revision: record.last.is_some(),
             is_held,
             suspension: suspension_of(head),

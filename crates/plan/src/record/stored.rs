@@ -65,7 +65,7 @@ pub struct Revision {
     pub health_rules: HealthRules,
 }
 
-/// Where a revision comes from.
+/// Where a revision comes from, and how it was asked for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Origin {
@@ -73,6 +73,9 @@ pub struct Origin {
     pub commit: Option<String>,
     /// The revision whose manifests this one applies again.
     pub rollback_to: Option<u64>,
+    /// The settling time that was asked for, if it is longer than the default. A run that resumes the revision keeps it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settle_seconds: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,8 +3,10 @@
 use windlass_manifest::{Node, Object};
 use windlass_rollout::is_temporary;
 
+use crate::input::directives::Phase;
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{REPLICAS, keeps_pods_running};
+use crate::output::plan::Plan;
 use crate::output::step::{Action, Settling, Step};
 use crate::record::stored::{Record, RevisionOutcome};
 
@@ -76,4 +78,33 @@ fn adds_replicas(step: &Step) -> bool {
     let count = |value: &Option<Node>| value.as_ref().and_then(Node::as_i64).unwrap_or(1);
     let mut changes = step.changes.iter().map(|field| &field.change);
     changes.any(|change| change.path.starts_with(&REPLICAS) && count(&change.new) > count(&change.old))
+}
+
+impl Plan {
+    /// Says how somebody else has taken the new pods from the workload of `step`, if they have. Its health is then no
+    /// verdict on this revision. `written` is the workload as the step left it, and the text follows its name.
+    pub fn overruling(&self, step: &Step, written: &Object, live: &Object) -> Option<&'static str> {
+        const TEMPLATE: [&str; 2] = ["spec", "template"];
+        let generation = |object: &Object| object.i64_at(&["metadata", "generation"]);
+        let payload = step.payload.as_ref()?;
+        if step.settling != Settling::Always || generation(written) == generation(live) {
+            return None;
+        }
+        let before = step.live.as_ref().and_then(|before| before.at(&TEMPLATE));
+        if live.at(&TEMPLATE) == before && written.at(&TEMPLATE) != before {
+            return Some("was put back to its earlier pods by somebody else");
+        }
+        // The app's own hooks may edit its workloads, and anybody may add to a template, as a restart does.
+        let is_hook = |step: &Step| step.action == Action::Hook && matches!(step.phase, Phase::Sync | Phase::PostSync);
+        if self.steps().any(is_hook) {
+            return None;
+        }
+        let declared = |object| windlass_merge::declared_view(&payload.body, object, &payload.schema);
+        if declared(written).at(&TEMPLATE) != declared(live).at(&TEMPLATE) {
+            return Some("was given other pods by somebody else");
+        }
+        let is_stopped =
+            live.i64_at(&REPLICAS) == Some(0) && payload.body.i64_at(&REPLICAS).is_some_and(|count| count > 0);
+        is_stopped.then_some("was scaled to 0 by somebody else")
+    }
 }

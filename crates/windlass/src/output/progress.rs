@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use windlass_deploy::{AppRef, Event, Outcome, Summary};
+use windlass_deploy::{AppRef, Event, Outcome, SettlingFor, Summary};
 use windlass_manifest::ObjectId;
 use windlass_plan::{Action, App, Goal, PlanDocument};
 
@@ -28,6 +28,8 @@ pub struct ProgressView {
     goal: Goal,
     pub rollback_to: Option<u64>,
     is_partial: bool,
+    /// The run has waited for settling, and so needs a last line even if it has changed nothing.
+    has_settled: bool,
     /// The width of the column of names.
     width: usize,
     began: Instant,
@@ -68,6 +70,7 @@ impl ProgressView {
             goal: Goal::Apply,
             rollback_to: None,
             is_partial: false,
+            has_settled: false,
             width: 0,
             began: Instant::now(),
             wave_began: Instant::now(),
@@ -115,10 +118,15 @@ impl ProgressView {
                 self.wave_began = Instant::now();
                 self.tell(&self.line("", &paint(STRONG, "canary"), &position.deployment, &canary::position(position)));
             }
-            Event::Settling { objects, time, .. } => {
-                let verb = if objects.len() == 1 { "stays" } else { "stay" };
+            Event::Settling { objects, time, awaits } => {
+                let names = self.names(objects);
                 let time = humantime::format_duration(*time);
-                self.tell(&format!("Seeing that {} {verb} healthy for {time}.\n", self.names(objects)));
+                self.has_settled = true;
+                self.tell(&match (awaits, objects.len()) {
+                    (SettlingFor::FirstStatus, _) => format!("Waiting up to {time} for a first status of {names}.\n"),
+                    (_, 1) => format!("Seeing that {names} stays healthy for {time}.\n"),
+                    _ => format!("Seeing that {names} stay healthy for {time}.\n"),
+                });
                 if let Some(bar) = &self.bar {
                     bar.set_prefix("Settling");
                 }
@@ -221,6 +229,7 @@ impl ProgressView {
         match summary.revision {
             None if self.goal == Goal::Forget => format!("Forgot {name} in {elapsed}; its objects keep running.\n"),
             None => format!("Deleted {name} in {elapsed}.\n"),
+            Some(number) if self.total == 0 && self.has_settled => format!("Revision {number} of {name} is healthy.\n"),
             Some(_) if self.total == 0 => String::new(),
             Some(_) if self.is_partial => {
                 format!("Applied a part of {name} in {elapsed}; a full apply does the rest.\n")

@@ -108,8 +108,10 @@ fn a_crash_in_an_earlier_wave_stops_the_later_ones() {
     let app = TestApp::shared();
     let slow = deployment("api", "api:1").argo("sync-wave", "1").simulating("ready-after", "never");
     app.objects(&[deployment("web", "web:1"), slow, config_map("last", "1").argo("sync-wave", "2")]);
-    let run = run_until(app.apply().args(ENDLESS), "Deployment/api");
+    let mut run = run_until(app.apply().args(ENDLESS), "Deployment/api");
     crash(&app, "web");
+    read_stderr_until(&mut run, "has not stayed up");
+    simulate(&app, "api", &["ready-after-"]);
     Outcome::of(run).exits(1).stderr_has("Deployment/web does not stay up").never_says("is not ready after");
     assert_eq!(app.try_get("configmap/last"), None);
 }
@@ -125,7 +127,7 @@ fn a_pod_that_loses_its_readiness_settles_again_within_the_timeout() {
 
     app.objects(&[deployment("web", "web:2")]);
     let run = while_settling(app.apply().args("--timeout 20s"), || lose_readiness(&app));
-    Outcome::of(run).exits(1).stderr_has("has not settled after 20s").stderr_has("lost its readiness");
+    Outcome::of(run).exits(1).stderr_has("has not settled within the timeout of 20s").stderr_has("lost its readiness");
 }
 
 #[test]
@@ -156,6 +158,48 @@ fn a_run_that_was_killed_while_settling_settles_again_however_old_its_pods_are()
     // The wait for the dead run's lock makes the pods older than the settling time.
     app.apply().args("--settle 1s").succeeds().stderr_has("Seeing that Deployment/web stays");
     assert_eq!(outcomes(&app), ["healthy"]);
+}
+
+#[test]
+fn a_release_that_somebody_has_undone_is_not_healthy() {
+    let app = TestApp::shared();
+    app.deploy(&[deployment("web", "web:1").with("/spec/replicas", 1)], "");
+    for (image, command, how) in [
+        ("web:2", "rollout undo deployment/web", "was put back to its earlier pods"),
+        ("web:3", "set image deployment/web main=web:9", "was given other pods"),
+        ("web:4", "scale deployment/web --replicas 0", "was scaled to 0"),
+    ] {
+        app.objects(&[deployment("web", image).with("/spec/replicas", 1)]);
+        let run = while_settling(app.apply(), || drop(app.kubectl(command).succeeds()));
+        Outcome::of(run).exits(1).stderr_has(how);
+    }
+    let run = while_settling(app.apply(), || drop(app.kubectl("rollout restart deployment/web").succeeds()));
+    Outcome::of(run).exits(0);
+}
+
+#[test]
+fn a_workload_that_breaks_during_the_hooks_keeps_the_prune_from_happening() {
+    let app = TestApp::shared();
+    app.deploy(&[deployment("worker", "worker:1"), config_map("old", "1")], "");
+    let smoke = job("smoke").argo("hook", "PostSync").simulating("run-time", "1h");
+    app.objects(&[deployment("worker", "worker:1"), smoke]);
+    let run = run_until(app.apply().args("--settle 1s"), "wait   Job/smoke");
+    crash(&app, "worker");
+    app.wait_for("deployment/worker", "/status/unavailableReplicas", 1);
+    app.kubectl("annotate --overwrite pods -l job-name=smoke sandbox.windlass.dev/run-time=1s").succeeds();
+    Outcome::of(run).exits(1).stderr_has("Deployment/worker does not stay up");
+    assert!(app.try_get("configmap/old").is_some());
+}
+
+#[test]
+fn a_longer_settling_time_stays_with_its_revision() {
+    let app = TestApp::shared();
+    app.objects(&[deployment("web", "web:1")]);
+    for apply in [app.apply().args(ENDLESS), app.apply().without_env("WINDLASS_SETTLE")] {
+        let run = run_until(apply, "stays healthy for 1h");
+        signal("TERM", &run.id().to_string());
+        Outcome::of(run).exits(1);
+    }
 }
 
 #[test]

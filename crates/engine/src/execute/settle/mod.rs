@@ -11,7 +11,6 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use sighting::Sighting;
 pub(super) use sighting::is_within;
 pub(crate) use sighting::sight;
 use subject::{Report, Subject};
@@ -19,18 +18,20 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use windlass_health::{HealthRules, Status};
-use windlass_manifest::{Object, ObjectId};
-use windlass_plan::{Plan, Step};
+use windlass_manifest::{Diagnostic, Object, ObjectId};
+use windlass_plan::{Plan, Settling, Step, Wait, runs_to_completion};
 pub(crate) use window::Window;
 
-use super::{Halt, Reporter, Timing};
+use super::{Halt, Reporter, Timing, verdict};
 use crate::cluster::Cluster;
-use crate::event::Problems;
+use crate::event::{Problems, SettlingFor};
 
 /// The longest pause between two looks. It decides only how soon a setback is noticed, since none can be missed.
 const CALM_PAUSE: Duration = Duration::from_secs(5);
 /// The pause after a look that has found a workload unready, and between looks for workloads that keep arriving.
 const SHORT_PAUSE: Duration = Duration::from_secs(1);
+/// What was seen healthy longer ago than this is looked at again before the run goes on.
+const VERDICT_HOLDS_FOR: Duration = Duration::from_secs(2);
 /// A revision that nobody has waited for counts as healthy only if no container has restarted for this long.
 const NO_RESTART_FOR: Duration = Duration::from_secs(60);
 
@@ -55,6 +56,13 @@ impl<'a> Handover<'a> {
     }
 }
 
+/// An object that does not settle, but has to stay healthy while others do.
+struct Other<'a> {
+    step: &'a Step,
+    live: Object,
+    seen_at: Instant,
+}
+
 pub(super) struct Settler<'a> {
     cluster: Cluster,
     plan: &'a Plan,
@@ -64,6 +72,8 @@ pub(super) struct Settler<'a> {
     handover: Handover<'a>,
     arrivals: mpsc::UnboundedReceiver<(&'a Step, Object)>,
     subjects: BTreeMap<ObjectId, Subject<'a>>,
+    /// The objects without pods that have become healthy.
+    others: Vec<Other<'a>>,
     /// When the latest look was answered.
     looked_at: Option<Instant>,
     /// Why the latest look has failed.
@@ -83,6 +93,7 @@ impl<'a> Settler<'a> {
             handover: Handover { arrivals: sender, failure: CancellationToken::new(), halt },
             arrivals,
             subjects: BTreeMap::new(),
+            others: Vec::new(),
             looked_at: None,
             read_failure: None,
             problems: Vec::new(),
@@ -110,8 +121,16 @@ impl<'a> Settler<'a> {
         std::future::pending().await
     }
 
+    /// Waits until each workload that has had a setback has settled. No wave begins before that.
+    pub async fn recover(&mut self, deadline: Instant) -> Result<(), Problems> {
+        if self.looked_at.is_some_and(|at| at.elapsed() > SHORT_PAUSE) && !self.unsettled().is_empty() {
+            self.look().await;
+        }
+        self.wait_while(Subject::is_set_back, deadline).await
+    }
+
     /// Waits until all workloads have settled, and returns whether that took any waiting. The first settling moves
-    /// `deadline` on. `frees_dependents` holds only if every workload is still up.
+    /// `deadline` on. `frees_dependents` holds only if no workload has had a setback.
     pub async fn finish(&mut self, deadline: &mut Instant, frees_dependents: bool) -> Result<bool, Problems> {
         self.look().await;
         let has_to_wait = self.problems.is_empty() && !self.unsettled().is_empty();
@@ -119,34 +138,65 @@ impl<'a> Settler<'a> {
             let now = Instant::now();
             let left = self.subjects.values().map(|subject| subject.first_settling_left(now)).max().unwrap_or_default();
             *deadline = (*deadline).max(now) + left;
-            let is_up = self.subjects.values().all(|subject| subject.ends_at().is_some());
-            self.reporter.settling(self.unsettled(), self.timing.settle, frees_dependents && is_up);
+            let is_calm = !self.subjects.values().any(Subject::is_set_back);
+            let awaits = if frees_dependents && is_calm { SettlingFor::PodsAlone } else { SettlingFor::Pods };
+            self.reporter.settling(self.unsettled(), self.timing.settle, awaits);
         }
-        let mut is_overdue = false;
-        while self.problems.is_empty() && !self.unsettled().is_empty() {
-            self.handover.halt.check()?;
-            if is_overdue {
-                self.time_out().await;
-                break;
-            }
-            sleep_until(self.next_look().unwrap_or(*deadline).min(*deadline)).await;
-            is_overdue = Instant::now() >= *deadline;
-            self.look().await;
-        }
-        if !self.problems.is_empty() {
-            return Err(self.take_problems());
-        }
-        self.handover.halt.check()?;
+        self.wait_while(|subject| !subject.has_settled(), *deadline).await?;
         if has_to_wait {
             self.reporter.settled();
         }
-        self.subjects.clear();
         Ok(has_to_wait)
     }
 
+    /// Reads the objects without pods again, as far as their verdicts are old.
+    pub async fn read_others(&mut self) -> Result<Vec<(&'a Step, Object)>, Diagnostic> {
+        let is_due = |other: &&mut Other| other.seen_at.elapsed() > VERDICT_HOLDS_FOR;
+        let due: Vec<_> = self.others.iter_mut().filter(is_due).collect();
+        let known: Vec<_> = due.iter().map(|other| &other.live).collect();
+        let found = sighting::read_again(&self.cluster, &self.plan.app, &known).await.map_err(|rejection| {
+            Diagnostic::error(format!("cannot see whether the app is still healthy: {}", rejection.message))
+        })?;
+        let mut found: BTreeMap<_, _> = found.into_iter().map(|live| (live.id(), live)).collect();
+        let mut objects = Vec::new();
+        for other in due {
+            let step = other.step;
+            let Some(live) = found.remove(&other.live.id()) else {
+                self.reporter.failed_later(step);
+                let text = format!("{} was deleted by somebody else during the run", step.id);
+                return Err(Diagnostic::error(text).at(step.position()));
+            };
+            other.seen_at = Instant::now();
+            objects.push((step, live));
+        }
+        Ok(objects)
+    }
+
+    async fn wait_while(&mut self, is_awaited: fn(&Subject<'a>) -> bool, deadline: Instant) -> Result<(), Problems> {
+        let mut is_overdue = false;
+        while self.problems.is_empty() && self.subjects.values().any(is_awaited) {
+            self.handover.halt.check()?;
+            if is_overdue {
+                self.time_out(is_awaited).await;
+                break;
+            }
+            sleep_until(self.next_look().unwrap_or(deadline).min(deadline)).await;
+            is_overdue = Instant::now() >= deadline;
+            self.look().await;
+        }
+        super::fail_on(self.take_problems())
+    }
+
     fn admit(&mut self, step: &'a Step, live: Object) {
-        if let Some(subject) = Subject::new(step, live, self.timing.settle) {
-            self.subjects.insert(step.id.clone(), subject);
+        if self.timing.settle.is_zero() || step.wait != Wait::Health || step.lasting_body().is_none() {
+            return;
+        }
+        if matches!(step.settling, Settling::Always | Settling::IfYoung | Settling::IfRestarted) {
+            if let Some(subject) = Subject::new(step, live, self.timing.settle) {
+                self.subjects.insert(step.id.clone(), subject);
+            }
+        } else if !runs_to_completion(&step.id) {
+            self.others.push(Other { step, live, seen_at: Instant::now() });
         }
     }
 
@@ -170,31 +220,38 @@ impl<'a> Settler<'a> {
         Some(if last_end < looked_at + CALM_PAUSE + SHORT_PAUSE { last_end } else { looked_at + CALM_PAUSE })
     }
 
-    /// Reads all workloads once, and takes in what has become of each.
+    /// Reads the workloads once, and takes in what has become of each. It may be cancelled: that can lose a warning,
+    /// but a failure is found again by the next look.
     async fn look(&mut self) {
         while let Ok((step, live)) = self.arrivals.try_recv() {
             self.admit(step, live);
         }
-        if self.subjects.is_empty() || !self.problems.is_empty() {
+        let is_due = |subject: &&Subject| !subject.has_settled() || subject.seen_at.elapsed() > VERDICT_HOLDS_FOR;
+        let due: Vec<_> = self.subjects.values().filter(is_due).collect();
+        if due.is_empty() || !self.problems.is_empty() {
             return;
         }
+        let ids: Vec<_> = due.iter().map(|subject| subject.step.id.clone()).collect();
+        let workloads: Vec<_> = due.iter().map(|subject| &subject.ready).collect();
         let asked_at = Instant::now();
-        let workloads: Vec<_> = self.subjects.values().map(|subject| &subject.latest).collect();
         let answer = sight(&self.cluster, &self.plan.app, &workloads).await;
         self.looked_at = Some(Instant::now());
         self.read_failure = answer.as_ref().err().map(|rejection| rejection.message.clone());
         let Ok(mut sightings) = answer else { return };
 
-        self.subjects.retain(|id, subject| !sightings.get(id).is_some_and(|it| subject.is_excused_by(it, &self.rules)));
-        let mut reports = Vec::new();
-        for (id, subject) in &mut self.subjects {
-            if let Some(report) = subject.observe(sightings.remove(id), &self.rules, asked_at) {
-                reports.push((id.clone(), report));
+        for id in ids {
+            let Some(subject) = self.subjects.get_mut(&id) else { continue };
+            let report = match sightings.remove(&subject.ready.id()) {
+                Some(sighting) => {
+                    let health = verdict::assess(&self.rules, subject.step, &sighting.workload).await.health;
+                    let obstacle = (health.status > Status::Suspended).then_some(health.message);
+                    subject.observe(sighting, obstacle, self.plan, asked_at)
+                }
+                None => Some(subject.lose()),
+            };
+            if let Some(report) = report {
+                self.report(&id, report).await;
             }
-        }
-        // A look may be cancelled from here on. That loses a warning, but a failure is found again by the next look.
-        for (id, report) in reports {
-            self.report(&id, report).await;
         }
         for subject in self.subjects.values_mut() {
             if self.problems.is_empty()
@@ -205,14 +262,18 @@ impl<'a> Settler<'a> {
         }
     }
 
-    async fn time_out(&mut self) {
+    async fn time_out(&mut self, is_awaited: fn(&Subject<'a>) -> bool) {
         let timeout = humantime::format_duration(self.timing.timeout);
-        for id in self.unsettled() {
-            let why = match (&self.read_failure, self.subjects.get(&id)) {
-                (Some(failure), _) => format!("it cannot be read: {failure}"),
-                (None, subject) => subject.map(Subject::why_unsettled).unwrap_or_default().into(),
+        let mut reports = Vec::new();
+        for (id, subject) in self.subjects.iter().filter(|(_, subject)| is_awaited(subject)) {
+            let why = match &self.read_failure {
+                Some(failure) => format!("it cannot be read: {failure}"),
+                None => subject.why_unsettled().into(),
             };
-            self.report(&id, Report::Failure(format!("has not settled after {timeout}: {why}"))).await;
+            reports.push((id.clone(), format!("has not settled within the timeout of {timeout}: {why}")));
+        }
+        for (id, text) in reports {
+            self.report(&id, Report::Failure(text)).await;
         }
     }
 
@@ -238,11 +299,14 @@ pub(super) async fn have_settled(cluster: &Cluster, plan: &Plan, workloads: &[Ob
     let Ok(sightings) = sight(cluster, &plan.app, &Vec::from_iter(workloads)).await else { return false };
     let record = plan.record_update.record();
     let rules = record.last.as_ref().map(|last| last.health_rules.clone()).unwrap_or_default();
-    let has_settled = |sighting: &Sighting| {
-        rules.assess(&sighting.workload).status <= Status::Suspended
-            && !sighting.has_crashing_pod()
-            && !sighting.is_younger_than(settle)
-            && !sighting.has_restarted_within(NO_RESTART_FOR)
-    };
-    sightings.len() == workloads.len() && sightings.values().all(has_settled)
+    for sighting in sightings.values() {
+        let has_crashed = sighting.may_be_in_crash_loop() || sighting.has_restarted_within(NO_RESTART_FOR);
+        if has_crashed || sighting.is_younger_than(settle) {
+            return false;
+        }
+        if verdict::by_rules(&rules, &sighting.workload).await.status > Status::Suspended {
+            return false;
+        }
+    }
+    sightings.len() == workloads.len()
 }

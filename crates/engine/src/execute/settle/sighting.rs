@@ -1,6 +1,6 @@
 //! Reads workloads together with their pods.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use futures::future::try_join_all;
@@ -13,7 +13,7 @@ use crate::cluster::{Cluster, Collection};
 use crate::evidence::{PodSelector, pod_collections};
 use crate::observe;
 
-/// Up to this many workloads are read one by one, since a namespace may hold a thousand other apps. For more, one list
+/// Up to this many objects of a kind are read one by one, since a namespace may hold a thousand other apps. For more, one list
 /// serves them all.
 const SEPARATE_READS: usize = 2;
 
@@ -27,6 +27,21 @@ pub(crate) struct Sighting {
 impl Sighting {
     pub fn has_crashing_pod(&self) -> bool {
         self.pods.iter().flatten().filter_map(health::pod_trouble).any(|trouble| trouble.kind == TroubleKind::CrashLoop)
+    }
+
+    /// How much longer the pods have to stay up until each has outlived the run that ended in its last crash.
+    pub fn time_to_outlive_crashes(&self) -> Duration {
+        let now = Timestamp::now();
+        self.pods.iter().flatten().map(|pod| health::time_to_outlive_crash(pod, now)).max().unwrap_or_default()
+    }
+
+    /// Whether a pod is down after a crash, or may be between two.
+    pub fn may_be_in_crash_loop(&self) -> bool {
+        self.has_crashing_pod() || !self.time_to_outlive_crashes().is_zero()
+    }
+
+    pub fn has_ready_pod(&self) -> bool {
+        self.pods.iter().flatten().any(|pod| health::ready_since(pod).is_some())
     }
 
     /// Whether a pod has a container that was restarted within the last `period`.
@@ -65,8 +80,7 @@ pub(crate) async fn sight(
     app: &App,
     workloads: &[&Object],
 ) -> Result<HashMap<ObjectId, Sighting>, Rejection> {
-    let (current, members) =
-        futures::try_join!(read_workloads(cluster, app, workloads), read_members(cluster, workloads))?;
+    let (current, members) = futures::try_join!(read_again(cluster, app, workloads), read_members(cluster, workloads))?;
     let mut sightings = HashMap::new();
     for workload in current {
         let pods = match &members {
@@ -79,21 +93,24 @@ pub(crate) async fn sight(
     Ok(sightings)
 }
 
-async fn read_workloads(cluster: &Cluster, app: &App, workloads: &[&Object]) -> Result<Vec<Object>, Rejection> {
-    let mut by_collection = BTreeMap::<Collection, Vec<ObjectId>>::new();
-    for workload in workloads {
-        let id = workload.id();
-        by_collection.entry(Collection::of(&id, workload.version())).or_default().push(id);
+/// Reads the present state of some of the app's objects. One that is gone is left out.
+pub(super) async fn read_again(cluster: &Cluster, app: &App, objects: &[&Object]) -> Result<Vec<Object>, Rejection> {
+    let mut by_collection = BTreeMap::<Collection, BTreeSet<ObjectId>>::new();
+    for object in objects {
+        let id = object.id();
+        by_collection.entry(Collection::of(&id, object.version())).or_default().insert(id);
     }
     let selector = &observe::selector(app);
-    let reads = by_collection.iter().map(|(collection, ids)| async move {
+    let reads = by_collection.into_iter().map(|(collection, mut ids)| async move {
+        let mut found = Vec::new();
         if ids.len() > SEPARATE_READS {
-            let mut objects = cluster.list(collection, Some(("labelSelector", selector))).await?.objects;
-            objects.retain(|object| ids.contains(&object.id()));
-            return Ok(objects);
+            found = cluster.list(&collection, Some(("labelSelector", selector))).await?.objects;
+            found.retain(|object| ids.remove(&object.id()));
         }
-        let found = try_join_all(ids.iter().map(|id| cluster.get(id, &collection.version))).await?;
-        Ok::<_, Rejection>(found.into_iter().flatten().collect())
+        // An object that the list lacks may only have lost its label.
+        let rest = try_join_all(ids.iter().map(|id| cluster.get(id, &collection.version))).await?;
+        found.extend(rest.into_iter().flatten());
+        Ok::<_, Rejection>(found)
     });
     Ok(try_join_all(reads).await?.concat())
 }

@@ -3,16 +3,15 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
-use windlass_health::{HealthRules, Status};
+use windlass_health::LONGEST_RUN_IN_A_LOOP;
 use windlass_manifest::{Diagnostic, Node, Object};
-use windlass_plan::{Redactor, Settling, Step};
+use windlass_plan::{Plan, Redactor, Settling, Step};
 
 use super::sighting::{Sighting, has_new_status};
 use super::window::{Setback, Window};
 use crate::cluster::Cluster;
 use crate::evidence;
 use crate::execute::incidents::Incidents;
-use crate::execute::pause;
 
 /// What a look has to tell the user of a workload. The text follows its name.
 pub(super) enum Report {
@@ -22,7 +21,13 @@ pub(super) enum Report {
 
 pub(super) struct Subject<'a> {
     pub step: &'a Step,
-    pub latest: Object,
+    /// The workload as it was when it became ready.
+    pub ready: Object,
+    latest: Object,
+    /// When the workload was last seen.
+    pub seen_at: Instant,
+    /// The run has not started its pods, and nothing speaks against them. It is looked at only along with others.
+    is_excused: bool,
     /// How long the pods must stay up.
     settle: Duration,
     window: Window,
@@ -37,20 +42,19 @@ pub(super) struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    /// Returns None if a workload that has become ready needs no look at its pods.
+    /// Returns None for a workload that has no pods to settle.
     pub fn new(step: &'a Step, live: Object, settle: Duration) -> Option<Self> {
-        let may_settle = match step.settling {
-            Settling::Always | Settling::IfYoung => true,
-            // A restart shows in the workload's status, so a calm app costs no request.
-            Settling::IfRestarted => has_new_status(&live, settle),
-            Settling::None | Settling::FirstStatus => false,
-        };
-        if !may_settle || !starts_pods(&live) || settle.is_zero() {
+        if !starts_pods(&live) {
             return None;
         }
+        // A restart shows in the workload's status, so a calm app costs no request.
+        let is_calm = !has_new_status(&live, settle.max(LONGEST_RUN_IN_A_LOOP));
         Some(Self {
             step,
+            is_excused: step.settling == Settling::IfRestarted && is_calm,
+            ready: live.clone(),
             latest: live,
+            seen_at: Instant::now(),
             settle,
             window: Window::default(),
             incidents: Incidents::default(),
@@ -62,7 +66,12 @@ impl<'a> Subject<'a> {
     }
 
     pub fn has_settled(&self) -> bool {
-        self.window.has_lasted(self.settle)
+        self.is_excused || self.window.has_lasted(self.settle)
+    }
+
+    /// Whether the workload is back to waiting.
+    pub fn is_set_back(&self) -> bool {
+        self.setback.is_some() && !self.has_settled()
     }
 
     /// When the workload will have settled. It is None while the workload is not ready.
@@ -72,38 +81,54 @@ impl<'a> Subject<'a> {
 
     /// How much of the first settling is left.
     pub fn first_settling_left(&self, now: Instant) -> Duration {
-        self.first_end.map_or(self.settle, |end| end - now)
+        if self.is_excused { Duration::ZERO } else { self.first_end.map_or(self.settle, |end| end - now) }
     }
 
-    /// Whether the first look shows that a workload which this run has not changed needs no settling.
-    pub fn is_excused_by(&self, sighting: &Sighting, rules: &HealthRules) -> bool {
+    /// Whether a workload that this run has not changed needs no settling. One that is only scaling needs none.
+    fn is_excused_by(&self, sighting: &Sighting, is_healthy: bool) -> bool {
         let is_old_enough = match self.step.settling {
             _ if self.first_end.is_some() => return false,
+            _ if self.is_excused => true,
             Settling::IfRestarted => true,
             Settling::IfYoung => !sighting.is_younger_than(self.settle),
             Settling::Always | Settling::None | Settling::FirstStatus => return false,
         };
-        is_old_enough
-            && !sighting.has_crashing_pod()
-            && !sighting.has_restarted_within(self.settle)
-            && self.obstacle_in(sighting, rules).is_none()
+        let has_crashed = sighting.may_be_in_crash_loop() || sighting.has_restarted_within(self.settle);
+        is_old_enough && !has_crashed && (is_healthy || sighting.has_ready_pod())
     }
 
-    fn obstacle_in(&self, sighting: &Sighting, rules: &HealthRules) -> Option<String> {
-        let health = pause::assess(rules, self.step, &sighting.workload).health;
-        (health.status > Status::Suspended).then_some(health.message)
+    /// Says that the workload is gone.
+    pub fn lose(&mut self) -> Report {
+        self.is_excused = false;
+        self.window = Window::default();
+        Report::Failure("was deleted by somebody else during the run".into())
     }
 
-    /// Takes in a sighting that was asked for at `asked_at`. It is None if the workload is gone.
-    pub fn observe(&mut self, sighting: Option<Sighting>, rules: &HealthRules, asked_at: Instant) -> Option<Report> {
+    /// Takes in a sighting that was asked for at `asked_at`. `obstacle` says why it is not healthy, if it is not.
+    pub fn observe(
+        &mut self,
+        sighting: Sighting,
+        obstacle: Option<String>,
+        plan: &Plan,
+        asked_at: Instant,
+    ) -> Option<Report> {
         let now = Instant::now();
+        self.seen_at = now;
+        self.is_excused = self.is_excused_by(&sighting, obstacle.is_none());
+        if self.is_excused {
+            return None;
+        }
         let is_first_look = self.first_end.is_none();
         self.first_end.get_or_insert(now + self.settle);
-        let Some(sighting) = sighting else {
-            self.window = Window::default();
-            return Some(Report::Failure("was deleted by somebody else before it had settled".into()));
-        };
         self.latest = sighting.workload.clone();
+        if let Some(how) = plan.overruling(self.step, &self.ready, &self.latest) {
+            self.window = Window::default();
+            return Some(Report::Failure(how.into()));
+        }
+        if self.setback.is_some() && !starts_pods(&self.latest) {
+            self.window = Window::default();
+            return Some(Report::Failure("has not stayed up, and was then stopped by somebody else".into()));
+        }
 
         let pods = sighting.pods.as_deref().unwrap_or_default();
         self.incidents.forget(|known| pods.iter().all(|pod| pod.name() != known.name()));
@@ -111,7 +136,6 @@ impl<'a> Subject<'a> {
             self.incidents.note(pod.clone(), now);
         }
         let assessment = self.incidents.assess(&self.step.id, |_| true, now);
-        let obstacle = self.obstacle_in(&sighting, rules);
         let mut setback = self.window.observe(&sighting, obstacle.is_none(), asked_at, now);
         self.obstacle = if self.window.is_ready() { None } else { assessment.current.clone().or(obstacle) };
         // A pod that exits at once may be down again before the first look.
@@ -137,6 +161,9 @@ impl<'a> Subject<'a> {
     pub fn new_wait_reason(&mut self) -> Option<String> {
         let reason = match &self.obstacle {
             Some(obstacle) => obstacle.clone(),
+            None if self.window.is_longer_than(self.settle) => {
+                "a pod has crashed before; seeing that it stays up for longer than it did then".into()
+            }
             None if self.setback.is_none() && self.reported_reason.is_empty() => return None,
             None => "ready again; seeing that it stays up".into(),
         };

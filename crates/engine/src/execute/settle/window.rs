@@ -38,6 +38,8 @@ pub(crate) struct Window {
     confirmed_at: Option<Instant>,
     /// The pods of the window, by their UIDs.
     pods: HashMap<String, PodState>,
+    /// The least that the window lasts, so that each pod outlives the run that ended in its last crash.
+    shortest: Duration,
     /// How many pods were ready when the window was opened.
     ready_at_opening: usize,
     /// The workload's resourceVersion when the window was opened.
@@ -63,6 +65,7 @@ impl Window {
             self.opened_at = Some(now);
             self.version = sighting.workload.metadata("resourceVersion").map(String::from);
             self.ready_at_opening = pods.iter().filter_map(health::ready_since).count();
+            self.shortest = sighting.time_to_outlive_crashes();
             self.pods.clear();
         }
         for pod in pods {
@@ -80,9 +83,14 @@ impl Window {
         self.confirmed_at.is_some()
     }
 
+    /// Whether an earlier crash makes the window longer than `period`.
+    pub fn is_longer_than(&self, period: Duration) -> bool {
+        self.opened_at.is_some() && self.shortest > period
+    }
+
     /// When the window will have lasted for `period`, if it is open.
     pub fn ends_at(&self, period: Duration) -> Option<Instant> {
-        Some(self.opened_at? + period)
+        Some(self.opened_at? + period.max(self.shortest))
     }
 
     /// Whether the workload has been seen to stay up for `period`.

@@ -28,6 +28,7 @@ impl<'a> Waiter<'a> {
     /// A rule decides for itself what an object without a status is.
     pub(super) fn lacks_first_status(&self, awaited: &Awaited) -> bool {
         awaited.step.settling == Settling::FirstStatus
+            && !self.purpose.is_review()
             && !has_status(&awaited.latest)
             && !self.rules.has_rule(&awaited.latest)
     }

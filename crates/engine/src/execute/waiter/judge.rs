@@ -8,7 +8,7 @@ use windlass_plan::{Action, Step, runs_to_completion};
 
 use super::{Awaited, Waiter};
 use crate::execute::incidents::PodAssessment;
-use crate::execute::pause::{self, Verdict};
+use crate::execute::verdict::{self, Verdict};
 
 /// An object has failed once it has been degraded this long. A controller may call it degraded while it is still
 /// reading the change that cures it.
@@ -51,7 +51,7 @@ impl<'a> Waiter<'a> {
         if self.is_exempt(awaited) {
             return Readiness::Exempt;
         }
-        let Verdict { health, is_held_by_hand } = self.verdict(awaited);
+        let Verdict { health, is_held_by_hand } = self.verdict(awaited).await;
         let pods = self.pods.assess(&awaited.latest);
         if let Some(trouble) = &pods.to_report
             && pods.fatal.is_none()
@@ -72,13 +72,13 @@ impl<'a> Waiter<'a> {
     }
 
     /// Assesses the object, unless its last verdict still holds. A user's rule may be slow.
-    fn verdict(&self, awaited: &mut Awaited) -> Verdict {
+    async fn verdict(&mut self, awaited: &mut Awaited<'a>) -> Verdict {
         if let Some((verdict, at)) = &awaited.verdict
             && at.elapsed() < VERDICT_HOLDS_FOR
         {
             return verdict.clone();
         }
-        let verdict = pause::assess(&self.rules, awaited.step, &awaited.latest);
+        let verdict = verdict::assess(&self.rules, awaited.step, &awaited.latest).await;
         awaited.verdict = Some((verdict.clone(), Instant::now()));
         verdict
     }
@@ -111,6 +111,9 @@ impl<'a> Waiter<'a> {
         if awaited.is_gone {
             return Readiness::Failed("was deleted by somebody else before it was ready".into());
         }
+        if let Some(how) = self.plan.overruling(step, &awaited.written, &awaited.latest) {
+            return Readiness::Failed(how.into());
+        }
         if has_lasted(awaited.held_since, HELD_BY_HAND_FOR) {
             return Readiness::Failed("has not rolled out: it was paused by hand".into());
         }
@@ -123,7 +126,9 @@ impl<'a> Waiter<'a> {
                 Readiness::Waiting("a pod has just crashed; seeing that it stays up".into())
             }
             Status::Healthy => Readiness::Ready,
-            Status::Suspended if self.is_last && !awaited.is_hook() && !self.is_unsafe_to_prune_while_paused(step) => {
+            Status::Suspended
+                if self.purpose.is_last() && !awaited.is_hook() && !self.is_unsafe_to_prune_while_paused(step) =>
+            {
                 Readiness::Ready
             }
             _ => Readiness::Waiting(pods.current.unwrap_or(health.message)),

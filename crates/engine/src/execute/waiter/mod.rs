@@ -15,12 +15,12 @@ use windlass_health::HealthRules;
 use windlass_manifest::{Object, ObjectId};
 use windlass_plan::{FailedHook, Plan, Step, Wait, Wave, runs_to_completion};
 
-use super::pause::Verdict;
 use super::pods::PodMonitor;
 use super::settle::Handover;
+use super::verdict::Verdict;
 use super::{Reporter, Timing, steps_with_failure_hooks};
 use crate::cluster::{Cluster, Collection, WatchEvent, WatchOptions};
-use crate::event::Problems;
+use crate::event::{Problems, SettlingFor};
 use crate::evidence::StorageClasses;
 use crate::observe;
 
@@ -32,6 +32,8 @@ const JUDGE_EVERY: Duration = Duration::from_millis(250);
 /// An object that is waited for.
 struct Awaited<'a> {
     step: &'a Step,
+    /// The object as the run's write, or its plan, has found it.
+    written: Object,
     latest: Object,
     is_gone: bool,
     /// The verdict on `latest`, and when it was given.
@@ -54,6 +56,35 @@ impl Awaited<'_> {
     }
 }
 
+/// Why objects are waited for.
+pub(super) enum Purpose<'a> {
+    Wave {
+        /// Where the objects go to settle once they are ready. A wave that follows settling has none.
+        handover: Option<Handover<'a>>,
+        /// Whether at most a prune follows, so that an object that was told to pause holds nothing up.
+        is_last: bool,
+    },
+    /// The objects were healthy a while ago, and have been reported as done.
+    Review,
+}
+
+impl<'a> Purpose<'a> {
+    fn handover(&self) -> Option<&Handover<'a>> {
+        match self {
+            Self::Wave { handover, .. } => handover.as_ref(),
+            Self::Review => None,
+        }
+    }
+
+    fn is_review(&self) -> bool {
+        matches!(self, Self::Review)
+    }
+
+    fn is_last(&self) -> bool {
+        matches!(self, Self::Wave { is_last: true, .. } | Self::Review)
+    }
+}
+
 pub(super) struct WaitResult<'a> {
     pub passed: Vec<&'a Step>,
     /// Why steps have failed.
@@ -67,10 +98,7 @@ pub(super) struct Waiter<'a> {
     rules: HealthRules,
     reporter: Reporter<'a>,
     timing: Timing,
-    /// Where the objects go to settle once they are ready. SyncFail hooks have none.
-    handover: Option<Handover<'a>>,
-    /// Whether at most a prune follows, so that an object that was told to pause holds nothing up.
-    is_last: bool,
+    purpose: Purpose<'a>,
     awaited: HashMap<ObjectId, Awaited<'a>>,
     watched: HashSet<Collection>,
     events: SelectAll<BoxStream<'static, (Collection, WatchEvent)>>,
@@ -93,8 +121,7 @@ impl<'a> Waiter<'a> {
         plan: &'a Plan,
         reporter: Reporter<'a>,
         timing: Timing,
-        handover: Option<Handover<'a>>,
-        is_last: bool,
+        purpose: Purpose<'a>,
     ) -> Self {
         Self {
             cluster: cluster.clone(),
@@ -102,8 +129,7 @@ impl<'a> Waiter<'a> {
             rules: plan.record_update.record().health_rules(),
             reporter,
             timing,
-            handover,
-            is_last,
+            purpose,
             awaited: HashMap::new(),
             watched: HashSet::new(),
             events: SelectAll::new(),
@@ -158,6 +184,7 @@ impl<'a> Waiter<'a> {
         let Some(latest) = latest else { return };
         let awaited = Awaited {
             step,
+            written: latest.clone(),
             latest,
             is_gone: false,
             verdict: None,
@@ -184,7 +211,7 @@ impl<'a> Waiter<'a> {
                 let Some(mut awaited) = self.awaited.remove(&id) else { continue };
                 match self.judge(&mut awaited).await {
                     Readiness::Ready => {
-                        if let Some(handover) = &self.handover {
+                        if let Some(handover) = self.purpose.handover() {
                             handover.send(awaited.step, awaited.latest.clone());
                         }
                         passed.push(self.pass(&awaited));
@@ -199,7 +226,7 @@ impl<'a> Waiter<'a> {
                     Readiness::Waiting(reason) => self.keep_waiting(awaited, &reason),
                 }
             }
-            if !problems.is_empty() || self.handover.as_ref().is_some_and(Handover::has_failed) {
+            if !problems.is_empty() || self.purpose.handover().is_some_and(Handover::has_failed) {
                 // A hook that is still running is not cut short by its neighbour's failure.
                 self.awaited.retain(|_, awaited| awaited.is_hook());
             }
@@ -212,7 +239,12 @@ impl<'a> Waiter<'a> {
     }
 
     fn pass(&self, awaited: &Awaited<'a>) -> &'a Step {
-        if awaited.step.is_change() || !awaited.reported_reason.is_empty() {
+        let was_waited_for = !awaited.reported_reason.is_empty();
+        if self.purpose.is_review() {
+            if was_waited_for {
+                self.reporter.done_again(awaited.step);
+            }
+        } else if awaited.step.is_change() || was_waited_for {
             self.reporter.done(awaited.step);
         }
         awaited.step
@@ -224,7 +256,7 @@ impl<'a> Waiter<'a> {
         match self.settling_since {
             None if is_settling => {
                 self.settling_since = Some(Instant::now());
-                self.reporter.settling(without_status, self.grace(), false);
+                self.reporter.settling(without_status, self.grace(), SettlingFor::FirstStatus);
             }
             Some(since) if !is_settling => {
                 self.settling_since = None;

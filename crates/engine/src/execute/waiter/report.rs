@@ -26,7 +26,8 @@ impl<'a> Waiter<'a> {
         let step = awaited.step;
         let redactor = &self.plan.redactor;
         let warning = Diagnostic::warning(format!("{} is held up: {}", step.id, redactor.redact_to_line(trouble)));
-        let notes = evidence::gather(&self.cluster, &awaited.latest, redactor).await;
+        let mut notes = evidence::gather(&self.cluster, &awaited.latest, redactor).await;
+        notes.retain(|note| !warning.message.ends_with(note.as_str()));
         self.reporter.warn(Diagnostic { notes, ..warning.at(step.position()) });
     }
 
@@ -70,7 +71,11 @@ impl<'a> Waiter<'a> {
     pub(super) async fn fail(&mut self, awaited: &Awaited<'a>, why: &str) -> Diagnostic {
         let step = awaited.step;
         let redactor = &self.plan.redactor;
-        self.reporter.failed(step);
+        if self.purpose.is_review() {
+            self.reporter.failed_later(step);
+        } else {
+            self.reporter.failed(step);
+        }
         let subject =
             if awaited.is_hook() { format!("the {} hook {}", step.phase, step.id) } else { step.id.to_string() };
         let text = format!("{subject} {}", redactor.redact_to_line(why).trim_end_matches([':', ' ']));

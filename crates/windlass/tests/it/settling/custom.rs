@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::run_until;
+use super::{run_until, while_settling};
 use crate::fixtures::*;
 use crate::support::{Outcome, TestApp, read_stderr_until};
 
@@ -38,7 +38,7 @@ fn a_first_status_is_waited_for_as_long_as_it_can_be_expected() {
 fn a_failure_by_convention_is_reported_at_once_and_may_still_pass() {
     let app = TestApp::shared();
     app.objects(&[crd_with_status(), widget("a", "small")]);
-    let mut run = run_until(app.apply().args("--settle 1h"), "Seeing that Widget/a");
+    let mut run = run_until(app.apply().args("--settle 1h"), "a first status of Widget/a");
     set_phase(&app, "a", "Failed");
     read_stderr_until(&mut run, "Widget/a is Degraded: status.phase is Failed");
     set_phase(&app, "a", "Ready");
@@ -46,4 +46,18 @@ fn a_failure_by_convention_is_reported_at_once_and_may_still_pass() {
 
     set_phase(&app, "a", "Failed");
     app.apply().args("--timeout 4s").fails().stderr_has("is Degraded after 4s").stderr_has("--health-rules");
+}
+
+#[test]
+fn an_object_that_fails_while_the_pods_settle_holds_the_hooks_back() {
+    let app = TestApp::shared();
+    let widgets = [crd_with_status(), widget("a", "small")];
+    app.objects(&widgets).apply().args("--no-wait").succeeds();
+    set_phase(&app, "a", "Ready");
+    app.objects(&[&widgets[..], &[deployment("web", "web:1"), job("smoke").argo("hook", "PostSync")]].concat());
+    let mut run = while_settling(app.apply(), || set_phase(&app, "a", "Failed"));
+    read_stderr_until(&mut run, "Widget/a is Degraded");
+    assert_eq!(app.try_get("job/smoke"), None);
+    set_phase(&app, "a", "Ready");
+    Outcome::of(run).exits(0).stderr_has("Job/smoke");
 }

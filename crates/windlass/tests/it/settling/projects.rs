@@ -5,9 +5,9 @@ use serde_json::json;
 use super::{crash, run_until, simulate};
 use crate::agent::rig::Agent;
 use crate::fixtures::*;
-use crate::support::{Outcome, TestApp, eventually};
+use crate::support::{Outcome, TestApp, eventually, read_stderr_until};
 
-/// `db` settles without end. `web` depends on it and never becomes ready, and `late` is in a later stage.
+/// `db` settles without end. `web` depends on it and is not ready by itself, and `late` is in a later stage.
 fn chain() -> TestApp {
     let app = TestApp::shared();
     app.source("db", &[deployment("db", "db:1")]);
@@ -15,7 +15,7 @@ fn chain() -> TestApp {
     app.source("late", &[config_map("late", "1")]);
     app.project(&[
         json!({"name": "db", "settle": "1h"}),
-        json!({"name": "web", "dependsOn": ["db"]}),
+        json!({"name": "web", "dependsOn": ["db"], "settle": "0s"}),
         json!({"name": "late", "dependsOn": ["db"], "targets": [{"name": "prod", "stage": 2}]}),
     ]);
     app
@@ -24,9 +24,11 @@ fn chain() -> TestApp {
 #[test]
 fn a_dependent_starts_at_once_and_a_failure_stops_it_but_a_later_stage_waits() {
     let app = chain();
-    let run = run_until(app.windlass("apply --yes").without_env("WINDLASS_SETTLE"), "Seeing that Deployment/db");
-    eventually("the dependent has started", || app.try_get("deployment/web"));
+    let mut run = run_until(app.windlass("apply --yes").without_env("WINDLASS_SETTLE"), "Seeing that Deployment/db");
+    eventually("the dependent has started", || items(&app.get("pods -l app=web")["items"]).next().map(drop));
     crash(&app, "db");
+    read_stderr_until(&mut run, "wait   Deployment/db");
+    simulate(&app, "web", &["ready-after-"]);
     Outcome::of(run).exits(1).stderr_has("the run was stopped: db, which it waits for, has failed");
     assert_eq!(app.try_get("configmap/late"), None);
 }
