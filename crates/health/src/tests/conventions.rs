@@ -311,3 +311,68 @@ fn a_message_names_the_field_that_decided() {
         assert_eq!(verdict("", status).message, want);
     }
 }
+
+#[test]
+fn a_failure_is_not_talked_away_by_the_words_around_it() {
+    check(&[
+        (Degraded, "phase: NotFoundError"),
+        (Degraded, "state: CannotConnectError"),
+        (Degraded, "state: CannotConnect"),
+        (Degraded, "state: NoCapacityFailure"),
+        (Degraded, "state: NoSuchBucketError"),
+        (Degraded, "state: 'not ready, failed'"),
+        (Degraded, "state: 'Error: account disabled'"),
+        (Degraded, "phase: FailedZeroReplicas"),
+        (Degraded, "phase: NonRecoverable"),
+        (Degraded, "conditions: [{type: NotFoundError, status: 'True'}]"),
+        (Healthy, "phase: NoErrors"),
+        (Healthy, "phase: NotInError"),
+        (Healthy, "phase: NoFatalError"),
+        (Healthy, "phase: NoPodsFailed"),
+        (Healthy, "phase: ScaledToZero"),
+        (Healthy, "conditions: [{type: NoSyncErrors, status: 'True'}]"),
+    ]);
+}
+
+#[test]
+fn trouble_is_found_under_other_names_and_in_parts() {
+    check(&[
+        (Degraded, "phase: Down"),
+        (Degraded, "state: DOWN"),
+        (Degraded, "state: ClusterDown"),
+        (Healthy, "state: ScaledDown"),
+        (Progressing, "cluster: {status: OFFLINE}"),
+        (Healthy, "cluster: {status: ONLINE, paused: true}"),
+        (Healthy, "phase: Ready, proxy: {status: OFFLINE}"),
+        (Healthy, "backup: {status: Failed}"),
+        (Degraded, "connectionState: {lastObservedState: TRANSIENT_FAILURE}"),
+        (Healthy, "connectionState: {lastObservedState: READY}"),
+        (Progressing, "conditions: [{type: X.ResourceSynced, status: Unknown}]"),
+        (Progressing, "conditions: [{type: X.Recoverable, status: 'True'}]"),
+        (Degraded, "active: false, problems: [dangling reference]"),
+        (Healthy, "active: false, problems: []"),
+        (Progressing, "racks: {a: {members: 3, readyMembers: 1}}"),
+        (Progressing, "pools: [{replicas: 2, readyReplicas: 1}]"),
+        (Healthy, "racks: {a: {members: 3, readyMembers: 3}}"),
+        (Healthy, "state: ready, racks: {a: {members: 3, readyMembers: 1}}"),
+    ]);
+}
+
+#[test]
+fn what_an_operator_has_stopped_keeping_holds_nothing_up() {
+    check(&[
+        (Healthy, "ready: false, conditions: [{type: Ready, status: 'True'}]"),
+        (Progressing, "ready: false, conditions: [{type: Available, status: 'True'}]"),
+        (Healthy, "updateStatus: operational, replicas: 2, availableReplicas: 0"),
+        (Progressing, "updateStatus: operational, replicas: 2, availableReplicas: 1"),
+        (Progressing, "updateStatus: operational, replicas: 2, availableReplicas: 0, unavailableReplicas: 2"),
+        (Progressing, "phase: Ready, replicas: 2, readyReplicas: 0"),
+        (Progressing, "phase: Running, replicas: 2, availableReplicas: 0"),
+    ]);
+    let ready_beside = |hour, kind| format!("{}, {}", true_since(5, "Ready"), true_since(hour, kind));
+    check_conditions(&[
+        (Healthy, &ready_beside(5, "NodesProgressing")),
+        (Progressing, &ready_beside(6, "NodesProgressing")),
+        (Progressing, &ready_beside(5, "Progressing")),
+    ]);
+}

@@ -70,6 +70,7 @@ fn a_warning_shows_the_near_miss() {
         ("app=web,tier=back", WEB, "the pods of Deployment/web have tier=front (app.yaml:3)"),
         ("app=web,version=v2", WEB, all_labels),
         ("role=leader", WEB, all_labels),
+        ("app=web,role=frontend", WEB, all_labels),
         ("statefulset.kubernetes.io/pod-name=db-0", WEB, all_labels),
         ("app=web-canary", WEB, "the pods of Deployment/web have app=web (app.yaml:3)"),
         ("app=web", &elsewhere, "the pods of Deployment/web in other match, but are in another namespace"),

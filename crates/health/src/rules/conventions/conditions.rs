@@ -103,6 +103,9 @@ impl<'a> Entry<'a> {
             (Some(Sense::Good), Some(false)) if !self.reason.is_excuse() => Some(self.shortfall()),
             // Many conditions on details stay unknown for good.
             (Some(Sense::Good), None) if self.is_about_whole() || reason == Some(Sense::Busy) => Some(self.shortfall()),
+            (Some(Sense::Good), None) if self.phrase.has_any(&APPLYING) && !self.reason.is_excuse() => {
+                Some(self.shortfall())
+            }
             (None | Some(Sense::Good), Some(false) | None) if self.has_failed() => Some(Degraded),
             // That the work is over does not say that it went well.
             (_, Some(true)) if self.phrase.ends_with_any(&ENDINGS) && self.has_failed() => Some(Degraded),
@@ -296,11 +299,14 @@ impl<'a> ConditionSet<'a> {
         if entry.truth != Some(true) || entry.phrase.has_any(&is_kept_current) {
             return false;
         }
+        let is_step = !entry.is_about_whole() && entry.phrase.sense_as_type() == Some(Sense::Busy);
         for (other_index, other) in self.entries.iter().enumerate() {
             let is_success =
                 ["ready", "running", "succeeded", "complete", "completed"].iter().any(|word| other.phrase.is(word));
             let is_later = match (other.time, entry.time) {
                 (Some(success), Some(objection)) if success != objection => success > objection,
+                // A step of the work, such as `NodesProgressing`, may end within the second in which it began.
+                (Some(_), Some(_)) if is_step && !self.is_history => true,
                 _ => self.is_history && other_index > index,
             };
             if is_success && other.truth == Some(true) && is_later {

@@ -1,8 +1,9 @@
 //! Compares the number of ready replicas, instances or members with the number that is wanted.
 
-use windlass_manifest::Object;
+use windlass_manifest::{Node, Object};
 
 use super::finding;
+use super::wording::Phrase;
 use crate::fields::count;
 use crate::health::Health;
 use crate::health::Status::Progressing;
@@ -11,44 +12,69 @@ use crate::health::Status::Progressing;
 const NOUNS: [(&str, &str); 4] =
     [("replicas", "Replicas"), ("instances", "Instances"), ("members", "Members"), ("nodes", "Nodes")];
 
-/// All that the counts in the status say against the object.
-pub fn findings(live: &Object) -> Vec<Health> {
+/// All that the counts in the status say against the object. `is_said_to_work` is the word of its state.
+pub fn findings(live: &Object, is_said_to_work: bool) -> Vec<Health> {
     let mut findings = Vec::new();
+    let Some(status) = live.get("status") else { return findings };
     for (noun, suffix) in NOUNS {
-        let wanted = live
-            .i64_at(&["status", &format!("desired{suffix}")])
-            .or(live.i64_at(&["status", &format!("expected{suffix}")]))
-            .or(live.i64_at(&["spec", noun]))
-            .or(live.i64_at(&["status", noun]));
-        if let Some(wanted) = wanted
-            && let Some((field, ready)) = ready_count(live, suffix)
+        // Some operators copy the fields of a Deployment into their status, and never fill them in.
+        let is_filled_in = |word: &str| count(live, &format!("{word}{suffix}")) > 0;
+        let counts_ready_ones = status.get(&format!("ready{suffix}")).is_some();
+        if is_said_to_work
+            && !counts_ready_ones
+            && !["available", "unavailable", "updated"].into_iter().any(is_filled_in)
         {
-            // In a pool, those that have been handed out no longer count as ready.
-            let in_use =
-                count(live, &format!("allocated{suffix}")).saturating_add(count(live, &format!("reserved{suffix}")));
-            findings.extend(shortfall(&field, ready, wanted.saturating_sub(in_use)));
+            continue;
         }
+        findings.extend(compare(status, "status", (noun, suffix), live.i64_at(&["spec", noun])));
     }
     // These are the names that a DaemonSet uses.
-    if let Some(ready) = live.i64_at(&["status", "numberReady"]) {
-        findings.extend(shortfall("numberReady", ready, count(live, "desiredNumberScheduled")));
+    if let Some(ready) = status.i64_at(&["numberReady"]) {
+        findings.extend(shortfall("status.numberReady", ready, count(live, "desiredNumberScheduled")));
+    }
+    if !is_said_to_work {
+        for (path, part) in parts(status) {
+            findings.extend(NOUNS.into_iter().filter_map(|noun| compare(part, &path, noun, None)));
+        }
     }
     findings
 }
 
-/// The field that counts the ready ones, and its value.
-fn ready_count(live: &Object, suffix: &str) -> Option<(String, i64)> {
-    for field in [format!("ready{suffix}"), format!("available{suffix}")] {
-        if let Some(ready) = live.i64_at(&["status", &field]) {
-            return Some((field, ready));
+/// The maps in a status that may have counts of their own, with their paths: `proxy`, `racks.a` and `pools[0]`.
+fn parts(status: &Node) -> Vec<(String, &Node)> {
+    let mut parts = Vec::new();
+    for (key, holder) in status.entries_at(&[]) {
+        if Phrase::new(key).is_aside() {
+            continue;
+        }
+        parts.push((format!("status.{key}"), holder));
+        for (name, part) in holder.entries_at(&[]) {
+            parts.push((format!("status.{key}.{name}"), part));
+        }
+        for (index, part) in holder.items_at(&[]).iter().enumerate() {
+            parts.push((format!("status.{key}[{index}]"), part));
         }
     }
-    // A count of zero is often left out. But many kinds never count the ready ones, so it takes a sign that this does.
-    let counts_ready_ones =
-        ["unavailable", "updated", "expected"].iter().any(|word| count(live, &format!("{word}{suffix}")) > 0);
-    counts_ready_ones.then(|| (format!("ready{suffix}"), 0))
+    parts.retain(|(_, part)| part.as_map().is_some());
+    parts
+}
+
+/// Compares the counts of one noun in `holder`, which stands at `path`.
+fn compare(holder: &Node, path: &str, (noun, suffix): (&str, &str), in_spec: Option<i64>) -> Option<Health> {
+    let counted = |word: &str| holder.i64_at(&[&format!("{word}{suffix}")]);
+    let wanted = counted("desired").or(counted("expected")).or(in_spec).or(holder.i64_at(&[noun]))?;
+    let (word, ready) = match (counted("ready"), counted("available")) {
+        (Some(ready), _) => ("ready", ready),
+        (None, Some(available)) => ("available", available),
+        // A count of zero is often left out. But many kinds never count the ready ones, so it takes a sign that this does.
+        _ if ["unavailable", "updated", "expected"].into_iter().any(|word| counted(word) > Some(0)) => ("ready", 0),
+        _ => return None,
+    };
+    // In a pool, those that have been handed out no longer count as ready.
+    let in_use = counted("allocated").unwrap_or(0).saturating_add(counted("reserved").unwrap_or(0));
+    shortfall(&format!("{path}.{word}{suffix}"), ready, wanted.saturating_sub(in_use))
 }
 
 fn shortfall(field: &str, ready: i64, wanted: i64) -> Option<Health> {
-    (ready < wanted).then(|| finding(Progressing, format!("status.{field} is {ready} of {wanted}"), &[]))
+    (ready < wanted).then(|| finding(Progressing, format!("{field} is {ready} of {wanted}"), &[]))
 }

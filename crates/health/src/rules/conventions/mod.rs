@@ -51,9 +51,9 @@ fn by_status(live: &Object) -> Health {
     }
     let mut findings = conditions.findings();
     findings.extend(conditions::nested_findings(live));
-    findings.extend(states::findings(status, conditions.has_good_summary()));
+    findings.extend(states::findings(status, &conditions));
     if !conditions.says_ready() {
-        findings.extend(counts::findings(live));
+        findings.extend(counts::findings(live, states::says_it_works(status)));
     }
     // A pause comes before Progressing, because nothing progresses while it lasts.
     for status in [Degraded, Suspended, Progressing] {

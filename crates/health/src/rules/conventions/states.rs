@@ -2,7 +2,7 @@
 
 use windlass_manifest::Node;
 
-use super::conditions::truth_of;
+use super::conditions::{ConditionSet, truth_of};
 use super::finding;
 use super::wording::{Phrase, Sense};
 use crate::health::Health;
@@ -30,12 +30,32 @@ struct Reading {
     is_about_whole: bool,
 }
 
-/// All that the fields of `status` say against the object. `has_good_summary` is the word of its conditions.
-pub fn findings(status: &Node, has_good_summary: bool) -> Vec<Health> {
-    let mut readings = read_all(status);
+impl Reading {
+    fn says_all_is_well(&self) -> bool {
+        self.is_about_whole && self.sense == Sense::Good
+    }
+}
+
+/// Whether a state of the object says in so many words that it works. `Running` and `Created` say less.
+pub fn says_it_works(status: &Node) -> bool {
+    status.entries_at(&[]).any(|(key, value)| {
+        let name = Phrase::new(key);
+        let state = Phrase::new(value.as_str().unwrap_or_default());
+        let is_own_state = name.ends_with_any(&STATE_NAMES) && !is_beside_the_point(&name);
+        is_own_state && matches!(state.words()[..], ["ready" | "healthy" | "operational"])
+    })
+}
+
+/// All that the fields of `status` say against the object, beside these conditions.
+pub fn findings(status: &Node, conditions: &ConditionSet) -> Vec<Health> {
+    let mut status = status.clone();
+    // An operator that has moved from the flag to the condition leaves the flag false for good.
+    if conditions.says_ready() && status.get("ready").and_then(truth_of) == Some(false) {
+        status.remove_at(&["ready"]);
+    }
+    let mut readings = read_all(&status);
     // Where the object as a whole is said to be well, a part may lag and an old error may linger.
-    let says_good = |reading: &Reading| reading.is_about_whole && reading.sense == Sense::Good;
-    if has_good_summary || readings.iter().any(says_good) {
+    if conditions.has_good_summary() || readings.iter().any(Reading::says_all_is_well) {
         readings.retain(|reading| reading.is_about_whole);
     }
     readings.sort_by_key(|reading| !reading.is_about_whole);
@@ -53,12 +73,16 @@ pub fn findings(status: &Node, has_good_summary: bool) -> Vec<Health> {
     findings
 }
 
-/// Reads the fields of `status`, and those of the maps and lists in it whose names promise a state.
+/// Reads the fields of `status` and of the maps and lists in it whose names promise a state, and the states of other maps.
 fn read_all(status: &Node) -> Vec<Reading> {
     let mut readings = read_fields(status, "status", true);
     for (key, holder) in status.entries_at(&[]) {
         let name = Phrase::new(key);
-        if is_beside_the_point(&name) || !(name.ends_with_any(&STATE_NAMES) || name.ends_with_any(&HOLDER_NAMES)) {
+        if is_beside_the_point(&name) {
+            continue;
+        }
+        if !name.ends_with_any(&STATE_NAMES) && !name.ends_with_any(&HOLDER_NAMES) {
+            readings.extend(read_state_of_part(holder, &format!("status.{key}")));
             continue;
         }
         let is_whole = name.ends_with_any(&STATE_NAMES) && is_about_whole(&name);
@@ -75,10 +99,28 @@ fn read_all(status: &Node) -> Vec<Reading> {
     readings
 }
 
+/// Reads a map of any name, such as `cluster`. Its flags and errors may mean anything, so only its state counts.
+fn read_state_of_part(part: &Node, path: &str) -> Vec<Reading> {
+    let mut readings = Vec::new();
+    for key in STATE_NAMES {
+        if let Some(state) = part.str_at(&[key])
+            && let Some(sense) = sense_of_state(state, false)
+        {
+            let fact = format!("{path}.{key} is {state}");
+            readings.push(Reading { fact, explanation: explanation_in(part).into(), sense, is_about_whole: false });
+        }
+    }
+    readings
+}
+
+fn explanation_in(holder: &Node) -> &str {
+    let mut explanations = EXPLANATIONS.into_iter().filter_map(|field| holder.str_at(&[field]));
+    explanations.find(|text| !text.is_empty()).unwrap_or_default()
+}
+
 /// Reads the fields of `holder`, which stands at `path`.
 fn read_fields(holder: &Node, path: &str, holder_is_about_whole: bool) -> Vec<Reading> {
-    let mut explanations = EXPLANATIONS.into_iter().filter_map(|field| holder.str_at(&[field]));
-    let explanation = explanations.find(|text| !text.is_empty()).unwrap_or_default();
+    let explanation = explanation_in(holder);
     let mut readings = Vec::new();
     for (key, value) in holder.entries_at(&[]) {
         let name = Phrase::new(key);
@@ -141,8 +183,12 @@ fn sense_of_state(text: &str, is_about_whole: bool) -> Option<Sense> {
     let state = Phrase::new(text);
     match state.words()[..] {
         // These words are plain as a whole state, though not in the type or the reason of a condition.
-        ["active" | "running" | "green"] => Some(Sense::Good),
-        ["red" | "warning" | "lost" | "expired"] => Some(Sense::Failed),
+        ["active" | "running" | "green" | "up"] => Some(Sense::Good),
+        ["red" | "warning" | "lost" | "expired" | "down" | "dead" | "critical"] => Some(Sense::Failed),
+        // After other words `Down` is mostly on purpose, as in `ScaledDown`.
+        ["cluster" | "connection" | "instance" | "is" | "link" | "node" | "server" | "service", "down"] => {
+            Some(Sense::Failed)
+        }
         ["new"] => Some(Sense::Busy),
         ["unknown"] if is_about_whole => Some(Sense::Lacking),
         _ if state.is_excuse() => None,
@@ -168,7 +214,7 @@ fn sense_of_share(text: &str) -> Option<Sense> {
 /// The text of the error that a field such as `error`, `errors` or `failureMessage` holds.
 fn error_in<'a>(name: &Phrase, value: &'a Node) -> Option<&'a str> {
     let names_error = match name.words()[..] {
-        [.., "error" | "errors"] | ["err" | "failure"] => true,
+        [.., "error" | "errors"] | ["err" | "failure" | "failures" | "problem" | "problems"] => true,
         ["error" | "err" | "failure", detail] => ["message", "msg", "reason", "description"].contains(&detail),
         _ => false,
     };
@@ -178,5 +224,6 @@ fn error_in<'a>(name: &Phrase, value: &'a Node) -> Option<&'a str> {
     let error = value.items_at(&[]).first().unwrap_or(value);
     let text = error.as_str().or(error.str_at(&["message"]))?;
     let says_none = ["", "0", "false", "none", "nil", "null"].contains(&text.to_lowercase().as_str());
-    if says_none || Phrase::new(text).words().starts_with(&["no", "error"]) { None } else { Some(text) }
+    let denies_it = matches!(Phrase::new(text).words()[..], ["no", "error" | "errors" | "problem" | "problems", ..]);
+    if says_none || denies_it { None } else { Some(text) }
 }

@@ -15,53 +15,78 @@ pub enum Sense {
     Failed,
 }
 
-/// The words that are known, with their senses.
+/// The sense of a word that is known.
 ///
 /// A word that often means something else is left out. `Active` is false for whatever idles, `Running` is false for
 /// whatever has finished, and a `Warning` does not stop anything.
-const VOCABULARY: [(Sense, &str); 5] = [
-    (
-        Sense::Good,
-        "accepted admitted applied attached available bootstrapped bound complete completed compliant configured \
-         connected created deployed done established finished healthy initialized installed launched ok online \
-         operational pass passed programmed provisioned reachable ready reconciled registered resolved satisfied \
-         scheduled stable succeeded success successful successfully synced synchronized uptodate valid validated \
-         verified",
-    ),
-    (Sense::Lacking, "disconnected incomplete offline unavailable unready unresolved unscheduled"),
-    (
-        Sense::Busy,
-        "activating applying attaching awaiting bootstrapping building cloning configuring connecting creating \
-         deleting deploying downloading draining expanding finalising finalizing importing initialising initializing \
-         inprogress installing issuing launching migrating modifying pausing pending preparing processing progressing \
-         promoting provisioning queued reconciling recovering redeploying resizing restarting restoring resuming \
-         retrying rolling scaling scheduling starting stopping submitted syncing terminating updating upgrading \
-         validating verifying waiting",
-    ),
-    (Sense::Paused, "approval halted hibernated paused stopped suspended"),
-    (
-        Sense::Failed,
-        "aborted backoff broken canceled cancelled crash crashed crashing degraded denied err error errored errors \
-         exception fail failed failing fails failure failures fatal fault faulted forbidden invalid misconfigured \
-         noncompliant orphan orphaned refused rejected stalled terminal timedout timeout unable unauthorized \
-         unhealthy unreachable unrecoverable unschedulable unsuccessful",
-    ),
-];
+fn sense_of_word(word: &str) -> Option<Sense> {
+    Some(match word {
+        "accepted" | "admitted" | "applied" | "attached" | "available" | "bootstrapped" | "bound" | "complete"
+        | "completed" | "compliant" | "configured" | "connected" | "created" | "deployed" | "done" | "established"
+        | "finished" | "healthy" | "initialized" | "installed" | "launched" | "ok" | "online" | "operational"
+        | "pass" | "passed" | "programmed" | "provisioned" | "reachable" | "ready" | "reconciled" | "registered"
+        | "resolved" | "satisfied" | "scheduled" | "stable" | "succeeded" | "success" | "successful"
+        | "successfully" | "synced" | "synchronized" | "uptodate" | "valid" | "validated" | "verified" => Sense::Good,
+        "disconnected" | "incomplete" | "offline" | "recoverable" | "unavailable" | "unready" | "unresolved"
+        | "unscheduled" => Sense::Lacking,
+        "activating" | "applying" | "attaching" | "awaiting" | "bootstrapping" | "building" | "cloning"
+        | "configuring" | "connecting" | "creating" | "deleting" | "deploying" | "downloading" | "draining"
+        | "expanding" | "finalising" | "finalizing" | "importing" | "initialising" | "initializing" | "inprogress"
+        | "installing" | "issuing" | "launching" | "migrating" | "modifying" | "pausing" | "pending" | "preparing"
+        | "processing" | "progressing" | "promoting" | "provisioning" | "queued" | "reconciling" | "recovering"
+        | "redeploying" | "resizing" | "restarting" | "restoring" | "resuming" | "retrying" | "rolling" | "scaling"
+        | "scheduling" | "starting" | "stopping" | "submitted" | "syncing" | "terminating" | "updating"
+        | "upgrading" | "validating" | "verifying" | "waiting" => Sense::Busy,
+        "approval" | "halted" | "hibernated" | "paused" | "stopped" | "suspended" => Sense::Paused,
+        "aborted" | "backoff" | "broken" | "canceled" | "cancelled" | "cannot" | "crash" | "crashed" | "crashing"
+        | "degraded" | "denied" | "err" | "error" | "errored" | "errors" | "exception" | "fail" | "failed"
+        | "failing" | "fails" | "failure" | "failures" | "fatal" | "fault" | "faulted" | "forbidden" | "invalid"
+        | "misconfigured" | "noncompliant" | "nonrecoverable" | "orphan" | "orphaned" | "refused" | "rejected"
+        | "stalled" | "terminal" | "timedout" | "timeout" | "unable" | "unauthorized" | "unhealthy" | "unreachable"
+        | "unrecoverable" | "unschedulable" | "unsuccessful" => Sense::Failed,
+        _ => return None,
+    })
+}
 
 /// The terms of several words that count as one.
-const TERMS: [&[&str]; 5] =
-    [&["up", "to", "date"], &["in", "progress"], &["timed", "out"], &["back", "off"], &["non", "compliant"]];
+const TERMS: [&[&str]; 6] = [
+    &["up", "to", "date"],
+    &["in", "progress"],
+    &["timed", "out"],
+    &["back", "off"],
+    &["non", "compliant"],
+    &["non", "recoverable"],
+];
 
 const NEGATIONS: [&str; 6] = ["no", "not", "non", "never", "cannot", "without"];
 
+/// The words that may stand between a negation and what it denies.
+const FILLERS: [&str; 9] = ["a", "an", "any", "been", "in", "longer", "more", "recent", "yet"];
+
+const NAMES_OF_ONE_FAILURE: [&str; 7] = ["backoff", "err", "error", "exception", "failure", "fault", "timeout"];
+
 /// The words that turn a name away from the object as it is now: to its past, to a wish, or to a side job.
-const ASIDES: &str = "backup backups desired expected history last next previous prior requested snapshot target test";
+const ASIDES: [&str; 13] = [
+    "backup",
+    "backups",
+    "desired",
+    "expected",
+    "history",
+    "last",
+    "next",
+    "previous",
+    "prior",
+    "requested",
+    "snapshot",
+    "target",
+    "test",
+];
 
 /// The words by which a reason says that its condition does not apply.
-const EXCUSES: &str = "disabled idle skipped unmanaged unused zero";
+const EXCUSES: [&str; 6] = ["disabled", "idle", "skipped", "unmanaged", "unused", "zero"];
 
 /// The words that excuse a condition when they are negated, as in `NotRequired`.
-const NEEDS: &str = "applicable enabled needed requested required used";
+const NEEDS: [&str; 6] = ["applicable", "enabled", "needed", "requested", "required", "used"];
 
 /// A name or a sentence as words in lower case. `NotReady`, `not-ready` and `NOT_READY` are the same phrase.
 pub struct Phrase(Vec<String>);
@@ -132,27 +157,44 @@ impl Phrase {
 
     /// Whether this name is about something other than the object's present state.
     pub fn is_aside(&self) -> bool {
-        self.0.iter().any(|word| is_among(word, ASIDES))
+        // What was last observed is the best that is known of the present.
+        self.has_any(&ASIDES) && !matches!(self.words()[..], ["last", "observed" | "known", _])
     }
 
     /// Whether this reason says that its condition does not apply.
     pub fn is_excuse(&self) -> bool {
         let excuses = |(index, word): (usize, &String)| {
-            is_among(word, EXCUSES) || (is_among(word, NEEDS) && self.is_negated(index))
+            EXCUSES.contains(&word.as_str()) || (NEEDS.contains(&word.as_str()) && self.is_negated(index))
         };
-        self.0.iter().enumerate().any(excuses)
+        // A failure is no less one for having a cause, as in `FailedZeroReplicas`.
+        self.0.iter().enumerate().any(excuses) && self.sense() != Some(Sense::Failed)
     }
 
     fn sense_at(&self, index: usize) -> Option<Sense> {
-        let word = self.0.get(index)?;
-        let (sense, _) = VOCABULARY.into_iter().find(|(_, words)| is_among(word, words))?;
-        match (sense, self.is_negated(index)) {
-            (Sense::Good, false) if self.has_any(&["partially"]) => Some(Sense::Lacking),
-            (sense, false) => Some(sense),
-            (Sense::Good, true) => Some(Sense::Lacking),
-            (Sense::Failed, true) => Some(Sense::Good),
-            (_, true) => None,
+        match sense_of_word(self.0.get(index)?)? {
+            Sense::Failed if self.denies_failure(index) => Some(Sense::Good),
+            Sense::Failed => Some(Sense::Failed),
+            Sense::Good if self.is_negated(index) || self.has_any(&["partially"]) => Some(Sense::Lacking),
+            _ if self.is_negated(index) => None,
+            sense => Some(sense),
         }
+    }
+
+    /// Whether a negation belongs to this word for a failure. In `NotFoundError` it only says which error it is.
+    fn denies_failure(&self, index: usize) -> bool {
+        let mut before = self.0[..index].iter().rev().map(String::as_str);
+        // These words lead on to the failure, as in `NotInError` and `NoFatalError`.
+        let leads_on =
+            |word: &str| FILLERS.contains(&word) || (word != "cannot" && sense_of_word(word) == Some(Sense::Failed));
+        if before.find(|word| !leads_on(word)).is_some_and(|word| word != "cannot" && NEGATIONS.contains(&word)) {
+            return true;
+        }
+        // `NoSyncErrors` and `NoPodsFailed` count to zero, while `NoCapacityFailure` names one failure.
+        let is_counted = !NAMES_OF_ONE_FAILURE.contains(&self.0[index].as_str());
+        is_counted
+            && index >= 2
+            && ["no", "without"].contains(&self.0[index - 2].as_str())
+            && sense_of_word(&self.0[index - 1]).is_none()
     }
 
     /// Whether a negation stands shortly before the word, as in `NotAllPodsReady`.
@@ -160,10 +202,6 @@ impl Phrase {
         const REACH: usize = 3;
         self.0[index.saturating_sub(REACH)..index].iter().any(|word| NEGATIONS.contains(&word.as_str()))
     }
-}
-
-fn is_among(word: &str, words: &str) -> bool {
-    words.split(' ').any(|known| known == word)
 }
 
 /// Whether a new word of camel case starts at `index`, which is not 0. `DNSReady` has two words.

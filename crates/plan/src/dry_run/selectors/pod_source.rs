@@ -25,8 +25,31 @@ const ADDED_KEYS: [&str; 6] = [
 const ROLE_WORDS: [&str; 8] = ["role", "leader", "master", "primary", "replica", "active", "standby", "ready"];
 
 /// The ends of the names of custom kinds that only configure something, so that no operator makes pods of them.
-const KINDS_WITHOUT_PODS: &str = "Binding Certificate Class Config Definition Filter Grant Ingress Issuer Middleware \
-    Monitor Policy Role Route Rule Secret Store Template Autoscaler ScaledObject VirtualService Entry Authentication";
+const KINDS_WITHOUT_PODS: [&str; 23] = [
+    "Binding",
+    "Certificate",
+    "Class",
+    "Config",
+    "Definition",
+    "Filter",
+    "Grant",
+    "Ingress",
+    "Issuer",
+    "Middleware",
+    "Monitor",
+    "Policy",
+    "Role",
+    "Route",
+    "Rule",
+    "Secret",
+    "Store",
+    "Template",
+    "Autoscaler",
+    "ScaledObject",
+    "VirtualService",
+    "Entry",
+    "Authentication",
+];
 
 pub struct PodSource<'a> {
     pub object: &'a Object,
@@ -46,7 +69,7 @@ impl<'a> PodSource<'a> {
         let is_built_in = !object.group().contains('.') || object.group().ends_with(".k8s.io");
         // The Gateway API has a group of Kubernetes' own, but many of its controllers make pods of a Gateway.
         let is_custom = !is_built_in || object.kind() == "Gateway";
-        let may_have_operator = is_custom && !KINDS_WITHOUT_PODS.split(' ').any(|end| object.kind().ends_with(end));
+        let may_have_operator = is_custom && !KINDS_WITHOUT_PODS.iter().any(|end| object.kind().ends_with(end));
         if template.is_none() && !may_have_operator {
             return None;
         }
@@ -70,7 +93,7 @@ impl<'a> PodSource<'a> {
     pub fn may_match(&self, selector: &[Label]) -> bool {
         let is_sure = |label: &Label| self.has(*label) || (self.has_template && self.gets_from_controller(*label));
         // A role alone could be anybody's, so it takes another label to tie the selector to these pods.
-        selector.iter().any(is_sure) && selector.iter().all(|label| is_sure(label) || self.may_get_role(label.0))
+        selector.iter().any(is_sure) && selector.iter().all(|label| is_sure(label) || self.may_get_role(*label))
     }
 
     /// Whether the selector would match but for slips of the pen.
@@ -96,10 +119,10 @@ impl<'a> PodSource<'a> {
         self.labels.contains(&(key, value)) || (self.has_canary && self.labels.contains(&(key, stable_value)))
     }
 
-    /// Whether the key is one for a role, and the template leaves it open or starts the pods in one role of several.
-    fn may_get_role(&self, key: &str) -> bool {
+    /// Whether the label is an elected role, and the template leaves it open or starts the pods in another such role.
+    fn may_get_role(&self, (key, value): Label) -> bool {
         let written = self.labels.iter().find(|own| own.0 == key);
-        is_role(key) && written.is_none_or(|(_, value)| is_role(value) || ["true", "false"].contains(value))
+        is_key_of_role(key) && is_elected(value) && written.is_none_or(|(_, first)| is_elected(first))
     }
 
     fn gets_from_controller(&self, (key, value): Label) -> bool {
@@ -137,7 +160,34 @@ fn collect_labels<'a>(node: &'a Node, labels: &mut Vec<Label<'a>>) {
     }
 }
 
-fn is_role(text: &str) -> bool {
-    let name = text.rsplit('/').next().unwrap_or(text).to_lowercase();
+fn is_key_of_role(key: &str) -> bool {
+    let name = key.rsplit('/').next().unwrap_or(key).to_lowercase();
     ROLE_WORDS.iter().any(|word| name.contains(word))
+}
+
+/// Whether a pod takes this role as it runs. One such as `frontend` is fixed, so only the template can give it.
+fn is_elected(role: &str) -> bool {
+    role.to_lowercase().split(['-', '_', '.']).any(|word| {
+        matches!(
+            word,
+            "active"
+                | "false"
+                | "follower"
+                | "leader"
+                | "master"
+                | "no"
+                | "passive"
+                | "primary"
+                | "promoted"
+                | "reader"
+                | "ready"
+                | "replica"
+                | "secondary"
+                | "slave"
+                | "standby"
+                | "true"
+                | "writer"
+                | "yes"
+        )
+    })
 }
