@@ -66,6 +66,11 @@ impl Document {
         }
     }
 
+    /// What `--health-rules` named when the plan was made.
+    pub fn health_rule_paths(&self) -> &[String] {
+        self.plans().first().map_or(&[], |plan| &plan.health_rules.paths)
+    }
+
     /// Whether every unit has a plan.
     pub fn is_whole(&self) -> bool {
         match self {
@@ -144,6 +149,8 @@ impl ProjectEntry {
 
     pub fn has_changes(&self) -> bool {
         let is_change = |action: &Action| !matches!(action, Action::Unchanged | Action::Unknown);
-        self.plan.as_ref().is_some_and(|plan| plan.summary.keys().any(is_change))
+        self.plan
+            .as_ref()
+            .is_some_and(|plan| plan.summary.keys().any(is_change) || !plan.health_rules.changes.is_empty())
     }
 }

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use windlass_manifest::{Diagnostic, Object};
 use windlass_plan::{
     CanaryInputs, CanaryStep, Catalog, Desired, DryRun, DryRunResult, Goal, Manifests, Plan, Planner, ProjectContext,
-    Request, Schemas, unmatched_services,
+    Request, Schemas, Verdicts, WantedVerdict, unmatched_services, wanted_verdicts,
 };
 
 use crate::cluster::{Cluster, Mode};
@@ -73,7 +73,8 @@ async fn plan_against(
         desired_for_removal(cluster, &store, request.goal, &catalog, &mut warnings).await?
     };
     store.record.settle_scopes(&catalog);
-    let snapshot = observe::snapshot(cluster, manifests, &desired, &store, own_namespace_exists).await?;
+    let mut snapshot = observe::snapshot(cluster, manifests, &desired, &store, own_namespace_exists).await?;
+    snapshot.verdicts = judge(wanted_verdicts(request, &desired, &snapshot)).await;
 
     let mut planner = Planner::new(request, &desired, &snapshot, &catalog);
     loop {
@@ -102,6 +103,18 @@ async fn plan_against(
         planned.project_context = manifests.project_context.clone();
     }
     Ok(planned)
+}
+
+/// Runs users' health rules. Each may take a second, so it runs on a thread where it delays nothing else.
+async fn judge(wanted: Vec<WantedVerdict<'_>>) -> Verdicts {
+    let mut verdicts = Verdicts::new();
+    for WantedVerdict { rule_set, rules, live } in wanted {
+        let object = live.clone();
+        if let Ok(health) = tokio::task::spawn_blocking(move || rules.assess(&object)).await {
+            verdicts.insert((rule_set, live.id()), health.status);
+        }
+    }
+    verdicts
 }
 
 /// Returns what is still to be applied while an app is deleted or forgotten: at most the delete hooks.

@@ -26,4 +26,4 @@ pub use outage::{Concern, Finding, depends_on_pods, finding};
 pub use pod_trouble::{PodTrouble, TroubleKind, last_crash, pod_trouble};
 pub use rules::{assess, has_rule};
 pub use uptime::{LONGEST_RUN_IN_A_LOOP, ready_since, restarted_at, restarts, time_to_outlive_crash};
-pub use user::{Check, Code, Expressions, HealthRules, Rule, kind_key};
+pub use user::{Check, Code, Expressions, HealthRules, Rule, is_core_kind, kind_key};

@@ -1,7 +1,7 @@
 //! Turns rendered objects and a snapshot of the cluster into an ordered [`Plan`].
 //!
-//! Invariant: no I/O, clock or randomness. Time and the app's key arrive in the [`Snapshot`], and the caller performs
-//! each [`DryRun`] that the [`Planner`] asks for.
+//! Invariant: no I/O, clock or randomness. Time, the app's key and the verdicts of users' health rules arrive in the
+//! [`Snapshot`], and the caller performs each [`DryRun`] that the [`Planner`] asks for.
 //!
 //! Read the crate in this order:
 //!
@@ -35,10 +35,12 @@ pub use input::options::Options;
 pub use input::project_context::{Neighbours, ProjectContext};
 pub use input::request::{Goal, Request, Scope, names_object};
 pub use input::snapshot::Snapshot;
+pub use input::verdicts::{RuleSet, Verdicts, WantedVerdict, wanted_verdicts};
 pub use output::canary::CanaryPlan;
 pub use output::document::{
     CanaryDocument, CanaryPlanDocument, ChangeDocument, PLAN_FORMAT, PlanDocument, StepDocument,
 };
+pub use output::health_rules::{HealthRulesDocument, RuleAction, RuleChange};
 pub use output::name_mask::NameMask;
 pub use output::plan::Plan;
 pub use output::saved::parse_saved;

@@ -16,6 +16,7 @@ use crate::input::inputs::Inputs;
 use crate::input::request::{Goal, Request};
 use crate::input::snapshot::Snapshot;
 use crate::output::canary::CanaryPlan;
+use crate::output::health_rules::HealthRulesDocument;
 use crate::output::plan::Plan;
 use crate::output::secrets::{self, Redactor};
 use crate::output::step::{Action, Step, Unverified, Wave};
@@ -194,7 +195,8 @@ impl<'a> Planner<'a> {
 
         let pending_number = |record: &Record| record.pending.as_ref().map(|pending| pending.number);
         let begins_revision = record.pending.is_some() && pending_number(&record) != pending_number(&snapshot.record);
-        let changes_health_rules = record.health_rules() != snapshot.record.health_rules();
+        let health_rules =
+            HealthRulesDocument::new(&snapshot.record.health_rules(), &record.health_rules(), desired.manifests());
         let mut record_update = RecordUpdate::open(record, steps(), &configuration, &inputs);
         record_update.is_out_of_date |= has_disowned;
 
@@ -212,7 +214,7 @@ impl<'a> Planner<'a> {
             goal: request.goal,
             options: request.options,
             canary,
-            changes_health_rules,
+            health_rules,
             only: request.scope.only().to_vec(),
             has_secret_values: !desired.secret_values.is_empty(),
             leaves_pending: desired.step_before_promotion().is_some() || request.is_partial(),

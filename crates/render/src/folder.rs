@@ -39,7 +39,12 @@ impl Folder {
 
     /// The folder that holds `file`, within the same fence.
     pub fn beside(&self, file: &Path) -> Self {
-        Self { directory: file.parent().unwrap_or(Path::new("")).to_owned(), ..self.clone() }
+        self.inside(file.parent().unwrap_or(Path::new("")))
+    }
+
+    /// The folder of `directory`, within the same fence.
+    pub fn inside(&self, directory: &Path) -> Self {
+        Self { directory: directory.to_owned(), ..self.clone() }
     }
 
     /// The path of something that exists, and may be read.
@@ -59,12 +64,21 @@ impl Folder {
 
     /// The directories in `directory` that are not hidden, in the order of their names.
     pub fn subdirectories(&self, directory: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+        self.entries(directory, Path::is_dir)
+    }
+
+    /// The files in `directory` that are not hidden, in the order of their names.
+    pub fn files(&self, directory: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+        self.entries(directory, Path::is_file)
+    }
+
+    fn entries(&self, directory: &Path, is_wanted: fn(&Path) -> bool) -> Result<Vec<PathBuf>, Diagnostic> {
         self.reader.fence.check(directory)?;
         let unreadable = |why| files::unreadable(directory, why);
         let mut found = Vec::new();
         for entry in std::fs::read_dir(directory).map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
-            if entry.path().is_dir() && !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            if is_wanted(&entry.path()) && !entry.file_name().as_encoded_bytes().starts_with(b".") {
                 found.push(entry.path());
             }
         }

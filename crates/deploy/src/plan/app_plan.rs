@@ -69,6 +69,8 @@ impl AppPlan {
         let planned = planned.map_err(|problems| [input.warnings.clone(), problems].concat())?;
         let mut unmasked = planned.plan.document(&identity);
         unmasked.warnings.splice(..0, input.warnings.iter().cloned());
+        let rule_paths = deployer.shared.overrides.health_rules.iter();
+        unmasked.health_rules.paths = rule_paths.map(|path| path.to_string_lossy().into_owned()).collect();
         if deployer.shared.overrides.agent.is_none() {
             unmasked.warnings.extend(warning_about_agent(&planned, &input));
         }
@@ -110,7 +112,7 @@ impl AppPlan {
     }
 
     pub fn changes_health_rules(&self) -> bool {
-        self.planned.plan.changes_health_rules
+        self.planned.plan.changes_health_rules()
     }
 
     pub fn begins_revision(&self) -> bool {

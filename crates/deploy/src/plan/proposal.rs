@@ -54,7 +54,7 @@ impl Proposal {
     }
 
     pub fn has_changes(&self) -> bool {
-        self.ready().into_iter().any(AppPlan::has_changes)
+        self.ready().into_iter().any(|plan| plan.has_changes() || plan.changes_health_rules())
     }
 
     /// The revision that the proposal returns to, if it is a rollback.

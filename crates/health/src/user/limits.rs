@@ -19,15 +19,13 @@ const GRACE: Duration = Duration::from_secs(9);
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
     /// A step is an instruction of Lua, a comparison of a pattern, or a byte that a function copies.
-    steps: usize,
+    pub steps: usize,
     /// The time on a processor, so that a busy machine fails no honest rule.
-    time: Duration,
+    pub time: Duration,
 }
 
 impl Limits {
     pub const TO_RUN: Self = Self { steps: 20_000_000, time: Duration::from_secs(1) };
-    /// For a rule that keeps overrunning, which would otherwise cost a second for each object at each change.
-    pub const ON_PROBATION: Self = Self { steps: 200_000, time: Duration::from_millis(100) };
     pub const TO_COMPILE: Self = Self { steps: usize::MAX, time: Duration::from_secs(10) };
 }
 

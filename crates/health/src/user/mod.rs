@@ -6,22 +6,24 @@
 //! | `limits` | runs code within a budget of steps and time |
 //! | `cel` | Flux's expressions |
 //! | `lua` | Argo CD's scripts |
+//! | `near_miss` | warns of a rule that was meant for a kind, and misses it |
 //! | `secret` | keeps a Secret's values out of a rule's message |
 
 mod cel;
 mod limits;
 mod lua;
+mod near_miss;
 mod rule;
 mod secret;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use rule::{Check, Code, Expressions, Rule, kind_key};
+pub use rule::{Check, Code, Expressions, Rule, is_core_kind, kind_key};
 use serde::{Deserialize, Serialize};
-use windlass_manifest::Object;
+use windlass_manifest::{Diagnostic, Object};
 
 use crate::health::Health;
 use crate::rules;
@@ -68,6 +70,29 @@ impl HealthRules {
         kept.into()
     }
 
+    /// The check of each kind or pattern. In a list that has been narrowed, that is all that the list means.
+    pub fn by_kind(&self) -> BTreeMap<&str, &Check> {
+        let mut checks = BTreeMap::new();
+        for rule in self.0.iter() {
+            for kind in &rule.kinds {
+                checks.entry(kind.as_str()).or_insert(&rule.check);
+            }
+        }
+        checks
+    }
+
+    /// Warns of rules that would judge some of these objects, but for how their kinds are written.
+    pub fn near_misses(&self, objects: &[Object]) -> Vec<Diagnostic> {
+        let keys: BTreeSet<String> = objects.iter().map(key_of).collect();
+        let mut warnings = Vec::new();
+        for key in keys {
+            if !self.0.iter().any(|rule| rule.matches(&key)) {
+                warnings.extend(self.0.iter().find_map(|rule| near_miss::warning(rule, &key)));
+            }
+        }
+        warnings
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -91,7 +116,12 @@ impl HealthRules {
 
     /// Whether a user's rule or a built-in one covers the object's kind.
     pub fn has_rule(&self, live: &Object) -> bool {
-        self.rule_for(&key_of(live)).is_some() || rules::has_rule(live)
+        self.has_user_rule(live) || rules::has_rule(live)
+    }
+
+    /// Whether [`Self::assess`] runs the user's code for this object, which may take a second.
+    pub fn has_user_rule(&self, live: &Object) -> bool {
+        self.rule_for(&key_of(live)).is_some()
     }
 
     /// The file and line of the user's rule for the object's kind.

@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 use std::hash::{Hash, Hasher};
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
 use windlass_manifest::{Diagnostic, FileName, Object, Position, Text};
 
 use super::limits::{self, Limits};
@@ -14,13 +14,33 @@ use crate::fields;
 use crate::health::{Basis, Health, Status};
 use crate::rules::{AWAITING_CONTROLLER, is_being_deleted};
 
-/// After this many runs in a row that were stopped, a rule gets [`Limits::ON_PROBATION`].
-const TOLERATED_OVERRUNS: u32 = 3;
 const WILDCARDS: [char; 2] = ['*', '?'];
 
 /// Names a kind as rules do: `GROUP/KIND`, and `/KIND` in the core group.
 pub fn kind_key(group: &str, kind: &str) -> String {
     format!("{group}/{kind}")
+}
+
+/// Whether the core group has this kind, so that a rule for it needs no group.
+pub fn is_core_kind(kind: &str) -> bool {
+    matches!(
+        kind,
+        "ConfigMap"
+            | "Endpoints"
+            | "Event"
+            | "LimitRange"
+            | "Namespace"
+            | "Node"
+            | "PersistentVolume"
+            | "PersistentVolumeClaim"
+            | "Pod"
+            | "PodTemplate"
+            | "ReplicationController"
+            | "ResourceQuota"
+            | "Secret"
+            | "Service"
+            | "ServiceAccount"
+    )
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,7 +56,6 @@ pub struct Rule {
 #[derive(Default)]
 struct State {
     program: OnceLock<Result<Arc<Program>, Fault>>,
-    overruns: AtomicU32,
 }
 
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
@@ -103,7 +122,7 @@ impl Rule {
     }
 
     pub(super) fn matches(&self, key: &str) -> bool {
-        self.kinds.iter().any(|pattern| wildcards_match(pattern.as_bytes(), key.as_bytes()))
+        self.kinds.iter().any(|pattern| WildMatch::new(pattern).matches(key))
     }
 
     /// A lower rank wins. A pattern is the more specific, the more of it is spelt out.
@@ -127,22 +146,8 @@ impl Rule {
 
     fn run(&self, code: &Code, live: &Object) -> Result<Option<Health>, Fault> {
         let program = self.program(code)?;
-        let overruns = &self.state.overruns;
-        let is_on_probation = overruns.load(Ordering::Relaxed) >= TOLERATED_OVERRUNS;
-        let limits = if is_on_probation { Limits::ON_PROBATION } else { Limits::TO_RUN };
         let live = live.clone();
-        match limits::within(limits, move || program.run(&live)) {
-            Ok(outcome) => {
-                overruns.store(0, Ordering::Relaxed);
-                outcome
-            }
-            Err(stop) => {
-                if !is_on_probation {
-                    overruns.fetch_add(1, Ordering::Relaxed);
-                }
-                Err(code.fault(None, stop))
-            }
-        }
+        limits::within(Limits::TO_RUN, move || program.run(&live)).map_err(|stop| code.fault(None, stop))?
     }
 
     /// Compiles the rule, unless that has been done. One that was read from a record is compiled at its first use.
@@ -193,6 +198,18 @@ fn unless_stale(verdict: Health, live: &Object) -> Health {
 }
 
 impl Check {
+    /// All of its code, without where that was written.
+    pub fn texts(&self) -> Vec<Option<&str>> {
+        let codes = match self {
+            Self::Cel(Expressions { in_progress, failed, current }) => {
+                vec![in_progress.as_ref(), failed.as_ref(), Some(current)]
+            }
+            Self::Lua(script) => vec![Some(script)],
+            Self::Disabled => Vec::new(),
+        };
+        codes.into_iter().map(|code| Some(code?.text.as_str())).collect()
+    }
+
     /// The code whose place stands for that of the whole rule.
     pub(super) fn main_code(&self) -> Option<&Code> {
         match self {
@@ -204,6 +221,10 @@ impl Check {
 }
 
 impl Code {
+    pub(super) fn position(&self) -> Position {
+        Position { file: FileName::new(&self.file), line: self.line }
+    }
+
     /// The `FILE:LINE` of a line of the text, counted from 1, or of its start.
     pub(super) fn place(&self, line: Option<u32>) -> String {
         format!("{}:{}", self.file, self.line_in_file(line))
@@ -254,30 +275,4 @@ impl std::fmt::Debug for State {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("State").finish_non_exhaustive()
     }
-}
-
-fn wildcards_match(pattern: &[u8], text: &[u8]) -> bool {
-    let mut in_pattern = 0;
-    let mut in_text = 0;
-    // Where the pattern goes on after its latest `*`, and where in the text that `*` ends for now.
-    let mut latest_star = None;
-    while in_text < text.len() {
-        match pattern.get(in_pattern) {
-            Some(b'*') => {
-                in_pattern += 1;
-                latest_star = Some((in_pattern, in_text));
-            }
-            Some(&byte) if byte == b'?' || byte == text[in_text] => {
-                in_pattern += 1;
-                in_text += 1;
-            }
-            _ => {
-                let Some((after_star, star_end)) = latest_star else { return false };
-                in_pattern = after_star;
-                in_text = star_end + 1;
-                latest_star = Some((in_pattern, in_text));
-            }
-        }
-    }
-    pattern[in_pattern..].iter().all(|byte| *byte == b'*')
 }

@@ -15,3 +15,4 @@ pub(crate) mod options;
 pub(crate) mod project_context;
 pub(crate) mod request;
 pub(crate) mod snapshot;
+pub(crate) mod verdicts;

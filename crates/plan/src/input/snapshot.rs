@@ -7,6 +7,7 @@ use windlass_manifest::{Object, ObjectId, Text};
 
 use crate::dry_run::rejection::Rejection;
 use crate::input::manifests::Manifests;
+use crate::input::verdicts::Verdicts;
 use crate::record::digest::{AppKey, ManifestsDigest};
 use crate::record::stored::Record;
 
@@ -33,6 +34,8 @@ pub struct Snapshot {
     pub namespace_secrets: Vec<Object>,
     /// The digest of the desired manifests, under `key`.
     pub manifests: ManifestsDigest,
+    /// What users' health rules say, as far as [`crate::wanted_verdicts`] asks for it.
+    pub verdicts: Verdicts,
 }
 
 impl Snapshot {

@@ -64,6 +64,7 @@ impl Plan {
             steps,
             unchanged,
             canary: self.canary.as_ref().map(describe_canary_plan),
+            health_rules: self.health_rules.clone(),
             warnings: self.warnings.clone(),
         }
     }

@@ -10,6 +10,7 @@ use windlass_rollout::CanaryPosition;
 use crate::input::directives::Phase;
 use crate::input::options::Options;
 use crate::input::request::Goal;
+use crate::output::health_rules::HealthRulesDocument;
 use crate::output::step::Action;
 use crate::record::cluster_identity::ClusterIdentity;
 use crate::record::digest::ManifestsDigest;
@@ -41,6 +42,8 @@ pub struct PlanDocument {
     /// Set if a canary stands before the steps.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canary: Option<CanaryPlanDocument>,
+    #[serde(default, skip_serializing_if = "HealthRulesDocument::is_empty")]
+    pub health_rules: HealthRulesDocument,
     #[serde(skip_deserializing)]
     pub warnings: Vec<Diagnostic>,
 }

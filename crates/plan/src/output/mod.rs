@@ -6,6 +6,7 @@
 pub(crate) mod canary;
 mod describe;
 pub(crate) mod document;
+pub(crate) mod health_rules;
 pub(crate) mod name_mask;
 pub(crate) mod plan;
 pub(crate) mod saved;

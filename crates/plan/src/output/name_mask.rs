@@ -14,6 +14,7 @@ use windlass_rollout::CanaryPosition;
 use windlass_rollout::analysis::Measurement;
 
 use crate::output::document::{CanaryDocument, CanaryPlanDocument, ChangeDocument, PlanDocument, StepDocument};
+use crate::output::health_rules::{HealthRulesDocument, RuleChange};
 use crate::output::secrets::MASK;
 use crate::record::cluster_identity::ClusterIdentity;
 use crate::record::marks::App;
@@ -121,6 +122,20 @@ impl NameMask {
         Node::new(value, node.position)
     }
 
+    fn health_rules(&self, rules: &HealthRulesDocument) -> HealthRulesDocument {
+        let HealthRulesDocument { paths, digest, changes } = rules;
+        let change = |RuleChange { action, group, kind }: &RuleChange| RuleChange {
+            action: *action,
+            group: self.text(group).into(),
+            kind: self.text(kind).into(),
+        };
+        HealthRulesDocument {
+            paths: self.texts(paths),
+            digest: digest.clone(),
+            changes: changes.iter().map(change).collect(),
+        }
+    }
+
     fn app(&self, app: &App) -> App {
         let App { namespace, name } = app;
         App { namespace: self.text(namespace), name: self.text(name) }
@@ -219,6 +234,7 @@ impl PlanDocument {
             steps,
             unchanged,
             canary,
+            health_rules,
             warnings,
         } = self;
         Self {
@@ -235,6 +251,7 @@ impl PlanDocument {
             steps: steps.iter().map(|step| mask.step(step)).collect(),
             unchanged: unchanged.iter().map(|step| mask.step(step)).collect(),
             canary: canary.as_ref().map(|canary| mask.canary_plan(canary)),
+            health_rules: mask.health_rules(health_rules),
             warnings: warnings.iter().map(|warning| mask.diagnostic(warning)).collect(),
         }
     }

@@ -13,6 +13,7 @@ use crate::input::manifests::Manifests;
 use crate::input::options::Options;
 use crate::input::request::Goal;
 use crate::output::canary::CanaryPlan;
+use crate::output::health_rules::HealthRulesDocument;
 use crate::output::secrets::Redactor;
 use crate::output::step::{Step, Wave};
 use crate::record::digest::{AppKey, ManifestsDigest};
@@ -35,8 +36,7 @@ pub struct Plan {
     pub secrets_in_names: BTreeSet<String>,
     /// The objects to store, if this run begins a revision.
     pub revision_objects: Option<Manifests>,
-    /// The run stores other health rules than those that the record has.
-    pub changes_health_rules: bool,
+    pub health_rules: HealthRulesDocument,
     pub key: AppKey,
     /// Namespaces that do not exist yet.
     pub new_namespaces: Vec<Text>,
@@ -79,8 +79,13 @@ impl Plan {
         if self.canary.as_ref().is_some_and(CanaryPlan::is_withdrawn) {
             self.changes_mirrors()
         } else {
-            self.has_changes()
+            self.has_changes() || self.changes_health_rules()
         }
+    }
+
+    /// Whether some kind of the app is to be judged by another rule than the record has for it.
+    pub fn changes_health_rules(&self) -> bool {
+        !self.health_rules.changes.is_empty()
     }
 
     pub fn has_changes(&self) -> bool {

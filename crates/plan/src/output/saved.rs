@@ -59,7 +59,7 @@ impl PlanDocument {
         } else if current.withdraws_a_canary() && !self.withdraws_a_canary() {
             Some("a canary has started since it was made, and would be withdrawn".into())
         } else {
-            None
+            self.health_rules.objection_to(&current.health_rules)
         }
     }
 

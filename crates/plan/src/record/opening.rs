@@ -7,7 +7,9 @@ use windlass_manifest::{Object, ObjectId};
 
 use crate::input::inputs::Inputs;
 use crate::input::kinds::keeps_pods_running;
-use crate::input::request::Goal;
+use crate::input::request::{Goal, Request};
+use crate::input::snapshot::Snapshot;
+use crate::input::verdicts::RuleSet;
 use crate::record::handover::{controller_of, is_from_helm_release};
 use crate::record::inventory::Entry;
 use crate::record::stored::{HookRun, Record, Revision, RevisionOutcome};
@@ -79,9 +81,8 @@ fn was_installed_by_another_tool(inputs: &Inputs) -> bool {
 
 /// If this run replaces a revision that nobody has waited for, and that looks healthy by now, returns its workloads.
 /// Their pods have the last word.
-pub(crate) fn workloads_to_confirm(record: &Record, inputs: &Inputs) -> Option<Vec<Object>> {
-    let is_unconfirmed = record.last.as_ref().is_some_and(|last| last.outcome == RevisionOutcome::Applied);
-    if !is_unconfirmed || record.pending.is_none() || !has_last_revision_come_up(inputs) {
+pub(crate) fn workloads_to_confirm(inputs: &Inputs) -> Option<Vec<Object>> {
+    if !replaces_unconfirmed_revision(inputs.request, inputs.snapshot) || !has_last_revision_come_up(inputs) {
         return None;
     }
     let lasting = inputs.snapshot.record.inventory.iter().filter(|(_, entry)| !entry.hook);
@@ -89,18 +90,26 @@ pub(crate) fn workloads_to_confirm(record: &Record, inputs: &Inputs) -> Option<V
     Some(live.filter(|live| keeps_pods_running(live) && !health::is_exempt(live, &|_| true)).cloned().collect())
 }
 
+/// Whether the run begins a revision right after one that nobody has waited for.
+pub(crate) fn replaces_unconfirmed_revision(request: &Request, snapshot: &Snapshot) -> bool {
+    let record = &snapshot.record;
+    let is_unconfirmed = record.last.as_ref().is_some_and(|last| last.outcome == RevisionOutcome::Applied);
+    let begins_revision = request.goal == Goal::Apply && !request.is_repair() && !record.is_newest(&snapshot.manifests);
+    is_unconfirmed && record.pending.is_none() && begins_revision
+}
+
 fn has_last_revision_come_up(inputs: &Inputs) -> bool {
-    let record = &inputs.snapshot.record;
-    record.pending.is_none() && record.inventory.iter().all(|(id, entry)| is_up(id, entry, inputs))
+    inputs.snapshot.record.inventory.iter().all(|(id, entry)| is_up(id, entry, inputs))
 }
 
 fn is_up(id: &ObjectId, entry: &Entry, inputs: &Inputs) -> bool {
     if entry.hook || entry.mirror {
         return true;
     }
-    let rules = inputs.snapshot.record.health_rules();
     match inputs.live(id) {
-        Some(live) => health::is_exempt(live, &|_| true) || rules.assess(live).status <= Status::Suspended,
+        Some(live) => {
+            health::is_exempt(live, &|_| true) || inputs.status_by(RuleSet::Stored, live) <= Status::Suspended
+        }
         None => entry.job.is_some(),
     }
 }

@@ -46,7 +46,7 @@ impl RecordUpdate {
         inputs: &Inputs,
     ) -> Self {
         let mut update = Self {
-            workloads_to_confirm: workloads_to_confirm(&record, inputs),
+            workloads_to_confirm: workloads_to_confirm(inputs),
             record,
             key: inputs.snapshot.key.clone(),
             substituted: Redactor::default().knowing(&inputs.desired.secret_values),

@@ -11,6 +11,7 @@ use crate::input::directives::{self, Occasion, Phase, Role};
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{holds_data, is_crd, is_namespace, runs_to_completion};
 use crate::input::request::Goal;
+use crate::input::verdicts::RuleSet;
 use crate::output::step::{Action, Step, Wait, Write};
 use crate::record::handover::controller_of;
 use crate::record::marks::{App, HOOK_RUN};
@@ -133,7 +134,7 @@ impl HookPlanner<'_> {
         step.phase != Phase::SyncFail
             && !live.is_terminating()
             && live.annotation(HOOK_RUN) == Some(&self.run_mark(step.phase))
-            && self.inputs.desired.health_rules.assess(live).status < Status::Degraded
+            && self.inputs.status_by(RuleSet::Desired, live) < Status::Degraded
     }
 
     /// Plans the writes that run the hook, in the place of any object that will have its name by then.

@@ -14,6 +14,7 @@ use crate::input::directives::{Phase, Removal, has_option, is_deleted_after, pro
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{defined_by, holds_data, is_crd, is_namespace, takes_claims_along};
 use crate::input::request::Goal;
+use crate::input::verdicts::RuleSet;
 use crate::output::step::{Action, Step, Write};
 use crate::record::inventory::Entry;
 use crate::record::marks;
@@ -134,7 +135,7 @@ impl<'a> PrunePlanner<'a> {
             && self.hooks.iter().all(|hook| hook.step.id != *id)
             && is_deleted_after(live, true)
             && !holds_data(&live.id())
-            && self.inputs.snapshot.record.health_rules().assess(live).status == Status::Healthy
+            && self.inputs.status_by(RuleSet::Stored, live) == Status::Healthy
     }
 
     /// Drops the object from the inventory without a write to it.

@@ -172,6 +172,7 @@ impl Cluster {
             recorded,
             namespace_secrets: Vec::new(),
             manifests: digest,
+            verdicts: Default::default(),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use windlass_health::{Check, Code, Rule, kind_key};
+use windlass_health::{Check, Code, Rule, is_core_kind, kind_key};
 use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, FileName, Node};
 use windlass_render::{Folder, files};
@@ -14,7 +14,7 @@ use super::{Problems, all, check_pattern};
 pub(super) const CUSTOMIZATIONS: &str = "resource.customizations";
 const SCRIPT_KEY_PREFIX: &str = "resource.customizations.health.";
 const SCRIPT: &str = "health.lua";
-const DIRECTORY: &str = "resource_customizations";
+pub(super) const DIRECTORY: &str = "resource_customizations";
 
 /// The scripts in the `data` of the ConfigMap. One under a key of its own comes first, since it wins in Argo CD.
 pub(super) fn read_settings(settings: &Node, text: FileText, file: FileName) -> Result<Vec<Rule>, Problems> {
@@ -82,10 +82,8 @@ fn pattern_of_key(key: &str) -> String {
     }
 }
 
-/// Reads `GROUP/KIND/health.lua` and `KIND/health.lua`, in which `_` stands for `*`.
-pub(super) fn read_directory(folder: &Folder, directory: &Path) -> Result<Vec<Rule>, Problems> {
-    let nested = directory.join(DIRECTORY);
-    let root = if nested.is_dir() { &nested } else { directory };
+/// Reads `GROUP/KIND/health.lua`, and `KIND/health.lua` for the core group. In them `_` stands for `*`.
+pub(super) fn read_directory(folder: &Folder, root: &Path) -> Result<Vec<Rule>, Problems> {
     let mut rules = Vec::new();
     for group in folder.subdirectories(root)? {
         for kind in folder.subdirectories(&group)?.iter().chain([&group]) {
@@ -96,15 +94,16 @@ pub(super) fn read_directory(folder: &Folder, directory: &Path) -> Result<Vec<Ru
             }
         }
     }
-    if rules.is_empty() {
-        let problem = Diagnostic::error(format!("the directory {} holds no health script", files::name(directory)));
-        return Err(problem.hint("lay it out as GROUP/KIND/health.lua, or name a file of rules").into());
-    }
     all(rules)
 }
 
 fn compile_file(folder: &Folder, key: &str, file: &Path) -> Result<Rule, Diagnostic> {
     check_pattern(key).map_err(|problem| problem.at(files::whole(file)))?;
+    if !key.contains(['/', '*']) && !is_core_kind(key) {
+        let problem = Diagnostic::error(format!("this script is for no kind: the core group has no {key}"));
+        let hint = "name the directory that holds it as GROUP/KIND/health.lua, which may be the one above";
+        return Err(problem.at(files::whole(file)).hint(hint));
+    }
     let text = folder.read_text(file)?.into();
     let code = Code { text, file: (*files::name(file).text()).into(), line: 1, is_folded: false };
     Rule::new(pattern_of_key(key), Check::Lua(code))

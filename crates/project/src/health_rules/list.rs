@@ -4,29 +4,13 @@ use std::collections::HashMap;
 
 use windlass_formats::Written;
 use windlass_formats::project::HealthEntry;
-use windlass_health::{Check, Expressions, HealthRules, Rule, kind_key};
+use windlass_health::{Check, Expressions, HealthRules, Rule, is_core_kind, kind_key};
 use windlass_manifest::Diagnostic;
 
 use super::text::FileText;
 use super::{Problems, Source, all, check_pattern};
 
 const FIELDS_OF_CEL: [&str; 3] = ["current", "failed", "inProgress"];
-/// A rule for one of these needs no group, as in Argo CD.
-const CORE_KINDS: [&str; 13] = [
-    "ConfigMap",
-    "Endpoints",
-    "LimitRange",
-    "Namespace",
-    "Node",
-    "PersistentVolume",
-    "PersistentVolumeClaim",
-    "Pod",
-    "ReplicationController",
-    "ResourceQuota",
-    "Secret",
-    "Service",
-    "ServiceAccount",
-];
 
 /// The rules of a list, a file or a directory, and the further sources that it names.
 #[derive(Clone, Default)]
@@ -38,6 +22,17 @@ pub(super) struct List {
 impl List {
     pub fn of_rules(rules: Vec<Rule>) -> Self {
         Self { rules: HealthRules::ranked(rules), sources: Vec::new() }
+    }
+
+    /// Makes one list of those of a file or a directory.
+    pub fn joined(lists: Vec<Self>) -> Self {
+        let mut rules = Vec::new();
+        let mut sources = Vec::new();
+        for list in lists {
+            rules.extend(Vec::<Rule>::from(list.rules));
+            sources.extend(list.sources);
+        }
+        Self { sources, ..Self::of_rules(rules) }
     }
 
     pub fn compile(entries: &[Written<HealthEntry>], text: FileText) -> Result<Self, Problems> {
@@ -86,7 +81,7 @@ fn pattern_of(entry: &Written<HealthEntry>) -> Result<String, Diagnostic> {
                 return Err(problem.hint("add the version, or write `group` in its place"));
             }
         },
-        (None, None) if CORE_KINDS.contains(&kind) => "",
+        (None, None) if is_core_kind(kind) => "",
         (None, None) => {
             let problem = entry.error("this health rule needs `apiVersion` or `group`");
             return Err(problem.hint("write `group: \"*\"` for a kind of any group"));

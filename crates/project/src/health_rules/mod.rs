@@ -5,9 +5,11 @@
 //! | `list` | a list as under `health`, which is also Flux's `healthCheckExprs` |
 //! | `argocd` | the keys of Argo CD's ConfigMap, and a directory laid out like its `resource_customizations` |
 //! | `file` | a file that holds any of those |
+//! | `directory` | a directory of such files and scripts |
 //! | `text` | where in its file a script starts |
 
 mod argocd;
+mod directory;
 mod file;
 mod list;
 mod text;
@@ -148,11 +150,12 @@ impl DeclaredRules {
         let entry = self.read_before.lock().entry(path.clone()).or_default().clone();
         let read = || {
             if path.is_dir() {
-                return argocd::read_directory(folder, &path).map(List::of_rules);
+                return directory::read(folder, &path);
             }
             file::read(&folder.read_text(&path)?, files::name(&path))
         };
-        self.add_list(&entry.get_or_init(read).clone()?, &folder.beside(&path), depth + 1, layers)
+        let home = if path.is_dir() { folder.inside(&path) } else { folder.beside(&path) };
+        self.add_list(&entry.get_or_init(read).clone()?, &home, depth + 1, layers)
     }
 }
 

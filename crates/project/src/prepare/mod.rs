@@ -109,8 +109,9 @@ impl Preparer<'_> {
                 Some(ProjectContext { management: self.management(unit), mirrors, neighbours: Default::default() });
         }
         let health_rules = self.health_rules(unit).await?;
-        let Rendered { objects, warnings, alternates, secret_values, may_have_looked_up } =
+        let Rendered { objects, mut warnings, alternates, secret_values, may_have_looked_up } =
             self.render(unit, destination, settings, true).await?;
+        warnings.extend(health_rules.near_misses(&objects));
         let health_rules = health_rules.narrowed_to(&objects);
         let manifests = Manifests {
             health_rules,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use windlass_deploy::{Choices, Deployer, Intent, Overrides, Project, Proposal};
+use windlass_deploy::{Choices, Deployer, Document, Intent, Overrides, Project, Proposal};
 use windlass_manifest::Diagnostic;
 use windlass_plan::Options;
 
@@ -76,9 +76,26 @@ impl OptionArgs {
 
 #[derive(clap::Args)]
 pub struct HealthRulesArg {
-    /// Rules that say when an object is healthy: a list as under `health` in a project, Argo CD's ConfigMap, or a directory like its resource_customizations. They win over the project's
+    /// Rules that say when an object is healthy: a list as under `health` in a project, Argo CD's ConfigMap, or a directory of such files or like its resource_customizations. They win over the project's
     #[arg(id = "health_rules", long = "health-rules", value_name = "PATH")]
     pub paths: Vec<PathBuf>,
+}
+
+impl HealthRulesArg {
+    /// Takes the paths that a saved plan was made with, unless some are given. The plan pins what they must hold.
+    pub fn default_to_those_of(&mut self, saved: &Document) -> Result<(), Diagnostic> {
+        if !self.paths.is_empty() {
+            return Ok(());
+        }
+        for path in saved.health_rule_paths().iter().map(PathBuf::from) {
+            if !path.is_file() && !path.is_dir() {
+                let text = format!("the plan was made with the health rules in {}, which is not here", path.display());
+                return Err(Diagnostic::error(text).hint("say where they are with --health-rules"));
+            }
+            self.paths.push(path);
+        }
+        Ok(())
+    }
 }
 
 /// What `plan`, `apply` and `diff` share.
@@ -92,7 +109,7 @@ pub struct PlanArgs {
     only: Vec<String>,
 
     #[command(flatten)]
-    health_rules: HealthRulesArg,
+    pub health_rules: HealthRulesArg,
 
     #[command(flatten)]
     options: OptionArgs,

@@ -30,7 +30,7 @@ pub struct Args {
     pub plan: PlanArgs,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(mut args: Args) -> Outcome {
     block_on(async {
         let mut project = args.plan.subject.project().await?;
         let mut choices = args.plan.choices();
@@ -39,6 +39,7 @@ pub fn run(args: Args) -> Outcome {
         if let Some(file) = &args.saved {
             let saved = load(file, &mut project)?;
             choices = choices.of_saved(&saved)?;
+            args.plan.health_rules.default_to_those_of(&saved)?;
             output::report(saved.unpinned_secrets().as_slice());
             policy.approval = Approval::Saved(saved);
         }

@@ -11,7 +11,7 @@ use windlass_plan::Redactor;
 
 use super::{Outcome, block_on};
 use crate::args::{HealthRulesArg, ProjectArgs};
-use crate::output::{Format, FormatArg, table, terminal};
+use crate::output::{self, Format, FormatArg, table, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,6 +56,7 @@ pub fn run(args: Args) -> Outcome {
         let rules = project.health_rules(args.app.as_deref(), &overrides).await?;
         let objects = read_objects(&args.paths)?;
 
+        output::report(&rules.near_misses(&objects));
         let redactor = Redactor::default().learning(&objects);
         let verdicts: Vec<_> = objects.iter().map(|object| judge(object, &rules, &redactor)).collect();
         match args.output.format {

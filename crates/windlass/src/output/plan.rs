@@ -2,7 +2,7 @@
 
 use similar::{ChangeTag, TextDiff};
 use windlass_manifest::{Node, yaml};
-use windlass_plan::{Action, ChangeDocument, Goal, HIDDEN, Phase, PlanDocument, StepDocument};
+use windlass_plan::{Action, ChangeDocument, Goal, HIDDEN, Phase, PlanDocument, RuleAction, RuleChange, StepDocument};
 
 use super::line::{Line, name};
 use super::terminal::{STRONG, paint};
@@ -45,9 +45,15 @@ pub fn summary(plan: &PlanDocument) -> String {
     let count = |action| plan.summary.get(&action).copied().unwrap_or(0);
     let unverified =
         plan.steps.iter().filter(|step| step.unverified.is_some() && step.action != Action::Unknown).count();
-    let mut text = if plan.summary.keys().any(|action| *action != Action::Unchanged) {
-        let counts: Vec<_> =
+    let changed_rules = plan.health_rules.changes.len();
+    let mut text = if changed_rules > 0 || plan.summary.keys().any(|action| *action != Action::Unchanged) {
+        let mut counts: Vec<_> =
             plan.summary.iter().map(|(action, count)| format!("{count} {}", verb(*action, plan.goal))).collect();
+        match changed_rules {
+            0 => {}
+            1 => counts.insert(0, "1 health rule".into()),
+            _ => counts.insert(0, format!("{changed_rules} health rules")),
+        }
         format!("Plan: {}.", counts.join(", "))
     } else if plan.goal != Goal::Apply {
         "No objects are left; only the app's record goes.".into()
@@ -88,7 +94,8 @@ pub fn lines(plan: &PlanDocument) -> Vec<Line> {
     let width = steps.iter().map(|(name, _)| name.chars().count()).filter(|width| *width <= 50).max().unwrap_or(0);
     let waves = steps.chunk_by(|(_, a), (_, b)| (a.phase, a.wave) == (b.phase, b.wave) || a.phase == Phase::SyncFail);
     let waves: Vec<_> = waves.collect();
-    let mut lines = super::canary::plan_lines(plan);
+    let mut lines: Vec<_> = plan.health_rules.changes.iter().map(rule_line).collect();
+    lines.extend(super::canary::plan_lines(plan));
     for wave in &waves {
         let first = wave[0].1;
         if (waves.len() > 1 && plan.goal != Goal::Forget) || plan.canary.is_some() || first.action == Action::Hook {
@@ -102,6 +109,15 @@ pub fn lines(plan: &PlanDocument) -> Vec<Line> {
         step_lines(&format!("{:width$}", name(&step.id, &plan.app)), step, plan.goal, &mut lines);
     }
     lines
+}
+
+fn rule_line(change: &RuleChange) -> Line {
+    let (sign, what) = match change.action {
+        RuleAction::Add => ('+', "added"),
+        RuleAction::Change => ('~', "changed"),
+        RuleAction::Remove => ('-', "removed"),
+    };
+    Line::new(sign, 1, format!("the health rule for {} is {what}", change.kind))
 }
 
 fn step_lines(name: &str, step: &StepDocument, goal: Goal, lines: &mut Vec<Line>) {

@@ -69,6 +69,7 @@ fn rules_are_read_in_the_forms_of_argo_cd_and_flux() {
         (format!("{config_map}  {key}: |\n    {script}\n{nested}"), "mine by rules.yaml:7"),
         (format!("{config_map}{nested}    db.test/Database:\n      health.lua: {script:?}\n"), "mine by rules.yaml:11"),
         (format!("{config_map}{nested}"), "other by rules.yaml:9"),
+        (format!("- op: add\n  path: /data/{key}\n  value: |\n    {script}\n"), "mine by rules.yaml:4"),
         (config_map.into(), " by convention"),
         (format!("configs:\n  cm:\n    {key}: |\n      {script}\n"), "mine by rules.yaml:4"),
         (
@@ -88,6 +89,14 @@ fn rules_are_read_in_the_forms_of_argo_cd_and_flux() {
     assert_eq!(verdict(app.windlass("health --health-rules argo")), "other by argo/_.test/_/health.lua:1");
     app.write("argo/db.test/Database/health.lua", &script);
     assert_eq!(verdict(app.windlass("health --health-rules argo")), "mine by argo/db.test/Database/health.lua:1");
+    app.windlass("health - --health-rules argo/db.test").stdin(DATABASE).fails().says("the core group has no Database");
+
+    app.write("files/other.yaml", DATABASE);
+    app.windlass("health - --health-rules files").stdin(DATABASE).fails().says("holds no health rules");
+    app.write("files/db.yml", "- source: ../argo");
+    assert!(verdict(app.windlass("health --health-rules files")).starts_with("mine by "));
+    app.write("files/own.yaml", "- {group: db.test, current: 'true'}");
+    assert_eq!(verdict(app.windlass("health --health-rules files")), " by files/own.yaml:1");
 }
 
 #[test]
@@ -191,6 +200,77 @@ fn a_run_waits_by_the_rules_of_its_revision() {
     app.windlass("rollback $APP -n $APP --yes --timeout 20s").succeeds();
     let stored = &app.record().unwrap().1["last"]["healthRules"][0];
     assert_eq!(stored["check"]["cel"]["current"]["text"], "data.key == 'one'");
+}
+
+#[test]
+fn a_saved_plan_brings_its_rules_and_pins_them() {
+    let app = TestApp::shared();
+    app.objects(&[config_map("settings", "one")]);
+    app.write("rules.yaml", "- {kind: ConfigMap, current: data.key == 'other'}");
+    app.write("lax.yaml", "- {kind: ConfigMap, current: 'true'}");
+    app.plan().args("--health-rules rules.yaml --out saved.json").succeeds();
+    app.plan().args("--out bare.json").succeeds();
+
+    app.apply().args("--plan saved.json --health-rules lax.yaml").fails().says("other health rules");
+    app.apply().args("--plan bare.json --health-rules lax.yaml").fails().says("other health rules");
+    assert!(app.record().is_none());
+    app.apply().args("--plan saved.json --timeout 1s").fails().says("data.key == 'other'");
+    app.apply().args("--plan bare.json").fails().says("stored health rule for ConfigMap has changed");
+}
+
+#[test]
+fn a_change_of_rules_is_shown_and_asked_about() {
+    let app = TestApp::shared();
+    app.objects(&[config_map("settings", "one")]);
+    app.write("a.yaml", "- {kind: ConfigMap, current: 'true'}");
+    app.write("b.yaml", "- {kind: ConfigMap, current: has(data.key)}");
+    app.apply().succeeds();
+    for (flags, action, words) in [
+        ("--health-rules a.yaml", "add", "added"),
+        ("--health-rules b.yaml", "change", "changed"),
+        ("", "remove", "removed"),
+    ] {
+        let plan = || app.plan().args("--exit-code").args(flags);
+        plan().run().exits(2).stdout_has(&format!("the health rule for ConfigMap is {words}"));
+        let changes = &plan().args("-o json").run().json()["healthRules"]["changes"];
+        assert_eq!(*changes, json!([{"action": action, "group": "", "kind": "ConfigMap"}]));
+        app.windlass("apply manifests --app $APP -n $APP").args(flags).fails().says("--yes");
+        app.apply().args(flags).succeeds();
+        plan().succeeds().stdout_has("No changes.");
+    }
+    assert_eq!(app.stored_revisions(), [1]);
+
+    app.write("a.yaml", "- {group: '', kind: configmap, current: 'true'}");
+    app.plan().args("--health-rules a.yaml").succeeds().says("configmap does not apply to ConfigMap").says("a.yaml:1");
+}
+
+#[test]
+fn a_revision_that_was_not_waited_for_is_confirmed_by_its_own_rules() {
+    let app = TestApp::shared();
+    app.write("rules.yaml", "- {kind: ConfigMap, current: data.key != 'bad'}");
+    for value in ["good", "bad", "last"] {
+        app.objects(&[config_map("settings", value)]);
+        app.apply().args("--no-wait --health-rules rules.yaml").succeeds();
+    }
+    let history = app.windlass("history $APP -n $APP -o json").succeeds().json();
+    let outcomes: Vec<_> = items(&history["revisions"]).map(|revision| text(&revision["outcome"])).collect();
+    assert_eq!(outcomes, ["healthy", "applied", "applied"]);
+}
+
+#[test]
+fn a_hook_is_run_again_only_if_its_rule_says_that_it_has_failed() {
+    let app = TestApp::shared();
+    let mut hook = config_map("check", "one");
+    hook["metadata"]["annotations"] = json!({"argocd.argoproj.io/hook": "PreSync"});
+    app.objects(&[hook, config_map("settings", "one")]);
+    let uid_after_attempt = |status: &str| {
+        app.write("rules.yaml", &format!("- kind: ConfigMap\n  lua: return {{status='{status}'}}"));
+        app.apply().args("--health-rules rules.yaml --timeout 1s").fails();
+        app.get("configmap/check")["metadata"]["uid"].clone()
+    };
+    let first = uid_after_attempt("Progressing");
+    assert_eq!(uid_after_attempt("Progressing"), first);
+    assert_ne!(uid_after_attempt("Degraded"), first);
 }
 
 #[test]

@@ -83,7 +83,12 @@ fn visit(node: &mut IdedExpr, environment: &Env, depth: usize) -> Result<(), Ref
             let name = call.func_name.trim_start_matches('.');
             let is_operator = !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '.' || c == '_');
             if !is_operator && environment.function(name).is_none() {
-                return refuse(format!("calls `{name}`, and there is no such function"));
+                return refuse(match use_of_macro(name) {
+                    Some(example) => {
+                        format!("calls `{name}` with the wrong arguments; it is written as in `{example}`")
+                    }
+                    None => format!("calls `{name}`, and there is no such function"),
+                });
             }
             copies_children = name == operators::ADD || !(is_operator || name == "size");
             if COSTLY_METHODS.contains(&name) || SET_FUNCTIONS.contains(&name) {
@@ -101,6 +106,17 @@ fn visit(node: &mut IdedExpr, environment: &Env, depth: usize) -> Result<(), Ref
         }
     }
     Ok(())
+}
+
+/// An example of a macro. The parser takes one with other arguments for a function.
+fn use_of_macro(name: &str) -> Option<String> {
+    match name {
+        "all" | "exists" | "exists_one" | "existsOne" | "filter" => Some(format!("list.{name}(x, x > 0)")),
+        "map" => Some("list.map(x, x.name)".into()),
+        "optMap" | "optFlatMap" => Some(format!("optional.{name}(x, x.name)")),
+        "has" => Some("has(status.phase)".into()),
+        _ => None,
+    }
 }
 
 /// Turns what is parsed as a method of the variable `sets` into a call of `sets.contains`, and the like.

@@ -104,6 +104,10 @@ fn parse(field: &str, code: &Code, environment: &Env) -> Result<IdedExpr, Fault>
         return Err(code.fault(None, format!("`{field}` is longer than {} KiB", LONGEST_EXPRESSION >> 10)));
     }
     let syntax_error = |errors: ParseErrors| match errors.errors.first() {
+        // The parser words this one as a dump of its own error.
+        Some(first) if first.msg.contains("Recursion limit") => {
+            code.fault(None, format!("`{field}` is nested too deep"))
+        }
         Some(first) => code.fault(u32::try_from(first.pos.0).ok(), format!("`{field}` is no valid CEL: {}", first.msg)),
         None => code.fault(None, format!("`{field}` is no valid CEL")),
     };

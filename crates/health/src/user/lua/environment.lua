@@ -22,9 +22,21 @@ local function expect_table(value, name)
   end
 end
 
-local env = pick(_G, "assert error ipairs next pairs rawequal rawget rawlen rawset select tonumber tostring type")
+-- Where a whole number is wanted, Argo CD's Lua cuts a fraction off, and this one would refuse it.
+local function whole(value)
+  if math.type(value) == "float" then
+    return math.tointeger((math.modf(value))) or value
+  end
+  return value
+end
+
+local env = pick(_G, "assert error ipairs next pairs rawequal rawget rawlen rawset tonumber tostring type")
 env._G = env
 env._VERSION = "Lua 5.1"
+
+function env.select(position, ...)
+  return select(whole(position), ...)
+end
 
 -- A script that was debugged with `print` must run all the same.
 function env.print() end
@@ -134,6 +146,7 @@ function env.table.insert(list, ...)
     return
   end
   local position, value = ...
+  position = whole(position)
   move(list, position, #list, position + 1)
   list[position] = value
 end
@@ -141,7 +154,7 @@ end
 function env.table.remove(list, position)
   expect_table(list, "remove")
   local last = #list
-  position = position or last
+  position = whole(position) or last
   if position < 1 or position > last then
     return nil
   end
@@ -153,15 +166,15 @@ end
 
 function env.table.concat(list, separator, first, last)
   expect_table(list, "concat")
-  first = first or 1
-  last = last or #list
+  first = whole(first) or 1
+  last = whole(last) or #list
   return table.concat(move(list, first, last, 1, {}), separator, 1, last - first + 1)
 end
 
 function env.table.unpack(list, first, last)
   expect_table(list, "unpack")
-  first = first or 1
-  last = last or #list
+  first = whole(first) or 1
+  last = whole(last) or #list
   if last - first >= MOST_UNPACKED then
     error("too many results to unpack", 2)
   end
@@ -184,34 +197,54 @@ end
 
 -- Strings --------------------------------------------------------------------------------------------------------------
 
-env.string = pick(string, "byte char len lower reverse sub upper")
+env.string = pick(string, "len lower reverse upper")
 env.string.find = native.find
 env.string.match = native.match
 env.string.gmatch = native.gmatch
 env.string.gfind = native.gmatch
 env.string.gsub = native.gsub
 
+function env.string.sub(text, first, last)
+  return string.sub(text, whole(first), whole(last))
+end
+
+function env.string.byte(text, first, last)
+  return string.byte(text, whole(first), whole(last))
+end
+
+function env.string.char(...)
+  local codes = table.pack(...)
+  for index = 1, codes.n do
+    codes[index] = whole(codes[index])
+  end
+  return string.char(table.unpack(codes, 1, codes.n))
+end
+
 -- Memory bounds any other repetition.
 function env.string.rep(text, count, separator)
   if text == "" and (separator or "") == "" then
     return ""
   end
-  return string.rep(text, count, separator)
+  return string.rep(text, whole(count), separator)
 end
 
--- Argo CD's Lua cuts the fraction off a number that is given for `%d`, where this one would refuse it.
+-- Argo CD's Lua formats as Go does: it knows `%v`, and no value is an error for any conversion.
 function env.string.format(format, ...)
   local values = table.pack(...)
   local index = 0
-  for conversion in native.gmatch(format, "%%[^%a%%]*(.)") do
-    if conversion ~= "%" then
-      index = index + 1
-      if (conversion == "d" or conversion == "i") and math.type(values[index]) == "float" then
-        values[index] = math.modf(values[index])
-      end
+  local function convert(flags, conversion)
+    if conversion == "%" then
+      return "%"
     end
+    index = index + 1
+    local value = values[index]
+    if native.find("cdioxX", conversion, 1, true) then
+      value = whole(value)
+    end
+    local fits, text = pcall(string.format, "%" .. flags .. (conversion == "v" and "s" or conversion), value)
+    return fits and text or tostring(value)
   end
-  return string.format(format, table.unpack(values, 1, values.n))
+  return (native.gsub(format, "%%([-+ #%d.]*)(.)", convert))
 end
 
 getmetatable("").__index = env.string
@@ -238,7 +271,7 @@ function env.os.time(date)
     return native.now()
   end
   local seconds = (date.hour or 12) * 3600 + (date.min or 0) * 60 + (date.sec or 0)
-  return native.time_of(date.year, date.month, date.day, seconds)
+  return native.time_of(whole(date.year), whole(date.month), whole(date.day), whole(seconds))
 end
 
 function env.os.date(format, time)
@@ -246,7 +279,7 @@ function env.os.date(format, time)
   if #format > LONGEST_DATE_FORMAT then
     error("the format of the date is too long", 2)
   end
-  return os.date("!" .. format, time)
+  return os.date("!" .. format, whole(time))
 end
 
 function env.os.difftime(later, earlier)

@@ -3,6 +3,7 @@
 //! A hook spends the budget as instructions run. It does not fire inside a function written in C, so a script gets no
 //! such function that can run long: `environment.lua` wraps or replaces them, and `strings` matches the patterns.
 
+mod escapes;
 mod pattern;
 mod strings;
 
@@ -29,7 +30,7 @@ const STATUSES: [Status; 6] =
     [Status::Healthy, Status::Progressing, Status::Degraded, Status::Suspended, Status::Missing, Status::Unknown];
 
 static ENVIRONMENT: LazyLock<Result<Vec<u8>, String>> =
-    LazyLock::new(|| to_bytecode(LIBRARY, include_str!("environment.lua")).map_err(|why| why.to_string()));
+    LazyLock::new(|| to_bytecode(LIBRARY, include_bytes!("environment.lua")).map_err(|why| why.to_string()));
 
 pub(super) struct Program {
     code: Code,
@@ -41,7 +42,7 @@ impl Program {
         if code.text.len() > LONGEST_SCRIPT {
             return Err(code.fault(None, format!("the script is longer than {} KiB", LONGEST_SCRIPT >> 10)));
         }
-        let bytecode = to_bytecode(SCRIPT, &code.text).map_err(|error| fault(code, &error))?;
+        let bytecode = to_bytecode(SCRIPT, &escapes::rewrite(&code.text)).map_err(|error| fault(code, &error))?;
         Ok(Self { code: code.clone(), bytecode })
     }
 
@@ -69,7 +70,7 @@ impl Program {
     }
 }
 
-fn to_bytecode(name: &str, source: &str) -> mlua::Result<Vec<u8>> {
+fn to_bytecode(name: &str, source: &[u8]) -> mlua::Result<Vec<u8>> {
     let lua = Lua::new_with(StdLib::NONE, LuaOptions::default())?;
     lua.set_memory_limit(MEMORY_BYTES)?;
     // Bytecode is not checked when it is loaded, so a script must be text.

@@ -16,7 +16,7 @@ pub(super) fn functions(lua: &Lua) -> Result<Table> {
     ])
 }
 
-fn find(lua: &Lua, (subject, pattern, start, plain): (LuaString, LuaString, Option<i64>, bool)) -> Result<MultiValue> {
+fn find(lua: &Lua, (subject, pattern, start, plain): (LuaString, LuaString, Option<f64>, bool)) -> Result<MultiValue> {
     let subject = subject.as_bytes();
     let pattern = pattern.as_bytes();
     let Some(from) = offset(start, subject.len()) else { return Value::Nil.into_lua_multi(lua) };
@@ -33,7 +33,7 @@ fn find(lua: &Lua, (subject, pattern, start, plain): (LuaString, LuaString, Opti
     (found.range.start + 1, found.range.end, captures).into_lua_multi(lua)
 }
 
-fn first_match(lua: &Lua, (subject, pattern, start): (LuaString, LuaString, Option<i64>)) -> Result<MultiValue> {
+fn first_match(lua: &Lua, (subject, pattern, start): (LuaString, LuaString, Option<f64>)) -> Result<MultiValue> {
     let subject = subject.as_bytes();
     let Some(from) = offset(start, subject.len()) else { return Value::Nil.into_lua_multi(lua) };
     match Pattern::parse(&pattern.as_bytes(), true)?.search(&subject, from, None)? {
@@ -42,7 +42,7 @@ fn first_match(lua: &Lua, (subject, pattern, start): (LuaString, LuaString, Opti
     }
 }
 
-fn all_matches(lua: &Lua, (subject, pattern, start): (LuaString, LuaString, Option<i64>)) -> Result<Function> {
+fn all_matches(lua: &Lua, (subject, pattern, start): (LuaString, LuaString, Option<f64>)) -> Result<Function> {
     let pattern = Pattern::parse(&pattern.as_bytes(), false)?;
     // The iterator keeps a copy, since a script could fill the few places in which Rust can hold values of Lua.
     let subject = subject.as_bytes().to_vec();
@@ -57,7 +57,7 @@ fn all_matches(lua: &Lua, (subject, pattern, start): (LuaString, LuaString, Opti
     })
 }
 
-fn replace(lua: &Lua, arguments: (LuaString, LuaString, Value, Option<i64>)) -> Result<(LuaString, i64)> {
+fn replace(lua: &Lua, arguments: (LuaString, LuaString, Value, Option<f64>)) -> Result<(LuaString, i64)> {
     let (subject, pattern, replacement, most) = arguments;
     let subject = subject.as_bytes();
     let pattern = Pattern::parse(&pattern.as_bytes(), true)?;
@@ -66,7 +66,8 @@ fn replace(lua: &Lua, arguments: (LuaString, LuaString, Value, Option<i64>)) -> 
     let mut result = Vec::new();
     let mut count = 0;
     let mut taken_end = None;
-    while count < most.unwrap_or(i64::MAX) {
+    // For Argo CD a negative limit is none.
+    while count < most.map(|most| most as i64).filter(|most| *most >= 0).unwrap_or(i64::MAX) {
         let from = taken_end.unwrap_or(0);
         let Some(found) = pattern.search(&subject, from, taken_end)? else { break };
         append(&mut result, &subject[from..found.range.start])?;
@@ -118,6 +119,8 @@ impl Replacement {
 }
 
 /// Writes a replacement in which `%0` stands for the match, and `%1` to `%9` for its captures.
+///
+/// As in Argo CD, a `%` before anything else stays as it is.
 fn expand(mut template: &[u8], subject: &[u8], found: &Match, result: &mut Vec<u8>) -> Result<()> {
     while let Some(percent) = memchr::memchr(b'%', template) {
         spend(1)?;
@@ -131,7 +134,8 @@ fn expand(mut template: &[u8], subject: &[u8], found: &Match, result: &mut Vec<u
                 Some(Capture::Position(at)) => append(result, (at + 1).to_string().as_bytes())?,
                 None => return Err(Error::runtime("invalid capture index in replacement string")),
             },
-            _ => return Err(Error::runtime("invalid use of '%' in replacement string")),
+            Some(other) => append(result, &[b'%', *other])?,
+            None => return append(result, b"%"),
         }
         template = &template[percent + 2..];
     }
@@ -161,8 +165,10 @@ fn values(lua: &Lua, subject: &[u8], found: &Match) -> Result<MultiValue> {
 }
 
 /// The offset of a position that counts from 1, or from the end if it is negative. It is `None` past the end.
-fn offset(position: Option<i64>, length: usize) -> Option<usize> {
-    let position = position.unwrap_or(1);
+///
+/// A fraction is cut off, as in Argo CD.
+fn offset(position: Option<f64>, length: usize) -> Option<usize> {
+    let position = position.map_or(1, |position| position as i64);
     let distance = usize::try_from(position.unsigned_abs()).unwrap_or(usize::MAX);
     let offset = if position < 0 { length.saturating_sub(distance) } else { distance.saturating_sub(1) };
     (offset <= length).then_some(offset)

@@ -101,3 +101,20 @@ fn no_message_holds_a_value_of_a_secret() {
         assert_eq!((health.status, health.message.as_str()), (status, message), "{text}");
     }
 }
+
+#[test]
+fn a_rule_that_misses_its_kind_by_its_spelling_is_warned_of() {
+    for (pattern, is_warned_of) in [
+        ("db.test/database", true),
+        ("DB.test/*", true),
+        ("db.test/databases", true),
+        ("/Database", true),
+        ("db.test/Database", false),
+        ("other.test/Database", false),
+        ("db.test/Backup", false),
+    ] {
+        let rules = HealthRules::from(vec![Rule::new(pattern.into(), current("true")).unwrap()]);
+        let warnings = rules.near_misses(&[database(json!({})), database(json!({}))]);
+        assert_eq!(warnings.len(), usize::from(is_warned_of), "{pattern}");
+    }
+}

@@ -5,10 +5,13 @@ use crate::user::limits::{self, Limits};
 use crate::user::{cel, lua};
 use crate::{Basis, Status};
 
+/// What never ends passes any limit, and a low one keeps the tests quick.
+const FEW_STEPS: Limits = Limits { steps: 150_000, ..Limits::TO_RUN };
+
 /// Runs a check, and returns its error. It waits for the interpreter itself, since a rule would give up on one that hangs.
-fn error_of(check: Check) -> String {
+fn error_of(limits: Limits, check: Check) -> String {
     let (sender, receiver) = std::sync::mpsc::channel();
-    let outcome = limits::within(Limits::TO_RUN, move || {
+    let outcome = limits::within(limits, move || {
         let live = database(json!({}));
         let outcome = match &check {
             Check::Cel(expressions) => cel::Program::compile(expressions).ok().unwrap().run(&live).map(Some),
@@ -76,7 +79,7 @@ fn a_script_cannot_run_for_ever() {
         "while true do pcall(string.gsub, ('('):rep(1e5), '%b()', '') end",
         "string.gsub(('a'):rep(1e5), '.', ('b'):rep(1e5))",
     ] {
-        let error = error_of(script(&format!("{spin} {endless}; {text}")));
+        let error = error_of(FEW_STEPS, script(&format!("{spin} {endless}; {text}")));
         assert!(error.contains("ran too long"), "{text}: {error}");
     }
 }
@@ -95,7 +98,7 @@ fn a_script_cannot_exhaust_memory_or_the_stack() {
         "local function down() table.sort({1, 2}, down) end down()",
         "local t = setmetatable({}, {__tostring = function(t) return (tostring(t)) end}) error(t)",
     ] {
-        let error = error_of(script(text));
+        let error = error_of(Limits::TO_RUN, script(text));
         let causes = ["memory", "overflow", "too many", "too large", "ran too long", "error in error handling"];
         assert!(causes.iter().any(|cause| error.contains(cause)), "{text}: {error}");
     }
@@ -109,7 +112,7 @@ fn what_would_run_unseen_by_the_hook_does_not_run() {
         ("string.find(('a'):rep(2e6), ('a'):rep(1e6) .. 'b', 1, true)", "no error"),
         ("local m = {} local t = setmetatable({}, m) m.__close = spin local x <close> = t", "non-closable"),
     ] {
-        let error = error_of(script(&format!("local function spin() while true do end end {text}")));
+        let error = error_of(Limits::TO_RUN, script(&format!("local function spin() while true do end end {text}")));
         assert!(error.contains(want), "{text}: {error}");
     }
 }
@@ -127,20 +130,19 @@ fn an_expression_cannot_run_for_ever_or_exhaust_memory() {
         format!("[{long}]") + &".map(s, s.split('').join(s))".repeat(4) + ".size() > 0",
         "optional.of('aaaaaaaa')".to_owned() + &".optMap(s, s + s + s + s)".repeat(20) + ".hasValue()",
     ] {
-        let error = error_of(current(&text));
+        let error = error_of(FEW_STEPS, current(&text));
         assert!(error.contains("ran too long"), "{text}: {error}");
     }
 }
 
 #[test]
-fn a_rule_that_keeps_overrunning_gets_less_until_it_ends_in_time() {
-    let rules = for_everything(script("for _ = 1, obj.status.n do ('a'):rep(1e5):gsub('.+', '%0') end")).unwrap();
-    let fails_at = |n: u32| rules.assess(&database(json!({"n": n}))).basis == Basis::FailedRule;
-    for _ in 0..3 {
-        assert!(fails_at(1_000_000));
+fn an_object_that_overruns_costs_no_other_its_verdict() {
+    // A search for plain text is charged by its length, so this uses up the steps in no time.
+    let text =
+        "local long = ('a'):rep(obj.status.n) for _ = 1, 3 do long:find(long, 1, true) end return {status = 'Healthy'}";
+    let rules = for_everything(script(text)).unwrap();
+    for _ in 0..4 {
+        assert_eq!(rules.assess(&database(json!({"n": 7_000_000}))).basis, Basis::FailedRule);
     }
-    assert!(fails_at(2));
-    assert!(!fails_at(0));
-    assert!(!fails_at(2));
-    assert_eq!(rules.assess(&database(json!({"n": 1_000_000}))).status, Status::Unknown);
+    assert_eq!(rules.assess(&database(json!({"n": 100_000}))).status, Status::Healthy);
 }

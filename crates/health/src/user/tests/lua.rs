@@ -81,6 +81,15 @@ fn the_libraries_of_argo_cd_are_there() {
         ),
         ("local class = {n = 4} local it = setmetatable({}, class) class.__index = class return it.n", "4"),
         ("local m = {__tostring = function() return 'm' end} return tostring(setmetatable({}, m))", "m"),
+        ("return (('a-b'):gsub('-', '%_')) .. (('a'):gsub('a', '5%', -1))", "a%_b5%"),
+        ("return ('abcde'):sub(1, 5 / 2) .. ('-'):rep(1.5) .. ('ab'):byte(1.2) .. ('aa'):find('a', 2.5)", "ab-972"),
+        (
+            "local t = {1, 2, 3} return table.remove(t, 3 / 2) .. select(1.5, unpack(t, 2.5)) .. string.char(65.5)",
+            "13A",
+        ),
+        ("return string.format('%v %d %x %s', true, nil, 255.5)", "true nil ff nil"),
+        (r"return '\.\x41\\\'\65\321' .. [=[\.]]']=]", r".x41\'AA\.]]'"),
+        ("-- it's\n--[[ \" ]] return \"\\-\"", "-"),
         ("leak = (leak or 0) + 1 return _G.leak", "1"),
     ] {
         let text = format!("return {{status = 'Healthy', message = (function() {text} end)()}}");
