@@ -85,7 +85,7 @@ pub(crate) enum Sighting {
 
 pub(crate) enum ClusterNews {
     Changed(ObjectId),
-    /// The object was written, but not edited. Its status may have changed.
+    /// The object was written, but not edited. Its status may have changed, or a record's health rules.
     Touched(ObjectId),
     /// A watch has listed anew, so anything may have changed.
     Listed,
@@ -201,7 +201,8 @@ impl DriftWatcher {
                 match (before, now) {
                     (None, None) => None,
                     (Some(before), Some(now)) if before.last_seen == now.last_seen => {
-                        (before.version != now.version).then_some(ClusterNews::Touched(id))
+                        let is_record = now.version.is_none();
+                        (is_record || before.version != now.version).then_some(ClusterNews::Touched(id))
                     }
                     _ => Some(ClusterNews::Changed(id)),
                 }

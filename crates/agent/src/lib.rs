@@ -59,7 +59,7 @@ pub async fn run(
     let replicas = Replicas::join(&home, &own_source, &settings).await?;
     let notifier = Notifier::new(log, home.clone(), replicas.lease.clone());
     let others = OtherAgents::new(own_source, home, clusters.clone());
-    let environment = reconcile::Environment { settings, clusters, others };
+    let environment = reconcile::Environment { settings, clusters, others, outages: health::OpenOutages::default() };
     Controller::new(&environment, &metrics, notifier, replicas).run(poller, stop).await;
     Ok(())
 }

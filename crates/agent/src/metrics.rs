@@ -24,6 +24,7 @@ pub(crate) struct Metrics {
     registry: Registry,
     app_state: Family<Labels, Gauge>,
     app_health: Family<Labels, Gauge>,
+    app_outage: Family<Labels, Gauge>,
     apps: Family<Labels, Gauge>,
     syncs: Family<Labels, Counter>,
     sync_seconds: Histogram,
@@ -63,6 +64,12 @@ impl Metrics {
                 to,
                 "app_health",
                 "1 for the present health of each app and target of this replica",
+                Family::default(),
+            ),
+            app_outage: add(
+                to,
+                "app_outage",
+                "1 while an app and target of this replica is reported as unhealthy, whatever its state",
                 Family::default(),
             ),
             apps: add(to, "apps", "How many apps and targets of this replica are in each state", Family::default()),
@@ -137,9 +144,15 @@ impl Metrics {
         self.app_health.get_or_create(&labels(now)).set(1);
     }
 
+    pub fn set_app_outage(&self, app: &str, target: Option<&str>, has_outage: bool) {
+        let labels = vec![("app", app.into()), ("target", target.unwrap_or_default().into())];
+        self.app_outage.get_or_create(&labels).set(has_outage.into());
+    }
+
     /// Forgets the state and the health of every app.
     pub fn clear_app_states(&self) {
         self.app_health.clear();
+        self.app_outage.clear();
         self.app_state.clear();
     }
 

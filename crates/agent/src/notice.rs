@@ -132,6 +132,10 @@ impl Notice {
         Self::new(Reason::Warning, "the plan has a warning").because(warning)
     }
 
+    pub(crate) fn refused(problems: Vec<Diagnostic>) -> Self {
+        Self::new(Reason::Refused, "nothing was changed").because(problems)
+    }
+
     pub(crate) fn about(self, unit: &Unit) -> Self {
         Self { app: Some(unit.app.clone()), target: unit.target.clone(), ..self }
     }

@@ -183,7 +183,7 @@ impl Schedule {
     }
 
     /// Sets the state after a reconcile that has planned the commit, and schedules the next ones.
-    pub fn settle(&mut self, state: State, is_ours: bool, now: Instant, resync: Duration) {
+    pub fn on_synced(&mut self, state: State, is_ours: bool, now: Instant, resync: Duration) {
         self.state = state;
         let is_retried = self.has_work_left || matches!(state, State::Waiting | State::Refused | State::Failed);
         if is_retried {
@@ -237,10 +237,10 @@ mod tests {
 
     const HOUR: Duration = Duration::from_secs(3600);
 
-    fn settled(state: State, now: Instant) -> Schedule {
+    fn after_sync(state: State, now: Instant) -> Schedule {
         let mut schedule = Schedule::new(now);
         schedule.start(Task::Sync);
-        schedule.settle(state, true, now, HOUR);
+        schedule.on_synced(state, true, now, HOUR);
         schedule.is_behind = false;
         schedule.is_complete = state == State::Synced;
         schedule
@@ -257,7 +257,7 @@ mod tests {
         let mut fail = |digest| {
             schedule.start(Task::Sync);
             schedule.note_digest(Some(digest));
-            schedule.settle(State::Failed, true, now, HOUR);
+            schedule.on_synced(State::Failed, true, now, HOUR);
             seconds_until(Task::Sync, &schedule, now)
         };
         assert_eq!([1, 1, 1, 1, 1, 1, 1, 1, 2].map(&mut fail), [5, 10, 20, 40, 80, 160, 300, 300, 5]);
@@ -266,7 +266,7 @@ mod tests {
     #[test]
     fn a_closed_gate_holds_the_commit_back_but_not_a_repair() {
         let now = Instant::now();
-        let mut schedule = settled(State::Synced, now);
+        let mut schedule = after_sync(State::Synced, now);
         schedule.is_behind = true;
         assert_eq!([false, true].map(|gate| schedule.due(now, Some(now), gate)), [None, Some(Task::Compare)]);
         schedule.on_drift(now);
@@ -276,7 +276,7 @@ mod tests {
     #[test]
     fn anothers_write_is_not_undone_from_a_commit_that_may_be_old() {
         let (then, now) = (Instant::now(), Instant::now() + HOUR / 2);
-        let mut schedule = settled(State::Synced, then);
+        let mut schedule = after_sync(State::Synced, then);
         schedule.require_fetch(now);
         assert_eq!([then, now].map(|fetched| schedule.due(now, Some(fetched), true)), [None, Some(Task::Sync)]);
     }
@@ -284,7 +284,7 @@ mod tests {
     #[test]
     fn a_render_that_was_under_way_does_not_answer_a_later_stages_question() {
         let now = Instant::now();
-        let mut schedule = settled(State::Synced, now);
+        let mut schedule = after_sync(State::Synced, now);
         schedule.start(Task::Sync);
         schedule.require_compare();
         schedule.on_rendered(false);
@@ -297,7 +297,7 @@ mod tests {
     #[test]
     fn repairs_slow_down_but_never_wait_long() {
         let now = Instant::now();
-        let mut schedule = settled(State::Synced, now);
+        let mut schedule = after_sync(State::Synced, now);
         let waits = [(); 7].map(|()| {
             schedule.on_drift(now);
             let wait = seconds_until(Task::Repair, &schedule, now);

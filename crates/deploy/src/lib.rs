@@ -39,8 +39,8 @@ pub use stages::{FailureScope, Gate, Obstacle, Progress, Scheduler};
 pub use tokio_util::sync::CancellationToken;
 pub use windlass_engine::{
     AppHealth, AppStatus, AppSummary, CanaryCommand, CanaryStatus, Connection, Halt, HealthTracker, ListedApp,
-    LockTimings, ObjectStatus, Outcome, Presence, RecordSummary, Reread, RevisionSummary, SettlingFor, State, Summary,
-    TrackedObject,
+    LockTimings, ObjectStatus, Outcome, Presence, Recheck, RecordSummary, Reread, RevisionSummary, SettlingFor, State,
+    Summary, TrackedObject,
 };
 pub use windlass_project::{Agent, Clusters, Input, Location, Overrides, Project, Unit};
 

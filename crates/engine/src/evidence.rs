@@ -107,7 +107,11 @@ pub(crate) async fn of_pod(cluster: &Cluster, pod: &Object, trouble: &PodTrouble
         knowing_secrets_of(cluster, pod, redactor)
     );
     let mut notes = vec![redactor.redact_to_line(&describe(pod, trouble))];
-    notes.extend(events.iter().map(|event| redactor.redact(event)));
+    // A container that runs and is in no crash loop has got over its back-off.
+    let is_past = |event: &str| {
+        trouble.kind == TroubleKind::NotReady && trouble.is_running && event.starts_with("event: BackOff:")
+    };
+    notes.extend(events.iter().filter(|event| !is_past(event)).map(|event| redactor.redact(event)));
     for line in redactor.redact(&log).lines() {
         notes.push(format!("log: {}", line.chars().take(LONGEST_LINE).collect::<String>()));
     }

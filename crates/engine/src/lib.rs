@@ -49,7 +49,7 @@ pub use event::{Emit, Event, Outcome, SettlingFor, Summary};
 pub use execute::{Halt, Timing};
 pub use inspect::{
     AppHealth, AppStatus, AppSummary, CanaryRunStatus, CanaryStatus, Change, Deployed, HealthTracker, ListedApp,
-    ObjectStatus, Presence, Reread, RevisionSummary, RollbackTarget, Seen, State, TrackedObject, WatchFilter,
+    ObjectStatus, Presence, Recheck, Reread, RevisionSummary, RollbackTarget, Seen, State, TrackedObject, WatchFilter,
     WatchScope, deployed, health, history, list, list_with_health, load_revision, status,
 };
 pub use lease::LockTimings;

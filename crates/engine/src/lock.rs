@@ -23,7 +23,7 @@ pub struct Lock {
     renewer: JoinHandle<()>,
 }
 
-fn lease_id(app: &App) -> ObjectId {
+pub(crate) fn lease_id(app: &App) -> ObjectId {
     ObjectId::new("coordination.k8s.io", "Lease", &app.namespace, &app.record_name())
 }
 

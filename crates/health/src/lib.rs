@@ -7,6 +7,7 @@
 //! `fields` and `condition`.
 
 mod condition;
+mod crashes;
 mod current_pod;
 mod exempt;
 mod fields;

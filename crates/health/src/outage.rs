@@ -5,19 +5,13 @@ use jiff::Timestamp;
 use windlass_manifest::{Node, Object};
 
 use crate::condition::Conditions;
+use crate::crashes::{FORGOTTEN_AFTER, failing_pod, recent_restart};
 use crate::fields::{count, status_text};
 use crate::health::{Basis, Health, Status};
 use crate::pod_trouble::{TroubleKind, pod_trouble};
-use crate::uptime::containers;
+use crate::rules::conventions;
+use crate::uptime::{has_lost_readiness, second_at};
 
-/// A container in a crash loop is expected to crash again after as long as it last ran, up to this many seconds.
-const LONGEST_RUN_IN_A_LOOP: i64 = 30;
-/// A first crash, or one after a longer run, says little of when the next would come. This many seconds are assumed.
-const ASSUMED_RUN: i64 = 3;
-/// A crash after this many seconds has nothing to do with earlier ones. A kubelet then forgets its back-off too.
-const LONG_RUN: i64 = 600;
-/// The seconds by which a container must outlive its last run. Times are whole seconds, and a kubelet reports late.
-const MARGIN: i64 = 4;
 /// The seconds that a pod may take to start or to stop before its absence is an outage.
 const REPLACED_WITHIN: i64 = 60;
 
@@ -29,6 +23,8 @@ pub enum Concern {
     Changing,
     /// The object may not work yet, but only because it is being replaced or released.
     Starting,
+    /// The cluster has failed to answer, which says nothing against the object.
+    Unseen,
     /// Something is wrong, in a way that also shows for a moment in ordinary operation and during a release.
     Suspect,
     /// A built-in rule says that the object has failed.
@@ -42,6 +38,31 @@ pub struct Finding {
     pub concern: Concern,
     /// Whether a container crashes or cannot be started. A pod that waits for a node or its probe does not count.
     pub has_failing_pod: bool,
+    /// The object has no pod available, and not because its pods are being replaced.
+    pub is_down: bool,
+    /// A container has restarted lately. That is no outage, but nothing should be built on it yet.
+    pub may_crash_again: bool,
+}
+
+impl Finding {
+    /// A finding to which pods have added nothing.
+    pub fn new(health: Health, concern: Concern) -> Self {
+        Self { health, concern, has_failing_pod: false, is_down: false, may_crash_again: false }
+    }
+
+    fn fail(&mut self, why: &str) {
+        self.health = Status::Degraded.because(why);
+        self.concern = Concern::Failed;
+    }
+
+    /// Notes the first of `pods` that has restarted lately. A healthy object has nothing better to say than that.
+    fn note_restarts(&mut self, pods: &[&Object], now: Timestamp) {
+        let Some(restart) = pods.iter().find_map(|pod| recent_restart(pod, now)) else { return };
+        self.may_crash_again = true;
+        if self.health.status <= Status::Suspended {
+            self.health = self.health.status.because(restart);
+        }
+    }
 }
 
 /// How many pods a workload wants, and how many of them are available.
@@ -50,30 +71,22 @@ struct Replicas {
     available: i64,
 }
 
-/// A pod whose container crashes or cannot be started.
-struct FailingPod {
-    description: String,
-    /// The pod is ready for the moment, between two crashes.
-    is_ready: bool,
-    /// The pod has crashed for the first time in a long while, which one of many may do without harm.
-    is_first_crash: bool,
-}
-
 /// Whether the pods of `live` could change its `health`, or say more about it.
 ///
 /// A workload that looks healthy may be between two crashes, but only if its status has changed lately.
 pub fn depends_on_pods(live: &Object, health: &Health, now: Timestamp) -> bool {
-    if health.basis != Basis::BuiltIn || live.is_terminating() {
+    if health.basis == Basis::FailedRule || live.is_terminating() {
         return false;
     }
     if live.is("batch", "Job") {
         return health.status == Status::Progressing;
     }
     let Some(Replicas { wanted, available }) = replicas(live) else { return false };
-    if wanted <= 0 {
+    let was_paused_before_its_first_pod = health.status == Status::Suspended && !has_pods(live);
+    if wanted <= 0 || was_paused_before_its_first_pod {
         return false;
     }
-    let is_calm = status_written_at(live).is_some_and(|at| now.as_second() - at > LONGEST_RUN_IN_A_LOOP + MARGIN);
+    let is_calm = status_written_at(live).is_some_and(|at| now.as_second() - at > FORGOTTEN_AFTER);
     health.status > Status::Suspended || available < wanted || !is_calm
 }
 
@@ -82,7 +95,10 @@ pub fn depends_on_pods(live: &Object, health: &Health, now: Timestamp) -> bool {
 /// `pods` may include those of others. They are empty if they cannot be read, or if [`depends_on_pods`] says no.
 pub fn finding(live: &Object, health: Health, pods: &[Object], now: Timestamp) -> Finding {
     let concern = concern_without_pods(live, &health, now);
-    let mut finding = Finding { health, concern, has_failing_pod: false };
+    let mut finding = Finding::new(health, concern);
+    if live.is("", "Pod") {
+        return with_own_containers(finding, live, now);
+    }
     if !depends_on_pods(live, &finding.health, now) {
         return finding;
     }
@@ -93,14 +109,15 @@ pub fn finding(live: &Object, health: Health, pods: &[Object], now: Timestamp) -
 
     let between_crashes = failing.iter().filter(|pod| pod.is_ready).count();
     let has_none_available = available <= between_crashes as i64;
+    finding.is_down = has_none_available && !are_being_replaced(&pods, now);
     if has_none_available && let Some(pod) = failing.first() {
-        finding.health = Status::Degraded.because(&pod.description);
-        finding.concern = Concern::Failed;
+        finding.fail(&pod.description);
     } else if finding.health.status > Status::Progressing {
         // The workload's own status says more than its pods do.
+    } else if finding.health.basis == Basis::UserRule && finding.health.status <= Status::Suspended {
+        // The user's rule may be content with fewer pods.
     } else if has_none_available {
-        let is_replacing = pods.iter().any(|pod| is_being_replaced(pod, now));
-        finding.concern = if is_replacing { Concern::Starting } else { Concern::Suspect };
+        finding.concern = if finding.is_down { Concern::Suspect } else { Concern::Starting };
         if finding.health.status != Status::Progressing {
             finding.health = Status::Progressing.because("no pod is available");
         }
@@ -108,6 +125,21 @@ pub fn finding(live: &Object, health: Health, pods: &[Object], now: Timestamp) -
         finding.health = Status::Progressing.because(&pod.description);
         finding.concern = Concern::Suspect;
     }
+    finding.note_restarts(&pods, now);
+    finding
+}
+
+/// Judges a Pod that the app has by itself like a workload of one pod.
+fn with_own_containers(mut finding: Finding, pod: &Object, now: Timestamp) -> Finding {
+    finding.is_down = finding.concern >= Concern::Suspect;
+    if finding.health.status != Status::Healthy || finding.health.basis != Basis::BuiltIn {
+        return finding;
+    }
+    if let Some(failing) = failing_pod(pod, now) {
+        finding.has_failing_pod = true;
+        finding.fail(&failing.description);
+    }
+    finding.note_restarts(&[pod], now);
     finding
 }
 
@@ -128,7 +160,17 @@ fn is_at_work(live: &Object) -> bool {
     }
     let conditions = Conditions::of(live);
     let runs_to_its_end = live.is("batch", "Job") || live.is("argoproj.io", "Workflow");
-    runs_to_its_end || conditions.is_true("Ready") || conditions.is_true("Available")
+    if runs_to_its_end || conditions.is_true("Ready") || conditions.is_true("Available") {
+        return true;
+    }
+    let says_it_is_not_ready =
+        conditions.iter().any(|it| matches!(it.kind, "Ready" | "Available" | "Healthy") && !it.is_true());
+    !says_it_is_not_ready && conventions::works_while_it_changes(live)
+}
+
+/// Whether the status of a workload counts any pod, available or not.
+fn has_pods(workload: &Object) -> bool {
+    count(workload, "replicas") > 0 || count(workload, "currentNumberScheduled") > 0
 }
 
 /// The counts of a workload that keeps its pods running. The result is `None` for any other kind.
@@ -164,53 +206,12 @@ fn is_pod_of(workload: &Object, pod: &Object) -> bool {
     pod.items_at(&["metadata", "ownerReferences"]).iter().any(is_workload)
 }
 
-fn failing_pod(pod: &Object, now: Timestamp) -> Option<FailingPod> {
-    use TroubleKind::{CannotStart, CrashLoop, ImagePull, MissingConfig};
-    let describe = |container: Option<&str>, message: &str| match container {
-        Some(name) => format!("{}, container {name}: {message}", pod.id()),
-        None => format!("{}: {message}", pod.id()),
-    };
-    if let Some(trouble) = pod_trouble(pod) {
-        if !matches!(trouble.kind, CrashLoop | ImagePull | MissingConfig | CannotStart) {
-            return None;
-        }
-        return Some(FailingPod {
-            description: describe(trouble.container.as_deref(), &trouble.message),
-            is_ready: false,
-            is_first_crash: trouble.kind == CrashLoop && !containers(pod).any(keeps_crashing),
-        });
-    }
-    if pod.is_terminating() {
-        return None;
-    }
-    let container = containers(pod).find(|container| is_between_crashes(container, now))?;
-    let code = container.i64_at(&["lastState", "terminated", "exitCode"]).unwrap_or(0);
-    Some(FailingPod {
-        description: describe(container.str_at(&["name"]), &format!("has only just restarted after exit {code}")),
-        is_ready: true,
-        is_first_crash: !keeps_crashing(container),
-    })
-}
-
-/// Whether a container has been restarted more than once, and its last run was not long.
-fn keeps_crashing(container: &Node) -> bool {
-    container.i64_at(&["restartCount"]).unwrap_or(0) >= 2 && last_run(container).is_none_or(|run| run < LONG_RUN)
-}
-
-/// The seconds for which a container ran before it last exited.
-fn last_run(container: &Node) -> Option<i64> {
-    let end = container.at(&["state", "terminated"]).or(container.at(&["lastState", "terminated"]))?;
-    let finished = second_at(end, &["finishedAt"])?;
-    Some(finished - second_at(end, &["startedAt"]).unwrap_or(finished))
-}
-
-/// Whether a container runs, but has not yet shown that it will outlive the run that ended in its last crash.
-fn is_between_crashes(container: &Node, now: Timestamp) -> bool {
-    let Some(started) = second_at(container, &["state", "running", "startedAt"]) else { return false };
-    let Some(last_run) = last_run(container) else { return false };
-    let is_in_loop = keeps_crashing(container) && last_run <= LONGEST_RUN_IN_A_LOOP;
-    let expected_run = if is_in_loop { last_run } else { last_run.min(ASSUMED_RUN) };
-    now.as_second() - started < expected_run + MARGIN
+/// Whether a workload has no pod available only because its pods are stopping or starting.
+///
+/// A pod that has been ready and no longer is was not taken away, whatever is starting beside it.
+fn are_being_replaced(pods: &[&Object], now: Timestamp) -> bool {
+    let has_broken_down = pods.iter().any(|pod| !pod.is_terminating() && has_lost_readiness(pod));
+    !has_broken_down && pods.iter().any(|pod| is_being_replaced(pod, now))
 }
 
 /// Whether a pod is stopping or starting, and has not taken unusually long over that.
@@ -229,25 +230,9 @@ fn is_being_replaced(pod: &Object, now: Timestamp) -> bool {
     is_recent("creationTimestamp") && !is_unschedulable && !has_ended && !has_lost_readiness(pod)
 }
 
-/// Whether a pod that is not ready has been so before. Its condition has then changed after its containers started.
-fn has_lost_readiness(pod: &Object) -> bool {
-    let mut conditions = pod.items_at(&["status", "conditions"]).iter();
-    let Some(ready) = conditions.find(|condition| condition.str_at(&["type"]) == Some("Ready")) else { return false };
-    let starts = containers(pod).filter_map(|container| second_at(container, &["state", "running", "startedAt"]));
-    match (second_at(ready, &["lastTransitionTime"]), starts.max()) {
-        (Some(changed), Some(started)) => changed > started,
-        _ => false,
-    }
-}
-
 /// When the object's status was last changed, as the API server has noted it.
 fn status_written_at(live: &Object) -> Option<i64> {
     let managers = live.items_at(&["metadata", "managedFields"]).iter();
     let of_status = managers.filter(|manager| manager.str_at(&["subresource"]) == Some("status"));
     of_status.filter_map(|manager| second_at(manager, &["time"])).max()
-}
-
-/// The time at `path`, in seconds since 1970.
-fn second_at(node: &Node, path: &[&str]) -> Option<i64> {
-    Some(node.str_at(path)?.parse::<Timestamp>().ok()?.as_second())
 }

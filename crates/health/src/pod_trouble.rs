@@ -5,7 +5,7 @@ use windlass_manifest::{Node, Object};
 
 use crate::condition::Conditions;
 use crate::fields::{restart_policy, status_text};
-use crate::uptime::containers;
+use crate::uptime::{containers, has_lost_readiness_after, second_at};
 
 /// The sort of a pod's trouble. An earlier variant says more about a pod than a later one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -135,13 +135,13 @@ fn worst_container(pod: &Object) -> Option<PodTrouble> {
     let mut troubles = Vec::new();
     for container in pod.items_at(&["status", "initContainerStatuses"]) {
         if !is_sidecar(pod, container) {
-            troubles.extend(container_trouble(container, init_restart));
+            troubles.extend(container_trouble(pod, container, init_restart));
         } else if !is_done {
-            troubles.extend(container_trouble(container, Restart::Always));
+            troubles.extend(container_trouble(pod, container, Restart::Always));
         }
     }
     for container in main {
-        troubles.extend(container_trouble(container, main_restart));
+        troubles.extend(container_trouble(pod, container, main_restart));
     }
     troubles.into_iter().min_by_key(|trouble| trouble.kind)
 }
@@ -152,7 +152,7 @@ fn is_sidecar(pod: &Object, container: &Node) -> bool {
     specs.any(|spec| spec.get("name") == container.get("name") && spec.str_at(&["restartPolicy"]) == Some("Always"))
 }
 
-fn container_trouble(container: &Node, restart: Restart) -> Option<PodTrouble> {
+fn container_trouble(pod: &Object, container: &Node, restart: Restart) -> Option<PodTrouble> {
     let restarts = container.i64_at(&["restartCount"]).unwrap_or(0);
     let earlier_crash = container.at(&["lastState", "terminated"]).map(|end| PodTrouble {
         log_is_previous: true,
@@ -173,7 +173,13 @@ fn container_trouble(container: &Node, restart: Restart) -> Option<PodTrouble> {
     } else if container.get("ready").and_then(Node::as_bool) == Some(true) {
         return None;
     } else {
-        earlier_crash.unwrap_or_else(|| PodTrouble::new(TroubleKind::NotReady, "running, but not ready"))
+        // A container that has been ready since its restart has got over its crash.
+        let started = second_at(container, &["state", "running", "startedAt"]);
+        let has_been_ready = started.is_some_and(|started| has_lost_readiness_after(pod, started));
+        match earlier_crash {
+            Some(crash) if !has_been_ready => crash,
+            _ => PodTrouble::new(TroubleKind::NotReady, "running, but not ready"),
+        }
     };
     let is_running = container.at(&["state", "running"]).is_some();
     Some(PodTrouble { container: container.str_at(&["name"]).map(str::to_owned), restarts, is_running, ..trouble })

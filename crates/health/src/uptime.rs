@@ -8,7 +8,7 @@ use windlass_manifest::{Node, Object};
 /// A container that has exited after a longer run than this is in no crash loop.
 pub const LONGEST_RUN_IN_A_LOOP: Duration = Duration::from_secs(120);
 /// The seconds by which a container must outlive its last run. Times are whole seconds, and a kubelet reports late.
-const MARGIN: i64 = 4;
+pub(crate) const MARGIN: i64 = 4;
 
 /// The statuses of all the pod's containers, its init containers first.
 pub(crate) fn containers(pod: &Object) -> impl Iterator<Item = &Node> {
@@ -24,6 +24,25 @@ pub fn restarts(pod: &Object) -> i64 {
 pub fn restarted_at(pod: &Object) -> Option<Timestamp> {
     let restarted = containers(pod).filter(|container| container.i64_at(&["restartCount"]).unwrap_or(0) > 0);
     restarted.filter_map(|container| container.str_at(&["state", "running", "startedAt"])?.parse().ok()).max()
+}
+
+/// Whether a pod is not ready, though it has been since the last of its containers started.
+pub(crate) fn has_lost_readiness(pod: &Object) -> bool {
+    let starts = containers(pod).filter_map(|container| second_at(container, &["state", "running", "startedAt"]));
+    starts.max().is_some_and(|started| has_lost_readiness_after(pod, started))
+}
+
+/// Whether a pod is not ready, and was still ready at some time after `second`.
+pub(crate) fn has_lost_readiness_after(pod: &Object, second: i64) -> bool {
+    let mut conditions = pod.items_at(&["status", "conditions"]).iter();
+    let Some(ready) = conditions.find(|condition| condition.str_at(&["type"]) == Some("Ready")) else { return false };
+    let changed = second_at(ready, &["lastTransitionTime"]);
+    ready.str_at(&["status"]) != Some("True") && changed.is_some_and(|changed| changed > second)
+}
+
+/// The time at `path`, in seconds since 1970.
+pub(crate) fn second_at(node: &Node, path: &[&str]) -> Option<i64> {
+    Some(node.str_at(path)?.parse::<Timestamp>().ok()?.as_second())
 }
 
 /// Since when the pod has been ready, if it is.

@@ -11,6 +11,7 @@ use windlass_plan::App;
 
 use super::tracked::{Tracked, UnitKey};
 use super::{Controller, Work};
+use crate::health::EarlierOutages;
 use crate::reconcile::{Commit, Environment};
 use crate::source::{Fetch, FetchResult};
 use crate::{Notice, Reason};
@@ -65,7 +66,7 @@ impl Controller<'_> {
     }
 
     fn follow(&mut self, id: String, project: Project, checkout: Arc<PathBuf>) {
-        let Environment { settings, clusters, others } = self.environment;
+        let Environment { settings, clusters, others, .. } = self.environment;
         let agent = Agent { repository: settings.name(), source: others.own_source.clone(), commit: id.clone() };
         let overrides =
             Overrides { agent: Some(agent), confine_to: Some(checkout.to_path_buf()), ..Overrides::default() };
@@ -109,6 +110,8 @@ impl Controller<'_> {
         }
 
         let now = Instant::now();
+        // What the Events said is out of date for a unit that comes from another replica.
+        self.earlier_outages = EarlierOutages::default();
         let mut before = std::mem::take(&mut self.units);
         self.order.clear();
         for (index, unit) in units.iter().enumerate().filter(|(index, _)| is_needed[*index]) {
@@ -128,6 +131,7 @@ impl Controller<'_> {
             tracked.hold = None;
             tracked.shown_state = None;
             tracked.shown_health = None;
+            tracked.shown_outage = None;
             self.order.push(key.clone());
             self.units.insert(key, tracked);
         }

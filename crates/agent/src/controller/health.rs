@@ -37,6 +37,7 @@ impl Controller<'_> {
         let now = Instant::now();
         self.end_holds(now);
         let awaited: HashSet<_> = self.units.values().filter_map(Tracked::held_by).cloned().collect();
+        let units = self.commit.as_ref().map_or(&[][..], |commit| &commit.deployer.project().units);
         let mut signals = Vec::new();
         for (key, unit) in &mut self.units {
             // Another replica's unit is followed only while one of ours waits for it.
@@ -51,13 +52,16 @@ impl Controller<'_> {
                 unit.health.look_soon(now);
             }
             unit.health.compare(&mut self.drift_watcher, now);
-            if let Some(signal) = unit.health.signal(now) {
+            let cluster = units.get(unit.index).and_then(|it| self.cluster_looks.get(&it.context));
+            if let Some(signal) = unit.health.signal(now, cluster.is_some_and(|looks| looks.is_silent(now))) {
                 signals.push((key.clone(), signal));
             }
         }
         for (key, signal) in signals {
             self.report_health(&key, signal);
         }
+        let alarmed = self.units.iter().filter(|(_, unit)| unit.health.is_alarmed());
+        self.environment.outages.replace(alarmed.map(|(key, _)| (key.app.clone(), key.target.clone())).collect());
         self.start_looks(MOST_POLLS);
     }
 
@@ -77,8 +81,8 @@ impl Controller<'_> {
         for (since, key, unit) in due {
             let index = unit.index;
             let context = &commit.deployer.project().units[index].context;
-            let under_way = self.looks_under_way.entry(context.clone()).or_default();
-            if *under_way >= MOST_LOOKS {
+            let cluster = self.cluster_looks.entry(context.clone()).or_default();
+            if cluster.under_way >= MOST_LOOKS {
                 continue;
             }
             if matches!(since, Due::Poll(_)) {
@@ -88,31 +92,37 @@ impl Controller<'_> {
                 }
                 *begun += 1;
             }
-            *under_way += 1;
+            cluster.on_begun(now);
+            let is_first = unit.is_ours && unit.health.latest.is_none();
+            let earlier_outages = is_first.then(|| self.earlier_outages.clone());
             let (mut tracker, reread) = unit.health.begin_look(&mut self.drift_watcher, now);
             let (key, context, deployer) = (key.clone(), context.clone(), commit.deployer.clone());
             let look = async move {
                 let (health, location) = deployer.track_health(index, &mut tracker, &reread).await;
-                EndedLook { key, context, look: Look { tracker, health, location, began: now } }
+                let mut inherits_outage = false;
+                if let (Some(outages), Some(location)) = (earlier_outages, &location) {
+                    inherits_outage = outages.has(location).await;
+                }
+                EndedLook { key, context, look: Look { tracker, health, location, began: now, inherits_outage } }
             };
             self.looks.push(look.boxed_local());
         }
     }
 
     pub(super) fn on_look(&mut self, EndedLook { key, context, look }: EndedLook) {
-        if let Some(under_way) = self.looks_under_way.get_mut(&context) {
-            *under_way -= 1;
-        }
         let now = Instant::now();
+        if let Some(cluster) = self.cluster_looks.get_mut(&context) {
+            cluster.on_ended(&look.health, now);
+        }
         if let Some(unit) = self.units.get_mut(&key)
             && unit.health.awaits(&look)
         {
-            if look.health.is_healthy() && std::mem::take(&mut unit.health.has_failed_sync) {
+            if look.health.is_steady() && std::mem::take(&mut unit.health.has_failed_sync) {
                 on_healthy_after_failure(unit, now);
             }
             unit.health.end_look(look, now);
             self.watchers.add(&key, unit);
-            if let Some(signal) = unit.health.signal(now) {
+            if let Some(signal) = unit.health.signal(now, false) {
                 self.report_health(&key, signal);
             }
         }
@@ -155,7 +165,7 @@ impl Controller<'_> {
             return None;
         }
         let message = format!("its release waits until {earlier} is healthy");
-        Some(Notice::new(Reason::Waiting, message).because(Diagnostic::warning(awaited.health.reason)))
+        Some(Notice::new(Reason::Waiting, message).because(Diagnostic::warning(awaited.reason)))
     }
 
     /// Lets the releases try again whose earlier units have recovered.
@@ -163,7 +173,7 @@ impl Controller<'_> {
         let mut ended = Vec::new();
         for (key, unit) in &self.units {
             let Some(Hold { earlier, since }) = &unit.hold else { continue };
-            let has_recovered = self.units.get(earlier).is_none_or(|earlier| earlier.health.is_healthy_since(*since));
+            let has_recovered = self.units.get(earlier).is_none_or(|earlier| earlier.health.is_steady_since(*since));
             if has_recovered && now - *since >= SHORTEST_HOLD {
                 ended.push(key.clone());
             }
@@ -182,7 +192,7 @@ fn on_healthy_after_failure(unit: &mut Tracked, now: Instant) {
         unit.mirrors.blameless.clear();
     }
     // A release that has failed for lack of health need not wait for its next attempt.
-    let was_unhealthy = unit.health.latest.as_ref().is_some_and(|before| !before.is_healthy());
+    let was_unhealthy = unit.health.latest.as_ref().is_some_and(|before| !before.is_steady());
     if unit.schedule.state == State::Failed && was_unhealthy {
         unit.schedule.sync_by(now);
     }

@@ -23,6 +23,7 @@ use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::App;
 
 use crate::drift::{ClusterNews, DriftWatcher};
+use crate::health::{ClusterLooks, EarlierOutages};
 use crate::metrics::Metrics;
 use crate::notifier::Notifier;
 use crate::reconcile::{Assignment, Commit, Conclusion, Control, Environment, Findings, Update};
@@ -103,8 +104,9 @@ pub(crate) struct Controller<'a> {
     drift_watcher: DriftWatcher,
     watchers: Watchers,
     looks: FuturesUnordered<LocalBoxFuture<'a, EndedLook>>,
-    /// How many of the looks at health are at each context's cluster.
-    looks_under_way: HashMap<Option<String>, usize>,
+    /// The looks at health that are at each context's cluster.
+    cluster_looks: HashMap<Option<String>, ClusterLooks>,
+    earlier_outages: EarlierOutages,
     /// When the first reconcile since the render cache was last cleared began.
     cache_used_at: Option<Instant>,
     tidied_at: Instant,
@@ -132,7 +134,8 @@ impl<'a> Controller<'a> {
             drift_watcher: DriftWatcher::default(),
             watchers: Watchers::default(),
             looks: FuturesUnordered::new(),
-            looks_under_way: HashMap::new(),
+            cluster_looks: HashMap::new(),
+            earlier_outages: EarlierOutages::default(),
             cache_used_at: None,
             tidied_at: Instant::now(),
         }
@@ -180,10 +183,7 @@ impl<'a> Controller<'a> {
                 for key in self.watchers.0.get(&id).unwrap_or(&HashSet::new()) {
                     if let Some(unit) = self.units.get_mut(key) {
                         unit.compare_soon(now);
-                        // Another revision may have other objects, or other rules.
-                        if unit.health.has_begun() && unit.record.as_ref().is_some_and(|record| record.id == id) {
-                            unit.health.look_soon(now);
-                        }
+                        unit.look_if_record(&id, now);
                     }
                 }
                 return;
@@ -192,6 +192,7 @@ impl<'a> Controller<'a> {
                 for key in self.watchers.0.get(&id).unwrap_or(&HashSet::new()) {
                     if let Some(unit) = self.units.get_mut(key) {
                         unit.health.compare_soon();
+                        unit.look_if_record(&id, now);
                     }
                 }
                 return;
@@ -305,6 +306,10 @@ impl<'a> Controller<'a> {
             let before = unit.shown_state.replace(state);
             if before != Some(state) {
                 self.metrics.set_app_state(&key.app, key.target.as_deref(), before, state);
+            }
+            let has_outage = unit.health.is_alarmed();
+            if unit.shown_outage.replace(has_outage) != Some(has_outage) {
+                self.metrics.set_app_outage(&key.app, key.target.as_deref(), has_outage);
             }
             let Some(health) = unit.health.latest.as_ref().map(|latest| latest.status) else { continue };
             let before = unit.shown_health.replace(health);

@@ -40,8 +40,10 @@ impl Controller<'_> {
             self.halt_dependents(&running);
         }
 
-        let may_have_changed_health =
-            matches!(conclusion, Conclusion::Ran { .. } | Conclusion::Observed { .. } | Conclusion::GaveWay);
+        let may_have_changed_health = matches!(
+            conclusion,
+            Conclusion::Ran { .. } | Conclusion::FoundUnhealthy(_) | Conclusion::Observed { .. } | Conclusion::GaveWay
+        );
         if may_have_changed_health || !unit.health.has_begun() {
             unit.health.look_soon(now);
         }
@@ -107,7 +109,7 @@ impl Controller<'_> {
         schedule.has_work_left = findings.has_held_prunes;
         schedule.is_complete = is_complete;
         // From here on an unhealthy unit is watched, which takes neither a render nor a plan.
-        schedule.settle(if state == State::Unhealthy { State::Synced } else { state }, unit.is_ours, now, resync);
+        schedule.on_synced(if state == State::Unhealthy { State::Synced } else { state }, unit.is_ours, now, resync);
         unit.reported_hold = None;
         unit.health.has_failed_sync = matches!(state, State::Failed | State::Unhealthy);
         if state == State::Unhealthy {
@@ -186,9 +188,7 @@ fn assess(conclusion: Conclusion, findings: &Findings) -> Option<Assessment> {
         return Some(Assessment { state: State::Suspended, is_complete, notice: Some(notice) });
     }
     let (state, notice) = match conclusion {
-        Conclusion::Refused(why) => {
-            (State::Refused, Some(Notice::new(Reason::Refused, "nothing was changed").because(why)))
-        }
+        Conclusion::Refused(why) => (State::Refused, Some(Notice::refused(why))),
         Conclusion::Observed { is_complete: true } => (State::Synced, None),
         Conclusion::Observed { is_complete: false } => (State::Waiting, None),
         Conclusion::CanaryUnmoved(State::Withdrawn) => {
@@ -196,12 +196,15 @@ fn assess(conclusion: Conclusion, findings: &Findings) -> Option<Assessment> {
             (State::Withdrawn, Some(notice))
         }
         Conclusion::CanaryUnmoved(state) => (state, None),
-        // The run had only to wait for health. Whether its lack is an outage is for the watch of health to say.
-        Conclusion::Ran { summary, has_written: false, .. } if summary.outcome == Outcome::Failed => {
-            (State::Unhealthy, None)
+        Conclusion::FoundUnhealthy(summary) if findings.has_changed_rules => {
+            let notice =
+                Notice::new(Reason::Warning, "its new health rules are stored, and the app does not meet them");
+            (State::Unhealthy, Some(notice.because(summary.diagnostics)))
         }
-        Conclusion::Ran { summary, is_new_revision, .. } => {
-            let (state, notice) = assess_run(&summary, is_new_revision);
+        // Whether the lack of health is an outage is for the watch of health to say.
+        Conclusion::FoundUnhealthy(_) => (State::Unhealthy, None),
+        Conclusion::Ran { summary, is_new_revision } => {
+            let (state, notice) = assess_run(&summary, is_new_revision, findings.has_changed_rules);
             (state, Some(notice.because(summary.diagnostics)))
         }
         _ => return None,
@@ -209,7 +212,7 @@ fn assess(conclusion: Conclusion, findings: &Findings) -> Option<Assessment> {
     Some(Assessment { state, is_complete: matches!(state, State::Synced | State::Unhealthy), notice })
 }
 
-fn assess_run(summary: &Summary, is_new_revision: bool) -> (State, Notice) {
+fn assess_run(summary: &Summary, is_new_revision: bool, has_changed_rules: bool) -> (State, Notice) {
     let revision = format!("revision {}", summary.revision.unwrap_or_default());
     let changed = names(&summary.changed);
     match summary.outcome {
@@ -217,6 +220,9 @@ fn assess_run(summary: &Summary, is_new_revision: bool) -> (State, Notice) {
             let notice = match (is_new_revision, summary.changed.is_empty()) {
                 (true, true) => Notice::new(Reason::Applied, revision),
                 (true, false) => Notice::new(Reason::Applied, format!("{revision}: {changed}")),
+                (false, true) if has_changed_rules => {
+                    Notice::new(Reason::Applied, format!("{revision}: new health rules"))
+                }
                 (false, true) => Notice::new(Reason::InSync, revision),
                 (false, false) => Notice::new(Reason::DriftRepaired, changed),
             };
@@ -226,7 +232,9 @@ fn assess_run(summary: &Summary, is_new_revision: bool) -> (State, Notice) {
             (State::Paused, Notice::new(Reason::CanaryPaused, format!("{revision} waits for a promotion")))
         }
         Outcome::Withdrawn => (State::Withdrawn, Notice::new(Reason::CanaryWithdrawn, revision)),
-        _ => (State::Failed, Notice::new(Reason::Failed, format!("{revision} has failed"))),
+        _ if is_new_revision => (State::Failed, Notice::new(Reason::Failed, format!("{revision} has failed"))),
+        // The revision was completed earlier, and keeps its outcome.
+        _ => (State::Failed, Notice::new(Reason::Failed, format!("{revision} cannot be applied again"))),
     }
 }
 
@@ -236,7 +244,7 @@ fn on_repair(unit: &mut Tracked, conclusion: Conclusion, now: Instant) -> Option
         Conclusion::Ran { summary, .. } if summary.outcome == Outcome::Succeeded => {
             Some(Notice::new(Reason::DriftRepaired, names(&summary.changed)))
         }
-        Conclusion::Ran { summary, .. } => Some(failed(summary.diagnostics)),
+        Conclusion::Ran { summary, .. } | Conclusion::FoundUnhealthy(summary) => Some(failed(summary.diagnostics)),
         Conclusion::Refused(why) => Some(failed(why)),
         _ => None,
     };

@@ -51,6 +51,8 @@ pub(super) struct Tracked {
     pub shown_state: Option<State>,
     /// The health that the metrics show.
     pub shown_health: Option<Status>,
+    /// Whether the metrics show an outage.
+    pub shown_outage: Option<bool>,
     compare_at: Option<Instant>,
 }
 
@@ -94,6 +96,7 @@ impl Tracked {
             reported_hold: None,
             shown_state: None,
             shown_health: None,
+            shown_outage: None,
             compare_at: None,
         }
     }
@@ -135,6 +138,13 @@ impl Tracked {
     pub fn compare_soon(&mut self, now: Instant) {
         self.compare_at.get_or_insert(now + AFTER_NEWS);
         self.health.compare_soon();
+    }
+
+    /// Asks for a look at health if `id` is the unit's record, which may now have other objects, rules or writers.
+    pub fn look_if_record(&mut self, id: &ObjectId, now: Instant) {
+        if self.health.has_begun() && self.record.as_ref().is_some_and(|record| record.id == *id) {
+            self.health.look_soon(now);
+        }
     }
 
     pub fn compare_after_reconcile(&mut self, now: Instant) {

@@ -19,12 +19,6 @@ const WORKING_FOR: Duration = Duration::from_secs(5);
 /// How soon a lasting outage is reported again. Kubernetes keeps an Event for an hour.
 const REPEATED_AFTER: Duration = Duration::from_secs(30 * 60);
 
-/// An app flaps once it has had more outages than this within `FLAPS_WITHIN`.
-const MOST_OUTAGES: usize = 3;
-const FLAPS_WITHIN: Duration = Duration::from_secs(10 * 60);
-/// How long an app that flaps has to be well before its outage is over.
-const STEADY_FOR: Duration = Duration::from_secs(2 * 60);
-
 /// What has to be said.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Signal {
@@ -40,8 +34,8 @@ pub(crate) struct Alarm {
     well_since: Option<Instant>,
     /// How far a change has come, and since when it has been there.
     progress: Option<(String, Instant)>,
-    /// When the recent outages began.
-    outages: Vec<Instant>,
+    /// An earlier process has reported an outage, and not its end.
+    has_inherited_outage: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -56,10 +50,15 @@ impl Alarm {
         self.reported.is_some()
     }
 
+    /// Has the next recovery reported, though this alarm has not reported the outage.
+    pub fn inherit_outage(&mut self) {
+        self.has_inherited_outage = true;
+    }
+
     /// Takes in how the app is doing `now`. `has_lasted` says that a run has waited for it in vain already.
     pub fn update(&mut self, health: &AppHealth, has_lasted: bool, now: Instant) -> Option<Signal> {
         let is_stuck = self.is_stuck(health, now);
-        if health.concern >= Concern::Suspect || is_stuck {
+        if health.concern >= Concern::Unseen || is_stuck {
             self.well_since = None;
             let since = *self.troubled_since.get_or_insert(now);
             let is_due = has_lasted || is_stuck || now - since >= grace(health);
@@ -72,22 +71,25 @@ impl Alarm {
             return None;
         }
         let since = *self.well_since.get_or_insert(now);
-        let needed = match health.concern {
-            _ if self.outages.len() > MOST_OUTAGES => STEADY_FOR,
-            Concern::None => Duration::ZERO,
-            _ => WORKING_FOR,
-        };
-        if now - since < needed {
+        if health.concern != Concern::None && now - since < WORKING_FOR {
             return None;
         }
-        self.reported.take().map(|_| Signal::Recovered)
+        let was_reported = self.reported.take().is_some();
+        let was_inherited = std::mem::take(&mut self.has_inherited_outage);
+        (was_reported || was_inherited).then_some(Signal::Recovered)
     }
 
-    /// Whether the app has been Progressing for long, with nothing to show for it. A Job may run as long as it likes.
+    /// Whether the app has been Progressing for long, with nothing to show for it.
+    ///
+    /// A Job may run as long as it likes, and a run has a timeout of its own.
     fn is_stuck(&mut self, health: &AppHealth, now: Instant) -> bool {
         let is_job =
             health.culprit.as_ref().is_some_and(|id| id.is("batch", "Job") || id.is("argoproj.io", "Workflow"));
-        if health.concern != Concern::Changing || health.status != Status::Progressing || is_job {
+        if health.concern != Concern::Changing
+            || health.status != Status::Progressing
+            || is_job
+            || health.is_being_written
+        {
             self.progress = None;
             return false;
         }
@@ -108,9 +110,6 @@ impl Alarm {
                 return None;
             }
             is_degraded |= earlier.is_degraded;
-        } else {
-            self.outages.retain(|began| now - *began < FLAPS_WITHIN);
-            self.outages.push(now);
         }
         self.reported = Some(Report { at: now, is_degraded });
         Some(Signal::Unhealthy)
@@ -121,7 +120,7 @@ impl Alarm {
 fn grace(health: &AppHealth) -> Duration {
     match health.concern {
         Concern::Failed => FAILED_FOR,
-        _ if health.culprit.is_none() => UNSEEN_FOR,
+        Concern::Unseen => UNSEEN_FOR,
         _ => SUSPECT_FOR,
     }
 }
@@ -139,17 +138,22 @@ mod tests {
         let mut second = 0;
         let mut signals = Vec::new();
         for span in spans.split_whitespace() {
+            if span == "inherited" {
+                alarm.inherit_outage();
+                continue;
+            }
             let (word, length) = span.split_once(':').unwrap();
             let (status, concern) = match word {
                 "healthy" => (Status::Healthy, Concern::None),
-                "changing" => (Status::Progressing, Concern::Changing),
+                "changing" | "written" => (Status::Progressing, Concern::Changing),
                 "starting" => (Status::Progressing, Concern::Starting),
                 "suspect" => (Status::Progressing, Concern::Suspect),
-                "unseen" => (Status::Unknown, Concern::Suspect),
+                "unseen" => (Status::Unknown, Concern::Unseen),
                 _ => (Status::Degraded, Concern::Failed),
             };
-            let culprit = (word != "unseen").then(|| ObjectId::new("apps", "Deployment", "shop", "web"));
-            let health = AppHealth { status, concern, culprit, ..AppHealth::unknown(span.into()) };
+            let culprit = Some(ObjectId::new("apps", "Deployment", "shop", "web"));
+            let is_being_written = word == "written";
+            let health = AppHealth { status, concern, culprit, is_being_written, ..AppHealth::unknown(span.into()) };
             for _ in 0..length.parse().unwrap() {
                 if let Some(signal) = alarm.update(&health, false, start + Duration::from_secs(second)) {
                     signals.push(format!("{signal:?}@{second}"));
@@ -169,6 +173,9 @@ mod tests {
             ("failed:5 starting:30 changing:10", "Unhealthy@1 Recovered@40"),
             ("unseen:40 healthy:1", "Unhealthy@30 Recovered@40"),
             ("changing:400 healthy:1", "Unhealthy@300 Recovered@400"),
+            ("written:400 suspect:10 written:10", "Unhealthy@405 Recovered@415"),
+            ("inherited healthy:5", "Recovered@0"),
+            ("inherited failed:5 healthy:5", "Unhealthy@1 Recovered@5"),
             ("failed:4000", "Unhealthy@1 Unhealthy@1801 Unhealthy@3601"),
         ] {
             assert_eq!(signals(spans), want, "{spans}");
@@ -176,10 +183,8 @@ mod tests {
     }
 
     #[test]
-    fn an_app_that_flaps_stays_unhealthy_until_it_is_steady() {
-        let told = signals(&("failed:5 healthy:5 ".repeat(100) + "healthy:200"));
-        let want =
-            "Unhealthy@1 Recovered@5 Unhealthy@11 Recovered@15 Unhealthy@21 Recovered@25 Unhealthy@31 Recovered@1115";
-        assert_eq!(told, want);
+    fn the_end_of_each_outage_is_told_at_once_however_many_there_are() {
+        let told = signals(&"failed:5 healthy:5 ".repeat(20));
+        assert!(told.ends_with("Unhealthy@181 Recovered@185 Unhealthy@191 Recovered@195"), "{told}");
     }
 }

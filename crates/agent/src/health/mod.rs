@@ -4,14 +4,17 @@
 //! changed, so an app that is well and quiet costs no request. Only what no watch shows is polled.
 
 mod alarm;
+mod outages;
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use alarm::Alarm;
 pub(crate) use alarm::Signal;
+pub(crate) use outages::{EarlierOutages, OpenOutages};
 use tokio::time::Instant;
-use windlass_deploy::{AppHealth, HealthTracker, Location, Presence, Reread};
+use windlass_deploy::{AppHealth, HealthTracker, Location, Presence, Recheck, Reread};
+use windlass_health::Concern;
 use windlass_manifest::{ObjectId, Position};
 
 use crate::drift::{DriftWatcher, Sighting, Watched};
@@ -20,7 +23,7 @@ use crate::drift::{DriftWatcher, Sighting, Watched};
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 /// The pause between two looks at what cannot be watched, or could not be read.
 const UNWATCHED_PAUSE: Duration = Duration::from_secs(4);
-/// An app no longer counts as healthy once a look that it needs is this late.
+/// An app no longer counts as healthy once its cluster has kept a look waiting for this long.
 const STALE_AFTER: Duration = Duration::from_secs(8);
 
 #[derive(Default)]
@@ -84,6 +87,37 @@ pub(crate) struct Look {
     pub health: AppHealth,
     pub location: Option<Location>,
     pub began: Instant,
+    /// An earlier process has reported an outage of the app, and not its end.
+    pub inherits_outage: bool,
+}
+
+/// The looks at one cluster that are under way.
+#[derive(Default)]
+pub(crate) struct ClusterLooks {
+    pub under_way: usize,
+    /// Since when looks have been under way without a break, and none has had an answer.
+    unanswered_since: Option<Instant>,
+}
+
+impl ClusterLooks {
+    pub fn on_begun(&mut self, now: Instant) {
+        self.under_way += 1;
+        self.unanswered_since.get_or_insert(now);
+    }
+
+    pub fn on_ended(&mut self, health: &AppHealth, now: Instant) {
+        self.under_way -= 1;
+        if self.under_way == 0 {
+            self.unanswered_since = None;
+        } else if health.concern != Concern::Unseen {
+            self.unanswered_since = Some(now);
+        }
+    }
+
+    /// Whether it is the cluster's fault, and not the agent's, that other looks have to wait.
+    pub fn is_silent(&self, now: Instant) -> bool {
+        self.unanswered_since.is_some_and(|since| since + STALE_AFTER < now)
+    }
 }
 
 impl HealthWatch {
@@ -96,9 +130,9 @@ impl HealthWatch {
         self.latest.is_some() || self.look_at.is_some() || self.looking_since.is_some()
     }
 
-    /// Whether a look that began at `time` or later has found the app healthy.
-    pub fn is_healthy_since(&self, time: Instant) -> bool {
-        self.looked_at >= Some(time) && self.latest.as_ref().is_some_and(AppHealth::is_healthy)
+    /// Whether a look that began at `time` or later has found that what comes after the app may start.
+    pub fn is_steady_since(&self, time: Instant) -> bool {
+        self.looked_at >= Some(time) && self.latest.as_ref().is_some_and(AppHealth::is_steady) && !self.is_alarmed()
     }
 
     pub fn watched(&self) -> impl Iterator<Item = &Watched> {
@@ -185,7 +219,10 @@ impl HealthWatch {
         self.looking_since == Some(look.began)
     }
 
-    pub fn end_look(&mut self, Look { tracker, health, location, began }: Look, now: Instant) {
+    pub fn end_look(&mut self, Look { tracker, health, location, began, inherits_outage }: Look, now: Instant) {
+        if inherits_outage {
+            self.alarm.inherit_outage();
+        }
         let mut before = std::mem::take(&mut self.objects);
         if let Some(location) = &location {
             for object in tracker.objects() {
@@ -198,9 +235,8 @@ impl HealthWatch {
                 self.objects.insert(object.id, watched);
             }
         }
-        if health.may_change_unseen {
-            let quiet_for = self.changed_at.map_or(Duration::MAX, |at| now - at);
-            let pause = if health.culprit.is_some() { pause_for_pods(quiet_for) } else { UNWATCHED_PAUSE };
+        let quiet_for = self.changed_at.map_or(Duration::MAX, |at| now - at);
+        if let Some(pause) = pause_before_poll(&health, quiet_for) {
             self.poll_by(now + pause);
         }
         self.tracker = tracker;
@@ -212,8 +248,13 @@ impl HealthWatch {
     }
 
     /// Lets time pass. Returns what has to be said, if anything.
-    pub fn signal(&mut self, now: Instant) -> Option<Signal> {
-        let needed_since = [self.looking_since, self.look_at, self.poll_at].into_iter().flatten().min();
+    ///
+    /// A look that waits for its turn says nothing of the cluster, unless that `is_cluster_silent` to the looks before it.
+    pub fn signal(&mut self, now: Instant, is_cluster_silent: bool) -> Option<Signal> {
+        let mut needed_since = self.looking_since;
+        if is_cluster_silent {
+            needed_since = [self.looking_since, self.look_at, self.poll_at].into_iter().flatten().min();
+        }
         let is_stale = needed_since.is_some_and(|since| since + STALE_AFTER < now);
         let latest = self.latest.as_mut()?;
         if is_stale && latest.is_healthy() {
@@ -225,13 +266,52 @@ impl HealthWatch {
     }
 }
 
-/// The pause between two looks at the pods of a workload that lacks some, by how long the app has not changed.
+/// The pause before a look that no watch has asked for, by how long the app has not changed.
 ///
-/// The return of a pod changes its workload's status, so a long outage needs little polling.
-fn pause_for_pods(quiet_for: Duration) -> Duration {
-    Duration::from_secs(match quiet_for.as_secs() {
+/// The return of a pod changes its workload's status, so a long outage needs little polling. But nothing changes when
+/// a container outlives its last run, which may take two minutes.
+fn pause_before_poll(health: &AppHealth, quiet_for: Duration) -> Option<Duration> {
+    let while_recent = Duration::from_secs(match quiet_for.as_secs() {
         0..10 => 1,
-        10..90 => 2,
+        10..130 => 2,
         _ => 30,
-    })
+    });
+    match health.recheck {
+        Recheck::Never => None,
+        _ if health.culprit.is_none() => Some(UNWATCHED_PAUSE),
+        Recheck::WhileRecent => Some(while_recent),
+        Recheck::Always => Some(while_recent.min(UNWATCHED_PAUSE)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use windlass_health::Status;
+
+    use super::*;
+
+    fn healthy() -> AppHealth {
+        AppHealth { status: Status::Healthy, concern: Concern::None, ..AppHealth::unknown(String::new()) }
+    }
+
+    #[test]
+    fn a_look_that_is_late_makes_an_app_unknown_only_if_its_cluster_is_to_blame() {
+        let start = Instant::now();
+        let later = start + 2 * STALE_AFTER;
+        for (case, is_under_way, others_are_answered, want) in [
+            ("it waits behind looks that are answered", false, true, Status::Healthy),
+            ("it waits behind looks that are not", false, false, Status::Unknown),
+            ("it is not answered itself", true, true, Status::Unknown),
+        ] {
+            let mut cluster = ClusterLooks::default();
+            cluster.on_begun(start);
+            cluster.on_begun(start);
+            let other = if others_are_answered { healthy() } else { AppHealth::unknown(String::new()) };
+            cluster.on_ended(&other, later);
+            let mut watch = HealthWatch { latest: Some(healthy()), poll_at: Some(start), ..HealthWatch::default() };
+            watch.looking_since = is_under_way.then_some(start);
+            watch.signal(later, cluster.is_silent(later));
+            assert_eq!(watch.latest.unwrap().status, want, "{case}");
+        }
+    }
 }

@@ -22,13 +22,14 @@ use windlass_manifest::Diagnostic;
 use windlass_plan::AgentSource;
 
 use crate::drift::Watched;
+use crate::health::OpenOutages;
 use crate::replicas::OtherAgents;
 use crate::schedule::{State, Task};
 use crate::{Notice, Reason, Settings};
 
 type Problems = Vec<Diagnostic>;
 
-/// How long a run that writes nothing waits for the app's health. It must not keep a repair waiting.
+/// How long a run that changes no object waits for the app's health. It must not keep a repair waiting.
 const HEALTH_CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The least time between two looks at other manifests, so that an input which keeps changing costs little.
@@ -42,6 +43,7 @@ pub(crate) struct Environment {
     pub settings: Settings,
     pub clusters: Clusters,
     pub others: OtherAgents,
+    pub outages: OpenOutages,
 }
 
 /// A notice that a reconcile sends while it is under way.
@@ -152,7 +154,7 @@ impl Reconcile<'_> {
             return Ok(Conclusion::CanaryUnmoved(State::Paused));
         }
         if gate::is_release(&plan)
-            && let Some(awaited) = gate::unhealthy_earlier_unit(&self.assignment).await
+            && let Some(awaited) = gate::unhealthy_earlier_unit(&self.assignment, &self.environment.outages).await
         {
             findings.record = Some(record);
             return Ok(Conclusion::Held(awaited));
@@ -204,6 +206,8 @@ impl Reconcile<'_> {
             findings.has_changed_mirrors = true;
         }
         let applying = if plan.needs_writing() { findings.digest } else { None };
+        let only_awaits_health = plan.only_awaits_health();
+        findings.has_changed_rules = plan.changes_health_rules();
         match self.follow_run(plan, approval, applying, findings).await {
             Ending::Ran(run) => {
                 let AppRun { summary, has_written, is_new_revision, record, objects } = *run;
@@ -212,7 +216,12 @@ impl Reconcile<'_> {
                 if summary.outcome == Outcome::Interrupted {
                     return Conclusion::GaveWay;
                 }
-                Conclusion::Ran { summary, has_written, is_new_revision }
+                // A run that stores rules may also fail because it cannot write the record.
+                let has_waited_in_vain = only_awaits_health && (!has_written || findings.has_failed_object);
+                if summary.outcome == Outcome::Failed && has_waited_in_vain {
+                    return Conclusion::FoundUnhealthy(summary);
+                }
+                Conclusion::Ran { summary, is_new_revision }
             }
             Ending::Refused(problems) => Conclusion::Refused(problems),
             _ => Conclusion::GaveWay,
@@ -262,6 +271,7 @@ impl Reconcile<'_> {
                     self.send(Notice::of_plan_warning(warning), findings);
                 }
             }
+            Event::Failed { .. } => findings.has_failed_object = true,
             Event::Warning { diagnostic } => {
                 self.send(Notice::new(Reason::Warning, "the run is in trouble").because(diagnostic), findings);
             }
@@ -314,7 +324,15 @@ impl Reconcile<'_> {
     async fn is_replaced_by(&self, newer: &Assignment, applying: Option<u64>, inputs: &mut Vec<Input>) -> bool {
         let deployer = &newer.commit.deployer;
         let Ok(location) = deployer.locate(newer.index).await else { return false };
-        let Ok(rendered) = deployer.render_unit(newer.index, &location, inputs).await else { return false };
+        let rendered = match deployer.render_unit(newer.index, &location, inputs).await {
+            Ok(rendered) => rendered,
+            Err(problems) => {
+                // Whoever has pushed the commit must not have to wait for this run to learn of its fault.
+                let notice = Notice::refused(problems).about(newer.unit()).at(&newer.commit.id);
+                let _ = self.updates.send(Update { notice, location: Some(location) });
+                return false;
+            }
+        };
         if applying == Some(rendered.digest()) {
             return false;
         }
@@ -324,7 +342,10 @@ impl Reconcile<'_> {
             applying.is_none() || begins_revision || plan.changes_mirrors() || plan.changes_health_rules();
         drop((rendered, plan));
         // A run that gave way to a release which may not start would be left half done.
-        while applying.is_some() && begins_revision && gate::unhealthy_earlier_unit(newer).await.is_some() {
+        while applying.is_some()
+            && begins_revision
+            && gate::unhealthy_earlier_unit(newer, &self.environment.outages).await.is_some()
+        {
             sleep(BETWEEN_LOOKS).await;
         }
         is_replaced

@@ -26,9 +26,10 @@ pub(crate) enum Conclusion {
     CanaryUnmoved(State),
     Ran {
         summary: Summary,
-        has_written: bool,
         is_new_revision: bool,
     },
+    /// The run had no object to change, and has waited for the app's health in vain.
+    FoundUnhealthy(Summary),
     /// The manifests show that the unit has to wait for another, which the scheduler now knows.
     HasNewWaits,
     /// The manifests have changed with no new commit, and the earlier stages are to have that change first.
@@ -60,4 +61,7 @@ pub(crate) struct Findings {
     /// The indexes of the earlier units that changed mirrors are held back for.
     pub mirror_waits: Vec<usize>,
     pub has_changed_mirrors: bool,
+    pub has_changed_rules: bool,
+    /// The run has given up on one of the app's objects.
+    pub has_failed_object: bool,
 }

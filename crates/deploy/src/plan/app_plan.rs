@@ -107,6 +107,11 @@ impl AppPlan {
         self.planned.plan.needs_writing()
     }
 
+    /// Whether a run would change no object and complete no revision. It may still store new health rules.
+    pub fn only_awaits_health(&self) -> bool {
+        !self.has_changes() && !self.begins_revision() && !self.record().is_unfinished
+    }
+
     pub fn changes_mirrors(&self) -> bool {
         self.planned.plan.changes_mirrors()
     }

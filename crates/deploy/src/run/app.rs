@@ -173,7 +173,9 @@ impl<'a> AppRunner<'a> {
         plan.planned.set_origin(cluster, origin).await;
 
         let timing = match policy.health_check_timeout {
-            Some(timeout) if self.lock.is_none() => Timing { timeout, settle: Duration::ZERO },
+            Some(timeout) if self.lock.is_none() || plan.only_awaits_health() => {
+                Timing { timeout, settle: Duration::ZERO }
+            }
             _ => self.timing,
         };
         let emit = |event: windlass_engine::Event| self.emit(event.into(), plan);

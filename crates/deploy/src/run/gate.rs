@@ -62,7 +62,7 @@ async fn await_health(
     let mut has_warned = false;
     loop {
         let health = deployer.health(index).await;
-        if health.is_healthy() {
+        if health.is_steady() {
             return Ok(());
         }
         let text = format!("{}, which comes before it, is {}: {}", deployer.unit(index), health.status, health.reason);

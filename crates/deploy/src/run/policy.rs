@@ -24,7 +24,7 @@ pub struct RunPolicy {
     pub settle: Option<Duration>,
     /// The same, for the apps that have no settling time otherwise.
     pub default_settle: Duration,
-    /// How long a run that has nothing to write waits for health, if that is to be less than the app's timeout.
+    /// How long a run that changes no object and completes no revision waits for health, if that is to be less than the app's timeout.
     pub health_check_timeout: Option<Duration>,
     /// Fails the run of a single app from outside. In a project's run the scheduler does that.
     pub halt: Halt,

@@ -27,6 +27,7 @@ pub(crate) use supervise::{Ending, supervise};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use waiter::Purpose;
+pub(crate) use waiter::first_status::has_status;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::{Goal, Phase, Plan, RecordUpdate, Step, Wave, Write};
 

@@ -1,14 +1,17 @@
 //! Questions about apps, none of which writes anything.
 
 mod canaries;
+mod declared;
 mod deployed;
 mod health;
 mod history;
 mod list;
+mod redaction;
 mod status;
 mod survey;
 mod verdict;
 mod watch;
+mod writer;
 
 pub use canaries::{CanaryRunStatus, CanaryStatus};
 pub use deployed::{Deployed, deployed};
@@ -16,4 +19,5 @@ pub use health::{AppHealth, HealthTracker, Presence, Reread, TrackedObject, heal
 pub use history::{RevisionSummary, RollbackTarget, history, load_revision};
 pub use list::{AppSummary, ListedApp, State, list, list_with_health};
 pub use status::{AppStatus, ObjectStatus, status};
+pub use verdict::Recheck;
 pub use watch::{Change, Seen, WatchFilter, WatchScope};

@@ -2,14 +2,15 @@
 
 use futures::future::join_all;
 use serde::Serialize;
-use windlass_health::Status;
+use windlass_health::{Basis, Status};
 use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::{App, Desired, FailedHook, NameMask, Redactor, Suspension};
 use windlass_rollout::argo::RolloutStatus;
 
 use super::canaries::{CanaryRunStatus, masked_rollout, rollout_statuses};
-use super::health::redactor;
+use super::declared::Declared;
 use super::list::AppSummary;
+use super::redaction::RevisionSecrets;
 use super::verdict::{self, Verdict};
 use crate::cluster::Cluster;
 use crate::evidence;
@@ -54,10 +55,16 @@ pub async fn status(cluster: &Cluster, app: &App) -> Result<AppStatus, Diagnosti
     let nothing = Desired::default();
     let (found, locked_by) = futures::join!(read_objects(cluster, app, &nothing, record), lock::holder(cluster, app));
     let classes = verdict::storage_classes(cluster, &found).await;
-    let mut verdicts = verdict::judge_all(cluster, app, record, &found, &classes).await;
+    let mut verdicts = verdict::judge_all(record, &found, &classes).await;
     verdict::consult_pods(cluster, verdicts.iter_mut().collect()).await;
+    Declared::default().excuse_others(cluster, app, record, verdicts.iter_mut().collect()).await;
 
-    let redactor = redactor(&found, &secret_revisions);
+    let mut secrets = RevisionSecrets::default();
+    secrets.learn_manifests(&secret_revisions);
+    if verdicts.iter().any(may_quote_the_cluster) {
+        secrets.learn(cluster, app, record.kept().collect()).await?;
+    }
+    let redactor = secrets.redactor.learning(found.live.values());
     let mut inspections = Vec::new();
     for ((id, _), verdict) in verdict::lasting_entries(record).zip(&verdicts) {
         inspections.push(describe(cluster, id, verdict, &found, &redactor));
@@ -71,6 +78,12 @@ pub async fn status(cluster: &Cluster, app: &App) -> Result<AppStatus, Diagnosti
         canary: CanaryRunStatus::of(record, &found.live),
         rollouts: rollout_statuses(record, &found.live),
     })
+}
+
+/// Whether what is shown of an object may hold a controller's message, an Event or a log.
+fn may_quote_the_cluster(verdict: &Verdict) -> bool {
+    let health = &verdict.finding.health;
+    health.status != Status::Healthy || (health.basis == Basis::UserRule && !health.message.is_empty())
 }
 
 /// Redacts the message of `verdict`, and adds the evidence if the object is unhealthy.
@@ -89,12 +102,12 @@ async fn describe(
     }
     let mut evidence = Vec::new();
     if let Some(live) = live
-        && verdict.counts
+        && verdict.counts()
         && verdict.status() > Status::Suspended
     {
         evidence = evidence::gather(cluster, live, redactor).await;
     }
-    ObjectStatus { id: id.clone(), health: verdict.status(), message, counts: verdict.counts, evidence }
+    ObjectStatus { id: id.clone(), health: verdict.status(), message, counts: verdict.counts(), evidence }
 }
 
 // These functions name every field, so that a new field does not compile until somebody has decided on its masking.

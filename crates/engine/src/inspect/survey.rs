@@ -8,6 +8,7 @@ use windlass_manifest::{GroupKind, Object, ObjectId};
 use windlass_plan::mirror::MIRROR_LABEL;
 use windlass_plan::{APP_LABEL, App, Record, Rejection};
 
+use super::declared::Declared;
 use super::verdict;
 use crate::cluster::{Cluster, Collection};
 use crate::observe::LiveObjects;
@@ -47,10 +48,16 @@ pub(super) async fn health_of_each(cluster: &Cluster, apps: &[(&App, &Record)]) 
     read_unlisted(cluster, apps, &mut found).await;
 
     let classes = verdict::storage_classes(cluster, &found).await;
-    let judgements: Vec<_> =
-        apps.iter().map(|(app, record)| verdict::judge_all(cluster, app, record, &found, &classes)).collect();
+    let judgements: Vec<_> = apps.iter().map(|(_, record)| verdict::judge_all(record, &found, &classes)).collect();
     let mut verdicts = join_all(judgements).await;
     verdict::consult_pods(cluster, verdicts.iter_mut().flatten().collect()).await;
+    let mut excuses = Vec::new();
+    for ((app, record), verdicts) in apps.iter().zip(&mut verdicts) {
+        excuses.push(async move {
+            Declared::default().excuse_others(cluster, app, record, verdicts.iter_mut().collect()).await
+        });
+    }
+    join_all(excuses).await;
     verdicts.iter().map(verdict::worst).collect()
 }
 

@@ -1,7 +1,7 @@
 //! The one judgement of an app's present health. `status`, `list`, the agent and the gates of stages all use it.
 //!
-//! [`judge`] gives each object a verdict by itself, [`consult_pods`] adds what only pods tell, and [`worst`] finds the
-//! one that stands for the app.
+//! [`judge`] gives each object a verdict by itself, [`consult_pods`] adds what only pods tell, the module `declared`
+//! excuses what has left the manifests, and [`worst`] finds the verdict that stands for the app.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -10,12 +10,12 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use windlass_health::{self as health, Basis, Concern, Finding, Health, HealthRules, Status, TroubleKind};
 use windlass_manifest::{Object, ObjectId};
-use windlass_plan::{App, Entry, Record, Redactor, RevisionOutcome};
+use windlass_plan::{Entry, Record, Redactor, Rejection, RevisionOutcome};
 
 use crate::cluster::{Cluster, Collection};
 use crate::evidence::{PodSelector, StorageClasses};
+use crate::execute::has_status;
 use crate::observe::LiveObjects;
-use crate::store::read_manifests;
 
 /// The pods of this many workloads of a namespace are listed by their selectors. For more, the namespace is listed once.
 const FEW_WORKLOADS: usize = 4;
@@ -23,10 +23,26 @@ const FEW_WORKLOADS: usize = 4;
 /// How one object of an inventory is doing. Its message is not redacted.
 pub(super) struct Verdict {
     pub finding: Finding,
-    /// Whether the object's health is part of the app's.
-    pub counts: bool,
+    /// The object never holds an app up, as a CronJob does not.
+    is_exempt: bool,
+    /// The object has left the manifests, and was not pruned.
+    pub is_undeclared: bool,
+    /// A canary has made the object, so no manifest declares it.
+    pub is_temporary: bool,
+    /// Whether the same object has to be judged again, as when its rule reads the clock.
+    pub expiry: Recheck,
     /// Set for as long as the object's pods have a say.
     workload: Option<Box<Workload>>,
+}
+
+/// Whether a verdict has to be checked again while the object that it is about does not change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Recheck {
+    Never,
+    /// It is likely to change soon after the object has, and less so with time.
+    WhileRecent,
+    /// It may change at any time.
+    Always,
 }
 
 /// A workload, and its health without its pods.
@@ -37,20 +53,44 @@ struct Workload {
 }
 
 impl Verdict {
+    fn new(finding: Finding) -> Self {
+        Self {
+            finding,
+            is_exempt: false,
+            is_undeclared: false,
+            is_temporary: false,
+            expiry: Recheck::Never,
+            workload: None,
+        }
+    }
+
     /// The verdict on an object that no rule has seen.
-    pub fn unseen(status: Status, message: impl Into<String>) -> Self {
-        let health = Health { status, message: message.into(), basis: Basis::BuiltIn };
-        let concern = if status == Status::Healthy { Concern::None } else { Concern::Suspect };
-        Self { finding: Finding { health, concern, has_failing_pod: false }, counts: true, workload: None }
+    pub fn without_rule(status: Status, concern: Concern, message: impl Into<String>) -> Self {
+        Self::new(Finding::new(Health { status, message: message.into(), basis: Basis::BuiltIn }, concern))
     }
 
     pub fn status(&self) -> Status {
         self.finding.health.status
     }
 
-    /// Whether the verdict may change while the object itself does not.
-    pub fn rests_on_pods(&self) -> bool {
-        self.workload.is_some()
+    /// Whether the object's health is part of the app's.
+    pub fn counts(&self) -> bool {
+        !self.is_exempt && !self.is_undeclared
+    }
+
+    /// Whether anything speaks against the object.
+    pub fn is_in_doubt(&self) -> bool {
+        self.finding.concern != Concern::None || self.finding.may_crash_again
+    }
+
+    pub fn recheck(&self) -> Recheck {
+        if self.finding.concern == Concern::Unseen {
+            Recheck::Always
+        } else if self.workload.is_some() {
+            self.expiry.max(Recheck::WhileRecent)
+        } else {
+            self.expiry
+        }
     }
 }
 
@@ -89,18 +129,37 @@ pub(super) async fn storage_classes(cluster: &Cluster, found: &LiveObjects) -> S
 /// Judges one object of `record`'s inventory by itself.
 pub(super) async fn judge(id: &ObjectId, record: &Record, found: &LiveObjects, classes: &StorageClasses) -> Verdict {
     let Some(live) = found.live.get(id) else { return judge_absent(id, record, found) };
-    let health = assess(record.health_rules(), live).await;
-    let counts = !health::is_exempt(live, &|class| classes.may_bind_late(class));
+    let rules = record.health_rules();
+    let health = assess(rules.clone(), live).await;
     let now = Timestamp::now();
-    let mut workload = None;
-    if counts && health::depends_on_pods(live, &health, now) {
-        workload = Some(Box::new(Workload {
-            live: live.clone(),
-            health: health.clone(),
-            is_being_installed: is_being_installed(record),
-        }));
+    let mut verdict = Verdict::new(health::finding(live, health.clone(), &[], now));
+    if is_left_unproven(record, id) && !has_status(live) && !rules.has_rule(live) && !live.is_terminating() {
+        verdict = Verdict::without_rule(Status::Progressing, Concern::Changing, "no status yet");
     }
-    Verdict { finding: health::finding(live, health, &[], now), counts, workload }
+    verdict.is_exempt = health::is_exempt(live, &|class| classes.may_bind_late(class));
+    verdict.is_temporary = windlass_rollout::is_temporary(live);
+    if verdict.is_exempt {
+        return verdict;
+    }
+    if rules.may_read_clock(live) {
+        verdict.expiry = Recheck::Always;
+    } else if health.basis == Basis::FailedRule || (live.is("", "Pod") && verdict.is_in_doubt()) {
+        // A rule may have been stopped only because the machine was busy, and a Pod is judged by its age.
+        verdict.expiry = Recheck::WhileRecent;
+    }
+    if health::depends_on_pods(live, &health, now) {
+        let is_being_installed = is_being_installed(record);
+        verdict.workload = Some(Box::new(Workload { live: live.clone(), health, is_being_installed }));
+    }
+    verdict
+}
+
+/// Whether the run that has created the object has failed, and has not seen it work.
+///
+/// While that run is at work, it decides for itself how long an object may go without a status.
+pub(super) fn is_left_unproven(record: &Record, id: &ObjectId) -> bool {
+    let has_failed = record.pending.as_ref().is_some_and(|pending| pending.outcome == RevisionOutcome::Failed);
+    has_failed && record.inventory.get(id).is_some_and(|entry| entry.unsettled)
 }
 
 /// Applies the rules. A user's rule may take a second, so it runs on a thread where it delays nothing else.
@@ -120,45 +179,26 @@ async fn assess(rules: HealthRules, live: &Object) -> Health {
 fn judge_absent(id: &ObjectId, record: &Record, found: &LiveObjects) -> Verdict {
     if let Some(rejection) = found.unreadable.get(id) {
         if rejection.missing_right().is_none() {
-            return Verdict::unseen(Status::Unknown, rejection.summary(id, &Redactor::default()));
+            return Verdict::without_rule(
+                Status::Unknown,
+                Concern::Unseen,
+                rejection.summary(id, &Redactor::default()),
+            );
         }
         // The role `view` reads no Secrets, and can tell an app's health all the same.
-        return Verdict { counts: !has_no_status(id), ..Verdict::unseen(Status::Unknown, "may not be read") };
+        let verdict = Verdict::without_rule(Status::Unknown, Concern::Suspect, "may not be read");
+        return Verdict { is_exempt: has_no_status(id), ..verdict };
     }
     let entry = record.inventory.get(id);
     if entry.and_then(|entry| entry.job.as_ref()).is_some_and(|job| job.complete) {
-        return Verdict::unseen(Status::Healthy, "completed, and since removed");
+        return Verdict::without_rule(Status::Healthy, Concern::None, "completed, and since removed");
     }
-    let mut verdict = Verdict::unseen(Status::Missing, "");
     // An object that the pending revision has not come to write has never been there, so its lack is no outage.
-    if record.pending.is_some() && entry.is_some_and(|entry| entry.fingerprint.is_none()) {
-        verdict.finding.concern = Concern::Changing;
-    }
-    verdict
-}
-
-/// Stops counting each missing object that has left the manifests. One that was not pruned stays in the inventory
-/// until the next release, though somebody may have deleted it by hand.
-pub(super) async fn excuse_undeclared(
-    cluster: &Cluster,
-    app: &App,
-    record: &Record,
-    verdicts: Vec<(&ObjectId, &mut Verdict)>,
-) {
-    let mut missing = verdicts;
-    missing.retain(|(id, verdict)| {
-        verdict.status() == Status::Missing && record.inventory.get(id).is_some_and(|entry| !entry.mirror)
-    });
-    if missing.is_empty() || record.pending.is_some() {
-        return;
-    }
-    let Some(last) = &record.last else { return };
-    let Ok(Some(manifests)) = read_manifests(cluster, app, last).await else { return };
-    for (id, verdict) in missing {
-        // A manifest may leave its namespace to the app.
-        let is_its_manifest = |object: &Object| object.is(&id.group, &id.kind) && object.name() == id.name;
-        verdict.counts = manifests.objects.iter().any(is_its_manifest);
-    }
+    let is_yet_to_come = record.pending.is_some() && entry.is_some_and(|entry| entry.fingerprint.is_none());
+    let verdict =
+        Verdict::without_rule(Status::Missing, if is_yet_to_come { Concern::Changing } else { Concern::Suspect }, "");
+    // Nothing tells whether a canary had made an object that is gone.
+    Verdict { is_temporary: record.canary.is_some(), ..verdict }
 }
 
 /// Reads the pods of the workloads among `verdicts`, and judges those again. Pods that may not be listed say nothing.
@@ -185,19 +225,32 @@ pub(super) async fn consult_pods(cluster: &Cluster, verdicts: Vec<&mut Verdict>)
 
 async fn consult(cluster: &Cluster, namespace: String, selector: PodSelector, verdicts: Vec<&mut Verdict>) {
     let collection = Collection::new("", "v1", "Pod", &namespace);
-    let pods = cluster.list_cached(&collection, &selector.to_query()).await.unwrap_or_default();
+    let listed = cluster.list_cached(&collection, &selector.to_query()).await;
     for verdict in verdicts {
         let Some(workload) = &verdict.workload else { continue };
-        let mut pods = Cow::from(&pods);
-        // Nothing has gone down in an app that was never up, and its images may still be on their way to the registry.
-        if workload.is_being_installed {
-            pods.to_mut().retain(|pod| !awaits_its_image(pod));
-        }
-        verdict.finding = health::finding(&workload.live, workload.health.clone(), &pods, Timestamp::now());
+        verdict.finding = workload.finding(listed.as_deref(), Timestamp::now());
         // From here on, a pod that fails changes the workload's status.
-        if verdict.finding.concern == Concern::None {
+        if !verdict.is_in_doubt() {
             verdict.workload = None;
         }
+    }
+}
+
+impl Workload {
+    fn finding(&self, listed: Result<&[Object], &Rejection>, now: Timestamp) -> Finding {
+        let mut pods = Cow::from(listed.unwrap_or_default());
+        // Nothing has gone down in an app that was never up, and its images may still be on their way to the registry.
+        if self.is_being_installed {
+            pods.to_mut().retain(|pod| !awaits_its_image(pod));
+        }
+        let finding = health::finding(&self.live, self.health.clone(), &pods, now);
+        let Err(rejection) = listed else { return finding };
+        if rejection.code == 403 || self.health.status == Status::Degraded {
+            // Only the pods could tell that they are not being replaced.
+            return Finding { is_down: false, ..finding };
+        }
+        let message = format!("its pods cannot be listed: {}", rejection.message);
+        Finding::new(Health { status: Status::Unknown, message, basis: Basis::BuiltIn }, Concern::Unseen)
     }
 }
 
@@ -212,22 +265,14 @@ pub(super) fn is_being_installed(record: &Record) -> bool {
 
 /// The health of an app whose objects have these verdicts.
 pub(super) fn worst<'a>(verdicts: impl IntoIterator<Item = &'a Verdict>) -> Status {
-    verdicts.into_iter().filter(|verdict| verdict.counts).map(Verdict::status).max().unwrap_or(Status::Healthy)
+    verdicts.into_iter().filter(|verdict| verdict.counts()).map(Verdict::status).max().unwrap_or(Status::Healthy)
 }
 
 /// Judges all objects of a record by themselves, in the order of [`lasting_entries`].
-pub(super) async fn judge_all(
-    cluster: &Cluster,
-    app: &App,
-    record: &Record,
-    found: &LiveObjects,
-    classes: &StorageClasses,
-) -> Vec<Verdict> {
+pub(super) async fn judge_all(record: &Record, found: &LiveObjects, classes: &StorageClasses) -> Vec<Verdict> {
     let mut verdicts = Vec::new();
     for (id, _) in lasting_entries(record) {
         verdicts.push(judge(id, record, found, classes).await);
     }
-    let ids = lasting_entries(record).map(|(id, _)| id);
-    excuse_undeclared(cluster, app, record, ids.zip(&mut verdicts).collect()).await;
     verdicts
 }

@@ -1,7 +1,7 @@
 //! Picks the rule for an object by its kind.
 
 pub(crate) mod builtin;
-mod conventions;
+pub(crate) mod conventions;
 mod extensions;
 mod pod;
 pub(crate) mod rollout;

@@ -124,6 +124,12 @@ impl HealthRules {
         self.rule_for(&key_of(live)).is_some()
     }
 
+    /// Whether the user's rule for the object may read the clock, which only a script can, through the library `os`.
+    pub fn may_read_clock(&self, live: &Object) -> bool {
+        let Some(Check::Lua(script)) = self.rule_for(&key_of(live)).map(|rule| &rule.check) else { return false };
+        script.text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == "os")
+    }
+
     /// The file and line of the user's rule for the object's kind.
     pub fn place_of_rule(&self, live: &Object) -> Option<String> {
         Some(self.rule_for(&key_of(live))?.check.main_code()?.place(None))

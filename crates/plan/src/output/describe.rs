@@ -19,6 +19,7 @@ use crate::output::secrets::HIDDEN;
 use crate::output::step::{Action, FieldChange, Step};
 use crate::record::cluster_identity::ClusterIdentity;
 use crate::record::digest::{self, AppKey, ManifestsDigest};
+use crate::record::stored::{Revision, RevisionOutcome};
 
 /// A side of a line diff.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,7 +60,8 @@ impl Plan {
             only: self.only.clone(),
             manifests: ManifestsDigest { public: self.manifests.public.clone(), secret: secret_digest, literal: None },
             secrets_pinned: key_is_stored || !self.has_secrets(),
-            resumes_revision: self.resumed_revision(),
+            resumes_revision: self.resumed_revision().map(|revision| revision.number),
+            resumed_revision_failed: self.resumed_revision().is_some_and(|it| it.outcome == RevisionOutcome::Failed),
             summary: self.summary(),
             steps,
             unchanged,
@@ -83,11 +85,11 @@ impl Plan {
         self.has_secret_values || self.steps().any(is_own_secret)
     }
 
-    fn resumed_revision(&self) -> Option<u64> {
+    fn resumed_revision(&self) -> Option<&Revision> {
         if self.goal != Goal::Apply || self.begins_revision() {
             return None;
         }
-        self.record_update.record().pending.as_ref().map(|revision| revision.number)
+        self.record_update.record().pending.as_ref()
     }
 
     fn describe_step(&self, step: &Step) -> StepDocument {

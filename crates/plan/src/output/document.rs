@@ -34,6 +34,9 @@ pub struct PlanDocument {
     pub secrets_pinned: bool,
     /// The revision that an earlier run began and this one finishes.
     pub resumes_revision: Option<u64>,
+    /// Whether a run of that revision has failed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub resumed_revision_failed: bool,
     pub summary: BTreeMap<Action, usize>,
     /// The steps in their order, without the unchanged objects. SyncFail hooks come last.
     pub steps: Vec<StepDocument>,

@@ -69,7 +69,11 @@ pub fn summary(plan: &PlanDocument) -> String {
     } else if let Some(number) = plan.resumes_revision
         && plan.only.is_empty()
     {
-        text += &format!(" Revision {number} is unfinished; an apply finishes it.");
+        text += &if plan.resumed_revision_failed {
+            format!(" Revision {number} has failed; an apply tries it again.")
+        } else {
+            format!(" Revision {number} is unfinished; an apply finishes it.")
+        };
     }
     text
 }

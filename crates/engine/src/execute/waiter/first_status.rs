@@ -13,7 +13,7 @@ use crate::execute::settle::is_within;
 const SHORTEST_GRACE: Duration = Duration::from_secs(2);
 
 /// Whether anybody has written a status. A CRD's defaults may give an object an empty one.
-fn has_status(object: &Object) -> bool {
+pub(crate) fn has_status(object: &Object) -> bool {
     let is_empty = |value: &Node| matches!(value.to_json().as_str(), "null" | "[]" | "{}");
     object.entries_at(&["status"]).any(|(_, value)| !is_empty(value))
         || object.str_at(&["status"]).is_some_and(|text| !text.is_empty())

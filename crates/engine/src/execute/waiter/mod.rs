@@ -1,6 +1,6 @@
 //! Waits, by watching, until the objects of a wave are healthy and its hooks have ended.
 
-mod first_status;
+pub(super) mod first_status;
 mod judge;
 mod report;
 

@@ -40,6 +40,15 @@ pub fn findings(live: &Object, is_said_to_work: bool) -> Vec<Health> {
     findings
 }
 
+/// How many are ready, if the status counts them: as a whole, or else in the part that has fewest.
+pub fn ready(status: &Node) -> Option<i64> {
+    let ready_in = |holder: &Node| {
+        let counted = NOUNS.into_iter().find_map(|(_, suffix)| ready_count(holder, suffix));
+        counted.map(|(_, ready)| ready).or(holder.i64_at(&["numberReady"]))
+    };
+    ready_in(status).or_else(|| parts(status).into_iter().filter_map(|(_, part)| ready_in(part)).min())
+}
+
 /// The maps in a status that may have counts of their own, with their paths: `proxy`, `racks.a` and `pools[0]`.
 fn parts(status: &Node) -> Vec<(String, &Node)> {
     let mut parts = Vec::new();
@@ -63,16 +72,24 @@ fn parts(status: &Node) -> Vec<(String, &Node)> {
 fn compare(holder: &Node, path: &str, (noun, suffix): (&str, &str), in_spec: Option<i64>) -> Option<Health> {
     let counted = |word: &str| holder.i64_at(&[&format!("{word}{suffix}")]);
     let wanted = counted("desired").or(counted("expected")).or(in_spec).or(holder.i64_at(&[noun]))?;
-    let (word, ready) = match (counted("ready"), counted("available")) {
-        (Some(ready), _) => ("ready", ready),
-        (None, Some(available)) => ("available", available),
-        // A count of zero is often left out. But many kinds never count the ready ones, so it takes a sign that this does.
-        _ if ["unavailable", "updated", "expected"].into_iter().any(|word| counted(word) > Some(0)) => ("ready", 0),
-        _ => return None,
-    };
+    let (word, ready) = ready_count(holder, suffix)?;
     // In a pool, those that have been handed out no longer count as ready.
     let in_use = counted("allocated").unwrap_or(0).saturating_add(counted("reserved").unwrap_or(0));
     shortfall(&format!("{path}.{word}{suffix}"), ready, wanted.saturating_sub(in_use))
+}
+
+/// The first word of the field that counts the ready ones, and its value.
+fn ready_count(holder: &Node, suffix: &str) -> Option<(&'static str, i64)> {
+    let counted = |word: &str| holder.i64_at(&[&format!("{word}{suffix}")]);
+    match (counted("ready"), counted("available")) {
+        (Some(ready), _) => Some(("ready", ready)),
+        (None, Some(available)) => Some(("available", available)),
+        // A count of zero is often left out. But many kinds never count the ready ones, so it takes a sign that this does.
+        _ if ["unavailable", "updated", "expected"].into_iter().any(|word| counted(word) > Some(0)) => {
+            Some(("ready", 0))
+        }
+        _ => None,
+    }
 }
 
 fn shortfall(field: &str, ready: i64, wanted: i64) -> Option<Health> {

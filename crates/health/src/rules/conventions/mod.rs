@@ -12,7 +12,7 @@ mod wording;
 use windlass_manifest::{Node, Object};
 
 use self::conditions::ConditionSet;
-use self::wording::Phrase;
+use self::wording::{Phrase, Sense};
 use super::AWAITING_CONTROLLER;
 use crate::fields::{generation, is_set, observed_generation};
 use crate::health::Status::{Degraded, Healthy, Progressing, Suspended};
@@ -33,6 +33,25 @@ pub fn health(live: &Object) -> Health {
     match PAUSE_FLAGS.into_iter().find(|flag| is_set(live, flag)) {
         Some(flag) => finding(Suspended, format!("spec.{flag} is true"), &[]),
         None => verdict,
+    }
+}
+
+/// Whether the status says both that the object is on its way, and that it runs or has something ready meanwhile.
+pub fn works_while_it_changes(live: &Object) -> bool {
+    let Some(status) = live.get("status") else { return false };
+    if by_status(live).status != Progressing {
+        return false;
+    }
+    if let Some(ready) = states::ready_in_share(status) {
+        return ready > 0;
+    }
+    let senses = states::senses_of_whole(status);
+    if senses.contains(&Sense::Lacking) {
+        return false;
+    }
+    match counts::ready(status) {
+        Some(ready) => ready > 0,
+        None => senses.contains(&Sense::Good),
     }
 }
 

@@ -73,6 +73,17 @@ pub fn findings(status: &Node, conditions: &ConditionSet) -> Vec<Health> {
     findings
 }
 
+/// What the fields of `status` say of the object as a whole.
+pub fn senses_of_whole(status: &Node) -> Vec<Sense> {
+    read_all(status).into_iter().filter(|reading| reading.is_about_whole).map(|reading| reading.sense).collect()
+}
+
+/// How many are ready, if the status gives that as a share such as `ready: 2/3`.
+pub fn ready_in_share(status: &Node) -> Option<u64> {
+    let share = status.str_at(&["ready"]).or(status.str_at(&["replicas"]))?;
+    share.split_once('/')?.0.trim().parse().ok()
+}
+
 /// Reads the fields of `status` and of the maps and lists in it whose names promise a state, and the states of other maps.
 fn read_all(status: &Node) -> Vec<Reading> {
     let mut readings = read_fields(status, "status", true);

@@ -43,6 +43,12 @@ impl Agent {
         });
     }
 
+    #[track_caller]
+    fn shows_outage(&self, app: &str, value: u8) {
+        let line = format!("windlass_app_outage{{app=\"{app}\",target=\"\"}} {value}");
+        eventually(&line, || self.get("/metrics").1.contains(&line).then_some(()));
+    }
+
     fn count(&self, reason: &str) -> usize {
         self.lines().iter().filter(|line| line["reason"] == reason).count()
     }
@@ -118,11 +124,17 @@ fn a_custom_object_is_followed_after_a_restart_while_suspended_and_without_a_wat
     agent.shows("db", "suspended", "Healthy");
     app.set_widget_ready("False", &format!("{PASSWORD} is refused"));
     agent.says("Unhealthy", "*** is refused");
+    agent.shows_outage("db", 1);
+    assert!(!agent.log().contains(PASSWORD));
+    eventually("it is an Event", || event_reasons(&app).contains(&"Unhealthy".into()).then_some(()));
+    agent.stop();
+
     app.set_widget_ready("True", "");
+    let agent = Agent::start(&app, app.agent().through(&proxy));
     agent.says("Recovered", "db");
+    agent.shows_outage("db", 0);
     is_away.store(true, Ordering::SeqCst);
     agent.shows("db", "suspended", "Unknown");
-    assert!(!agent.log().contains(PASSWORD));
 }
 
 #[test]
@@ -134,6 +146,62 @@ fn a_release_that_has_timed_out_completes_once_the_app_is_healthy() {
     agent.shows("web", "failed", "Progressing");
     app.kubectl("annotate pods -l app=web sandbox.windlass.dev/ready-after-").succeeds();
     agent.shows("web", "synced", "Healthy");
+}
+
+#[test]
+fn an_outage_and_its_end_are_reported_while_a_run_waits() {
+    let app = TestApp::shared();
+    app.project(&[json!({"name": "web"})]).source("web", &[deployment("web", "web:1")]).push();
+    let agent = Agent::start(&app, app.agent());
+    agent.shows("web", "synced", "Healthy");
+    let old_pod = format!("pod/{}", text(&app.get("pods")["items"][0]["metadata"]["name"]));
+
+    app.source("web", &[deployment("web", "web:2").simulating("ready-after", "never")]).push();
+    agent.shows("web", "waiting", "Progressing");
+    // A pod's times are whole seconds, so its loss of readiness has to come a second after its start.
+    agent.fetches(4);
+    app.kubectl(&format!("annotate {old_pod} sandbox.windlass.dev/ready-after=never")).succeeds();
+    agent.shows("web", "unhealthy", "Progressing");
+    app.kubectl(&format!("annotate {old_pod} sandbox.windlass.dev/ready-after-")).succeeds();
+    agent.says("Recovered", "web");
+    assert_eq!(agent.count("Failed"), 0);
+}
+
+#[test]
+fn new_rules_are_followed_at_once_and_again_as_time_passes() {
+    let app = TestApp::shared();
+    app.source("db", &[config_map("settings", "one")]).source("web", &[config_map("web", "one")]);
+    let commit = |rule: Value| {
+        let web = json!({"name": "web", "dependsOn": ["db"]});
+        app.project(&[json!({"name": "db", "health": [rule]}), web]).push()
+    };
+    commit(json!({"kind": "ConfigMap", "current": "true"}));
+    let agent = Agent::start(&app, app.agent());
+    agent.says("Applied", "web");
+
+    commit(json!({"kind": "ConfigMap", "current": "false"}));
+    agent.says("Warning", "the app does not meet them");
+    agent.shows("db", "unhealthy", "Progressing");
+
+    let then = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() + 9;
+    let script = format!("return {{status = os.time() >= {then} and 'Healthy' or 'Progressing'}}");
+    app.source("web", &[config_map("web", "two")]);
+    commit(json!({"kind": "ConfigMap", "lua": script}));
+    app.wait_for("configmap/web", "/data/key", "two");
+    agent.shows("db", "synced", "Healthy");
+    assert_eq!(agent.count("Failed"), 0);
+}
+
+#[test]
+fn a_broken_commit_is_reported_while_a_run_waits() {
+    let app = TestApp::shared();
+    let slow = deployment("web", "web:1").simulating("ready-after", "never");
+    app.project(&[json!({"name": "web"})]).source("web", &[slow]).push();
+    let agent = Agent::start(&app, app.agent());
+    eventually("the run has begun", || app.try_get("deployment/web"));
+    app.write("web/objects.yaml", "{");
+    let commit = app.push();
+    assert_eq!(agent.says("Refused", "objects.yaml")["commit"], commit);
 }
 
 #[test]
@@ -168,17 +236,22 @@ fn a_stage_waits_while_the_one_before_is_unhealthy_and_then_goes_on() {
 #[test]
 fn a_dependent_waits_for_the_health_of_an_app_that_another_replica_has() {
     let app = TestApp::shared();
-    // Enough that the replica without `web` has one, but for one run in a thousand.
-    let names: Vec<_> = (0..10).map(|n| format!("a{n}")).collect();
     let dependent = |name| json!({"name": name, "source": "small", "vars": {"NAME": name}, "dependsOn": ["web"]});
-    app.project(&names.iter().map(dependent).chain([json!({"name": "web"})]).collect::<Vec<_>>());
+    app.project(&[json!({"name": "web"})]);
     app.source("web", &[deployment("web", "web:1")]).source("small", &[config_map("${NAME}", "old")]).push();
     let agents = [(); 2].map(|()| Agent::start(&app, app.agent()));
     let count = |state| agents.iter().map(|agent| agent.apps(state).len()).sum::<usize>();
     for agent in &agents {
         agent.says("Replicas", "2 alive");
     }
-    eventually("each app is synced by one replica", || (count("synced") == 11).then_some(()));
+    // Apps are hashed among replicas whose names are random, so dependents are added until one is apart from `web`.
+    let has_only_dependents = |apps: Vec<String>| !apps.is_empty() && !apps.contains(&"web".into());
+    let mut names = Vec::new();
+    while !agents.iter().any(|agent| has_only_dependents(agent.apps("synced"))) {
+        names.extend((names.len()..names.len() + 3).map(|n| format!("a{n}")));
+        app.project(&names.iter().cloned().map(dependent).chain([json!({"name": "web"})]).collect::<Vec<_>>()).push();
+        eventually("each app is synced by one replica", || (count("synced") == names.len() + 1).then_some(()));
+    }
 
     app.crash_pods();
     eventually("the outage shows", || (count("unhealthy") == 1).then_some(()));

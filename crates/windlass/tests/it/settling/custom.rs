@@ -30,6 +30,7 @@ fn a_first_status_is_waited_for_as_long_as_it_can_be_expected() {
     for _ in 0..2 {
         app.apply().args("--timeout 1s").fails().stderr_has("though others of its kind have one");
     }
+    app.windlass("status $APP -n $APP").succeeds().stdout_has(": Progressing (").stdout_has("no status yet");
     set_phase(&app, "b", "Ready");
     app.apply().succeeds();
 }
