@@ -120,7 +120,8 @@ impl Activity {
 
     pub(super) fn on_event(&self, event: &Event) {
         match event {
-            Event::Waiting { .. } => self.is_set_back.set(self.has_freed_dependents()),
+            // A wait after settling, as for a prune, says nothing against what the dependents build on.
+            Event::Waiting { .. } => self.is_set_back.set(self.has_freed_dependents() && self.is_settling()),
             Event::Settled => self.is_set_back.set(false),
             Event::Failed { .. } => self.has_failed.set(true),
             Event::Finished(summary) if summary.outcome == Outcome::Failed => self.has_failed.set(true),

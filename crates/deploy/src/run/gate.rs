@@ -13,6 +13,8 @@ use super::{Emitter, RunContext};
 use crate::{Deployer, Event, Problems};
 
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
+/// An app that stays broken this long is not waited for any more. A single crash has passed by then.
+const BROKEN_FOR: Duration = Duration::from_secs(45);
 const LOOKS_AT_ONCE: usize = 16;
 
 /// The gate behind each stage, by that stage's number.
@@ -39,7 +41,7 @@ impl StageGates {
         Self(gates)
     }
 
-    /// Returns once the stage before the unit at `index` is healthy. One that is only changing gets the unit's timeout.
+    /// Returns once the stage before the unit at `index` is healthy. It waits for at most the unit's timeout.
     pub async fn pass(&self, context: &RunContext, index: usize, emitter: &Emitter) -> Result<(), Problems> {
         let unit = context.deployer.unit(index);
         let Some((_, gate)) = self.0.range(..unit.stage).next_back() else { return Ok(()) };
@@ -60,13 +62,16 @@ async fn await_health(
     emitter: &Emitter,
 ) -> Result<(), Diagnostic> {
     let mut has_warned = false;
+    let mut broken_since = None;
     loop {
         let health = deployer.health(index).await;
         if health.is_steady() {
             return Ok(());
         }
         let text = format!("{}, which comes before it, is {}: {}", deployer.unit(index), health.status, health.reason);
-        if health.is_broken || Instant::now() >= deadline {
+        let now = Instant::now();
+        broken_since = if health.is_broken { broken_since.or(Some(now)) } else { None };
+        if now >= deadline || broken_since.is_some_and(|since| now - since >= BROKEN_FOR) {
             return Err(Diagnostic::error(text).about("nothing was changed").hint("mend that, and apply again"));
         }
         if !has_warned {

@@ -81,11 +81,15 @@ impl Settlings {
                 self.without_slot.insert(index);
                 (frees_dependents && self.freeing.insert(index)).then_some(Progress::Settling)
             }
-            Signal::Waits if self.freeing.contains(&index) && self.set_back.insert(index) => {
+            Signal::Waits => {
+                // A wait after settling, as for a prune, says nothing against what the dependents build on.
+                let is_setback = self.freeing.contains(&index) && self.without_slot.contains(&index);
+                if !is_setback || !self.set_back.insert(index) {
+                    return None;
+                }
                 self.update_holds(scheduler);
                 Some(Progress::Pending)
             }
-            Signal::Waits => None,
             Signal::Resumes => {
                 self.without_slot.remove(&index);
                 if !self.set_back.remove(&index) {

@@ -20,7 +20,7 @@ use super::stored_command::PendingCommand;
 use crate::cluster::Cluster;
 use crate::event::{Event, Outcome, Problems};
 use crate::evidence;
-use crate::execute::{Ending, PodMonitor};
+use crate::execute::{Ending, Halt, PodMonitor};
 use crate::planning::plan_canary_step;
 use crate::store::{Store, read_last_objects, read_manifests, revision_part_id};
 
@@ -51,6 +51,8 @@ pub(super) struct Driver<'a> {
     evidence: Vec<String>,
     /// Whether the canary was withdrawn before this run began.
     was_withdrawn: bool,
+    /// Whether the last turn stood still on account of a dependency.
+    was_held_back: bool,
 }
 
 #[derive(Clone, Default)]
@@ -97,6 +99,7 @@ impl<'a> Driver<'a> {
             pods: PodMonitor::new(cluster),
             stored: None,
             evidence: Vec::new(),
+            was_held_back: false,
             was_withdrawn: run.progress.phase == CanaryPhase::Withdrawn,
             canary_step: CanaryStep { run, stable, jobs: Vec::new() },
         })
@@ -215,6 +218,9 @@ impl<'a> Driver<'a> {
     /// for a person.
     async fn advance(&mut self) -> Result<bool, Problems> {
         let observations = self.observe_tracks().await?;
+        if self.is_held_back(&observations) {
+            return Ok(false);
+        }
         self.measurer.collect(&mut self.canary_step.run.progress, &self.canaries, self.context.emit);
         let was_open = self.progress().is_open();
         let result = self.turn_machine(&observations);
@@ -242,6 +248,19 @@ impl<'a> Driver<'a> {
         self.store_position().await?;
         self.report(&wait_reasons(result.awaiting, &observations));
         Ok(result.is_held)
+    }
+
+    /// Whether the canary stays where it is, since an app that it depends on is back to waiting. That time counts
+    /// against no timeout. A canary whose own pods fail is withdrawn all the same.
+    fn is_held_back(&mut self, observations: &[Observation]) -> bool {
+        let is_serving = |it: &Observation| it.observed.hopeless.is_none() && it.observed.canary.available > 0;
+        let is_held = self.context.halt.is_held() && self.progress().is_open() && observations.iter().all(is_serving);
+        match (std::mem::replace(&mut self.was_held_back, is_held), is_held) {
+            (false, true) => (self.context.emit)(Event::Warning { diagnostic: Halt::warning() }),
+            (true, false) => self.progress_mut().resume(Timestamp::now()),
+            _ => {}
+        }
+        is_held
     }
 
     /// Observes the canary of each track, and what its pods are doing.

@@ -53,7 +53,7 @@ impl Settling {
         }
         let observed = &mut observation.observed;
         if self.state != State::NotBegun {
-            observed.settling_time = SignedDuration::try_from(time).unwrap_or(SignedDuration::MAX);
+            observed.settling_time = SignedDuration::try_from(self.window.length(time)).unwrap_or(SignedDuration::MAX);
         }
         if self.state != State::Ended {
             let text = "seeing that the canary's pods stay up";
@@ -85,6 +85,7 @@ impl Settling {
                 return;
             }
             self.state = State::Running;
+            let time = time.max(sighting.time_to_outlive_crashes());
             (context.emit)(Event::Settling { objects: vec![deployment.id()], time, awaits: SettlingFor::Pods });
         }
         if let Some(setback) = self.window.observe(&sighting, is_ready, asked_at, Instant::now()) {

@@ -29,6 +29,15 @@ impl Halt {
         self.0.send_if_modified(|state| std::mem::replace(&mut state.is_held, is_held) != is_held);
     }
 
+    pub(crate) fn is_held(&self) -> bool {
+        self.0.borrow().is_held
+    }
+
+    /// The warning with which a run says that it is held.
+    pub(crate) fn warning() -> Diagnostic {
+        Diagnostic::warning("the run waits, since an app that it depends on has not stayed up")
+    }
+
     /// Why the run has been halted, if it has.
     pub fn reason(&self) -> Option<String> {
         self.0.borrow().reason.clone()

@@ -8,7 +8,7 @@ use windlass_plan::{Action, Phase, Plan, Step, Wave};
 
 use super::settle::Settler;
 use super::waiter::{Purpose, Waiter};
-use super::{Executor, Timing, fail_on};
+use super::{Executor, Halt, Timing, fail_on};
 use crate::event::Problems;
 
 impl<'a> Executor<'a> {
@@ -69,6 +69,9 @@ impl<'a> Executor<'a> {
 
     /// Waits while an app that this one has started behind is back to waiting. That time is not this run's.
     async fn await_dependencies(&mut self) -> Result<(), Diagnostic> {
+        if self.halt.is_held() {
+            self.reporter.warn(Halt::warning());
+        }
         let began = Instant::now();
         self.halt.passage().await?;
         self.deadline += began.elapsed();

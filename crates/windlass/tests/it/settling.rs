@@ -174,7 +174,7 @@ fn a_release_that_somebody_has_undone_is_not_healthy() {
         Outcome::of(run).exits(1).stderr_has(how);
     }
     let run = while_settling(app.apply(), || drop(app.kubectl("rollout restart deployment/web").succeeds()));
-    Outcome::of(run).exits(0);
+    Outcome::of(run).exits(0).never_says("has not stayed up");
 }
 
 #[test]

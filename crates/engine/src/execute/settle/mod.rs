@@ -163,7 +163,7 @@ impl<'a> Settler<'a> {
             let step = other.step;
             let Some(live) = found.remove(&other.live.id()) else {
                 self.reporter.failed_later(step);
-                let text = format!("{} was deleted by somebody else during the run", step.id);
+                let text = format!("{} was deleted during the run, by a hook or by somebody else", step.id);
                 return Err(Diagnostic::error(text).at(step.position()));
             };
             other.seen_at = Instant::now();

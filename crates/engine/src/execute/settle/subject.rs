@@ -36,6 +36,8 @@ pub(super) struct Subject<'a> {
     first_end: Option<Instant>,
     /// The latest setback.
     setback: Option<Setback>,
+    /// A setback has been more than a replacement of the pods.
+    has_failed_once: bool,
     /// Why the workload is not ready, if the latest look has found it so.
     obstacle: Option<String>,
     reported_reason: String,
@@ -60,6 +62,7 @@ impl<'a> Subject<'a> {
             incidents: Incidents::default(),
             first_end: None,
             setback: None,
+            has_failed_once: false,
             obstacle: None,
             reported_reason: String::new(),
         })
@@ -101,7 +104,7 @@ impl<'a> Subject<'a> {
     pub fn lose(&mut self) -> Report {
         self.is_excused = false;
         self.window = Window::default();
-        Report::Failure("was deleted by somebody else during the run".into())
+        Report::Failure("was deleted during the run, by a hook or by somebody else".into())
     }
 
     /// Takes in a sighting that was asked for at `asked_at`. `obstacle` says why it is not healthy, if it is not.
@@ -119,13 +122,12 @@ impl<'a> Subject<'a> {
             return None;
         }
         let is_first_look = self.first_end.is_none();
-        self.first_end.get_or_insert(now + self.settle);
         self.latest = sighting.workload.clone();
         if let Some(how) = plan.overruling(self.step, &self.ready, &self.latest) {
             self.window = Window::default();
             return Some(Report::Failure(how.into()));
         }
-        if self.setback.is_some() && !starts_pods(&self.latest) {
+        if self.has_failed_once && !starts_pods(&self.latest) {
             self.window = Window::default();
             return Some(Report::Failure("has not stayed up, and was then stopped by somebody else".into()));
         }
@@ -137,13 +139,14 @@ impl<'a> Subject<'a> {
         }
         let assessment = self.incidents.assess(&self.step.id, |_| true, now);
         let mut setback = self.window.observe(&sighting, obstacle.is_none(), asked_at, now);
+        self.first_end.get_or_insert(now + self.window.length(self.settle));
         self.obstacle = if self.window.is_ready() { None } else { assessment.current.clone().or(obstacle) };
         // A pod that exits at once may be down again before the first look.
         if is_first_look
             && self.obstacle.is_some()
             && let Some(text) = assessment.current
         {
-            setback = Some(Setback { text, culprit: None });
+            setback = Some(Setback::new(&text));
         }
 
         if let Some(fatal) = assessment.fatal {
@@ -153,15 +156,17 @@ impl<'a> Subject<'a> {
         }
         let setback = setback?;
         let text = format!("has not stayed up: {}", setback.text);
-        let is_first_setback = self.setback.replace(setback).is_none();
-        is_first_setback.then_some(Report::Warning(text))
+        let is_first_failure = !setback.is_replacement && !self.has_failed_once;
+        self.has_failed_once |= is_first_failure;
+        self.setback = Some(setback);
+        is_first_failure.then_some(Report::Warning(text))
     }
 
     /// Says what the workload waits for, if that is new and more than its first settling.
     pub fn new_wait_reason(&mut self) -> Option<String> {
         let reason = match &self.obstacle {
             Some(obstacle) => obstacle.clone(),
-            None if self.window.is_longer_than(self.settle) => {
+            None if self.window.length(self.settle) > self.settle => {
                 "a pod has crashed before; seeing that it stays up for longer than it did then".into()
             }
             None if self.setback.is_none() && self.reported_reason.is_empty() => return None,

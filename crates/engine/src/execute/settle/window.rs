@@ -20,6 +20,14 @@ pub(crate) struct Setback {
     pub text: String,
     /// The pod that is to blame, if one is.
     pub culprit: Option<(Object, PodTrouble)>,
+    /// The pods have only been replaced, as by a restart. That is no fault, but the new ones have to settle.
+    pub is_replacement: bool,
+}
+
+impl Setback {
+    pub fn new(text: &str) -> Self {
+        Self { text: text.into(), culprit: None, is_replacement: false }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -83,14 +91,14 @@ impl Window {
         self.confirmed_at.is_some()
     }
 
-    /// Whether an earlier crash makes the window longer than `period`.
-    pub fn is_longer_than(&self, period: Duration) -> bool {
-        self.opened_at.is_some() && self.shortest > period
+    /// How long the window has to last: `period`, or longer after a crash.
+    pub fn length(&self, period: Duration) -> Duration {
+        if self.opened_at.is_some() { period.max(self.shortest) } else { period }
     }
 
     /// When the window will have lasted for `period`, if it is open.
     pub fn ends_at(&self, period: Duration) -> Option<Instant> {
-        Some(self.opened_at? + period.max(self.shortest))
+        Some(self.opened_at? + self.length(period))
     }
 
     /// Whether the workload has been seen to stay up for `period`.
@@ -100,12 +108,11 @@ impl Window {
 
     /// Pods that are added or removed are no setback, since an autoscaler does that.
     fn setback(&self, sighting: &Sighting, is_ready: bool) -> Option<Setback> {
-        let unexplained = |text: &str| Some(Setback { text: text.into(), culprit: None });
         let Some(pods) = &sighting.pods else {
             if sighting.workload.metadata("resourceVersion") == self.version.as_deref() {
                 return None;
             }
-            return unexplained("its status has changed, and its pods may not be listed");
+            return Some(Setback::new("its status has changed, and its pods may not be listed"));
         };
         for pod in pods {
             let before = self.pods.get(uid(pod));
@@ -119,10 +126,11 @@ impl Window {
                 trouble = health::last_crash(pod);
             }
             let trouble = trouble.unwrap_or_else(|| PodTrouble::new(TroubleKind::NotReady, "lost its readiness"));
-            return Some(Setback { text: evidence::describe(pod, &trouble), culprit: Some((pod.clone(), trouble)) });
+            let text = evidence::describe(pod, &trouble);
+            return Some(Setback { culprit: Some((pod.clone(), trouble)), ..Setback::new(&text) });
         }
         if is_ready && !pods.is_empty() && !pods.iter().any(|pod| self.is_original(pod)) {
-            return unexplained("its pods have been replaced");
+            return Some(Setback { is_replacement: true, ..Setback::new("its pods have been replaced") });
         }
         None
     }
@@ -179,6 +187,25 @@ mod tests {
             });
         }
         verdicts.join(" ")
+    }
+
+    #[test]
+    fn a_window_is_as_long_as_a_pod_needs_to_outlive_its_crash() {
+        let now = Timestamp::now();
+        let ahead = |seconds| now + Duration::from_secs(seconds);
+        let mut pod = pod("a1@0");
+        let last = json!({"terminated": {"startedAt": ahead(100), "finishedAt": ahead(135)}});
+        let container = json!({"state": {"running": {"startedAt": ahead(140)}}, "lastState": last, "ready": true});
+        pod.set_at(&["status", "containerStatuses"], json!([container]));
+        let mut window = Window::default();
+        window.observe(
+            &Sighting { workload: Object::default(), pods: Some(vec![pod]) },
+            true,
+            Instant::now(),
+            Instant::now(),
+        );
+        assert_eq!(window.length(Duration::from_secs(10)).as_secs(), 39);
+        assert_eq!(window.length(Duration::from_secs(60)).as_secs(), 60);
     }
 
     #[test]

@@ -56,7 +56,9 @@ fn a_canary_that_its_dependency_has_stopped_starts_again_with_the_fix() {
     };
     app.project(&[json!({"name": "db", "settle": "1h"}), json!({"name": "web", "dependsOn": ["db"], "settle": "0s"})]);
     release("db:1", "web:1").succeeds();
-    let run = run_until(release("db:2", "web:2").without_env("WINDLASS_SETTLE"), " 50%  ");
+    let mut run = run_until(release("db:2", "web:2").without_env("WINDLASS_SETTLE"), " 50%  ");
+    simulate(&app, "db", &["ready-after=never"]);
+    read_stderr_until(&mut run, "the run waits, since an app that it depends on has not stayed up");
     crash(&app, "db");
     Outcome::of(run).exits(1).stderr_has("withdrawn: db, which it waits for, has failed");
 
@@ -66,12 +68,31 @@ fn a_canary_that_its_dependency_has_stopped_starts_again_with_the_fix() {
 }
 
 #[test]
+fn a_dependency_that_waits_for_its_prune_holds_nothing_up() {
+    let app = TestApp::shared();
+    let old = config_map("old", "1").with("/metadata/finalizers", json!(["example.com/hold"]));
+    app.source("db", &[deployment("db", "db:1"), old]).source("web", &[config_map("first", "1")]);
+    app.project(&[json!({"name": "db", "settle": "1s"}), json!({"name": "web", "dependsOn": ["db"], "settle": "0s"})]);
+    app.windlass("apply --yes").succeeds();
+
+    let slow = deployment("web", "web:1").simulating("ready-after", "never");
+    app.source("db", &[deployment("db", "db:2")])
+        .source("web", &[slow, config_map("last", "1").argo("sync-wave", "1")]);
+    let run = run_until(app.windlass("apply --yes").without_env("WINDLASS_SETTLE"), "wait   ConfigMap/old");
+    eventually("the dependent has started", || items(&app.get("pods -l app=web")["items"]).next().map(drop));
+    simulate(&app, "web", &["ready-after-"]);
+    eventually("the dependent has gone on", || app.try_get("configmap/last"));
+    app.patch("configmap/old --type merge", json!({"metadata": {"finalizers": null}}));
+    Outcome::of(run).exits(0);
+}
+
+#[test]
 fn a_stage_does_not_start_if_the_one_before_has_broken_since_it_was_applied() {
     let app = TestApp::shared();
     app.source("shop", &[deployment("web", "web:1")]);
     app.source("slow", &[deployment("slow", "slow:1").simulating("ready-after", "never")]);
     let targets = json!([{"name": "staging"}, {"name": "prod", "namespace": "$APP-prod", "stage": 2}]);
-    app.project(&[json!({"name": "shop", "targets": targets}), json!({"name": "slow"})]);
+    app.project(&[json!({"name": "shop", "timeout": "30s", "targets": targets}), json!({"name": "slow"})]);
     let run = run_until(app.windlass("apply --yes"), "Applied revision 1 of shop");
     crash(&app, "web");
     app.wait_for("deployment/web", "/status/unavailableReplicas", 1);
