@@ -1,5 +1,6 @@
 //! Reads the fields that many kinds have in common.
 
+use jiff::Timestamp;
 use windlass_manifest::{Node, Object};
 
 pub fn generation(live: &Object) -> Option<i64> {
@@ -43,4 +44,11 @@ pub fn is_set(live: &Object, flag: &str) -> bool {
 
 pub fn restart_policy(pod: &Object) -> &str {
     pod.str_at(&["spec", "restartPolicy"]).unwrap_or("Always")
+}
+
+/// When the object's status was last changed, as the API server has noted it.
+pub fn status_written_at(live: &Object) -> Option<Timestamp> {
+    let managers = live.items_at(&["metadata", "managedFields"]).iter();
+    let of_status = managers.filter(|manager| manager.str_at(&["subresource"]) == Some("status"));
+    of_status.filter_map(|manager| manager.str_at(&["time"])?.parse().ok()).max()
 }

@@ -22,6 +22,7 @@ mod user;
 
 pub use current_pod::is_current_pod;
 pub use exempt::is_exempt;
+pub use fields::status_written_at;
 pub use health::{Basis, Health, Status};
 pub use outage::{Concern, Finding, depends_on_pods, finding};
 pub use pod_trouble::{PodTrouble, TroubleKind, last_crash, pod_trouble};

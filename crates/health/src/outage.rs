@@ -6,7 +6,7 @@ use windlass_manifest::{Node, Object};
 
 use crate::condition::Conditions;
 use crate::crashes::{FORGOTTEN_AFTER, failing_pod, recent_restart};
-use crate::fields::{count, status_text};
+use crate::fields::{count, status_text, status_written_at};
 use crate::health::{Basis, Health, Status};
 use crate::pod_trouble::{TroubleKind, pod_trouble};
 use crate::rules::conventions;
@@ -86,7 +86,7 @@ pub fn depends_on_pods(live: &Object, health: &Health, now: Timestamp) -> bool {
     if wanted <= 0 || was_paused_before_its_first_pod {
         return false;
     }
-    let is_calm = status_written_at(live).is_some_and(|at| now.as_second() - at > FORGOTTEN_AFTER);
+    let is_calm = status_written_at(live).is_some_and(|at| now.as_second() - at.as_second() > FORGOTTEN_AFTER);
     health.status > Status::Suspended || available < wanted || !is_calm
 }
 
@@ -228,11 +228,4 @@ fn is_being_replaced(pod: &Object, now: Timestamp) -> bool {
     let is_unschedulable = pod_trouble(pod).is_some_and(|trouble| trouble.kind == TroubleKind::Unschedulable);
     let has_ended = matches!(status_text(pod, "phase"), "Failed" | "Succeeded");
     is_recent("creationTimestamp") && !is_unschedulable && !has_ended && !has_lost_readiness(pod)
-}
-
-/// When the object's status was last changed, as the API server has noted it.
-fn status_written_at(live: &Object) -> Option<i64> {
-    let managers = live.items_at(&["metadata", "managedFields"]).iter();
-    let of_status = managers.filter(|manager| manager.str_at(&["subresource"]) == Some("status"));
-    of_status.filter_map(|manager| second_at(manager, &["time"])).max()
 }

@@ -58,10 +58,9 @@ pub fn ready_since(pod: &Object) -> Option<Timestamp> {
 /// It is never more than that run and a margin, whatever this machine's clock says.
 pub fn time_to_outlive_crash(pod: &Object, now: Timestamp) -> Duration {
     let left_of = |container: &Node| {
-        let second = |path: &[&str]| Some(container.str_at(path)?.parse::<Timestamp>().ok()?.as_second());
-        let started = second(&["state", "running", "startedAt"])?;
-        let last_ended = second(&["lastState", "terminated", "finishedAt"])?;
-        let last_run = (last_ended - second(&["lastState", "terminated", "startedAt"])?).max(0);
+        let started = second_at(container, &["state", "running", "startedAt"])?;
+        let last_ended = second_at(container, &["lastState", "terminated", "finishedAt"])?;
+        let last_run = (last_ended - second_at(container, &["lastState", "terminated", "startedAt"])?).max(0);
         if last_run.unsigned_abs() > LONGEST_RUN_IN_A_LOOP.as_secs() {
             return None;
         }

@@ -26,6 +26,7 @@ pub(crate) use settle::{Window, sight};
 pub(crate) use supervise::{Ending, supervise};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+pub(crate) use verdict::by_rules;
 use waiter::Purpose;
 pub(crate) use waiter::first_status::has_status;
 use windlass_manifest::{Diagnostic, Object, ObjectId};

@@ -1,6 +1,6 @@
 //! Judges the object of a step, and tells a Deployment that its manifest pauses from one that was paused by hand.
 
-use windlass_health::{Health, HealthRules, Status};
+use windlass_health::{Basis, Health, HealthRules, Status};
 use windlass_manifest::{Node, Object};
 use windlass_plan::Step;
 
@@ -28,7 +28,7 @@ pub(super) async fn assess(rules: &HealthRules, step: &Step, live: &Object) -> V
 }
 
 /// Assesses an object. A user's rule may take a second, so it runs where it holds up no other app.
-pub(super) async fn by_rules(rules: &HealthRules, live: &Object) -> Health {
+pub(crate) async fn by_rules(rules: &HealthRules, live: &Object) -> Health {
     if rules.is_empty() {
         return rules.assess(live);
     }
@@ -37,6 +37,9 @@ pub(super) async fn by_rules(rules: &HealthRules, live: &Object) -> Health {
         let live = live.clone();
         move || rules.assess(&live)
     };
-    // Only a runtime that is shutting down gives no answer.
-    tokio::task::spawn_blocking(assess).await.unwrap_or_else(|_| rules.assess(live))
+    tokio::task::spawn_blocking(assess).await.unwrap_or_else(|_| Health {
+        status: Status::Unknown,
+        message: "its rule gave no verdict".into(),
+        basis: Basis::FailedRule,
+    })
 }

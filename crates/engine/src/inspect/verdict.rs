@@ -14,6 +14,7 @@ use windlass_plan::{Entry, Record, Redactor, Rejection, RevisionOutcome};
 
 use crate::cluster::{Cluster, Collection};
 use crate::evidence::{PodSelector, StorageClasses};
+use crate::execute::by_rules;
 use crate::execute::has_status;
 use crate::observe::LiveObjects;
 
@@ -130,7 +131,7 @@ pub(super) async fn storage_classes(cluster: &Cluster, found: &LiveObjects) -> S
 pub(super) async fn judge(id: &ObjectId, record: &Record, found: &LiveObjects, classes: &StorageClasses) -> Verdict {
     let Some(live) = found.live.get(id) else { return judge_absent(id, record, found) };
     let rules = record.health_rules();
-    let health = assess(rules.clone(), live).await;
+    let health = by_rules(&rules, live).await;
     let now = Timestamp::now();
     let mut verdict = Verdict::new(health::finding(live, health.clone(), &[], now));
     if is_left_unproven(record, id) && !has_status(live) && !rules.has_rule(live) && !live.is_terminating() {
@@ -160,20 +161,6 @@ pub(super) async fn judge(id: &ObjectId, record: &Record, found: &LiveObjects, c
 pub(super) fn is_left_unproven(record: &Record, id: &ObjectId) -> bool {
     let has_failed = record.pending.as_ref().is_some_and(|pending| pending.outcome == RevisionOutcome::Failed);
     has_failed && record.inventory.get(id).is_some_and(|entry| entry.unsettled)
-}
-
-/// Applies the rules. A user's rule may take a second, so it runs on a thread where it delays nothing else.
-async fn assess(rules: HealthRules, live: &Object) -> Health {
-    if rules.is_empty() {
-        return rules.assess(live);
-    }
-    let live = live.clone();
-    let assessed = tokio::task::spawn_blocking(move || rules.assess(&live)).await;
-    assessed.unwrap_or_else(|_| Health {
-        status: Status::Unknown,
-        message: "its rule gave no verdict".into(),
-        basis: Basis::FailedRule,
-    })
 }
 
 fn judge_absent(id: &ObjectId, record: &Record, found: &LiveObjects) -> Verdict {

@@ -60,13 +60,7 @@ impl Sighting {
 
 /// Whether the object's controller has written its status within the last `period`.
 pub(super) fn has_new_status(workload: &Object, period: Duration) -> bool {
-    for entry in workload.items_at(&["metadata", "managedFields"]) {
-        let written_at = entry.str_at(&["time"]).and_then(|time| time.parse().ok());
-        if entry.str_at(&["subresource"]) == Some("status") && written_at.is_some_and(|at| is_within(period, at)) {
-            return true;
-        }
-    }
-    false
+    health::status_written_at(workload).is_some_and(|at| is_within(period, at))
 }
 
 /// Whether `time` is less than `period` ago, or in the future by this machine's clock.
