@@ -36,6 +36,7 @@ mod execute;
 mod inspect;
 pub mod lease;
 mod lock;
+mod lookups;
 mod observe;
 mod planning;
 mod run;

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
-use windlass_plan::{APP_LABEL, App, Desired, Manifests, ManifestsDigest, Record, Rejection, Snapshot, Verdicts};
+use windlass_plan::{
+    APP_LABEL, App, Desired, Lookups, Manifests, ManifestsDigest, Record, Rejection, Snapshot, Verdicts,
+};
 
 use crate::cluster::{Cluster, Collection};
 use crate::store::{Store, has_secret_values, learn_secret_names, read_manifests, read_record};
@@ -66,6 +68,7 @@ pub(crate) async fn snapshot(
         namespace_secrets,
         manifests: digest,
         verdicts: Verdicts::new(),
+        lookups: Lookups::default(),
     })
 }
 

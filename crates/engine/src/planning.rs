@@ -4,14 +4,14 @@ use futures::future::join_all;
 use windlass_manifest::{Diagnostic, Object};
 use windlass_plan::{
     CanaryInputs, CanaryStep, Catalog, Desired, DryRun, DryRunResult, Goal, Manifests, Plan, Planner, ProjectContext,
-    Request, Schemas, Verdicts, WantedVerdict, unmatched_services, wanted_verdicts,
+    Request, Schemas, Snapshot, Verdicts, WantedVerdict, unmatched_services, wanted_verdicts,
 };
 
 use crate::cluster::{Cluster, Mode};
 use crate::event::Problems;
 use crate::execute::Halt;
 use crate::store::{Store, no_such_app, read_manifests};
-use crate::{lock, observe, selectors};
+use crate::{lock, lookups, observe, selectors};
 
 /// A plan, and the state of the record that it was made against.
 pub struct Planned {
@@ -76,16 +76,12 @@ async fn plan_against(
     let mut snapshot = observe::snapshot(cluster, manifests, &desired, &store, own_namespace_exists).await?;
     snapshot.verdicts = judge(wanted_verdicts(request, &desired, &snapshot)).await;
 
-    let mut planner = Planner::new(request, &desired, &snapshot, &catalog);
-    loop {
-        let dry_runs = planner.dry_runs();
-        if dry_runs.is_empty() {
-            break;
+    let (mut plan, mut errors) = loop {
+        if let Some(planned) = try_planning(cluster, request, &desired, &snapshot, &catalog).await {
+            break planned;
         }
-        let results = join_all(dry_runs.iter().map(|dry_run| send_dry_run(cluster, dry_run))).await;
-        planner.accept(results);
-    }
-    let (mut plan, mut errors) = planner.finish();
+        lookups::answer_open_queries(cluster, &mut snapshot.lookups).await;
+    };
     cluster.mask().learn(plan.secrets_in_names.clone());
     plan.warnings.append(&mut warnings);
     if !request.preview {
@@ -103,6 +99,27 @@ async fn plan_against(
         planned.project_context = manifests.project_context.clone();
     }
     Ok(planned)
+}
+
+/// Takes a planner through its dry runs. Returns None as soon as it has asked for what the snapshot does not have.
+async fn try_planning(
+    cluster: &Cluster,
+    request: &Request,
+    desired: &Desired,
+    snapshot: &Snapshot,
+    catalog: &Catalog,
+) -> Option<(Plan, Vec<Diagnostic>)> {
+    let mut planner = Planner::new(request, desired, snapshot, catalog);
+    while !snapshot.lookups.has_open_queries() {
+        let dry_runs = planner.dry_runs();
+        if dry_runs.is_empty() {
+            let planned = planner.finish();
+            return (!snapshot.lookups.has_open_queries()).then_some(planned);
+        }
+        let results = join_all(dry_runs.iter().map(|dry_run| send_dry_run(cluster, dry_run))).await;
+        planner.accept(results);
+    }
+    None
 }
 
 /// Runs users' health rules. Each may take a second, so it runs on a thread where it delays nothing else.

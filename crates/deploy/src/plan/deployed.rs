@@ -2,7 +2,7 @@
 
 use windlass_engine::RollbackTarget;
 use windlass_manifest::Diagnostic;
-use windlass_plan::{Goal, Manifests, Options, Request};
+use windlass_plan::{Goal, Manifests, Options, Request, Rollback};
 use windlass_project::Location;
 
 use super::{AppPlan, PlanInput};
@@ -39,7 +39,8 @@ impl PlanInput {
         options: Options,
     ) -> Result<Self, Diagnostic> {
         let (manifests, origin) = windlass_engine::load_revision(&location.cluster, &location.app, target).await?;
-        let request = Request::new(location.app.clone(), Goal::Apply, options);
+        let rollback = origin.rollback_to.map(|to| Rollback { to });
+        let request = Request { rollback, ..Request::new(location.app.clone(), Goal::Apply, options) };
         Ok(Self { stored_origin: Some(origin), ..Self::new(index, location, request, manifests) })
     }
 }

@@ -128,6 +128,8 @@ impl Deployer {
         let stored = stored.map_err(|why| self.masked(&why))?;
         // A repair is no rollback, and prunes nothing that could have moved.
         let mut input = PlanInput { stored_origin: None, knows_neighbours: true, ..stored };
+        input.request.rollback = None;
+        input.request.is_unreviewed = true;
         if record.is_unfinished {
             input.request.scope = Scope::Repair;
         }

@@ -244,6 +244,7 @@ impl<'a> AppRunner<'a> {
         let target = RollbackTarget::ToLastHealthy;
         let input = PlanInput::of_revision(failed.index, failed.location.clone(), target, options).await;
         let mut input = input.map_err(|why| Diagnostic { hint: None, ..why.about(NOT_DONE) })?;
+        input.request.is_unreviewed = true;
         input.request.scope = failed.request.scope.clone();
         let revision = match input.rollback_to() {
             Some(revision) if Some(revision) != failed_revision => revision,

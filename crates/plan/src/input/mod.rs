@@ -9,6 +9,7 @@ pub(crate) mod desired;
 pub(crate) mod directives;
 pub(crate) mod inputs;
 pub(crate) mod kinds;
+pub(crate) mod lookups;
 pub(crate) mod manifests;
 pub mod mirror;
 pub(crate) mod options;

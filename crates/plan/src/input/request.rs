@@ -14,6 +14,16 @@ pub struct Request {
     /// The plan will only be shown. So a missing permission leaves a step unverified, instead of refusing it.
     pub preview: bool,
     pub scope: Scope,
+    /// Set if the manifests are those of a stored revision that the app goes back to.
+    pub rollback: Option<Rollback>,
+    /// No person sees or has asked for this plan: it is a rollback after a failure, or the agent's repair of drift.
+    pub is_unreviewed: bool,
+}
+
+/// The way back to a stored revision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rollback {
+    pub to: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,7 +63,7 @@ impl Scope {
 
 impl Request {
     pub fn new(app: App, goal: Goal, options: Options) -> Self {
-        Self { app, goal, options, preview: false, scope: Scope::Whole }
+        Self { app, goal, options, preview: false, scope: Scope::Whole, rollback: None, is_unreviewed: false }
     }
 
     /// Whether the plan covers less than a whole revision.
@@ -63,6 +73,10 @@ impl Request {
 
     pub(crate) fn is_repair(&self) -> bool {
         self.scope == Scope::Repair
+    }
+
+    pub fn is_rollback(&self) -> bool {
+        self.rollback.is_some()
     }
 
     pub(crate) fn skips_hooks(&self) -> bool {

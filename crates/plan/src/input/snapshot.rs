@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use windlass_manifest::{Object, ObjectId, Text};
 
 use crate::dry_run::rejection::Rejection;
+use crate::input::lookups::Lookups;
 use crate::input::manifests::Manifests;
 use crate::input::verdicts::Verdicts;
 use crate::record::digest::{AppKey, ManifestsDigest};
@@ -36,6 +37,8 @@ pub struct Snapshot {
     pub manifests: ManifestsDigest,
     /// What users' health rules say, as far as [`crate::wanted_verdicts`] asks for it.
     pub verdicts: Verdicts,
+    /// What is read only once the planner has asked for it.
+    pub lookups: Lookups,
 }
 
 impl Snapshot {

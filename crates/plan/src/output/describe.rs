@@ -44,7 +44,7 @@ impl Plan {
         for step in self.steps_and_failure_hooks() {
             if step.action != Action::Unchanged {
                 steps.push(self.describe_step(step));
-            } else if !step.is_hook && (step.unverified.is_some() || step.keeps_random_fields) {
+            } else if !step.is_hook && (step.unverified.is_some() || step.departs_from_manifest) {
                 unchanged.push(self.describe_step(step));
             }
         }

@@ -203,8 +203,8 @@ pub struct Step {
     pub(crate) changes: Vec<FieldChange>,
     pub(crate) repairs: Vec<Repair>,
     pub(crate) notes: Vec<String>,
-    /// A field that is rendered at random is set once and then kept. A plan says so even if nothing changes.
-    pub(crate) keeps_random_fields: bool,
+    /// The object keeps something that its manifest does not say. A plan shows the notes on that even if nothing changes.
+    pub(crate) departs_from_manifest: bool,
     pub(crate) unverified: Option<Unverified>,
     pub(crate) is_hook: bool,
     pub is_mirror: bool,
@@ -231,11 +231,17 @@ impl Step {
             changes: Vec::new(),
             repairs: Vec::new(),
             notes: Vec::new(),
-            keeps_random_fields: false,
+            departs_from_manifest: false,
             unverified: None,
             is_hook: false,
             is_mirror: false,
         }
+    }
+
+    /// Notes what the object keeps although its manifest says otherwise.
+    pub(crate) fn note_departure(&mut self, note: String) {
+        self.departs_from_manifest = true;
+        self.notes.push(note);
     }
 
     pub(crate) fn body(&self) -> Option<&Object> {

@@ -16,6 +16,9 @@ pub struct Entry {
     /// An unfinished run has started the object's pods, or created it, and has not seen it settle.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unsettled: bool,
+    /// The revision that has adopted the object, if the app has not created it.
+    #[serde(rename = "adoptedIn", skip_serializing_if = "Option::is_none")]
+    pub adopted_in: Option<u64>,
     /// A digest of the manifest, the UID and the live values of the declared fields, as our last write left them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,

@@ -67,7 +67,13 @@ impl RecordUpdate {
         if step.phase == Phase::SyncFail && step.live.is_none() && !self.record.inventory.contains_key(&step.id) {
             self.unused_failure_hooks.push(step.id.clone());
         }
+        let revision = self.record.newest().map(|newest| newest.number);
         let entry = self.record.inventory.entry(step.id.clone()).or_default();
+        match step.action {
+            Action::Adopt => entry.adopted_in = entry.adopted_in.or(revision),
+            Action::Create => entry.adopted_in = None,
+            _ => {}
+        }
         entry.unsettled |= matches!(step.settling, Settling::Always | Settling::FirstStatus);
         entry.hook = step.is_hook;
         entry.mirror = step.is_mirror;

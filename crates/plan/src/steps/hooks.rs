@@ -48,6 +48,26 @@ pub(crate) fn plan(record: &Record, inputs: &Inputs) -> Vec<Candidate> {
     candidates
 }
 
+/// Whether a hook of the inventory has left the manifests. `due` are the hooks of this run.
+///
+/// Of the objects that one manifest with `generateName` has made, those of its latest run have not.
+pub(crate) fn has_left(id: &ObjectId, due: &[Candidate], inputs: &Inputs) -> bool {
+    let prefix = inputs.live(id).and_then(|live| live.metadata("generateName"));
+    let makes_it = |manifest: &Object| {
+        let has_its_name = match manifest.name() {
+            "" => prefix.is_some() && manifest.metadata("generateName") == prefix,
+            name => name == id.name,
+        };
+        manifest.is(&id.group, &id.kind) && manifest.namespace() == id.namespace && has_its_name
+    };
+    let is_made_anew = |hook: &Candidate| {
+        let Some(body) = hook.step.body() else { return false };
+        let is_of_its_series = prefix.is_some() && body.metadata("generateName") == prefix;
+        is_of_its_series && hook.step.phase != Phase::SyncFail && body.is(&id.group, &id.kind)
+    };
+    !inputs.desired.manifests().any(makes_it) || (runs_to_completion(id) && due.iter().any(is_made_anew))
+}
+
 struct HookPlanner<'a> {
     inputs: &'a Inputs<'a>,
     run: &'a HookRun,

@@ -16,6 +16,7 @@ pub(crate) mod order;
 mod ownership;
 pub(crate) mod prune;
 pub(crate) mod repair;
+pub(crate) mod rollback;
 pub(crate) mod settling;
 pub(crate) mod sharing;
 pub(crate) mod volatile;

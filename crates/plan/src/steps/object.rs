@@ -65,9 +65,8 @@ fn can_be_unhealthy(item: &Item, inputs: &Inputs) -> bool {
 
 fn note_random_fields(candidate: &mut Candidate, random: &RandomFields) {
     let step = &mut candidate.step;
-    step.keeps_random_fields = !random.kept.is_empty();
     for path in &random.kept {
-        step.notes.push(format!("{path} is rendered at random: it is set once, then kept"));
+        step.note_departure(format!("{path} is rendered at random: it is set once, then kept"));
     }
     for path in &random.renewed {
         let text = format!("{}: the settings in {path} have changed, so its random part is renewed too", step.id);

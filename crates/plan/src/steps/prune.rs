@@ -12,13 +12,13 @@ use crate::dry_run::candidate::{Candidate, Purpose};
 use crate::input::catalog::KindInfo;
 use crate::input::directives::{Phase, Removal, has_option, is_deleted_after, protection};
 use crate::input::inputs::Inputs;
-use crate::input::kinds::{defined_by, holds_data, is_crd, is_namespace, takes_claims_along};
+use crate::input::kinds::{defined_by, holds_data, is_crd, is_namespace, runs_to_completion, takes_claims_along};
 use crate::input::request::Goal;
 use crate::input::verdicts::RuleSet;
 use crate::output::step::{Action, Step, Write};
 use crate::record::inventory::Entry;
 use crate::record::marks;
-use crate::steps::{canary, mirror};
+use crate::steps::{canary, hooks, mirror, rollback};
 
 /// What becomes of the entries of the inventory that the run does not apply.
 #[derive(Default)]
@@ -118,13 +118,14 @@ impl<'a> PrunePlanner<'a> {
         } else if !self.inputs.owns(id, live) {
             self.disown(id, format!("{id:#} no longer carries this app's mark: it is left alone, and leaves the app"));
         } else if !live.is_terminating() || self.goal() != Goal::Apply {
-            self.remove(id, live);
+            self.remove(id, entry, live);
         }
     }
 
     /// Whether the run names the object, or is an apply that cannot tell that the object has left the app.
     fn is_wanted(&self, id: &ObjectId, entry: &Entry) -> bool {
-        let outlasts_apply = entry.hook || (entry.mirror && !mirror::is_known_to_be_dropped(id, self.inputs));
+        let is_current_hook = entry.hook && !hooks::has_left(id, self.hooks, self.inputs);
+        let outlasts_apply = is_current_hook || (entry.mirror && !mirror::is_known_to_be_dropped(id, self.inputs));
         self.staying.contains(id) || (outlasts_apply && self.goal() == Goal::Apply)
     }
 
@@ -146,13 +147,13 @@ impl<'a> PrunePlanner<'a> {
     }
 
     /// Deletes an object that the app owns, or releases it if it has to stay.
-    fn remove(&mut self, id: &ObjectId, live: &Object) {
+    fn remove(&mut self, id: &ObjectId, entry: &Entry, live: &Object) {
         if self.goal() == Goal::Forget {
             return self.release(id, live, None);
         }
         let removal = if self.goal() == Goal::Delete { Removal::Delete } else { Removal::Prune };
         if !live.is_terminating()
-            && let Some(why) = self.reason_to_keep(id, live, removal)
+            && let Some(why) = self.reason_to_keep(id, entry, live, removal)
         {
             return self.release(id, live, Some(why));
         }
@@ -209,9 +210,11 @@ impl<'a> PrunePlanner<'a> {
         live.version().into()
     }
 
-    fn reason_to_keep(&self, id: &ObjectId, live: &Object, removal: Removal) -> Option<String> {
+    fn reason_to_keep(&self, id: &ObjectId, entry: &Entry, live: &Object, removal: Removal) -> Option<String> {
         if let Some(protection) = protection(live, removal) {
             Some(format!("it has {protection}"))
+        } else if let Some(why) = self.reason_to_spare(id, entry, live) {
+            Some(why)
         } else if !holds_data(id) {
             None
         } else if self.inputs.is_own_namespace(id) {
@@ -223,6 +226,18 @@ impl<'a> PrunePlanner<'a> {
         } else {
             None
         }
+    }
+
+    /// Why an apply does not delete an object that has left the manifests, whatever it holds.
+    fn reason_to_spare(&self, id: &ObjectId, entry: &Entry, live: &Object) -> Option<String> {
+        if self.goal() != Goal::Apply {
+            return None;
+        }
+        if entry.hook && !runs_to_completion(id) && !self.is_finished_hook(id, entry, live) {
+            return Some("it was a hook, and may hold what the app still needs".into());
+        }
+        let revision = rollback::abandoned_adoption(entry, self.inputs)?;
+        Some(format!("it was there before revision {revision}, which only adopted it"))
     }
 
     /// The first object that stays, of this app or a neighbour, and that this Namespace or CRD would take along.

@@ -10,7 +10,7 @@ use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
 use windlass_merge::json_patch;
 use windlass_plan::{
     Action, App, AppKey, CanaryInputs, Cause, Desired, DryRun, DryRunResult, Goal, Manifests, Options, Plan, Planner,
-    Record, RecordUpdate, Rejection, Request, Schemas, Snapshot, Step, Write,
+    Query, Record, RecordUpdate, Rejection, Request, Schemas, Selection, Snapshot, Step, Write,
 };
 
 use crate::objects::{catalog, manifests};
@@ -83,11 +83,14 @@ impl Cluster {
 
     /// Feeds the planner as the engine does. Only an apply looks at `manifests`.
     pub fn try_plan(&self, manifests: &Manifests, goal: Goal, options: Options) -> (Plan, Vec<Diagnostic>) {
-        let request = Request::new(App::new("app", "shop").unwrap(), goal, options);
+        self.try_request(manifests, Request::new(App::new("app", "shop").unwrap(), goal, options))
+    }
+
+    pub fn try_request(&self, manifests: &Manifests, request: Request) -> (Plan, Vec<Diagnostic>) {
         let catalog = catalog();
         let schemas = Schemas::new();
         let read = |manifests: &Manifests| Desired::new(manifests, &request.app, &catalog, &schemas);
-        let desired = match (goal, self.revisions.values().next_back()) {
+        let desired = match (request.goal, self.revisions.values().next_back()) {
             (Goal::Apply, _) => {
                 let inputs = CanaryInputs {
                     app: &request.app,
@@ -101,8 +104,20 @@ impl Cluster {
             (Goal::Delete, Some(newest)) => read(newest).into_delete_hooks(),
             _ => Desired::default(),
         };
-        let snapshot = self.snapshot(&desired);
-        let mut planner = Planner::new(&request, &desired, &snapshot, &catalog);
+        let mut snapshot = self.snapshot(&desired);
+        loop {
+            let planned = self.dry_run_all(Planner::new(&request, &desired, &snapshot, &catalog));
+            if !snapshot.lookups.has_open_queries() {
+                return planned;
+            }
+            for query in snapshot.lookups.take_open_queries() {
+                let found = self.live.values().filter(|object| is_found_by(object, &query)).cloned().collect();
+                snapshot.lookups.answer(query, Ok(found));
+            }
+        }
+    }
+
+    fn dry_run_all(&self, mut planner: Planner) -> (Plan, Vec<Diagnostic>) {
         loop {
             let dry_runs = planner.dry_runs();
             if dry_runs.is_empty() {
@@ -173,6 +188,7 @@ impl Cluster {
             namespace_secrets: Vec::new(),
             manifests: digest,
             verdicts: Default::default(),
+            lookups: Default::default(),
         }
     }
 
@@ -223,6 +239,18 @@ impl Cluster {
         object.set_at(&["metadata", "uid"], format!("{}-{}", body.name(), self.runs));
         object
     }
+}
+
+/// Of label selectors, only those of the form `KEY=VALUE,...` are understood.
+fn is_found_by(object: &Object, query: &Query) -> bool {
+    let has_label = |pair: &str| pair.split_once('=').is_some_and(|(key, value)| object.label(key) == Some(value));
+    let is_selected = match &query.selection {
+        Selection::All => true,
+        Selection::Labels(labels) => labels.split(',').all(has_label),
+        Selection::Name(name) => object.name() == name.as_str(),
+    };
+    let is_in_namespace = query.namespace.is_empty() || object.namespace() == query.namespace.as_str();
+    object.group_kind() == query.kind && is_in_namespace && is_selected
 }
 
 /// Describes the steps that change something, in order, as in `Create settings, Hook migrate`.

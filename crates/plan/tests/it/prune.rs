@@ -9,7 +9,7 @@ use crate::cluster::changes;
 fn only_what_is_owned_and_unprotected_is_deleted() {
     let plain = Options::default();
     let with_data = Options { prune_data: true, ..plain };
-    let cases: [(&str, Goal, Options, &str); 12] = [
+    let cases: [(&str, Goal, Options, &str); 14] = [
         ("ConfigMap/x", Goal::Apply, plain, "Delete"),
         ("ConfigMap/x", Goal::Apply, Options { no_prune: true, ..plain }, ""),
         ("ConfigMap/x sync-options=Prune=false", Goal::Apply, with_data, "Release"),
@@ -20,7 +20,9 @@ fn only_what_is_owned_and_unprotected_is_deleted() {
         ("PersistentVolumeClaim/x", Goal::Delete, plain, "Release"),
         ("PersistentVolumeClaim/x", Goal::Apply, with_data, "Delete"),
         ("Namespace/shop", Goal::Delete, with_data, "Release"),
-        ("Job/x hook=PreSync", Goal::Apply, plain, ""),
+        ("Job/x hook=PreSync", Goal::Apply, plain, "Delete"),
+        ("Secret/x hook=PreSync", Goal::Apply, with_data, "Release"),
+        ("Secret/x hook=PreSync", Goal::Delete, plain, "Delete"),
         ("Job/x hook=PreSync", Goal::Delete, plain, "Delete"),
     ];
     for (leaving, goal, options, want) in cases {

@@ -1,0 +1,33 @@
+//! Answers the queries that the planner has come up with.
+
+use futures::future::join_all;
+use windlass_manifest::ObjectId;
+use windlass_plan::{Answer, Lookups, Query, Selection};
+
+use crate::cluster::{Cluster, Collection};
+
+pub(crate) async fn answer_open_queries(cluster: &Cluster, lookups: &mut Lookups) {
+    let queries = lookups.take_open_queries();
+    let answers = join_all(queries.iter().map(|query| read(cluster, query))).await;
+    for (query, answer) in queries.into_iter().zip(answers) {
+        lookups.answer(query, answer);
+    }
+}
+
+async fn read(cluster: &Cluster, query: &Query) -> Answer {
+    let Query { kind, version, namespace, selection } = query;
+    let version = version.clone().unwrap_or_else(|| cluster.preferred_version(kind));
+    let filter = match selection {
+        Selection::All => None,
+        Selection::Labels(labels) => Some(("labelSelector", labels.as_str())),
+        Selection::Name(name) => {
+            let id = ObjectId::new(&kind.group, &kind.kind, namespace, name);
+            return Ok(cluster.get(&id, &version).await?.into_iter().collect());
+        }
+    };
+    let collection = Collection { kind: kind.clone(), version, namespace: namespace.clone() };
+    match cluster.list(&collection, filter).await {
+        Err(rejection) if rejection.is_not_found() => Ok(Vec::new()),
+        listed => Ok(listed?.objects),
+    }
+}
