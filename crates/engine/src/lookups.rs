@@ -18,7 +18,7 @@ async fn read(cluster: &Cluster, query: &Query) -> Answer {
     let Query { kind, version, namespace, selection } = query;
     let version = version.clone().unwrap_or_else(|| cluster.preferred_version(kind));
     let filter = match selection {
-        Selection::All => None,
+        Selection::All | Selection::Metadata => None,
         Selection::Labels(labels) => Some(("labelSelector", labels.as_str())),
         Selection::Name(name) => {
             let id = ObjectId::new(&kind.group, &kind.kind, namespace, name);
@@ -26,8 +26,12 @@ async fn read(cluster: &Cluster, query: &Query) -> Answer {
         }
     };
     let collection = Collection { kind: kind.clone(), version, namespace: namespace.clone() };
-    match cluster.list(&collection, filter).await {
+    let listed = match selection {
+        Selection::Metadata => cluster.list_metadata(&collection, filter).await,
+        _ => cluster.list(&collection, filter).await.map(|listing| listing.objects),
+    };
+    match listed {
         Err(rejection) if rejection.is_not_found() => Ok(Vec::new()),
-        listed => Ok(listed?.objects),
+        listed => listed,
     }
 }

@@ -9,9 +9,11 @@
 //! 2. `output`: what it gives back. That is a [`Plan`] of [`Step`]s, and the [`PlanDocument`] that may be shown.
 //! 3. `planner`: the way from the one to the other.
 //! 4. `steps`: how each object, hook, mirror and prune becomes a step, and how the steps are ordered.
-//! 5. `dry_run`: how the server's answers confirm a step, change it or refuse it.
-//! 6. `record`: what is remembered of an app between runs, in its [`Record`] and on its objects.
+//! 5. `data`: what Kubernetes deletes or breaks in consequence of a step.
+//! 6. `dry_run`: how the server's answers confirm a step, change it or refuse it.
+//! 7. `record`: what is remembered of an app between runs, in its [`Record`] and on its objects.
 
+mod data;
 mod dry_run;
 mod input;
 mod output;
@@ -19,6 +21,10 @@ mod planner;
 mod record;
 mod steps;
 
+pub use data::claims::{is_tie_to, is_tied_to, retaining};
+pub use data::deletion::waits_for_dependents;
+pub use data::in_use::UsageCheck;
+pub use data::pods::{has_ended, makes_pods, pod_spec};
 pub use dry_run::candidate::{DryRun, DryRunResult};
 pub use dry_run::rejection::{Cause, KIND_NOT_SERVED, Rejection};
 pub use dry_run::rights::{Need, Right};

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 
+use crate::data::{in_use, scaling};
 use crate::dry_run::candidate::{Candidate, DryRun, DryRunResult, Rejected, is_error};
 use crate::dry_run::checks;
 use crate::dry_run::compare::is_material;
@@ -72,6 +73,7 @@ impl<'a> Planner<'a> {
         diagnostics.extend(checks::unknown_in_scope(&inputs));
         candidates.extend(canary::scalings(&inputs));
         candidates.extend(pruning.candidates);
+        in_use::hold_back(&mut candidates, &inputs);
         if request.is_repair() {
             candidates = candidates.into_iter().map(|candidate| repair::narrow(candidate, &inputs)).collect();
         }
@@ -113,6 +115,7 @@ impl<'a> Planner<'a> {
                 rejections.insert(StepKey::of(&step), rejected);
             }
             self.take_back_guesses(&mut step);
+            scaling::announce(&mut step, &self.inputs);
             steps.push(step);
         }
         self.diagnostics.extend(canary::adjust(&mut steps, &self.inputs));

@@ -203,7 +203,14 @@ impl Cluster {
             }
             Write::Patch(patch) => Call::with_body(Method::PATCH, url, JSON_PATCH, patch),
             Write::Delete { uid } => return self.delete_if(id, version, json!({"uid": uid}), mode).await,
-            Write::SettleOwnership { .. } | Write::AwaitGone | Write::Unclaim { .. } => {
+            Write::SettleOwnership { .. }
+            | Write::DeleteInForeground { .. }
+            | Write::AwaitGone
+            | Write::AwaitPods(_)
+            | Write::UntieClaims
+            | Write::DeleteClaims(_)
+            | Write::AwaitClaims(_)
+            | Write::Unclaim { .. } => {
                 return Err(local_rejection("not a single request".into()));
             }
         };
@@ -222,8 +229,20 @@ impl Cluster {
         preconditions: serde_json::Value,
         mode: Mode,
     ) -> Result<Reply, Rejection> {
+        self.delete_with(id, version, preconditions, "Background", mode).await
+    }
+
+    /// Deletes an object if it meets `preconditions`. `propagation` is Kubernetes' policy for its dependents.
+    pub(crate) async fn delete_with(
+        &self,
+        id: &ObjectId,
+        version: &str,
+        preconditions: serde_json::Value,
+        propagation: &str,
+        mode: Mode,
+    ) -> Result<Reply, Rejection> {
         let dry_run = (mode == Mode::DryRun).then_some(["All"]);
-        let options = json!({"propagationPolicy": "Background", "preconditions": preconditions, "dryRun": dry_run});
+        let options = json!({"propagationPolicy": propagation, "preconditions": preconditions, "dryRun": dry_run});
         let options = options.into();
         let call = Call::json(Method::DELETE, self.object_url(id, version)?, &options);
         match mode {

@@ -1,9 +1,12 @@
 //! Carries out a plan. This is the only code that writes an app's objects, and it makes no choice of its own.
 
+mod claims;
+mod deletion;
 mod halt;
 mod incidents;
 mod mirrors;
 mod pods;
+mod postponing;
 mod reporter;
 mod sequence;
 mod settle;
@@ -107,6 +110,8 @@ pub(crate) struct Executor<'a> {
     /// The UID of each object, as far as this run knows.
     uids: HashMap<ObjectId, String>,
     signatures: HashMap<ObjectId, Signature>,
+    /// The pods of a pruned object were still stopping at the timeout, so nothing more is deleted.
+    has_unfinished_deletion: bool,
 }
 
 impl<'a> Executor<'a> {
@@ -137,6 +142,7 @@ impl<'a> Executor<'a> {
             touched: Arc::default(),
             uids,
             signatures: HashMap::new(),
+            has_unfinished_deletion: false,
         }
     }
 

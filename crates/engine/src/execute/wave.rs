@@ -98,6 +98,7 @@ impl<'a> Executor<'a> {
             let (held, ready): (Vec<_>, Vec<_>) =
                 batch.into_iter().partition(|step| step.needs.iter().any(|id| unfinished.contains(id)));
             held_back.extend(held);
+            let ready = self.without_postponed(ready).await;
 
             let mut pending = self.attempt(self.unwritten(&ready), &mut problems).await;
             while any_lacks_its_kind(&pending)
@@ -180,6 +181,10 @@ impl<'a> Executor<'a> {
             let step = writer.step;
             match result {
                 Ok(()) => self.note_written(writer),
+                Err(WriteError::Unfinished(warning)) => {
+                    reporter.warn(warning);
+                    self.has_unfinished_deletion = true;
+                }
                 Err(WriteError::Failed(diagnostic)) => {
                     reporter.failed(step);
                     problems.push(diagnostic);

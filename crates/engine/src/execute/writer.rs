@@ -1,22 +1,16 @@
 //! Does the writes of one step, in order, and remembers how far it got.
 
-use std::time::Duration;
-
 use serde_json::json;
-use tokio::time::{Instant, sleep};
-use windlass_fetch::BackOff;
-use windlass_manifest::{Diagnostic, FieldPath, Node, Object};
+use tokio::time::Instant;
+use windlass_manifest::{Diagnostic, FieldPath, Object};
 use windlass_plan::{App, Phase, Rejection, Step, Write};
 
+use super::deletion::Removal;
 use super::{Reporter, mirrors};
 use crate::cluster::{Cluster, Mode};
 
 /// How often a write that is pinned to a resourceVersion is tried while others keep changing the object.
-const PINNED_ATTEMPTS: usize = 10;
-/// The pauses between readings of an object that is being deleted.
-const DELETION_BACK_OFF: BackOff = BackOff { first: Duration::from_millis(25), longest: Duration::from_secs(1) };
-/// The wait for a deletion is reported once the pauses have grown this long.
-const REPORTED_FROM_PAUSE: Duration = Duration::from_millis(800);
+pub(super) const PINNED_ATTEMPTS: usize = 10;
 
 /// Why a step's writes did not get to their end.
 pub(super) enum WriteError {
@@ -24,6 +18,8 @@ pub(super) enum WriteError {
     Rejected(Rejection),
     /// The step has failed for good.
     Failed(Diagnostic),
+    /// A pruned object's pods are still stopping at the timeout. The run warns, and leaves the rest of its prune.
+    Unfinished(Diagnostic),
 }
 
 impl From<Rejection> for WriteError {
@@ -48,11 +44,13 @@ pub(super) struct Writer<'a> {
     /// The server's answer to the last write.
     pub result: Option<Object>,
     pub is_gone: bool,
+    /// The object is being deleted in the foreground, so that its pods are gone once it is.
+    outlasts_pods: bool,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(step: &'a Step, uid: Option<String>) -> Self {
-        Self { step, uid, writes_done: 0, result: None, is_gone: false }
+        Self { step, uid, writes_done: 0, result: None, is_gone: false, outlasts_pods: false }
     }
 
     /// Does the remaining writes. After an error, another call goes on with the write that has failed.
@@ -66,15 +64,29 @@ impl<'a> Writer<'a> {
         note_write: impl Fn(),
     ) -> Result<(), WriteError> {
         while let Some(write) = self.step.writes.get(self.writes_done) {
+            let removal = Removal { cluster, step: self.step, uid: self.uid.as_deref(), deadline, reporter };
             match write {
                 Write::Delete { uid } => {
                     self.is_gone |= match self.uid.as_ref().or(uid.as_ref()) {
-                        Some(uid) => self.delete(cluster, uid).await?,
+                        Some(uid) => self.delete(cluster, uid, "Background").await?,
                         None => true,
                     };
                 }
+                Write::DeleteInForeground { uid } => {
+                    self.is_gone = self.delete(cluster, uid, "Foreground").await?;
+                    self.outlasts_pods = !self.is_gone;
+                }
                 Write::AwaitGone if self.is_gone => {}
-                Write::AwaitGone => self.await_gone(cluster, deadline, reporter).await?,
+                Write::AwaitGone => {
+                    let was_let_go = removal.await_gone().await?;
+                    self.outlasts_pods &= !was_let_go;
+                    self.is_gone = true;
+                }
+                Write::AwaitPods(_) if self.outlasts_pods => {}
+                Write::AwaitPods(pods) => removal.await_pods(pods).await?,
+                Write::UntieClaims => removal.untie_claims().await?,
+                Write::DeleteClaims(claims) => removal.delete_claims(claims).await?,
+                Write::AwaitClaims(claims) => removal.await_claims(claims).await?,
                 Write::SettleOwnership { left_alone, adopting } => {
                     self.settle_ownership(cluster, left_alone, *adopting).await?;
                 }
@@ -142,7 +154,7 @@ impl<'a> Writer<'a> {
     /// Deletes the object that has `uid`. Returns whether it is gone, rather than terminating.
     ///
     /// An adoption keeps the UID, so a prune is also pinned to a version in which the object was still the app's.
-    async fn delete(&self, cluster: &Cluster, uid: &str) -> Result<bool, WriteError> {
+    async fn delete(&self, cluster: &Cluster, uid: &str, propagation: &str) -> Result<bool, WriteError> {
         let Step { id, version, .. } = self.step;
         let mut last_read = if self.step.phase == Phase::Prune { self.step.live.clone() } else { None };
         let owner = last_read.as_ref().and_then(App::marked_on);
@@ -154,7 +166,7 @@ impl<'a> Writer<'a> {
                 _ => None,
             };
             let preconditions = json!({"uid": uid, "resourceVersion": pinned_version});
-            match cluster.delete_if(id, version, preconditions, Mode::Real).await {
+            match cluster.delete_with(id, version, preconditions, propagation, Mode::Real).await {
                 Ok(reply) => return Ok(!reply.parse::<Object>()?.is_terminating()),
                 // Under another UID it is not the object that was to go.
                 Err(rejection) if rejection.is_failed_uid_precondition() => return Ok(true),
@@ -181,30 +193,6 @@ impl<'a> Writer<'a> {
         Ok(live.filter(|live| live.metadata("uid") == self.uid.as_deref()))
     }
 
-    async fn await_gone(
-        &mut self,
-        cluster: &Cluster,
-        deadline: Instant,
-        reporter: Reporter<'_>,
-    ) -> Result<(), WriteError> {
-        let mut readings = 0;
-        while let Some(live) = self.read_again(cluster).await? {
-            let reason = describe_deletion(&live);
-            if Instant::now() >= deadline {
-                let error = Diagnostic::error(format!("{:#} is not gone at the timeout: {reason}", self.step.id));
-                return Err(WriteError::Failed(error.hint("see to the controller that should remove its finalizers")));
-            }
-            readings += 1;
-            let pause = DELETION_BACK_OFF.after(readings);
-            if pause >= REPORTED_FROM_PAUSE {
-                reporter.waiting(self.step, reason);
-            }
-            sleep(pause).await;
-        }
-        self.is_gone = true;
-        Ok(())
-    }
-
     /// Rewrites the object's managedFields. They are replaced as a whole, so the patch is pinned to the version that
     /// they were worked out from.
     async fn settle_ownership(
@@ -229,11 +217,4 @@ impl<'a> Writer<'a> {
         }
         Ok(())
     }
-}
-
-/// Says what an object that is being deleted waits for.
-fn describe_deletion(live: &Object) -> String {
-    let finalizers = live.items_at(&["metadata", "finalizers"]).iter().chain(live.items_at(&["spec", "finalizers"]));
-    let finalizers = finalizers.filter_map(Node::as_str).collect::<Vec<_>>().join(", ");
-    if finalizers.is_empty() { "being deleted".into() } else { format!("being deleted; held by {finalizers}") }
 }

@@ -32,6 +32,7 @@ impl Plan {
     pub fn unproven_rights(&self) -> BTreeMap<Right, Need> {
         let mut rights = if self.needs_writing() { self.rights_for_record() } else { BTreeMap::new() };
         for step in self.steps_and_failure_hooks() {
+            rights.extend(rights_for_claims(step));
             let Some(payload) = step.payload.as_ref().filter(|payload| !payload.plural.is_empty()) else { continue };
             for (verb, purpose) in unproven_verbs(step) {
                 let is_for_one_name = matches!(verb, "patch" | "update" | "delete");
@@ -85,6 +86,29 @@ impl Plan {
         }
         rights
     }
+}
+
+/// The rights that keeping or deleting the claims of a StatefulSet takes.
+fn rights_for_claims(step: &Step) -> Vec<(Right, Need)> {
+    const CLAIMS: &str = "persistentvolumeclaims";
+    let mut rights = Vec::new();
+    let mut need = |verb, group: &str, resource: &str, name: &str, purpose: &str| {
+        let namespace = step.id.namespace.clone();
+        let right = Right { verb, group: group.into(), resource: resource.into(), namespace, name: name.into() };
+        rights.push((right, Need { purpose: format!("{purpose} the claims of {}", step.id), position: None }));
+    };
+    for write in &step.writes {
+        match write {
+            Write::UntieClaims => {
+                need("patch", "apps", "statefulsets", &step.id.name, "keep");
+                need("patch", "", CLAIMS, "", "keep");
+            }
+            Write::DeleteClaims(_) => need("delete", "", CLAIMS, "", "delete"),
+            Write::AwaitClaims(_) => need("get", "", CLAIMS, "", "wait for"),
+            _ => {}
+        }
+    }
+    rights
 }
 
 /// The verbs that a step needs and its dry run has not proven, each with what it is needed for.

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use windlass_manifest::{FieldPath, GroupKind, Node, Object, ObjectId};
 
+use crate::data::lineage::Lineages;
 use crate::input::catalog::{Catalog, definition};
 use crate::input::desired::{Desired, Item};
 use crate::input::kinds::{REPLICAS, ScaleTarget, defined_by, is_namespace};
@@ -25,6 +26,7 @@ pub(crate) struct Inputs<'a> {
     /// The CRDs among the manifests and among what is expected, by the kind that each defines.
     crds: HashMap<GroupKind, &'a Object>,
     autoscaled: HashSet<ScaleTarget<'a>>,
+    pub lineages: Lineages,
 }
 
 impl<'a> Inputs<'a> {
@@ -39,7 +41,7 @@ impl<'a> Inputs<'a> {
         // Our own autoscalers count as the manifests have them, not as they are now.
         let foreign = snapshot.listed_autoscalers().filter(|autoscaler| !request.app.has_marked(autoscaler));
         let autoscaled = manifests().chain(foreign).filter_map(ScaleTarget::of).collect();
-        Self { request, desired, snapshot, catalog, recorded, crds, autoscaled }
+        Self { request, desired, snapshot, catalog, recorded, crds, autoscaled, lineages: Lineages::default() }
     }
 
     pub fn options(&self) -> Options {

@@ -19,15 +19,9 @@ pub(crate) fn is_crd(id: &ObjectId) -> bool {
     id.is("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
-/// Whether deleting the object destroys data or other objects.
-pub(crate) fn holds_data(id: &ObjectId) -> bool {
-    is_namespace(id) || is_crd(id) || id.is("", "PersistentVolumeClaim") || id.is("", "PersistentVolume")
-}
-
-/// Whether the object is a StatefulSet whose claims are deleted with it.
-pub(crate) fn takes_claims_along(live: &Object) -> bool {
-    live.str_at(&["spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted"]) == Some("Delete")
-        && !live.items_at(&["spec", "volumeClaimTemplates"]).is_empty()
+/// Whether the object is of a kind that Kubernetes does not bring itself.
+pub(crate) fn is_custom(id: &ObjectId) -> bool {
+    id.group.contains('.') && !id.group.ends_with(".k8s.io")
 }
 
 /// Whether the control plane puts the object into every new namespace.

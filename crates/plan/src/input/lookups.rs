@@ -25,6 +25,8 @@ pub struct Query {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Selection {
     All,
+    /// All objects, with nothing but their metadata.
+    Metadata,
     /// The objects that match a label selector.
     Labels(String),
     Name(Text),
@@ -34,6 +36,11 @@ impl Query {
     pub fn all(group: &str, kind: &str, namespace: &str) -> Self {
         let kind = GroupKind::new(group, kind);
         Self { kind, version: None, namespace: namespace.into(), selection: Selection::All }
+    }
+
+    /// Makes a query for all objects ask for their metadata alone.
+    pub fn metadata_only(self) -> Self {
+        Self { selection: Selection::Metadata, ..self }
     }
 
     pub fn one(id: &ObjectId) -> Self {

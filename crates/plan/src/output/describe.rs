@@ -6,6 +6,7 @@ use windlass_manifest::{FieldPath, Node, Object};
 use windlass_merge::Change;
 use windlass_rollout::{Canary, CanaryPosition, Track};
 
+use crate::data::deletion::without_traces;
 use crate::dry_run::compare::{comparable, comparable_without_marks};
 use crate::input::kinds::is_secret;
 use crate::input::mirror::digest_of_original;
@@ -110,6 +111,7 @@ impl Plan {
             original,
             repairs: step.repairs.iter().map(ToString::to_string).collect(),
             notes: step.notes.clone(),
+            takes_along: step.takes_along.clone(),
             unverified: step.unverified.as_ref().map(ToString::to_string),
             base: step.live.as_ref().map(|live| digest_of_live(step, live)),
         }
@@ -179,7 +181,7 @@ fn digest_of_live(step: &Step, live: &Object) -> String {
     if is_secret(&step.id) {
         return digest::plain(&format!("{uid} {}", live.metadata("resourceVersion").unwrap_or_default()));
     }
-    let mut content = comparable(live);
+    let mut content = if step.action == Action::Delete { comparable(&without_traces(live)) } else { comparable(live) };
     content.remove_at(&["metadata", "annotations", "deployment.kubernetes.io/revision"]);
     if let Some(payload) = &step.payload {
         for path in &payload.left_alone {

@@ -72,6 +72,9 @@ pub struct StepDocument {
     pub original: Option<String>,
     pub repairs: Vec<String>,
     pub notes: Vec<String>,
+    /// The data that the step deletes besides its own object.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub takes_along: Vec<ObjectId>,
     pub unverified: Option<String>,
     /// A digest of the live object as it was when planned; none if there was none.
     pub base: Option<String>,

@@ -161,6 +161,7 @@ impl NameMask {
             original,
             repairs,
             notes,
+            takes_along,
             unverified,
             base,
         } = step;
@@ -178,6 +179,7 @@ impl NameMask {
             original: original.clone(),
             repairs: self.texts(repairs),
             notes: self.texts(notes),
+            takes_along: takes_along.iter().map(|id| self.id(id)).collect(),
             unverified: self.optional(unverified),
             base: base.clone(),
         }
@@ -288,7 +290,8 @@ mod tests {
         let step = json!({"action": "update", "group": text, "kind": text, "namespace": text, "name": text,
             "phase": "Sync", "wave": 0, "generateName": text, "file": text, "line": 1, "restartsPods": false,
             "changes": [{"path": text, "old": value, "new": value, "drift": true, "changedBy": [text]}],
-            "original": "0a", "repairs": [text], "notes": [text], "unverified": text, "base": "0b"});
+            "original": "0a", "repairs": [text], "notes": [text], "takesAlong": [id],
+            "unverified": text, "base": "0b"});
         let canary = json!({"deployment": id, "stage": CanaryPhase::Stepping, "steps": [text], "step": 0, "weight": 0,
             "pods": 1, "route": id, "autoscaler": id, "backgroundAnalysis": text, "temporary": [id]});
         let saved = json!({"formatVersion": 1, "goal": "apply", "app": {"namespace": text, "name": text},

@@ -116,6 +116,9 @@ fn objection(approved: Option<&StepDocument>, current: &StepDocument) -> Option<
     {
         return Some(format!("the original of {id:#} has changed since it was made"));
     }
+    if let Some(data) = current.takes_along.iter().find(|data| !approved.takes_along.contains(data)) {
+        return Some(format!("the step for {id:#} would now delete {data:#}, which the plan does not name"));
+    }
     if !covers(approved, current) {
         return Some(format!("{id:#} has changed in the cluster since it was made"));
     }

@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 use windlass_manifest::{FieldPath, Node, Object, ObjectId, Position, Text};
 use windlass_merge::{Change, Repair, Schema};
 
+use crate::data::in_use::UsageCheck;
+use crate::data::may_be_scratch;
 use crate::input::directives::{Phase, has_option, is_deleted_after, wave};
-use crate::input::kinds::{holds_data, rolls_pods};
+use crate::input::kinds::rolls_pods;
 use crate::record::marks::{DIGEST, OWNER};
 
 /// What a step does to its object, as a plan shows it.
@@ -53,7 +55,19 @@ pub enum Write {
     Delete {
         uid: Option<String>,
     },
+    /// Deletes the workload with this UID so that it stays until its pods are gone.
+    DeleteInForeground {
+        uid: String,
+    },
     AwaitGone,
+    /// Waits for these pods of the deleted object, unless that has stayed until they were gone.
+    AwaitPods(Vec<Object>),
+    /// Makes a StatefulSet retain its claims, and takes it and its pods from their owners.
+    UntieClaims,
+    /// Deletes these claims of a StatefulSet.
+    DeleteClaims(Vec<Object>),
+    /// Waits until these claims are gone.
+    AwaitClaims(Vec<Object>),
     Put(Object),
     /// Makes the live mirror, whatever it is by then, this copy with its claim.
     Claim(Object),
@@ -116,6 +130,8 @@ pub(crate) struct Payload {
     /// The fields that are left to others once the object exists.
     pub left_alone: Vec<FieldPath>,
     pub plural: Text,
+    /// Why the body has the live count of replicas in place of the manifest's.
+    pub kept_count: Option<String>,
 }
 
 impl Payload {
@@ -129,6 +145,7 @@ impl Payload {
             nulls: Vec::new(),
             left_alone: Vec::new(),
             plural: plural.into(),
+            kept_count: None,
         }
     }
 }
@@ -196,6 +213,10 @@ pub struct Step {
     pub recheck: bool,
     /// Objects whose steps must be done first, whatever their waves.
     pub needs: Vec<ObjectId>,
+    /// Set for the prune of a ConfigMap or Secret, which is left out if a pod turns out to use it.
+    pub usage_check: Option<UsageCheck>,
+    /// The data that the step deletes besides its own object.
+    pub(crate) takes_along: Vec<ObjectId>,
     /// What is sent. A step that removes, scales or leaves its object to another app has none.
     pub(crate) payload: Option<Payload>,
     /// The object as the step will leave it, where it exists already.
@@ -226,6 +247,8 @@ impl Step {
             live: None,
             recheck: false,
             needs: Vec::new(),
+            usage_check: None,
+            takes_along: Vec::new(),
             payload: None,
             after: None,
             changes: Vec::new(),
@@ -267,9 +290,7 @@ impl Step {
 
     /// Whether this is a hook whose policy deletes it when the whole run succeeds, or fails.
     pub fn is_deleted_after(&self, success: bool) -> bool {
-        // Of all that holds data, only a claim can be a hook's own scratch space.
-        let may_go = !holds_data(&self.id) || self.id.kind == "PersistentVolumeClaim";
-        self.is_hook && may_go && self.body().is_some_and(|body| is_deleted_after(body, success))
+        self.is_hook && may_be_scratch(&self.id) && self.body().is_some_and(|body| is_deleted_after(body, success))
     }
 
     /// Whether `live` is what this very step makes of the object, so that finding it there is no conflict.

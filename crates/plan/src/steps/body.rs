@@ -2,6 +2,7 @@
 
 use windlass_manifest::{Diagnostic, FieldPath, Node, Object, Value, from_json};
 
+use crate::data::scaling;
 use crate::input::desired::Item;
 use crate::input::directives::has_option;
 use crate::input::inputs::Inputs;
@@ -40,6 +41,7 @@ pub(super) fn payload(item: &Item, checksum: &Checksum, inputs: &Inputs, warning
     if let Some(live) = live {
         keep_rollout_selector(&mut body, live);
     }
+    let kept_count = scaling::keep_count(&mut body, &ignored.left_out, inputs);
     if is_client_side(item, inputs) {
         match kubectl_record(item, &body, live) {
             Some(record) => body.set_at(&["metadata", "annotations", KUBECTL_LAST_APPLIED], record),
@@ -52,7 +54,7 @@ pub(super) fn payload(item: &Item, checksum: &Checksum, inputs: &Inputs, warning
     }
     set_checksum(&mut body, checksum, live);
 
-    let mut payload = marked(item, body, &ignored, inputs);
+    let mut payload = Payload { kept_count, ..marked(item, body, &ignored, inputs) };
     repair::keep_canary_counts(&item.id, &mut payload.body, inputs);
     // Whoever takes a field over starts from the declared value; a replacement, from the live one.
     for path in &ignored.left_out {

@@ -5,11 +5,12 @@ use std::collections::{BTreeSet, HashSet};
 use windlass_health::Status;
 use windlass_manifest::{Object, ObjectId};
 
+use crate::data::{at_stake, may_be_scratch};
 use crate::dry_run::candidate::{Candidate, Purpose};
 use crate::input::desired::Item;
 use crate::input::directives::{self, Occasion, Phase, Role};
 use crate::input::inputs::Inputs;
-use crate::input::kinds::{holds_data, is_crd, is_namespace, runs_to_completion};
+use crate::input::kinds::{is_crd, is_namespace, runs_to_completion};
 use crate::input::request::Goal;
 use crate::input::verdicts::RuleSet;
 use crate::output::step::{Action, Step, Wait, Write};
@@ -177,6 +178,9 @@ impl HookPlanner<'_> {
             candidate.step.writes = vec![apply];
         } else if let Some(live) = live {
             candidate.step.notes.push("deletes the one from an earlier run first".into());
+            if !runs_to_completion(&candidate.step.id) {
+                at_stake(live, self.inputs).announce(&mut candidate.step);
+            }
             candidate.recreate(live, Write::Post(body));
         } else {
             if ran_in_earlier_phase {
@@ -188,9 +192,9 @@ impl HookPlanner<'_> {
     }
 
     fn may_recreate(&self, id: &ObjectId, hook: &Object) -> bool {
-        let data_may_go = self.inputs.options().prune_data && id.kind == "PersistentVolumeClaim";
+        let keeps_data = || !self.inputs.options().prune_data && at_stake(hook, self.inputs).is_data();
         runs_to_completion(id)
-            || (directives::unconditional_protection(hook).is_none() && (!holds_data(id) || data_may_go))
+            || (directives::unconditional_protection(hook).is_none() && may_be_scratch(id) && !keeps_data())
     }
 
     /// Refuses a hook whose name another object has, unless that is a hook that Helm or Argo CD left behind.

@@ -8,7 +8,7 @@ use crate::dry_run::compare::fingerprint;
 use crate::input::desired::{Item, RandomFields};
 use crate::input::directives::{Phase, flux_setting, freeze};
 use crate::input::inputs::Inputs;
-use crate::input::kinds::{REPLICAS, is_crd, is_namespace};
+use crate::input::kinds::{REPLICAS, is_crd, is_custom, is_namespace};
 use crate::output::step::{Action, Payload, Step, Unverified, Wait, Write};
 use crate::record::handover::{self, controller_of};
 use crate::steps::checksum::{Checksum, Configuration};
@@ -33,6 +33,9 @@ pub(crate) fn plan(
         ..Step::new(item.id.clone(), &item.manifest, Phase::Sync, Action::Create)
     });
     note_random_fields(&mut candidate, &item.random_fields(live));
+    if let Some(note) = &payload.kept_count {
+        candidate.step.note_departure(note.clone());
+    }
     if let Some(rejection) = inputs.snapshot.unreadable.get(&item.id) {
         return candidate.into_unreadable(rejection, inputs);
     }
@@ -58,9 +61,8 @@ pub(crate) fn plan(
 }
 
 fn can_be_unhealthy(item: &Item, inputs: &Inputs) -> bool {
-    let is_custom = item.id.group.contains('.') && !item.id.group.ends_with(".k8s.io");
     let has_rule = inputs.desired.health_rules.has_rule(&item.manifest);
-    has_rule || is_custom || (item.kind.has_status && !is_namespace(&item.id))
+    has_rule || is_custom(&item.id) || (item.kind.has_status && !is_namespace(&item.id))
 }
 
 fn note_random_fields(candidate: &mut Candidate, random: &RandomFields) {

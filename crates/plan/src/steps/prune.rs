@@ -8,11 +8,13 @@ use windlass_health::Status;
 use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
 use windlass_merge::json_patch;
 
+use crate::data::deletion::{Deletion, waits_for_dependents};
+use crate::data::{Stake, is_data_kind, names};
 use crate::dry_run::candidate::{Candidate, Purpose};
 use crate::input::catalog::KindInfo;
 use crate::input::directives::{Phase, Removal, has_option, is_deleted_after, protection};
 use crate::input::inputs::Inputs;
-use crate::input::kinds::{defined_by, holds_data, is_crd, is_namespace, runs_to_completion, takes_claims_along};
+use crate::input::kinds::{defined_by, is_crd, is_namespace, runs_to_completion};
 use crate::input::request::Goal;
 use crate::input::verdicts::RuleSet;
 use crate::output::step::{Action, Step, Write};
@@ -117,9 +119,14 @@ impl<'a> PrunePlanner<'a> {
             }
         } else if !self.inputs.owns(id, live) {
             self.disown(id, format!("{id:#} no longer carries this app's mark: it is left alone, and leaves the app"));
-        } else if !live.is_terminating() || self.goal() != Goal::Apply {
+        } else if !live.is_terminating() || self.goal() != Goal::Apply || self.is_waiting_for_pods(live) {
             self.remove(id, entry, live);
         }
+    }
+
+    /// Whether an earlier run has deleted the object, and has not seen its pods stop.
+    fn is_waiting_for_pods(&self, live: &Object) -> bool {
+        waits_for_dependents(live) && !self.inputs.options().no_wait
     }
 
     /// Whether the run names the object, or is an apply that cannot tell that the object has left the app.
@@ -135,7 +142,7 @@ impl<'a> PrunePlanner<'a> {
             && self.goal() != Goal::Forget
             && self.hooks.iter().all(|hook| hook.step.id != *id)
             && is_deleted_after(live, true)
-            && !holds_data(&live.id())
+            && !is_data_kind(id)
             && self.inputs.status_by(RuleSet::Stored, live) == Status::Healthy
     }
 
@@ -157,6 +164,15 @@ impl<'a> PrunePlanner<'a> {
         {
             return self.release(id, live, Some(why));
         }
+        let deletion = Deletion::of(live, removal, |id| self.staying.contains(id), self.inputs);
+        if !live.is_terminating() && deletion.stake.is_data() {
+            if let Some(why) = self.reason_to_keep_data(id, live, &deletion.stake, removal) {
+                return self.release(id, live, Some(why));
+            }
+            if let Some(why) = deletion.stake.why_unknown().filter(|_| !self.inputs.options().prune_data) {
+                return self.keep_in_doubt(id, live, &why);
+            }
+        }
         let confirm = removal.option("confirm");
         if has_option(live, &confirm) && !self.inputs.options().confirm_prune {
             let text = format!("{id:#} has {confirm}, and stays until its removal is confirmed");
@@ -167,13 +183,20 @@ impl<'a> PrunePlanner<'a> {
             return;
         }
         let mut candidate = self.candidate(id, live, Action::Delete, Write::delete(live));
-        if takes_claims_along(live) {
-            candidate.step.notes.push("its retention policy deletes its claims too".into());
-        }
-        if !self.inputs.options().no_wait {
-            candidate.step.writes.push(Write::AwaitGone);
-        }
+        deletion.fill_in(&mut candidate.step);
         self.pruning.candidates.push(candidate);
+    }
+
+    /// Keeps an object that may own data. After an apply it is still the app's, so that a run which can tell prunes it.
+    fn keep_in_doubt(&mut self, id: &ObjectId, live: &Object, why: &str) {
+        let why = format!("it may own data, and {why}; --prune-data deletes it all the same");
+        if self.goal() != Goal::Apply {
+            return self.release(id, live, Some(why));
+        }
+        let mut candidate = self.candidate(id, live, Action::Delete, Write::delete(live));
+        candidate.postpone(format!("not pruned, since {why}"));
+        self.pruning.candidates.push(candidate);
+        self.staying.insert(id.clone());
     }
 
     /// Takes the app's marks off the object, and leaves it running.
@@ -213,16 +236,26 @@ impl<'a> PrunePlanner<'a> {
     fn reason_to_keep(&self, id: &ObjectId, entry: &Entry, live: &Object, removal: Removal) -> Option<String> {
         if let Some(protection) = protection(live, removal) {
             Some(format!("it has {protection}"))
-        } else if let Some(why) = self.reason_to_spare(id, entry, live) {
-            Some(why)
-        } else if !holds_data(id) {
-            None
-        } else if self.inputs.is_own_namespace(id) {
+        } else {
+            self.reason_to_spare(id, entry, live)
+        }
+    }
+
+    /// Why an object that is known to be data, or to take some along, is released.
+    fn reason_to_keep_data(&self, id: &ObjectId, live: &Object, stake: &Stake, removal: Removal) -> Option<String> {
+        let is_declared = |data: &ObjectId| self.staying.contains(data) || self.inputs.neighbour_with(data).is_some();
+        let must_stay = stake.along.iter().find(|(id, data)| is_declared(id) || protection(data, removal).is_some());
+        let along: Vec<_> = stake.along.keys().cloned().collect();
+        if self.inputs.is_own_namespace(id) {
             Some("it is the app's own namespace".into())
-        } else if let Some(held) = self.first_held_by(id, live) {
+        } else if let Some(held) = self.first_held_by(id, live).or(must_stay.map(|(id, _)| id.clone())) {
             Some(format!("deleting it would delete {held} too"))
-        } else if !self.inputs.options().prune_data {
+        } else if self.inputs.options().prune_data {
+            None
+        } else if stake.is_itself_data {
             Some("it holds data; only --prune-data deletes it".into())
+        } else if !along.is_empty() {
+            Some(format!("it owns {}; only --prune-data deletes it", names(&along, id)))
         } else {
             None
         }

@@ -6,14 +6,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
 use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
 use windlass_merge::json_patch;
 use windlass_plan::{
-    Action, App, AppKey, CanaryInputs, Cause, Desired, DryRun, DryRunResult, Goal, Manifests, Options, Plan, Planner,
-    Query, Record, RecordUpdate, Rejection, Request, Schemas, Selection, Snapshot, Step, Write,
+    Action, App, AppKey, CanaryInputs, Cause, ClusterIdentity, Desired, DryRun, DryRunResult, Goal, Manifests, Options,
+    Plan, PlanDocument, Planner, Query, Record, RecordUpdate, Rejection, Request, Schemas, Selection, Snapshot, Step,
+    Write,
 };
 
-use crate::objects::{catalog, manifests};
+use crate::objects::{catalog, manifests, object};
 
 const KEY: AppKey = AppKey::Stored([0; 32]);
 
@@ -21,6 +23,8 @@ const KEY: AppKey = AppKey::Stored([0; 32]);
 pub struct Cluster {
     pub record: Record,
     pub live: BTreeMap<ObjectId, Object>,
+    /// The kinds that the credentials may not list.
+    pub unlistable: Vec<&'static str>,
     /// The manifests of each revision, by its number.
     revisions: BTreeMap<u64, Manifests>,
     /// How many plans have been executed. It serves as the clock, in minutes, and as a part of each UID.
@@ -42,6 +46,19 @@ impl Cluster {
         }
         let created = self.created(&object);
         self.live.insert(created.id(), created);
+    }
+
+    /// Adds an object as the controllers of the objects with these names would.
+    pub fn add_owned(&mut self, text: &str, owners: &[&str]) {
+        let mut references = Vec::new();
+        for name in owners {
+            let owner = self.get(name);
+            let (api_version, kind, uid) = (owner.api_version(), owner.kind(), owner.metadata("uid"));
+            references.push(json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}));
+        }
+        let mut owned = object(text);
+        owned.set_at(&["metadata", "ownerReferences"], json!(references));
+        self.add(owned);
     }
 
     /// Returns the live object of this name, whatever its kind.
@@ -112,7 +129,10 @@ impl Cluster {
             }
             for query in snapshot.lookups.take_open_queries() {
                 let found = self.live.values().filter(|object| is_found_by(object, &query)).cloned().collect();
-                snapshot.lookups.answer(query, Ok(found));
+                let is_forbidden = self.unlistable.contains(&query.kind.kind.as_str());
+                let answer =
+                    if is_forbidden { Err(Rejection { code: 403, ..Rejection::default() }) } else { Ok(found) };
+                snapshot.lookups.answer(query, answer);
             }
         }
     }
@@ -173,11 +193,12 @@ impl Cluster {
         if !self.record.revisions().all(|revision| revision.manifests.matches(&digest)) {
             recorded.extend(self.record.revisions().map(|revision| self.revisions[&revision.number].clone()));
         }
+        let is_read = |id: &ObjectId| self.record.inventory.contains_key(id) || desired.objects().any(|it| it.0 == id);
         Snapshot {
             now: Timestamp::UNIX_EPOCH + SignedDuration::from_mins(self.runs),
             record: self.record.clone(),
             key: KEY,
-            live: self.live.clone().into_iter().collect(),
+            live: self.live.clone().into_iter().filter(|(id, _)| is_read(id)).collect(),
             has_leftovers: false,
             unreadable: Default::default(),
             abandoned: Default::default(),
@@ -208,7 +229,10 @@ impl Cluster {
     fn outcome_of(&self, id: &ObjectId, write: &Write) -> Result<Option<Object>, Rejection> {
         let live = self.live.get(id);
         let after = match (write, live) {
-            (Write::Delete { .. } | Write::AwaitGone, _) => return Ok(None),
+            (Write::Delete { .. } | Write::DeleteInForeground { .. } | Write::AwaitGone, _) => return Ok(None),
+            (Write::AwaitPods(_) | Write::UntieClaims | Write::DeleteClaims(_) | Write::AwaitClaims(_), _) => {
+                return Ok(live.cloned());
+            }
             (Write::Create(_) | Write::Post(_), Some(_)) => {
                 return Err(Rejection { code: 409, reason: "AlreadyExists".into(), ..Rejection::default() });
             }
@@ -245,12 +269,17 @@ impl Cluster {
 fn is_found_by(object: &Object, query: &Query) -> bool {
     let has_label = |pair: &str| pair.split_once('=').is_some_and(|(key, value)| object.label(key) == Some(value));
     let is_selected = match &query.selection {
-        Selection::All => true,
+        Selection::All | Selection::Metadata => true,
         Selection::Labels(labels) => labels.split(',').all(has_label),
         Selection::Name(name) => object.name() == name.as_str(),
     };
     let is_in_namespace = query.namespace.is_empty() || object.namespace() == query.namespace.as_str();
     object.group_kind() == query.kind && is_in_namespace && is_selected
+}
+
+/// The plan as it is shown and saved.
+pub fn document(plan: &Plan) -> PlanDocument {
+    plan.document(&ClusterIdentity { context: "test".into(), server: "test".into(), uid: None })
 }
 
 /// Describes the steps that change something, in order, as in `Create settings, Hook migrate`.

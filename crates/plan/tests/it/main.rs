@@ -2,9 +2,11 @@
 #![cfg(test)]
 
 mod cluster;
+mod data;
 mod golden;
 mod health_rules;
 mod hooks;
+mod in_use;
 mod objects;
 mod order;
 mod ownership;

@@ -11,7 +11,7 @@ struct Kind {
     namespaced: bool,
 }
 
-const KINDS: [Kind; 12] = [
+const KINDS: &[Kind] = &[
     Kind { group: "", name: "Namespace", namespaced: false },
     Kind { group: "", name: "ConfigMap", namespaced: true },
     Kind { group: "", name: "Secret", namespaced: true },
@@ -19,7 +19,13 @@ const KINDS: [Kind; 12] = [
     Kind { group: "", name: "ServiceAccount", namespaced: true },
     Kind { group: "", name: "PersistentVolumeClaim", namespaced: true },
     Kind { group: "apps", name: "Deployment", namespaced: true },
+    Kind { group: "apps", name: "StatefulSet", namespaced: true },
+    Kind { group: "apps", name: "DaemonSet", namespaced: true },
+    Kind { group: "apps", name: "ReplicaSet", namespaced: true },
+    Kind { group: "", name: "Pod", namespaced: true },
+    Kind { group: "batch", name: "CronJob", namespaced: true },
     Kind { group: "batch", name: "Job", namespaced: true },
+    Kind { group: "example.com", name: "Tenant", namespaced: false },
     Kind { group: "networking.k8s.io", name: "Ingress", namespaced: true },
     Kind { group: "argoproj.io", name: "Rollout", namespaced: true },
     Kind { group: "example.com", name: "Widget", namespaced: true },

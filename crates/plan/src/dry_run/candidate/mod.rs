@@ -116,6 +116,15 @@ impl Candidate {
         self.step.writes = vec![Write::delete(live), Write::AwaitGone, create];
     }
 
+    /// Leaves an object that was to be removed as it is, and in the app. That is no change, and `note` says why.
+    pub fn postpone(&mut self, note: String) {
+        self.next = None;
+        self.step.action = Action::Unchanged;
+        self.step.writes.clear();
+        self.step.notes.clear();
+        self.step.note_departure(note);
+    }
+
     /// Refuses the plan with an error in which `text` follows the object's name.
     pub fn refuse(&mut self, text: &str, hint: &str) {
         self.diagnostics.push(self.error(text).hint(hint));

@@ -4,9 +4,10 @@ use windlass_manifest::Object;
 use windlass_merge::json_patch;
 
 use super::{Candidate, Purpose, Rejected};
+use crate::data::at_stake;
 use crate::input::directives::{Removal, flux_setting, has_option, protection};
 use crate::input::inputs::Inputs;
-use crate::input::kinds::{holds_data, is_crd, is_namespace, takes_claims_along};
+use crate::input::kinds::{is_crd, is_namespace};
 use crate::output::step::{Action, Payload, Write};
 use crate::steps::ignore::copy_field;
 
@@ -68,10 +69,12 @@ impl Candidate {
             let text = format!("would have to be replaced ({why}), but it has {protection}");
             return self.refuse(&text, "undo the change, or remove that annotation first");
         }
-        if (holds_data(&self.step.id) || takes_claims_along(&live)) && !inputs.options().prune_data {
-            let text = format!("would have to be replaced ({why}), and that destroys its data");
+        let stake = at_stake(&live, inputs);
+        if stake.is_data() && !inputs.options().prune_data {
+            let text = format!("would have to be replaced ({why}), and {}", stake.describe(&self.step.id));
             return self.refuse(&text, "undo the change, or pass --prune-data");
         }
+        stake.announce(&mut self.step);
         let Some(body) = self.step.payload.as_ref().map(|payload| payload.to_create.clone()) else { return };
         self.predict_locally();
         // The local merge knows no defaults, so it takes those inside an atomic value for removals.
