@@ -81,6 +81,11 @@ pub enum Event {
         object: ObjectId,
         action: Action,
     },
+    /// The PreSync hooks have changed these objects, and the run puts them back. `steps` are left, with those.
+    Restoring {
+        objects: Vec<ObjectId>,
+        steps: usize,
+    },
     /// The run has nothing to do but see that these objects stay healthy for `time`.
     Settling {
         objects: Vec<ObjectId>,
@@ -184,6 +189,9 @@ impl Event {
             Self::Warning { diagnostic } => Self::Warning { diagnostic: mask.diagnostic(&diagnostic) },
             Self::Done { object, action } => Self::Done { object: mask.id(&object), action },
             Self::Failed { object, action } => Self::Failed { object: mask.id(&object), action },
+            Self::Restoring { objects, steps } => {
+                Self::Restoring { objects: objects.iter().map(|id| mask.id(id)).collect(), steps }
+            }
             Self::Settling { objects, time, awaits } => {
                 Self::Settling { objects: objects.iter().map(|id| mask.id(id)).collect(), time, awaits }
             }
@@ -240,6 +248,7 @@ impl From<windlass_engine::Event> for Event {
             Engine::Done { object, action } => Self::Done { object, action },
             Engine::Failed { object, action } => Self::Failed { object, action },
             Engine::Settling { objects, time, awaits } => Self::Settling { objects, time, awaits },
+            Engine::Restoring { objects, steps } => Self::Restoring { objects, steps },
             Engine::Settled => Self::Settled,
             Engine::Canary(position) => Self::Canary(position),
             Engine::Measured { object, measurement } => Self::Measured { object, measurement },

@@ -54,6 +54,13 @@ pub enum Event {
         object: ObjectId,
         action: Action,
     },
+    /// The PreSync hooks have changed the cluster, so the rest of the run was planned again.
+    Restoring {
+        /// The app's objects that have changed meanwhile, and that the run now writes to.
+        objects: Vec<ObjectId>,
+        /// How many steps that change something are left.
+        steps: usize,
+    },
     /// The run has nothing to do but see that these objects stay healthy for `time`.
     Settling {
         objects: Vec<ObjectId>,

@@ -108,9 +108,14 @@ async fn recorded_revisions(
 
 /// Reads the desired objects, and those in the inventory.
 pub(crate) async fn read_objects(cluster: &Cluster, app: &App, desired: &Desired, record: &Record) -> LiveObjects {
-    let catalog = cluster.catalog();
     let mut versions: HashMap<&ObjectId, &str> = record.inventory.keys().map(|id| (id, "")).collect();
     versions.extend(desired.objects().filter(|(id, _)| !id.name.is_empty()));
+    read_in_versions(cluster, app, versions).await
+}
+
+/// Reads each object in the given version, or in any other if that is not served.
+pub(crate) async fn read_in_versions(cluster: &Cluster, app: &App, versions: HashMap<&ObjectId, &str>) -> LiveObjects {
+    let catalog = cluster.catalog();
     let mut wanted: BTreeMap<Collection, HashSet<&ObjectId>> = BTreeMap::new();
     for (id, version) in versions {
         let Some(kind) = catalog.kinds.get(&id.group_kind()) else { continue };

@@ -19,10 +19,28 @@ pub struct Planned {
     /// The caller may put its own here, to be able to fail the run.
     pub halt: Halt,
     pub(crate) store: Store,
+    pub(crate) request: Request,
+    /// Set if the plan may have to be made again after its PreSync hooks.
+    pub(crate) sources: Option<Box<Sources>>,
     /// Set if an earlier canary is in the way: the manifests to plan again once that is withdrawn.
     pub(crate) superseding: Option<Manifests>,
     /// The project's context, for a canary that is resumed from the record. Stored manifests know no mirrors.
     pub(crate) project_context: Option<ProjectContext>,
+}
+
+/// What a plan was made from, beside its request.
+pub(crate) struct Sources {
+    manifests: Manifests,
+    canary_step: Option<CanaryStep>,
+}
+
+/// Makes the plan that resumes a run under way, from the cluster as it is now.
+pub(crate) async fn plan_again(cluster: &Cluster, request: &Request, sources: &Sources) -> Result<Planned, Problems> {
+    let Sources { manifests, canary_step } = sources;
+    // The hooks may have brought CRDs.
+    cluster.rediscover().await;
+    let (store, schemas) = futures::join!(Store::open(cluster, &request.app), cluster.schemas(&manifests.objects));
+    plan_against(store?, cluster, request, manifests, &schemas, canary_step.as_ref()).await
 }
 
 /// Makes the plan that leads from the present to the end of `request`.
@@ -93,7 +111,16 @@ async fn plan_against(
     let unmatched = unmatched_services(request, &desired, &plan);
     plan.warnings.extend(selectors::warnings(cluster, unmatched).await);
 
-    let mut planned = Planned { plan, halt: Halt::default(), store, superseding: None, project_context: None };
+    let sources = || Box::new(Sources { manifests: manifests.clone(), canary_step: canary_step.cloned() });
+    let mut planned = Planned {
+        sources: plan.looks_again().then(sources),
+        plan,
+        halt: Halt::default(),
+        store,
+        request: request.clone(),
+        superseding: None,
+        project_context: None,
+    };
     if let Some(canary) = &planned.plan.canary {
         planned.superseding = canary.withdraws.then(|| manifests.clone());
         planned.project_context = manifests.project_context.clone();

@@ -27,12 +27,17 @@ impl Planned {
         self.store.record_summary()
     }
 
+    /// Whether the app was rolled back after these very manifests had failed, and nothing was applied since.
+    pub fn was_rolled_back(&self) -> bool {
+        self.store.record.has_rolled_back(self.plan.manifests())
+    }
+
     /// Does what has to precede the wait for the lock: creates the namespace that the lock lives in, and asks the
-    /// lock's holder to withdraw a canary that this plan supersedes.
+    /// lock's holder to withdraw a canary that this plan supersedes, or to hurry one whose steps it skips.
     pub async fn prepare_to_lock(&self, cluster: &Cluster) -> Result<(), Diagnostic> {
         cluster.mask().learn(self.plan.secrets_in_names.clone());
         create_own_namespace(cluster, &self.plan).await?;
-        canary::request_supersede(cluster, self).await
+        canary::send_command_of_plan(cluster, self).await
     }
 
     /// Returns whether another run may have written to the app since this plan was made.

@@ -25,7 +25,7 @@ use crate::record::opening::open_record;
 use crate::record::stored::Record;
 use crate::record::update::RecordUpdate;
 use crate::steps::checksum::Configuration;
-use crate::steps::{canary, hooks, mirror, object, order, prune, repair, settling};
+use crate::steps::{canary, hooks, mirror, object, order, prune, repair, rollback, settling};
 
 /// A plan in the making.
 ///
@@ -48,7 +48,7 @@ impl<'a> Planner<'a> {
         let inputs = Inputs::new(request, desired, snapshot, catalog);
         let mut record = open_record(&inputs);
         let configuration = Configuration::of(&inputs);
-        let mut diagnostics = desired.diagnostics.clone();
+        let mut diagnostics = rollback::excuse_unserved_kinds(desired.diagnostics.clone(), &inputs);
 
         let mut candidates = hooks::plan(&record, &inputs);
         candidates.retain(|hook| canary::is_hook_due(&hook.step, &inputs));
@@ -100,10 +100,12 @@ impl<'a> Planner<'a> {
     pub fn finish(mut self) -> (Plan, Vec<Diagnostic>) {
         for candidate in &mut self.candidates {
             candidate.conclude();
+            rollback::leave_if_stuck(candidate, &self.inputs);
         }
         if self.only_adopts() {
             self.candidates.retain(|candidate| !candidate.step.is_hook);
             self.record.hook_run = None;
+            self.record.installed = true;
             self.record.hooks_completed = Some(self.inputs.snapshot.manifests.clone());
         }
 

@@ -196,6 +196,10 @@ fn assess(conclusion: Conclusion, findings: &Findings) -> Option<Assessment> {
             (State::Withdrawn, Some(notice))
         }
         Conclusion::CanaryUnmoved(state) => (state, None),
+        Conclusion::RolledBack => {
+            let text = "these manifests have failed and were rolled back, so they are not tried again";
+            (State::Failed, Some(Notice::new(Reason::RolledBack, text)))
+        }
         Conclusion::FoundUnhealthy(summary) if findings.has_changed_rules => {
             let notice =
                 Notice::new(Reason::Warning, "its new health rules are stored, and the app does not meet them");

@@ -145,6 +145,9 @@ impl Reconcile<'_> {
         if record.suspension.is_some() {
             return Ok(Conclusion::GaveWay);
         }
+        if plan.was_rolled_back() {
+            return self.finish_rollback(plan, findings).await;
+        }
         // Taking the lock only to find the canary where it was would be a write for nothing.
         if plan.is_withdrawn() {
             return Ok(Conclusion::CanaryUnmoved(State::Withdrawn));
@@ -160,6 +163,24 @@ impl Reconcile<'_> {
             return Ok(Conclusion::Held(awaited));
         }
         Ok(self.apply(plan, Approval::Unattended, findings).await)
+    }
+
+    /// Sees that the rollback from the manifests of `failed` is complete.
+    async fn finish_rollback(&self, failed: AppPlan, findings: &mut Findings) -> Result<Conclusion, Problems> {
+        findings.warnings.clear();
+        if !failed.record().is_unfinished {
+            findings.record = Some(failed.record());
+            return Ok(Conclusion::RolledBack);
+        }
+        let rollback = self.deployer().plan_rest_of_rollback(&failed).await?;
+        findings.warnings = rollback.warnings();
+        Ok(match self.apply(rollback, Approval::Unattended, findings).await {
+            Conclusion::Ran { summary, .. } if summary.outcome == Outcome::Succeeded => {
+                findings.objects = None;
+                Conclusion::RolledBack
+            }
+            conclusion => conclusion,
+        })
     }
 
     /// Whether the earlier stages have come through with what this unit has just rendered.
@@ -275,6 +296,12 @@ impl Reconcile<'_> {
             Event::Warning { diagnostic } => {
                 self.send(Notice::new(Reason::Warning, "the run is in trouble").because(diagnostic), findings);
             }
+            // The failure that has led here is reported when the run has ended.
+            Event::Error { diagnostics } if findings.has_run_failed => {
+                self.send(Notice::new(Reason::Warning, "the rollback was refused").because(diagnostics), findings);
+            }
+            Event::Finished(summary) => findings.has_run_failed |= summary.outcome == Outcome::Failed,
+            Event::Plan { plan } if findings.has_run_failed => findings.warnings = plan.warnings,
             Event::Canary(position) => {
                 let text =
                     format!("the canary of {} is at {position}, weight {}%", position.deployment, position.weight);

@@ -24,6 +24,8 @@ pub(crate) enum Conclusion {
     },
     /// The unit's canary is where it was, in this state.
     CanaryUnmoved(State),
+    /// The manifests have failed in an earlier run, which was rolled back. They are not tried again.
+    RolledBack,
     Ran {
         summary: Summary,
         is_new_revision: bool,
@@ -64,4 +66,6 @@ pub(crate) struct Findings {
     pub has_changed_rules: bool,
     /// The run has given up on one of the app's objects.
     pub has_failed_object: bool,
+    /// The run has failed, so its later events are those of a rollback.
+    pub has_run_failed: bool,
 }

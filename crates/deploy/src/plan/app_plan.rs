@@ -134,6 +134,11 @@ impl AppPlan {
         self.planned.plan.canary.as_ref().is_some_and(CanaryPlan::is_withdrawn)
     }
 
+    /// Whether these very manifests have failed and were rolled back, in an app whose project asks for that.
+    pub fn was_rolled_back(&self) -> bool {
+        self.deployer.unit(self.input.index).rolls_back_on_failure && self.planned.was_rolled_back()
+    }
+
     /// Where the manifest of each object stands. The names are for looking up, and are not masked.
     pub fn positions(&self) -> HashMap<ObjectId, Position> {
         self.planned.plan.steps().filter_map(|step| Some((step.id.clone(), step.position()?))).collect()

@@ -9,10 +9,17 @@ use super::{AppPlan, PlanInput};
 use crate::{Deployer, Problems};
 
 impl Deployer {
-    pub(super) async fn plan_rollback(&self, revision: Option<u64>, given: Options) -> Result<AppPlan, Problems> {
+    pub(super) async fn plan_rollback(
+        &self,
+        revision: Option<u64>,
+        is_full: bool,
+        given: Options,
+    ) -> Result<AppPlan, Problems> {
         let location = self.locate_only().await?;
         let target = revision.map_or(RollbackTarget::ToPrevious, RollbackTarget::To);
-        self.plan_input(PlanInput::of_revision(0, location, target, self.unit(0).options(given)).await?).await
+        let mut input = PlanInput::of_revision(0, location, target, self.unit(0).options(given)).await?;
+        input.request.rollback = input.rollback_to().map(|to| Rollback { to, is_full });
+        self.plan_input(input).await
     }
 
     pub(super) async fn plan_deletion(&self, given: Options) -> Result<AppPlan, Problems> {
@@ -39,8 +46,28 @@ impl PlanInput {
         options: Options,
     ) -> Result<Self, Diagnostic> {
         let (manifests, origin) = windlass_engine::load_revision(&location.cluster, &location.app, target).await?;
-        let rollback = origin.rollback_to.map(|to| Rollback { to });
-        let request = Request { rollback, ..Request::new(location.app.clone(), Goal::Apply, options) };
+        let request = Request::new(location.app.clone(), Goal::Apply, options);
         Ok(Self { stored_origin: Some(origin), ..Self::new(index, location, request, manifests) })
+    }
+}
+
+impl AppPlan {
+    /// The input of the rollback that follows a failure of this plan's run.
+    ///
+    /// Nobody will see its plan, so it gets none of the permissions that were given for this one, and waits at no canary.
+    pub(crate) async fn rollback_input(&self, target: RollbackTarget) -> Result<PlanInput, Diagnostic> {
+        let PlanInput { index, location, request, .. } = &self.input;
+        let options = request.options.without_permissions();
+        let mut input = PlanInput::of_revision(*index, location.clone(), target, options).await?;
+        input.request.rollback = input.rollback_to().map(|to| Rollback { to, is_full: true });
+        input.request.is_unreviewed = true;
+        input.request.scope = request.scope.clone();
+        // Manifests that have failed through another app's fault deserve another try.
+        if self.planned.halt.reason().is_none()
+            && let Some(origin) = &mut input.stored_origin
+        {
+            origin.failed_manifests = Some(self.planned.plan.manifests().clone());
+        }
+        Ok(input)
     }
 }

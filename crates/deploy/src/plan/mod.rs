@@ -30,6 +30,8 @@ pub enum Intent {
     /// Apply a stored revision of the one unit. Without a number, that is the last good one before the newest.
     Rollback {
         revision: Option<u64>,
+        /// The steps of any canary are skipped.
+        is_full: bool,
         options: Options,
     },
     Delete(Options),
@@ -72,7 +74,9 @@ impl Deployer {
     pub async fn plan(&self, intent: Intent) -> Result<Proposal, Problems> {
         let proposal = match intent {
             Intent::Apply(choices) => self.plan_project(&choices).boxed().await,
-            Intent::Rollback { revision, options } => self.plan_rollback(revision, options).await.map(Proposal::from),
+            Intent::Rollback { revision, is_full, options } => {
+                self.plan_rollback(revision, is_full, options).await.map(Proposal::from)
+            }
             Intent::Delete(options) => self.plan_deletion(options).await.map(Proposal::from),
             Intent::Forget => self.plan_forgetting().await.map(Proposal::from),
         };

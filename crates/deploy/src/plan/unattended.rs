@@ -128,7 +128,6 @@ impl Deployer {
         let stored = stored.map_err(|why| self.masked(&why))?;
         // A repair is no rollback, and prunes nothing that could have moved.
         let mut input = PlanInput { stored_origin: None, knows_neighbours: true, ..stored };
-        input.request.rollback = None;
         input.request.is_unreviewed = true;
         if record.is_unfinished {
             input.request.scope = Scope::Repair;
@@ -141,6 +140,13 @@ impl Deployer {
             Ok(plan) => Ok(AppPlan { mirror_waits, ..plan }),
             Err(problems) => Err(self.masked_all(&problems)),
         }
+    }
+
+    /// Plans the rest of the rollback that has followed a failure of the manifests of `failed`, and was cut short.
+    pub async fn plan_rest_of_rollback(&self, failed: &AppPlan) -> Result<AppPlan, Problems> {
+        let input = failed.rollback_input(RollbackTarget::ToPrevious).await;
+        let input = input.map_err(|why| self.masked(&why))?;
+        self.plan_input(input).await.map_err(|problems| self.masked_all(&problems))
     }
 
     async fn project_context_of(&self, management: Management, inputs: &mut Vec<Input>) -> ProjectContext {

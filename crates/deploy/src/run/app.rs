@@ -4,7 +4,7 @@
 //! 2. Take the lock, unless there is nothing to write.
 //! 3. Plan again if another run may have written before that, and have what is new approved.
 //! 4. Execute.
-//! 5. Roll back after a failure, if the policy says so.
+//! 5. Roll back after a failure, if the policy or the project says so.
 //! 6. Release the lock.
 
 use std::time::Duration;
@@ -13,12 +13,12 @@ use futures::FutureExt;
 use tokio::time::Instant;
 use windlass_engine::{Lock, Outcome, RecordSummary, RollbackTarget, SettlingFor, Summary, Timing};
 use windlass_manifest::{Diagnostic, ObjectId};
-use windlass_plan::{Origin, PlanDocument};
+use windlass_plan::{Goal, Origin, PlanDocument, Request};
 
 use super::approval::needs_approval;
 use super::{AppRun, Approval, Emitter, Ending, OnFailure, RunContext, RunPolicy, interrupted, lock, until_stopped};
 use crate::event::masked_summary;
-use crate::plan::{PlanInput, plan_patiently};
+use crate::plan::plan_patiently;
 use crate::stages::Turn;
 use crate::{AppPlan, Event, Problems, ReplanCause};
 
@@ -66,7 +66,7 @@ impl<'a> AppRunner<'a> {
     async fn lock_and_execute(&mut self, plan: AppPlan) -> Result<Ending, Problems> {
         let RunContext { stop, policy, .. } = self.context;
         let mut plan = until_stopped(stop, self.refresh(plan).boxed()).await?;
-        suspend_agent_for_rollback(&plan).await?;
+        self.suspend_agent_for_rollback(&plan).await?;
 
         if plan.planned.plan.needs_writing() && !plan.input.request.preview {
             self.take_lock(&plan).await?;
@@ -82,8 +82,8 @@ impl<'a> AppRunner<'a> {
         let run = self.execute(&mut plan).boxed().await;
 
         if run.summary.outcome == Outcome::Failed
-            && policy.on_failure == OnFailure::RollBack
-            && let Err(problems) = self.roll_back(&plan.input, run.summary.revision).boxed().await
+            && self.rolls_back(&plan)
+            && let Err(problems) = self.roll_back(&plan, run.summary.revision).boxed().await
         {
             self.emitter.emit(Event::Error { diagnostics: problems });
         }
@@ -233,19 +233,27 @@ impl<'a> AppRunner<'a> {
         AppRun { summary, has_written, is_new_revision, record, objects }
     }
 
-    async fn roll_back(&mut self, failed: &PlanInput, failed_revision: Option<u64>) -> Result<(), Problems> {
+    /// Whether a failure of the plan's run is followed by a rollback.
+    fn rolls_back(&self, plan: &AppPlan) -> bool {
+        let Request { goal, rollback, is_unreviewed, .. } = plan.input.request;
+        let record = plan.record();
+        let is_release = goal == Goal::Apply
+            && rollback.is_none()
+            && !is_unreviewed
+            && (plan.begins_revision() || record.is_unfinished);
+        let is_asked_by_project = self.context.deployer.unit(plan.input.index).rolls_back_on_failure;
+        self.context.policy.on_failure == OnFailure::RollBack
+            || (is_asked_by_project && is_release && record.has_completed_revision)
+    }
+
+    async fn roll_back(&mut self, failed: &AppPlan, failed_revision: Option<u64>) -> Result<(), Problems> {
         const NOT_DONE: &str = "nothing was rolled back";
         let not_done = |why: &str| Diagnostic::error(why).about(NOT_DONE);
         if self.lock.as_ref().is_some_and(Lock::is_lost) {
             return Err(not_done("the app may be in another run's hands").into());
         }
-        // Nobody has seen this plan, so it gets none of the permissions that were given for the other.
-        let options = failed.request.options.without_permissions();
-        let target = RollbackTarget::ToLastHealthy;
-        let input = PlanInput::of_revision(failed.index, failed.location.clone(), target, options).await;
-        let mut input = input.map_err(|why| Diagnostic { hint: None, ..why.about(NOT_DONE) })?;
-        input.request.is_unreviewed = true;
-        input.request.scope = failed.request.scope.clone();
+        let input = failed.rollback_input(RollbackTarget::ToLastHealthy).await;
+        let input = input.map_err(|why| Diagnostic { hint: None, ..why.about(NOT_DONE) })?;
         let revision = match input.rollback_to() {
             Some(revision) if Some(revision) != failed_revision => revision,
             _ => return Err(not_done("the revision that has failed is the last healthy one").into()),
@@ -255,13 +263,25 @@ impl<'a> AppRunner<'a> {
         let stop = &self.context.stop;
         let mut plan = until_stopped(stop, self.context.deployer.plan_input(input)).await?;
         self.emitter.deliver(Event::Plan { plan: Box::new(plan.unmasked.clone()) }).await;
-        suspend_agent_for_rollback(&plan).await?;
+        self.suspend_agent_for_rollback(&plan).await?;
         // A run that had nothing to write has failed without the lock.
         if plan.planned.plan.needs_writing() && self.lock.is_none() {
             self.take_lock(&plan).await?;
             plan = until_stopped(stop, self.context.deployer.plan_input(plan.input)).await?;
         }
         self.execute(&mut plan).boxed().await;
+        Ok(())
+    }
+
+    /// Suspends the app's agent before a person's rollback, which the agent would undo and whose lock it may hold.
+    async fn suspend_agent_for_rollback(&self, plan: &AppPlan) -> Result<(), Diagnostic> {
+        let Some(revision) = plan.input.rollback_to() else { return Ok(()) };
+        let record = plan.record();
+        if record.agent().is_some() && record.suspension.is_none() && !self.is_unattended() {
+            let location = &plan.input.location;
+            let reason = format!("rollback to revision {revision}");
+            windlass_engine::suspend(&location.cluster, &location.app, Some(&reason)).await?;
+        }
         Ok(())
     }
 
@@ -272,18 +292,6 @@ impl<'a> AppRunner<'a> {
 
 fn brings_kinds(id: &ObjectId) -> bool {
     id.is("apiextensions.k8s.io", "CustomResourceDefinition") || id.is("apiregistration.k8s.io", "APIService")
-}
-
-/// Suspends the app's agent before a rollback, which the agent would undo and whose lock it may hold.
-async fn suspend_agent_for_rollback(plan: &AppPlan) -> Result<(), Diagnostic> {
-    let Some(revision) = plan.input.rollback_to() else { return Ok(()) };
-    let record = plan.record();
-    if record.agent().is_some() && record.suspension.is_none() {
-        let location = &plan.input.location;
-        let reason = format!("rollback to revision {revision}");
-        windlass_engine::suspend(&location.cluster, &location.app, Some(&reason)).await?;
-    }
-    Ok(())
 }
 
 /// Whether an unattended run leaves the app to whoever has changed its record from `before` to `now`.

@@ -1,14 +1,15 @@
 //! What all the plans of one canary run share.
 
 use tokio_util::sync::CancellationToken;
-use windlass_plan::{App, Origin, Plan};
+use windlass_plan::{App, Goal, Options, Origin, Plan, Request, Scope};
 
 use super::journal::Journal;
 use crate::cluster::Cluster;
 use crate::event::{Emit, Outcome, Problems, Summary};
 use crate::execute::{Ending, Executor, Halt, Reporter, Timing, supervise};
 use crate::lock::Lock;
-use crate::planning::Planned;
+use crate::planning::{Planned, make_plan};
+use crate::store::{Store, read_manifests};
 
 pub(super) struct RunContext<'a> {
     pub cluster: &'a Cluster,
@@ -50,6 +51,22 @@ impl RunContext<'_> {
         let executor = Executor::new(planned, self.cluster, Some(self.lock), self.timing, reporter);
         let mut journaled = Journaled { executor, plan, journal: &self.journal };
         journaled.executor.run().await
+    }
+
+    /// Gives back what PreSync hooks have taken from the objects that stay at the stable revision while the canary runs.
+    pub async fn restore_held_back_objects(&self) -> Result<(), Problems> {
+        let record = Store::open(self.cluster, self.app).await?.record;
+        let Some(last) = &record.last else { return Ok(()) };
+        let Some(stable) = read_manifests(self.cluster, self.app, last).await? else { return Ok(()) };
+        let request = Request::new(self.app.clone(), Goal::Apply, Options::default());
+        let request = Request { scope: Scope::Repair, is_unreviewed: true, ..request };
+        let mut repair = make_plan(self.cluster, &request, &stable).await?;
+        if !repair.plan.has_changes() {
+            return Ok(());
+        }
+        // The revision's own steps for these objects are still to come.
+        repair.plan.canary_objects = repair.plan.steps().map(|step| step.id.clone()).collect();
+        self.execute(&mut repair, &Origin::default()).await
     }
 }
 

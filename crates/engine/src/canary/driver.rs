@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 use windlass_manifest::Diagnostic;
 use windlass_plan::{
     App, CanaryInputs, CanaryRun, CanaryStep, Desired, Goal, Manifests, Options, Origin, ProjectContext, Redactor,
-    Request, RevisionOutcome, Schemas,
+    Request, RevisionOutcome, Rollback, Schemas,
 };
 use windlass_rollout::{Canary, CanaryPhase, CanaryPosition, Hold, Progress, TurnResult};
 
@@ -35,6 +35,8 @@ pub(super) struct Driver<'a> {
     manifests: Manifests,
     schemas: Schemas,
     origin: Origin,
+    /// Set if the canary's plans are those of a rollback.
+    pub rollback: Option<Rollback>,
     /// The present position, with all else that its plan is made from.
     canary_step: CanaryStep,
     /// The Canary of each track.
@@ -91,6 +93,7 @@ impl<'a> Driver<'a> {
             context,
             manifests,
             schemas,
+            rollback: origin.rollback_to.map(|to| Rollback { to, is_full: false }),
             origin,
             reported: vec![Reported::default(); canaries.len()],
             settlings: canaries.iter().map(|_| Settling::default()).collect(),
@@ -318,7 +321,7 @@ impl<'a> Driver<'a> {
         let mut options = self.canary_step.run.options;
         // Only the last plan may go without waiting, since each other one is built upon.
         options.no_wait &= self.progress().phase == CanaryPhase::Promoted;
-        let request = Request::new(context.app.clone(), Goal::Apply, options);
+        let request = Request { rollback: self.rollback, ..Request::new(context.app.clone(), Goal::Apply, options) };
         let mut planned =
             plan_canary_step(context.cluster, &request, &self.manifests, &self.schemas, &self.canary_step).await?;
         planned.plan.defers_settling |= self.canary_step.run.options.no_wait;
@@ -327,6 +330,9 @@ impl<'a> Driver<'a> {
             planned.halt = context.halt.clone();
         }
         context.execute(&mut planned, &self.origin).await?;
+        if self.progress().phase == CanaryPhase::Opening && planned.plan.looks_again() {
+            context.restore_held_back_objects().await?;
+        }
         self.stored = Some(self.progress().clone());
         Ok(())
     }

@@ -47,13 +47,17 @@ pub(crate) async fn dry_run_canary(cluster: &Cluster, request: &Request, planned
     Ok(())
 }
 
-/// Asks the run that holds the lock to withdraw its canary, if `planned` would withdraw it.
-pub(crate) async fn request_supersede(cluster: &Cluster, planned: &Planned) -> Result<(), Diagnostic> {
-    if planned.plan.canary.as_ref().is_some_and(|canary| canary.withdraws)
-        && let Some(earlier) = &planned.store.record.canary
-    {
-        stored_command::store(cluster, &planned.plan.app, CanaryCommand::Supersede, &earlier.progress).await?;
-    }
+/// Asks whoever runs the app's canary to withdraw it or to skip its steps, if `planned` would do so.
+pub(crate) async fn send_command_of_plan(cluster: &Cluster, planned: &Planned) -> Result<(), Diagnostic> {
+    let (Some(canary), Some(under_way)) = (&planned.plan.canary, &planned.store.record.canary) else { return Ok(()) };
+    let command = if canary.withdraws {
+        CanaryCommand::Supersede
+    } else if planned.request.skips_canary() {
+        CanaryCommand::PromoteFully
+    } else {
+        return Ok(());
+    };
+    stored_command::store(cluster, &planned.plan.app, command, &under_way.progress).await?;
     Ok(())
 }
 
@@ -92,8 +96,7 @@ async fn roll_out(context: &RunContext<'_>, approved: &Planned, origin: Origin) 
     if let Some(manifests) = &approved.superseding {
         let mut earlier = Driver::resume(context).await?;
         earlier.supersede().await?;
-        let request = Request::new(context.app.clone(), approved.plan.goal, approved.plan.options);
-        let mut planned = make_plan(context.cluster, &request, manifests).await?;
+        let mut planned = make_plan(context.cluster, &approved.request, manifests).await?;
         // With the earlier canary gone, the manifests may need none.
         if planned.plan.canary.is_none() {
             planned.halt = context.halt.clone();
@@ -112,6 +115,7 @@ async fn roll_out(context: &RunContext<'_>, approved: &Planned, origin: Origin) 
             .with_options(approved.plan.options, approved.project_context.clone())
             .with_health_rules(approved.plan.record_update.record().health_rules()),
     };
+    driver.rollback = approved.request.rollback;
     // Of manifests whose canary was withdrawn, only the mirrors are written.
     if driver.progress().phase == CanaryPhase::Withdrawn && approved.plan.changes_mirrors() {
         driver.write_position().await?;

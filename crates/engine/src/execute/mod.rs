@@ -8,6 +8,7 @@ mod mirrors;
 mod pods;
 mod postponing;
 mod reporter;
+mod second_look;
 mod sequence;
 mod settle;
 mod supervise;
@@ -20,7 +21,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all};
 pub use halt::Halt;
 use parking_lot::Mutex;
 pub(crate) use pods::PodMonitor;
@@ -33,12 +34,12 @@ pub(crate) use verdict::by_rules;
 use waiter::Purpose;
 pub(crate) use waiter::first_status::has_status;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{Goal, Phase, Plan, RecordUpdate, Step, Wave, Write};
+use windlass_plan::{Goal, Phase, Plan, RecordUpdate, Request, Step, Wave, Write};
 
 use crate::cluster::{Cluster, Fence, Mode};
 use crate::event::{Emit, Event, Problems, Summary};
 use crate::lock::Lock;
-use crate::planning::Planned;
+use crate::planning::{Planned, Sources};
 use crate::signature::Signature;
 use crate::store::Store;
 
@@ -75,7 +76,7 @@ pub(crate) async fn execute(
         diagnostics,
         changed: executor.changed(),
         not_started: executor.not_started(),
-        signatures: executor.signatures,
+        signatures: std::mem::take(&mut executor.signatures.lock()),
     }
 }
 
@@ -96,6 +97,9 @@ pub(crate) struct Executor<'a> {
     /// A handle that writes only while the lock is held.
     cluster: Cluster,
     plan: &'a Plan,
+    request: &'a Request,
+    /// What it takes to plan again after the PreSync hooks, until that is decided.
+    sources: Option<&'a Sources>,
     reporter: Reporter<'a>,
     timing: Timing,
     deadline: Instant,
@@ -109,7 +113,7 @@ pub(crate) struct Executor<'a> {
     touched: Arc<Mutex<HashSet<StepKey>>>,
     /// The UID of each object, as far as this run knows.
     uids: HashMap<ObjectId, String>,
-    signatures: HashMap<ObjectId, Signature>,
+    signatures: Arc<Mutex<HashMap<ObjectId, Signature>>>,
     /// The pods of a pruned object were still stopping at the timeout, so nothing more is deleted.
     has_unfinished_deletion: bool,
 }
@@ -122,6 +126,11 @@ impl<'a> Executor<'a> {
         timing: Timing,
         reporter: Reporter<'a>,
     ) -> Self {
+        let cluster = cluster.fenced(lock.map_or_else(Fence::closed, |lock| lock.fence.clone()));
+        Self::fenced(planned, cluster, lock.is_some(), timing, reporter)
+    }
+
+    fn fenced(planned: &'a Planned, cluster: Cluster, has_lock: bool, timing: Timing, reporter: Reporter<'a>) -> Self {
         let plan = &planned.plan;
         let mut uids = HashMap::new();
         for step in plan.steps() {
@@ -130,18 +139,20 @@ impl<'a> Executor<'a> {
             }
         }
         Self {
-            cluster: cluster.fenced(lock.map_or_else(Fence::closed, |lock| lock.fence.clone())),
+            cluster,
             plan,
+            request: &planned.request,
+            sources: planned.sources.as_deref().filter(|_| has_lock),
             reporter,
             timing,
             deadline: Instant::now() + timing.timeout,
             halt: planned.halt.clone(),
-            store: lock.is_some().then(|| planned.store.clone()),
+            store: has_lock.then(|| planned.store.clone()),
             record_update: plan.record_update.clone(),
             written: HashMap::new(),
             touched: Arc::default(),
             uids,
-            signatures: HashMap::new(),
+            signatures: Arc::default(),
             has_unfinished_deletion: false,
         }
     }
@@ -154,9 +165,13 @@ impl<'a> Executor<'a> {
         if let Err(problems) = self.prepare_namespaces().await {
             return Err(self.record_failure(problems).await);
         }
-        if let Err(problems) = self.run_waves().await {
-            let problems = self.run_failure_hooks(problems).await;
-            return Err(self.record_failure(problems).await);
+        match self.run_waves().await {
+            Ok(None) => {}
+            Ok(Some(rest)) => return self.hand_over_to(&rest).await,
+            Err(problems) => {
+                let problems = self.run_failure_hooks(problems).await;
+                return Err(self.record_failure(problems).await);
+            }
         }
         if plan.leaves_pending
             && let Some(store) = &mut self.store
@@ -167,6 +182,17 @@ impl<'a> Executor<'a> {
             return Err(self.record_failure(problems).await);
         }
         Ok(self.complete().await?)
+    }
+
+    /// Executes the plan that takes the place of this one, as part of the same execution.
+    fn hand_over_to<'b>(&'b self, rest: &'b Planned) -> BoxFuture<'b, Result<(), Problems>> {
+        let mut successor = Executor {
+            deadline: self.deadline,
+            touched: self.touched.clone(),
+            signatures: self.signatures.clone(),
+            ..Executor::fenced(rest, self.cluster.clone(), true, self.timing, self.reporter.for_plan(&rest.plan))
+        };
+        Box::pin(async move { successor.run().await })
     }
 
     /// The objects that this execution has written to.

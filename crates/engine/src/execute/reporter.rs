@@ -124,6 +124,25 @@ impl<'a> Reporter<'a> {
         (self.emit)(Event::Failed { object: step.id.clone(), action: Action::Unchanged });
     }
 
+    /// Reports that `rest` takes the place of this plan, and that it puts back what hooks have done to `objects`.
+    pub(super) fn planned_again(&self, objects: Vec<ObjectId>, rest: &Plan) {
+        let steps = match self.shown {
+            Some(shown) => shown.unfinished.lock().len(),
+            None => rest.steps().filter(|step| step.is_change()).count(),
+        };
+        if !objects.is_empty() {
+            (self.emit)(Event::Restoring { objects, steps });
+        }
+    }
+
+    /// Returns the reporter of the plan that takes the place of this one.
+    pub(super) fn for_plan<'b>(self, plan: &'b Plan) -> Reporter<'b>
+    where
+        'a: 'b,
+    {
+        Reporter { plan, ..self }
+    }
+
     pub(super) fn settling(&self, objects: Vec<ObjectId>, time: Duration, awaits: SettlingFor) {
         (self.emit)(Event::Settling { objects, time, awaits });
     }

@@ -10,10 +10,13 @@ use super::settle::Settler;
 use super::waiter::{Purpose, Waiter};
 use super::{Executor, Halt, Timing, fail_on};
 use crate::event::Problems;
+use crate::planning::Planned;
 
 impl<'a> Executor<'a> {
     /// Runs the waves, with settling beside those up to the phase Sync. PostSync hooks and the prune wait for its end.
-    pub(super) async fn run_waves(&mut self) -> Result<(), Problems> {
+    ///
+    /// Returns early with another plan, if the PreSync hooks have outdated this one.
+    pub(super) async fn run_waves(&mut self) -> Result<Option<Box<Planned>>, Problems> {
         let plan = self.plan;
         let settles = !plan.options.no_wait && !plan.defers_settling;
         let timing = Timing { settle: if settles { self.timing.settle } else { Duration::ZERO }, ..self.timing };
@@ -32,6 +35,11 @@ impl<'a> Executor<'a> {
                 never = settler.follow() => match never {},
             };
             fail_on([settler.take_problems(), result.err().unwrap_or_default()].concat())?;
+            if index + 1 == end_of(Phase::PreSync)
+                && let Some(rest) = self.plan_again_if_outdated().await?
+            {
+                return Ok(Some(rest));
+            }
         }
 
         let has_waited = self.see_it_settled(&mut settler, frees_dependents(plan, after_sync)).await?;
@@ -52,7 +60,7 @@ impl<'a> Executor<'a> {
                 self.see_it_settled(&mut settler, false).await?;
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Waits for the end of settling, and sees that all else is still healthy. Returns whether settling took time.

@@ -221,7 +221,7 @@ impl<'a> Executor<'a> {
         let step = writer.step;
         if let Some(live) = &writer.result {
             self.record_update.written(step, live);
-            self.signatures.insert(step.id.clone(), Signature::of(live));
+            self.signatures.lock().insert(step.id.clone(), Signature::of(live));
             if let Some(uid) = live.metadata("uid") {
                 self.uids.insert(step.id.clone(), uid.into());
             }

@@ -24,7 +24,7 @@ pub struct RevisionSummary {
 
 impl RevisionSummary {
     fn of(revision: &Revision, record: &Record) -> Self {
-        let Origin { user, commit, rollback_to, settle_seconds: _ } = revision.origin.clone();
+        let Origin { user, commit, rollback_to, .. } = revision.origin.clone();
         Self {
             revision: revision.number,
             started: revision.started,

@@ -103,6 +103,9 @@ pub struct App {
     pub timeout: Option<Duration>,
     /// How long new pods must stay ready before a release counts as healthy. Default: 10s.
     pub settle: Option<Duration>,
+    /// Return to the last healthy revision when a release fails. The agent does not try those manifests again.
+    #[serde(default)]
+    pub rollback_on_failure: bool,
     /// Rules that say when an object is healthy. They win over the project's.
     #[serde(default)]
     pub health: Vec<Written<HealthEntry>>,

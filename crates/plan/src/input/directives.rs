@@ -41,6 +41,11 @@ impl Phase {
         }
     }
 
+    /// Whether the phase is one that a release goes through when all goes well.
+    pub(crate) fn is_of_release(self) -> bool {
+        matches!(self, Self::PreSync | Self::Sync | Self::PostSync)
+    }
+
     pub(crate) fn is_of_deletion(self) -> bool {
         matches!(self, Self::PreDelete | Self::PostDelete)
     }
@@ -52,12 +57,13 @@ impl fmt::Display for Phase {
     }
 }
 
-/// The runs that a hook is for. Helm tells an install from an upgrade, and Argo CD does not.
+/// The runs that a hook is for. Helm tells an install, an upgrade and a rollback apart, and Argo CD does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Occasion {
     Any,
     Install,
     Upgrade,
+    Rollback,
 }
 
 /// One point at which a hook runs.
@@ -85,8 +91,10 @@ impl Trigger {
         Some(match entry {
             "pre-install" => Self { phase: Phase::PreSync, occasion: Occasion::Install },
             "pre-upgrade" => Self { phase: Phase::PreSync, occasion: Occasion::Upgrade },
+            "pre-rollback" => Self { phase: Phase::PreSync, occasion: Occasion::Rollback },
             "post-install" => Self { phase: Phase::PostSync, occasion: Occasion::Install },
             "post-upgrade" => Self { phase: Phase::PostSync, occasion: Occasion::Upgrade },
+            "post-rollback" => Self { phase: Phase::PostSync, occasion: Occasion::Rollback },
             "pre-delete" => Self { phase: Phase::PreDelete, occasion: Occasion::Any },
             "post-delete" => Self { phase: Phase::PostDelete, occasion: Occasion::Any },
             _ => return None,
@@ -117,6 +125,11 @@ impl Role {
     pub fn is_apart_from(&self, other: &Self) -> bool {
         let (Self::Hook(ours), Self::Hook(theirs)) = (self, other) else { return false };
         !ours.iter().any(|our| theirs.iter().any(|their| our.coincides_with(*their)))
+    }
+
+    /// Whether the object is a hook that only a rollback runs.
+    pub fn is_only_for_rollback(&self) -> bool {
+        matches!(self, Self::Hook(triggers) if triggers.iter().all(|trigger| trigger.occasion == Occasion::Rollback))
     }
 
     /// The points at which the object runs as a hook.
@@ -189,13 +202,21 @@ pub(crate) fn wave(object: &Object) -> i64 {
         .unwrap_or(0)
 }
 
+/// The entries of a hook's delete policy, in Argo CD's words or in Helm's.
+fn delete_policy(hook: &Object) -> impl Iterator<Item = &str> {
+    listed(hook, "argocd.argoproj.io/hook-delete-policy").chain(listed(hook, "helm.sh/hook-delete-policy"))
+}
+
 /// Whether a hook asks to be deleted when the whole run ends in success, or in failure.
 pub(crate) fn is_deleted_after(hook: &Object, success: bool) -> bool {
-    let argo_policy = if success { "HookSucceeded" } else { "HookFailed" };
-    let helm_policy = if success { "hook-succeeded" } else { "hook-failed" };
-    let asks = listed(hook, "argocd.argoproj.io/hook-delete-policy").any(|policy| policy == argo_policy)
-        || listed(hook, "helm.sh/hook-delete-policy").any(|policy| policy == helm_policy);
-    asks && unconditional_protection(hook).is_none()
+    let words = if success { ["HookSucceeded", "hook-succeeded"] } else { ["HookFailed", "hook-failed"] };
+    delete_policy(hook).any(|policy| words.contains(&policy)) && unconditional_protection(hook).is_none()
+}
+
+/// Whether a hook asks to be deleted before it runs again, as one with no policy does.
+pub(crate) fn is_deleted_before(hook: &Object) -> bool {
+    delete_policy(hook).next().is_none()
+        || delete_policy(hook).any(|policy| ["BeforeHookCreation", "before-hook-creation"].contains(&policy))
 }
 
 /// Whether the object has this one of Argo CD's sync options.
@@ -266,7 +287,8 @@ mod tests {
             ("Skip", "pre-install", Role::Skipped),
             ("Skip,PreSync", "", hook(&[(PreSync, Any)])),
             ("presync", "", Role::Skipped),
-            ("", "test,pre-rollback", Role::Skipped),
+            ("", "test", Role::Skipped),
+            ("", "test,pre-rollback", hook(&[(PreSync, Rollback)])),
         ] {
             assert_eq!(role(&annotated(ARGO_HOOK, argo, HELM_HOOK, helm)), want, "{argo:?} {helm:?}");
         }

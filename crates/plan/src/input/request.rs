@@ -24,6 +24,8 @@ pub struct Request {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rollback {
     pub to: u64,
+    /// The steps of any canary are skipped.
+    pub is_full: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,6 +79,10 @@ impl Request {
 
     pub fn is_rollback(&self) -> bool {
         self.rollback.is_some()
+    }
+
+    pub fn skips_canary(&self) -> bool {
+        self.rollback.is_some_and(|rollback| rollback.is_full)
     }
 
     pub(crate) fn skips_hooks(&self) -> bool {

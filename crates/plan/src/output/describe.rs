@@ -63,6 +63,7 @@ impl Plan {
             secrets_pinned: key_is_stored || !self.has_secrets(),
             resumes_revision: self.resumed_revision().map(|revision| revision.number),
             resumed_revision_failed: self.resumed_revision().is_some_and(|it| it.outcome == RevisionOutcome::Failed),
+            looks_again: self.looks_again(),
             summary: self.summary(),
             steps,
             unchanged,

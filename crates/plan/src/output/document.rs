@@ -37,6 +37,9 @@ pub struct PlanDocument {
     /// Whether a run of that revision has failed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub resumed_revision_failed: bool,
+    /// After the PreSync hooks, the run puts back what they have changed in the app's objects.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub looks_again: bool,
     pub summary: BTreeMap<Action, usize>,
     /// The steps in their order, without the unchanged objects. SyncFail hooks come last.
     pub steps: Vec<StepDocument>,

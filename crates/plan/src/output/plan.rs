@@ -15,7 +15,7 @@ use crate::input::request::Goal;
 use crate::output::canary::CanaryPlan;
 use crate::output::health_rules::HealthRulesDocument;
 use crate::output::secrets::Redactor;
-use crate::output::step::{Step, Wave};
+use crate::output::step::{Step, Wait, Wave};
 use crate::record::digest::{AppKey, ManifestsDigest};
 use crate::record::marks::App;
 use crate::record::update::RecordUpdate;
@@ -68,6 +68,16 @@ impl Plan {
     /// Whether the run begins a revision, as opposed to resuming one or repairing drift.
     pub fn begins_revision(&self) -> bool {
         self.revision_objects.is_some()
+    }
+
+    /// Whether a PreSync hook does work that may change the app's objects, which are then read again.
+    pub fn looks_again(&self) -> bool {
+        self.steps().any(|step| step.is_hook && step.phase == Phase::PreSync && step.wait == Wait::Outcome)
+    }
+
+    /// The digest by which the record knows the plan's manifests.
+    pub fn manifests(&self) -> &ManifestsDigest {
+        &self.manifests
     }
 
     pub fn changes_mirrors(&self) -> bool {

@@ -227,7 +227,7 @@ pub struct Step {
     /// The object keeps something that its manifest does not say. A plan shows the notes on that even if nothing changes.
     pub(crate) departs_from_manifest: bool,
     pub(crate) unverified: Option<Unverified>,
-    pub(crate) is_hook: bool,
+    pub is_hook: bool,
     pub is_mirror: bool,
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use windlass_health::{self as health, Status};
 use windlass_manifest::{Object, ObjectId};
 
+use crate::input::directives::Phase;
 use crate::input::inputs::Inputs;
 use crate::input::kinds::keeps_pods_running;
 use crate::input::request::{Goal, Request};
@@ -12,6 +13,7 @@ use crate::input::snapshot::Snapshot;
 use crate::input::verdicts::RuleSet;
 use crate::record::handover::{controller_of, is_from_helm_release};
 use crate::record::inventory::Entry;
+use crate::record::marks::HOOK_RUN;
 use crate::record::stored::{HookRun, Record, Revision, RevisionOutcome};
 
 /// The record as this run will store it before its first write, but for the inventory.
@@ -36,16 +38,24 @@ pub(crate) fn open_record(inputs: &Inputs) -> Record {
 
 fn open_for_apply(record: &mut Record, inputs: &Inputs) {
     let manifests = &inputs.snapshot.manifests;
+    if have_hooks_begun(inputs) {
+        // They may have overwritten what the earlier ones had set up.
+        record.hooks_completed = None;
+    }
     if !record.is_newest(manifests) {
         begin_revision(record, inputs);
     }
     record.set_health_rules(inputs.desired.health_rules.clone());
 
     let revision = record.newest().map(|newest| newest.number);
-    let hooks_are_done = record.hooks_completed.as_ref().is_some_and(|done| done.matches(manifests));
+    let hooks_are_done = if inputs.request.is_rollback() {
+        record.pending.is_none()
+    } else {
+        record.hooks_completed.as_ref().is_some_and(|done| done.matches(manifests))
+    };
     // Hooks that an earlier run has begun stay in the record, for the next full apply to resume.
-    let hooks_have_begun = record.hook_run.as_ref().is_some_and(|run| run.revision == revision);
-    if !hooks_are_done && (hooks_have_begun || !inputs.request.skips_hooks()) {
+    let is_resumed = record.hook_run.as_ref().is_some_and(|run| run.revision == revision);
+    if !hooks_are_done && (is_resumed || !inputs.request.skips_hooks()) {
         start_or_resume_hooks(record, revision, inputs);
     } else {
         record.hook_run = None;
@@ -55,6 +65,17 @@ fn open_for_apply(record: &mut Record, inputs: &Inputs) {
         record.management = Some(project.management.merged_with(record.management.as_ref(), inputs.options()));
     }
     record.installed |= was_installed_by_another_tool(inputs);
+}
+
+/// Whether an unfinished pass through the hooks has come as far as starting one. SyncFail hooks do not count.
+fn have_hooks_begun(inputs: &Inputs) -> bool {
+    let record = &inputs.snapshot.record;
+    let Some(run) = &record.hook_run else { return false };
+    let marks = [Phase::PreSync, Phase::Sync, Phase::PostSync].map(|phase| run.mark(phase));
+    let mut live_marks = record.inventory.keys().filter_map(|id| inputs.live(id)?.annotation(HOOK_RUN));
+    !run.succeeded.is_empty()
+        || record.failed_hooks.iter().any(|hook| hook.phase != Phase::SyncFail)
+        || live_marks.any(|live_mark| marks.iter().any(|mark| mark == live_mark))
 }
 
 fn begin_revision(record: &mut Record, inputs: &Inputs) {

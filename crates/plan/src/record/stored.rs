@@ -9,6 +9,7 @@ use windlass_manifest::ObjectId;
 use windlass_rollout::Progress;
 
 use crate::input::catalog::Catalog;
+use crate::input::directives::Phase;
 use crate::input::options::Options;
 use crate::record::digest::ManifestsDigest;
 use crate::record::failed_hook::FailedHook;
@@ -33,8 +34,11 @@ pub struct Record {
     pub pending: Option<Revision>,
     /// The manifests whose hooks last completed. Hooks run for any others.
     pub hooks_completed: Option<ManifestsDigest>,
-    /// Whether Helm's upgrade hooks run, rather than its install hooks.
+    /// Whether Helm sees an upgrade, rather than an install.
     pub installed: bool,
+    /// The app was installed without its hooks, so those of the install are still to run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub owes_install_hooks: bool,
     pub hook_run: Option<HookRun>,
     /// The hooks that have failed, until they succeed or another revision begins.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -73,6 +77,9 @@ pub struct Origin {
     pub commit: Option<String>,
     /// The revision whose manifests this one applies again.
     pub rollback_to: Option<u64>,
+    /// The manifests whose failure has led to this rollback. An agent does not try them again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_manifests: Option<ManifestsDigest>,
     /// The settling time that was asked for, if it is longer than the default. A run that resumes the revision keeps it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub settle_seconds: Option<u64>,
@@ -110,6 +117,13 @@ pub struct HookRun {
     pub started: Timestamp,
     /// The hooks that have succeeded, each as `PHASE GROUP/KIND NAMESPACE/NAME`.
     pub succeeded: BTreeSet<String>,
+}
+
+impl HookRun {
+    /// The value of the annotation by which this pass knows the hooks that it has created in `phase`.
+    pub(crate) fn mark(&self, phase: Phase) -> String {
+        format!("{}-{phase}", self.started.as_millisecond())
+    }
 }
 
 /// The canary of the pending revision.
@@ -160,6 +174,12 @@ impl Record {
     /// Whether the newest revision has these manifests.
     pub(crate) fn is_newest(&self, manifests: &ManifestsDigest) -> bool {
         self.newest().is_some_and(|newest| newest.manifests.matches(manifests))
+    }
+
+    /// Whether the newest revision is the rollback that has followed a failure of these manifests.
+    pub fn has_rolled_back(&self, manifests: &ManifestsDigest) -> bool {
+        let failed = self.newest().and_then(|newest| newest.origin.failed_manifests.as_ref());
+        failed.is_some_and(|failed| failed.matches(manifests))
     }
 
     /// The canary, unless it is over.

@@ -27,6 +27,7 @@ pub struct RecordUpdate {
     /// A redactor that knows just the values that came from SOPS or from a Secret.
     substituted: Redactor,
     manifests: ManifestsDigest,
+    is_rollback: bool,
     /// The `configuration` that each entry gets once the revision is complete, and the pods run with it.
     configuration: BTreeMap<ObjectId, String>,
     /// The SyncFail hooks that do not exist. They are listed before it is known whether they ever will.
@@ -51,6 +52,7 @@ impl RecordUpdate {
             key: inputs.snapshot.key.clone(),
             substituted: Redactor::default().knowing(&inputs.desired.secret_values),
             manifests: inputs.snapshot.manifests.clone(),
+            is_rollback: inputs.request.is_rollback(),
             configuration: BTreeMap::new(),
             unused_failure_hooks: Vec::new(),
             is_out_of_date: false,
@@ -203,8 +205,11 @@ impl RecordUpdate {
             entry.unsettled = false;
         }
         record.complete(if options.no_wait { RevisionOutcome::Applied } else { RevisionOutcome::Healthy });
-        if !options.no_hooks {
+        if options.no_hooks {
+            record.owes_install_hooks |= !record.installed;
+        } else {
             record.hooks_completed = Some(self.manifests.clone());
+            record.owes_install_hooks &= self.is_rollback;
         }
         record.hook_run = None;
         record.installed = true;

@@ -60,6 +60,13 @@ pub(crate) fn plan(
     candidate
 }
 
+/// Plans the writes that bring a live hook in line with the payload of its step.
+pub(super) fn update_hook(candidate: &mut Candidate, item: &Item, live: &Object, inputs: &Inputs) {
+    let Some(payload) = candidate.step.payload.clone() else { return };
+    let adopting = !inputs.owns(&item.id, live);
+    ObjectPlanner { item, payload: &payload, inputs }.merge(candidate, live, adopting);
+}
+
 fn can_be_unhealthy(item: &Item, inputs: &Inputs) -> bool {
     let has_rule = inputs.desired.health_rules.has_rule(&item.manifest);
     has_rule || is_custom(&item.id) || (item.kind.has_status && !is_namespace(&item.id))
@@ -154,7 +161,7 @@ impl ObjectPlanner<'_> {
 
     /// Brings the live object in line, and adopts it if the app does not own it yet.
     fn update(&self, candidate: &mut Candidate, live: &Object) {
-        let Self { item, payload, inputs } = *self;
+        let Self { item, inputs, .. } = *self;
         let adopting = !inputs.owns(&item.id, live);
         if !adopting && self.has_recorded_fingerprint(live) {
             candidate.step.action = Action::Unchanged;
@@ -162,15 +169,24 @@ impl ObjectPlanner<'_> {
             return;
         }
         check_owner(candidate, live, inputs);
-        let mut nulls = payload.nulls.clone();
-        let mut recorded = Vec::new();
         if adopting {
             candidate.step.action = Action::Adopt;
             candidate.diagnostics.extend(handover::helm_retirement(live));
-            nulls.extend(handover::old_marks(live, &payload.body));
         } else {
             candidate.step.action = Action::Update;
             candidate.diagnostics.extend(self.warn_of_old_controller(live));
+        }
+        self.merge(candidate, live, adopting);
+    }
+
+    /// Gives the step the writes of a three-way merge into `live`.
+    fn merge(&self, candidate: &mut Candidate, live: &Object, adopting: bool) {
+        let Self { item, payload, inputs } = *self;
+        let mut nulls = payload.nulls.clone();
+        let mut recorded = Vec::new();
+        if adopting {
+            nulls.extend(handover::old_marks(live, &payload.body));
+        } else {
             recorded = inputs.recorded(item);
         }
 

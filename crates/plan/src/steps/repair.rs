@@ -5,6 +5,7 @@
 //! and so does the record.
 
 use windlass_manifest::{FieldPath, Object, ObjectId};
+use windlass_rollout::CanaryPhase;
 
 use crate::dry_run::candidate::Candidate;
 use crate::input::inputs::Inputs;
@@ -20,6 +21,10 @@ pub(super) fn keep_canary_counts(id: &ObjectId, body: &mut Object, inputs: &Inpu
         return;
     }
     let (Some(run), Some(live)) = (inputs.snapshot.record.canary_under_way(), inputs.live(id)) else { return };
+    // A canary that is only opening has set no count yet.
+    if run.progress.phase == CanaryPhase::Opening {
+        return;
+    }
     for track in &run.progress.tracks {
         let field = if track.autoscaler_id() == Some(id) {
             MIN_REPLICAS

@@ -1,6 +1,12 @@
-//! What sets a rollback apart from an apply of the same manifests.
+//! What sets a rollback apart from an apply of the same manifests: it restores all that can go back, and names the rest.
 
+use windlass_manifest::{Diagnostic, ErrorKind, Severity};
+
+use crate::data::at_stake;
+use crate::dry_run::candidate::Candidate;
+use crate::input::directives::{Removal, protection};
 use crate::input::inputs::Inputs;
+use crate::output::step::{Action, Step};
 use crate::record::inventory::Entry;
 
 /// The revision that has adopted the object, if this run abandons it: by going back behind it, or by replacing it
@@ -12,4 +18,53 @@ pub(crate) fn abandoned_adoption(entry: &Entry, inputs: &Inputs) -> Option<u64> 
         None => last_completed,
     };
     entry.adopted_in.filter(|revision| *revision > last_that_counts)
+}
+
+/// Whether the run goes back to a stored revision, or repairs the drift of one that has.
+fn goes_back(inputs: &Inputs) -> bool {
+    let is_last_a_rollback = inputs.snapshot.record.last.as_ref().is_some_and(|last| last.origin.rollback_to.is_some());
+    inputs.request.is_rollback() || (inputs.request.is_unreviewed && is_last_a_rollback)
+}
+
+/// In a rollback, turns the errors about manifests that the cluster no longer serves into warnings.
+pub(crate) fn excuse_unserved_kinds(mut diagnostics: Vec<Diagnostic>, inputs: &Inputs) -> Vec<Diagnostic> {
+    if goes_back(inputs) {
+        for diagnostic in diagnostics.iter_mut().filter(|diagnostic| diagnostic.kind == ErrorKind::KindNotServed) {
+            diagnostic.severity = Severity::Warning;
+            diagnostic.notes.push("so this object cannot go back".into());
+        }
+    }
+    diagnostics
+}
+
+/// In a rollback, leaves an object as it is if it cannot go back, so that it does not keep the others from doing so.
+pub(crate) fn leave_if_stuck(candidate: &mut Candidate, inputs: &Inputs) {
+    if !goes_back(inputs) || candidate.step.payload.is_none() {
+        return;
+    }
+    let (Some(live), Some(why)) = (&candidate.step.live, obstacle(candidate, inputs)) else { return };
+    let Step { id, phase, is_hook, .. } = &candidate.step;
+    let warning = Diagnostic::warning(format!("{id:#} cannot go back, and stays as it is: {why}"));
+    let warning = warning.at(candidate.step.position());
+    let step =
+        Step { live: Some(live.clone()), is_hook: *is_hook, ..Step::new(id.clone(), live, *phase, Action::Unchanged) };
+    *candidate = Candidate::from(step);
+    candidate.diagnostics.push(warning);
+}
+
+/// Why the live object of a candidate cannot go back, if it cannot.
+fn obstacle(candidate: &Candidate, inputs: &Inputs) -> Option<String> {
+    let live = candidate.step.live.as_ref()?;
+    if candidate.diagnostics.iter().any(|diagnostic| diagnostic.kind == ErrorKind::OwnedByAnother) {
+        return Some("it now belongs to another app or tool".into());
+    }
+    if !candidate.lacks_replacement() {
+        return None;
+    }
+    if let Some(protection) = protection(live, Removal::Prune).or_else(|| protection(live, Removal::Delete)) {
+        return Some(format!("it would have to be replaced, and it has {protection}"));
+    }
+    let stake = at_stake(live, inputs);
+    let loses_data = stake.is_data() && !inputs.options().prune_data;
+    loses_data.then(|| format!("it would have to be replaced, and {}", stake.describe(&candidate.step.id)))
 }

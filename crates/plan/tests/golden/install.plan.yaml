@@ -3,6 +3,7 @@ app:
     namespace: shop
 formatVersion: 1
 goal: apply
+looksAgain: true
 manifests:
     public: ce9f1f4330409806742222c8bd089a37
     secret: fd5b024b3b836b5d7737ec8a46745a87

@@ -3,6 +3,7 @@ app:
     namespace: shop
 formatVersion: 1
 goal: apply
+looksAgain: true
 manifests:
     public: ef3bb124c32d62dd7ca2cd53cccbff18
     secret: 81e5f9414f46ede2568c826d495227a4

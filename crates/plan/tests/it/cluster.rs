@@ -11,8 +11,8 @@ use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
 use windlass_merge::json_patch;
 use windlass_plan::{
     Action, App, AppKey, CanaryInputs, Cause, ClusterIdentity, Desired, DryRun, DryRunResult, Goal, Manifests, Options,
-    Plan, PlanDocument, Planner, Query, Record, RecordUpdate, Rejection, Request, Schemas, Selection, Snapshot, Step,
-    Write,
+    Plan, PlanDocument, Planner, Query, Record, RecordUpdate, Rejection, Request, Rollback, Schemas, Selection,
+    Snapshot, Step, Write,
 };
 
 use crate::objects::{catalog, manifests, object};
@@ -77,6 +77,17 @@ impl Cluster {
         let plan = self.plan(objects, Goal::Apply, Options::default());
         self.execute(&plan);
         assert!(!self.plan(objects, Goal::Apply, Options::default()).has_changes(), "{objects:?} does not converge");
+        plan
+    }
+
+    /// Plans and executes a rollback that must not be refused.
+    #[track_caller]
+    pub fn roll_back(&mut self, to: u64) -> Plan {
+        let request = Request::new(App::new("app", "shop").unwrap(), Goal::Apply, Options::default());
+        let request = Request { rollback: Some(Rollback { to, is_full: false }), ..request };
+        let (plan, errors) = self.try_request(&self.revisions[&to], request);
+        assert_eq!(errors, []);
+        self.execute(&plan);
         plan
     }
 

@@ -72,12 +72,41 @@ fn a_resumed_run_repeats_no_hook_that_has_succeeded() {
 
 #[test]
 fn hooks_that_were_skipped_are_still_due() {
-    let objects = ["Job/migrate hook=PreSync", "ConfigMap/a"];
+    let objects = |settings| {
+        [
+            "Job/migrate hook=PreSync",
+            "Job/seed helm.sh/hook=post-install",
+            "Job/warm helm.sh/hook=post-upgrade",
+            settings,
+        ]
+    };
     let mut cluster = Cluster::default();
-    let without_hooks = cluster.plan(&objects, Goal::Apply, Options { no_hooks: true, ..Options::default() });
+    let first = objects("ConfigMap/a /data/key=1");
+    let without_hooks = cluster.plan(&first, Goal::Apply, Options { no_hooks: true, ..Options::default() });
     assert_eq!(changes(&without_hooks), "Create a");
     cluster.execute(&without_hooks);
-    assert_eq!(changes(&cluster.apply(&objects)), "Hook migrate");
+    assert_eq!(changes(&cluster.apply(&first)), "Hook migrate, Hook seed");
+    assert_eq!(changes(&cluster.apply(&objects("ConfigMap/a /data/key=2"))), "Hook migrate, Update a, Hook warm");
+}
+
+#[test]
+fn going_back_runs_the_hooks_again_once_those_of_another_revision_have_begun() {
+    for (phase, killed_before, want) in
+        [("PreSync", "x", ""), ("PreSync", "a", "Hook x"), ("PostSync", "x", "Update a")]
+    {
+        let hook = |value| format!("ConfigMap/x hook={phase} /data/key={value}");
+        let mut cluster = Cluster::with(&[&hook(1), "ConfigMap/a /data/key=1"]);
+        let plan = cluster.plan(&[&hook(2), "ConfigMap/a /data/key=2"], Goal::Apply, Options::default());
+        cluster.execute_until(&plan, killed_before);
+        assert_eq!(changes(&cluster.apply(&[&hook(1), "ConfigMap/a /data/key=1"])), want, "{phase} {killed_before}");
+    }
+}
+
+#[test]
+fn a_hook_that_has_left_the_manifests_is_pruned_if_it_is_a_job_and_released_otherwise() {
+    let mut cluster = Cluster::with(&["Job/migrate-1 hook=PreSync", "Secret/key hook=PreSync", "ConfigMap/a"]);
+    let plan = cluster.apply(&["Job/migrate-2 hook=PreSync", "ConfigMap/a"]);
+    assert_eq!(changes(&plan), "Hook migrate-2, Delete migrate-1, Release key");
 }
 
 #[test]
@@ -86,6 +115,11 @@ fn a_hook_is_made_anew_unless_that_would_lose_something() {
         ("Job/x hook=PreSync", true),
         ("ConfigMap/x hook=PreSync", true),
         ("ConfigMap/x hook=PreSync helm.sh/resource-policy=keep", false),
+        ("Job/x hook=PreSync hook-delete-policy=HookFailed", true),
+        ("Widget/x hook=PreSync", true),
+        ("Widget/x hook=PreSync hook-delete-policy=HookFailed", false),
+        ("Widget/x helm.sh/hook=pre-install,pre-upgrade helm.sh/hook-delete-policy=hook-failed", false),
+        ("Widget/x hook=PreSync hook-delete-policy=HookFailed,BeforeHookCreation", true),
         ("PersistentVolumeClaim/x hook=PreSync", false),
         ("Namespace/x hook=PreSync hook-delete-policy=BeforeHookCreation,HookSucceeded", false),
         ("CustomResourceDefinition/x hook=PreSync hook-delete-policy=BeforeHookCreation,HookSucceeded", false),

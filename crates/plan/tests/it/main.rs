@@ -13,6 +13,7 @@ mod ownership;
 mod prune;
 mod refusals;
 mod restarts;
+mod rollback;
 mod selectors;
 
 use cluster::Cluster;

@@ -28,6 +28,7 @@ pub struct Unit {
     pub after: Vec<usize>,
     pub timeout: Option<Duration>,
     pub settle: Option<Duration>,
+    pub rolls_back_on_failure: bool,
     pub position: Option<Position>,
     /// The same app has a target in a later stage.
     pub(crate) has_later_stage: bool,
@@ -86,6 +87,7 @@ impl Unit {
             namespace: app.namespace.as_ref().map(|name| name.0.clone()),
             stage: 1,
             timeout: app.timeout.as_ref().and_then(|text| parse_duration(&text.0).ok()),
+            rolls_back_on_failure: app.rollback_on_failure,
             settle: app.settle.as_ref().and_then(|text| parse_duration(&text.0).ok()),
             position: app.name.position(),
             options: Options {

@@ -13,6 +13,10 @@ pub struct Args {
     /// A number from `windlass history` [default: the last good one before the newest]
     revision: Option<u64>,
 
+    /// Skip the steps of any canary, and replace the pods at once
+    #[arg(long)]
+    full: bool,
+
     #[command(flatten)]
     pub run: RunArgs,
 
@@ -24,7 +28,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let intent = Intent::Rollback { revision: args.revision, options: args.options.options() };
+    let intent = Intent::Rollback { revision: args.revision, is_full: args.full, options: args.options.options() };
     let policy = RunPolicy { settle: args.settle.settle, ..args.run.policy() };
     block_on(async { args.run.plan_and_run(&args.app.deployer().await?, intent, policy).await })
 }

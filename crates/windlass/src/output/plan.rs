@@ -100,13 +100,20 @@ pub fn lines(plan: &PlanDocument) -> Vec<Line> {
     let waves: Vec<_> = waves.collect();
     let mut lines: Vec<_> = plan.health_rules.changes.iter().map(rule_line).collect();
     lines.extend(super::canary::plan_lines(plan));
-    for wave in &waves {
+    let last_pre_sync = waves.iter().rposition(|wave| wave[0].1.phase == Phase::PreSync);
+    for (index, wave) in waves.iter().enumerate() {
         let first = wave[0].1;
         if (waves.len() > 1 && plan.goal != Goal::Forget) || plan.canary.is_some() || first.action == Action::Hook {
             lines.push(Line::quiet(0, wave_name(first.phase, first.wave)));
         }
         for (name, step) in *wave {
             step_lines(&format!("{name:width$}"), step, plan.goal, &mut lines);
+        }
+        if plan.looks_again && Some(index) == last_pre_sync {
+            lines.push(Line::quiet(
+                1,
+                "afterwards, what the hooks have changed in the app's objects is put back".into(),
+            ));
         }
     }
     for step in &plan.unchanged {

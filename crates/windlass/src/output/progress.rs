@@ -131,6 +131,13 @@ impl ProgressView {
                     bar.set_prefix("Settling");
                 }
             }
+            Event::Restoring { objects, steps } => {
+                self.total = self.done + steps;
+                self.tell(&format!("Putting back what has changed in {} while the hooks ran.\n", self.names(objects)));
+                if let Some(bar) = &self.bar {
+                    bar.set_length(self.total as u64);
+                }
+            }
             Event::Settled => self.waits.clear(),
             Event::Measured { object, measurement } => {
                 self.tell(&self.line("", &canary::verdict(measurement), object, &measurement.to_string()));

@@ -147,3 +147,58 @@ fn a_delete_policy_takes_neither_a_namespace_nor_a_crd() {
     assert_eq!(app.get("namespace/$APP")["status"]["phase"], "Active");
     assert!(app.try_get("widgets.$APP.test/w").is_some());
 }
+
+#[test]
+fn a_hook_that_is_updated_in_place_loses_the_fields_that_its_manifest_has_lost() {
+    let app = TestApp::shared();
+    let state = |key: &str| {
+        let hook = config_map("state", "1").with(&format!("/data/{key}"), "set");
+        hook.argo("hook", "PreSync,PostSync").argo("hook-delete-policy", "HookFailed")
+    };
+    app.deploy(&[state("old")], "");
+    app.patch("configmap/state", json!({"data": {"theirs": "set"}}));
+    let uid = app.uid("configmap/state");
+    app.deploy(&[state("new")], "").stdout_has("updated in place");
+    assert_eq!(app.uid("configmap/state"), uid);
+    assert_eq!(app.get("configmap/state")["data"], json!({"key": "1", "new": "set", "theirs": "set"}));
+}
+
+/// Upgrades an app whose PreSync hook scales its workloads down and deletes its Service.
+fn upgrade_with_a_hook_that_takes_the_app_down(app: &TestApp, others: &[Value]) -> Outcome {
+    let release = |image| {
+        let waits_for_go = json!([{"configMapRef": {"name": "go"}}]);
+        let migrate = job("migrate").annotated("helm.sh/hook", "pre-upgrade").in_container("envFrom", waits_for_go);
+        let [web, worker] = [("web", image), ("worker", "worker:1")]
+            .map(|(name, image)| deployment(name, image).with("/spec/replicas", 2));
+        [&[migrate, web, worker, service("web")], others].concat()
+    };
+    app.deploy(&release("web:1"), "");
+    let run = app.objects(&release("web:2")).apply().spawn();
+    eventually("the hook runs", || app.try_get("job/migrate"));
+    app.kubectl("scale deployment/web deployment/worker --replicas 0").succeeds();
+    app.kubectl("delete service/web").succeeds();
+    app.kubectl("create configmap go").succeeds();
+    Outcome::of(run).stdout_has("what the hooks have changed in the app's objects is put back")
+}
+
+#[test]
+fn what_a_pre_sync_hook_takes_from_the_app_is_put_back() {
+    let app = TestApp::shared();
+    upgrade_with_a_hook_that_takes_the_app_down(&app, &[]).exits(0).stderr_has("Putting back").stderr_has("[4/4]");
+    assert_eq!(app.get("deployment/worker")["status"]["availableReplicas"], 2);
+    app.plan().arg("--exit-code").succeeds();
+}
+
+#[test]
+fn a_canary_begins_with_what_a_pre_sync_hook_has_taken_put_back() {
+    let app = TestApp::shared();
+    upgrade_with_a_hook_that_takes_the_app_down(&app, &[paused_canary()]).exits(3);
+    assert_eq!(app.get("deployment/worker")["spec"]["replicas"], 2);
+    app.windlass("abort $APP -n $APP").succeeds();
+    let web = app.get("deployment/web");
+    assert_eq!(
+        (&web["spec"]["replicas"], web.pointer(&format!("{CONTAINER}/image"))),
+        (&json!(2), Some(&json!("web:1")))
+    );
+    assert!(app.try_get("service/web").is_some());
+}

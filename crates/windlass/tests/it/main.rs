@@ -29,6 +29,7 @@ mod plans;
 mod projects;
 mod refusals;
 mod released;
+mod rollbacks;
 mod sandbox;
 mod secrets;
 mod selectors;

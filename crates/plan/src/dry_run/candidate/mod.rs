@@ -74,12 +74,14 @@ pub(crate) struct Candidate {
     pub diagnostics: Vec<Diagnostic>,
     /// The rejection of the last dry run. It can be judged only once the steps are in order.
     pub rejected: Option<Rejected>,
+    /// The server has rejected the update, and only a new object could have the manifest's values.
+    needs_replacing: bool,
     next: Option<NextDryRun>,
 }
 
 impl From<Step> for Candidate {
     fn from(step: Step) -> Self {
-        Self { step, merge: None, diagnostics: Vec::new(), rejected: None, next: None }
+        Self { step, merge: None, diagnostics: Vec::new(), rejected: None, needs_replacing: false, next: None }
     }
 }
 
@@ -152,6 +154,11 @@ impl Candidate {
         self
     }
 
+    /// Whether the object would have to be replaced, and is not going to be.
+    pub fn lacks_replacement(&self) -> bool {
+        self.needs_replacing && (self.rejected.is_some() || self.diagnostics.iter().any(is_error))
+    }
+
     pub fn needs_dry_run(&self) -> bool {
         self.next.is_some()
     }
@@ -203,6 +210,7 @@ impl Candidate {
         if matches!(write, Write::Patch(_)) && rejection.is_failed_guard() {
             self.refuse("was changed by somebody else while the plan was made", "try again");
         } else if purpose.predicts_changes() && rejection.is_failed_validation() {
+            self.needs_replacing = !rejection.immutable_fields().is_empty();
             self.consider_replacing(rejected, inputs);
         } else if *purpose == Purpose::Removal && rejection.is_not_found() {
             self.try_create(inputs);

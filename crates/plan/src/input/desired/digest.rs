@@ -29,7 +29,8 @@ impl Desired {
         let mut public = Vec::new();
         let mut secret = Vec::new();
         let redactor = Redactor::default().knowing(&self.secret_values);
-        for item in &self.items {
+        // What only a rollback runs is no reason to release the app again.
+        for item in self.items.iter().filter(|item| !item.role.is_only_for_rollback()) {
             let mut object = item.prepared.object.clone();
             if random_values == RandomValues::LeftOut {
                 for field in &item.volatile {

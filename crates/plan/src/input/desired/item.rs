@@ -8,6 +8,7 @@ use crate::input::directives::Role;
 use crate::steps::volatile::Volatile;
 
 /// A manifest that is to be applied, with what the cluster says of its kind.
+#[derive(Clone)]
 pub(crate) struct Item {
     pub id: ObjectId,
     /// The object as it was rendered, with its namespace settled.

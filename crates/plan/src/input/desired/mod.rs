@@ -12,7 +12,7 @@ pub use canaries::CanaryInputs;
 pub(crate) use item::{Item, RandomFields};
 use resolver::Resolver;
 use windlass_health::HealthRules;
-use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
+use windlass_manifest::{Diagnostic, Object, ObjectId, Severity, Text};
 use windlass_rollout::{is_canary, is_template};
 
 use crate::input::catalog::{Catalog, Schemas};
@@ -77,6 +77,10 @@ impl Desired {
                         item.prepared.object = item.with_random_values_of(Some(applied));
                     }
                     desired.items.push(item);
+                }
+                Err(errors) if directives::role(object).is_only_for_rollback() => {
+                    desired.diagnostics.extend(errors.into_iter().map(left_out_of_rollbacks));
+                    desired.set_aside.push(manifest);
                 }
                 Err(mut errors) => {
                     desired.diagnostics.append(&mut errors);
@@ -187,6 +191,11 @@ fn defined_twice(first: &Item, second: &Item) -> Diagnostic {
         .at(second.manifest.position)
         .note(format!("the other definition is {elsewhere}"))
         .hint(hint)
+}
+
+/// Turns an error in a rollback hook into a warning, since it keeps no release from working.
+fn left_out_of_rollbacks(error: Diagnostic) -> Diagnostic {
+    Diagnostic { severity: Severity::Warning, ..error }.note("it is a rollback hook, and no rollback will run it")
 }
 
 fn misspelt_hook(object: &Object) -> Option<Diagnostic> {

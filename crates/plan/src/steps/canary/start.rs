@@ -29,6 +29,7 @@ pub(crate) fn plan(steps: &mut [Step], inputs: &Inputs, diagnostics: &mut Vec<Di
 
     if is_newest && let Some(stored) = &record.canary {
         let starts_again = stored.progress.withdrawal.as_ref().is_some_and(|it| options.retry || it.is_retried);
+        let starts_again = starts_again || (request.skips_canary() && stored.progress.withdrawal.is_some());
         if !starts_again {
             if stored.progress.phase == CanaryPhase::Promoted {
                 return None;
@@ -40,7 +41,8 @@ pub(crate) fn plan(steps: &mut [Step], inputs: &Inputs, diagnostics: &mut Vec<Di
 
     // Pods that differ from a finished revision have drifted, and go straight back to it.
     let only_undoes_drift = is_newest && record.pending.is_none();
-    let tracks = if only_undoes_drift { Vec::new() } else { new_tracks(steps, inputs, diagnostics) };
+    let goes_straight = only_undoes_drift || request.skips_canary();
+    let tracks = if goes_straight { Vec::new() } else { new_tracks(steps, inputs, diagnostics) };
     let withdraws = record.canary_under_way().is_some();
     if tracks.is_empty() {
         return withdraws.then_some(CanaryPlan { withdraws, run: None, manifests: None, canaries });

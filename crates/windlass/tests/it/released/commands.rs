@@ -22,6 +22,11 @@ fn hook(phase: &str) -> Value {
     config_map(&phase.to_lowercase(), "").argo("hook", phase)
 }
 
+/// A manifest that keeps a hook of this name from being pruned. The release did not prune hooks.
+fn skipped(hook: Value) -> Value {
+    hook.argo("hook", "Skip")
+}
+
 #[test]
 fn an_app_from_its_first_plan_to_its_deletion() {
     let app = TestApp::shared();
@@ -44,7 +49,7 @@ fn an_app_from_its_first_plan_to_its_deletion() {
     transcript.pin("the marks of an object", marks(&app.get("deployment/web")));
     transcript.pin("the marks of a hook", marks(&app.get("job/migrate")));
 
-    release(2, &[]);
+    release(2, &[skipped(job("migrate")), skipped(hook("PostSync"))]);
     app.push();
     app.patch("configmap/settings", json!({"data": {"key": "edited"}}));
     transcript.run(&format!("{PLAN} --exit-code"), 2);
@@ -71,7 +76,8 @@ fn the_rarer_steps_of_a_plan_and_runs_that_fail() {
     let frozen = |value| config_map("frozen", value).with("/immutable", true);
     let kept = in_wave(1, config_map("kept", "")).annotated("helm.sh/resource-policy", "keep");
     let settings = |value| in_wave(2, config_map("settings", value));
-    app.objects(&[frozen("1"), kept.clone(), settings("1")]).windlass(APPLY).succeeds();
+    let [migrate, sync_fail] = [job("migrate"), hook("SyncFail")].map(skipped);
+    app.objects(&[frozen("1"), kept.clone(), settings("1"), migrate, sync_fail]).windlass(APPLY).succeeds();
 
     app.kubectl_apply(&config_map("theirs", "1").to_string());
     app.patch("configmap/settings", json!({"data": {"key": "edited"}}));

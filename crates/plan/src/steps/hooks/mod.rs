@@ -1,25 +1,28 @@
 //! Plans the hooks of a run, resuming where an earlier attempt at the same manifests stopped.
 
-use std::collections::{BTreeSet, HashSet};
+mod due;
 
+use std::collections::HashSet;
+
+use due::Schedule;
 use windlass_health::Status;
 use windlass_manifest::{Object, ObjectId};
 
 use crate::data::{at_stake, may_be_scratch};
-use crate::dry_run::candidate::{Candidate, Purpose};
+use crate::dry_run::candidate::Candidate;
 use crate::input::desired::Item;
-use crate::input::directives::{self, Occasion, Phase, Role};
+use crate::input::directives::{self, Phase, Role};
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{is_crd, is_namespace, runs_to_completion};
-use crate::input::request::Goal;
 use crate::input::verdicts::RuleSet;
-use crate::output::step::{Action, Step, Wait, Write};
+use crate::output::step::{Action, Payload, Step, Wait, Write};
 use crate::record::handover::controller_of;
-use crate::record::marks::{App, HOOK_RUN};
+use crate::record::marks::{App, DIGEST, HOOK_RUN};
 use crate::record::stored::{HookRun, Record};
-use crate::steps::body;
+use crate::steps::checksum::Checksum;
 use crate::steps::ignore::Ignored;
 use crate::steps::ownership::check_owner;
+use crate::steps::{body, object};
 
 /// The longest generated name. A Job's name becomes a label value.
 const LONGEST_NAME: usize = 63;
@@ -30,8 +33,7 @@ pub(crate) fn plan(record: &Record, inputs: &Inputs) -> Vec<Candidate> {
         return Vec::new();
     }
     let Some(run) = &record.hook_run else { return Vec::new() };
-    let occasion = if record.installed { Occasion::Upgrade } else { Occasion::Install };
-    let hooks = HookPlanner { inputs, run, occasion };
+    let hooks = HookPlanner { inputs, run, schedule: Schedule::of(record, inputs) };
 
     let mut due: Vec<(Phase, &Item)> = Vec::new();
     for item in &inputs.desired.items {
@@ -49,6 +51,11 @@ pub(crate) fn plan(record: &Record, inputs: &Inputs) -> Vec<Candidate> {
     candidates
 }
 
+/// Whether the hook's own annotations let it be deleted before it runs again.
+fn is_made_anew(hook: &Object) -> bool {
+    directives::is_deleted_before(hook) && directives::unconditional_protection(hook).is_none()
+}
+
 /// Whether a hook of the inventory has left the manifests. `due` are the hooks of this run.
 ///
 /// Of the objects that one manifest with `generateName` has made, those of its latest run have not.
@@ -61,29 +68,48 @@ pub(crate) fn has_left(id: &ObjectId, due: &[Candidate], inputs: &Inputs) -> boo
         };
         manifest.is(&id.group, &id.kind) && manifest.namespace() == id.namespace && has_its_name
     };
-    let is_made_anew = |hook: &Candidate| {
+    let is_successor = |hook: &Candidate| {
         let Some(body) = hook.step.body() else { return false };
         let is_of_its_series = prefix.is_some() && body.metadata("generateName") == prefix;
         is_of_its_series && hook.step.phase != Phase::SyncFail && body.is(&id.group, &id.kind)
     };
-    !inputs.desired.manifests().any(makes_it) || (runs_to_completion(id) && due.iter().any(is_made_anew))
+    !inputs.desired.manifests().any(makes_it) || (runs_to_completion(id) && due.iter().any(is_successor))
 }
 
 struct HookPlanner<'a> {
     inputs: &'a Inputs<'a>,
     run: &'a HookRun,
-    /// Whether this run is an install or an upgrade.
-    occasion: Occasion,
+    schedule: Schedule,
 }
 
 impl HookPlanner<'_> {
-    /// The phases of this run in which `item` is a hook.
-    fn phases(&self, item: &Item) -> BTreeSet<Phase> {
-        let is_deletion = self.inputs.request.goal == Goal::Delete;
-        let triggers = item.role.triggers().iter();
-        let due =
-            triggers.filter(|trigger| trigger.phase.is_of_deletion() == is_deletion && trigger.is_for(self.occasion));
-        due.map(|trigger| trigger.phase).collect()
+    /// The phases of this run in which `item` has a step.
+    fn phases(&self, item: &Item) -> Vec<Phase> {
+        let mut phases = Vec::from_iter(self.schedule.phases(item));
+        let is_of_rollback = |other: &Item| other.id == item.id && !self.schedule.phases(other).is_empty();
+        let live = self.inputs.live(&item.id);
+        if let Some(phase) = self.schedule.phase_to_restore(item, live.is_some())
+            && !self.inputs.desired.items.iter().any(is_of_rollback)
+            && live.is_none_or(|live| !self.is_as_declared(item, live))
+        {
+            phases.push(phase);
+        }
+        phases
+    }
+
+    /// Whether the last write to the live hook was of this very manifest.
+    fn is_as_declared(&self, item: &Item, live: &Object) -> bool {
+        let as_written = with_marks(item, item.id.clone(), live.annotation(HOOK_RUN).unwrap_or_default());
+        live.annotation(DIGEST) == Some(&self.payload(&as_written).digest)
+    }
+
+    /// What is sent for a hook that has its name and its run's mark.
+    fn payload(&self, hook: &Item) -> Payload {
+        if runs_to_completion(&hook.id) {
+            return body::marked(hook, hook.prepared.object.clone(), &Ignored::default(), self.inputs);
+        }
+        // Any other hook may hold state, such as a password that was rendered at random.
+        body::payload(hook, &Checksum::Keep, self.inputs, &mut Vec::new())
     }
 
     /// An unused id for a hook with `generateName`. It is fixed for the run, so that a resumed run finds its hook
@@ -105,17 +131,10 @@ impl HookPlanner<'_> {
         id
     }
 
-    /// The value of the annotation by which this run knows the hooks that it has created in `phase`.
-    fn run_mark(&self, phase: Phase) -> String {
-        format!("{}-{phase}", self.run.started.as_millisecond())
-    }
-
     fn candidate(&self, item: &Item, id: ObjectId, phase: Phase, ran_in_earlier_phase: bool) -> Candidate {
-        let mut body = item.prepared.object.clone();
-        body.set_at(&["metadata", "name"], id.name.clone());
-        body.set_at(&["metadata", "annotations", HOOK_RUN], self.run_mark(phase));
-        let payload = body::marked(item, body, &Ignored::default(), self.inputs);
-        let body = payload.body.clone();
+        let hook = with_marks(item, id.clone(), &self.run.mark(phase));
+        let payload = self.payload(&hook);
+        let body = payload.to_create.clone();
         let mut candidate = Candidate::from(Step {
             wait: if self.inputs.desired.health_rules.has_rule(&body) { Wait::Outcome } else { Wait::Nothing },
             live: self.inputs.live(&id).cloned(),
@@ -132,7 +151,7 @@ impl HookPlanner<'_> {
         } else if self.is_under_way(&candidate.step) {
             candidate.step.notes.push("joins the one that an earlier run started".into());
         } else {
-            self.start(&mut candidate, body, ran_in_earlier_phase);
+            self.start(&mut candidate, &hook, body, ran_in_earlier_phase);
         }
         for (success, outcome) in [(true, "succeeds"), (false, "fails")] {
             if candidate.step.is_deleted_after(success) {
@@ -154,28 +173,26 @@ impl HookPlanner<'_> {
         let Some(live) = &step.live else { return false };
         step.phase != Phase::SyncFail
             && !live.is_terminating()
-            && live.annotation(HOOK_RUN) == Some(&self.run_mark(step.phase))
+            && live.annotation(HOOK_RUN) == Some(&self.run.mark(step.phase))
             && self.inputs.status_by(RuleSet::Desired, live) < Status::Degraded
     }
 
     /// Plans the writes that run the hook, in the place of any object that will have its name by then.
-    fn start(&self, candidate: &mut Candidate, body: Object, ran_in_earlier_phase: bool) {
+    fn start(&self, candidate: &mut Candidate, hook: &Item, body: Object, ran_in_earlier_phase: bool) {
         let live = self.inputs.live(&candidate.step.id);
         if let Some(live) = live {
             self.check_replaceable(candidate, live);
         }
         let name_is_taken = live.is_some() || ran_in_earlier_phase;
-        if name_is_taken && !self.may_recreate(&candidate.step.id, live.unwrap_or(&body)) {
+        if name_is_taken && !self.may_recreate(hook, live) {
             candidate.step.notes.push("updated in place, since it may not be deleted".into());
-            let apply = match live {
-                Some(live) => {
-                    let apply = Write::apply_to(live, &body, true);
-                    candidate.try_write(Purpose::Acceptance, apply.clone());
-                    apply
+            match live {
+                Some(live) if !ran_in_earlier_phase => object::update_hook(candidate, hook, live, self.inputs),
+                _ => {
+                    let writes = candidate.step.body().map(|body| Write::Apply { body: body.clone(), force: true });
+                    candidate.step.writes = Vec::from_iter(writes);
                 }
-                None => Write::Apply { body, force: true },
-            };
-            candidate.step.writes = vec![apply];
+            }
         } else if let Some(live) = live {
             candidate.step.notes.push("deletes the one from an earlier run first".into());
             if !runs_to_completion(&candidate.step.id) {
@@ -191,10 +208,20 @@ impl HookPlanner<'_> {
         }
     }
 
-    fn may_recreate(&self, id: &ObjectId, hook: &Object) -> bool {
-        let keeps_data = || !self.inputs.options().prune_data && at_stake(hook, self.inputs).is_data();
-        runs_to_completion(id)
-            || (directives::unconditional_protection(hook).is_none() && may_be_scratch(id) && !keeps_data())
+    /// Whether the object that has the hook's name may be deleted, so that the hook runs as a new one.
+    fn may_recreate(&self, hook: &Item, live: Option<&Object>) -> bool {
+        if runs_to_completion(&hook.id) {
+            return true;
+        }
+        let keeps_data =
+            || !self.inputs.options().prune_data && at_stake(live.unwrap_or(&hook.manifest), self.inputs).is_data();
+        // What has failed, and would be gone had it succeeded, runs again only as a new object.
+        let is_failed_attempt = directives::is_deleted_after(&hook.manifest, true)
+            && live.is_some_and(|live| self.inputs.status_by(RuleSet::Desired, live) == Status::Degraded);
+        (is_made_anew(&hook.manifest) || is_failed_attempt)
+            && live.is_none_or(|live| directives::unconditional_protection(live).is_none())
+            && may_be_scratch(&hook.id)
+            && !keeps_data()
     }
 
     /// Refuses a hook whose name another object has, unless that is a hook that Helm or Argo CD left behind.
@@ -210,4 +237,13 @@ impl HookPlanner<'_> {
             candidate.refuse("is a hook, but an object that is not ours has its name", hint);
         }
     }
+}
+
+/// A copy of the hook with its name settled, and with the mark by which a run knows it.
+fn with_marks(item: &Item, id: ObjectId, run_mark: &str) -> Item {
+    let mut hook = item.clone();
+    hook.prepared.object.set_at(&["metadata", "name"], id.name.clone());
+    hook.prepared.object.set_at(&["metadata", "annotations", HOOK_RUN], run_mark);
+    hook.id = id;
+    hook
 }
