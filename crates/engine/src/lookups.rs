@@ -16,6 +16,12 @@ pub(crate) async fn answer_open_queries(cluster: &Cluster, lookups: &mut Lookups
 
 async fn read(cluster: &Cluster, query: &Query) -> Answer {
     let Query { kind, version, namespace, selection } = query;
+    // The planner knows of this version from a live CRD. A catalog that is older would pass its objects off as none.
+    if let Some(version) = version
+        && !cluster.catalog().kinds.get(kind).is_some_and(|info| info.serves(version))
+    {
+        cluster.rediscover().await;
+    }
     let version = version.clone().unwrap_or_else(|| cluster.preferred_version(kind));
     let filter = match selection {
         Selection::All | Selection::Metadata => None,

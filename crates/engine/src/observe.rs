@@ -47,7 +47,8 @@ pub(crate) async fn snapshot(
         autoscalers(cluster, desired),
     );
     let autoscalers = autoscalers?;
-    let (objects, recorded) = objects_and_revisions?;
+    let (mut objects, recorded) = objects_and_revisions?;
+    read_unconverted(cluster, &mut objects).await;
     let (abandoned, missing_namespaces) = futures::join!(
         abandoned(cluster, app, &objects),
         missing_namespaces(cluster, app, desired, own_namespace_exists, &objects)
@@ -171,6 +172,26 @@ async fn read_collection(
         }
     }
     objects
+}
+
+/// Reads the objects that a failing conversion webhook has kept from being read. Each can still be had in the version
+/// that it is stored in.
+async fn read_unconverted(cluster: &Cluster, objects: &mut LiveObjects) {
+    let catalog = cluster.catalog();
+    let read_in_any_version = async |id: &ObjectId| {
+        for version in &catalog.kinds.get(&id.group_kind())?.versions {
+            if let Ok(Some(object)) = cluster.get(id, version).await {
+                return Some(object);
+            }
+        }
+        None
+    };
+    let unconverted = objects.unreadable.iter().filter(|(_, rejection)| rejection.is_failed_conversion());
+    let reads: Vec<_> = unconverted.map(|(id, _)| read_in_any_version(id)).collect();
+    for object in join_all(reads).await.into_iter().flatten() {
+        objects.unreadable.remove(&object.id());
+        objects.live.insert(object.id(), object);
+    }
 }
 
 /// Enters the app's own namespace into the inventory of an app without a record, if it has the app's mark. The mark

@@ -21,8 +21,8 @@ mod view;
 
 pub use diff::{Change, diff};
 pub use findings::{Problem, Repair, RepairKind};
-pub use ownership::{FIELD_MANAGER, is_folded_manager, managers, managers_of, settle_ownership};
-pub use prepare::{Prepared, prepare};
+pub use ownership::{FIELD_MANAGER, Maturity, is_folded_manager, managers, managers_of, maturity, settle_ownership};
+pub use prepare::{Nulls, Prepared, prepare};
 pub use reconcile::{Inputs, Reconciled, reconcile};
 pub use schema::{ListType, OpenApi, OpenApiError, PatchStrategy, Schema};
 pub use three_way::{conflicts, three_way};

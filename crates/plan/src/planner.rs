@@ -25,7 +25,7 @@ use crate::record::opening::open_record;
 use crate::record::stored::Record;
 use crate::record::update::RecordUpdate;
 use crate::steps::checksum::Configuration;
-use crate::steps::{canary, hooks, mirror, object, order, prune, repair, rollback, settling};
+use crate::steps::{canary, crd, hooks, mirror, object, order, prune, repair, rollback, settling};
 
 /// A plan in the making.
 ///
@@ -45,7 +45,8 @@ pub struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub fn new(request: &'a Request, desired: &'a Desired, snapshot: &'a Snapshot, catalog: &'a Catalog) -> Self {
-        let inputs = Inputs::new(request, desired, snapshot, catalog);
+        let mut inputs = Inputs::new(request, desired, snapshot, catalog);
+        inputs.widened_crds = crd::widened_crds(&inputs);
         let mut record = open_record(&inputs);
         let configuration = Configuration::of(&inputs);
         let mut diagnostics = rollback::excuse_unserved_kinds(desired.diagnostics.clone(), &inputs);
@@ -102,6 +103,7 @@ impl<'a> Planner<'a> {
             candidate.conclude();
             rollback::leave_if_stuck(candidate, &self.inputs);
         }
+        crd::outage::postpone_held_up(&mut self.candidates, &self.inputs);
         if self.only_adopts() {
             self.candidates.retain(|candidate| !candidate.step.is_hook);
             self.record.hook_run = None;

@@ -85,14 +85,14 @@ impl<'a> Entry<'a> {
 /// An API version, which orders `v1alpha1`, `v1beta1`, `v1beta2`, `v1`, `v2beta1`, `v2` as they follow one another in
 /// time.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Maturity {
+pub struct Maturity {
     major: u32,
     /// The level is 0 for alpha, 1 for beta and 2 for stable.
     level: u8,
     minor: u32,
 }
 
-fn maturity(api_version: &str) -> Maturity {
+pub fn maturity(api_version: &str) -> Maturity {
     let version = api_version.rsplit('/').next().unwrap_or_default().trim_start_matches('v');
     let split = |(name, level)| version.split_once::<&str>(name).map(|(major, minor)| (major, level, minor));
     let (major, level, minor) = [("alpha", 0), ("beta", 1)].into_iter().find_map(split).unwrap_or((version, 2, ""));

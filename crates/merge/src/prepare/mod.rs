@@ -11,7 +11,7 @@ use windlass_manifest::{FieldPath, Map, Node, Object, Segment, Value};
 use crate::keys::segment_of;
 use crate::{KUBECTL_LAST_APPLIED, Problem, Repair, RepairKind, Schema};
 pub use filled::{bound_fields, is_filled_by_a_controller};
-pub use nulls::take_nulls;
+pub use nulls::{Nulls, take_nulls};
 
 /// The fields of `metadata` that only the server sets.
 pub const SERVER_METADATA: [&str; 8] = [
@@ -32,8 +32,10 @@ const SERVER_ANNOTATIONS: [&str; 3] =
 #[derive(Clone, Debug, Default)]
 pub struct Prepared {
     pub object: Object,
-    /// The fields that the manifest sets to null, which means: remove them, whoever set them.
-    pub nulls: Vec<FieldPath>,
+    pub nulls: Nulls,
+    /// The maps that are declared empty and that the server takes as one value, such as `nodeSelector: {}`. Sending one
+    /// would wipe what others have put there.
+    pub empty_atomic_maps: Vec<FieldPath>,
     pub repairs: Vec<Repair>,
     pub warnings: Vec<Problem>,
 }
@@ -56,7 +58,19 @@ pub fn prepare_anyway(manifest: &Object, schema: &Schema) -> (Prepared, Vec<Prob
     filled::leave_out(&mut prepared, &schema);
     duplicates::resolve(&mut prepared, &schema, &mut problems);
     prepared.nulls = take_nulls(&mut prepared.object, &schema);
+    prepared.empty_atomic_maps = empty_atomic_maps(&mut prepared.object, &schema);
     (prepared, problems)
+}
+
+fn empty_atomic_maps(object: &mut Node, schema: &Schema) -> Vec<FieldPath> {
+    let mut found = Vec::new();
+    visit_all(object, schema, &mut FieldPath::default(), &mut |node, schema, path| {
+        let is_in_atomic_list = path.0.iter().any(|step| matches!(step, Segment::Index(_)));
+        if schema.is_atomic_map() && schema.omits(node) && !is_in_atomic_list {
+            found.push(path.clone());
+        }
+    });
+    found
 }
 
 fn drop_server_fields(object: &mut Node) {

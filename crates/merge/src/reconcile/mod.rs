@@ -15,6 +15,7 @@ pub struct Inputs<'a> {
     pub recorded: &'a [Object],
     /// The prepared manifest, with our marks.
     pub desired: &'a Object,
+    /// Fields that are absent from `desired` and must go, whoever has set them.
     pub nulls: &'a [FieldPath],
     /// The live object with its managedFields, of the same apiVersion as `desired`.
     pub live: &'a Object,
@@ -82,6 +83,7 @@ fn kubectl_record(live: &Object, schema: &Schema) -> Option<Object> {
     if manifest.kind() != live.kind() || manifest.name() != live.name() {
         return None;
     }
-    let (prepared, _) = prepare_anyway(&manifest, schema);
+    let (mut prepared, _) = prepare_anyway(&manifest, schema);
+    prepared.nulls.remove_blanks(&mut prepared.object);
     Some(prepared.object)
 }

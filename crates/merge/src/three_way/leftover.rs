@@ -30,7 +30,7 @@ enum Claim {
     Written,
     /// An earlier manifest declared it.
     Declared,
-    /// The manifest sets it to null.
+    /// It is to go whoever has set it, as after a null in kubectl's merge.
     Null,
 }
 
@@ -68,6 +68,10 @@ impl Merger<'_> {
             Claim::Written if may_be_default(parent, name, &context.schema, live) => {
                 self.others_part(context, live).or_else(|| empty_default(parent, name))
             }
+            Claim::Declared if apply_removes_it && self.has_unowned_key(context, live) => {
+                self.repair(RepairKind::LeftAlone);
+                self.others_part(context, live)
+            }
             Claim::Written | Claim::Declared if !apply_removes_it && self.is_shared(name, context, live) => {
                 self.others_part(context, live)
             }
@@ -104,11 +108,13 @@ impl Merger<'_> {
     }
 
     /// Whether this is a collection whose other entries stay when the manifest no longer has any. Anything
-    /// else goes as a whole: what remained of a probe or a volume would not be valid.
+    /// else goes as a whole: what remained of a probe or a volume would not be valid. A structure that was only ever
+    /// declared empty holds nothing of ours, and so counts as a collection.
     fn is_shared(&self, name: &str, context: &FieldContext, live: &Node) -> bool {
         let is_vital = name == "annotations" || LIFECYCLE.contains(&name);
         let is_collection = context.schema.is_dictionary() || live.as_list().is_some();
         let is_metadata = context.schema.type_name() == "ObjectMeta";
+        let was_empty = !context.recorded.is_empty() && context.recorded.iter().copied().all(is_empty_collection);
         self.merges(&context.schema, live)
             && !is_empty_collection(live)
             && match self.dialect {
@@ -116,8 +122,22 @@ impl Merger<'_> {
                     name == "annotations" && self.path.0.len() == 2 && self.path.starts_with(&["metadata"])
                 }
                 Dialect::ClientSide => is_metadata || (is_collection && (is_vital || context.recorded.is_empty())),
-                Dialect::ServerSide => is_metadata || is_collection,
+                Dialect::ServerSide => {
+                    is_metadata || is_collection || (was_empty && context.owners.within.has(Who::FOREIGN))
+                }
             }
+    }
+
+    /// Whether this is a dictionary with a key that no manager owns and no manifest has had, as when somebody has
+    /// applied it through `stringData`. An apply would remove that key along with our last one.
+    fn has_unowned_key(&self, context: &FieldContext, live: &Node) -> bool {
+        let is_unowned = |key: &str| {
+            context.owners.child(key).within == Who::default()
+                && context.recorded.iter().all(|map| map.get(key).is_none())
+        };
+        context.schema.is_dictionary()
+            && self.merges(&context.schema, live)
+            && live.entries_at(&[]).any(|(key, _)| is_unowned(key))
     }
 
     /// `live` without the parts that are ours to remove; nothing if those were all.

@@ -20,6 +20,7 @@ pub fn three_way(recorded: &Node, desired: &Node, live: &Node, schema: &Schema) 
     let schema = schema.or_any_object();
     let mut desired = desired.clone();
     let nulls = take_nulls(&mut desired, &schema);
+    nulls.remove_blanks(&mut desired);
     let context = FieldContext { schema, recorded: vec![recorded], owners: Owners::nobody() };
-    Merger::new(Dialect::Plain, &nulls, &[]).value(&context, &desired, live)
+    Merger::new(Dialect::Plain, &nulls.removals, &[]).value(&context, &desired, live)
 }

@@ -51,6 +51,7 @@ properties:
   port: {x-kubernetes-int-or-string: true}
   maybe: {type: string, nullable: true}
   options: {type: object, additionalProperties: {type: string}}
+  amounts: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
   values: {type: object, x-kubernetes-preserve-unknown-fields: true}
   bare: {type: object}
   template:
@@ -144,12 +145,15 @@ impl Run {
 
     pub fn reconcile(&self) -> Reconciled {
         let schema = schema_of(&self.desired);
-        let prepared = prepare(&self.desired, &schema).unwrap();
+        let mut prepared = prepare(&self.desired, &schema).unwrap();
+        if self.client_side {
+            prepared.nulls.remove_blanks(&mut prepared.object);
+        }
         let reconciled = reconcile(&Inputs {
             schema: &schema,
             recorded: &self.recorded,
             desired: &prepared.object,
-            nulls: &prepared.nulls,
+            nulls: if self.client_side { &prepared.nulls.removals } else { &[] },
             live: &self.live,
             left_alone: &self.left_alone,
             adopting: self.adopting,

@@ -25,7 +25,7 @@ fn check(wrap: Wrap, written: &str, sent: &str, notes: &str) {
     let prepared = prepare(&wrap(written), &schema).unwrap();
     assert_eq!(prepared.object, wrap(sent));
     let repairs = prepared.repairs.iter().map(|repair| format!("{:?}", repair.kind));
-    assert_eq!(repairs.chain(prepared.nulls.iter().map(short)).collect::<Vec<_>>().join(" "), notes);
+    assert_eq!(repairs.chain(prepared.nulls.removals.iter().map(short)).collect::<Vec<_>>().join(" "), notes);
     assert_eq!(prepare(&prepared.object, &schema).unwrap().object, prepared.object);
 }
 
@@ -38,7 +38,7 @@ fn string_data_is_folded_into_data() {
     check(
         secret,
         "stringData: {a: x, z: null}, data: {a: eQ==, b: eQ==}",
-        "data: {a: eA==, b: eQ==}",
+        "data: {a: eA==, b: eQ==, z: ''}",
         "StringData data.z",
     );
 }
@@ -91,6 +91,24 @@ fn nulls_are_taken_out_unless_they_are_values() {
         "size: null, maybe: null, values: {a: {b: null}}",
         "maybe: null, values: {a: {b: null}}",
         "spec.size",
+    );
+}
+
+#[test]
+fn a_null_in_a_map_of_strings_is_the_empty_string() {
+    check(
+        config,
+        "data: {a: null}, binaryData: {b: null}",
+        "data: {a: ''}, binaryData: {b: ''}",
+        "binaryData.b data.a",
+    );
+    check(config, "metadata: {labels: {a: null}}", "metadata: {labels: {a: ''}}", "metadata.labels.a");
+    check(container, "resources: {limits: {cpu: null}}", "resources: {limits: {}}", "resources.limits.cpu");
+    check(
+        widget,
+        "options: {a: null}, amounts: {b: null}",
+        "options: {a: ''}, amounts: {}",
+        "spec.amounts.b spec.options.a",
     );
 }
 

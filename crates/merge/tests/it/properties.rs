@@ -146,7 +146,7 @@ fn nothing_panics_on_an_object_of_the_wrong_shape() {
             managers_of(&live, &FieldPath::of(place));
             settle_ownership(&live, &[], adopting);
             if let Ok(prepared) = prepare(&desired, schema) {
-                let (desired, nulls, recorded) = (&prepared.object, &prepared.nulls, &[recorded]);
+                let (desired, nulls, recorded) = (&prepared.object, &prepared.nulls.removals, &[recorded]);
                 reconcile(&Inputs {
                     schema,
                     recorded,

@@ -75,14 +75,29 @@ fn the_entries_of_others_outlive_our_last_one() {
 }
 
 #[test]
-fn a_null_removes_a_field_but_not_a_default() {
-    check(
-        config,
-        ["data: {}", "data: {a: x, r: x}", "data: {r: x}", "data: {r: null, z: null}"],
-        "-data.r Removal(data.r)",
+fn a_null_or_an_empty_map_removes_only_what_is_ours() {
+    for desired in ["data: null", "data: {}"] {
+        for recorded in ["", "data: {}"] {
+            check(config, [recorded, "data: {r: x}", "data: {r: x}", desired], "");
+        }
+        check(config, ["data: {a: x}", "data: {a: x, r: x}", "data: {r: x}", desired], "-data.a");
+    }
+    check(config, ["data: {a: x}", "data: {a: x, unowned: x}", "", "data: null"], "-data.a LeftAlone(data)");
+    check(container, ["", "workingDir: /r", "workingDir: /r", "workingDir: null"], "");
+    check(container, ["workingDir: /a", "workingDir: /a", "", "workingDir: null"], "-workingDir");
+    let limits = "resources: {limits: {cpu: '1'}}";
+    check(container, ["resources: {}", limits, limits, "resources: null"], "");
+}
+
+#[test]
+fn on_the_client_side_a_null_removes_a_field_but_not_a_default() {
+    let outcome = |wrap: Wrap, sides| Run { client_side: true, ..Run::update(wrap, sides) }.outcome();
+    assert_eq!(
+        outcome(config, ["data: {}", "data: {a: x, r: x}", "data: {r: x}", "data: {r: null, z: null}"]),
+        "-data.r"
     );
     let defaults = "imagePullPolicy: Always, resources: {}";
-    check(container, ["", defaults, "", "imagePullPolicy: null, resources: null"], "");
+    assert_eq!(outcome(container, ["", defaults, "", "imagePullPolicy: null, resources: null"]), "");
 }
 
 #[test]

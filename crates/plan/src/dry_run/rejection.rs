@@ -193,9 +193,14 @@ impl Rejection {
         self.says("failed calling webhook")
     }
 
+    /// Whether an object could not be converted to another version, because of its CRD's webhook.
+    pub fn is_failed_conversion(&self) -> bool {
+        self.says("conversion webhook")
+    }
+
     /// Whether an admission or conversion webhook did not answer.
     pub(crate) fn is_failed_webhook_call(&self) -> bool {
-        self.is_failed_admission_call() || self.says("conversion webhook")
+        self.is_failed_admission_call() || self.is_failed_conversion()
     }
 
     pub(crate) fn names_webhook(&self, name: &str) -> bool {

@@ -29,6 +29,8 @@ pub(crate) struct PendingWrites {
     services: Vec<ObjectId>,
     /// The names of the app's webhooks.
     webhooks: Vec<String>,
+    /// The kinds that the app's CRDs define, and whose conversion webhooks are therefore its own.
+    kinds: Vec<GroupKind>,
 }
 
 struct PendingWrite {
@@ -57,6 +59,7 @@ impl PendingWrites {
             if step.id.is("", "Service") {
                 pending.services.push(step.id.clone());
             }
+            pending.kinds.extend(step.body().and_then(defined_by));
             if let Some(object) = step.body().or(step.live.as_ref()) {
                 let names = object.items_at(&["webhooks"]).iter().filter_map(|webhook| webhook.str_at(&["name"]));
                 pending.webhooks.extend(names.map(String::from));
@@ -72,7 +75,8 @@ impl PendingWrites {
 
     /// Why a rejection of `step` will pass, if one of these writes explains it.
     pub fn transient_rejection(&self, step: &Step, rejection: &Rejection) -> Option<TransientRejection> {
-        if rejection.is_failed_webhook_call() && self.is_about_own_webhook(rejection) {
+        let is_own_conversion = rejection.is_failed_conversion() && self.kinds.contains(&step.id.group_kind());
+        if is_own_conversion || (rejection.is_failed_webhook_call() && self.is_about_own_webhook(rejection)) {
             let reason = "its webhook comes with this app and is not ready".into();
             return Some(TransientRejection { reason, retry_limit: None });
         }

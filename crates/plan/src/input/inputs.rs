@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use windlass_manifest::{FieldPath, GroupKind, Node, Object, ObjectId};
+use windlass_merge::Schema;
 
 use crate::data::lineage::Lineages;
 use crate::input::catalog::{Catalog, definition};
@@ -25,6 +26,8 @@ pub(crate) struct Inputs<'a> {
     recorded: Vec<HashMap<ObjectId, &'a Object>>,
     /// The CRDs among the manifests and among what is expected, by the kind that each defines.
     crds: HashMap<GroupKind, &'a Object>,
+    /// Those of the app's CRDs that keep more than their manifests have, as they are sent.
+    pub widened_crds: HashMap<GroupKind, Object>,
     autoscaled: HashSet<ScaleTarget<'a>>,
     pub lineages: Lineages,
 }
@@ -41,7 +44,17 @@ impl<'a> Inputs<'a> {
         // Our own autoscalers count as the manifests have them, not as they are now.
         let foreign = snapshot.listed_autoscalers().filter(|autoscaler| !request.app.has_marked(autoscaler));
         let autoscaled = manifests().chain(foreign).filter_map(ScaleTarget::of).collect();
-        Self { request, desired, snapshot, catalog, recorded, crds, autoscaled, lineages: Lineages::default() }
+        Self {
+            request,
+            desired,
+            snapshot,
+            catalog,
+            recorded,
+            crds,
+            widened_crds: HashMap::new(),
+            autoscaled,
+            lineages: Lineages::default(),
+        }
     }
 
     pub fn options(&self) -> Options {
@@ -83,10 +96,16 @@ impl<'a> Inputs<'a> {
     }
 
     /// The schema that this plan gives the object's kind in `version`, if the cluster has another or none.
-    pub fn coming_definition(&self, id: &ObjectId, version: &str) -> Option<&'a Node> {
-        let crd = self.desired_crd(id)?;
+    pub fn coming_definition(&self, id: &ObjectId, version: &str) -> Option<&Node> {
+        let crd = self.widened_crds.get(&id.group_kind()).or(self.desired_crd(id))?;
         let present = self.live(&crd.id()).and_then(|live| definition(live, version));
         definition(crd, version).filter(|coming| Some(*coming) != present)
+    }
+
+    /// The schema of `item`, with the fields that its CRD keeps.
+    pub fn schema_of(&self, item: &Item) -> Schema {
+        let widened = self.widened_crds.get(&item.id.group_kind());
+        widened.and_then(|crd| Schema::from_crd(crd, item.manifest.version())).unwrap_or_else(|| item.schema.clone())
     }
 
     /// The manifests that earlier revisions had for `item`, the newest last.

@@ -129,9 +129,9 @@ pub(crate) struct Payload {
     pub nulls: Vec<FieldPath>,
     /// The fields that are left to others once the object exists.
     pub left_alone: Vec<FieldPath>,
+    /// A note on each thing that the body has although the manifest does not.
+    pub departures: Vec<String>,
     pub plural: Text,
-    /// Why the body has the live count of replicas in place of the manifest's.
-    pub kept_count: Option<String>,
 }
 
 impl Payload {
@@ -144,8 +144,8 @@ impl Payload {
             schema,
             nulls: Vec::new(),
             left_alone: Vec::new(),
+            departures: Vec::new(),
             plural: plural.into(),
-            kept_count: None,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Makes the body that is sent for a desired object: its manifest, less what others look after, plus our marks.
 
 use windlass_manifest::{Diagnostic, FieldPath, Node, Object, Value, from_json};
+use windlass_merge::{FIELD_MANAGER, is_folded_manager, managers_of};
 
 use crate::data::scaling;
 use crate::input::desired::Item;
@@ -11,7 +12,7 @@ use crate::output::step::Payload;
 use crate::record::marks::KUBECTL_LAST_APPLIED;
 use crate::steps::checksum::{CHECKSUM_PATH, Checksum, checksum_of};
 use crate::steps::ignore::{Ignored, copy_field};
-use crate::steps::{canary, repair};
+use crate::steps::{canary, crd, repair};
 
 /// The largest last-applied annotation that is written. All annotations of an object may hold 256 KiB together, so
 /// this leaves room for the others.
@@ -23,10 +24,24 @@ pub(super) fn is_client_side(item: &Item, inputs: &Inputs) -> bool {
         || (inputs.options().client_side && !has_option(&item.manifest, "ServerSideApply=true"))
 }
 
+/// The manifest with the random values that stay, and with its nulls read as this run's kind of apply reads them.
+pub(super) fn declared(item: &Item, inputs: &Inputs) -> Object {
+    let mut declared = item.with_random_values_of(inputs.live(&item.id));
+    if is_client_side(item, inputs) {
+        item.prepared.nulls.remove_blanks(&mut declared);
+    }
+    declared
+}
+
+/// The fields that the manifest removes by setting them to null, whoever has set them. Only kubectl's merge does that.
+pub(super) fn nulls<'a>(item: &'a Item, inputs: &Inputs) -> &'a [FieldPath] {
+    if is_client_side(item, inputs) { &item.prepared.nulls.removals } else { &[] }
+}
+
 /// What is sent for an object that is no hook.
 pub(super) fn payload(item: &Item, checksum: &Checksum, inputs: &Inputs, warnings: &mut Vec<Diagnostic>) -> Payload {
     let live = inputs.live(&item.id);
-    let mut declared = item.with_random_values_of(live);
+    let mut declared = declared(item, inputs);
     if let Some(original) = canary::original_of(&item.id, inputs)
         && let Some(live_original) = inputs.live(&original.id)
     {
@@ -35,6 +50,11 @@ pub(super) fn payload(item: &Item, checksum: &Checksum, inputs: &Inputs, warning
     let mut ignored = Ignored::for_item(item, &declared, inputs);
     if inputs.is_autoscaled(&item.id) {
         ignored.leave_out(FieldPath::of(&REPLICAS));
+    }
+    for path in &item.prepared.empty_atomic_maps {
+        if is_filled_by_others(path, item, inputs) {
+            ignored.leave_out(path.clone());
+        }
     }
 
     let mut body = ignored.to_apply(declared.clone());
@@ -54,7 +74,8 @@ pub(super) fn payload(item: &Item, checksum: &Checksum, inputs: &Inputs, warning
     }
     set_checksum(&mut body, checksum, live);
 
-    let mut payload = Payload { kept_count, ..marked(item, body, &ignored, inputs) };
+    let mut payload = marked(item, body, &ignored, inputs);
+    payload.departures.extend(kept_count);
     repair::keep_canary_counts(&item.id, &mut payload.body, inputs);
     // Whoever takes a field over starts from the declared value; a replacement, from the live one.
     for path in &ignored.left_out {
@@ -62,6 +83,14 @@ pub(super) fn payload(item: &Item, checksum: &Checksum, inputs: &Inputs, warning
         copy_field(path, source.unwrap_or(&declared), &mut payload.to_create);
     }
     payload
+}
+
+/// Whether a person or a controller has filled the map at `path`, for which no manifest has had a key.
+fn is_filled_by_others(path: &FieldPath, item: &Item, inputs: &Inputs) -> bool {
+    let has_keys = |object: &Object| path.find(object).and_then(Node::as_map).is_some_and(|map| !map.is_empty());
+    let Some(live) = inputs.live(&item.id).filter(|live| has_keys(live)) else { return false };
+    let is_other = |manager: &String| manager != FIELD_MANAGER && !is_folded_manager(manager);
+    managers_of(live, path).iter().any(is_other) && !inputs.recorded(item).iter().any(has_keys)
 }
 
 /// Puts the new checksum on the pod template, or else the one that is there now.
@@ -90,13 +119,20 @@ fn keep_rollout_selector(body: &mut Object, live: &Object) {
     }
 }
 
-/// Makes a subject of `body`, with the app's marks on it.
+/// Makes a subject of `body`, with the app's marks on it. A CRD gets back what it must keep of the live one.
 pub(super) fn marked(item: &Item, mut body: Object, ignored: &Ignored, inputs: &Inputs) -> Payload {
+    let departures = crd::widen(item, &mut body, inputs);
     let digest = inputs.snapshot.key.digest(&item.id, &ignored.strip(body.clone()).to_json()).unwrap_or_default();
     inputs.request.app.mark(&mut body, &digest);
     let left_alone = ignored.left_out.clone();
-    let nulls = item.prepared.nulls.iter().filter(|path| !left_alone.contains(path)).cloned().collect();
-    Payload { digest, nulls, left_alone, ..Payload::plain(body, item.schema.clone(), item.kind.plural.clone()) }
+    let nulls = nulls(item, inputs).iter().filter(|path| !left_alone.contains(path)).cloned().collect();
+    Payload {
+        digest,
+        nulls,
+        left_alone,
+        departures,
+        ..Payload::plain(body, inputs.schema_of(item), item.kind.plural.clone())
+    }
 }
 
 /// The annotation that kubectl merges against, unless it is too large.

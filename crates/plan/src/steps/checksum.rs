@@ -13,6 +13,7 @@ use crate::input::inputs::Inputs;
 use crate::input::kinds::{is_secret, references, rolls_pods};
 use crate::record::digest;
 use crate::record::marks::CHECKSUM;
+use crate::steps::body;
 use crate::steps::ignore::Ignored;
 
 pub(super) const CHECKSUM_PATH: [&str; 5] = ["spec", "template", "metadata", "annotations", CHECKSUM];
@@ -129,7 +130,7 @@ fn digests_of_item(item: &Item, inputs: &Inputs) -> Option<DataDigests> {
         return None;
     }
     let live = inputs.live(&item.id);
-    let wanted = item.with_random_values_of(live);
+    let wanted = body::declared(item, inputs);
     let desired = inputs.snapshot.key.digest(&item.id, &data(&wanted))?;
     let recorded = inputs.entry(&item.id).and_then(|entry| entry.configuration.clone());
     if let Some(live) = live {
@@ -160,11 +161,11 @@ fn adoption_keeps_data(item: &Item, wanted: &Object, live: &Object, inputs: &Inp
         schema: &item.schema,
         recorded: &[],
         desired: wanted,
-        nulls: &item.prepared.nulls,
+        nulls: body::nulls(item, inputs),
         live,
         left_alone: &[],
         adopting: true,
-        client_side: inputs.options().client_side,
+        client_side: body::is_client_side(item, inputs),
     });
     data(&reconciled.merged) == data(live)
 }

@@ -2,12 +2,14 @@
 //!
 //! `object`, `hooks`, `mirror` and `prune` each make candidates for steps. `body` makes what is sent, with the help of
 //! `checksum`, `ignore` and `volatile`. `ownership` and `sharing` decide whether the app may write an object at all.
+//! `crd` keeps what is stored under a CRD when that is updated.
 //! `canary` and `repair` narrow a plan to what may be written now, and `order` sorts its steps into waves.
 //! `settling` says which of them are watched for a while once they are ready.
 
 mod body;
 pub(crate) mod canary;
 pub(crate) mod checksum;
+pub(crate) mod crd;
 pub(crate) mod hooks;
 pub(crate) mod ignore;
 pub(crate) mod mirror;

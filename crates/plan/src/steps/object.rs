@@ -13,7 +13,7 @@ use crate::output::step::{Action, Payload, Step, Unverified, Wait, Write};
 use crate::record::handover::{self, controller_of};
 use crate::steps::checksum::{Checksum, Configuration};
 use crate::steps::ownership::check_owner;
-use crate::steps::{body, sharing};
+use crate::steps::{body, crd, sharing};
 
 pub(crate) fn plan(
     item: &Item,
@@ -33,9 +33,6 @@ pub(crate) fn plan(
         ..Step::new(item.id.clone(), &item.manifest, Phase::Sync, Action::Create)
     });
     note_random_fields(&mut candidate, &item.random_fields(live));
-    if let Some(note) = &payload.kept_count {
-        candidate.step.note_departure(note.clone());
-    }
     if let Some(rejection) = inputs.snapshot.unreadable.get(&item.id) {
         return candidate.into_unreadable(rejection, inputs);
     }
@@ -207,6 +204,11 @@ impl ObjectPlanner<'_> {
             _ => Write::apply_to(live, &payload.body, true),
         };
         candidate.try_write(Purpose::Change, to_try);
+        if let Some(Write::Patch(patch)) = candidate.step.writes.first_mut()
+            && let Some(later_patch) = crd::patch_after_narrowing(item, live, &reconciled.merged, inputs)
+        {
+            *patch = later_patch;
+        }
         self.note_repairs(&mut candidate.step, reconciled.repairs);
         candidate.merge = Some(Merge { predicted: reconciled.merged, recorded: recorded.pop(), adopting });
     }

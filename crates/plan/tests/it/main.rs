@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod cluster;
+mod crds;
 mod data;
 mod golden;
 mod health_rules;

@@ -13,6 +13,7 @@ use crate::input::inputs::Inputs;
 use crate::input::kinds::comes_with_namespace;
 use crate::output::secrets::Redactor;
 use crate::output::step::{Action, Step, Unverified, Wait, Write};
+use crate::steps::crd;
 
 /// A write that the caller is to try as a dry run.
 pub struct DryRun {
@@ -80,7 +81,11 @@ pub(crate) struct Candidate {
 }
 
 impl From<Step> for Candidate {
-    fn from(step: Step) -> Self {
+    fn from(mut step: Step) -> Self {
+        let departures = step.payload.as_mut().map(|payload| std::mem::take(&mut payload.departures));
+        for note in departures.into_iter().flatten() {
+            step.note_departure(note);
+        }
         Self { step, merge: None, diagnostics: Vec::new(), rejected: None, needs_replacing: false, next: None }
     }
 }
@@ -139,9 +144,12 @@ impl Candidate {
     /// Ends the planning of an object of which it is not known whether it exists. A preview says so, and an apply
     /// refuses.
     pub fn into_unreadable(mut self, rejection: &Rejection, inputs: &Inputs) -> Self {
+        self.step.repairs.clear();
+        if crd::outage::plan_unseen(&mut self.step, rejection, inputs) {
+            return self;
+        }
         self.step.action = Action::Unknown;
         self.step.wait = Wait::Nothing;
-        self.step.repairs.clear();
         if rejection.missing_right().is_none() {
             let why = rejection.summary(&self.step.id, &Redactor::default());
             let error = self.error(&format!("cannot be read: {why}")).of_kind(rejection.error_kind());
@@ -259,7 +267,8 @@ impl Candidate {
         }
         let is_understood = self.rejected.as_ref().is_none_or(|rejected| rejected.rejection.missing_right().is_some());
         let is_refused = self.diagnostics.iter().any(is_error);
-        if self.step.action == Action::Update && self.step.changes.is_empty() && is_understood && !is_refused {
+        let changes_nothing = self.step.live.is_some() && self.step.changes.is_empty();
+        if self.step.action == Action::Update && changes_nothing && is_understood && !is_refused {
             let was_rejected = self.rejected.take().is_some();
             self.step.unverified = was_rejected.then_some(Unverified::ComparedLocally);
             self.step.action = Action::Unchanged;

@@ -13,7 +13,7 @@ use crate::output::step::{Step, Unverified};
 /// A dry run that the server has rejected.
 pub(crate) struct Rejected {
     pub(super) purpose: Purpose,
-    pub(super) rejection: Rejection,
+    pub rejection: Rejection,
 }
 
 impl Rejected {

@@ -32,6 +32,9 @@ impl Desired {
         // What only a rollback runs is no reason to release the app again.
         for item in self.items.iter().filter(|item| !item.role.is_only_for_rollback()) {
             let mut object = item.prepared.object.clone();
+            // Records hold this digest, so a null counts by its path, whatever is sent for it.
+            let nulls = &item.prepared.nulls;
+            nulls.remove_blanks(&mut object);
             if random_values == RandomValues::LeftOut {
                 for field in &item.volatile {
                     if let Some(value) = field.path.find_mut(&mut object) {
@@ -48,7 +51,8 @@ impl Desired {
                 object = Object(redactor.mask(&item.id, &FieldPath::default(), &object));
             }
             let mut text = object.to_json();
-            text.extend(item.prepared.nulls.iter().map(FieldPath::to_string));
+            let other_blanks = nulls.blanks.iter().filter(|path| !nulls.removals.contains(path));
+            text.extend(nulls.removals.iter().chain(other_blanks).map(FieldPath::to_string));
             public.push(digest::plain(&text));
         }
         for object in &self.set_aside {

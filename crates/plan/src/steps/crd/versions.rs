@@ -1,0 +1,150 @@
+//! Keeps the versions of a CRD that have to stay, and the conversion by which their objects are read.
+
+use windlass_manifest::{Node, Object, ObjectId};
+
+use super::policy::Policy;
+use super::{Update, usage};
+
+pub(super) const VERSIONS: [&str; 2] = ["spec", "versions"];
+/// Where an entry of [`VERSIONS`] has its schema.
+pub(super) const SCHEMA: [&str; 2] = ["schema", "openAPIV3Schema"];
+const CONVERSION: [&str; 2] = ["spec", "conversion"];
+
+fn name_of(entry: &Node) -> &str {
+    entry.str_at(&["name"]).unwrap_or_default()
+}
+
+fn is_set(entry: &Node, flag: &str) -> bool {
+    entry.get(flag).and_then(Node::as_bool) == Some(true)
+}
+
+pub(super) fn names(crd: &Object) -> impl Iterator<Item = &str> {
+    crd.items_at(&VERSIONS).iter().map(name_of)
+}
+
+fn entry<'a>(crd: &'a Object, version: &str) -> Option<&'a Node> {
+    crd.items_at(&VERSIONS).iter().find(|entry| name_of(entry) == version)
+}
+
+fn entries_mut(crd: &mut Object) -> impl Iterator<Item = &mut Node> {
+    crd.at_mut(&VERSIONS).and_then(Node::as_list_mut).into_iter().flat_map(|entries| entries.make_mut())
+}
+
+pub(super) fn entry_mut<'a>(crd: &'a mut Object, version: &str) -> Option<&'a mut Node> {
+    entries_mut(crd).find(|entry| name_of(entry) == version)
+}
+
+pub(super) fn schema<'a>(crd: &'a Object, version: &str) -> Option<&'a Node> {
+    entry(crd, version)?.at(&SCHEMA)
+}
+
+pub(super) fn is_served(crd: &Object, version: &str) -> bool {
+    entry(crd, version).is_some_and(|entry| is_set(entry, "served"))
+}
+
+/// The version in which objects are written.
+pub(super) fn storage(crd: &Object) -> Option<&str> {
+    crd.items_at(&VERSIONS).iter().find(|entry| is_set(entry, "storage")).map(name_of)
+}
+
+/// The versions in which objects may be stored.
+pub(super) fn stored(live: &Object) -> impl Iterator<Item = &str> {
+    let listed = live.items_at(&["status", "storedVersions"]).iter().filter_map(Node::as_str);
+    names(live).filter(move |name| storage(live) == Some(name) || listed.clone().any(|stored| stored == *name))
+}
+
+/// The CRD's `spec.conversion`, if that names a webhook.
+pub(super) fn webhook(crd: &Object) -> Option<&Node> {
+    crd.at(&CONVERSION).filter(|conversion| conversion.str_at(&["strategy"]) == Some("Webhook"))
+}
+
+impl Update<'_> {
+    /// Puts the versions that have to stay back into the body. Returns the conversion webhook that the CRD will have.
+    pub(super) fn keep_versions(&mut self) -> Option<Node> {
+        let webhook = self.coming_webhook().or_else(|| self.keep_webhook());
+        let is_own_webhook = webhook.as_ref().is_some_and(|webhook| self.runs_in_app(webhook));
+        // The app's pods go with its manifests, and cannot be trusted to convert a version that those do not have.
+        let can_serve_others = !is_own_webhook || self.policy == Policy::Repair;
+        let reason_to_keep_all = self.policy.reason_to_keep_all();
+
+        let mut entries = self.body.items_at(&VERSIONS).to_vec();
+        for (index, live_entry) in self.live.items_at(&VERSIONS).iter().enumerate() {
+            let name = name_of(live_entry);
+            let is_served = is_set(live_entry, "served");
+            if let Some(declared) = entries.iter_mut().find(|entry| name_of(entry) == name) {
+                if let Some(reason) = reason_to_keep_all
+                    && is_served
+                    && !is_set(declared, "served")
+                {
+                    declared.set_at(&["served"], true);
+                    self.notes.push(format!("keeps serving the version {name}: {reason}"));
+                }
+                continue;
+            }
+            let is_stored = stored(self.live).any(|stored| stored == name);
+            let Some(reason) = reason_to_keep_all.or(is_stored.then_some("status.storedVersions lists it")) else {
+                continue;
+            };
+            let mut kept = live_entry.clone();
+            kept.set_at(&["storage"], false);
+            kept.set_at(&["served"], is_served && can_serve_others);
+            entries.insert(index.min(entries.len()), kept);
+            self.notes.push(format!("keeps the version {name}: {reason}"));
+            if !can_serve_others {
+                self.notes.push(format!("does not serve {name}, which the app's conversion webhook may not know"));
+            }
+        }
+        self.body.set_at(&VERSIONS, entries);
+
+        let keeps_strategy = webhook.is_some() == self::webhook(self.live).is_some();
+        if self.policy == Policy::OlderChart && keeps_strategy && !is_own_webhook {
+            self.keep_storage_version();
+        }
+        webhook
+    }
+
+    /// The webhook that the manifest alone would leave the CRD with. That may be one which somebody else has set.
+    fn coming_webhook(&self) -> Option<Node> {
+        if webhook(self.body).is_some() || webhook(self.live).is_none() {
+            return webhook(self.body).cloned();
+        }
+        webhook(&usage::as_left(self.item, self.live, &self.item.schema, self.inputs)).cloned()
+    }
+
+    /// Keeps a webhook that the manifest would remove, if objects of a version that it also lacks need one to be read.
+    fn keep_webhook(&mut self) -> Option<Node> {
+        let live_webhook = webhook(self.live)?;
+        let version = stored(self.live).find(|version| entry(self.body, version).is_none())?;
+        if self.policy != Policy::Repair && (self.runs_in_app(live_webhook) || self.is_failing_to_convert()) {
+            self.notes.push(format!("what is stored as {version} is read unconverted, since the webhook goes"));
+            return None;
+        }
+        self.body.set_at(&CONVERSION, live_webhook.clone());
+        self.notes.push(format!("keeps the conversion webhook: objects may be stored as {version}"));
+        Some(live_webhook.clone())
+    }
+
+    /// Whether the webhook is behind a Service that the app has, or has had until now.
+    fn runs_in_app(&self, webhook: &Node) -> bool {
+        let field = |name| webhook.str_at(&["webhook", "clientConfig", "service", name]).unwrap_or_default();
+        let service = ObjectId::new("", "Service", field("namespace"), field("name"));
+        self.inputs.entry(&service).is_some() || self.inputs.desired.items.iter().any(|item| item.id == service)
+    }
+
+    fn is_failing_to_convert(&self) -> bool {
+        let mut served = names(self.live).filter(|version| is_served(self.live, version));
+        served.any(|version| {
+            usage::list(self.live, version, self.inputs).is_err_and(|rejection| rejection.is_failed_conversion())
+        })
+    }
+
+    /// Each storage version is added to `status.storedVersions` for good, which would hinder the CRD's later upgrades.
+    fn keep_storage_version(&mut self) {
+        let Some(version) = storage(self.live).filter(|version| storage(self.body) != Some(version)) else { return };
+        for entry in entries_mut(self.body) {
+            let is_storage = name_of(entry) == version;
+            entry.set_at(&["storage"], is_storage);
+        }
+        self.notes.push(format!("keeps {version} as the storage version"));
+    }
+}
