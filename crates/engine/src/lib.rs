@@ -42,6 +42,7 @@ mod planning;
 mod run;
 mod selectors;
 mod signature;
+mod stand_ins;
 mod store;
 
 pub use canary::{CanaryCommand, CommandResult, SentCommand, send_command};

@@ -11,7 +11,7 @@ use crate::cluster::{Cluster, Mode};
 use crate::event::Problems;
 use crate::execute::Halt;
 use crate::store::{Store, no_such_app, read_manifests};
-use crate::{lock, lookups, observe, selectors};
+use crate::{lock, lookups, observe, selectors, stand_ins};
 
 /// A plan, and the state of the record that it was made against.
 pub struct Planned {
@@ -92,6 +92,7 @@ async fn plan_against(
     };
     store.record.settle_scopes(&catalog);
     let mut snapshot = observe::snapshot(cluster, manifests, &desired, &store, own_namespace_exists).await?;
+    stand_ins::add(cluster, request, &mut snapshot).await?;
     snapshot.verdicts = judge(wanted_verdicts(request, &desired, &snapshot)).await;
 
     let (mut plan, mut errors) = loop {

@@ -25,6 +25,7 @@ pub use ownership::{FIELD_MANAGER, Maturity, is_folded_manager, managers, manage
 pub use prepare::{Nulls, Prepared, prepare};
 pub use reconcile::{Inputs, Reconciled, reconcile};
 pub use schema::{ListType, OpenApi, OpenApiError, PatchStrategy, Schema};
+pub use stored::compare_quantities;
 pub use three_way::{conflicts, three_way};
 pub use validate::validate;
 pub use view::declared_view;

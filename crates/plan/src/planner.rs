@@ -25,7 +25,7 @@ use crate::record::opening::open_record;
 use crate::record::stored::Record;
 use crate::record::update::RecordUpdate;
 use crate::steps::checksum::Configuration;
-use crate::steps::{canary, crd, hooks, mirror, object, order, prune, repair, rollback, settling};
+use crate::steps::{canary, crd, hooks, mirror, object, order, prune, repair, rollback, settling, statefulset};
 
 /// A plan in the making.
 ///
@@ -40,6 +40,8 @@ pub struct Planner<'a> {
     configuration: Configuration,
     redactor: Redactor,
     candidates: Vec<Candidate>,
+    /// The StatefulSets have got the steps for their claims and pods.
+    has_followed_up: bool,
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -81,7 +83,27 @@ impl<'a> Planner<'a> {
 
         let has_disowned = !pruning.disowned.is_empty();
         let redactor = redactor(&inputs);
-        Self { inputs, record, has_disowned, configuration, redactor, candidates, diagnostics }
+        statefulset::look_ahead(&candidates, &inputs);
+        let mut planner = Self {
+            inputs,
+            record,
+            has_disowned,
+            configuration,
+            redactor,
+            candidates,
+            has_followed_up: false,
+            diagnostics,
+        };
+        planner.follow_up();
+        planner
+    }
+
+    /// Adds the steps that depend on what the dry runs make of the others, once those are through.
+    fn follow_up(&mut self) {
+        if !self.has_followed_up && !self.candidates.iter().any(Candidate::needs_dry_run) {
+            self.has_followed_up = true;
+            statefulset::follow_up(&mut self.candidates, &mut self.record, &self.inputs);
+        }
     }
 
     /// The dry runs that are needed next. A result may lead to more, so ask until there are none.
@@ -95,10 +117,12 @@ impl<'a> Planner<'a> {
         for (candidate, result) in waiting.zip(results) {
             candidate.accept(result, &self.inputs, &self.redactor);
         }
+        self.follow_up();
     }
 
     /// The plan, and the errors that forbid executing it.
     pub fn finish(mut self) -> (Plan, Vec<Diagnostic>) {
+        self.diagnostics.extend(statefulset::drop_forbidden(&mut self.candidates, &self.inputs));
         for candidate in &mut self.candidates {
             candidate.conclude();
             rollback::leave_if_stuck(candidate, &self.inputs);
@@ -127,7 +151,9 @@ impl<'a> Planner<'a> {
         settling::decide(&mut steps, &self.record, &self.inputs);
         self.check(&steps);
 
+        let members = steps.extract_if(.., |step| step.serves.is_some()).collect();
         let mut waves = order::into_waves(steps, self.inputs.request);
+        statefulset::place(members, &mut waves);
         let pending_writes = PendingWrites::of(waves.iter().flat_map(Wave::steps), &self.inputs.desired.expected);
         self.judge(rejections, &mut waves, &pending_writes);
         self.assemble(waves, pending_writes, canary)

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use windlass_manifest::ObjectId;
 
-use crate::track::{Awaiting, HandBack};
+use crate::track::{Awaiting, HandBack, STABLE_READY_WITHIN};
 use crate::{Canary, Hold, Observed, Track};
 
 /// How far the canary as a whole has come.
@@ -58,6 +58,9 @@ pub struct Progress {
     pub is_forced: bool,
     /// Since when a process has been watching without a break.
     pub watched_since: Timestamp,
+    /// A newer revision waits for the canary to get out of its way. It is not stored: each such run says so anew.
+    #[serde(skip)]
+    is_superseded: bool,
 }
 
 /// What came of one turn of the machine.
@@ -65,7 +68,7 @@ pub struct Progress {
 pub struct TurnResult {
     /// What each track waits for.
     pub awaiting: Vec<Option<String>>,
-    /// Whether nothing moves until a person decides.
+    /// Whether nothing moves until a person decides, or until a newer revision [takes over](Progress::take_over_from).
     pub is_held: bool,
     /// A Deployment whose stable pods cannot be given their traffic back although that was waited for, and why.
     pub stuck: Option<(ObjectId, String)>,
@@ -83,6 +86,7 @@ impl Progress {
             withdrawal: None,
             is_forced: false,
             watched_since: now,
+            is_superseded: false,
         }
     }
 
@@ -164,12 +168,23 @@ impl Progress {
 
     /// Clears the way for another revision. Originals that have changed cannot be spared any more.
     pub fn supersede(&mut self) {
+        self.is_superseded = true;
         let reason = "a newer revision superseded it".to_owned();
         if matches!(self.phase, CanaryPhase::Replacing | CanaryPhase::Returning) {
             self.withdrawal = Some(Withdrawal { culprit: None, reason, is_retried: false });
             self.enter(CanaryPhase::Returning);
         } else {
             self.withdraw(None, reason);
+        }
+    }
+
+    /// Takes over the pods and weights that a superseded canary still has, since its stable pods are broken.
+    pub fn take_over_from(&mut self, earlier: &Self) {
+        for track in &mut self.tracks {
+            let namesake = earlier.tracks.iter().find(|other| other.deployment == track.deployment);
+            if let Some(stranded) = namesake.filter(|other| other.is_stranded) {
+                track.take_over_from(stranded);
+            }
         }
     }
 
@@ -275,11 +290,17 @@ impl Progress {
 
     /// Moves all traffic to the stable pods, and lets it drain from the canary.
     fn shift_to_stable(&mut self, views: &[View], readiness_timeout: SignedDuration, now: Timestamp) -> TurnResult {
-        let hand_back = HandBack { is_replaced: self.is_replaced(), is_urgent: self.withdrawal.is_some() };
+        let hand_back = HandBack {
+            is_replaced: self.is_replaced(),
+            is_urgent: self.withdrawal.is_some(),
+            is_superseded: self.is_superseded,
+            patience: STABLE_READY_WITHIN.min(readiness_timeout),
+        };
         let mut result = TurnResult::default();
         for (track, (canary, observed)) in self.tracks.iter_mut().zip(views) {
             let moving = track.hand_back(canary, observed, hand_back, now);
-            if track.is_overdue(&moving, readiness_timeout, now) {
+            track.is_stranded = self.is_superseded && moving.is_some() && track.serves_alone(observed, hand_back, now);
+            if track.is_overdue(&moving, readiness_timeout, now) && !track.is_stranded {
                 result.stuck = Some((track.deployment.clone(), overdue(&moving, readiness_timeout)));
             }
             let mut awaiting = moving.or_else(|| track.draining(canary, now));
@@ -291,6 +312,9 @@ impl Progress {
         if result.awaiting.iter().all(Option::is_none) {
             let next = if self.phase == CanaryPhase::Returning { CanaryPhase::Promoted } else { CanaryPhase::Clearing };
             self.enter(next);
+        } else {
+            let mut tracks = self.tracks.iter().zip(&result.awaiting);
+            result.is_held = tracks.all(|(track, awaiting)| track.is_stranded || awaiting.is_none());
         }
         result
     }

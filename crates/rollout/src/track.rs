@@ -10,7 +10,7 @@ use crate::counts::{beside, share, split};
 use crate::{Canary, Step, canary_name, time};
 
 /// A withdrawal waits this long for the stable pods. If they are what is broken, longer would not help.
-const STABLE_READY_WITHIN: SignedDuration = SignedDuration::from_secs(60);
+pub(crate) const STABLE_READY_WITHIN: SignedDuration = SignedDuration::from_secs(60);
 
 /// The pods of a live Deployment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,6 +59,8 @@ impl Pods {
 pub struct Observed {
     pub stable: Pods,
     pub canary: Pods,
+    /// Whether something keeps a stable pod from running, such as a crash or a missing ConfigMap.
+    pub has_stable_trouble: bool,
     /// The weight in the route, once the router has taken it up.
     pub weight: Option<i64>,
     /// The `minReplicas` of the track's autoscaler.
@@ -136,10 +138,16 @@ pub struct Track {
     /// The index of the latest analysis step, and its run.
     pub analysis: Option<(usize, Run)>,
     pub background: Option<Run>,
+    /// The track has started with the pods and the weight of an earlier revision's, since no stable pod was available.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_taken_over: bool,
     /// Since when the track has waited for pods or a router. It is not stored: a run that resumes starts the
     /// timeout anew.
     #[serde(skip)]
     pub(crate) waiting_since: Option<Timestamp>,
+    /// The canary is superseded, and at the last turn its traffic had nowhere else to go.
+    #[serde(skip)]
+    pub(crate) is_stranded: bool,
 }
 
 impl Track {
@@ -154,6 +162,34 @@ impl Track {
             suffix: suffix.into(),
             ..Self::default()
         }
+    }
+
+    /// Starts from where the canary of an earlier revision stands, whose traffic the stable pods could not take back.
+    pub(crate) fn take_over_from(&mut self, earlier: &Self) {
+        self.has_taken_over = true;
+        self.weight = earlier.weight;
+        self.pods = earlier.pods;
+        self.replicas = self.replicas.max(earlier.replicas);
+        // The live autoscaler still has the minimum that the earlier canary gave it.
+        if self.autoscaler_id() == earlier.autoscaler_id() {
+            self.autoscaler.clone_from(&earlier.autoscaler);
+        }
+    }
+
+    /// Whether the stable pods serve nothing, and are not merely starting.
+    fn is_stable_down(&self, observed: &Observed) -> bool {
+        observed.stable.available == 0 && (observed.has_stable_trouble || self.has_taken_over)
+    }
+
+    /// Whether the canary's pods are all that serves, although the stable ones have had their chance.
+    pub(crate) fn serves_alone(&self, observed: &Observed, back: HandBack, now: Timestamp) -> bool {
+        let is_restored = self.stable_pods.is_none_or(|pods| pods == observed.stable.replicas);
+        let is_alone = self.pods > 0 && observed.canary.available > 0 && observed.stable.available == 0;
+        is_restored && is_alone && (self.is_stable_down(observed) || self.has_waited(back.patience, now))
+    }
+
+    fn has_waited(&self, period: SignedDuration, now: Timestamp) -> bool {
+        self.waiting_since.is_some_and(|since| now >= time::after(since, period))
     }
 
     pub fn canary_id(&self) -> ObjectId {
@@ -256,7 +292,7 @@ impl Track {
         if let Some(why) = &observed.hopeless {
             return Some(format!("its pods cannot start: {why}"));
         }
-        if self.weight > 0 && observed.canary.available == 0 {
+        if self.weight > 0 && observed.canary.available == 0 && !self.has_taken_over {
             return Some("no canary pod is available any more".into());
         }
         None
@@ -268,7 +304,11 @@ impl Track {
             // An autoscaler shrinks the stable Deployment as traffic leaves it; the whole load is no smaller for that.
             self.replicas = observed.stable.replicas.max(if self.is_autoscaled { self.replicas } else { 1 });
         }
-        let (weight, scale) = canary.setting_at(self.step);
+        let (mut weight, scale) = canary.setting_at(self.step);
+        // No step gives traffic back to pods that cannot take it.
+        if self.is_stable_down(observed) {
+            weight = weight.max(self.weight);
+        }
         self.approach(canary, observed, weight, scale, now)
     }
 
@@ -385,10 +425,11 @@ impl Track {
         if back.is_urgent {
             let was_kept = !back.is_replaced && (!may_have_shrunk || self.autoscaler.is_some());
             let is_stable_as_it_was = was_kept && self.stable_pods.is_none() && stable.available > 0;
-            let has_waited_enough =
-                self.waiting_since.is_some_and(|since| now >= time::after(since, STABLE_READY_WITHIN));
-            let only_canary_serves = self.weight == 100 && stable.available == 0;
-            if observed.canary.available == 0 || is_stable_as_it_was || (has_waited_enough && !only_canary_serves) {
+            let keeps_traffic = stable.available == 0 && (self.weight == 100 || back.is_superseded);
+            let has_waited_enough = self.has_waited(back.patience, now) && !keeps_traffic;
+            if observed.canary.available == 0 || is_stable_as_it_was || has_waited_enough {
+                // The wait for the router that follows has a timeout of its own.
+                self.waiting_since = None;
                 return None;
             }
         }
@@ -485,7 +526,11 @@ impl Track {
             (self.pods, stable)
         } else {
             let surge = canary.surge(total);
-            let (canary_goal, stable_goal) = split(total, weight, surge > 0);
+            let (mut canary_goal, mut stable_goal) = split(total, weight, surge > 0);
+            if self.is_stable_down(observed) {
+                canary_goal = canary_goal.max(self.pods);
+                stable_goal = stable_goal.min(stable);
+            }
             let most = total + surge.max(1);
             let towards = |current: i64, goal: i64, other: Pods| {
                 if goal > current {
@@ -514,4 +559,8 @@ pub(crate) struct HandBack {
     pub is_replaced: bool,
     /// Whether the canary is unwanted, so that its traffic does not wait for the last stable pod.
     pub is_urgent: bool,
+    /// Whether a newer revision follows, whose canary can take over what the stable pods cannot.
+    pub is_superseded: bool,
+    /// How long an urgent hand-back waits for the stable pods.
+    pub patience: SignedDuration,
 }

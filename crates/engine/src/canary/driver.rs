@@ -5,12 +5,12 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, timeout};
-use windlass_manifest::Diagnostic;
+use windlass_manifest::{Diagnostic, Object};
 use windlass_plan::{
     App, CanaryInputs, CanaryRun, CanaryStep, Desired, Goal, Manifests, Options, Origin, ProjectContext, Redactor,
     Request, RevisionOutcome, Rollback, Schemas,
 };
-use windlass_rollout::{Canary, CanaryPhase, CanaryPosition, Hold, Progress, TurnResult};
+use windlass_rollout::{Canary, CanaryPhase, CanaryPosition, Hold, Pods, Progress, TurnResult};
 
 use super::context::RunContext;
 use super::measure::Measurer;
@@ -146,7 +146,7 @@ impl<'a> Driver<'a> {
         &mut self.canary_step.run.progress
     }
 
-    /// Gets the canary out of the way of a newer revision.
+    /// Gets the canary out of the way of a newer revision, unless its pods are all that serves.
     pub async fn supersede(&mut self) -> Result<(), Problems> {
         self.progress_mut().supersede();
         self.drive().await
@@ -163,7 +163,7 @@ impl<'a> Driver<'a> {
             CanaryPhase::Withdrawn if self.progress().withdrawal.as_ref().is_some_and(|it| it.is_retried) => {
                 Err(Diagnostic { hint: None, ..self.explain_withdrawal() }.into())
             }
-            CanaryPhase::Withdrawn => {
+            _ if self.progress().withdrawal.is_some() => {
                 Ok(Ending { outcome: Outcome::Withdrawn, diagnostics: vec![self.explain_withdrawal()] })
             }
             _ => Ok(Ending::of(Outcome::Paused)),
@@ -232,7 +232,9 @@ impl<'a> Driver<'a> {
         }
         if let Some((id, why)) = result.stuck {
             let error = Diagnostic::error(format!("traffic cannot go back to {id}: {why}"));
-            return Err(error.hint("see to its pods, or to the router; then run the same command again").into());
+            return Err(error
+                .hint("apply a fix; or see to its pods or the router, and run the same command again")
+                .into());
         }
 
         let jobs = self.measurer.jobs(&self.canary_step.run.progress, &self.canaries).await;
@@ -276,11 +278,19 @@ impl<'a> Driver<'a> {
         let settle = if self.canary_step.run.options.no_wait { Duration::ZERO } else { self.context.timing.settle };
         let progress = &self.canary_step.run.progress;
         for ((observation, track), settling) in observations.iter_mut().zip(&progress.tracks).zip(&mut self.settlings) {
+            if let Some(stable) = observation.stable.as_ref().filter(|_| observation.observed.stable.available == 0) {
+                self.pods.watch_pods_of(stable);
+                observation.observed.has_stable_trouble = self.pods.assess(stable).current.is_some();
+            }
             let Some(deployment) = &observation.deployment else { continue };
             self.pods.watch_pods_of(deployment);
             let pods = self.pods.assess(deployment);
+            let is_taking_over = track.has_taken_over && has_old_pods(deployment);
             if progress.is_open() {
                 settling.update(self.context, settle, track, pods.has_crashed_lately, observation).await;
+            }
+            if is_taking_over {
+                observation.observed.settling = Some("replacing the pods of the earlier canary".into());
             }
             let redact = |text: String| self.measurer.redactor.redact_to_line(&text);
             observation.observed.hopeless = pods.fatal.map(redact);
@@ -401,6 +411,12 @@ impl<'a> Driver<'a> {
         }
         problems
     }
+}
+
+/// Whether a Deployment may still have pods of an earlier template.
+fn has_old_pods(deployment: &Object) -> bool {
+    let count = |field| deployment.i64_at(&["status", field]).unwrap_or(0);
+    !Pods::of(Some(deployment)).is_current || count("updatedReplicas") < count("replicas")
 }
 
 /// Finds the Canary of each track among those that the manifests declare.

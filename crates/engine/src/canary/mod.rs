@@ -98,10 +98,15 @@ async fn roll_out(context: &RunContext<'_>, approved: &Planned, origin: Origin) 
         earlier.supersede().await?;
         let mut planned = make_plan(context.cluster, &approved.request, manifests).await?;
         // With the earlier canary gone, the manifests may need none.
-        if planned.plan.canary.is_none() {
+        if planned.plan.canary.as_ref().is_none_or(|canary| canary.run.is_none()) {
             planned.halt = context.halt.clone();
             context.execute(&mut planned, &origin).await?;
             return Ok(Ending::succeeded());
+        }
+        if !earlier.progress().is_over()
+            && let Some(run) = planned.plan.canary.as_mut().and_then(|canary| canary.run.as_mut())
+        {
+            run.progress.take_over_from(earlier.progress());
         }
         replanned = Some(planned);
     }

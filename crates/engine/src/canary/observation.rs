@@ -11,6 +11,8 @@ pub(super) struct Observation {
     pub observed: Observed,
     /// The canary's Deployment, if it exists.
     pub deployment: Option<Object>,
+    /// The stable Deployment, if it exists.
+    pub stable: Option<Object>,
     /// What holds one of the canary's pods up.
     pub trouble: Option<String>,
     pub has_router: bool,
@@ -51,7 +53,14 @@ pub(super) async fn observe(cluster: &Cluster, canary: &Canary, track: &Track) -
             observed.canary.available = observed.canary.available.min(ready);
         }
     }
-    Ok(Observation { observed, deployment, trouble: None, has_router: canary.weighted_id().is_some(), written_weight })
+    Ok(Observation {
+        observed,
+        deployment,
+        stable,
+        trouble: None,
+        has_router: canary.weighted_id().is_some(),
+        written_weight,
+    })
 }
 
 async fn read(cluster: &Cluster, id: Option<ObjectId>) -> Result<Option<Object>, Diagnostic> {

@@ -210,6 +210,7 @@ impl Cluster {
             | Write::UntieClaims
             | Write::DeleteClaims(_)
             | Write::AwaitClaims(_)
+            | Write::StatefulSet(_)
             | Write::Unclaim { .. } => {
                 return Err(local_rejection("not a single request".into()));
             }

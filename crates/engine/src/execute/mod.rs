@@ -11,6 +11,7 @@ mod reporter;
 mod second_look;
 mod sequence;
 mod settle;
+mod statefulset;
 mod supervise;
 mod verdict;
 mod waiter;

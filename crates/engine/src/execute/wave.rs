@@ -7,7 +7,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep};
 use windlass_fetch::BackOff;
-use windlass_manifest::ErrorKind;
+use windlass_manifest::{ErrorKind, ObjectId};
 use windlass_plan::{Action, Rejection, Step, Wait, Wave};
 
 use super::waiter::{Purpose, WaitResult, Waiter};
@@ -75,21 +75,21 @@ impl<'a> Executor<'a> {
 
     /// Writes `batches` in order, and at the end the steps that had to wait for others of them.
     pub(super) async fn write_batches(&mut self, batches: Vec<Vec<&'a Step>>) -> Result<(), Problems> {
-        let held_back = self.write_ready_steps(batches).await?;
-        if !held_back.is_empty() {
-            // Within one batch, no step is held back.
-            self.write_ready_steps(vec![held_back]).await?;
+        let mut batches = batches;
+        // No step of the first batch is held back, so this ends.
+        while !batches.is_empty() {
+            batches = self.write_ready_steps(batches).await?;
         }
         Ok(())
     }
 
     /// Writes `batches` in order, except for the steps that need one of an earlier batch that is unfinished, which it
     /// returns. A failure does not stop the later batches, unless they delete.
-    async fn write_ready_steps(&mut self, batches: Vec<Vec<&'a Step>>) -> Result<Vec<&'a Step>, Problems> {
+    async fn write_ready_steps(&mut self, batches: Vec<Vec<&'a Step>>) -> Result<Vec<Vec<&'a Step>>, Problems> {
         let mut problems = Vec::new();
         let mut deferred = Vec::new();
         let mut held_back = Vec::new();
-        let mut unfinished = HashSet::new();
+        let mut unfinished = HashSet::<&ObjectId>::new();
         let mut waits_for_crds_since = None;
         for batch in batches {
             if !problems.is_empty() && batch.iter().any(|step| step.action == Action::Delete) {
@@ -97,7 +97,8 @@ impl<'a> Executor<'a> {
             }
             let (held, ready): (Vec<_>, Vec<_>) =
                 batch.into_iter().partition(|step| step.needs.iter().any(|id| unfinished.contains(id)));
-            held_back.extend(held);
+            unfinished.extend(held.iter().map(|step| &step.id));
+            held_back.extend((!held.is_empty()).then_some(held));
             let ready = self.without_postponed(ready).await;
 
             let mut pending = self.attempt(self.unwritten(&ready), &mut problems).await;

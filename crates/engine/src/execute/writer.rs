@@ -39,7 +39,7 @@ impl WriteError {
 pub(super) struct Writer<'a> {
     pub step: &'a Step,
     /// The UID of the object that has the step's name, as far as this run knows.
-    uid: Option<String>,
+    pub uid: Option<String>,
     writes_done: usize,
     /// The server's answer to the last write.
     pub result: Option<Object>,
@@ -90,6 +90,7 @@ impl<'a> Writer<'a> {
                 Write::SettleOwnership { left_alone, adopting } => {
                     self.settle_ownership(cluster, left_alone, *adopting).await?;
                 }
+                Write::StatefulSet(write) => self.write_for_stateful_set(write, cluster, deadline, reporter).await?,
                 Write::Claim(copy) => self.result = Some(mirrors::claim(cluster, self.step, copy).await?),
                 Write::Unclaim { app, may_delete } => {
                     mirrors::unclaim(cluster, self.step, app, *may_delete).await?;
@@ -104,7 +105,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Sends a write that is one request, and returns the object that it has made.
-    async fn send(&self, cluster: &Cluster, write: &Write) -> Result<Object, WriteError> {
+    pub async fn send(&self, cluster: &Cluster, write: &Write) -> Result<Object, WriteError> {
         let Step { id, version, .. } = self.step;
         let rejection = match cluster.write(id, version, write, Mode::Real).await {
             Ok(reply) => return Ok(reply.parse()?),

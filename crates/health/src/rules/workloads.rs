@@ -75,7 +75,10 @@ pub fn stateful_set(live: &Object) -> Health {
             }
         }
         (Some("OnDelete"), _) => {}
-        _ if status_text(live, "updateRevision") != status_text(live, "currentRevision") => {
+        // The two are equal after a rollback, and in a StatefulSet that has just adopted its pods.
+        _ if status_text(live, "updateRevision") != status_text(live, "currentRevision")
+            || (!status_text(live, "updateRevision").is_empty() && updated < replicas(live)) =>
+        {
             return Progressing.because(progress(updated, replicas(live), "replicas updated"));
         }
         _ => {}

@@ -64,6 +64,10 @@ fn stateful_set() {
                 "spec: {updateStrategy: {type: OnDelete}}, status: {observedGeneration: 1, updateRevision: b, currentRevision: a}",
             ),
             (Healthy, "status: {observedGeneration: 1, updateRevision: a, currentRevision: a}"),
+            (
+                Progressing,
+                "spec: {replicas: 1}, status: {observedGeneration: 1, readyReplicas: 1, updateRevision: a, currentRevision: a}",
+            ),
         ],
     );
 }

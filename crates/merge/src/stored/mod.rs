@@ -11,7 +11,7 @@ use windlass_manifest::{Map, Node, Text, Value};
 use crate::Schema;
 use crate::schema::{Scalar, is_empty_collection};
 pub use defaults::{Fill, fill_of};
-pub use quantity::Quantity;
+pub use quantity::{Quantity, compare_quantities};
 
 /// Whether the server forgets `""`, `0` and `false`. It does in most fields of the built-in kinds, but the
 /// schema does not say in which.

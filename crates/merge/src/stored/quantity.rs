@@ -1,5 +1,7 @@
 //! Resource quantities, which the server respells: `0.5` as `500m`, `1024Mi` as `1Gi`.
 
+use std::cmp::Ordering;
+
 use windlass_manifest::{Node, Value};
 
 /// `digits × 10^exponent`, without trailing zeros in `digits`.
@@ -56,6 +58,14 @@ impl Quantity {
         }
         Some(Self { digits, exponent, notation })
     }
+}
+
+/// Orders two quantities by their amounts. It is None if one is malformed, or if they are absurdly far apart.
+pub fn compare_quantities(a: &Node, b: &Node) -> Option<Ordering> {
+    let (a, b) = (Quantity::of(a)?, Quantity::of(b)?);
+    let unit = a.exponent.min(b.exponent);
+    let in_units = |it: &Quantity| it.digits.checked_mul(10_i128.checked_pow(u32::try_from(it.exponent - unit).ok()?)?);
+    Some(in_units(&a)?.cmp(&in_units(&b)?))
 }
 
 fn split(text: &str) -> (&str, &str) {

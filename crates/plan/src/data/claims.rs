@@ -11,7 +11,7 @@ use crate::input::kinds::REPLICAS;
 use crate::input::lookups::Query;
 
 const CLAIM: &str = "PersistentVolumeClaim";
-const RETENTION_POLICY: [&str; 2] = ["spec", "persistentVolumeClaimRetentionPolicy"];
+pub(crate) const RETENTION_POLICY: [&str; 2] = ["spec", "persistentVolumeClaimRetentionPolicy"];
 pub(crate) const WHEN_DELETED: [&str; 3] = [RETENTION_POLICY[0], RETENTION_POLICY[1], "whenDeleted"];
 pub(crate) const WHEN_SCALED: [&str; 3] = [RETENTION_POLICY[0], RETENTION_POLICY[1], "whenScaled"];
 pub(crate) const FIRST_ORDINAL: [&str; 3] = ["spec", "ordinals", "start"];

@@ -24,7 +24,7 @@ pub fn waits_for_dependents(live: &Object) -> bool {
     has_finalizer(live, "foregroundDeletion")
 }
 
-fn has_finalizer(live: &Object, name: &str) -> bool {
+pub(crate) fn has_finalizer(live: &Object, name: &str) -> bool {
     live.items_at(&["metadata", "finalizers"]).iter().any(|finalizer| finalizer.as_str() == Some(name))
 }
 

@@ -20,7 +20,7 @@ pub(crate) mod pods;
 pub(crate) mod scaling;
 mod stake;
 
-pub(crate) use stake::{Stake, at_stake, is_data_kind, may_be_scratch};
+pub(crate) use stake::{Stake, at_stake, at_stake_in_replacement, is_data_kind, may_be_scratch};
 use windlass_manifest::ObjectId;
 
 /// How many objects a note names. The JSON plan has them all.

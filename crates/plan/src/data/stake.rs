@@ -58,6 +58,11 @@ pub(crate) fn at_stake(live: &Object, inputs: &Inputs) -> Stake {
     stake
 }
 
+/// What replacing `live` would destroy. A StatefulSet is replaced around its pods and claims.
+pub(crate) fn at_stake_in_replacement(live: &Object, inputs: &Inputs) -> Stake {
+    if claims::is_stateful_set(live) { Stake::default() } else { at_stake(live, inputs) }
+}
+
 impl Stake {
     /// Whether the deletion needs `--prune-data`. What cannot be known counts as data.
     pub fn is_data(&self) -> bool {

@@ -7,7 +7,7 @@ use crate::output::step::{FieldChange, Payload};
 use crate::record::digest::AppKey;
 use crate::record::marks::{self, DIGEST, OWNER};
 
-const SERVER_METADATA: [&str; 8] = [
+pub(crate) const SERVER_METADATA: [&str; 8] = [
     "uid",
     "resourceVersion",
     "generation",

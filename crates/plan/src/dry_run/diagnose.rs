@@ -39,7 +39,9 @@ impl Rejection {
         let causes = self.causes.iter().filter(|cause| !cause.field.is_empty());
         let mut errors: Vec<_> = causes.map(|cause| diagnose_cause(cause, step, redactor)).collect();
         if errors.is_empty() {
-            errors.push(Diagnostic::error(format!("{id}: {}", self.summary(id, redactor))).at(step.position()));
+            let error = Diagnostic::error(format!("{id}: {}", self.summary(id, redactor))).at(step.position());
+            let hint = "undo the change of size, or set allowVolumeExpansion on the claim's StorageClass";
+            errors.push(if self.is_about_volume_expansion() { error.hint(hint) } else { error });
         }
         errors.into_iter().map(|error| error.of_kind(self.error_kind())).collect()
     }

@@ -6,6 +6,7 @@ use windlass_manifest::{Position, Text};
 
 use crate::input::request::Goal;
 use crate::output::plan::Plan;
+use crate::output::statefulset_write::StatefulSetWrite;
 use crate::output::step::{Action, Step, Wait, Write};
 use crate::record::digest::AppKey;
 
@@ -118,7 +119,9 @@ fn unproven_verbs(step: &Step) -> Vec<(&'static str, &'static str)> {
     for write in &step.writes {
         match write {
             Write::Create(_) if is_unproven => verbs.extend([("create", "create"), ("patch", "create")]),
-            Write::Post(_) if is_unproven => verbs.push(("create", "create")),
+            Write::Post(_) | Write::StatefulSet(StatefulSetWrite::Recreate { .. }) if is_unproven => {
+                verbs.push(("create", "create"))
+            }
             Write::Apply { .. } | Write::Patch(_) if is_unproven => verbs.push(("patch", "update")),
             Write::Claim(_) => verbs.extend([("get", "mirror"), ("create", "mirror"), ("update", "mirror")]),
             Write::Delete { uid: None } => verbs.push(("delete", "run again")),

@@ -179,6 +179,10 @@ impl Plan {
 /// A digest of the live object. It leaves out what moves by itself, so that a saved plan does not go stale for nothing.
 fn digest_of_live(step: &Step, live: &Object) -> String {
     let uid = live.metadata("uid").unwrap_or_default();
+    // Controllers rewrite the claims and pods of a StatefulSet while it is replaced.
+    if step.serves.is_some() {
+        return digest::plain(uid);
+    }
     if is_secret(&step.id) {
         return digest::plain(&format!("{uid} {}", live.metadata("resourceVersion").unwrap_or_default()));
     }

@@ -11,4 +11,5 @@ pub(crate) mod name_mask;
 pub(crate) mod plan;
 pub(crate) mod saved;
 pub(crate) mod secrets;
+pub(crate) mod statefulset_write;
 pub(crate) mod step;

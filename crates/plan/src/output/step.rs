@@ -12,6 +12,7 @@ use crate::data::in_use::UsageCheck;
 use crate::data::may_be_scratch;
 use crate::input::directives::{Phase, has_option, is_deleted_after, wave};
 use crate::input::kinds::rolls_pods;
+use crate::output::statefulset_write::StatefulSetWrite;
 use crate::record::marks::{DIGEST, OWNER};
 
 /// What a step does to its object, as a plan shows it.
@@ -68,6 +69,7 @@ pub enum Write {
     DeleteClaims(Vec<Object>),
     /// Waits until these claims are gone.
     AwaitClaims(Vec<Object>),
+    StatefulSet(StatefulSetWrite),
     Put(Object),
     /// Makes the live mirror, whatever it is by then, this copy with its claim.
     Claim(Object),
@@ -217,6 +219,8 @@ pub struct Step {
     pub usage_check: Option<UsageCheck>,
     /// The data that the step deletes besides its own object.
     pub(crate) takes_along: Vec<ObjectId>,
+    /// The StatefulSet whose claim, pod or revision the object is. Such an object is not in the inventory.
+    pub(crate) serves: Option<ObjectId>,
     /// What is sent. A step that removes, scales or leaves its object to another app has none.
     pub(crate) payload: Option<Payload>,
     /// The object as the step will leave it, where it exists already.
@@ -249,6 +253,7 @@ impl Step {
             needs: Vec::new(),
             usage_check: None,
             takes_along: Vec::new(),
+            serves: None,
             payload: None,
             after: None,
             changes: Vec::new(),
@@ -323,7 +328,8 @@ impl Step {
     }
 
     pub fn restarts_pods(&self) -> bool {
-        rolls_pods(&self.id) && (self.action == Action::Replace || self.changes_field(&["spec", "template"]))
+        let deletes_pods = self.action == Action::Replace && !self.orphans_pods();
+        rolls_pods(&self.id) && (deletes_pods || self.changes_field(&["spec", "template"]))
     }
 
     /// The name under which the record notes that this hook has succeeded.

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::record::replaced::Replaced;
+
 /// What the record knows of one object.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -35,6 +37,9 @@ pub struct Entry {
     pub secret_ranges: BTreeSet<[usize; 2]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<JobRun>,
+    /// For a StatefulSet, what it was: from before it is deleted to be created again, until the new one is healthy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaced: Option<Replaced>,
 }
 
 /// What is known of a Job's run. This outlives a Job that its TTL removes.

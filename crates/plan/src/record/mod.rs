@@ -13,6 +13,7 @@ pub(crate) mod inventory;
 pub(crate) mod management;
 pub(crate) mod marks;
 pub(crate) mod opening;
+pub(crate) mod replaced;
 mod secret_names;
 pub(crate) mod stored;
 pub(crate) mod update;

@@ -73,7 +73,7 @@ impl RecordUpdate {
         let entry = self.record.inventory.entry(step.id.clone()).or_default();
         match step.action {
             Action::Adopt => entry.adopted_in = entry.adopted_in.or(revision),
-            Action::Create => entry.adopted_in = None,
+            Action::Create if entry.replaced.is_none() => entry.adopted_in = None,
             _ => {}
         }
         entry.unsettled |= matches!(step.settling, Settling::Always | Settling::FirstStatus);
@@ -141,6 +141,9 @@ impl RecordUpdate {
             let Some(run) = &mut self.record.hook_run else { return false };
             return step.phase != Phase::SyncFail && run.succeeded.insert(step.hook_key());
         }
+        if let Some(entry) = self.record.inventory.get_mut(&step.id) {
+            entry.replaced = None;
+        }
         let Some(job) = self.record.inventory.get_mut(&step.id).and_then(|entry| entry.job.as_mut()) else {
             return false;
         };
@@ -199,6 +202,7 @@ impl RecordUpdate {
         for (id, configuration) in std::mem::take(&mut self.configuration) {
             if let Some(entry) = record.inventory.get_mut(&id) {
                 entry.configuration = Some(configuration);
+                entry.replaced = None;
             }
         }
         for entry in record.inventory.values_mut() {

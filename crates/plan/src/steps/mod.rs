@@ -4,6 +4,7 @@
 //! `checksum`, `ignore` and `volatile`. `ownership` and `sharing` decide whether the app may write an object at all.
 //! `crd` keeps what is stored under a CRD when that is updated.
 //! `canary` and `repair` narrow a plan to what may be written now, and `order` sorts its steps into waves.
+//! `statefulset` adds the steps for the claims and pods of a StatefulSet.
 //! `settling` says which of them are watched for a while once they are ready.
 
 mod body;
@@ -21,4 +22,5 @@ pub(crate) mod repair;
 pub(crate) mod rollback;
 pub(crate) mod settling;
 pub(crate) mod sharing;
+pub(crate) mod statefulset;
 pub(crate) mod volatile;

@@ -13,7 +13,10 @@ use crate::output::step::{Action, Payload, Step, Unverified, Wait, Write};
 use crate::record::handover::{self, controller_of};
 use crate::steps::checksum::{Checksum, Configuration};
 use crate::steps::ownership::check_owner;
+use crate::steps::statefulset::sizes;
 use crate::steps::{body, crd, sharing};
+
+pub(super) const ONCE_GONE: &str = "once the one that is being deleted is gone";
 
 pub(crate) fn plan(
     item: &Item,
@@ -23,7 +26,8 @@ pub(crate) fn plan(
 ) -> Candidate {
     let live = inputs.live(&item.id);
     let checksum = configuration.checksum(item, inputs);
-    let payload = body::payload(item, &checksum, inputs, warnings);
+    let mut payload = body::payload(item, &checksum, inputs, warnings);
+    let growth = sizes::keep_live(&mut payload, live, inputs);
     let mut candidate = Candidate::from(Step {
         wait: if can_be_unhealthy(item, inputs) { Wait::Health } else { Wait::Nothing },
         declares_status: !item.schema.is_native() && (item.kind.has_status || item.schema.has_field("status")),
@@ -42,6 +46,7 @@ pub(crate) fn plan(
         candidate.step.payload = None;
         return candidate;
     }
+    candidate.growth = growth;
     let object = ObjectPlanner { item, payload: &payload, inputs };
     match live {
         None => object.create(&mut candidate, warnings),
@@ -125,7 +130,7 @@ impl ObjectPlanner<'_> {
             candidate.refuse("is being deleted, with all that it holds", "wait until it is gone, then apply again");
             return;
         }
-        candidate.step.notes.push("once the one that is being deleted is gone".into());
+        candidate.step.notes.push(ONCE_GONE.into());
         candidate.step.writes = vec![Write::AwaitGone, self.creation()];
         candidate.try_create(self.inputs);
     }

@@ -2,7 +2,7 @@
 
 use windlass_manifest::{Diagnostic, ErrorKind, Severity};
 
-use crate::data::at_stake;
+use crate::data::at_stake_in_replacement;
 use crate::dry_run::candidate::Candidate;
 use crate::input::directives::{Removal, protection};
 use crate::input::inputs::Inputs;
@@ -64,7 +64,7 @@ fn obstacle(candidate: &Candidate, inputs: &Inputs) -> Option<String> {
     if let Some(protection) = protection(live, Removal::Prune).or_else(|| protection(live, Removal::Delete)) {
         return Some(format!("it would have to be replaced, and it has {protection}"));
     }
-    let stake = at_stake(live, inputs);
+    let stake = at_stake_in_replacement(live, inputs);
     let loses_data = stake.is_data() && !inputs.options().prune_data;
     loses_data.then(|| format!("it would have to be replaced, and {}", stake.describe(&candidate.step.id)))
 }

@@ -61,7 +61,7 @@ impl Run<'_> {
     }
 
     fn starts_pods(&self, step: &Step, body: &Object) -> bool {
-        if matches!(step.action, Action::Create | Action::Replace) {
+        if step.action == Action::Create || (step.action == Action::Replace && !step.orphans_pods()) {
             return true;
         }
         let rolls = body.str_at(&["spec", "updateStrategy", "type"]) != Some("OnDelete");

@@ -276,9 +276,12 @@ impl Cluster {
     }
 }
 
-/// Of label selectors, only those of the form `KEY=VALUE,...` are understood.
+/// Of label selectors, only those of the form `KEY=VALUE,KEY,...` are understood.
 fn is_found_by(object: &Object, query: &Query) -> bool {
-    let has_label = |pair: &str| pair.split_once('=').is_some_and(|(key, value)| object.label(key) == Some(value));
+    let has_label = |pair: &str| match pair.split_once('=') {
+        Some((key, value)) => object.label(key) == Some(value),
+        None => object.label(pair).is_some(),
+    };
     let is_selected = match &query.selection {
         Selection::All | Selection::Metadata => true,
         Selection::Labels(labels) => labels.split(',').all(has_label),

@@ -16,5 +16,6 @@ mod refusals;
 mod restarts;
 mod rollback;
 mod selectors;
+mod statefulsets;
 
 use cluster::Cluster;

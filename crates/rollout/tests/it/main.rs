@@ -1,6 +1,7 @@
 #![cfg(test)]
 
 mod analysis;
+mod broken_stable;
 mod objects;
 mod properties;
 mod steps;

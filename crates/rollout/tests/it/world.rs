@@ -42,6 +42,11 @@ pub struct World {
     pub acknowledged: i64,
     pub effective: i64,
     pub starts_pods: bool,
+    /// No stable pod is available until the originals are updated.
+    pub is_stable_broken: bool,
+    /// The stable pods show why they are broken.
+    pub shows_trouble: bool,
+    pub timeout: SignedDuration,
     /// What each measurement gives.
     pub verdict: Verdict,
 }
@@ -61,6 +66,9 @@ impl World {
             acknowledged: 0,
             effective: 0,
             starts_pods: true,
+            is_stable_broken: false,
+            shows_trouble: false,
+            timeout: READINESS_TIMEOUT,
             verdict: Verdict::Successful,
         }
     }
@@ -75,6 +83,7 @@ impl World {
 
     /// The machine's turn; nothing is written yet.
     pub fn decide(&mut self) -> TurnResult {
+        self.is_stable_broken &= self.progress.phase != CanaryPhase::Replacing;
         match self.progress.phase {
             CanaryPhase::Replacing if !self.track().is_autoscaled => self.stable.scale(self.track().replicas),
             CanaryPhase::Clearing => self.pods.scale(0),
@@ -83,8 +92,14 @@ impl World {
         self.progress.plan_done();
         self.measure();
         let weight = (self.written == self.acknowledged).then_some(self.written);
-        let observed = Observed { stable: self.stable.seen, canary: self.pods.seen, weight, ..Observed::default() };
-        self.progress.advance(&[(&self.canary, &observed)], READINESS_TIMEOUT, self.now)
+        let observed = Observed {
+            stable: self.stable.seen,
+            canary: self.pods.seen,
+            weight,
+            has_stable_trouble: self.is_stable_broken && self.shows_trouble,
+            ..Observed::default()
+        };
+        self.progress.advance(&[(&self.canary, &observed)], self.timeout, self.now)
     }
 
     fn measure(&mut self) {
@@ -120,6 +135,9 @@ impl World {
         self.now += SignedDuration::from_secs(1);
         (self.acknowledged, self.effective) = (self.written, self.written);
         self.stable.start_a_pod();
+        if self.is_stable_broken {
+            self.stable.available = 0;
+        }
         if self.starts_pods {
             self.pods.start_a_pod();
         }

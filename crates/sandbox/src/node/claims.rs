@@ -1,8 +1,9 @@
-//! Plays the external provisioner of every StorageClass. The real controller manager does the binding.
+//! Plays the external provisioner and resizer of every StorageClass. The real controller manager does the binding.
 
 use serde_json::{Value, json};
 
-use super::api::{Api, Result, text};
+use super::PREFIX;
+use super::api::{Api, Result, path_of, text};
 
 const DRIVER: &str = "sandbox.windlass.dev";
 const CLASSES: &str = "/apis/storage.k8s.io/v1/storageclasses";
@@ -25,7 +26,10 @@ pub async fn create_classes(api: &Api) {
 
 pub async fn run(api: &Api) {
     tokio::join!(
-        api.for_each("/api/v1/persistentvolumeclaims", async |claim| provision(api, claim).await),
+        api.for_each("/api/v1/persistentvolumeclaims", async |claim| {
+            provision(api, claim).await?;
+            resize(api, claim).await
+        }),
         api.for_each(VOLUMES, async |volume| reclaim(api, volume).await),
     );
 }
@@ -61,6 +65,25 @@ async fn provision(api: &Api, claim: &Value) -> Result<()> {
         },
     });
     api.apply(&format!("{VOLUMES}/{name}"), &volume).await.map(drop)
+}
+
+/// Gives a bound claim the size that it asks for. The API server has refused any size that its class cannot give.
+async fn resize(api: &Api, claim: &Value) -> Result<()> {
+    let size = &claim["spec"]["resources"]["requests"]["storage"];
+    let status = &claim["status"];
+    let is_held = claim["metadata"]["annotations"][format!("{PREFIX}resize")] == "never";
+    if status["phase"] != "Bound" || status["capacity"]["storage"] == *size || is_held {
+        return Ok(());
+    }
+    let volume = format!("{VOLUMES}/{}", text(&claim["spec"]["volumeName"]));
+    // A volume that somebody else has made may well be larger than its claim.
+    let spec = &api.get(&volume).await?["spec"];
+    if spec["csi"]["driver"] != DRIVER || spec["capacity"]["storage"] == *size {
+        return Ok(());
+    }
+    let path = format!("{}/status", path_of("/api/v1", "persistentvolumeclaims", claim));
+    api.patch(&path, &json!({"status": {"capacity": {"storage": size}}})).await?;
+    api.patch(&volume, &json!({"spec": {"capacity": {"storage": size}}})).await
 }
 
 async fn reclaim(api: &Api, volume: &Value) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Canary releases on the sandbox. Its pods serve nothing; scripts/canary-trial sends real requests.
 
 mod analysis;
+mod broken_stable;
 mod control;
 mod releases;
 mod routers;

@@ -2,6 +2,7 @@
 
 mod mirrors;
 pub mod shop;
+mod statefulsets;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};

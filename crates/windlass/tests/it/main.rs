@@ -37,5 +37,6 @@ mod secrets;
 mod selectors;
 mod settling;
 mod sources;
-pub mod support;
+pub mod statefulsets;
+mod support;
 mod workload;

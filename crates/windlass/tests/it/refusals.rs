@@ -231,25 +231,14 @@ fn a_crd_excuses_its_objects_only_where_its_schema_changes() {
 }
 
 #[test]
-fn what_is_protected_or_would_take_data_along_is_not_replaced() {
+fn what_is_protected_is_not_replaced() {
     let app = TestApp::shared();
-    let manifests = |value, size| {
-        let claims = json!([{"metadata": {"name": "data"}, "spec": claim("")["spec"].clone().with("/resources/requests/storage", size)}]);
-        let database = deployment("db", "db:1")
-            .with("/kind", "StatefulSet")
-            .with("/spec/replicas", 0)
-            .with("/spec/volumeClaimTemplates", claims);
+    let manifests = |value| {
         let kept = config_map("kept", value).with("/immutable", true).annotated("helm.sh/resource-policy", "keep");
-        [
-            kept.argo("sync-options", "Force=true"),
-            database.with("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted", "Delete"),
-        ]
+        [kept.argo("sync-options", "Force=true")]
     };
-    app.deploy(&manifests("1", "1Gi"), "");
-    let refused = app.objects(&manifests("2", "2Gi")).plan().arg("--replace-immutable").fails();
-    refused.stderr_has("resource-policy: keep").stderr_has("destroys its data");
-    let plan = app.objects(&manifests("1", "2Gi")).planned("--replace-immutable --prune-data");
-    assert_eq!(items(&plan["steps"][0]["changes"]).count(), 1, "{plan}");
+    app.deploy(&manifests("1"), "");
+    app.objects(&manifests("2")).plan().arg("--replace-immutable").fails().stderr_has("resource-policy: keep");
 }
 
 #[test]

@@ -3,6 +3,8 @@
 mod replace;
 mod verdict;
 
+use std::collections::VecDeque;
+
 pub(crate) use verdict::Rejected;
 use windlass_manifest::{Diagnostic, Object, ObjectId, Severity, Text};
 
@@ -14,6 +16,7 @@ use crate::input::kinds::comes_with_namespace;
 use crate::output::secrets::Redactor;
 use crate::output::step::{Action, Step, Unverified, Wait, Write};
 use crate::steps::crd;
+use crate::steps::statefulset::sizes::Growth;
 
 /// A write that the caller is to try as a dry run.
 pub struct DryRun {
@@ -77,7 +80,11 @@ pub(crate) struct Candidate {
     pub rejected: Option<Rejected>,
     /// The server has rejected the update, and only a new object could have the manifest's values.
     needs_replacing: bool,
+    /// For a StatefulSet, the claim templates that have to grow. The payload has their live sizes at first.
+    pub growth: Vec<Growth>,
     next: Option<NextDryRun>,
+    /// The dry runs that follow `next`, unless one is rejected.
+    later: VecDeque<NextDryRun>,
 }
 
 impl From<Step> for Candidate {
@@ -86,7 +93,16 @@ impl From<Step> for Candidate {
         for note in departures.into_iter().flatten() {
             step.note_departure(note);
         }
-        Self { step, merge: None, diagnostics: Vec::new(), rejected: None, needs_replacing: false, next: None }
+        Self {
+            step,
+            merge: None,
+            diagnostics: Vec::new(),
+            rejected: None,
+            needs_replacing: false,
+            growth: Vec::new(),
+            next: None,
+            later: VecDeque::new(),
+        }
     }
 }
 
@@ -94,6 +110,33 @@ impl Candidate {
     /// Asks for a dry run of `write`.
     pub fn try_write(&mut self, purpose: Purpose, write: Write) {
         self.next = Some(NextDryRun { purpose, write });
+    }
+
+    /// Asks for a dry run of `write` after those that are asked for already, unless one has been rejected.
+    pub fn try_also(&mut self, purpose: Purpose, write: Write) {
+        self.later.push_back(NextDryRun { purpose, write });
+        self.take_up_later();
+    }
+
+    fn take_up_later(&mut self) {
+        if self.next.is_none() && self.rejected.is_none() {
+            self.next = self.later.pop_front();
+        }
+    }
+
+    /// Whether a dry run was rejected for a missing permission.
+    pub fn lacks_right(&self) -> bool {
+        self.rejected.as_ref().is_some_and(|rejected| rejected.rejection.missing_right().is_some())
+    }
+
+    /// Refuses a step that depends on `what`, which could not be read. A preview may lack that right.
+    pub fn refuse_unread(&mut self, what: &str, rejection: &Rejection, inputs: &Inputs) {
+        if inputs.request.preview && rejection.missing_right().is_some() {
+            self.step.notes.push(format!("the credentials may not read {what}"));
+        } else {
+            let why = rejection.summary(&self.step.id, &Redactor::default());
+            self.refuse(&format!("cannot be planned without {what}: {why}"), "see that they can be read");
+        }
     }
 
     /// Asks for a dry run of the step's last write, which creates the object.
@@ -205,6 +248,7 @@ impl Candidate {
             Ok(_) => {}
             Err(rejection) => self.on_rejection(&write, Rejected { purpose, rejection }, inputs),
         }
+        self.take_up_later();
     }
 
     fn warn_once(&mut self, message: String) {

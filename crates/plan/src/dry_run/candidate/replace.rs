@@ -4,7 +4,8 @@ use windlass_manifest::Object;
 use windlass_merge::json_patch;
 
 use super::{Candidate, Purpose, Rejected};
-use crate::data::at_stake;
+use crate::data::at_stake_in_replacement;
+use crate::data::claims::is_stateful_set;
 use crate::input::directives::{Removal, flux_setting, has_option, protection};
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{is_crd, is_namespace};
@@ -69,7 +70,7 @@ impl Candidate {
             let text = format!("would have to be replaced ({why}), but it has {protection}");
             return self.refuse(&text, "undo the change, or remove that annotation first");
         }
-        let stake = at_stake(&live, inputs);
+        let stake = at_stake_in_replacement(&live, inputs);
         if stake.is_data() && !inputs.options().prune_data {
             let text = format!("would have to be replaced ({why}), and {}", stake.describe(&self.step.id));
             return self.refuse(&text, "undo the change, or pass --prune-data");
@@ -85,6 +86,10 @@ impl Candidate {
         self.step.action = Action::Replace;
         self.step.repairs.clear();
         self.step.notes.push(why);
+        if is_stateful_set(&live) {
+            // The module `statefulset` gives the step its writes.
+            return;
+        }
         let is_server_side = self.step.writes.iter().any(|write| matches!(write, Write::Apply { .. }));
         self.recreate(&live, if is_server_side { Write::Create(body) } else { Write::Post(body) });
     }

@@ -160,7 +160,11 @@ fn moves_with_canary(step: &Step, inputs: &Inputs) -> bool {
 pub(crate) fn keeps(id: &ObjectId, inputs: &Inputs) -> bool {
     let additions = &inputs.desired.additions;
     if inputs.live(id).is_some_and(is_temporary) {
-        additions.is_resumed && additions.canary_step.is_none()
+        // The pods of an earlier canary serve on while the one that takes over from it is prepared.
+        let takes_over = |step: &CanaryStep| {
+            step.phase() == CanaryPhase::Opening && step.tracks().iter().any(|track| track.has_taken_over)
+        };
+        additions.canary_step.as_ref().map_or(additions.is_resumed, takes_over)
     } else {
         inputs.options().no_prune || inputs.desired.step_before_promotion().is_some()
     }

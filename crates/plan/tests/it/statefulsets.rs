@@ -1,0 +1,80 @@
+//! Which claims grow, which sizes stay, and which pods are deleted.
+
+use serde_json::json;
+use windlass_plan::{Goal, Options};
+
+use crate::Cluster;
+use crate::cluster::{changes, document};
+use crate::objects::object;
+
+fn with_size(size: &str) -> String {
+    let templates = json!([{"metadata": {"name": "data"}, "spec": {"resources": {"requests": {"storage": size}}}}]);
+    format!("StatefulSet/db /spec/volumeClaimTemplates:={templates}")
+}
+
+fn claim(name: &str, request: &str, capacity: &str) -> String {
+    let status = format!("/status/phase=Bound /status/capacity/storage={capacity}");
+    format!("PersistentVolumeClaim/{name} /spec/resources/requests/storage={request} {status}")
+}
+
+#[test]
+fn only_the_claims_that_are_too_small_grow() {
+    for (name, request, capacity, size, want) in [
+        ("data-db-0", "1Gi", "1Gi", "2Gi", "Update data-db-0, Replace db"),
+        ("data-db-9", "1Gi", "1Gi", "1.1G", "Update data-db-9, Replace db"),
+        ("data-db-0", "3Gi", "1Gi", "2Gi", "Replace db"),
+        ("data-db-0", "1Gi", "2048Mi", "2Gi", "Replace db"),
+        ("data-db-1-0", "1Gi", "1Gi", "2Gi", "Replace db"),
+        ("log-db-0", "1Gi", "1Gi", "2Gi", "Replace db"),
+        ("data-db-0", "1Gi", "1Gi", "1G", ""),
+    ] {
+        let mut cluster = Cluster::with(&[&with_size("1Gi")]);
+        cluster.add(object(&claim(name, request, capacity)));
+        let plan = cluster.plan(&[&with_size(size)], Goal::Apply, Options::default());
+        assert_eq!(changes(&plan), want, "{name} at {request} with {capacity}, to {size}");
+    }
+}
+
+#[test]
+fn a_larger_claim_stays_unless_its_storage_has_refused_that_size() {
+    let refused = "/status/allocatedResourceStatuses/storage=ControllerResizeInfeasible";
+    let manifest = |size: &str| format!("PersistentVolumeClaim/own /spec/resources/requests/storage={size}");
+    for (status, size, want) in [("", "2Gi", ""), (refused, "2Gi", "Update own"), (refused, "1Gi", "")] {
+        let mut cluster = Cluster::with(&[&manifest("9Gi")]);
+        let live = object(&format!("{} {status}", claim("own", "9Gi", "1Gi")));
+        cluster.get("own").set_at(&["status"], live.get("status").unwrap().clone());
+        let plan = cluster.plan(&[&manifest(size)], Goal::Apply, Options::default());
+        let notes: Vec<_> = document(&plan).unchanged.into_iter().flat_map(|step| step.notes).collect();
+        assert_eq!((changes(&plan).as_str(), notes.len()), (want, usize::from(want.is_empty())), "{status} {size}");
+    }
+}
+
+#[test]
+fn only_a_pod_that_holds_up_the_update_is_deleted() {
+    let partition = "/spec/updateStrategy/rollingUpdate/partition:=1";
+    // Each pod is its revision, with a `!` if it is not ready. The current revision is `a`, and the update's is `c`.
+    for (case, spec, image, pods, want) in [
+        ("a fix", "", "new", "a c!", "Update db, Replace db-1"),
+        ("all are broken", "", "new", "a! a!", "Update db, Replace db-0, Replace db-1"),
+        ("all are ready", "", "new", "a c", "Update db"),
+        ("after a kill", "", "old", "a b!", "Replace db-1"),
+        ("a kill between two deletions", "", "old", "c! a!", "Replace db-1"),
+        ("it is being rolled out", "", "old", "a c!", ""),
+        ("the update is what is broken", "", "old", "a! c!", ""),
+        ("below the partition", partition, "new", "a! c!", "Update db, Replace db-1"),
+        ("updates are by hand", "/spec/updateStrategy/type=OnDelete", "new", "a c!", "Update db"),
+        ("the controller gets to it", "/spec/podManagementPolicy=Parallel", "new", "a! a", "Update db"),
+    ] {
+        let set = |image: &str| format!("StatefulSet/db /spec/replicas:=2 /spec/template/spec/image={image} {spec}");
+        let mut cluster = Cluster::with(&[&set("old")]);
+        let status = json!({"replicas": 2, "readyReplicas": 1, "currentRevision": "a", "updateRevision": "c"});
+        cluster.get("db").set_at(&["status"], status);
+        for (ordinal, pod) in pods.split(' ').enumerate() {
+            let labels = json!({"statefulset.kubernetes.io/pod-name": "", "controller-revision-hash": pod[..1]});
+            let conditions = json!([{"type": "Ready", "status": if pod.ends_with('!') { "False" } else { "True" }}]);
+            let text = format!("Pod/db-{ordinal} /metadata/labels:={labels} /status/conditions:={conditions}");
+            cluster.add_owned(&text, &["db"]);
+        }
+        assert_eq!(changes(&cluster.plan(&[&set(image)], Goal::Apply, Options::default())), want, "{case}");
+    }
+}

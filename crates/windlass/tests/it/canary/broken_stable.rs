@@ -1,0 +1,53 @@
+//! A canary whose stable pods are broken is mended by applying a fix.
+
+use serde_json::json;
+
+use super::{by_alb, by_ratio, deployments, half_then_pause, shop, web, weight};
+use crate::fixtures::{Edit, config_map, documents};
+use crate::support::TestApp;
+
+/// An app at `web:1`, none of whose pods can start any more.
+fn broken(canary: &[serde_json::Value]) -> TestApp {
+    let app = TestApp::shared();
+    app.kubectl_apply(&documents(&[config_map("outside", "")]));
+    let first = web("web:1").in_container("envFrom", json!([{"configMapRef": {"name": "outside"}}]));
+    app.objects(&shop(first, "old", canary)).apply().succeeds();
+    app.kubectl("delete configmap outside").succeeds();
+    app.kubectl("delete pods --all").succeeds();
+    app.wait_for("deployment/web", "/status/unavailableReplicas", 2);
+    app
+}
+
+#[test]
+fn a_second_fix_takes_over_the_pods_of_the_first() {
+    let canary = [by_ratio("web", half_then_pause())];
+    let app = broken(&canary);
+    app.objects(&shop(web("web:2"), "old", &canary)).apply().run().exits(3);
+    let serving = app.uid("deployment/web-canary");
+    app.objects(&shop(web("web:3"), "old", &canary)).apply().run().exits(3);
+    assert_eq!(deployments(&app), ["web web:1 x1", "web-canary web:3 x1"]);
+    assert_eq!(app.uid("deployment/web-canary"), serving);
+    app.windlass("promote $APP -n $APP").succeeds();
+    assert_eq!(deployments(&app), ["web web:3 x2"]);
+}
+
+#[test]
+fn a_canary_that_has_all_the_traffic_keeps_it_until_a_fix_is_promoted() {
+    let canary = [by_alb(json!([{"setWeight": 100}, {"pause": {}}]))];
+    let app = broken(&canary);
+    app.objects(&shop(web("web:2"), "old", &canary)).apply().run().exits(3);
+    let gentler = [by_alb(half_then_pause())];
+    app.objects(&shop(web("web:3"), "new", &gentler)).apply().run().exits(3);
+    assert_eq!(weight(&app), 100);
+    app.windlass("promote $APP -n $APP").succeeds();
+    assert_eq!((deployments(&app), weight(&app)), (vec!["web web:3 x2".into()], json!(0)));
+}
+
+#[test]
+fn a_fix_without_a_canary_removes_the_earlier_one() {
+    let canary = [by_ratio("web", half_then_pause())];
+    let app = broken(&canary);
+    app.objects(&shop(web("web:2"), "old", &canary)).apply().run().exits(3);
+    app.deploy(&shop(web("web:3"), "old", &[]), "");
+    assert_eq!(deployments(&app), ["web web:3 x2"]);
+}
