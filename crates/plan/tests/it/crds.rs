@@ -181,10 +181,10 @@ fn a_rollback_or_an_unreviewed_run_restores_and_does_not_narrow() {
         let mut cluster = Cluster::with(&[&first]);
         cluster.apply(&[&crd_of(&[version("v1", true, texts("b c")), version("v2", false, texts("c"))])]);
         let plan = run(&mut cluster, &[&first], request.clone());
-        let want = json!([version("v1", true, texts("a b c")), version("v2", false, texts("c"))]);
+        let want = json!([version("v1", true, texts("a b c")), version("v2", false, texts("a b c"))]);
         assert_eq!(live_spec(&mut cluster)["versions"], want);
         let named: Vec<_> = notes(&plan).iter().map(|note| note.split(':').next().unwrap().to_owned()).collect();
-        assert_eq!(named, ["keeps the version v2", "in v1, keeps spec.c"]);
+        assert_eq!(named[..2], ["keeps the version v2", "in v1, keeps spec.c"]);
         if request.is_rollback() {
             assert_eq!(changes(&cluster.apply(&[&first])), "");
         }
@@ -195,7 +195,7 @@ fn a_rollback_or_an_unreviewed_run_restores_and_does_not_narrow() {
 fn a_rollback_keeps_a_conversion_webhook_unless_its_pods_go_back_too() {
     let first = crd(texts("a"));
     let versions = crd_of(&[version("v1", false, texts("a")), version("v2", true, texts("b"))]);
-    for (service, strategy, fields) in [("theirs", json!("Webhook"), "a"), ("ours", Value::Null, "a b")] {
+    for (service, strategy, v1, v2) in [("theirs", json!("Webhook"), "a", "b"), ("ours", Value::Null, "a b", "a b")] {
         let mut cluster = Cluster::with(&[&first, "Service/ours"]);
         let webhook = json!({"clientConfig": {"service": {"namespace": "shop", "name": service}}});
         let second = format!("{versions} /spec/conversion:={}", json!({"strategy": "Webhook", "webhook": webhook}));
@@ -204,7 +204,7 @@ fn a_rollback_keeps_a_conversion_webhook_unless_its_pods_go_back_too() {
         run(&mut cluster, &[&first, "Service/ours"], rollback());
         let spec = live_spec(&mut cluster);
         assert_eq!(spec["conversion"]["strategy"], strategy);
-        assert_eq!(spec["versions"], json!([version("v1", true, texts(fields)), version("v2", false, texts("b"))]));
+        assert_eq!(spec["versions"], json!([version("v1", true, texts(v1)), version("v2", false, texts(v2))]));
     }
 }
 

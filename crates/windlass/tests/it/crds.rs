@@ -114,6 +114,8 @@ fn a_rollback_past_a_storage_version_restores_what_was_taken_and_keeps_what_was_
 
     app.windlass("rollback $APP -n $APP --yes").succeeds().says("keeps the version v2").says("spec.unused");
     assert_eq!(rewritten(&app), spec);
+    let label = app.kubectl("label widgets.v2.$APP.test/theirs seen=yes -o json").succeeds();
+    assert_eq!(label.json()["spec"], spec.with("/proof", "x"));
     app.objects(&first).plan().arg("--exit-code").succeeds();
 }
 

@@ -21,7 +21,7 @@ use policy::Policy;
 use schema::{Kept, Status, Usage};
 use versions::{SCHEMA, VERSIONS};
 use windlass_manifest::{ErrorKind, GroupKind, Node, Object};
-use windlass_merge::json_patch;
+use windlass_merge::{json_patch, maturity};
 
 use crate::input::desired::Item;
 use crate::input::directives::freeze;
@@ -43,6 +43,7 @@ pub(super) fn widen(item: &Item, body: &mut Object, inputs: &Inputs) -> Vec<Stri
     update.keep_fields_of_each_version();
     if conversion.is_none() {
         update.keep_fields_in_storage_version();
+        update.keep_fields_in_kept_versions();
     }
     update.notes
 }
@@ -126,6 +127,26 @@ impl Update<'_> {
             let is_current = versions::is_served(self.live, stored) || versions::storage(self.live) == Some(stored);
             if stored != storage && is_current {
                 self.keep_used_fields(stored, &storage);
+            }
+        }
+    }
+
+    /// Without a conversion webhook, a write through a version drops the fields that this version lacks. kubectl writes
+    /// through the newest one, so a kept version that is newer than the storage version needs all the fields of that.
+    /// So does one that has had a webhook until now.
+    fn keep_fields_in_kept_versions(&mut self) {
+        let Some(storage) = versions::storage(self.body).map(String::from) else { return };
+        let Some(stored_schema) = versions::schema(self.body, &storage).cloned() else { return };
+        for version in versions::names(self.live) {
+            let is_kept = versions::names(&self.item.prepared.object).all(|declared| declared != version);
+            let is_at_risk = maturity(version) > maturity(&storage) || versions::webhook(self.live).is_some();
+            if is_kept
+                && is_at_risk
+                && let Some(schema) = versions::entry_mut(self.body, version).and_then(|entry| entry.at_mut(&SCHEMA))
+                && !schema::widen(schema, &stored_schema, &Usage::Unknown, Status::Kept).is_empty()
+            {
+                self.notes
+                    .push(format!("gives {version} the fields of {storage}, which a write through it would drop"));
             }
         }
     }
