@@ -50,11 +50,13 @@ fn an_update_keeps_what_others_have_set_in_a_schema_that_the_server_accepts() {
         json!({"type": "array", "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"],
             "items": map(fields).with("/required", json!(["name"]))})
     };
+    // The server accepts this rule only in a list that is short.
+    let colour = json!({"type": "string", "x-kubernetes-validations": [{"rule": "!self.contains('  ')"}]});
     let old = crd_with(json!({
         "fence": {"type": "string", "x-kubernetes-validations": [{"rule": "self == oldSelf"}]},
         "pump": {"type": "boolean", "default": false},
         "unused": text,
-        "fish": list(json!({"name": text, "colour": text})),
+        "fish": list(json!({"name": text, "colour": colour})).with("/maxItems", 8),
         "plants": {"type": "object", "additionalProperties": map(json!({"height": text}))},
         "extra": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
         "liner": map(json!({"material": text})),

@@ -45,7 +45,7 @@ pub(super) enum Usage<'a> {
 
 /// Widens `schema` by what `usage` needs of `live`.
 pub(super) fn widen(schema: &mut Node, live: &Node, usage: &Usage, status: Status) -> Vec<Kept> {
-    let mut widener = Widener { status, kept: Vec::new(), freed: Vec::new() };
+    let mut widener = Widener { status, kept: Vec::new(), freed: Vec::new(), has_other_bounds: false };
     widener.widen(schema, Live::Schema(live), usage, "");
     widener.kept
 }
@@ -177,6 +177,9 @@ struct Widener {
     kept: Vec<Kept>,
     /// The names of the fields that were made free-form.
     freed: Vec<Text>,
+    /// The present place lies within a list or a map that is not bounded or keyed as it was. The server judges a CEL
+    /// rule by those, and may refuse one that it had accepted.
+    has_other_bounds: bool,
 }
 
 impl Widener {
@@ -188,6 +191,8 @@ impl Widener {
             return Fit::OtherType;
         }
         let freed_before = self.freed.len();
+        let had_other_bounds = self.has_other_bounds;
+        self.has_other_bounds |= matches!(live, Live::Schema(live) if bounds(live) != bounds(schema));
         let fit = if allows_type(schema, "object") {
             self.widen_map(schema, live, usage, path)
         } else if let (Some(items), Some(live)) = (schema.get_mut("items"), live.items()) {
@@ -195,6 +200,7 @@ impl Widener {
         } else {
             Fit::Fits
         };
+        self.has_other_bounds = had_other_bounds;
         for name in &self.freed[freed_before..] {
             remove_rules_on(name, schema);
         }
@@ -216,7 +222,11 @@ impl Widener {
             } else if let Some(definition) = live.definition_of(&name)
                 && Live::Schema(schema).other_fields().is_none()
             {
-                schema.set_at(&[PROPERTIES, &name], definition.clone());
+                let mut definition = definition.clone();
+                if self.has_other_bounds {
+                    remove_all_rules(&mut definition);
+                }
+                schema.set_at(&[PROPERTIES, &name], definition);
                 self.kept.push(Kept { what: field_path, user: usage.user() });
             } else if self.widen_other_fields(schema, live_field, &usage, path) == Fit::OtherType {
                 return Fit::OtherType;
@@ -266,6 +276,29 @@ fn names_to_visit(schema: &Node, live: Live, usage: &Usage) -> BTreeSet<Text> {
         names.extend(STANDARD_FIELDS.map(Text::from));
     }
     names
+}
+
+/// What decides how many parts a list or a map may have, and whether each can be paired with its former value.
+fn bounds(schema: &Node) -> Option<[Option<&Node>; 4]> {
+    let parts = schema.get("items").or(schema.get(VALUES))?;
+    let most = schema.get("maxItems").or(schema.get("maxProperties"));
+    // Without a limit, the server counts how many of the smallest part fit into a request.
+    let required = parts.get("required").filter(|_| most.is_none());
+    Some([most, required, schema.get("x-kubernetes-list-type"), schema.get("x-kubernetes-map-type")])
+}
+
+fn remove_all_rules(schema: &mut Node) {
+    schema.remove_at(&[RULES]);
+    for key in ["items", VALUES] {
+        if let Some(parts) = schema.get_mut(key) {
+            remove_all_rules(parts);
+        }
+    }
+    if let Some(fields) = schema.get_mut(PROPERTIES).and_then(Node::as_map_mut) {
+        for (_, field) in fields.iter_mut() {
+            remove_all_rules(field);
+        }
+    }
 }
 
 /// Removes the CEL rules that may read the field `name`. One that reads a free-form field does not compile.
