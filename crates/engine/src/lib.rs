@@ -6,12 +6,13 @@
 //! 1. [`Connection::open`] gives a [`Cluster`], and [`Cluster::masking`] a handle on it for this run.
 //! 2. [`plan`] reads the cluster, has the server dry-run each write, and gives a [`Planned`]. It writes nothing.
 //! 3. The caller has the plan approved. A plan that needs no writing goes on to step 7, without a lock.
-//! 4. [`Planned::prepare_to_lock`] creates the app's namespace, and asks a canary that is in the way to withdraw.
+//! 4. [`Exemptions::grant`] gets the run past the app's own webhooks that are down; if it has written, the caller plans
+//!    again. [`Planned::prepare_to_lock`] creates the app's namespace, and asks a canary that is in the way to withdraw.
 //! 5. [`Lock::acquire`] takes the app's lock.
 //! 6. If [`Planned::is_stale`], another run may have written since step 2. The caller plans again under the lock, and
 //!    sees that the approval covers the new plan. Then [`Planned::set_origin`] says where the revision comes from.
 //! 7. [`Planned::execute`] carries the plan out, at once or by canary, and gives a [`Summary`].
-//! 8. [`Lock::release`] gives the lock back, however the run has ended.
+//! 8. [`Exemptions::end`] undoes step 4, and [`Lock::release`] gives the lock back, however the run has ended.
 //!
 //! # The protocol of `promote` and `abort`
 //!
@@ -33,6 +34,7 @@ mod cluster;
 mod event;
 mod evidence;
 mod execute;
+mod exemptions;
 mod inspect;
 pub mod lease;
 mod lock;
@@ -49,6 +51,7 @@ pub use canary::{CanaryCommand, CommandResult, SentCommand, send_command};
 pub use cluster::{Cluster, Collection, Connection, Endpoint, Listing};
 pub use event::{Emit, Event, Outcome, SettlingFor, Summary};
 pub use execute::{Halt, Timing};
+pub use exemptions::Exemptions;
 pub use inspect::{
     AppHealth, AppStatus, AppSummary, CanaryRunStatus, CanaryStatus, Change, Deployed, HealthTracker, ListedApp,
     ObjectStatus, Presence, Recheck, Reread, RevisionSummary, RollbackTarget, Seen, State, TrackedObject, WatchFilter,
@@ -59,4 +62,4 @@ pub use lock::Lock;
 pub use planning::Planned;
 pub use run::plan;
 pub use signature::{Signature, Version};
-pub use store::{RecordSummary, record_summary, resume, suspend};
+pub use store::{RecordSummary, is_installed_without_record, record_summary, resume, suspend};

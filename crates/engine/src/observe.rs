@@ -83,6 +83,10 @@ async fn read_objects_and_revisions(
     store: &Store,
 ) -> Result<(LiveObjects, Vec<Manifests>), Diagnostic> {
     let Store { app, record, .. } = store;
+    if let Some(recovered) = &store.recovered {
+        learn_secret_names(cluster, app, record, [recovered, manifests]);
+        return Ok((read_objects(cluster, app, desired, record).await, vec![recovered.clone()]));
+    }
     if record.revisions().any(has_secret_values) {
         let recorded = recorded_revisions(cluster, digest, store).await?;
         learn_secret_names(cluster, app, record, recorded.iter().chain([manifests]));

@@ -83,6 +83,10 @@ async fn plan_against(
     let catalog = cluster.catalog();
     let mut warnings = Vec::new();
     let own_namespace_exists = observe::claim_own_namespace(cluster, &mut store).await;
+    let is_searched = !store.exists() && (request.goal != Goal::Apply || store.has_revisions());
+    if is_searched {
+        warnings.extend(store.recover(cluster, manifests, schemas).await?);
+    }
     let desired = if request.goal == Goal::Apply {
         let desired = Desired::new(manifests, app, &catalog, schemas);
         let inputs = CanaryInputs { app, record: &store.record, key: &store.key, catalog: &catalog, schemas };
@@ -92,6 +96,10 @@ async fn plan_against(
     };
     store.record.settle_scopes(&catalog);
     let mut snapshot = observe::snapshot(cluster, manifests, &desired, &store, own_namespace_exists).await?;
+    if !store.exists() && !is_searched && snapshot.live.values().any(|live| app.is_evidenced_by(live)) {
+        warnings.extend(store.recover(cluster, manifests, schemas).await?);
+        snapshot = observe::snapshot(cluster, manifests, &desired, &store, own_namespace_exists).await?;
+    }
     stand_ins::add(cluster, request, &mut snapshot).await?;
     snapshot.verdicts = judge(wanted_verdicts(request, &desired, &snapshot)).await;
 
@@ -176,7 +184,7 @@ async fn desired_for_removal(
         return Err(no_such_app(app));
     }
     let mut stored = Manifests::default();
-    let newest = store.record.revisions().next_back();
+    let newest = store.record.kept().next_back();
     if goal == Goal::Delete
         && let Some(newest) = newest
     {

@@ -67,4 +67,7 @@ pub use record::stored::{CanaryRun, HookRun, Origin, RECORD_FORMAT, Record, Revi
 pub use record::update::RecordUpdate;
 pub use steps::sharing::is_shareable;
 pub use steps::statefulset::sizes::{has_failed_to_grow, has_grown_to};
+pub use steps::webhooks::exemption::Exemption;
+pub use steps::webhooks::order::PodsFirst;
+pub use steps::webhooks::pods::PodCounts;
 pub use windlass_merge::FIELD_MANAGER;

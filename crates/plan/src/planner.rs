@@ -23,8 +23,12 @@ use crate::output::secrets::{self, Redactor};
 use crate::output::step::{Action, Step, Unverified, Wave};
 use crate::record::opening::open_record;
 use crate::record::stored::Record;
-use crate::record::update::RecordUpdate;
+use crate::record::update::{RecordUpdate, is_out_of_date};
 use crate::steps::checksum::Configuration;
+use crate::steps::webhooks::exemption::Exemption;
+use crate::steps::webhooks::outage::{self, Findings};
+use crate::steps::webhooks::probes::Probes;
+use crate::steps::webhooks::{Webhook, own_webhooks};
 use crate::steps::{canary, crd, hooks, mirror, object, order, prune, repair, rollback, settling, statefulset};
 
 /// A plan in the making.
@@ -42,6 +46,8 @@ pub struct Planner<'a> {
     candidates: Vec<Candidate>,
     /// The StatefulSets have got the steps for their claims and pods.
     has_followed_up: bool,
+    webhooks: Vec<Webhook<'a>>,
+    probes: Probes,
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -84,6 +90,7 @@ impl<'a> Planner<'a> {
         let has_disowned = !pruning.disowned.is_empty();
         let redactor = redactor(&inputs);
         statefulset::look_ahead(&candidates, &inputs);
+        let webhooks = own_webhooks(&inputs);
         let mut planner = Self {
             inputs,
             record,
@@ -92,6 +99,8 @@ impl<'a> Planner<'a> {
             redactor,
             candidates,
             has_followed_up: false,
+            webhooks,
+            probes: Probes::default(),
             diagnostics,
         };
         planner.follow_up();
@@ -104,15 +113,38 @@ impl<'a> Planner<'a> {
             self.has_followed_up = true;
             statefulset::follow_up(&mut self.candidates, &mut self.record, &self.inputs);
         }
+        self.probe_when_due();
+    }
+
+    /// Asks for the probes of the app's webhooks, once the candidates have had their dry runs.
+    fn probe_when_due(&mut self) {
+        if self.webhooks.is_empty() || self.candidates.iter().any(Candidate::needs_dry_run) {
+            return;
+        }
+        self.candidates.iter_mut().for_each(Candidate::conclude);
+        let steps: Vec<_> = self.candidates.iter().map(|candidate| &candidate.step).collect();
+        let writes_record = self.writes_record(steps.iter().copied());
+        self.probes.begin(&self.webhooks, &steps, writes_record, &self.inputs);
+    }
+
+    /// Whether a run of these steps takes the lock and stores the record.
+    fn writes_record<'s>(&self, mut steps: impl Iterator<Item = &'s Step>) -> bool {
+        self.inputs.request.goal != Goal::Apply
+            || steps.any(Step::is_change)
+            || self.has_disowned
+            || is_out_of_date(&self.record, &self.inputs)
     }
 
     /// The dry runs that are needed next. A result may lead to more, so ask until there are none.
     pub fn dry_runs(&self) -> Vec<DryRun> {
-        self.candidates.iter().filter_map(Candidate::dry_run).collect()
+        self.candidates.iter().filter_map(Candidate::dry_run).chain(self.probes.open.iter().cloned()).collect()
     }
 
     /// Takes the results of [`Self::dry_runs`], in the same order.
     pub fn accept(&mut self, results: Vec<DryRunResult>) {
+        if !self.probes.open.is_empty() {
+            return self.probes.accept(results);
+        }
         let waiting = self.candidates.iter_mut().filter(|candidate| candidate.needs_dry_run());
         for (candidate, result) in waiting.zip(results) {
             candidate.accept(result, &self.inputs, &self.redactor);
@@ -150,13 +182,23 @@ impl<'a> Planner<'a> {
         let canary = canary::plan(&mut steps, &self.inputs, &mut self.diagnostics);
         settling::decide(&mut steps, &self.record, &self.inputs);
         self.check(&steps);
+        let findings = Findings {
+            webhooks: &self.webhooks,
+            probes: &self.probes,
+            rejections: rejections.values().map(|rejected| &rejected.rejection).collect(),
+            writes_record: self.writes_record(steps.iter()),
+            inputs: &self.inputs,
+        };
+        let exemptions = outage::plan(&mut steps, &findings, &mut self.diagnostics);
 
         let members = steps.extract_if(.., |step| step.serves.is_some()).collect();
         let mut waves = order::into_waves(steps, self.inputs.request);
         statefulset::place(members, &mut waves);
-        let pending_writes = PendingWrites::of(waves.iter().flat_map(Wave::steps), &self.inputs.desired.expected);
+        let expected = &self.inputs.desired.expected;
+        let mut pending_writes = PendingWrites::of(waves.iter().flat_map(Wave::steps), expected, &self.webhooks);
+        pending_writes.study_policies(findings.rejections.into_iter(), &self.inputs.snapshot.lookups);
         self.judge(rejections, &mut waves, &pending_writes);
-        self.assemble(waves, pending_writes, canary)
+        self.assemble(waves, pending_writes, canary, exemptions)
     }
 
     /// Whether this is a first revision that finds everything in place. It has nothing to migrate, so no hook runs.
@@ -172,8 +214,15 @@ impl<'a> Planner<'a> {
         let steps = self.candidates.iter().map(|candidate| &candidate.step);
         let ordinary: Vec<_> =
             steps.filter(|step| !step.is_hook && !step.is_mirror && step.payload.is_some()).collect();
-        !ordinary.is_empty()
-            && ordinary.iter().all(|step| step.action == Action::Adopt && !step.changes.iter().any(is_material))
+        // A rebuilt record owns its objects already. A stored revision that differs shows that the hooks may be new.
+        let record = &snapshot.record;
+        let is_redone =
+            record.installed && record.history.last().is_none_or(|it| it.manifests.matches(&snapshot.manifests));
+        let is_in_place = |step: &&Step| match step.action {
+            Action::Adopt => !step.changes.iter().any(is_material),
+            action => action == Action::Unchanged && is_redone,
+        };
+        !ordinary.is_empty() && ordinary.iter().all(is_in_place)
     }
 
     /// Takes back what the dry runs suggest of a step but cannot prove: that it is unchanged, or that it has drifted.
@@ -221,6 +270,7 @@ impl<'a> Planner<'a> {
         mut waves: Vec<Wave>,
         pending_writes: PendingWrites,
         canary: Option<CanaryPlan>,
+        exemptions: Vec<Exemption>,
     ) -> (Plan, Vec<Diagnostic>) {
         let Self { inputs, record, has_disowned, configuration, redactor, mut diagnostics, .. } = self;
         let Inputs { request, desired, snapshot, .. } = inputs;
@@ -255,6 +305,7 @@ impl<'a> Planner<'a> {
             canary_objects: canary::canary_objects(&waves, &inputs),
             waves,
             on_failure,
+            exemptions,
             warnings,
             record_update,
             redactor,

@@ -1,17 +1,19 @@
 //! The one lock-and-execute: an app's way from its approved plan to its result.
 //!
 //! 1. Plan again if the plan has waited long for its turn.
-//! 2. Take the lock, unless there is nothing to write.
+//! 2. Get past the app's own webhooks that are down, and take the lock, unless there is nothing to write.
 //! 3. Plan again if another run may have written before that, and have what is new approved.
 //! 4. Execute.
 //! 5. Roll back after a failure, if the policy or the project says so.
-//! 6. Release the lock.
+//! 6. End the exemptions from those webhooks, and release the lock.
+
+mod exemptions;
 
 use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::time::Instant;
-use windlass_engine::{Lock, Outcome, RecordSummary, RollbackTarget, SettlingFor, Summary, Timing};
+use windlass_engine::{Exemptions, Lock, Outcome, RecordSummary, RollbackTarget, SettlingFor, Summary, Timing};
 use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::{Goal, Origin, PlanDocument, Request};
 
@@ -37,6 +39,7 @@ pub(super) struct AppRunner<'a> {
     /// The app's turn, if it is one of a project's.
     turn: Option<Turn>,
     lock: Option<Lock>,
+    exemptions: Exemptions,
 }
 
 impl<'a> AppRunner<'a> {
@@ -49,14 +52,17 @@ impl<'a> AppRunner<'a> {
             approved: plan.unmasked.clone(),
             turn,
             lock: None,
+            exemptions: Exemptions::default(),
         }
     }
 
     pub async fn run(mut self, plan: AppPlan) -> Ending {
+        let cluster = plan.input.location.cluster.clone();
         let ending = match self.lock_and_execute(plan).boxed().await {
             Ok(ending) => ending,
             Err(problems) => self.emitter.refuse(problems),
         };
+        self.end_exemptions(&cluster, &ending).boxed().await;
         if let Some(lock) = self.lock {
             lock.release().await;
         }
@@ -66,6 +72,7 @@ impl<'a> AppRunner<'a> {
     async fn lock_and_execute(&mut self, plan: AppPlan) -> Result<Ending, Problems> {
         let RunContext { stop, policy, .. } = self.context;
         let mut plan = until_stopped(stop, self.refresh(plan).boxed()).await?;
+        plan = self.get_past_own_webhooks(plan).boxed().await?;
         self.suspend_agent_for_rollback(&plan).await?;
 
         if plan.planned.plan.needs_writing() && !plan.input.request.preview {
@@ -130,7 +137,7 @@ impl<'a> AppRunner<'a> {
             return Ok(None);
         }
         self.approve_again(&current, ReplanCause::AnotherRun).await?;
-        Ok(Some(current))
+        Ok(Some(self.get_past_own_webhooks(current).boxed().await?))
     }
 
     /// Shows a plan that has changed since it was approved, and returns if it may be carried out.
@@ -263,6 +270,8 @@ impl<'a> AppRunner<'a> {
         let stop = &self.context.stop;
         let mut plan = until_stopped(stop, self.context.deployer.plan_input(input)).await?;
         self.emitter.deliver(Event::Plan { plan: Box::new(plan.unmasked.clone()) }).await;
+        self.approved = plan.unmasked.clone();
+        plan = self.get_past_own_webhooks(plan).boxed().await?;
         self.suspend_agent_for_rollback(&plan).await?;
         // A run that had nothing to write has failed without the lock.
         if plan.planned.plan.needs_writing() && self.lock.is_none() {

@@ -9,13 +9,13 @@ use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use windlass_manifest::{Diagnostic, Object, ObjectId, decode_data};
-use windlass_plan::App;
+use windlass_plan::{App, Rejection};
 use windlass_rollout::Progress;
 
 use crate::cluster::Cluster;
-use crate::store::RECORD_LABEL;
+use crate::store::{QUOTA_LAG, RECORD_LABEL, Store};
 
 /// How often the Secret is read by whoever waits for it to go.
 pub(super) const POLL_EVERY: Duration = Duration::from_millis(250);
@@ -76,6 +76,7 @@ pub(super) async fn store(
     progress: &Progress,
 ) -> Result<(), Diagnostic> {
     let secret = StoredCommand { command, started: progress.started, steps: steps_of(progress) }.to_secret(app);
+    let mut made_room_at: Option<Instant> = None;
     loop {
         if let Some(earlier) = PendingCommand::read(cluster, app).await? {
             if earlier.stored.as_ref().is_some_and(|it| it.started == progress.started && it.command > command) {
@@ -83,7 +84,17 @@ pub(super) async fn store(
             }
             earlier.remove(cluster).await;
         }
-        match cluster.create(&secret).await {
+        let created = cluster.create(&secret).await;
+        if let Some(excess) = created.as_ref().err().and_then(Rejection::secrets_over_quota) {
+            if made_room_at.is_none() && Store::open(cluster, app).await?.make_room_unlocked(cluster, excess).await? {
+                made_room_at = Some(Instant::now());
+            }
+            if made_room_at.is_some_and(|at| at.elapsed() < 2 * QUOTA_LAG) {
+                sleep(POLL_EVERY).await;
+                continue;
+            }
+        }
+        match created {
             // Somebody else has stored a command in the meantime.
             Err(rejection) if rejection.code == 409 && !rejection.is_repeat => sleep(POLL_EVERY).await,
             Err(rejection) if rejection.code != 409 => {

@@ -13,6 +13,7 @@ const PAGE_SIZE: &str = "500";
 pub(super) const FROM_CACHE: (&str, &str) = ("resourceVersion", "0");
 /// How often a list is begun again because its pages have expired.
 const MOST_RESTARTS: usize = 3;
+const MERGE_PATCH: &str = "application/merge-patch+json";
 const SERVER_SIDE_APPLY: &str = "application/apply-patch+yaml";
 pub(super) const METADATA_ONLY: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
@@ -220,6 +221,18 @@ impl Cluster {
             Mode::DryRun => self.send(call.query("dryRun", "All").without_effect()).await,
             Mode::Real => self.send(call).await,
         }
+    }
+
+    /// Sends a JSON merge patch, under another field manager than that of the app's manifests.
+    pub(crate) async fn merge_patch(
+        &self,
+        id: &ObjectId,
+        version: &str,
+        patch: &Node,
+        manager: &str,
+    ) -> Result<(), Rejection> {
+        let call = Call::with_body(Method::PATCH, self.object_url(id, version)?, MERGE_PATCH, patch);
+        self.send(call.query("fieldManager", manager)).await.map(drop)
     }
 
     /// Deletes an object if it meets `preconditions`, and leaves its dependents to the garbage collector.

@@ -6,8 +6,10 @@ mod halt;
 mod incidents;
 mod mirrors;
 mod pods;
+mod pods_first;
 mod postponing;
 mod reporter;
+mod room;
 mod second_look;
 mod sequence;
 mod settle;
@@ -26,6 +28,7 @@ use futures::future::{BoxFuture, join_all};
 pub use halt::Halt;
 use parking_lot::Mutex;
 pub(crate) use pods::PodMonitor;
+pub(crate) use pods_first::await_pods;
 pub(crate) use reporter::{Reporter, ShownSteps};
 pub(crate) use settle::{Window, sight};
 pub(crate) use supervise::{Ending, supervise};
@@ -211,9 +214,9 @@ impl<'a> Executor<'a> {
     }
 
     /// Stores the revision and the grown inventory before any object is written.
-    async fn begin(&mut self) -> Result<(), Diagnostic> {
+    async fn begin(&mut self) -> Result<(), Problems> {
         let Some(store) = &mut self.store else { return Ok(()) };
-        if self.plan.goal != Goal::Apply && !store.exists() {
+        if self.plan.goal != Goal::Apply && !store.exists() && store.recovered.is_none() {
             return Ok(());
         }
         if let Some(workloads) = self.record_update.workloads_to_confirm.take()
@@ -221,16 +224,13 @@ impl<'a> Executor<'a> {
         {
             self.record_update.confirm_last();
         }
-        let record = self.record_update.record();
         store.save_key(&self.cluster).await?;
         store.tidy(&self.cluster).await?;
-        if let Some(revision) = &record.pending
-            && let Some(manifests) = &self.plan.revision_objects
-        {
-            store.save_revision(&self.cluster, revision, manifests).await?;
+        self.store_revision().await?;
+        if let Some(store) = &mut self.store {
+            store.begin_run();
         }
-        store.begin_run();
-        store.save(&self.cluster, record).await
+        Ok(self.save().await?)
     }
 
     async fn save(&mut self) -> Result<(), Diagnostic> {

@@ -12,9 +12,10 @@ use windlass_plan::{Action, Rejection, Step, Wait, Wave};
 
 use super::waiter::{Purpose, WaitResult, Waiter};
 use super::writer::{WriteError, Writer};
-use super::{Executor, fail_on, key};
+use super::{Executor, await_pods, fail_on, key};
 use crate::event::Problems;
 use crate::signature::Signature;
+use crate::store::QUOTA_LAG;
 
 /// A batch waits this long for the CRDs before it, so that the order holds. After that, later batches go ahead.
 const ESTABLISHED_WITHIN: Duration = Duration::from_secs(3);
@@ -153,6 +154,10 @@ impl<'a> Executor<'a> {
         pause: Duration,
         problems: &mut Problems,
     ) -> Vec<PendingStep<'a>> {
+        let excess = |it: &PendingStep| self.excess_of(it.writer.step, &it.deferral.as_ref()?.rejection);
+        if let Err(problem) = self.make_room(steps.iter().filter_map(excess).collect()).await {
+            problems.push(problem);
+        }
         sleep(pause).await;
         if any_lacks_its_kind(&steps) {
             self.cluster.rediscover().await;
@@ -170,6 +175,11 @@ impl<'a> Executor<'a> {
         for mut pending in steps {
             attempts.push(async move {
                 let step = pending.writer.step;
+                if let (Some(pods), None) = (&step.pods_first, &pending.deferral)
+                    && let Err(problem) = await_pods(cluster, pods, deadline, |why| reporter.waiting(step, why)).await
+                {
+                    return (pending, Err(WriteError::Failed(problem)));
+                }
                 let note_write = || {
                     touched.lock().insert(key(step));
                 };
@@ -207,9 +217,12 @@ impl<'a> Executor<'a> {
     /// Returns until when `step` is tried again after `rejection`, or None if it has failed. The retry limit starts anew
     /// whenever the reason differs from that of the `earlier` rejection.
     fn retry_until(&self, step: &Step, rejection: &Rejection, earlier: Option<Deferral>) -> Option<Instant> {
-        let transient = self.plan.transient_rejection(step, rejection)?;
+        let retry_limit = match self.excess_of(step, rejection) {
+            Some(_) => Some(3 * QUOTA_LAG),
+            None => self.plan.transient_rejection(step, rejection)?.retry_limit,
+        };
         let now = Instant::now();
-        let give_up_at = match (earlier, transient.retry_limit) {
+        let give_up_at = match (earlier, retry_limit) {
             (Some(earlier), _) if earlier.rejection.reason == rejection.reason => earlier.give_up_at,
             (_, Some(limit)) => self.deadline.min(now + limit),
             (_, None) => self.deadline,

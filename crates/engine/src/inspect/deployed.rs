@@ -11,6 +11,8 @@ use crate::store::{RecordSummary, read_last_objects, read_record};
 pub struct Deployed {
     /// Whether Windlass or Helm has installed the app.
     pub is_installed: bool,
+    /// The app has a chart, and neither a record nor a release of Helm. Only its marks can show that it is installed.
+    pub may_have_lost_record: bool,
     /// The objects of the last completed revision, if that has Workloads and may be read.
     pub objects: Vec<Object>,
     pub record_summary: RecordSummary,
@@ -25,13 +27,20 @@ pub async fn deployed(cluster: &Cluster, app: &App, helm_release: Option<&str>) 
             Some(name) => has_helm_release(cluster, &app.namespace, name).await,
             None => false,
         };
-        return Ok(Deployed { is_installed, ..Deployed::default() });
+        let may_have_lost_record = helm_release.is_some() && !is_installed;
+        return Ok(Deployed { is_installed, may_have_lost_record, ..Deployed::default() });
     };
     let record = &stored.record;
     let has_workloads = record.last.as_ref().is_some_and(|revision| revision.has_workloads);
     let objects = if has_workloads { read_last_objects(cluster, app, record).await? } else { Vec::new() };
     let inventory = record.inventory.iter().filter(|(_, entry)| !entry.hook).map(|(id, _)| id.clone()).collect();
-    Ok(Deployed { is_installed: record.installed, objects, record_summary: stored.summary(), inventory })
+    Ok(Deployed {
+        is_installed: record.installed,
+        objects,
+        record_summary: stored.summary(),
+        inventory,
+        ..Deployed::default()
+    })
 }
 
 async fn has_helm_release(cluster: &Cluster, namespace: &str, name: &str) -> bool {

@@ -2,24 +2,31 @@
 
 mod packing;
 mod record;
+mod recovery;
 mod revisions;
+mod room;
 mod secret_names;
 mod summary;
 mod suspension;
+
+use std::collections::BTreeSet;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures::future::try_join_all;
 use packing::bytes_at;
 pub(crate) use record::{StoredRecord, app_of_record, existing_record, no_such_app, read_record};
+pub use recovery::is_installed_without_record;
 pub(crate) use revisions::{read_last_objects, read_manifests, revision_part_id};
+pub(crate) use room::QUOTA_LAG;
 pub(crate) use secret_names::{has_secret_values, learn_secret_names, read_secret_revisions};
 use serde_json::json;
 pub use summary::{RecordSummary, record_summary};
 pub(crate) use suspension::suspension_of;
 pub use suspension::{resume, suspend};
+use tokio::time::Instant;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{App, AppKey, Record, Rejection};
+use windlass_plan::{App, AppKey, Manifests, Record, Rejection};
 
 use crate::cluster::{Cluster, Collection};
 use crate::lease::new_identity;
@@ -41,10 +48,15 @@ pub(crate) struct Store {
     attachments: Vec<Object>,
     /// The run that has begun to write and has not ended. Each save stores it.
     writer: Option<String>,
+    /// Set if `record` was rebuilt and is not stored yet: the newest manifests that are left, or else empty ones.
+    pub recovered: Option<Manifests>,
+    /// The revisions that have made room under a quota. No save names them again.
+    dropped: BTreeSet<u64>,
+    made_room_at: Option<Instant>,
 }
 
 /// Describes the failure to do `what`. The server's message is left out where it could quote a Secret.
-fn failed(what: &str) -> impl Fn(Rejection) -> Diagnostic {
+pub(crate) fn failed(what: &str) -> impl Fn(Rejection) -> Diagnostic {
     move |rejection| match rejection.missing_right() {
         Some(right) => Diagnostic::error(format!("missing permission to {what}: {right}"))
             .hint("grant it, or use other credentials"),
@@ -70,8 +82,17 @@ impl Store {
             )?;
             [secrets, config_maps].concat()
         };
-        let mut store =
-            Self { app: app.clone(), head: None, record: Record::default(), key, attachments, writer: None };
+        let mut store = Self {
+            app: app.clone(),
+            head: None,
+            record: Record::default(),
+            key,
+            attachments,
+            writer: None,
+            recovered: None,
+            dropped: BTreeSet::new(),
+            made_room_at: None,
+        };
         if let Some(StoredRecord { head, record }) = stored {
             store.writer = head.str_at(&record::WRITER).map(String::from);
             store.head = Some(head);

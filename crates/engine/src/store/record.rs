@@ -3,7 +3,10 @@
 //! Invariant: the head's write alone commits a record. Its parts are written before it, under a name of their own.
 //! Invariant: a record that cannot be read is an error, never an empty one, which would orphan every object.
 
-use windlass_manifest::{Diagnostic, Node, Object, ObjectId};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use windlass_manifest::{Diagnostic, ErrorKind, Node, Object, ObjectId};
 use windlass_plan::{App, RECORD_FORMAT, Record, Rejection};
 
 use super::packing::{bytes_at, pack, unpack};
@@ -16,6 +19,9 @@ const PART_COUNT: [&str; 2] = ["data", "parts"];
 pub(super) const PART_SET: [&str; 2] = ["data", "set"];
 pub(super) const WRITER: [&str; 2] = ["data", "writer"];
 pub(super) const SUSPENSION: [&str; 2] = ["data", "suspension"];
+
+const WEBHOOK_ANSWERS_WITHIN: Duration = Duration::from_secs(15);
+const RETRY_EVERY: Duration = Duration::from_millis(500);
 
 /// A record, and the head that it was read from.
 pub(crate) struct StoredRecord {
@@ -103,8 +109,8 @@ impl StoredRecord {
 
 fn damaged(head: &Object) -> Diagnostic {
     Diagnostic::error(format!("the record {:#} is damaged", head.id())).hint(format!(
-        "restore it from a backup, or run `kubectl delete configmap -n {} {}` and apply again: the manifests' objects \
-         are then adopted, the history starts anew, and any other objects of the app must be removed by hand",
+        "restore it from a backup, or run `kubectl delete configmap -n {} {}` and apply again: the record is then \
+         rebuilt from the marks on the app's objects",
         head.namespace(),
         head.name()
     ))
@@ -143,8 +149,9 @@ fn holds_same_record(one: &Object, other: &Object) -> bool {
 impl Store {
     /// Writes `record`, unless it is stored already and names the same writer.
     pub async fn save(&mut self, cluster: &Cluster, record: &Record) -> Result<(), Diagnostic> {
+        let record = self.without_dropped(record);
         let has_same_writer = self.head.as_ref().is_some_and(|head| head.str_at(&WRITER) == self.writer.as_deref());
-        if has_same_writer && *record == self.record {
+        if has_same_writer && record == self.record {
             return Ok(());
         }
         let mut head = self.head.clone().unwrap_or_else(|| self.new_object("ConfigMap", &self.app.record_name()));
@@ -155,19 +162,32 @@ impl Store {
         if let Some(writer) = &self.writer {
             head.set_at(&WRITER, writer.as_str());
         }
-        let mut parts = pack(record).into_iter();
+        let mut parts = pack(&record).into_iter();
         head.set_at(&CONTENT, parts.next().unwrap_or_default());
         let further_parts: Vec<_> = parts.collect();
         if !further_parts.is_empty() {
             self.save_parts(cluster, &mut head, further_parts).await?;
         }
-        let saved = match &self.head {
-            Some(known) => update_head(cluster, known, head).await,
-            None => cluster.create(&head).await,
-        };
-        self.head = Some(saved.map_err(failed("write the app's record"))?);
-        self.record = record.clone();
+        self.head = Some(self.write_head(cluster, head).await.map_err(failed("write the app's record"))?);
+        self.record = record;
         Ok(())
+    }
+
+    /// Writes the head. A webhook that this run has registered or restarted may take a moment to be reached.
+    async fn write_head(&self, cluster: &Cluster, head: Object) -> Result<Object, Rejection> {
+        let has_webhooks = self.record.inventory.keys().any(|id| id.kind.ends_with("WebhookConfiguration"));
+        let give_up_at = Instant::now() + if has_webhooks { WEBHOOK_ANSWERS_WITHIN } else { Duration::ZERO };
+        loop {
+            let written = match &self.head {
+                Some(known) => update_head(cluster, known, head.clone()).await,
+                None => cluster.create(&head).await,
+            };
+            match written {
+                Err(why) if why.error_kind() == ErrorKind::WebhookUnavailable && Instant::now() < give_up_at => {}
+                written => return written,
+            }
+            sleep(RETRY_EVERY).await;
+        }
     }
 
     /// Creates the further parts of a record under a new name, and enters that name into `head`.

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{App, Manifests, Record, Revision};
+use windlass_plan::{App, Manifests, Record, Rejection, Revision};
 
 use super::packing::{bytes_at, pack, unpack};
 use super::{REVISION_LABEL, Store, failed};
@@ -20,25 +20,26 @@ pub(crate) fn revision_part_id(app: &App, revision: &Revision, part: usize) -> O
 
 impl Store {
     /// Stores the manifests of a revision. This has to be called before the record names the revision, and after
-    /// [`Self::tidy`].
+    /// [`Self::tidy`]. After a failure, another call stores the parts that are still missing.
     pub async fn save_revision(
         &mut self,
         cluster: &Cluster,
         revision: &Revision,
         manifests: &Manifests,
-    ) -> Result<(), Diagnostic> {
+    ) -> Result<(), Rejection> {
         let parts = pack(manifests);
         let count = STANDARD.encode(parts.len().to_string());
-        let mut secrets = Vec::new();
         for (index, part) in parts.into_iter().enumerate() {
             let mut secret = self.new_object("Secret", &revision_part_id(&self.app, revision, index).name);
             secret.set_at(&["metadata", "labels", REVISION_LABEL], revision.number.to_string());
             secret.set_at(&["type"], "windlass.dev/revision");
             secret.set_at(&PART_COUNT, count.as_str());
             secret.set_at(&CONTENT, part);
-            secrets.push(secret);
+            if self.attachments.iter().all(|stored| stored.name() != secret.name()) {
+                self.create_attachments(cluster, &[secret]).await?;
+            }
         }
-        self.create_attachments(cluster, &secrets).await.map_err(failed("store the revision"))
+        Ok(())
     }
 }
 

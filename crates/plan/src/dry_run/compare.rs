@@ -6,6 +6,7 @@ use windlass_merge::{Change, FIELD_MANAGER};
 use crate::output::step::{FieldChange, Payload};
 use crate::record::digest::AppKey;
 use crate::record::marks::{self, DIGEST, OWNER};
+use crate::steps::webhooks::exemption::Exemption;
 
 pub(crate) const SERVER_METADATA: [&str; 8] = [
     "uid",
@@ -20,7 +21,7 @@ pub(crate) const SERVER_METADATA: [&str; 8] = [
 
 /// `object` without its status, and without what the server and Windlass keep in it for themselves.
 pub(crate) fn comparable(object: &Object) -> Object {
-    let mut object = object.clone();
+    let mut object = Exemption::removed_from(object);
     object.remove_at(&["status"]);
     for field in SERVER_METADATA {
         object.remove_at(&["metadata", field]);

@@ -10,6 +10,7 @@ pub(crate) mod checks;
 pub(crate) mod compare;
 mod constraints;
 mod diagnose;
+mod policies;
 pub(crate) mod rejection;
 pub(crate) mod rights;
 pub(crate) mod selectors;

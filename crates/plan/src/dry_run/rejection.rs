@@ -58,6 +58,17 @@ static MISSING_RIGHT: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r#"User ".*" cannot \S+ resource "[^"]*" in API group "[^"]*"( in the namespace "[^"]*")?"#).ok()
 });
 
+static DENYING_POLICY: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"ValidatingAdmissionPolicy '([^']+)' with binding '([^']+)' denied request").ok());
+
+/// The figures for Secrets in a quota's rejection. A quota may count them as `secrets` and as `count/secrets`.
+static SECRETS_QUOTA: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(
+        r"exceeded quota: .*requested: \S*secrets=(\d+).*used: \S*secrets=(\d+)(k?).*limited: \S*secrets=(\d+)(k?)",
+    )
+    .ok()
+});
+
 impl Cause {
     /// Whether the field may not change in an update.
     pub(crate) fn is_immutable(&self) -> bool {
@@ -77,6 +88,11 @@ impl Cause {
 }
 
 impl Rejection {
+    /// A rejection that a controller has met, and quotes in a status.
+    pub(crate) fn quoted(message: &str) -> Self {
+        Self { message: message.into(), ..Self::default() }
+    }
+
     fn says(&self, phrase: &str) -> bool {
         self.message.contains(phrase)
     }
@@ -154,8 +170,15 @@ impl Rejection {
         self.is_forbidden() && self.says("attempting to grant RBAC permissions")
     }
 
-    fn is_from_policy(&self) -> bool {
+    /// Whether an admission policy or webhook has judged the request, and refused it.
+    pub(crate) fn is_from_policy(&self) -> bool {
         self.says("AdmissionPolicy") || self.says("admission webhook")
+    }
+
+    /// The names of the ValidatingAdmissionPolicy that has denied the request, and of its binding.
+    pub(crate) fn denying_policy(&self) -> Option<(&str, &str)> {
+        let (_, [policy, binding]) = DENYING_POLICY.as_ref()?.captures(&self.message)?.extract();
+        Some((policy, binding))
     }
 
     /// Whether the server's own validation has refused the object, and no policy.
@@ -189,7 +212,7 @@ impl Rejection {
         self.reason == KIND_NOT_SERVED || self.code == 503
     }
 
-    fn is_failed_admission_call(&self) -> bool {
+    pub(crate) fn is_failed_admission_call(&self) -> bool {
         self.says("failed calling webhook")
     }
 
@@ -201,6 +224,14 @@ impl Rejection {
     /// Whether an admission or conversion webhook did not answer.
     pub(crate) fn is_failed_webhook_call(&self) -> bool {
         self.is_failed_admission_call() || self.is_failed_conversion()
+    }
+
+    pub(crate) fn is_failed_call_to(&self, webhook: &str) -> bool {
+        self.says(&format!("failed calling webhook \"{webhook}\""))
+    }
+
+    pub(crate) fn is_denial_by(&self, webhook: &str) -> bool {
+        self.says(&format!("admission webhook \"{webhook}\" denied"))
     }
 
     pub(crate) fn names_webhook(&self, name: &str) -> bool {
@@ -230,6 +261,19 @@ impl Rejection {
 
     pub(crate) fn is_about_quota(&self) -> bool {
         self.says("quota")
+    }
+
+    /// Whether a quota asks for requests or limits that the pod does not state.
+    pub(crate) fn is_about_unstated_resources(&self) -> bool {
+        self.says("failed quota") && self.says("must specify")
+    }
+
+    /// By how many Secrets the request would exceed a quota on their number.
+    pub fn secrets_over_quota(&self) -> Option<usize> {
+        let (_, [requested, used, used_unit, limit, limit_unit]) =
+            SECRETS_QUOTA.as_ref()?.captures(&self.message)?.extract();
+        let count = |digits: &str, unit| digits.parse::<usize>().ok()?.checked_mul(if unit == "k" { 1000 } else { 1 });
+        count(used, used_unit)?.checked_add(count(requested, "")?)?.checked_sub(count(limit, limit_unit)?)
     }
 
     pub(crate) fn is_about_limit_range(&self) -> bool {
@@ -304,6 +348,19 @@ mod tests {
             let held: Vec<_> =
                 PREDICATES.iter().filter(|(_, holds)| holds(&rejection)).map(|(name, _)| *name).collect();
             assert_eq!(held.join(", "), want, "{code} {message}");
+        }
+    }
+
+    #[test]
+    fn a_quota_says_how_many_secrets_are_too_many() {
+        for (figures, want) in [
+            ("secrets=1, used: secrets=5, limited: secrets=5", Some(1)),
+            ("count/secrets=1, used: count/secrets=12, limited: count/secrets=10", Some(3)),
+            ("secrets=1, used: secrets=1k, limited: secrets=1k", Some(1)),
+            ("pods=1, used: pods=5, limited: pods=5", None),
+        ] {
+            let message = format!("secrets \"a\" is forbidden: exceeded quota: few, requested: {figures}");
+            assert_eq!(rejection(403, &message).secrets_over_quota(), want, "{figures}");
         }
     }
 

@@ -1,18 +1,24 @@
 //! Tells a rejection that an earlier step of the same plan will cure from one that will stay.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use windlass_manifest::{GroupKind, Object, ObjectId, Text};
 
 use crate::dry_run::allocations::allocations;
+use crate::dry_run::policies::PolicyInputs;
 use crate::dry_run::rejection::Rejection;
 use crate::input::catalog::{KindInfo, definition};
 use crate::input::directives::{Phase, SKIP_DRY_RUN, has_option};
-use crate::input::kinds::{defined_by, is_namespace, serves_group};
+use crate::input::kinds::{defined_by, is_namespace, rolls_pods, runs_to_completion, serves_group};
+use crate::input::lookups::Lookups;
 use crate::output::step::{Action, Step};
+use crate::steps::webhooks::Webhook;
 
 /// How long the server's caches may take to follow a write. A rejection that outlasts this is real.
 const CACHE_LAG: Duration = Duration::from_secs(20);
+/// How long the old pods of a webhook may go on answering while new ones take their place.
+const WEBHOOK_ROLLOUT: Duration = Duration::from_secs(120);
 
 /// A rejection that is expected to pass.
 pub struct TransientRejection {
@@ -27,8 +33,10 @@ pub(crate) struct PendingWrites {
     writes: Vec<PendingWrite>,
     /// The app's Services, any of which may be behind a webhook.
     services: Vec<ObjectId>,
-    /// The names of the app's webhooks.
-    webhooks: Vec<String>,
+    /// The names of the app's webhooks, each with the objects that decide what it answers.
+    webhooks: HashMap<String, Vec<ObjectId>>,
+    /// What the policies that have rejected a dry run read, by the names of their bindings.
+    policies: HashMap<String, PolicyInputs>,
     /// The kinds that the app's CRDs define, and whose conversion webhooks are therefore its own.
     kinds: Vec<GroupKind>,
 }
@@ -39,6 +47,8 @@ struct PendingWrite {
     wave: i64,
     /// The write creates the object.
     is_new: bool,
+    /// The write changes the object's labels or annotations.
+    relabels: bool,
     /// For a CRD, what the write defines anew.
     redefines: Option<Redefinition>,
     /// For a Service, the node ports and addresses that it gives up.
@@ -53,24 +63,33 @@ struct Redefinition {
 
 impl PendingWrites {
     /// Collects the writes of `steps`. `expected` is what other apps write before the first of them.
-    pub fn of<'a>(steps: impl Iterator<Item = &'a Step>, expected: &[Object]) -> Self {
+    pub fn of<'a>(steps: impl Iterator<Item = &'a Step>, expected: &[Object], webhooks: &[Webhook]) -> Self {
         let mut pending = Self { writes: expected.iter().map(PendingWrite::of_other_app).collect(), ..Self::default() };
         for step in steps {
             if step.id.is("", "Service") {
                 pending.services.push(step.id.clone());
             }
             pending.kinds.extend(step.body().and_then(defined_by));
-            if let Some(object) = step.body().or(step.live.as_ref()) {
-                let names = object.items_at(&["webhooks"]).iter().filter_map(|webhook| webhook.str_at(&["name"]));
-                pending.webhooks.extend(names.map(String::from));
-            }
-            if step.is_change()
-                && let Some(body) = step.body()
-            {
-                pending.writes.push(PendingWrite::of_step(step, body));
+            if !step.writes.is_empty() && (step.body().is_some() || step.action == Action::Delete) {
+                pending.writes.push(PendingWrite::of_step(step));
             }
         }
+        for webhook in webhooks {
+            let parts = pending.webhooks.entry(webhook.name().into()).or_default();
+            parts.extend(webhook.parts.iter().chain([&webhook.configuration]).cloned());
+        }
         pending
+    }
+
+    /// Looks up the policies behind `rejections`, to know which of the writes matter to them.
+    pub fn study_policies<'a>(&mut self, rejections: impl Iterator<Item = &'a Rejection>, lookups: &Lookups) {
+        for rejection in rejections {
+            if let Some((_, binding)) = rejection.denying_policy()
+                && let Some(inputs) = PolicyInputs::of(rejection, lookups)
+            {
+                self.policies.insert(binding.into(), inputs);
+            }
+        }
     }
 
     /// Why a rejection of `step` will pass, if one of these writes explains it.
@@ -83,11 +102,18 @@ impl PendingWrites {
         let kind_is_missing = rejection.is_kind_missing();
         for write in self.writes.iter().filter(|write| write.precedes(step)) {
             let provides_api = write.provides_api_of(step, kind_is_missing);
-            if (provides_api && !rejection.is_forbidden()) || write.cures(step, rejection) {
-                let reason = format!("it depends on {}, which this plan writes", write.id);
-                let retry_limit = if provides_api && kind_is_missing { None } else { Some(CACHE_LAG) };
-                return Some(TransientRejection { reason, retry_limit });
+            let reason = || format!("it depends on {}, which this plan writes", write.id);
+            if self.changes_denying_webhook(write, rejection) {
+                return Some(TransientRejection { reason: reason(), retry_limit: Some(WEBHOOK_ROLLOUT) });
             }
+            if (provides_api && !rejection.is_forbidden()) || write.cures(step, rejection) {
+                let retry_limit = if provides_api && kind_is_missing { None } else { Some(CACHE_LAG) };
+                return Some(TransientRejection { reason: reason(), retry_limit });
+            }
+        }
+        if let Some(write) = self.writes.iter().find(|write| self.may_sway_admission(write, step, rejection)) {
+            let reason = format!("admission refuses it now, and may accept it after {}", write.id);
+            return Some(TransientRejection { reason, retry_limit: Some(CACHE_LAG) });
         }
         if kind_is_missing && step.body().is_some_and(|body| has_option(body, SKIP_DRY_RUN)) {
             return Some(TransientRejection { reason: "its kind is not served yet".into(), retry_limit: None });
@@ -97,7 +123,39 @@ impl PendingWrites {
 
     fn is_about_own_webhook(&self, rejection: &Rejection) -> bool {
         self.services.iter().any(|service| rejection.names_url_of(service))
-            || self.webhooks.iter().any(|name| rejection.names_webhook(name))
+            || self.webhooks.keys().any(|name| rejection.names_webhook(name))
+    }
+
+    fn changes_denying_webhook(&self, write: &PendingWrite, rejection: &Rejection) -> bool {
+        self.webhooks.iter().any(|(name, parts)| rejection.is_denial_by(name) && parts.contains(&write.id))
+    }
+
+    /// Whether admission may judge `step` otherwise after `write`.
+    fn may_sway_admission(&self, write: &PendingWrite, step: &Step, rejection: &Rejection) -> bool {
+        if !write.precedes(step) {
+            return false;
+        }
+        let id = &write.id;
+        if is_namespace(id) && (write.is_new || id.name == step.id.namespace) {
+            // Its labels choose the policies and webhooks that apply within it.
+            return write.relabels && (rejection.is_from_policy() || rejection.is_failed_admission_call());
+        }
+        let is_in_earlier_wave = (write.phase, write.wave) < (step.phase, step.wave);
+        let mutates = id.group == "admissionregistration.k8s.io" && id.kind.starts_with("Mutating");
+        if !rejection.is_from_policy() {
+            let is_about_values = rejection.is_about_quota() || rejection.is_about_limit_range();
+            return is_in_earlier_wave
+                && ((mutates && (is_about_values || rejection.is_about_pod_security()))
+                    || (rejection.is_about_quota() && write.may_free_quota_for(step)));
+        }
+        match rejection.denying_policy().and_then(|(_, binding)| self.policies.get(binding)) {
+            Some(inputs) => {
+                let may_write_inputs = runs_to_completion(id) && inputs.has_any();
+                inputs.include(id, &step.id) || (is_in_earlier_wave && (mutates || may_write_inputs))
+            }
+            // A webhook may read anything.
+            None => is_in_earlier_wave || rejection.names_object(id),
+        }
     }
 }
 
@@ -108,18 +166,21 @@ impl PendingWrite {
             phase: Phase::Mirror,
             wave: i64::MIN,
             is_new: true,
+            // It is not known what the object was like before, so any but a bare one may have new labels.
+            relabels: object.at(&["metadata", "labels"]).is_some(),
             redefines: Redefinition::of(object, None),
             frees: Vec::new(),
         }
     }
 
-    fn of_step(step: &Step, body: &Object) -> Self {
+    fn of_step(step: &Step) -> Self {
         Self {
             id: step.id.clone(),
             phase: step.phase,
             wave: step.wave,
             is_new: step.live.is_none() || step.action == Action::Replace,
-            redefines: Redefinition::of(body, step.live.as_ref()),
+            relabels: step.changes_field(&["metadata"]),
+            redefines: step.body().and_then(|body| Redefinition::of(body, step.live.as_ref())),
             frees: freed_by(step),
         }
     }
@@ -127,6 +188,14 @@ impl PendingWrite {
     /// Whether this is the write of another object, in the wave of `step` or before it.
     fn precedes(&self, step: &Step) -> bool {
         (self.phase, self.wave) <= (step.phase, step.wave) && self.id != step.id
+    }
+
+    /// Whether this changes or removes an object that counts against the same quota as that of `step`.
+    fn may_free_quota_for(&self, step: &Step) -> bool {
+        let uses_the_same = self.id.kind == step.id.kind || (step.id.is("", "Pod") && rolls_pods(&self.id));
+        // A ConfigMap or Secret counts as one, whatever it holds.
+        let is_only_counted = matches!(self.id.kind.as_str(), "ConfigMap" | "Secret");
+        !self.is_new && self.id.namespace == step.id.namespace && uses_the_same && !is_only_counted
     }
 
     /// Whether this is a CRD or an APIService that brings or changes the API that `step` writes to.
@@ -151,7 +220,8 @@ impl PendingWrite {
         match id.kind.as_str() {
             "Service" if rejection.is_only_about(&self.frees) => true,
             "ResourceQuota" => in_reach && rejection.is_about_quota(),
-            "LimitRange" => in_reach && rejection.is_about_limit_range(),
+            "LimitRange" => in_reach && (rejection.is_about_limit_range() || rejection.is_about_unstated_resources()),
+            "PriorityClass" => rejection.is_forbidden() && rejection.names_object(id),
             "StorageClass" if rejection.is_about_volume_expansion() => true,
             "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => {
                 !self.is_new && rejection.names_object(id)

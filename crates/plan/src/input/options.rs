@@ -25,6 +25,9 @@ pub struct Options {
     pub fail_on_conflict: bool,
     /// A canary that was withdrawn starts again for the same manifests.
     pub retry: bool,
+    /// How many revisions are kept, if not the usual number. 0 keeps all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history_max: Option<u32>,
 }
 
 impl Options {
@@ -38,6 +41,7 @@ impl Options {
             no_hooks,
             replace_immutable,
             client_side,
+            history_max,
             no_wait: _,
             prune_data: _,
             confirm_prune: _,
@@ -45,6 +49,6 @@ impl Options {
             fail_on_conflict: _,
             retry: _,
         } = self;
-        Self { no_prune, no_hooks, replace_immutable, client_side, ..Self::default() }
+        Self { no_prune, no_hooks, replace_immutable, client_side, history_max, ..Self::default() }
     }
 }

@@ -19,6 +19,7 @@ use crate::output::step::{Step, Wait, Wave};
 use crate::record::digest::{AppKey, ManifestsDigest};
 use crate::record::marks::App;
 use crate::record::update::RecordUpdate;
+use crate::steps::webhooks::exemption::Exemption;
 
 pub struct Plan {
     pub app: App,
@@ -29,6 +30,8 @@ pub struct Plan {
     pub waves: Vec<Wave>,
     /// The SyncFail hooks.
     pub on_failure: Option<Wave>,
+    /// What gets the run past the app's own webhooks that are down.
+    pub exemptions: Vec<Exemption>,
     pub warnings: Vec<Diagnostic>,
     pub record_update: RecordUpdate,
     pub redactor: Redactor,

@@ -14,6 +14,7 @@ use crate::input::directives::{Phase, has_option, is_deleted_after, wave};
 use crate::input::kinds::rolls_pods;
 use crate::output::statefulset_write::StatefulSetWrite;
 use crate::record::marks::{DIGEST, OWNER};
+use crate::steps::webhooks::order::PodsFirst;
 
 /// What a step does to its object, as a plan shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -221,6 +222,10 @@ pub struct Step {
     pub(crate) takes_along: Vec<ObjectId>,
     /// The StatefulSet whose claim, pod or revision the object is. Such an object is not in the inventory.
     pub(crate) serves: Option<ObjectId>,
+    /// Set for a webhook configuration that would keep the pods behind it from being created.
+    pub pods_first: Option<PodsFirst>,
+    /// The step precedes all others of its wave, whatever their kinds.
+    pub(crate) goes_first: bool,
     /// What is sent. A step that removes, scales or leaves its object to another app has none.
     pub(crate) payload: Option<Payload>,
     /// The object as the step will leave it, where it exists already.
@@ -254,6 +259,8 @@ impl Step {
             usage_check: None,
             takes_along: Vec::new(),
             serves: None,
+            pods_first: None,
+            goes_first: false,
             payload: None,
             after: None,
             changes: Vec::new(),

@@ -2,7 +2,7 @@
 //!
 //! The `stored` record lists the app's revisions and its `inventory`. The objects themselves carry `marks`, or `claims`
 //! if they are mirrors. `opening` decides what a run adds to the record before it writes, and `update` keeps the record
-//! true from then on.
+//! true from then on. `retention` bounds its history, and `recovery` rebuilds a record that is lost.
 
 pub(crate) mod claims;
 pub(crate) mod cluster_identity;
@@ -13,7 +13,9 @@ pub(crate) mod inventory;
 pub(crate) mod management;
 pub(crate) mod marks;
 pub(crate) mod opening;
+mod recovery;
 pub(crate) mod replaced;
+mod retention;
 mod secret_names;
 pub(crate) mod stored;
 pub(crate) mod update;

@@ -79,7 +79,7 @@ fn have_hooks_begun(inputs: &Inputs) -> bool {
 }
 
 fn begin_revision(record: &mut Record, inputs: &Inputs) {
-    let number = record.newest().map_or(1, |newest| newest.number.saturating_add(1));
+    let number = record.kept().next_back().map_or(1, |newest| newest.number.saturating_add(1));
     record.begin(Revision {
         number,
         manifests: inputs.snapshot.manifests.clone(),
@@ -87,6 +87,7 @@ fn begin_revision(record: &mut Record, inputs: &Inputs) {
         has_workloads: inputs.desired.has_workloads(),
         ..Revision::default()
     });
+    record.trim_history(inputs.options().history_max);
 }
 
 fn start_or_resume_hooks(record: &mut Record, revision: Option<u64>, inputs: &Inputs) {

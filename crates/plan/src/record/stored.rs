@@ -17,7 +17,6 @@ use crate::record::inventory::{self, Entry};
 use crate::record::management::Management;
 
 pub const RECORD_FORMAT: u32 = 1;
-const KEPT_REVISIONS: usize = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -216,21 +215,12 @@ impl Record {
         self.kept().find(|revision| revision.number == number || revision.origin.rollback_to == Some(number))
     }
 
-    /// Makes `revision` the pending one, and forgets the oldest that no way back depends on.
+    /// Makes `revision` the pending one.
     pub(crate) fn begin(&mut self, revision: Revision) {
         self.canary = None;
         self.failed_hooks.clear();
         self.history.extend(self.pending.replace(revision));
         self.history.sort_by_key(|revision| revision.number);
-        let spared = self.last_healthy().map(|revision| revision.number);
-        let mut excess = self.kept().count().saturating_sub(KEPT_REVISIONS);
-        self.history.retain(|revision| {
-            if excess == 0 || Some(revision.number) == spared {
-                return true;
-            }
-            excess -= 1;
-            false
-        });
     }
 
     /// Makes the pending revision the last.
@@ -254,6 +244,7 @@ mod tests {
         for (run, number) in runs.chars().zip(1..) {
             let origin = Origin { rollback_to: (run == 'r').then_some(1), ..Origin::default() };
             record.begin(Revision { number, origin, outcome: RevisionOutcome::Failed, ..Revision::default() });
+            record.trim_history(None);
             match run {
                 'f' => {}
                 'a' => record.complete(RevisionOutcome::Applied),

@@ -209,6 +209,9 @@ impl RecordUpdate {
             entry.unsettled = false;
         }
         record.complete(if options.no_wait { RevisionOutcome::Applied } else { RevisionOutcome::Healthy });
+        if options.history_max.is_some() {
+            record.trim_history(options.history_max);
+        }
         if options.no_hooks {
             record.owes_install_hooks |= !record.installed;
         } else {
@@ -221,7 +224,7 @@ impl RecordUpdate {
 }
 
 /// Whether `record` differs from the stored one by enough to be worth a write of its own.
-fn is_out_of_date(record: &Record, inputs: &Inputs) -> bool {
+pub(crate) fn is_out_of_date(record: &Record, inputs: &Inputs) -> bool {
     let stored = &inputs.snapshot.record;
     let is_unfinished = record.pending.is_some() || stored.hook_run.is_some();
     let has_new_management =

@@ -6,6 +6,7 @@
 //! `canary` and `repair` narrow a plan to what may be written now, and `order` sorts its steps into waves.
 //! `statefulset` adds the steps for the claims and pods of a StatefulSet.
 //! `settling` says which of them are watched for a while once they are ready.
+//! `webhooks` keeps the app's own admission webhooks out of their way.
 
 mod body;
 pub(crate) mod canary;
@@ -24,3 +25,4 @@ pub(crate) mod settling;
 pub(crate) mod sharing;
 pub(crate) mod statefulset;
 pub(crate) mod volatile;
+pub(crate) mod webhooks;

@@ -43,7 +43,9 @@ fn rank(id: &ObjectId) -> usize {
 }
 
 fn sort(steps: &mut [Step]) {
-    steps.sort_by_cached_key(|step| (step.phase, step.wave, rank(&step.id), step.id.name.clone(), step.id.clone()));
+    steps.sort_by_cached_key(|step| {
+        (step.phase, step.wave, !step.goes_first, rank(&step.id), step.id.name.clone(), step.id.clone())
+    });
 }
 
 /// Moves the deletion of an autoscaler ahead of the step that sets its workload's replica count.
@@ -95,7 +97,7 @@ fn hoist<P>(steps: &mut [Step], provides: impl Fn(&Step) -> Option<P>, uses: imp
 fn backwards(mut steps: Vec<Step>) -> Vec<Wave> {
     sort(&mut steps);
     steps.reverse();
-    steps.sort_by_key(|step| (is_namespace(&step.id), is_crd(&step.id), step.prunes_last()));
+    steps.sort_by_key(|step| (!step.goes_first, is_namespace(&step.id), is_crd(&step.id), step.prunes_last()));
     // Custom objects go together, since the finalizer of one may wait for another.
     group(steps, |a, b| rank(a) == rank(b))
 }

@@ -259,6 +259,7 @@ impl Cluster {
                 after
             }
             (Write::SettleOwnership { .. }, Some(live)) => live.clone(),
+            (Write::Put(_), None) => return Err(Rejection { code: 404, ..Rejection::default() }),
             _ => panic!("the test cluster does not know this write to {id}"),
         };
         if live.is_some_and(|live| live.get("immutable").is_some() && live.get("data") != after.get("data")) {

@@ -17,5 +17,6 @@ mod restarts;
 mod rollback;
 mod selectors;
 mod statefulsets;
+mod webhooks;
 
 use cluster::Cluster;

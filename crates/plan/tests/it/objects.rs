@@ -29,6 +29,7 @@ const KINDS: &[Kind] = &[
     Kind { group: "networking.k8s.io", name: "Ingress", namespaced: true },
     Kind { group: "argoproj.io", name: "Rollout", namespaced: true },
     Kind { group: "example.com", name: "Widget", namespaced: true },
+    Kind { group: "admissionregistration.k8s.io", name: "ValidatingWebhookConfiguration", namespaced: false },
     Kind { group: "apiextensions.k8s.io", name: "CustomResourceDefinition", namespaced: false },
 ];
 
@@ -36,7 +37,7 @@ pub fn catalog() -> Catalog {
     let mut catalog = Catalog::default();
     for kind in KINDS {
         let info = KindInfo {
-            plural: "things".into(),
+            plural: format!("{}s", kind.name.to_lowercase()).as_str().into(),
             namespaced: kind.namespaced,
             versions: vec!["v1".into()],
             has_status: false,

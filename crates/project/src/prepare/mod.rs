@@ -96,11 +96,14 @@ impl Preparer<'_> {
             cluster.version(),
         );
         let settings = settings?;
-        let deployed = deployed?;
+        let mut deployed = deployed?;
         let coming: Vec<&Object> =
             earlier_on(cluster, earlier).into_iter().flat_map(|it| &it.manifests.objects).collect();
         let connection = self.clusters.connection(unit.context.as_deref());
-        let destination = destination::describe(&location, connection, version, &deployed, &coming);
+        let render = |deployed: &Deployed| {
+            let destination = destination::describe(&location, connection.clone(), version.clone(), deployed, &coming);
+            self.render(unit, destination, settings.clone(), true)
+        };
 
         let mut project_context = None;
         if !self.project.is_standalone {
@@ -109,8 +112,13 @@ impl Preparer<'_> {
                 Some(ProjectContext { management: self.management(unit), mirrors, neighbours: Default::default() });
         }
         let health_rules = self.health_rules(unit).await?;
-        let Rendered { objects, mut warnings, alternates, secret_values, may_have_looked_up } =
-            self.render(unit, destination, settings, true).await?;
+        let mut rendered = render(&deployed).await;
+        let objects = rendered.as_ref().ok().map(|rendered| rendered.objects.as_slice());
+        if deployed.may_have_lost_record && windlass_engine::is_installed_without_record(cluster, app, objects).await {
+            deployed.is_installed = true;
+            rendered = render(&deployed).await;
+        }
+        let Rendered { objects, mut warnings, alternates, secret_values, may_have_looked_up } = rendered?;
         warnings.extend(health_rules.near_misses(&objects));
         let health_rules = health_rules.narrowed_to(&objects);
         let manifests = Manifests {

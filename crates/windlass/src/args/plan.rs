@@ -64,12 +64,16 @@ pub struct OptionArgs {
     /// Start a canary again that was withdrawn or aborted with these very manifests
     #[arg(long, help_heading = "Plan")]
     retry: bool,
+
+    /// Keep at most this many revisions; 0 keeps all. The current and the last healthy one always stay [default: 10]
+    #[arg(long, value_name = "N", help_heading = "Plan")]
+    history_max: Option<u32>,
 }
 
 impl OptionArgs {
     pub fn options(&self) -> Options {
         let Self { no_wait, no_prune, replace_immutable, take_over, client_side, fail_on_conflict, retry, .. } = *self;
-        let removal = self.removal.options();
+        let removal = Options { history_max: self.history_max, ..self.removal.options() };
         Options { no_wait, no_prune, replace_immutable, take_over, client_side, fail_on_conflict, retry, ..removal }
     }
 }

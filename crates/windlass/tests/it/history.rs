@@ -228,6 +228,6 @@ fn a_record_that_is_damaged_or_too_new_is_refused_with_a_way_out() {
     assert_eq!(app.setting(), "1");
 
     app.kubectl("delete configmap windlass.$APP").succeeds();
-    app.apply().succeeds().says("adopt");
+    app.apply().succeeds().says("is rebuilt from the marks");
     assert_eq!((app.setting(), app.uid("configmap/settings")), (json!("2"), uid));
 }

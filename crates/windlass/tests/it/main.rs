@@ -20,6 +20,7 @@ mod init;
 mod inspection;
 mod library;
 mod locking;
+mod lockout;
 mod manual;
 mod network;
 mod node;

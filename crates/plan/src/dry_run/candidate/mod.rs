@@ -19,6 +19,7 @@ use crate::steps::crd;
 use crate::steps::statefulset::sizes::Growth;
 
 /// A write that the caller is to try as a dry run.
+#[derive(Clone)]
 pub struct DryRun {
     pub id: ObjectId,
     pub version: Text,

@@ -41,6 +41,9 @@ impl Rejected {
         if let Some(transient) = pending_writes.transient_rejection(step, rejection) {
             return Some(Unverified::Transient(transient.reason));
         }
+        if old_revisions_make_room(step, rejection, inputs) {
+            return Some(Unverified::Transient("old revisions will make room for it under the quota".into()));
+        }
         let holds_in_any_namespace = (rejection.is_invalid() || rejection.is_escalation()) && !step.id.is("", "Pod");
         if *purpose == Purpose::StandIn && !holds_in_any_namespace && !rejection.is_unanswered() {
             return Some(Unverified::NewNamespace(step.id.namespace.clone()));
@@ -50,4 +53,13 @@ impl Rejected {
         }
         None
     }
+}
+
+/// Whether the step is short of room under a quota on Secrets that the app's old revisions use up.
+fn old_revisions_make_room(step: &Step, rejection: &Rejection, inputs: &Inputs) -> bool {
+    let Inputs { request, snapshot, .. } = *inputs;
+    let is_beginning = !request.is_repair() && !snapshot.record.is_newest(&snapshot.manifests);
+    let spare = snapshot.record.spare_revisions(is_beginning).len();
+    step.id.namespace == request.app.namespace.as_str()
+        && rejection.secrets_over_quota().is_some_and(|excess| excess + usize::from(is_beginning) <= spare)
 }

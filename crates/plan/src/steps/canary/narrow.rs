@@ -15,11 +15,12 @@ use crate::input::inputs::Inputs;
 use crate::input::kinds::{MIN_REPLICAS, REPLICAS, references};
 use crate::output::step::{Action, FieldChange, Step, Wait, Wave, Write};
 use crate::steps::checksum::{Configuration, DataDigests};
+use crate::steps::webhooks::exemption::is_exempted;
 
 /// Whether this plan applies `item`, or leaves it to a later step of the canary.
 pub(crate) fn is_due(item: &Item, configuration: &Configuration, inputs: &Inputs) -> bool {
     let Some(canary_step) = inputs.desired.step_before_promotion() else { return true };
-    if inputs.desired.additions.moving.contains(&item.id) {
+    if inputs.desired.additions.moving.contains(&item.id) || goes_ahead_of_canary(&item.id, inputs) {
         return true;
     }
     match canary_step.phase() {
@@ -27,6 +28,12 @@ pub(crate) fn is_due(item: &Item, configuration: &Configuration, inputs: &Inputs
         CanaryPhase::Replacing => canary_step.tracks().iter().all(|track| track.autoscaler_id() != Some(&item.id)),
         _ => false,
     }
+}
+
+/// Whether the object is a webhook configuration that is down, and so is changed or removed before the canary starts.
+fn goes_ahead_of_canary(id: &ObjectId, inputs: &Inputs) -> bool {
+    let is_opening = inputs.desired.step_before_promotion().is_some_and(|step| step.phase() == CanaryPhase::Opening);
+    is_opening && inputs.live(id).is_some_and(is_exempted)
 }
 
 /// Whether this plan runs the hook, or leaves it to a later step of the canary.
@@ -166,7 +173,8 @@ pub(crate) fn keeps(id: &ObjectId, inputs: &Inputs) -> bool {
         };
         additions.canary_step.as_ref().map_or(additions.is_resumed, takes_over)
     } else {
-        inputs.options().no_prune || inputs.desired.step_before_promotion().is_some()
+        inputs.options().no_prune
+            || (inputs.desired.step_before_promotion().is_some() && !goes_ahead_of_canary(id, inputs))
     }
 }
 

@@ -1,0 +1,106 @@
+//! Where the steps of the app's own webhooks go, and what a webhook that is down is not asked about.
+
+use serde_json::json;
+use windlass_plan::{Goal, Options, Plan};
+
+use crate::Cluster;
+use crate::cluster::changes;
+
+const SERVICE: &str = "Service/svc /spec/selector/app=gate";
+
+/// The configuration `hook`, whose webhook is behind [`SERVICE`] and is asked about `resource`.
+fn webhook(policy: &str, resource: &str) -> String {
+    let webhooks = json!([{"name": "gate.example.com", "failurePolicy": policy,
+        "clientConfig": {"service": {"namespace": "shop", "name": "svc"}},
+        "rules": [{"apiGroups": ["*"], "resources": [resource]}]}]);
+    format!("ValidatingWebhookConfiguration/hook /webhooks:={webhooks}")
+}
+
+fn gate(words: &str) -> String {
+    format!("Deployment/gate sync-wave=1 /spec/template/metadata/labels/app=gate {words}")
+}
+
+/// A cluster with the webhook, and with one pod behind it that is ready or not.
+fn running(webhook: &str, ready_pods: i64) -> Cluster {
+    let mut cluster = Cluster::with(&[webhook, SERVICE, &gate("")]);
+    cluster
+        .get("gate")
+        .set_at(&["status"], json!({"observedGeneration": 1, "replicas": 1, "readyReplicas": ready_pods}));
+    cluster
+}
+
+/// The objects that the plan's exemptions name, each as `RESOURCE/NAME`, apart from the record's.
+fn exempt(plan: &Plan) -> Vec<String> {
+    let mut names = Vec::new();
+    for exemption in &plan.exemptions {
+        let exempted = exemption.added_to(&exemption.configuration).to_json();
+        let keys = exempted.split("\\\"").filter(|key| key.contains("/shop/") && !key.contains("windlass."));
+        names.extend(keys.map(|key| key.split_once('/').unwrap().1.replace("/shop", "")));
+    }
+    names
+}
+
+#[test]
+fn a_webhook_is_registered_after_the_pods_that_it_could_keep_out() {
+    for (policy, resource, want) in [
+        ("Fail", "pods", "Create svc, Create gate, Create hook"),
+        ("Fail", "*", "Create svc, Create gate, Create hook"),
+        ("Fail", "widgets", "Create svc, Create hook, Create gate"),
+        ("Ignore", "pods", "Create svc, Create hook, Create gate"),
+    ] {
+        let objects = [&webhook(policy, resource), SERVICE, &gate("")];
+        let plan = Cluster::default().plan(&objects, Goal::Apply, Options::default());
+        assert_eq!(changes(&plan), want, "{policy} {resource}");
+        assert_eq!(plan.steps().any(|step| step.pods_first.is_some()), want.ends_with("hook"), "{policy} {resource}");
+    }
+}
+
+#[test]
+fn a_webhook_is_removed_before_its_pods() {
+    let plan = running(&webhook("Fail", "*"), 1).plan(&[], Goal::Delete, Options::default());
+    assert_eq!(changes(&plan), "Delete hook, Delete gate, Delete svc");
+    assert!(plan.exemptions.is_empty());
+}
+
+#[test]
+fn a_change_or_removal_goes_first_only_if_the_webhook_is_down() {
+    let relaxed = webhook("Ignore", "*");
+    for (ready_pods, fix, want) in [
+        (1, &[relaxed.as_str()][..], "Hook migrate, Update hook"),
+        (0, &[relaxed.as_str()], "Update hook, Hook migrate"),
+        (1, &[], "Hook migrate, Delete hook"),
+        (0, &[], "Delete hook, Hook migrate"),
+    ] {
+        let gate = gate("");
+        let objects = [fix, &[SERVICE, &gate, "Job/migrate hook=PreSync"]].concat();
+        let plan = running(&webhook("Fail", "*"), ready_pods).plan(&objects, Goal::Apply, Options::default());
+        assert_eq!(changes(&plan), want);
+    }
+}
+
+#[test]
+fn only_what_is_on_the_way_to_the_fix_is_exempt() {
+    let fix = "/spec/template/spec/hostname=fixed";
+    let recreating = &format!("{fix} /spec/strategy/type=Recreate");
+    for (resource, ready_pods, words, want) in [
+        ("pods", 0, fix, &["pods/gate-"][..]),
+        ("configmaps", 0, fix, &["configmaps/early/"]),
+        ("configmaps", 0, "", &[]),
+        ("pods", 1, fix, &[]),
+        ("pods", 1, recreating, &["pods/gate-"]),
+    ] {
+        let webhook = webhook("Fail", resource);
+        let objects = [&webhook, SERVICE, &gate(words), "ConfigMap/early", "ConfigMap/beside sync-wave=1"];
+        let plan = running(&webhook, ready_pods).plan(&objects, Goal::Apply, Options::default());
+        assert_eq!(exempt(&plan), want, "{resource} {ready_pods} {words}");
+    }
+}
+
+#[test]
+fn a_configuration_that_has_lost_the_apps_mark_gets_no_exemption() {
+    let mut cluster = running(&webhook("Fail", "*"), 0);
+    cluster.get("hook").remove_at(&["metadata", "annotations"]);
+    assert!(
+        cluster.plan(&[SERVICE, &gate("/spec/replicas:=2")], Goal::Apply, Options::default()).exemptions.is_empty()
+    );
+}
