@@ -58,6 +58,15 @@ fn run(cluster: &mut Cluster, objects: &[&str], request: Request) -> Plan {
     plan
 }
 
+/// Applies a CRD as a chart renders it from `file`, and checks that the next plan has nothing to do.
+#[track_caller]
+fn apply_from(cluster: &mut Cluster, file: &str, crd: &str) {
+    let mut chart = manifests(&[crd]);
+    chart.objects[0].position = Some(Position::whole_file(FileName::new(file)));
+    cluster.execute(&cluster.try_request(&chart, request()).0);
+    assert!(!cluster.try_request(&chart, request()).0.has_changes(), "{file}");
+}
+
 fn notes(plan: &Plan) -> Vec<String> {
     let document = document(plan);
     document.steps.into_iter().chain(document.unchanged).flat_map(|step| step.notes).collect()
@@ -219,10 +228,22 @@ fn only_an_older_copy_in_a_charts_crds_folder_narrows_nothing() {
     ] {
         let mut cluster = Cluster::default();
         cluster.add(object(&crd(texts("a b"))));
-        let mut chart = manifests(&[&crd(texts(new))]);
-        chart.objects[0].position = Some(Position::whole_file(FileName::new(file)));
-        cluster.execute(&cluster.try_request(&chart, request()).0);
+        apply_from(&mut cluster, file, &crd(texts(new)));
         assert_eq!(live_schema(&mut cluster), texts(want), "{file}");
-        assert!(!cluster.try_request(&chart, request()).0.has_changes(), "{file}");
+    }
+}
+
+#[test]
+fn an_older_copy_leaves_the_storage_version_and_the_webhook_of_others() {
+    let conversion = |url| json!({"strategy": "Webhook", "webhook": {"clientConfig": {"url": url}}});
+    let theirs = conversion("https://theirs.example");
+    let versions = [version("v1", false, texts("a")), version("v2", true, texts("b"))];
+    for declared in [json!({"strategy": "None"}), conversion("https://placeholder.example")] {
+        let mut cluster = Cluster::default();
+        cluster.add(object(&format!("{} /spec/conversion:={theirs}", crd_of(&versions))));
+        let older = format!("{} /spec/conversion:={declared}", crd(texts("a")));
+        apply_from(&mut cluster, "chart/crds/widgets.yaml", &older);
+        let spec = live_spec(&mut cluster);
+        assert_eq!((&spec["conversion"], &spec["versions"]), (&theirs, &json!(versions)));
     }
 }

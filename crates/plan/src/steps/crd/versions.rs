@@ -58,10 +58,17 @@ pub(super) fn webhook(crd: &Object) -> Option<&Node> {
     crd.at(&CONVERSION).filter(|conversion| conversion.str_at(&["strategy"]) == Some("Webhook"))
 }
 
+/// The URL of a webhook, and its Service. One of the two is empty.
+fn address(webhook: &Node) -> (&str, ObjectId) {
+    let field = |name| webhook.str_at(&["webhook", "clientConfig", "service", name]).unwrap_or_default();
+    let url = webhook.str_at(&["webhook", "clientConfig", "url"]).unwrap_or_default();
+    (url, ObjectId::new("", "Service", field("namespace"), field("name")))
+}
+
 impl Update<'_> {
     /// Puts the versions that have to stay back into the body. Returns the conversion webhook that the CRD will have.
     pub(super) fn keep_versions(&mut self) -> Option<Node> {
-        let webhook = self.coming_webhook().or_else(|| self.keep_webhook());
+        let webhook = self.keep_webhook_of_others().or_else(|| self.coming_webhook()).or_else(|| self.keep_webhook());
         let is_own_webhook = webhook.as_ref().is_some_and(|webhook| self.runs_in_app(webhook));
         // The app's pods go with its manifests, and cannot be trusted to convert a version that those do not have.
         let can_serve_others = !is_own_webhook || self.policy == Policy::Repair;
@@ -103,6 +110,19 @@ impl Update<'_> {
         webhook
     }
 
+    /// A chart's older copy does not change the webhook that whoever installed the newer CRD has set.
+    fn keep_webhook_of_others(&mut self) -> Option<Node> {
+        let live_webhook = webhook(self.live).filter(|_| self.policy == Policy::OlderChart)?;
+        if self.runs_in_app(live_webhook) || self.was_declared(live_webhook) {
+            return None;
+        }
+        if webhook(self.body).is_none_or(|declared| address(declared) != address(live_webhook)) {
+            self.body.set_at(&CONVERSION, live_webhook.clone());
+            self.notes.push("keeps the conversion webhook, which somebody else has set".into());
+        }
+        Some(live_webhook.clone())
+    }
+
     /// The webhook that the manifest alone would leave the CRD with. That may be one which somebody else has set.
     fn coming_webhook(&self) -> Option<Node> {
         if webhook(self.body).is_some() || webhook(self.live).is_none() {
@@ -115,7 +135,7 @@ impl Update<'_> {
     fn keep_webhook(&mut self) -> Option<Node> {
         let live_webhook = webhook(self.live)?;
         let version = stored(self.live).find(|version| entry(self.body, version).is_none())?;
-        if self.policy != Policy::Repair && (self.runs_in_app(live_webhook) || self.is_failing_to_convert()) {
+        if self.policy != Policy::Repair && (self.runs_in_app(live_webhook) || self.gives_up_on(live_webhook)) {
             self.notes.push(format!("what is stored as {version} is read unconverted, since the webhook goes"));
             return None;
         }
@@ -126,16 +146,24 @@ impl Update<'_> {
 
     /// Whether the webhook is behind a Service that the app has, or has had until now.
     fn runs_in_app(&self, webhook: &Node) -> bool {
-        let field = |name| webhook.str_at(&["webhook", "clientConfig", "service", name]).unwrap_or_default();
-        let service = ObjectId::new("", "Service", field("namespace"), field("name"));
+        let (_, service) = address(webhook);
         self.inputs.entry(&service).is_some() || self.inputs.desired.items.iter().any(|item| item.id == service)
     }
 
-    fn is_failing_to_convert(&self) -> bool {
+    /// Whether the last or the pending revision has declared this webhook.
+    fn was_declared(&self, live_webhook: &Node) -> bool {
+        let recorded = self.inputs.recorded(self.item);
+        recorded.iter().filter_map(webhook).any(|declared| address(declared) == address(live_webhook))
+    }
+
+    /// Whether the webhook fails, and this run is meant to remove it. A passing outage must not end one that was kept.
+    fn gives_up_on(&self, live_webhook: &Node) -> bool {
+        let is_meant = self.was_declared(live_webhook) || self.body.at(&CONVERSION).is_some();
         let mut served = names(self.live).filter(|version| is_served(self.live, version));
-        served.any(|version| {
-            usage::list(self.live, version, self.inputs).is_err_and(|rejection| rejection.is_failed_conversion())
-        })
+        is_meant
+            && served.any(|version| {
+                usage::list(self.live, version, self.inputs).is_err_and(|rejection| rejection.is_failed_conversion())
+            })
     }
 
     /// Each storage version is added to `status.storedVersions` for good, which would hinder the CRD's later upgrades.
