@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 
-use crate::data::{in_use, scaling};
+use crate::data::{in_use, outliving, scaling};
 use crate::dry_run::candidate::{Candidate, DryRun, DryRunResult, Rejected, is_error};
 use crate::dry_run::checks;
 use crate::dry_run::compare::is_material;
@@ -181,6 +181,7 @@ impl<'a> Planner<'a> {
         self.diagnostics.extend(canary::adjust(&mut steps, &self.inputs));
         let canary = canary::plan(&mut steps, &self.inputs, &mut self.diagnostics);
         settling::decide(&mut steps, &self.record, &self.inputs);
+        outliving::delay_deletions(&mut steps);
         self.check(&steps);
         let findings = Findings {
             webhooks: &self.webhooks,

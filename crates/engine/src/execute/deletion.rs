@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 use windlass_fetch::BackOff;
 use windlass_manifest::{Diagnostic, Node, Object};
-use windlass_plan::{App, Goal, Phase, Rejection, Step, has_ended, makes_pods, pod_spec, waits_for_dependents};
+use windlass_plan::{App, Goal, Phase, Rejection, Step, Write, has_ended, makes_pods, pod_spec, waits_for_dependents};
 
 use super::Reporter;
 use super::writer::WriteError;
@@ -104,7 +104,12 @@ impl Removal<'_> {
 
     /// Turns a deletion in the foreground into one in the background. The garbage collector still deletes the pods.
     async fn let_go(&self) -> Result<(), Rejection> {
-        let Step { id, version, .. } = self.step;
+        let Step { id, version, writes, .. } = self.step;
+        // Pods that the plan knows of are waited for next, and get a warning of their own.
+        if !writes.iter().any(|write| matches!(write, Write::AwaitPods(_))) {
+            let text = format!("the pods of {id:#} have outstayed their grace period, and are no longer waited for");
+            self.reporter.warn(Diagnostic::warning(text));
+        }
         match self.cluster.delete_if(id, version, json!({"uid": self.uid}), Mode::Real).await {
             Err(why) if !why.is_failed_uid_precondition() && !why.is_missing_object(&id.name) => Err(why),
             _ => Ok(()),

@@ -10,12 +10,14 @@
 //! | `deletion` | the writes that delete an object, keep or take its claims, and wait for its pods |
 //! | `scaling` | the claims that go when a StatefulSet is scaled down |
 //! | `in_use` | the ConfigMaps and Secrets that stay, since pods use them |
+//! | `outliving` | the order that lets configuration and RBAC outlive the pods that use them |
 //! | `pods` | what a pod uses, and whether a rollout replaces it |
 
 pub(crate) mod claims;
 pub(crate) mod deletion;
 pub(crate) mod in_use;
 pub(crate) mod lineage;
+pub(crate) mod outliving;
 pub(crate) mod pods;
 pub(crate) mod scaling;
 mod stake;

@@ -142,3 +142,18 @@ fn without_the_right_to_list_pods_the_workloads_decide() {
         assert_eq!(prunes_old(&cluster.plan(&next, Goal::Apply, Options::default())), is_pruned, "{words}");
     }
 }
+
+#[test]
+fn what_pods_use_is_deleted_after_them_whatever_its_wave() {
+    let cluster = Cluster::with(&[
+        &workload("Deployment", "/spec/template/spec/serviceAccountName=account", "used"),
+        "ConfigMap/used sync-wave=1",
+        "ConfigMap/unused sync-wave=1",
+        "ServiceAccount/account sync-wave=2",
+        "Role/role sync-wave=3",
+        r#"RoleBinding/binding sync-wave=3 /roleRef:={"kind":"Role","name":"role"}
+            /subjects:=[{"kind":"ServiceAccount","name":"account"}]"#,
+    ]);
+    let plan = cluster.plan(&[], Goal::Delete, Options::default());
+    assert_eq!(changes(&plan), "Delete unused, Delete w, Delete binding, Delete role, Delete used, Delete account");
+}

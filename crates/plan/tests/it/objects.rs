@@ -25,6 +25,8 @@ const KINDS: &[Kind] = &[
     Kind { group: "", name: "Pod", namespaced: true },
     Kind { group: "batch", name: "CronJob", namespaced: true },
     Kind { group: "batch", name: "Job", namespaced: true },
+    Kind { group: "rbac.authorization.k8s.io", name: "Role", namespaced: true },
+    Kind { group: "rbac.authorization.k8s.io", name: "RoleBinding", namespaced: true },
     Kind { group: "example.com", name: "Tenant", namespaced: false },
     Kind { group: "networking.k8s.io", name: "Ingress", namespaced: true },
     Kind { group: "argoproj.io", name: "Rollout", namespaced: true },

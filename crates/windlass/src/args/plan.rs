@@ -11,7 +11,7 @@ use super::{ClusterArgs, SubjectArgs};
 /// The choices that shape a removal.
 #[derive(clap::Args)]
 pub struct RemovalArgs {
-    /// Delete Namespaces, CRDs, claims and volumes too, instead of releasing them from the app
+    /// Delete Namespaces, CRDs, claims, volumes and their owners too, instead of keeping them
     #[arg(long, help_heading = "Plan")]
     prune_data: bool,
 

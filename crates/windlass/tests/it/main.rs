@@ -7,6 +7,7 @@ mod canary;
 mod connect;
 mod corpus;
 mod crds;
+mod data;
 mod demo;
 mod exactness;
 mod faults;
