@@ -15,6 +15,7 @@ use crate::record::handover::{controller_of, is_from_helm_release};
 use crate::record::inventory::Entry;
 use crate::record::marks::HOOK_RUN;
 use crate::record::stored::{HookRun, Record, Revision, RevisionOutcome};
+use crate::steps::canary;
 
 /// The record as this run will store it before its first write, but for the inventory.
 pub(crate) fn open_record(inputs: &Inputs) -> Record {
@@ -27,7 +28,10 @@ pub(crate) fn open_record(inputs: &Inputs) -> Record {
     } else {
         // If the deletion is cut short and the app applied again, what the hooks had set up may be gone.
         record.hooks_completed = None;
-        record.canary = None;
+        // A deletion that is cut short must still know which pods to give back.
+        if canary::borrowing_tracks(inputs).next().is_none() {
+            record.canary = None;
+        }
         start_or_resume_hooks(&mut record, None, inputs);
     }
     if let Some(canary_step) = &inputs.desired.additions.canary_step {

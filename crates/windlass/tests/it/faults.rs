@@ -1,5 +1,6 @@
 //! Killed at any moment, the same command finishes the job; and so does one with other manifests.
 
+mod histories;
 mod mirrors;
 pub mod shop;
 mod statefulsets;
@@ -53,6 +54,15 @@ type Cuts = BTreeMap<Command, usize>;
 impl Shop {
     /// Kills the run at its write of this number, counted from 0. Returns that write, or None if it had fewer.
     fn cut(&self, run: Run, at: usize, fault: &Fault) -> Option<String> {
+        let (cut_at, outcome) = self.run_until_write(run, at, fault);
+        if cut_at.is_none() {
+            outcome.exits(0);
+        }
+        cut_at
+    }
+
+    /// The same for a run that may fail, whose outcome is returned too.
+    fn run_until_write(&self, run: Run, at: usize, fault: &Fault) -> (Option<String>, Outcome) {
         let cut_at = Arc::new(Mutex::new(None));
         let cut = cut_at.clone();
         let fault = fault.clone();
@@ -83,13 +93,10 @@ impl Shop {
         child.kill().unwrap();
         let outcome = Outcome::of(child);
         let cut_at = cut_at.lock().unwrap().clone();
-        if cut_at.is_none() {
-            outcome.exits(0);
-        }
         self.proxy.take_log();
         self.proxy.set_rule(|_| Fault::None);
         self.shorten_lease();
-        cut_at
+        (cut_at, outcome)
     }
 
     /// Cuts `run`, lets `next` follow, and compares with `want`. Returns whether there was a write to cut.

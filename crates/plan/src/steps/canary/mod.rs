@@ -7,5 +7,5 @@
 mod narrow;
 mod start;
 
-pub(crate) use narrow::{adjust, canary_objects, is_due, is_hook_due, keeps, original_of, scalings};
+pub(crate) use narrow::{adjust, borrowing_tracks, canary_objects, is_due, is_hook_due, keeps, original_of, scalings};
 pub(crate) use start::plan;

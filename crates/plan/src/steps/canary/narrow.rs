@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use serde_json::json;
-use windlass_manifest::{Diagnostic, FieldPath, ObjectId};
+use windlass_manifest::{Diagnostic, FieldPath, Object, ObjectId};
 use windlass_merge::Change;
-use windlass_rollout::{CanaryPhase, is_temporary};
+use windlass_rollout::{CanaryPhase, Track, is_temporary};
 
 use crate::dry_run::candidate::Candidate;
 use crate::input::canary_step::CanaryStep;
@@ -13,6 +13,8 @@ use crate::input::desired::Item;
 use crate::input::directives::{Phase, wave};
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{MIN_REPLICAS, REPLICAS, references};
+use crate::input::lookups::Query;
+use crate::input::request::Goal;
 use crate::output::step::{Action, FieldChange, Step, Wait, Wave, Write};
 use crate::steps::checksum::{Configuration, DataDigests};
 use crate::steps::webhooks::exemption::is_exempted;
@@ -101,6 +103,9 @@ pub(crate) fn original_of<'a>(id: &ObjectId, inputs: &Inputs<'a>) -> Option<&'a 
 
 /// The steps that scale the stable Deployments, and set the minimum of their autoscalers.
 pub(crate) fn scalings(inputs: &Inputs) -> Vec<Candidate> {
+    if inputs.request.goal == Goal::Delete {
+        return borrowing_tracks(inputs).filter_map(|track| give_pods_back(track, inputs)).collect();
+    }
     let mut candidates = Vec::new();
     let Some(canary_step) = inputs.desired.step_before_promotion() else { return candidates };
     if matches!(canary_step.phase(), CanaryPhase::Opening | CanaryPhase::Replacing) {
@@ -108,18 +113,33 @@ pub(crate) fn scalings(inputs: &Inputs) -> Vec<Candidate> {
     }
     for track in canary_step.tracks() {
         if let Some(count) = track.stable_pods {
-            candidates.extend(scaling(&track.deployment, &REPLICAS, count, inputs));
+            candidates.extend(inputs.live(&track.deployment).and_then(|live| scaling(live, &REPLICAS, count)));
         }
         if let Some(autoscaler) = &track.autoscaler {
-            candidates.extend(scaling(&autoscaler.id, &MIN_REPLICAS, autoscaler.floor, inputs));
+            let live = inputs.live(&autoscaler.id);
+            candidates.extend(live.and_then(|live| scaling(live, &MIN_REPLICAS, autoscaler.floor)));
         }
     }
     candidates
 }
 
+/// The tracks under way whose stable Deployment is not the app's yet, and so outlasts a deletion of the app.
+pub(crate) fn borrowing_tracks<'a>(inputs: &'a Inputs) -> impl Iterator<Item = &'a Track> {
+    let tracks = inputs.snapshot.record.canary_under_way().into_iter().flat_map(|run| &run.progress.tracks);
+    tracks.filter(|track| inputs.live(&track.deployment).is_none_or(|live| !inputs.owns(&track.deployment, live)))
+}
+
+/// A step that gives a stable Deployment back the pods that its canary has taken the place of.
+fn give_pods_back(track: &Track, inputs: &Inputs) -> Option<Candidate> {
+    let live = inputs.snapshot.lookups.find(Query::one(&track.deployment)).ok()?.first()?;
+    if live.i64_at(&REPLICAS)? >= track.replicas {
+        return None;
+    }
+    scaling(live, &REPLICAS, track.replicas)
+}
+
 /// A step that sets `field` to `count`, unless it is that already. It is a patch, which cannot touch a pod template.
-fn scaling(id: &ObjectId, field: &[&str], count: i64, inputs: &Inputs) -> Option<Candidate> {
-    let live = inputs.live(id)?;
+fn scaling(live: &Object, field: &[&str], count: i64) -> Option<Candidate> {
     if live.i64_at(field) == Some(count) {
         return None;
     }
@@ -132,7 +152,7 @@ fn scaling(id: &ObjectId, field: &[&str], count: i64, inputs: &Inputs) -> Option
         live: Some(live.clone()),
         writes: vec![Write::Patch(patch.into())],
         changes: vec![FieldChange { change, drift: false, changed_by: Vec::new() }],
-        ..Step::new(id.clone(), live, Phase::Sync, Action::Update)
+        ..Step::new(live.id(), live, Phase::Sync, Action::Update)
     }))
 }
 

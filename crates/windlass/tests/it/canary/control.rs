@@ -3,8 +3,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{apply_until, by_alb, deployed, deployments, half_then_pause, shop, web, weight};
-use crate::fixtures::{Edit, deployment};
-use crate::support::{Fault, Outcome, Proxy, Request, eventually, read_stderr_until, signal};
+use crate::fixtures::{Edit, deployment, paused_canary};
+use crate::support::{Fault, Outcome, Proxy, Request, TestApp, eventually, read_stderr_until, signal};
 
 fn long_pause() -> serde_json::Value {
     by_alb(json!([{"setWeight": 50}, {"pause": {"duration": "1h"}}]))
@@ -131,4 +131,16 @@ fn pods_that_crash_or_never_get_ready_get_no_traffic() {
     app.apply().args("--timeout 2s").run().exits(4).stderr_has("not ready after 2s").never_says("50%  step");
     assert_eq!(deployments(&app), ["web web:1 x2"]);
     assert_eq!(app.get("configmap/settings")["data"]["key"], "old");
+}
+
+#[test]
+fn a_deletion_gives_its_pods_back_to_a_deployment_that_was_yet_to_be_adopted() {
+    let app = TestApp::shared();
+    let web = |image| deployment("web", image).with("/spec/replicas", 4);
+    app.kubectl_apply(&web("web:1").to_string());
+    app.wait_for("deployment/web", "/status/availableReplicas", 4);
+    app.objects(&[web("web:2"), paused_canary()]).apply().run().exits(3);
+    assert_eq!(deployments(&app), ["web web:1 x2", "web-canary web:2 x2"]);
+    app.delete().succeeds();
+    assert_eq!(deployments(&app), ["web web:1 x4"]);
 }

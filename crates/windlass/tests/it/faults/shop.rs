@@ -101,7 +101,7 @@ impl Shop {
 
     /// Shortens a dead holder's Lease to 1 s. The next run still has to wait it out and take it over.
     pub fn shorten_lease(&self) {
-        self.api.send("PATCH", &self.app.lease_path(), Some(json!({"spec": {"leaseDurationSeconds": 1}})));
+        self.api.try_send("PATCH", &self.app.lease_path(), Some(json!({"spec": {"leaseDurationSeconds": 1}})));
     }
 
     /// Every object in the namespace, marked or not, but for what Kubernetes puts there and the stored revisions.

@@ -56,6 +56,18 @@ impl Api {
     /// Sends a request, and returns its answer, or None for a 404. A PATCH is a merge patch.
     #[track_caller]
     pub fn send(&self, method: &str, path: &str, body: Option<Value>) -> Option<Value> {
+        let (status, answer) = self.exchange(method, path, body);
+        assert!(status.is_success() || status == 404, "{method} {path}: {answer}");
+        status.is_success().then(|| serde_json::from_str(&answer).unwrap())
+    }
+
+    /// The same for a request that the server may reject, which gives None.
+    pub fn try_send(&self, method: &str, path: &str, body: Option<Value>) -> Option<Value> {
+        let (status, answer) = self.exchange(method, path, body);
+        status.is_success().then(|| serde_json::from_str(&answer).unwrap())
+    }
+
+    fn exchange(&self, method: &str, path: &str, body: Option<Value>) -> (http::StatusCode, String) {
         let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
         let request = http::Request::builder()
             .method(method)
@@ -63,11 +75,10 @@ impl Api {
             .header("authorization", format!("Bearer {}", self.token))
             .header("content-type", content_type)
             .body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default().into());
-        let (status, answer) = RUNTIME.block_on(async {
+        RUNTIME.block_on(async {
             let response = self.client.send(request.unwrap()).await.unwrap();
-            (response.status(), response.into_body().collect_bytes().await.unwrap())
-        });
-        assert!(status.is_success() || status == 404, "{method} {path}: {}", String::from_utf8_lossy(&answer));
-        status.is_success().then(|| serde_json::from_slice(&answer).unwrap())
+            let status = response.status();
+            (status, String::from_utf8_lossy(&response.into_body().collect_bytes().await.unwrap()).into())
+        })
     }
 }
