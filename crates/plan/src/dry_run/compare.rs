@@ -5,7 +5,7 @@ use windlass_merge::{Change, FIELD_MANAGER};
 
 use crate::output::step::{FieldChange, Payload};
 use crate::record::digest::AppKey;
-use crate::record::marks::{self, DIGEST, OWNER};
+use crate::record::marks::{self, DIGEST, HOOK_RUN, OWNER};
 use crate::steps::webhooks::exemption::Exemption;
 
 pub(crate) const SERVER_METADATA: [&str; 8] = [
@@ -67,6 +67,8 @@ impl Comparison<'_> {
     /// The comparable object with both maps present, so that the first label shows as a label and not as a map.
     fn for_diff(&self, object: &Object) -> Object {
         let mut object = if self.adopting { comparable_without_marks(object) } else { comparable(object) };
+        // Each run puts its own mark on a hook, which is no change to speak of.
+        object.remove_at(&["metadata", "annotations", HOOK_RUN]);
         for map in ["labels", "annotations"] {
             if object.at(&["metadata", map]).is_none() {
                 object.set_at(&["metadata", map], Value::Map(Default::default()));

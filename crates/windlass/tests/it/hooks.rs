@@ -158,7 +158,7 @@ fn a_hook_that_is_updated_in_place_loses_the_fields_that_its_manifest_has_lost()
     app.deploy(&[state("old")], "");
     app.patch("configmap/state", json!({"data": {"theirs": "set"}}));
     let uid = app.uid("configmap/state");
-    app.deploy(&[state("new")], "").stdout_has("updated in place");
+    app.deploy(&[state("new")], "").stdout_has("updated in place").stdout_has("- data.old").stdout_lacks("hook-run");
     assert_eq!(app.uid("configmap/state"), uid);
     assert_eq!(app.get("configmap/state")["data"], json!({"key": "1", "new": "set", "theirs": "set"}));
 }

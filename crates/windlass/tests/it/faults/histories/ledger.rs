@@ -19,7 +19,9 @@ impl Ledger {
     /// Gives the namespace its stranger's objects, one of which has the app's label.
     pub fn open(app: &TestApp) -> Self {
         let lookalike = config_map("lookalike", "theirs").with("/metadata/labels/windlass.dev~1app", app.name.as_str());
-        app.kubectl_apply(&documents(&[secret("signing", "theirs"), lookalike]));
+        for (resource, object) in [("secrets", secret("signing", "theirs")), ("configmaps", lookalike)] {
+            app.cluster().api().send("POST", &format!("/api/v1/namespaces/{}/{resource}", app.name), Some(object));
+        }
         let mut ledger = Self::default();
         ledger.hold(app, "secret/signing", "/data/key");
         ledger.hold(app, "configmap/lookalike", "/data/key");
