@@ -106,7 +106,8 @@ fn the_agent_rolls_back_even_if_it_is_killed_and_does_not_try_that_commit_again(
 
     let agent = Agent::start(&app, app.agent());
     agent.says("RolledBack", "not tried again");
-    assert_eq!((image(&app), agent.apps("failed")), ("web:1".into(), vec!["web".into()]));
+    assert_eq!(image(&app), "web:1");
+    eventually("the metrics have the app as failed", || (agent.apps("failed") == ["web"]).then_some(()));
 
     app.kubectl("set image deployment/web main=edited:1").succeeds();
     agent.says("DriftRepaired", "Deployment/web");
