@@ -20,7 +20,7 @@ pub struct Planned {
     pub halt: Halt,
     pub(crate) store: Store,
     pub(crate) request: Request,
-    /// Set if the plan may have to be made again after its PreSync hooks.
+    /// Set if the plan may have to be made again after its hooks.
     pub(crate) sources: Option<Box<Sources>>,
     /// Set if an earlier canary is in the way: the manifests to plan again once that is withdrawn.
     pub(crate) superseding: Option<Manifests>,

@@ -261,7 +261,15 @@ impl<'a> Planner<'a> {
     ) {
         for step in waves.iter_mut().flat_map(Wave::steps_mut) {
             if let Some(rejected) = rejections.remove(&StepKey::of(step)) {
-                self.diagnostics.extend(rejected.judge(step, pending_writes, &self.inputs, &self.redactor));
+                let errors = rejected.judge(step, pending_writes, &self.inputs, &self.redactor);
+                if step.unverified.is_none()
+                    && let Some(left) =
+                        rollback::leave_if_rejected(step, &rejected.rejection, &self.inputs, &self.redactor)
+                {
+                    self.diagnostics.push(left);
+                } else {
+                    self.diagnostics.extend(errors);
+                }
             }
         }
     }

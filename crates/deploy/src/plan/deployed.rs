@@ -49,24 +49,34 @@ impl PlanInput {
         let request = Request::new(location.app.clone(), Goal::Apply, options);
         Ok(Self { stored_origin: Some(origin), ..Self::new(index, location, request, manifests) })
     }
+
+    /// The input of the rollback that follows a failure of a run with these options.
+    ///
+    /// Nobody will see its plan, so it gets none of the permissions that were given for that run, and waits at no canary.
+    pub(crate) async fn after_failure(
+        index: usize,
+        location: Location,
+        target: RollbackTarget,
+        options: Options,
+    ) -> Result<Self, Diagnostic> {
+        let mut input = Self::of_revision(index, location, target, options.without_permissions()).await?;
+        input.request.rollback = input.rollback_to().map(|to| Rollback { to, is_full: true });
+        input.request.is_unreviewed = true;
+        Ok(input)
+    }
 }
 
 impl AppPlan {
     /// The input of the rollback that follows a failure of this plan's run.
-    ///
-    /// Nobody will see its plan, so it gets none of the permissions that were given for this one, and waits at no canary.
     pub(crate) async fn rollback_input(&self, target: RollbackTarget) -> Result<PlanInput, Diagnostic> {
         let PlanInput { index, location, request, .. } = &self.input;
-        let options = request.options.without_permissions();
-        let mut input = PlanInput::of_revision(*index, location.clone(), target, options).await?;
-        input.request.rollback = input.rollback_to().map(|to| Rollback { to, is_full: true });
-        input.request.is_unreviewed = true;
+        let mut input = PlanInput::after_failure(*index, location.clone(), target, request.options).await?;
         input.request.scope = request.scope.clone();
         // Manifests that have failed through another app's fault deserve another try.
-        if self.planned.halt.reason().is_none()
+        if self.planned.halt.reason().is_some()
             && let Some(origin) = &mut input.stored_origin
         {
-            origin.failed_manifests = Some(self.planned.plan.manifests().clone());
+            origin.failed_manifests = None;
         }
         Ok(input)
     }

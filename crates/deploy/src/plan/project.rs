@@ -24,7 +24,7 @@ type Rendering = Result<Arc<Prepared>, Problems>;
 impl Deployer {
     pub(super) async fn plan_project(&self, choices: &Choices) -> Result<Proposal, Problems> {
         checks::refuse_unused_flags(&self.shared.clusters, self.project())?;
-        let renderings = self.render_all().await;
+        let renderings = self.render_all(choices.options).await;
         self.find_all_implied_waits(&renderings).await;
         let mut units = self.plan_all(&renderings, choices).await;
 
@@ -45,20 +45,20 @@ impl Deployer {
     }
 
     /// Renders each unit once those that it waits for are rendered.
-    async fn render_all(&self) -> Vec<Rendering> {
+    async fn render_all(&self, given: Options) -> Vec<Rendering> {
         let scheduler = self.scheduler();
         let start = |Turn { index, .. }, _, renderings: &[Option<Rendering>]| {
             let ancestors = scheduler.ancestors(index).into_iter();
             let earlier = ancestors.filter_map(|at| renderings[at].as_ref()?.as_ref().ok().cloned()).collect();
-            self.render_after(index, earlier).boxed()
+            self.render_after(index, earlier, given).boxed()
         };
         scheduler.run_all(FailureScope::Dependents, AT_ONCE, |_| Progress::Complete, start).await
     }
 
-    async fn render_after(&self, index: usize, earlier: Vec<Arc<Prepared>>) -> Rendering {
+    async fn render_after(&self, index: usize, earlier: Vec<Arc<Prepared>>, given: Options) -> Rendering {
         let location = self.locate(index).await?;
         let earlier: Vec<&Prepared> = earlier.iter().map(Arc::as_ref).collect();
-        let mut prepared = self.prepare_unit(index, location, &earlier, &mut Vec::new()).await?;
+        let mut prepared = self.prepare_unit(index, location, &earlier, given, &mut Vec::new()).await?;
         if let Some(overruled) = checks::overruled_flag(&self.shared.clusters, self.unit(index)) {
             prepared.warnings.push(Diagnostic { severity: Severity::Warning, ..overruled });
         }

@@ -68,7 +68,7 @@ impl Deployer {
         inputs: &mut Vec<Input>,
     ) -> Result<RenderedUnit, Problems> {
         location.cluster.refresh(KINDS_FRESH_FOR).await;
-        match self.prepare_unit(index, location.clone(), &[], inputs).await {
+        match self.prepare_unit(index, location.clone(), &[], Options::default(), inputs).await {
             Ok(prepared) => Ok(RenderedUnit { index, prepared, options: self.unit(index).options(Options::default()) }),
             Err(problems) => Err(self.masked_all(&problems)),
         }

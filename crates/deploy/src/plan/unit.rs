@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 use windlass_manifest::{Diagnostic, ErrorKind, Object};
-use windlass_plan::{Phase, Request};
+use windlass_plan::{Options, Phase, Request};
 use windlass_project::checks::{self, DeclaredObjects};
-use windlass_project::{Input, Location, Prepared};
+use windlass_project::{Input, Location, Prepared, Preparer};
 
 use super::{AppPlan, PlanInput};
 use crate::{Deployer, Problems};
@@ -29,10 +29,12 @@ impl Deployer {
         index: usize,
         location: Location,
         earlier: &[&Prepared],
+        given: Options,
         inputs: &mut Vec<Input>,
     ) -> Result<Prepared, Problems> {
-        checks::refuse_same_place(self.preparer(), index, &location)?;
-        self.shared.declarations.prepare(self.preparer(), index, location, earlier, inputs).boxed().await
+        let preparer = Preparer { no_hooks: given.no_hooks, ..self.preparer() };
+        checks::refuse_same_place(preparer, index, &location)?;
+        self.shared.declarations.prepare(preparer, index, location, earlier, inputs).boxed().await
     }
 
     /// Makes the unit wait for those that bring its CRDs and namespaces. Returns whether any of those waits is new.

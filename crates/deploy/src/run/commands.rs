@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
-use windlass_engine::{CanaryCommand, CommandResult, Outcome, Timing};
+use windlass_engine::{CanaryCommand, CommandResult, Outcome, RollbackTarget, Timing};
 use windlass_manifest::{Diagnostic, ErrorKind};
+use windlass_plan::Options;
 use windlass_project::Location;
 
-use super::{AppRun, Approval, Emitter, Ending, Report, Run, RunPolicy, lock, until_stopped};
+use super::{AppRun, AppRunner, Approval, Emitter, Ending, Report, Run, RunContext, RunPolicy, lock, until_stopped};
 use crate::event::masked_summary;
+use crate::plan::PlanInput;
 use crate::{AppRef, Deployer, Event, Problems};
 
 impl Deployer {
@@ -37,6 +40,19 @@ impl Deployer {
                 Ok(result) => deployer.conclude(command, result, &emitter),
                 Err(problems) => emitter.refuse(problems),
             };
+            if let Ending::Ran(run) = &ending
+                && run.summary.outcome == Outcome::Failed
+                && command != CanaryCommand::Abort
+                && deployer.unit(index).rolls_back_on_failure
+            {
+                // Nobody is asked, and an agent that manages the app is not suspended.
+                let policy = RunPolicy { approval: Approval::Unattended, ..policy };
+                let context = RunContext { deployer, policy, stop, emitter };
+                if let Err(problems) = context.roll_back_promotion(index, location, run.summary.revision).boxed().await
+                {
+                    context.emitter.emit(Event::Error { diagnostics: problems });
+                }
+            }
             Report { endings: vec![ending] }
         })
     }
@@ -78,6 +94,26 @@ impl Deployer {
         let summary = masked_summary(&summary, &self.shared.mask);
         emitter.emit(Event::Finished(summary.clone()));
         Ending::Ran(Box::new(AppRun { summary, has_written: true, is_new_revision: true, record: None, objects: None }))
+    }
+}
+
+impl RunContext {
+    /// Returns the unit at `index` to its last healthy revision, now that the promotion of `failed` has failed.
+    async fn roll_back_promotion(&self, index: usize, location: Location, failed: Option<u64>) -> Result<(), Problems> {
+        let options = self.deployer.unit(index).options(Options::default());
+        let input = PlanInput::after_failure(index, location, RollbackTarget::ToLastHealthy, options).await?;
+        let plan = until_stopped(&self.stop, self.deployer.plan_input(input)).await?;
+        let record = plan.record();
+        // The lock was given back, so another run may have moved on.
+        if let Some(revision) = plan.input.rollback_to()
+            && record.is_unfinished
+            && record.newest_revision == failed
+        {
+            self.emitter.emit(Event::RollingBack { revision });
+            self.emitter.deliver(Event::Plan { plan: Box::new(plan.unmasked.clone()) }).await;
+            AppRunner::new(self, &plan, None).run(plan).await;
+        }
+        Ok(())
     }
 }
 

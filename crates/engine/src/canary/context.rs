@@ -53,7 +53,7 @@ impl RunContext<'_> {
         journaled.executor.run().await
     }
 
-    /// Gives back what PreSync hooks have taken from the objects that stay at the stable revision while the canary runs.
+    /// Gives back what hooks have taken from the objects that stay at the stable revision while the canary runs.
     pub async fn restore_held_back_objects(&self) -> Result<(), Problems> {
         let record = Store::open(self.cluster, self.app).await?.record;
         let Some(last) = &record.last else { return Ok(()) };

@@ -102,8 +102,10 @@ pub(crate) struct Executor<'a> {
     cluster: Cluster,
     plan: &'a Plan,
     request: &'a Request,
-    /// What it takes to plan again after the PreSync hooks, until that is decided.
+    /// What it takes to plan again after hooks.
     sources: Option<&'a Sources>,
+    /// The phase and the wave after which the run has last looked for what hooks have changed.
+    last_look: Option<(Phase, i64)>,
     reporter: Reporter<'a>,
     timing: Timing,
     deadline: Instant,
@@ -147,6 +149,7 @@ impl<'a> Executor<'a> {
             plan,
             request: &planned.request,
             sources: planned.sources.as_deref().filter(|_| has_lock),
+            last_look: None,
             reporter,
             timing,
             deadline: Instant::now() + timing.timeout,
@@ -192,6 +195,7 @@ impl<'a> Executor<'a> {
     fn hand_over_to<'b>(&'b self, rest: &'b Planned) -> BoxFuture<'b, Result<(), Problems>> {
         let mut successor = Executor {
             deadline: self.deadline,
+            last_look: self.last_look,
             touched: self.touched.clone(),
             signatures: self.signatures.clone(),
             ..Executor::fenced(rest, self.cluster.clone(), true, self.timing, self.reporter.for_plan(&rest.plan))
@@ -304,8 +308,12 @@ impl<'a> Executor<'a> {
     /// Deletes the hooks that have run and whose policy deletes them after a run that ends so.
     async fn clean_up_hooks(&mut self, has_succeeded: bool) -> Result<(), Problems> {
         let mut hooks = HashMap::new();
+        let failed = &self.record_update.record().failed_hooks;
         for step in steps_with_failure_hooks(self.plan) {
-            if step.is_deleted_after(has_succeeded) && self.written.contains_key(&key(step)) {
+            let has_failed = !has_succeeded && failed.iter().any(|hook| hook.id == step.id);
+            let is_due =
+                if has_failed { step.is_deleted_after_own_failure() } else { step.is_deleted_after(has_succeeded) };
+            if is_due && self.written.contains_key(&key(step)) {
                 hooks.insert(&step.id, step);
             }
         }

@@ -15,7 +15,7 @@ use crate::planning::Planned;
 impl<'a> Executor<'a> {
     /// Runs the waves, with settling beside those up to the phase Sync. PostSync hooks and the prune wait for its end.
     ///
-    /// Returns early with another plan, if the PreSync hooks have outdated this one.
+    /// Returns early with another plan, if hooks have outdated this one.
     pub(super) async fn run_waves(&mut self) -> Result<Option<Box<Planned>>, Problems> {
         let plan = self.plan;
         let settles = !plan.options.no_wait && !plan.defers_settling;
@@ -35,9 +35,7 @@ impl<'a> Executor<'a> {
                 never = settler.follow() => match never {},
             };
             fail_on([settler.take_problems(), result.err().unwrap_or_default()].concat())?;
-            if index + 1 == end_of(Phase::PreSync)
-                && let Some(rest) = self.plan_again_if_outdated().await?
-            {
+            if let Some(rest) = self.plan_again_if_outdated(index).await? {
                 return Ok(Some(rest));
             }
         }

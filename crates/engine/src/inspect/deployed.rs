@@ -11,6 +11,8 @@ use crate::store::{RecordSummary, read_last_objects, read_record};
 pub struct Deployed {
     /// Whether Windlass or Helm has installed the app.
     pub is_installed: bool,
+    /// The app was installed without its hooks, so the next run that has hooks completes the install.
+    pub owes_install_hooks: bool,
     /// The app has a chart, and neither a record nor a release of Helm. Only its marks can show that it is installed.
     pub may_have_lost_record: bool,
     /// The objects of the last completed revision, if that has Workloads and may be read.
@@ -36,6 +38,7 @@ pub async fn deployed(cluster: &Cluster, app: &App, helm_release: Option<&str>) 
     let inventory = record.inventory.iter().filter(|(_, entry)| !entry.hook).map(|(id, _)| id.clone()).collect();
     Ok(Deployed {
         is_installed: record.installed,
+        owes_install_hooks: record.owes_install_hooks,
         objects,
         record_summary: stored.summary(),
         inventory,

@@ -49,7 +49,7 @@ pub enum RollbackTarget {
     To(u64),
     /// See [`windlass_plan::Record::previous`].
     ToPrevious,
-    /// See [`windlass_plan::Record::last_healthy`].
+    /// After a failure of the pending revision. See [`windlass_plan::Record::last_healthy`].
     ToLastHealthy,
     ToLastCompleted,
 }
@@ -94,8 +94,12 @@ pub async fn load_revision(
             .note(format!("they are kept in the Secret {secret}, and any that are numbered on from it"))
             .hint(format!("apply that revision's sources, or choose another: {see_history}")));
     };
-    Ok((
-        manifests,
-        Origin { user: None, commit: revision.origin.commit.clone(), rollback_to: Some(number), ..Origin::default() },
-    ))
+    let failed = record.pending.as_ref().filter(|_| matches!(target, RollbackTarget::ToLastHealthy));
+    let origin = Origin {
+        commit: revision.origin.commit.clone(),
+        rollback_to: Some(number),
+        failed_manifests: failed.map(|failed| failed.manifests.clone()),
+        ..Origin::default()
+    };
+    Ok((manifests, origin))
 }

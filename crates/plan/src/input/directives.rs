@@ -7,6 +7,8 @@ use windlass_manifest::Object;
 
 const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
 const HELM_HOOK: &str = "helm.sh/hook";
+/// The annotations that say when a hook is deleted.
+pub(crate) const DELETE_POLICIES: [&str; 2] = ["argocd.argoproj.io/hook-delete-policy", "helm.sh/hook-delete-policy"];
 /// The entries that Argo CD's hook annotation may have.
 pub(crate) const ARGO_HOOKS: [&str; 7] = ["PreSync", "Sync", "PostSync", "SyncFail", "PreDelete", "PostDelete", "Skip"];
 /// The sync option of an object whose kind something else installs during the run.
@@ -204,7 +206,12 @@ pub(crate) fn wave(object: &Object) -> i64 {
 
 /// The entries of a hook's delete policy, in Argo CD's words or in Helm's.
 fn delete_policy(hook: &Object) -> impl Iterator<Item = &str> {
-    listed(hook, "argocd.argoproj.io/hook-delete-policy").chain(listed(hook, "helm.sh/hook-delete-policy"))
+    DELETE_POLICIES.into_iter().flat_map(|annotation| listed(hook, annotation))
+}
+
+/// Whether a hook asks to be deleted whichever step fails, as in Argo CD. Helm deletes only the hook that has failed.
+pub(crate) fn is_deleted_after_any_failure(hook: &Object) -> bool {
+    delete_policy(hook).any(|policy| policy == "HookFailed")
 }
 
 /// Whether a hook asks to be deleted when the whole run ends in success, or in failure.

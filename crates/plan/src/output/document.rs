@@ -37,7 +37,7 @@ pub struct PlanDocument {
     /// Whether a run of that revision has failed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub resumed_revision_failed: bool,
-    /// After the PreSync hooks, the run puts back what they have changed in the app's objects.
+    /// After PreSync and Sync hooks, the run puts back what they have changed in the objects of later waves.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub looks_again: bool,
     pub summary: BTreeMap<Action, usize>,

@@ -73,9 +73,21 @@ impl Plan {
         self.revision_objects.is_some()
     }
 
-    /// Whether a PreSync hook does work that may change the app's objects, which are then read again.
+    /// Whether a hook does work that may change objects whose turn is yet to come, which are then read again.
     pub fn looks_again(&self) -> bool {
-        self.steps().any(|step| step.is_hook && step.phase == Phase::PreSync && step.wait == Wait::Outcome)
+        (0..self.waves.len()).any(|index| self.looks_again_after(index))
+    }
+
+    /// Whether that is done after the wave at `index`: the last one of PreSync, or one of Sync that is not the last.
+    pub fn looks_again_after(&self, index: usize) -> bool {
+        let does_work = |wave: &Wave| wave.steps().any(|step| step.is_hook && step.wait == Wait::Outcome);
+        let Some(wave) = self.waves.get(index) else { return false };
+        let is_last_of_phase = self.waves.get(index + 1).is_none_or(|next| next.phase != wave.phase);
+        match wave.phase {
+            Phase::PreSync => is_last_of_phase && self.waves.iter().any(|it| it.phase == wave.phase && does_work(it)),
+            Phase::Sync => !is_last_of_phase && does_work(wave),
+            _ => false,
+        }
     }
 
     /// The digest by which the record knows the plan's manifests.

@@ -10,8 +10,9 @@ use windlass_merge::{Change, Repair, Schema};
 
 use crate::data::in_use::UsageCheck;
 use crate::data::may_be_scratch;
-use crate::input::directives::{Phase, has_option, is_deleted_after, wave};
+use crate::input::directives::{Phase, has_option, is_deleted_after, is_deleted_after_any_failure, wave};
 use crate::input::kinds::rolls_pods;
+use crate::input::kinds::runs_to_completion;
 use crate::output::statefulset_write::StatefulSetWrite;
 use crate::record::marks::{DIGEST, OWNER};
 use crate::steps::webhooks::order::PodsFirst;
@@ -302,7 +303,24 @@ impl Step {
 
     /// Whether this is a hook whose policy deletes it when the whole run succeeds, or fails.
     pub fn is_deleted_after(&self, success: bool) -> bool {
+        let is_spared = !success && self.outlasts_failure_of_others();
+        self.has_policy(success) && !is_spared
+    }
+
+    /// Whether this is a hook whose policy deletes it after a run in which the hook itself has failed.
+    pub fn is_deleted_after_own_failure(&self) -> bool {
+        self.is_deleted_after(false) || (self.has_policy(false) && self.wait == Wait::Outcome)
+    }
+
+    fn has_policy(&self, success: bool) -> bool {
         self.is_hook && may_be_scratch(&self.id) && self.body().is_some_and(|body| is_deleted_after(body, success))
+    }
+
+    /// Whether this is a hook of Helm's that stays after a release, so that the running app may depend on it.
+    fn outlasts_failure_of_others(&self) -> bool {
+        !runs_to_completion(&self.id)
+            && !self.has_policy(true)
+            && !self.body().is_some_and(is_deleted_after_any_failure)
     }
 
     /// Whether `live` is what this very step makes of the object, so that finding it there is no conflict.

@@ -50,12 +50,16 @@ fn open_for_apply(record: &mut Record, inputs: &Inputs) {
         begin_revision(record, inputs);
     }
     record.set_health_rules(inputs.desired.health_rules.clone());
+    if follows_a_commit(inputs) {
+        // The repository no longer has the manifests that were rolled back. If they return, somebody has asked for that.
+        record.forget_failed_manifests();
+    }
 
     let revision = record.newest().map(|newest| newest.number);
     let hooks_are_done = if inputs.request.is_rollback() {
         record.pending.is_none()
     } else {
-        record.hooks_completed.as_ref().is_some_and(|done| done.matches(manifests))
+        !record.owes_install_hooks && record.hooks_completed.as_ref().is_some_and(|done| done.matches(manifests))
     };
     // Hooks that an earlier run has begun stay in the record, for the next full apply to resume.
     let is_resumed = record.hook_run.as_ref().is_some_and(|run| run.revision == revision);
@@ -69,6 +73,13 @@ fn open_for_apply(record: &mut Record, inputs: &Inputs) {
         record.management = Some(project.management.merged_with(record.management.as_ref(), inputs.options()));
     }
     record.installed |= was_installed_by_another_tool(inputs);
+}
+
+/// Whether the manifests are those that an agent has rendered from its repository.
+fn follows_a_commit(inputs: &Inputs) -> bool {
+    let project = inputs.desired.project_context.as_ref();
+    let is_agent = project.is_some_and(|project| project.management.agent_source.is_some());
+    is_agent && !inputs.request.is_unreviewed && !inputs.request.is_rollback()
 }
 
 /// Whether an unfinished pass through the hooks has come as far as starting one. SyncFail hooks do not count.

@@ -177,8 +177,19 @@ impl Record {
 
     /// Whether the newest revision is the rollback that has followed a failure of these manifests.
     pub fn has_rolled_back(&self, manifests: &ManifestsDigest) -> bool {
-        let failed = self.newest().and_then(|newest| newest.origin.failed_manifests.as_ref());
-        failed.is_some_and(|failed| failed.matches(manifests))
+        self.failed_manifests().is_some_and(|failed| failed.matches(manifests))
+    }
+
+    /// The manifests whose failure has led to the newest revision.
+    pub(crate) fn failed_manifests(&self) -> Option<&ManifestsDigest> {
+        self.newest()?.origin.failed_manifests.as_ref()
+    }
+
+    /// Lets an agent try the manifests again whose failure has led to the newest revision.
+    pub(crate) fn forget_failed_manifests(&mut self) {
+        if let Some(newest) = self.pending.as_mut().or(self.last.as_mut()) {
+            newest.origin.failed_manifests = None;
+        }
     }
 
     /// The canary, unless it is over.

@@ -234,5 +234,6 @@ pub(crate) fn is_out_of_date(record: &Record, inputs: &Inputs) -> bool {
         || inputs.snapshot.has_leftovers
         || has_new_management
         || has_new_mirror
+        || record.failed_manifests() != stored.failed_manifests()
         || record.health_rules() != stored.health_rules()
 }

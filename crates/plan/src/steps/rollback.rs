@@ -4,9 +4,11 @@ use windlass_manifest::{Diagnostic, ErrorKind, Severity};
 
 use crate::data::at_stake_in_replacement;
 use crate::dry_run::candidate::Candidate;
+use crate::dry_run::rejection::Rejection;
 use crate::input::directives::{Removal, protection};
 use crate::input::inputs::Inputs;
-use crate::output::step::{Action, Step};
+use crate::output::secrets::Redactor;
+use crate::output::step::{Action, Step, Wait};
 use crate::record::inventory::Entry;
 
 /// The revision that has adopted the object, if this run abandons it: by going back behind it, or by replacing it
@@ -42,14 +44,41 @@ pub(crate) fn leave_if_stuck(candidate: &mut Candidate, inputs: &Inputs) {
     if !goes_back(inputs) || candidate.step.payload.is_none() {
         return;
     }
-    let (Some(live), Some(why)) = (&candidate.step.live, obstacle(candidate, inputs)) else { return };
-    let Step { id, phase, is_hook, .. } = &candidate.step;
-    let warning = Diagnostic::warning(format!("{id:#} cannot go back, and stays as it is: {why}"));
-    let warning = warning.at(candidate.step.position());
-    let step =
-        Step { live: Some(live.clone()), is_hook: *is_hook, ..Step::new(id.clone(), live, *phase, Action::Unchanged) };
-    *candidate = Candidate::from(step);
-    candidate.diagnostics.push(warning);
+    let Some(why) = obstacle(candidate, inputs) else { return };
+    let warning = leave(&mut candidate.step, &why);
+    candidate.rejected = None;
+    candidate.diagnostics = vec![warning];
+}
+
+/// In a rollback, leaves an object out if the server rejects what it was, and returns the warning that says so.
+///
+/// A person is told to pass `--replace-immutable` instead, where that would bring the object back.
+pub(crate) fn leave_if_rejected(
+    step: &mut Step,
+    rejection: &Rejection,
+    inputs: &Inputs,
+    redactor: &Redactor,
+) -> Option<Diagnostic> {
+    let is_about_object = rejection.is_invalid() || rejection.is_from_policy();
+    let is_final = is_about_object && (inputs.request.is_unreviewed || rejection.immutable_fields().is_empty());
+    // A hook that does work must not be passed over, and a StatefulSet's pods have steps that count on its own.
+    let may_be_left = step.payload.is_some() && step.wait != Wait::Outcome && !step.id.is("apps", "StatefulSet");
+    if !goes_back(inputs) || !is_final || !may_be_left {
+        return None;
+    }
+    let why = rejection.summary(&step.id, redactor);
+    Some(leave(step, &why))
+}
+
+/// Makes `step` one that writes nothing, and returns the warning that names it.
+fn leave(step: &mut Step, why: &str) -> Diagnostic {
+    let warning = Diagnostic::warning(format!("{:#} cannot go back, and stays as it is: {why}", step.id));
+    let warning = warning.at(step.position());
+    let live = step.live.take();
+    let object = live.as_ref().or(step.body()).cloned().unwrap_or_default();
+    let unchanged = Step::new(step.id.clone(), &object, step.phase, Action::Unchanged);
+    *step = Step { live, wave: step.wave, is_hook: step.is_hook, ..unchanged };
+    warning
 }
 
 /// Why the live object of a candidate cannot go back, if it cannot.

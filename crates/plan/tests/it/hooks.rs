@@ -4,6 +4,7 @@ use windlass_plan::{Goal, Options};
 
 use crate::Cluster;
 use crate::cluster::changes;
+use crate::objects::{manifests, object};
 
 #[test]
 fn hooks_run_for_new_manifests_and_not_for_drift() {
@@ -128,5 +129,76 @@ fn a_hook_is_made_anew_unless_that_would_lose_something() {
         let before = cluster.get("x").clone();
         cluster.apply(&[hook, "ConfigMap/a /data/key=2"]);
         assert_eq!(cluster.get("x").metadata("uid") != before.metadata("uid"), is_made_anew, "{hook}");
+    }
+}
+
+#[test]
+fn a_failure_of_another_step_deletes_no_hook_that_the_app_may_need() {
+    const HELM: &str = "helm.sh/hook=pre-install,pre-upgrade helm.sh/hook-delete-policy";
+    const ARGO: &str = "hook=PreSync hook-delete-policy";
+    for (hook, owns_claim, is_deleted) in [
+        (format!("Job/x {HELM}=hook-failed"), false, true),
+        (format!("Secret/x {HELM}=hook-failed"), false, false),
+        (format!("Secret/x {HELM}=hook-failed,before-hook-creation"), false, false),
+        (format!("Secret/x {HELM}=hook-failed,hook-succeeded"), false, true),
+        (format!("Widget/x {ARGO}=HookFailed"), false, true),
+        (format!("Widget/x {ARGO}=HookFailed"), true, false),
+        (format!("Widget/x {ARGO}=HookFailed,BeforeHookCreation"), true, false),
+        (format!("PersistentVolumeClaim/x {ARGO}=HookFailed"), false, false),
+    ] {
+        let mut cluster = Cluster::with(&[&hook, "ConfigMap/a /data/key=1"]);
+        if owns_claim {
+            cluster.add_owned("PersistentVolumeClaim/data", &["x"]);
+        }
+        let plan = cluster.plan(&[&hook, "ConfigMap/a /data/key=2"], Goal::Apply, Options::default());
+        assert_eq!(plan.steps().any(|step| step.is_deleted_after(false)), is_deleted, "{hook} {owns_claim}");
+    }
+}
+
+#[test]
+fn a_delete_policy_takes_a_claim_only_if_that_was_made_as_scratch_space() {
+    let fleeting = "PersistentVolumeClaim/x hook=PreSync hook-delete-policy=HookSucceeded";
+    let mut cluster = Cluster::with(&["PersistentVolumeClaim/x", "ConfigMap/a /data/key=1"]);
+    for settings in ["ConfigMap/a /data/key=2", "ConfigMap/a /data/key=3"] {
+        cluster.apply(&[fleeting, settings]);
+        assert_eq!(cluster.names(), ["a", "x"]);
+    }
+
+    let mut cluster = Cluster::default();
+    let plan = cluster.plan(&[fleeting, "ConfigMap/a"], Goal::Apply, Options::default());
+    cluster.execute_until(&plan, "a");
+    cluster.apply(&[fleeting, "ConfigMap/a"]);
+    assert_eq!(cluster.names(), ["a"]);
+}
+
+#[test]
+fn a_hook_with_a_random_value_is_never_absent() {
+    let render = |settings| {
+        let secret = |password| format!("Secret/x hook=PreSync /data/password={password}");
+        let mut rendered = manifests(&[&secret("b25l"), settings]);
+        rendered.alternates.insert(0, object(&secret("dHdv")));
+        rendered
+    };
+    let mut cluster = Cluster::default();
+    let uids = ["ConfigMap/a /data/key=1", "ConfigMap/a /data/key=2"].map(|settings| {
+        let (plan, _) = cluster.try_plan(&render(settings), Goal::Apply, Options::default());
+        cluster.execute(&plan);
+        assert!(changes(&plan).starts_with("Hook x"));
+        cluster.get("x").metadata("uid").map(String::from)
+    });
+    assert_eq!(uids[0], uids[1]);
+}
+
+#[test]
+fn a_run_looks_again_after_the_hooks_that_other_objects_follow() {
+    for (hook, looks_again) in [
+        ("Job/x hook=PreSync", true),
+        ("Secret/x hook=PreSync", false),
+        ("Job/x hook=Sync sync-wave=-1", true),
+        ("Job/x hook=Sync", false),
+        ("Job/x hook=PostSync", false),
+    ] {
+        let plan = Cluster::default().plan(&[hook, "ConfigMap/a"], Goal::Apply, Options::default());
+        assert_eq!(plan.looks_again(), looks_again, "{hook}");
     }
 }

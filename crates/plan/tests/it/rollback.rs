@@ -87,3 +87,28 @@ fn a_rollback_names_what_cannot_go_back_and_restores_the_rest() {
         ]
     );
 }
+
+#[test]
+fn a_rollback_restores_a_hook_in_place_unless_the_server_rejects_that() {
+    for (fields, is_in_place) in [("", true), ("/immutable:=true", false)] {
+        let hook = |value| format!("ConfigMap/x helm.sh/hook=pre-install,pre-upgrade /data/key={value} {fields}");
+        let mut cluster = Cluster::with(&[hook("a").trim(), "Service/s"]);
+        cluster.apply(&[hook("b").trim(), "Service/s"]);
+        let before = cluster.get("x").clone();
+        assert_eq!(changes(&cluster.roll_back(1)), "Hook x");
+        assert_eq!(cluster.get("x").str_at(&["data", "key"]), Some("a"));
+        assert_eq!(cluster.get("x").metadata("uid") == before.metadata("uid"), is_in_place, "{fields}");
+    }
+}
+
+#[test]
+fn a_rollback_does_not_stand_for_the_hooks_of_an_install() {
+    let release = |settings| ["Job/seed helm.sh/hook=post-install", settings];
+    let mut cluster = Cluster::default();
+    for settings in ["ConfigMap/a /data/key=1", "ConfigMap/a /data/key=2"] {
+        let plan = cluster.plan(&release(settings), Goal::Apply, Options { no_hooks: true, ..Options::default() });
+        cluster.execute(&plan);
+    }
+    cluster.roll_back(1);
+    assert_eq!(changes(&cluster.apply(&release("ConfigMap/a /data/key=1"))), "Hook seed");
+}

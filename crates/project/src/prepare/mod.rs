@@ -75,6 +75,8 @@ pub struct Preparer<'a> {
     pub clusters: &'a Clusters,
     pub overrides: &'a Overrides,
     pub cache: &'a Mutex<Cache>,
+    /// The run skips the hooks of every unit.
+    pub no_hooks: bool,
 }
 
 impl Preparer<'_> {
@@ -97,6 +99,10 @@ impl Preparer<'_> {
         );
         let settings = settings?;
         let mut deployed = deployed?;
+        if deployed.owes_install_hooks && !self.no_hooks && !unit.options.no_hooks {
+            // A chart may render its install hooks only for an install.
+            deployed.is_installed = false;
+        }
         let coming: Vec<&Object> =
             earlier_on(cluster, earlier).into_iter().flat_map(|it| &it.manifests.objects).collect();
         let connection = self.clusters.connection(unit.context.as_deref());

@@ -101,6 +101,7 @@ pub fn lines(plan: &PlanDocument) -> Vec<Line> {
     let mut lines: Vec<_> = plan.health_rules.changes.iter().map(rule_line).collect();
     lines.extend(super::canary::plan_lines(plan));
     let last_pre_sync = waves.iter().rposition(|wave| wave[0].1.phase == Phase::PreSync);
+    let first_with_hook = waves.iter().position(|wave| wave.iter().any(|(_, step)| step.action == Action::Hook));
     for (index, wave) in waves.iter().enumerate() {
         let first = wave[0].1;
         if (waves.len() > 1 && plan.goal != Goal::Forget) || plan.canary.is_some() || first.action == Action::Hook {
@@ -109,7 +110,7 @@ pub fn lines(plan: &PlanDocument) -> Vec<Line> {
         for (name, step) in *wave {
             step_lines(&format!("{name:width$}"), step, plan.goal, &mut lines);
         }
-        if plan.looks_again && Some(index) == last_pre_sync {
+        if plan.looks_again && Some(index) == last_pre_sync.or(first_with_hook) {
             lines.push(Line::quiet(
                 1,
                 "afterwards, what the hooks have changed in the app's objects is put back".into(),

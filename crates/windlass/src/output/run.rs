@@ -99,8 +99,10 @@ impl RunPrinter {
 
     /// Tells a person of an app's event. With `-o json` that is only what explains the result, and not the progress.
     fn show(&mut self, app: &AppRef, event: &Event) {
-        if let Event::Command { command, .. } = event {
-            self.command = Some(*command);
+        match event {
+            Event::Command { command, .. } => self.command = Some(*command),
+            Event::RollingBack { .. } => self.command = None,
+            _ => {}
         }
         let command = self.command;
         let format = self.format;

@@ -163,16 +163,41 @@ fn a_hook_that_is_updated_in_place_loses_the_fields_that_its_manifest_has_lost()
     assert_eq!(app.get("configmap/state")["data"], json!({"key": "1", "new": "set", "theirs": "set"}));
 }
 
-/// Upgrades an app whose PreSync hook scales its workloads down and deletes its Service.
-fn upgrade_with_a_hook_that_takes_the_app_down(app: &TestApp, others: &[Value]) -> Outcome {
+#[test]
+fn helms_policy_for_failures_deletes_only_the_hook_that_has_failed() {
+    let app = TestApp::shared();
+    let helm = |object: Value| {
+        object.annotated("helm.sh/hook", "pre-install").annotated("helm.sh/hook-delete-policy", "hook-failed")
+    };
+    let crashing = deployment("proxy", "proxy:1").simulating("exit-code", "1");
+    app.objects(&[helm(config_map("keys", "1")), helm(crashing), config_map("settings", "1")]);
+    app.apply().fails().stdout_has("deleted if it fails");
+    assert!(app.try_get("configmap/keys").is_some() && app.try_get("deployment/proxy").is_none());
+}
+
+#[test]
+fn a_chart_sees_an_install_when_the_hooks_of_that_are_made_up_for() {
+    let app = TestApp::shared();
+    app.write("chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
+    app.write("chart/templates/settings.yaml", &config_map("settings", "1").to_string());
+    let seed = config_map("seed", "1").annotated("helm.sh/hook", "post-install");
+    app.write("chart/templates/seed.yaml", &format!("{{{{ if .Release.IsInstall }}}}\n{seed}\n{{{{ end }}}}"));
+    let apply = || app.windlass("apply chart --app $APP -n $APP --yes");
+    apply().arg("--no-hooks").succeeds();
+    apply().succeeds();
+    assert!(app.try_get("configmap/seed").is_some());
+}
+
+/// Upgrades an app whose hook scales its workloads down and deletes its Service. It runs in `phase`, ahead of them.
+fn upgrade_with_a_hook_that_takes_the_app_down(app: &TestApp, phase: &str, others: &[Value]) -> Outcome {
     let release = |image| {
         let waits_for_go = json!([{"configMapRef": {"name": "go"}}]);
-        let migrate = job("migrate").annotated("helm.sh/hook", "pre-upgrade").in_container("envFrom", waits_for_go);
+        let migrate = hook("migrate", phase).argo("sync-wave", "-1").in_container("envFrom", waits_for_go);
         let [web, worker] = [("web", image), ("worker", "worker:1")]
             .map(|(name, image)| deployment(name, image).with("/spec/replicas", 2));
         [&[migrate, web, worker, service("web")], others].concat()
     };
-    app.deploy(&release("web:1"), "");
+    app.deploy(&release("web:1"), "--no-hooks");
     let run = app.objects(&release("web:2")).apply().spawn();
     eventually("the hook runs", || app.try_get("job/migrate"));
     app.kubectl("scale deployment/web deployment/worker --replicas 0").succeeds();
@@ -182,17 +207,20 @@ fn upgrade_with_a_hook_that_takes_the_app_down(app: &TestApp, others: &[Value]) 
 }
 
 #[test]
-fn what_a_pre_sync_hook_takes_from_the_app_is_put_back() {
-    let app = TestApp::shared();
-    upgrade_with_a_hook_that_takes_the_app_down(&app, &[]).exits(0).stderr_has("Putting back").stderr_has("[4/4]");
-    assert_eq!(app.get("deployment/worker")["status"]["availableReplicas"], 2);
-    app.plan().arg("--exit-code").succeeds();
+fn what_a_hook_takes_from_later_objects_is_put_back() {
+    for phase in ["PreSync", "Sync"] {
+        let app = TestApp::shared();
+        let upgrade = upgrade_with_a_hook_that_takes_the_app_down(&app, phase, &[]);
+        upgrade.exits(0).stderr_has("Putting back").stderr_has("[4/4]");
+        assert_eq!(app.get("deployment/worker")["status"]["availableReplicas"], 2);
+        app.plan().arg("--exit-code").succeeds();
+    }
 }
 
 #[test]
 fn a_canary_begins_with_what_a_pre_sync_hook_has_taken_put_back() {
     let app = TestApp::shared();
-    upgrade_with_a_hook_that_takes_the_app_down(&app, &[paused_canary()]).exits(3);
+    upgrade_with_a_hook_that_takes_the_app_down(&app, "PreSync", &[paused_canary()]).exits(3);
     assert_eq!(app.get("deployment/worker")["spec"]["replicas"], 2);
     app.windlass("abort $APP -n $APP").succeeds();
     let web = app.get("deployment/web");

@@ -76,6 +76,55 @@ fn a_rollback_leaves_a_claim_that_would_have_to_be_replaced() {
 }
 
 #[test]
+fn an_object_that_the_server_rejects_does_not_keep_the_others_from_going_back() {
+    let app = TestApp::shared();
+    let sealed = config_map("sealed", "2").with("/immutable", true);
+    let listening = |name| service(name).with("/spec/type", "NodePort");
+    app.deploy(&[listening("old"), config_map("sealed", "1"), config_map("settings", "1")], "");
+    let port = app.get("service/old")["spec"]["ports"][0]["nodePort"].clone();
+    let on_port = |name| listening(name).with("/spec/ports/0/nodePort", port.clone());
+    app.deploy(&[on_port("old"), config_map("sealed", "1"), config_map("settings", "2")], "");
+    app.deploy(&[config_map("sealed", "1"), config_map("settings", "3")], "");
+    app.kubectl(&format!("create service nodeport theirs --tcp 80 --node-port {port}")).succeeds();
+    rollback(&app).succeeds().stderr_has("cannot go back").stderr_has("already allocated");
+    assert_eq!(app.get("configmap/settings")["data"]["key"], "2");
+
+    // Nobody is there to pass --replace-immutable.
+    let failing = job("check").argo("hook", "PostSync").simulating("exit-code", "1");
+    app.objects(&[sealed, config_map("settings", "4"), failing]);
+    app.apply().arg("--rollback-on-failure").fails().stderr_has("ConfigMap/sealed in").stderr_has("Rolled");
+    assert_eq!(app.get("configmap/settings")["data"]["key"], "2");
+}
+
+#[test]
+fn a_project_has_a_failed_promotion_rolled_back() {
+    let app = TestApp::shared();
+    app.project(&[json!({"name": "web", "rollbackOnFailure": true})]);
+    app.source("web", &checked_release("web:1", "0")).windlass("apply --yes").succeeds();
+    let release = [&checked_release("web:2", "1")[..], &[paused_canary()]].concat();
+    app.source("web", &release).windlass("apply --yes").run().exits(3);
+    app.windlass("promote web").fails().stderr_has("Rolled web back to revision 1");
+    assert_eq!(image(&app), "web:1");
+}
+
+#[test]
+fn the_agent_tries_manifests_again_that_were_reverted_and_have_returned() {
+    let app = TestApp::shared();
+    app.project(&[json!({"name": "web", "rollbackOnFailure": true})]);
+    let good = [config_map("settings", "1")];
+    let bad = [config_map("settings", "2"), job("check").argo("hook", "PostSync").simulating("exit-code", "1")];
+    app.source("web", &good).push();
+    let agent = Agent::start(&app, app.agent());
+    agent.says("Applied", "revision 1");
+    app.source("web", &bad).push();
+    agent.says("RolledBack", "not tried again");
+    app.source("web", &good).push();
+    eventually("the revert is taken", || (agent.apps("synced") == ["web"]).then_some(()));
+    app.source("web", &bad).push();
+    agent.says("Failed", "revision 4 has failed");
+}
+
+#[test]
 fn a_project_can_ask_for_the_rollback() {
     let app = TestApp::shared();
     app.project(&[json!({"name": "web", "rollbackOnFailure": true})]);

@@ -81,6 +81,8 @@ pub(crate) struct Candidate {
     pub rejected: Option<Rejected>,
     /// The server has rejected the update, and only a new object could have the manifest's values.
     needs_replacing: bool,
+    /// The step updates a hook whose policy lets it be deleted first, if the server rejects that update.
+    pub may_be_made_anew: bool,
     /// For a StatefulSet, the claim templates that have to grow. The payload has their live sizes at first.
     pub growth: Vec<Growth>,
     next: Option<NextDryRun>,
@@ -100,6 +102,7 @@ impl From<Step> for Candidate {
             diagnostics: Vec::new(),
             rejected: None,
             needs_replacing: false,
+            may_be_made_anew: false,
             growth: Vec::new(),
             next: None,
             later: VecDeque::new(),
@@ -262,6 +265,8 @@ impl Candidate {
         let Rejected { purpose, rejection } = &rejected;
         if matches!(write, Write::Patch(_)) && rejection.is_failed_guard() {
             self.refuse("was changed by somebody else while the plan was made", "try again");
+        } else if purpose.predicts_changes() && rejection.is_failed_validation() && self.may_be_made_anew {
+            self.make_hook_anew(inputs);
         } else if purpose.predicts_changes() && rejection.is_failed_validation() {
             self.needs_replacing = !rejection.immutable_fields().is_empty();
             self.consider_replacing(rejected, inputs);

@@ -4,12 +4,13 @@ use windlass_manifest::Object;
 use windlass_merge::json_patch;
 
 use super::{Candidate, Purpose, Rejected};
-use crate::data::at_stake_in_replacement;
 use crate::data::claims::is_stateful_set;
+use crate::data::{at_stake, at_stake_in_replacement};
 use crate::input::directives::{Removal, flux_setting, has_option, protection};
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{is_crd, is_namespace};
 use crate::output::step::{Action, Payload, Write};
+use crate::steps::hooks;
 use crate::steps::ignore::copy_field;
 
 impl Candidate {
@@ -51,6 +52,15 @@ impl Candidate {
         }
     }
 
+    /// Falls back on a hook's own delete policy, after the server has rejected its update.
+    pub(super) fn make_hook_anew(&mut self, inputs: &Inputs) {
+        let (Some(live), Some(payload)) = (self.step.live.clone(), &self.step.payload) else { return };
+        let body = payload.to_create.clone();
+        self.step.repairs.clear();
+        self.step.notes.retain(|note| note != hooks::IN_PLACE);
+        hooks::make_anew(self, &live, body, inputs);
+    }
+
     /// Follows `Replace=true`, for an update that the server has accepted.
     pub(super) fn replace_by_option(&mut self, inputs: &Inputs) {
         if self.has_option("Force=true") && !is_namespace(&self.step.id) && !is_crd(&self.step.id) {
@@ -70,7 +80,7 @@ impl Candidate {
             let text = format!("would have to be replaced ({why}), but it has {protection}");
             return self.refuse(&text, "undo the change, or remove that annotation first");
         }
-        let stake = at_stake_in_replacement(&live, inputs);
+        let stake = if self.step.is_hook { at_stake(&live, inputs) } else { at_stake_in_replacement(&live, inputs) };
         if stake.is_data() && !inputs.options().prune_data {
             let text = format!("would have to be replaced ({why}), and {}", stake.describe(&self.step.id));
             return self.refuse(&text, "undo the change, or pass --prune-data");
@@ -85,8 +95,9 @@ impl Candidate {
         });
         self.step.action = Action::Replace;
         self.step.repairs.clear();
+        self.step.notes.retain(|note| note != hooks::IN_PLACE);
         self.step.notes.push(why);
-        if is_stateful_set(&live) {
+        if is_stateful_set(&live) && !self.step.is_hook {
             // The module `statefulset` gives the step its writes.
             return;
         }

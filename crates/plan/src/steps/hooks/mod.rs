@@ -13,7 +13,7 @@ use crate::dry_run::candidate::Candidate;
 use crate::input::desired::Item;
 use crate::input::directives::{self, Phase, Role};
 use crate::input::inputs::Inputs;
-use crate::input::kinds::{is_crd, is_namespace, runs_to_completion};
+use crate::input::kinds::{is_crd, is_namespace, is_secret, runs_to_completion};
 use crate::input::verdicts::RuleSet;
 use crate::output::step::{Action, Payload, Step, Wait, Write};
 use crate::record::handover::controller_of;
@@ -26,6 +26,9 @@ use crate::steps::{body, object};
 
 /// The longest generated name. A Job's name becomes a label value.
 const LONGEST_NAME: usize = 63;
+
+/// The note on a hook that is not deleted before it runs again.
+pub(crate) const IN_PLACE: &str = "updated in place";
 
 /// A candidate for each hook in each phase that it runs in. `record` is the one that this run has opened.
 pub(crate) fn plan(record: &Record, inputs: &Inputs) -> Vec<Candidate> {
@@ -99,7 +102,8 @@ impl HookPlanner<'_> {
 
     /// Whether the last write to the live hook was of this very manifest.
     fn is_as_declared(&self, item: &Item, live: &Object) -> bool {
-        let as_written = with_marks(item, item.id.clone(), live.annotation(HOOK_RUN).unwrap_or_default());
+        let mut as_written = with_marks(item, item.id.clone(), live.annotation(HOOK_RUN).unwrap_or_default());
+        self.spare_data(&mut as_written);
         live.annotation(DIGEST) == Some(&self.payload(&as_written).digest)
     }
 
@@ -132,7 +136,8 @@ impl HookPlanner<'_> {
     }
 
     fn candidate(&self, item: &Item, id: ObjectId, phase: Phase, ran_in_earlier_phase: bool) -> Candidate {
-        let hook = with_marks(item, id.clone(), &self.run.mark(phase));
+        let mut hook = with_marks(item, id.clone(), &self.run.mark(phase));
+        let spares_data = self.spare_data(&mut hook);
         let payload = self.payload(&hook);
         let body = payload.to_create.clone();
         let mut candidate = Candidate::from(Step {
@@ -153,12 +158,34 @@ impl HookPlanner<'_> {
         } else {
             self.start(&mut candidate, &hook, body, ran_in_earlier_phase);
         }
-        for (success, outcome) in [(true, "succeeds"), (false, "fails")] {
-            if candidate.step.is_deleted_after(success) {
-                candidate.step.notes.push(format!("deleted if the run {outcome}"));
+        let step = &mut candidate.step;
+        let fates = [
+            (spares_data, "its delete policy is left out, since that would delete data"),
+            (step.is_deleted_after(true), "deleted if the run succeeds"),
+            (step.is_deleted_after(false), "deleted if the run fails"),
+            (step.is_deleted_after_own_failure() && !step.is_deleted_after(false), "deleted if it fails"),
+        ];
+        step.notes.extend(fates.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()));
+        candidate
+    }
+
+    /// Takes the delete policy off a hook whose live object holds data, and returns whether it has.
+    ///
+    /// An object that has asked from the start to go after a successful run is scratch space, and so is what it owns.
+    fn spare_data(&self, hook: &mut Item) -> bool {
+        let Some(live) = self.inputs.live(&hook.id) else { return false };
+        let is_at_stake =
+            [true, false].into_iter().any(|success| directives::is_deleted_after(&hook.manifest, success))
+                && may_be_scratch(&hook.id)
+                && !directives::is_deleted_after(live, true)
+                && !self.may_recreate(hook, Some(live))
+                && at_stake(live, self.inputs).is_data();
+        if is_at_stake {
+            for annotation in directives::DELETE_POLICIES {
+                hook.prepared.object.remove_at(&["metadata", "annotations", annotation]);
             }
         }
-        candidate
+        is_at_stake
     }
 
     /// Whether an earlier attempt has completed the hook. One that is there for others to use must still exist.
@@ -184,21 +211,21 @@ impl HookPlanner<'_> {
             self.check_replaceable(candidate, live);
         }
         let name_is_taken = live.is_some() || ran_in_earlier_phase;
-        if name_is_taken && !self.may_recreate(hook, live) {
-            candidate.step.notes.push("updated in place, since it may not be deleted".into());
+        let may_recreate = name_is_taken && self.may_recreate(hook, live);
+        if name_is_taken && (!may_recreate || self.is_better_kept(hook, candidate.step.phase)) {
+            candidate.step.notes.push(IN_PLACE.into());
             match live {
-                Some(live) if !ran_in_earlier_phase => object::update_hook(candidate, hook, live, self.inputs),
+                Some(live) if !ran_in_earlier_phase => {
+                    candidate.may_be_made_anew = may_recreate;
+                    object::update_hook(candidate, hook, live, self.inputs);
+                }
                 _ => {
                     let writes = candidate.step.body().map(|body| Write::Apply { body: body.clone(), force: true });
                     candidate.step.writes = Vec::from_iter(writes);
                 }
             }
         } else if let Some(live) = live {
-            candidate.step.notes.push("deletes the one from an earlier run first".into());
-            if !runs_to_completion(&candidate.step.id) {
-                at_stake(live, self.inputs).announce(&mut candidate.step);
-            }
-            candidate.recreate(live, Write::Post(body));
+            make_anew(candidate, live, body, self.inputs);
         } else {
             if ran_in_earlier_phase {
                 candidate.step.writes = vec![Write::Delete { uid: None }, Write::AwaitGone];
@@ -206,6 +233,17 @@ impl HookPlanner<'_> {
             candidate.step.writes.push(Write::Post(body));
             candidate.try_create(self.inputs);
         }
+    }
+
+    /// Whether the hook is updated in place where the server allows that, although its policy would delete it first.
+    fn is_better_kept(&self, hook: &Item, phase: Phase) -> bool {
+        // A rollback does not run the Jobs that may have filled the object.
+        let is_only_restored = !self.schedule.phases(hook).contains(&phase);
+        // A run that is cut short between the delete and the create would lose the only copy of a password.
+        let has_kept_values = !hook.volatile.is_empty() && (is_secret(&hook.id) || hook.id.is("", "ConfigMap"));
+        let may_have_copied_itself = is_secret(&hook.id) && self.inputs.desired.may_have_looked_up;
+        let is_going = self.inputs.live(&hook.id).is_some_and(Object::is_terminating);
+        (is_only_restored || has_kept_values || may_have_copied_itself) && !is_going
     }
 
     /// Whether the object that has the hook's name may be deleted, so that the hook runs as a new one.
@@ -237,6 +275,15 @@ impl HookPlanner<'_> {
             candidate.refuse("is a hook, but an object that is not ours has its name", hint);
         }
     }
+}
+
+/// Plans to delete the `live` hook, and to create `body` in its place.
+pub(crate) fn make_anew(candidate: &mut Candidate, live: &Object, body: Object, inputs: &Inputs) {
+    candidate.step.notes.push("deletes the one from an earlier run first".into());
+    if !runs_to_completion(&candidate.step.id) {
+        at_stake(live, inputs).announce(&mut candidate.step);
+    }
+    candidate.recreate(live, Write::Post(body));
 }
 
 /// A copy of the hook with its name settled, and with the mark by which a run knows it.
