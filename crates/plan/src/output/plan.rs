@@ -85,7 +85,8 @@ impl Plan {
         let is_last_of_phase = self.waves.get(index + 1).is_none_or(|next| next.phase != wave.phase);
         match wave.phase {
             Phase::PreSync => is_last_of_phase && self.waves.iter().any(|it| it.phase == wave.phase && does_work(it)),
-            Phase::Sync => !is_last_of_phase && does_work(wave),
+            // A canary holds the later waves back, so they are not in its plan.
+            Phase::Sync => (!is_last_of_phase || self.leaves_pending) && does_work(wave),
             _ => false,
         }
     }

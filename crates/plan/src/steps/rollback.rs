@@ -78,6 +78,7 @@ fn leave(step: &mut Step, why: &str) -> Diagnostic {
     let object = live.as_ref().or(step.body()).cloned().unwrap_or_default();
     let unchanged = Step::new(step.id.clone(), &object, step.phase, Action::Unchanged);
     *step = Step { live, wave: step.wave, is_hook: step.is_hook, ..unchanged };
+    step.note_departure("cannot go back".into());
     warning
 }
 

@@ -218,15 +218,17 @@ fn what_a_hook_takes_from_later_objects_is_put_back() {
 }
 
 #[test]
-fn a_canary_begins_with_what_a_pre_sync_hook_has_taken_put_back() {
-    let app = TestApp::shared();
-    upgrade_with_a_hook_that_takes_the_app_down(&app, "PreSync", &[paused_canary()]).exits(3);
-    assert_eq!(app.get("deployment/worker")["spec"]["replicas"], 2);
-    app.windlass("abort $APP -n $APP").succeeds();
-    let web = app.get("deployment/web");
-    assert_eq!(
-        (&web["spec"]["replicas"], web.pointer(&format!("{CONTAINER}/image"))),
-        (&json!(2), Some(&json!("web:1")))
-    );
-    assert!(app.try_get("service/web").is_some());
+fn a_canary_begins_with_what_a_hook_has_taken_put_back() {
+    for phase in ["PreSync", "Sync"] {
+        let app = TestApp::shared();
+        upgrade_with_a_hook_that_takes_the_app_down(&app, phase, &[paused_canary()]).exits(3);
+        assert_eq!(app.get("deployment/worker")["spec"]["replicas"], 2);
+        app.windlass("abort $APP -n $APP").succeeds();
+        let web = app.get("deployment/web");
+        assert_eq!(
+            (&web["spec"]["replicas"], web.pointer(&format!("{CONTAINER}/image"))),
+            (&json!(2), Some(&json!("web:1")))
+        );
+        assert!(app.try_get("service/web").is_some());
+    }
 }
