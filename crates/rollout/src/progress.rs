@@ -158,6 +158,16 @@ impl Progress {
         }
     }
 
+    /// Withdraws the canary, also if it has failed already and was staying for want of stable pods.
+    pub fn abort(&mut self) {
+        self.withdraw(None, "it was aborted".into());
+        if self.phase == CanaryPhase::Withdrawing
+            && let Some(withdrawal) = &mut self.withdrawal
+        {
+            withdrawal.culprit = None;
+        }
+    }
+
     /// Withdraws the canary for a cause that lies outside its revision.
     pub fn withdraw_for_now(&mut self, reason: String) {
         if self.is_open() {
@@ -290,16 +300,20 @@ impl Progress {
 
     /// Moves all traffic to the stable pods, and lets it drain from the canary.
     fn shift_to_stable(&mut self, views: &[View], readiness_timeout: SignedDuration, now: Timestamp) -> TurnResult {
+        let has_failed = self.withdrawal.as_ref().is_some_and(|withdrawal| withdrawal.culprit.is_some());
         let hand_back = HandBack {
             is_replaced: self.is_replaced(),
             is_urgent: self.withdrawal.is_some(),
-            is_superseded: self.is_superseded,
+            may_stay: self.is_superseded,
             patience: STABLE_READY_WITHIN.min(readiness_timeout),
         };
         let mut result = TurnResult::default();
         for (track, (canary, observed)) in self.tracks.iter_mut().zip(views) {
+            // A fix that fails does not take down the pods that it has taken over.
+            let hand_back =
+                HandBack { may_stay: hand_back.may_stay || (has_failed && track.has_taken_over), ..hand_back };
             let moving = track.hand_back(canary, observed, hand_back, now);
-            track.is_stranded = self.is_superseded && moving.is_some() && track.serves_alone(observed, hand_back, now);
+            track.is_stranded = hand_back.may_stay && moving.is_some() && track.serves_alone(observed, hand_back, now);
             if track.is_overdue(&moving, readiness_timeout, now) && !track.is_stranded {
                 result.stuck = Some((track.deployment.clone(), overdue(&moving, readiness_timeout)));
             }

@@ -145,7 +145,7 @@ pub struct Track {
     /// timeout anew.
     #[serde(skip)]
     pub(crate) waiting_since: Option<Timestamp>,
-    /// The canary is superseded, and at the last turn its traffic had nowhere else to go.
+    /// The canary is unwanted, and at the last turn its traffic had nowhere else to go.
     #[serde(skip)]
     pub(crate) is_stranded: bool,
 }
@@ -425,7 +425,7 @@ impl Track {
         if back.is_urgent {
             let was_kept = !back.is_replaced && (!may_have_shrunk || self.autoscaler.is_some());
             let is_stable_as_it_was = was_kept && self.stable_pods.is_none() && stable.available > 0;
-            let keeps_traffic = stable.available == 0 && (self.weight == 100 || back.is_superseded);
+            let keeps_traffic = stable.available == 0 && (self.weight == 100 || back.may_stay);
             let has_waited_enough = self.has_waited(back.patience, now) && !keeps_traffic;
             if observed.canary.available == 0 || is_stable_as_it_was || has_waited_enough {
                 // The wait for the router that follows has a timeout of its own.
@@ -559,8 +559,8 @@ pub(crate) struct HandBack {
     pub is_replaced: bool,
     /// Whether the canary is unwanted, so that its traffic does not wait for the last stable pod.
     pub is_urgent: bool,
-    /// Whether a newer revision follows, whose canary can take over what the stable pods cannot.
-    pub is_superseded: bool,
+    /// Whether the canary keeps what the stable pods cannot take, until that of a newer revision takes it over.
+    pub may_stay: bool,
     /// How long an urgent hand-back waits for the stable pods.
     pub patience: SignedDuration,
 }

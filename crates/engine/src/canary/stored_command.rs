@@ -132,7 +132,7 @@ impl PendingCommand {
             CanaryCommand::Promote if stored.steps == steps_of(progress) && progress.is_open() => progress.promote(),
             CanaryCommand::PromoteFully => progress.promote_fully(),
             CanaryCommand::Supersede if progress.is_open() => progress.supersede(),
-            CanaryCommand::Abort => progress.withdraw(None, "it was aborted".into()),
+            CanaryCommand::Abort => progress.abort(),
             CanaryCommand::Promote | CanaryCommand::Supersede => {}
         }
     }

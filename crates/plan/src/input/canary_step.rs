@@ -28,7 +28,9 @@ impl CanaryStep {
     /// Whether the canary Deployment of `track` exists at this position.
     pub(crate) fn has_pods(&self, track: &Track) -> bool {
         match self.phase() {
-            CanaryPhase::Opening | CanaryPhase::Promoted | CanaryPhase::Clearing | CanaryPhase::Withdrawn => false,
+            // The Deployment of the earlier canary gets the new template before any step can pass on its old pods.
+            CanaryPhase::Opening => track.has_taken_over,
+            CanaryPhase::Promoted | CanaryPhase::Clearing | CanaryPhase::Withdrawn => false,
             CanaryPhase::Withdrawing | CanaryPhase::Returning => track.pods > 0,
             CanaryPhase::Stepping | CanaryPhase::Shifting | CanaryPhase::Replacing => true,
         }

@@ -47,6 +47,21 @@ fn the_next_revision_takes_over_what_the_canary_serves_and_is_promoted() {
 }
 
 #[test]
+fn a_fix_that_fails_keeps_the_pods_that_it_took_over_until_it_is_aborted() {
+    for routing in [ROUTED, "service: web"] {
+        let mut world = paused(routing, 50, true);
+        let serving = world.pods.available;
+        world.progress.tracks[0].has_taken_over = true;
+        world.progress.withdraw(Some(world.canary.id()), "its pods crash".into());
+        world.play();
+        assert_eq!((world.progress.phase, world.pods.available), (CanaryPhase::Withdrawing, serving), "{routing}");
+        world.progress.abort();
+        world.play();
+        assert_eq!(world.progress.phase, CanaryPhase::Withdrawn, "{routing}");
+    }
+}
+
+#[test]
 fn an_abort_ends_whatever_the_timeout() {
     for routing in [ROUTED, "service: web"] {
         let mut world = paused(routing, 50, true);

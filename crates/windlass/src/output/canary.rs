@@ -65,10 +65,13 @@ pub fn verdict(measurement: &Measurement) -> String {
     paint(style, "metric")
 }
 
-/// What a run leaves behind that has paused its canary, or withdrawn it.
-pub fn ending(outcome: Outcome, target: &str, changed: Option<String>) -> String {
+/// What a run leaves behind that has paused its canary, or withdrawn it. A withdrawal may be unfinished.
+pub fn ending(outcome: Outcome, is_withdrawing: bool, target: &str, changed: Option<String>) -> String {
     let changed = changed.map(|it| format!(" Changed: {it}.")).unwrap_or_default();
     let now = paint(STRONG, "Now:");
+    if outcome == Outcome::Withdrawn && is_withdrawing {
+        return format!("{now}  No stable pod is available, so the canary's pods keep their traffic.{changed}\n");
+    }
     if outcome == Outcome::Withdrawn {
         return format!("{now}  The stable pods have all the traffic, and the canary is removed.{changed}\n");
     }

@@ -8,6 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use windlass_deploy::{AppRef, Event, Outcome, SettlingFor, Summary};
 use windlass_manifest::ObjectId;
 use windlass_plan::{Action, App, Goal, PlanDocument};
+use windlass_rollout::CanaryPhase;
 
 use super::label::Label;
 use super::terminal::{BAD, GOOD, NOTABLE, STRONG, paint, printable};
@@ -30,6 +31,8 @@ pub struct ProgressView {
     is_partial: bool,
     /// The run has waited for settling, and so needs a last line even if it has changed nothing.
     has_settled: bool,
+    /// The canary was last seen giving its traffic back.
+    is_withdrawing: bool,
     /// The width of the column of names.
     width: usize,
     began: Instant,
@@ -71,6 +74,7 @@ impl ProgressView {
             rollback_to: None,
             is_partial: false,
             has_settled: false,
+            is_withdrawing: false,
             width: 0,
             began: Instant::now(),
             wave_began: Instant::now(),
@@ -114,6 +118,7 @@ impl ProgressView {
                 self.waits.insert(object.clone(), Wait { reason: reason.clone(), logged_at: None });
             }
             Event::Canary(position) => {
+                self.is_withdrawing = position.phase == CanaryPhase::Withdrawing;
                 self.waits.remove(&position.deployment);
                 self.wave_began = Instant::now();
                 self.tell(&self.line("", &paint(STRONG, "canary"), &position.deployment, &canary::position(position)));
@@ -255,7 +260,7 @@ impl ProgressView {
         let mut text: String = summary.diagnostics.iter().map(diagnostics::describe).collect();
         if matches!(summary.outcome, Outcome::Paused | Outcome::Withdrawn) {
             let changed = Some(self.names(&summary.changed)).filter(|names| !names.is_empty());
-            return text + &canary::ending(summary.outcome, &self.naming, changed);
+            return text + &canary::ending(summary.outcome, self.is_withdrawing, &self.naming, changed);
         }
         if summary.outcome == Outcome::Interrupted {
             text += &format!("{}: interrupted\n", paint(BAD.bold(), "error"));

@@ -1,7 +1,7 @@
 //! Decides whether a plan has to go by canary.
 
 use windlass_manifest::{Diagnostic, FieldPath, ObjectId};
-use windlass_rollout::{Autoscaler, Canary, CanaryPhase, Progress, Track};
+use windlass_rollout::{Autoscaler, Canary, CanaryPhase, Pods, Progress, Track};
 
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{REPLICAS, ScaleTarget, references};
@@ -45,10 +45,28 @@ pub(crate) fn plan(steps: &mut [Step], inputs: &Inputs, diagnostics: &mut Vec<Di
     let tracks = if goes_straight { Vec::new() } else { new_tracks(steps, inputs, diagnostics) };
     let withdraws = record.canary_under_way().is_some();
     if tracks.is_empty() {
+        delay_routes(steps, inputs);
         return withdraws.then_some(CanaryPlan { withdraws, run: None, manifests: None, canaries });
     }
     let run = CanaryRun { options, progress: Progress::new(tracks, snapshot.now) };
     Some(CanaryPlan { withdraws, run: Some(run), manifests: Some(desired.to_store(&snapshot.live)), canaries })
+}
+
+/// Writes routes last where a canary has traffic and no stable pod is available. Their plain manifests give all traffic
+/// to the stable pods, which the other steps have yet to mend.
+fn delay_routes(steps: &mut [Step], inputs: &Inputs) {
+    let Some(run) = inputs.snapshot.record.canary_under_way() else { return };
+    let last_wave = steps.iter().map(|step| step.wave).max().unwrap_or(0);
+    for track in &run.progress.tracks {
+        if track.weight == 0 || Pods::of(inputs.live(&track.deployment)).available > 0 {
+            continue;
+        }
+        for step in steps.iter_mut().filter(|step| step.action == Action::Update) {
+            if step.id.namespace == track.deployment.namespace && ["Ingress", "HTTPRoute"].contains(&&*step.id.kind) {
+                step.wave = last_wave.saturating_add(1);
+            }
+        }
+    }
 }
 
 /// Checks a run that neither starts a canary nor ends one.

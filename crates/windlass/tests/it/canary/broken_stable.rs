@@ -38,9 +38,22 @@ fn a_canary_that_has_all_the_traffic_keeps_it_until_a_fix_is_promoted() {
     app.objects(&shop(web("web:2"), "old", &canary)).apply().run().exits(3);
     let gentler = [by_alb(half_then_pause())];
     app.objects(&shop(web("web:3"), "new", &gentler)).apply().run().exits(3);
+    assert_eq!(deployments(&app), ["web web:1 x2", "web-canary web:3 x2"]);
     assert_eq!(weight(&app), 100);
     app.windlass("promote $APP -n $APP").succeeds();
     assert_eq!((deployments(&app), weight(&app)), (vec!["web web:3 x2".into()], json!(0)));
+}
+
+#[test]
+fn neither_a_fix_that_fails_nor_a_rollback_takes_the_traffic_from_the_only_pods_that_serve() {
+    let canary = [by_alb(half_then_pause())];
+    let app = broken(&canary);
+    app.objects(&shop(web("web:2"), "old", &canary)).apply().run().exits(3);
+    let crashing = web("web:3").simulating("exit-code", "1").simulating("back-off", "100ms");
+    app.objects(&shop(crashing, "old", &canary)).apply().run().exits(4).stderr_has("keep their traffic");
+    app.windlass("rollback $APP -n $APP --yes --timeout 3s").fails();
+    assert_eq!(weight(&app), 50);
+    assert_eq!(app.get("deployment/web-canary")["status"]["availableReplicas"], 1);
 }
 
 #[test]
