@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use windlass_manifest::{Diagnostic, ObjectId};
-use windlass_plan::{Action, Goal, Plan, Step, Wave};
+use windlass_plan::{Action, Goal, Plan, Redactor, Step, Wave};
 
 use crate::event::{Emit, Event, SettlingFor};
 
@@ -78,6 +78,10 @@ impl<'a> Reporter<'a> {
     fn is_for_user(&self, step: &Step) -> bool {
         let Some(shown) = self.shown else { return true };
         !self.plan.canary_objects.contains(&step.id) || (!self.plan.leaves_pending && shown.is_unfinished(&step.id))
+    }
+
+    pub(super) fn redactor(&self) -> &'a Redactor {
+        &self.plan.redactor
     }
 
     pub(super) fn goal(&self) -> Goal {

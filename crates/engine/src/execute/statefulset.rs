@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use windlass_fetch::BackOff;
@@ -11,8 +11,10 @@ use windlass_manifest::{Diagnostic, Node, Object, ObjectId};
 use windlass_plan::{Rejection, StatefulSetWrite, Step, Write, has_failed_to_grow, has_grown_to};
 
 use super::Reporter;
+use super::incidents::Incidents;
 use super::writer::{WriteError, Writer};
 use crate::cluster::{Cluster, Mode};
+use crate::evidence;
 
 const REPLICAS: [&str; 2] = ["spec", "replicas"];
 const BACK_OFF: BackOff = BackOff { first: Duration::from_millis(25), longest: Duration::from_secs(1) };
@@ -44,7 +46,7 @@ impl Writer<'_> {
             StatefulSetWrite::AwaitObserved => self.result = Some(poller.observed(&step.id).await?),
             StatefulSetWrite::AwaitCapacity(size) => poller.await_capacity(size).await?,
             StatefulSetWrite::DeleteIfStuck { set } => poller.delete_if_stuck(set).await?,
-            StatefulSetWrite::Restart { after } => poller.restart(after.as_ref()).await?,
+            StatefulSetWrite::Restart { after, min_ready } => poller.restart(after.as_ref(), *min_ready).await?,
         }
         Ok(())
     }
@@ -137,24 +139,43 @@ impl Poller<'_> {
         }
     }
 
-    async fn restart(&mut self, after: Option<&ObjectId>) -> Result<(), WriteError> {
+    async fn restart(&mut self, after: Option<&ObjectId>, min_ready: SignedDuration) -> Result<(), WriteError> {
         let uid = self.step.live.as_ref().and_then(|pod| pod.metadata("uid"));
         if let Some(after) = after {
-            self.await_ready(after, None).await?;
+            self.await_ready(after, None, min_ready).await?;
         }
         self.delete(json!({"uid": uid})).await?;
-        self.await_ready(&self.step.id, uid).await
+        self.await_ready(&self.step.id, uid, min_ready).await
     }
 
-    /// Waits until a pod of this name is ready, other than the one with the UID `deleted`.
-    async fn await_ready(&mut self, id: &ObjectId, deleted: Option<&str>) -> Result<(), WriteError> {
-        let is_ready = |pod: Object| {
-            !pod.is_terminating() && pod.metadata("uid") != deleted && health::ready_since(&pod).is_some()
-        };
-        while !self.read(id).await?.is_some_and(is_ready) {
-            self.pause(&format!("{id} is not ready"), "see its events and its log, and apply a fix").await?;
+    /// Waits until a pod of this name has been ready for `min_ready`, other than the one with the UID `deleted`.
+    async fn await_ready(
+        &mut self,
+        id: &ObjectId,
+        deleted: Option<&str>,
+        min_ready: SignedDuration,
+    ) -> Result<(), WriteError> {
+        const HINT: &str = "apply a fix, or roll back; the pods after it have not been touched";
+        let mut incidents = Incidents::default();
+        loop {
+            let pod = self.read(id).await?.filter(|pod| !pod.is_terminating() && pod.metadata("uid") != deleted);
+            if let Some(pod) = pod {
+                let has_lasted = |since| min_ready.is_zero() || Timestamp::now().duration_since(since) >= min_ready;
+                if health::ready_since(&pod).is_some_and(has_lasted) {
+                    return Ok(());
+                }
+                incidents.note(pod.clone(), Instant::now());
+                let is_fatal = incidents.assess(id, |_| true, Instant::now()).fatal.is_some();
+                if (is_fatal || Instant::now() >= self.deadline)
+                    && let Some(trouble) = health::pod_trouble(&pod)
+                {
+                    let notes = evidence::of_pod(self.cluster, &pod, &trouble, self.reporter.redactor()).await;
+                    let error = Diagnostic::error(format!("{id:#} does not become ready")).hint(HINT);
+                    return Err(WriteError::Failed(Diagnostic { notes, ..error }));
+                }
+            }
+            self.pause(&format!("{id} is not available yet"), HINT).await?;
         }
-        Ok(())
     }
 
     /// Deletes the step's pod. Returns false if it no longer meets the preconditions.

@@ -2,6 +2,7 @@
 
 use windlass_manifest::{Diagnostic, FieldPath, Node, ObjectId, Segment};
 
+use crate::data::claims::is_stateful_set;
 use crate::dry_run::rejection::{Cause, Rejection};
 use crate::input::kinds::is_secret;
 use crate::output::secrets::Redactor;
@@ -59,6 +60,8 @@ fn diagnose_cause(cause: &Cause, step: &Step, redactor: &Redactor) -> Diagnostic
     let error = Diagnostic::error(format!("{}: {}: {why}", step.id, cause.field)).at(position);
     if cause.is_already_allocated() {
         error.hint("choose another; if a Service that is to be pruned holds it, remove that in an apply of its own")
+    } else if cause.is_immutable() && step.live.as_ref().is_some_and(is_stateful_set) {
+        error.hint("undo the change, or pass --replace-immutable to create it again around its pods and claims")
     } else if cause.is_immutable() && step.live.is_some() {
         error.hint("undo the change, or pass --replace-immutable to delete the object and create it again")
     } else {

@@ -1,5 +1,6 @@
 //! The writes and waits that only a StatefulSet, its claims and its pods have.
 
+use jiff::SignedDuration;
 use windlass_manifest::{Node, Object, ObjectId};
 
 use crate::output::step::{Step, Write};
@@ -21,7 +22,11 @@ pub enum StatefulSetWrite {
     /// Deletes the pod, provided that it is not ready, and not of the revision that `set` rolls out by then.
     DeleteIfStuck { set: ObjectId },
     /// Deletes the pod once the pod `after` is ready, and waits until its successor is ready too.
-    Restart { after: Option<ObjectId> },
+    Restart {
+        after: Option<ObjectId>,
+        /// A pod counts once it has been ready for this long.
+        min_ready: SignedDuration,
+    },
 }
 
 impl From<StatefulSetWrite> for Write {

@@ -27,7 +27,7 @@ pub(crate) fn plan(
     let live = inputs.live(&item.id);
     let checksum = configuration.checksum(item, inputs);
     let mut payload = body::payload(item, &checksum, inputs, warnings);
-    let growth = sizes::keep_live(&mut payload, live, inputs);
+    let resizes = sizes::keep_live(&mut payload, live, inputs);
     let mut candidate = Candidate::from(Step {
         wait: if can_be_unhealthy(item, inputs) { Wait::Health } else { Wait::Nothing },
         declares_status: !item.schema.is_native() && (item.kind.has_status || item.schema.has_field("status")),
@@ -46,7 +46,7 @@ pub(crate) fn plan(
         candidate.step.payload = None;
         return candidate;
     }
-    candidate.growth = growth;
+    candidate.resizes = resizes;
     let object = ObjectPlanner { item, payload: &payload, inputs };
     match live {
         None => object.create(&mut candidate, warnings),

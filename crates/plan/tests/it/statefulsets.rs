@@ -36,6 +36,35 @@ fn only_the_claims_that_are_too_small_grow() {
 }
 
 #[test]
+fn a_template_gets_smaller_unless_one_of_its_volumes_is_larger() {
+    let refused = "/status/allocatedResourceStatuses/storage=ControllerResizeInfeasible";
+    let unbound = "PersistentVolumeClaim/data-db-0 /spec/resources/requests/storage=9Gi /status/phase=Pending";
+    for (claim, want, warnings) in [
+        (claim("data-db-0", "9Gi", "9Gi"), "", 0),
+        (claim("data-db-7", "9Gi", "1Gi"), "", 0),
+        (claim("log-db-0", "9Gi", "9Gi"), "Replace db", 0),
+        (format!("{} {refused}", claim("data-db-0", "9Gi", "1Gi")), "Update data-db-0, Replace db", 0),
+        (unbound.into(), "Replace db", 1),
+    ] {
+        let mut cluster = Cluster::with(&[&with_size("9Gi")]);
+        cluster.add(object(&claim));
+        let plan = cluster.plan(&[&with_size("2Gi")], Goal::Apply, Options::default());
+        assert_eq!((changes(&plan).as_str(), plan.warnings.len()), (want, warnings), "{claim}");
+    }
+}
+
+#[test]
+fn a_claim_that_is_not_bound_refuses_growth_unless_the_flag_leaves_it_out() {
+    let mut cluster = Cluster::with(&[&with_size("1Gi")]);
+    cluster.add(object("PersistentVolumeClaim/data-db-0 /spec/resources/requests/storage=1Gi /status/phase=Pending"));
+    assert!(cluster.refusals(&[&with_size("2Gi")], Options::default())[0].contains("--replace-immutable"));
+    let options = Options { replace_immutable: true, ..Options::default() };
+    let plan = cluster.plan(&[&with_size("2Gi")], Goal::Apply, options);
+    assert_eq!(changes(&plan), "Replace db");
+    assert!(plan.warnings[0].message.contains("data-db-0"));
+}
+
+#[test]
 fn a_larger_claim_stays_unless_its_storage_has_refused_that_size() {
     let refused = "/status/allocatedResourceStatuses/storage=ControllerResizeInfeasible";
     let manifest = |size: &str| format!("PersistentVolumeClaim/own /spec/resources/requests/storage={size}");
@@ -52,6 +81,7 @@ fn a_larger_claim_stays_unless_its_storage_has_refused_that_size() {
 #[test]
 fn only_a_pod_that_holds_up_the_update_is_deleted() {
     let partition = "/spec/updateStrategy/rollingUpdate/partition:=1";
+    let raised = "/spec/updateStrategy/rollingUpdate/partition:=2";
     // Each pod is its revision, with a `!` if it is not ready. The current revision is `a`, and the update's is `c`.
     for (case, spec, image, pods, want) in [
         ("a fix", "", "new", "a c!", "Update db, Replace db-1"),
@@ -62,6 +92,7 @@ fn only_a_pod_that_holds_up_the_update_is_deleted() {
         ("it is being rolled out", "", "old", "a c!", ""),
         ("the update is what is broken", "", "old", "a! c!", ""),
         ("below the partition", partition, "new", "a! c!", "Update db, Replace db-1"),
+        ("the partition has been raised over it", raised, "new", "a c!", "Update db, Replace db-1"),
         ("updates are by hand", "/spec/updateStrategy/type=OnDelete", "new", "a c!", "Update db"),
         ("the controller gets to it", "/spec/podManagementPolicy=Parallel", "new", "a! a", "Update db"),
     ] {

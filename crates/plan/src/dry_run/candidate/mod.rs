@@ -16,7 +16,7 @@ use crate::input::kinds::comes_with_namespace;
 use crate::output::secrets::Redactor;
 use crate::output::step::{Action, Step, Unverified, Wait, Write};
 use crate::steps::crd;
-use crate::steps::statefulset::sizes::Growth;
+use crate::steps::statefulset::sizes::Resize;
 
 /// A write that the caller is to try as a dry run.
 #[derive(Clone)]
@@ -83,8 +83,8 @@ pub(crate) struct Candidate {
     needs_replacing: bool,
     /// The step updates a hook whose policy lets it be deleted first, if the server rejects that update.
     pub may_be_made_anew: bool,
-    /// For a StatefulSet, the claim templates that have to grow. The payload has their live sizes at first.
-    pub growth: Vec<Growth>,
+    /// For a StatefulSet, the claim templates whose sizes change. The payload has their live sizes at first.
+    pub resizes: Vec<Resize>,
     next: Option<NextDryRun>,
     /// The dry runs that follow `next`, unless one is rejected.
     later: VecDeque<NextDryRun>,
@@ -103,7 +103,7 @@ impl From<Step> for Candidate {
             rejected: None,
             needs_replacing: false,
             may_be_made_anew: false,
-            growth: Vec::new(),
+            resizes: Vec::new(),
             next: None,
             later: VecDeque::new(),
         }

@@ -30,7 +30,7 @@ fn is_being_replaced(id: &ObjectId, inputs: &Inputs) -> bool {
 pub(crate) fn look_ahead(candidates: &[Candidate], inputs: &Inputs) {
     for set in candidates.iter().filter(|set| is_applied(&set.step) && set.needs_dry_run()) {
         let _ = inputs.snapshot.lookups.find(members::all_pods(&set.step.id.namespace));
-        if !set.growth.is_empty() {
+        if !set.resizes.is_empty() {
             let _ = inputs.snapshot.lookups.find(all_claims(&set.step.id.namespace));
         }
     }
@@ -42,6 +42,7 @@ pub(crate) fn follow_up(candidates: &mut Vec<Candidate>, record: &mut Record, in
     for set in candidates.iter_mut().filter(|set| is_applied(&set.step)) {
         added.extend(claims::grow(set, inputs));
         orphaning::plan(set, record, inputs);
+        claims::warn_of_unbound(set, inputs);
         added.extend(pods::plan(set, inputs));
     }
     added.extend(leftovers::plan(candidates, record, inputs));

@@ -28,11 +28,11 @@ pub(super) const SELECTOR: [&str; 2] = ["spec", "selector"];
 pub(super) fn plan(set: &mut Candidate, record: &mut Record, inputs: &Inputs) {
     let Some(old) = set.step.live.clone() else { return };
     let is_resumed = old.is_terminating() && is_being_replaced(&set.step.id, inputs);
-    if !is_resumed && set.growth.is_empty() && set.step.action != Action::Replace {
+    if !is_resumed && set.resizes.is_empty() && set.step.action != Action::Replace {
         return;
     }
     let Some(mut new) = (if is_resumed { resumed(set, &old, inputs) } else { updated(set) }) else { return };
-    grow_templates(set, &mut new);
+    resize_templates(set, &mut new);
     for field in SERVER_METADATA {
         new.remove_at(&["metadata", field]);
     }
@@ -100,17 +100,17 @@ fn is_server_side(set: &Candidate) -> bool {
     set.step.writes.iter().any(|write| matches!(write, Write::Apply { .. } | Write::Create(_)))
 }
 
-/// Puts back the larger sizes, which were kept out of the update.
-fn grow_templates(set: &mut Candidate, new: &mut Object) {
-    for growth in &set.growth {
-        sizes::replace(new, &growth.path, &growth.to);
+/// Puts back the new sizes, which were kept out of the update.
+fn resize_templates(set: &mut Candidate, new: &mut Object) {
+    for resize in &set.resizes {
+        sizes::replace(new, &resize.path, &resize.to);
         if let Some(payload) = &mut set.step.payload {
-            sizes::set_size(payload, &growth.path, &growth.to);
+            sizes::set_size(payload, &resize.path, &resize.to);
         }
         if let Some(merge) = &mut set.merge {
-            sizes::replace(&mut merge.predicted, &growth.path, &growth.to);
+            sizes::replace(&mut merge.predicted, &resize.path, &resize.to);
         }
-        let change = Change { path: growth.path.clone(), old: Some(growth.from.clone()), new: Some(growth.to.clone()) };
+        let change = Change { path: resize.path.clone(), old: Some(resize.from.clone()), new: Some(resize.to.clone()) };
         set.step.changes.push(FieldChange { change, drift: false, changed_by: Vec::new() });
     }
 }

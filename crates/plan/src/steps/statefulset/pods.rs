@@ -6,9 +6,10 @@
 //! | lacks the volume of a new claim template | keeps trying an update that the server refuses | restarts it |
 //! | is of an abandoned revision, and not ready | waits for it before it updates any pod | deletes it |
 
+use jiff::SignedDuration;
 use serde_json::json;
 use windlass_health as health;
-use windlass_manifest::{FieldPath, Node, Object, ObjectId};
+use windlass_manifest::{Diagnostic, FieldPath, Node, Object, ObjectId};
 use windlass_merge::Change;
 
 use super::orphaning::{POD_TEMPLATE, SELECTOR};
@@ -21,6 +22,7 @@ use crate::output::step::{Action, FieldChange, Step, Write};
 use crate::record::replaced::{PARTITION, template_in};
 
 const REVISION: &str = "controller-revision-hash";
+const ROLLING_UPDATE: [&str; 3] = ["spec", "updateStrategy", "rollingUpdate"];
 
 pub(super) fn plan(set: &mut Candidate, inputs: &Inputs) -> Vec<Candidate> {
     let Some(old) = set.step.live.clone() else { return Vec::new() };
@@ -43,21 +45,30 @@ pub(super) fn plan(set: &mut Candidate, inputs: &Inputs) -> Vec<Candidate> {
 
     let mut candidates = Vec::new();
     let mut needs = vec![id.clone()];
+    let mut needs_partition = false;
     for &(ordinal, pod) in &pods {
         let mut candidate = members::candidate(pod, &id, Action::Update);
         candidate.step.needs.push(id.clone());
         if is_replaced {
             planner.relabel(&mut candidate, pod);
         }
-        if is_replaced && planner.restart(&mut candidate, ordinal, pod) {
+        let missing_volume = planner.missing_volume(ordinal, pod).filter(|_| is_replaced || has_new_template);
+        if new.str_at(&["spec", "updateStrategy", "type"]) == Some("OnDelete") {
+            set.diagnostics.extend(planner.leave_to_user(ordinal, pod, missing_volume));
+        } else if let Some(volume) = missing_volume {
+            planner.restart(&mut candidate, ordinal, volume);
             candidate.step.needs.clone_from(&needs);
         } else if planner.is_stuck(ordinal, pod) {
             planner.delete_if_stuck(&mut candidate, pod);
+            needs_partition |= planner.would_come_back_unchanged(ordinal);
         }
         if !candidate.step.writes.is_empty() {
             needs.push(pod.id());
             candidates.push(candidate);
         }
+    }
+    if needs_partition && !set.step.orphans_pods() {
+        add_partition(&mut set.step, &new);
     }
     // Revisions that no StatefulSet selects would never be removed.
     if is_replaced && (old.at(&SELECTOR) != new.at(&SELECTOR) || is_being_replaced(&id, inputs)) {
@@ -69,6 +80,19 @@ pub(super) fn plan(set: &mut Candidate, inputs: &Inputs) -> Vec<Candidate> {
         }
     }
     candidates
+}
+
+/// Gives a StatefulSet the partition 0, which is what it would have if its manifest named no strategy.
+fn add_partition(set: &mut Step, new: &Object) {
+    let patch = json!([{"op": "add", "path": format!("/{}", ROLLING_UPDATE.join("/")), "value": {"partition": 0}}]);
+    let change = Change { path: FieldPath::of(&PARTITION), old: None, new: Some(0_i64.into()) };
+    set.after.get_or_insert_with(|| new.clone()).set_at(&PARTITION, 0_i64);
+    set.changes.push(FieldChange { change, drift: false, changed_by: Vec::new() });
+    set.notes.push("without a partition, a pod that is deleted would come back at its old revision".into());
+    set.writes.push(Write::Patch(patch.into()));
+    if set.action == Action::Unchanged {
+        set.action = Action::Update;
+    }
 }
 
 pub(super) fn is_restart(step: &Step) -> bool {
@@ -131,24 +155,36 @@ impl PodPlanner<'_> {
         }
     }
 
-    /// Restarts a pod that lacks the volume of a claim template. Returns whether it does lack one.
-    fn restart(&self, candidate: &mut Candidate, ordinal: i64, pod: &Object) -> bool {
-        let wanted = ordinals(self.new);
+    /// The name of a claim template whose volume the pod lacks, unless the pod is to go anyway.
+    fn missing_volume(&self, ordinal: i64, pod: &Object) -> Option<&str> {
         let volumes = pod.items_at(&["spec", "volumes"]);
         let is_missing = |template: &&str| {
             let claim = format!("{template}-{}", pod.name());
             volumes.iter().all(|volume| volume.str_at(&["persistentVolumeClaim", "claimName"]) != Some(&claim))
         };
-        let Some(template) = template_names(self.new).find(is_missing) else { return false };
-        if !wanted.contains(&ordinal) {
-            return false;
-        }
+        template_names(self.new).find(is_missing).filter(|_| ordinals(self.new).contains(&ordinal))
+    }
+
+    /// Under the strategy `OnDelete`, names a pod that any other strategy would have deleted.
+    fn leave_to_user(&self, ordinal: i64, pod: &Object, missing_volume: Option<&str>) -> Option<Diagnostic> {
+        let state = match missing_volume {
+            Some(volume) => format!("lacks the volume {volume}"),
+            None if !is_ready(pod) && self.is_stuck(ordinal, pod) => {
+                "is not ready, and of an abandoned revision".into()
+            }
+            None => return None,
+        };
+        let warning = Diagnostic::warning(format!("{:#} {state}", pod.id()));
+        Some(warning.hint(format!("delete it once {} is updated; its strategy OnDelete leaves that to you", self.id)))
+    }
+
+    fn restart(&self, candidate: &mut Candidate, ordinal: i64, volume: &str) {
         let name = format!("{}-{}", self.id.name, ordinal - 1);
-        let after = (ordinal > wanted.start).then(|| ObjectId::new("", "Pod", &self.id.namespace, &name));
+        let after = (ordinal > ordinals(self.new).start).then(|| ObjectId::new("", "Pod", &self.id.namespace, &name));
         candidate.step.action = Action::Replace;
-        candidate.step.notes.push(format!("only a new pod can have the volume {template}; they restart one by one"));
-        members::add_deletion(candidate, Restart { after }.into());
-        true
+        candidate.step.notes.push(format!("only a new pod can have the volume {volume}; they restart one by one"));
+        let min_ready = SignedDuration::from_secs(self.new.i64_at(&["spec", "minReadySeconds"]).unwrap_or(0));
+        members::add_deletion(candidate, Restart { after, min_ready }.into());
     }
 
     fn delete_if_stuck(&self, candidate: &mut Candidate, pod: &Object) {
@@ -158,24 +194,29 @@ impl PodPlanner<'_> {
         members::add_deletion(candidate, DeleteIfStuck { set: self.id.clone() }.into());
     }
 
+    /// Whether the controller would give this pod the current revision again. Where a strategy has no `rollingUpdate`
+    /// block, it takes the number of pods of that revision for the partition.
+    fn would_come_back_unchanged(&self, ordinal: i64) -> bool {
+        let current = self.old.i64_at(&["status", "currentReplicas"]).unwrap_or(0);
+        self.new.at(&ROLLING_UPDATE).is_none() && ordinal < ordinals(self.new).start.saturating_add(current)
+    }
+
     fn is_stuck(&self, ordinal: i64, pod: &Object) -> bool {
-        let partition = self.new.i64_at(&PARTITION).unwrap_or(0);
-        let is_on_delete = self.new.str_at(&["spec", "updateStrategy", "type"]) == Some("OnDelete");
-        if is_on_delete || ordinal < ordinals(self.new).start.saturating_add(partition) {
-            return false;
-        }
         let is_between_crashes = !health::time_to_outlive_crash(pod, self.inputs.snapshot.now).is_zero();
         if is_ready(pod) && (!is_between_crashes || self.inputs.options().no_wait) {
             return false;
         }
         if pod.label(REVISION) == self.old.str_at(&["status", "currentRevision"]) {
+            // Below the partition, that revision is the one that the pod is to have.
+            let partition = self.new.i64_at(&PARTITION).unwrap_or(0);
+            let is_held = ordinal < ordinals(self.new).start.saturating_add(partition);
             // Such a controller gets to the pod by itself.
             let is_parallel = self.new.str_at(&["spec", "podManagementPolicy"]) == Some("Parallel");
             // The update is stuck at a pod of its own, so this one may be of the only revision that works.
             let is_failing = |(higher, other): &(i64, &Object)| {
                 *higher > ordinal && !is_ready(other) && !self.has_new_template && self.is_of_new_revision(other)
             };
-            if is_parallel || self.pods.iter().any(is_failing) {
+            if is_held || is_parallel || self.pods.iter().any(is_failing) {
                 return false;
             }
         }

@@ -4,7 +4,7 @@ use windlass_manifest::{FieldPath, Node, Object, Segment};
 use windlass_merge::compare_quantities;
 
 use super::is_being_replaced;
-use crate::data::claims::{is_claim, is_stateful_set};
+use crate::data::claims::{is_claim, is_stateful_set, of_set, template_and_ordinal};
 use crate::input::directives::freeze;
 use crate::input::inputs::Inputs;
 use crate::output::step::Payload;
@@ -13,9 +13,9 @@ pub(super) const SIZE: [&str; 4] = ["spec", "resources", "requests", "storage"];
 pub(super) const TEMPLATES: [&str; 2] = ["spec", "volumeClaimTemplates"];
 const CAPACITY: [&str; 3] = ["status", "capacity", "storage"];
 
-/// A claim template whose manifest asks for more than it has.
+/// A claim template that gets another size: a larger one, or a smaller one that none of its volumes exceeds.
 #[derive(Clone)]
-pub(crate) struct Growth {
+pub(crate) struct Resize {
     pub template: String,
     /// Where the size stands in the StatefulSet.
     pub path: FieldPath,
@@ -23,8 +23,8 @@ pub(crate) struct Growth {
     pub to: Node,
 }
 
-/// Gives `payload` the live size wherever an update could not change it. Returns the claim templates that have to grow.
-pub(crate) fn keep_live(payload: &mut Payload, live: Option<&Object>, inputs: &Inputs) -> Vec<Growth> {
+/// Gives `payload` the live size wherever an update could not change it. Returns the sizes that take a replacement.
+pub(crate) fn keep_live(payload: &mut Payload, live: Option<&Object>, inputs: &Inputs) -> Vec<Resize> {
     let Some(live) = live else { return Vec::new() };
     let id = live.id();
     let is_updated = if live.is_terminating() {
@@ -35,7 +35,7 @@ pub(crate) fn keep_live(payload: &mut Payload, live: Option<&Object>, inputs: &I
     if is_updated && is_claim(&id) {
         keep_size_of_claim(payload, live);
     }
-    if is_updated && is_stateful_set(live) { keep_sizes_of_templates(payload, live) } else { Vec::new() }
+    if is_updated && is_stateful_set(live) { keep_sizes_of_templates(payload, live, inputs) } else { Vec::new() }
 }
 
 fn keep_size_of_claim(payload: &mut Payload, live: &Object) {
@@ -46,8 +46,8 @@ fn keep_size_of_claim(payload: &mut Payload, live: &Object) {
     }
 }
 
-fn keep_sizes_of_templates(payload: &mut Payload, live: &Object) -> Vec<Growth> {
-    let mut growth = Vec::new();
+fn keep_sizes_of_templates(payload: &mut Payload, live: &Object, inputs: &Inputs) -> Vec<Resize> {
+    let mut resizes = Vec::new();
     let body = payload.body.clone();
     for (index, template) in body.items_at(&TEMPLATES).iter().enumerate() {
         let name = name_of(template);
@@ -57,15 +57,29 @@ fn keep_sizes_of_templates(payload: &mut Payload, live: &Object) -> Vec<Growth> 
         };
         let mut path = FieldPath::of(&TEMPLATES).join(Segment::Index(index));
         path.0.extend(FieldPath::of(&SIZE).0);
-        if is_less(wanted, present) {
+        if is_less(wanted, present) && has_larger_volume(live, name, wanted, inputs) {
             payload.departures.push(departure(&format!("the claim template {name}"), present, wanted));
             set_size(payload, &path, present);
-        } else if is_less(present, wanted) {
+        } else if differ(present, wanted) {
             set_size(payload, &path, present);
-            growth.push(Growth { template: name.into(), path, from: present.clone(), to: wanted.clone() });
+            resizes.push(Resize { template: name.into(), path, from: present.clone(), to: wanted.clone() });
         }
     }
-    growth
+    resizes
+}
+
+/// Whether a claim of the template has a volume of more than `size`, or is about to. One that cannot be read may have.
+fn has_larger_volume(set: &Object, template: &str, size: &Node, inputs: &Inputs) -> bool {
+    let Ok(claims) = of_set(set, inputs) else { return true };
+    let is_of_template = |claim: &&Object| template_and_ordinal(set, claim.name()).is_some_and(|it| it.0 == template);
+    claims.into_iter().filter(is_of_template).any(|claim| {
+        let exceeds = |path: &[&str]| claim.at(path).is_some_and(|other| is_less(size, other));
+        exceeds(&CAPACITY) || (is_bound(claim) && exceeds(&SIZE) && !has_failed_to_grow(claim))
+    })
+}
+
+pub(super) fn is_bound(claim: &Object) -> bool {
+    claim.str_at(&["status", "phase"]) == Some("Bound")
 }
 
 fn departure(subject: &str, present: &Node, wanted: &Node) -> String {
@@ -84,7 +98,7 @@ pub(super) fn replace(object: &mut Object, path: &FieldPath, size: &Node) {
     }
 }
 
-fn name_of(template: &Node) -> &str {
+pub(super) fn name_of(template: &Node) -> &str {
     template.str_at(&["metadata", "name"]).unwrap_or_default()
 }
 
@@ -96,6 +110,10 @@ pub(super) fn is_less(size: &Node, other: &Node) -> bool {
     compare_quantities(size, other).is_some_and(|order| order.is_lt())
 }
 
+pub(super) fn differ(size: &Node, other: &Node) -> bool {
+    compare_quantities(size, other).is_some_and(|order| order.is_ne())
+}
+
 /// Whether the claim has asked for more than its storage can give, so that it may go down to `size`.
 pub(super) fn may_ask_for_less(claim: &Object, size: &Node) -> bool {
     has_failed_to_grow(claim) && claim.at(&CAPACITY).is_some_and(|capacity| is_less(capacity, size))
@@ -105,7 +123,7 @@ pub(super) fn may_ask_for_less(claim: &Object, size: &Node) -> bool {
 pub fn has_failed_to_grow(claim: &Object) -> bool {
     let state = claim.str_at(&["status", "allocatedResourceStatuses", "storage"]).unwrap_or_default();
     let tried = claim.at(&["status", "allocatedResources", "storage"]);
-    let is_of_earlier_size = tried.zip(claim.at(&SIZE)).is_some_and(|(a, b)| is_less(a, b) || is_less(b, a));
+    let is_of_earlier_size = tried.zip(claim.at(&SIZE)).is_some_and(|(a, b)| differ(a, b));
     (state.ends_with("Infeasible") || state.ends_with("Failed")) && !is_of_earlier_size
 }
 

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{database, deployed, each, members, steps};
+use super::{crashing, database, deployed, each, images, members, steps};
 use crate::fixtures::{Edit, items};
 
 const FLAG: &str = "--replace-immutable";
@@ -47,7 +47,13 @@ fn a_new_claim_template_reaches_the_pods_one_by_one() {
     let data = one["spec"]["volumeClaimTemplates"][0].clone();
     let two = one.clone().with("/spec/volumeClaimTemplates", json!([data, data.clone().with("/metadata/name", "log")]));
     let two = [two.in_container("volumeMounts", json!([{"name": "log", "mountPath": "/log"}]))];
+    let by_hand = [two[0].clone().with("/spec/updateStrategy/type", "OnDelete")];
+    assert_eq!(steps(&app.objects(&by_hand).planned(FLAG)), "replace db");
     assert_eq!(steps(&app.objects(&two).planned(FLAG)), "replace db, replace db-0, replace db-1");
+
+    let broken = crashing(two[0].clone().in_container("image", json!("db:2"))).simulating("log", "no such disk");
+    app.objects(&[broken]).apply().arg(FLAG).fails().stderr_has("no such disk");
+    assert_eq!(images(&app), ["db:2", "db:1"]);
     app.deploy(&two, FLAG);
     let claims = ["data-db-0", "data-db-1", "log-db-0", "log-db-1"];
     assert_eq!(each(&app, "persistentvolumeclaims", "/metadata/name"), claims);

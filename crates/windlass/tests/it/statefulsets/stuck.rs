@@ -45,6 +45,17 @@ fn a_first_release_that_never_started_is_mended() {
 }
 
 #[test]
+fn a_low_pod_comes_back_updated_though_the_strategy_has_no_partition() {
+    let set = |image, strategy: &str| database(image, "1Gi").with("/spec/updateStrategy/type", strategy);
+    let app = deployed(set("db:1", "RollingUpdate"));
+    app.kubectl("annotate pod db-0 sandbox.windlass.dev/ready-after=never").succeeds();
+    app.wait_for("statefulset/db", "/status/readyReplicas", 1);
+    app.deploy(&[set("db:2", "RollingUpdate")], "").stdout_has("partition: 0");
+    assert_eq!(images(&app), ["db:2", "db:2"]);
+    app.deploy(&[set("db:2", "OnDelete")], "");
+}
+
+#[test]
 fn a_pod_that_has_recovered_since_the_plan_is_left_to_the_controller() {
     let app = deployed(database("db:1", "1Gi"));
     app.kubectl("annotate pod db-0 sandbox.windlass.dev/ready-after=never").succeeds();
