@@ -159,7 +159,8 @@ impl<'a> Planner<'a> {
             candidate.conclude();
             rollback::leave_if_stuck(candidate, &self.inputs);
         }
-        crd::outage::postpone_held_up(&mut self.candidates, &self.inputs);
+        crd::outage::put_repair_first(&mut self.candidates, &self.inputs);
+        crd::storage::move_objects_first(&mut self.candidates, &self.inputs);
         if self.only_adopts() {
             self.candidates.retain(|candidate| !candidate.step.is_hook);
             self.record.hook_run = None;

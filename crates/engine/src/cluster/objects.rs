@@ -211,6 +211,8 @@ impl Cluster {
             | Write::UntieClaims
             | Write::DeleteClaims(_)
             | Write::AwaitClaims(_)
+            | Write::StoreAgain { .. }
+            | Write::CheckOwner
             | Write::StatefulSet(_)
             | Write::Unclaim { .. } => {
                 return Err(local_rejection("not a single request".into()));

@@ -1,6 +1,7 @@
 //! Carries out a plan. This is the only code that writes an app's objects, and it makes no choice of its own.
 
 mod claims;
+mod conversion;
 mod deletion;
 mod halt;
 mod incidents;

@@ -6,7 +6,7 @@ use windlass_manifest::{Diagnostic, FieldPath, Object};
 use windlass_plan::{App, Phase, Rejection, Step, Write};
 
 use super::deletion::Removal;
-use super::{Reporter, mirrors};
+use super::{Reporter, conversion, mirrors};
 use crate::cluster::{Cluster, Mode};
 
 /// How often a write that is pinned to a resourceVersion is tried while others keep changing the object.
@@ -87,6 +87,8 @@ impl<'a> Writer<'a> {
                 Write::UntieClaims => removal.untie_claims().await?,
                 Write::DeleteClaims(claims) => removal.delete_claims(claims).await?,
                 Write::AwaitClaims(claims) => removal.await_claims(claims).await?,
+                Write::StoreAgain { kind, version } => conversion::store_again(cluster, kind, version, reporter).await,
+                Write::CheckOwner => conversion::check_owner(cluster, self.step).await?,
                 Write::SettleOwnership { left_alone, adopting } => {
                     self.settle_ownership(cluster, left_alone, *adopting).await?;
                 }

@@ -93,7 +93,7 @@ impl<'a> Deletion<'a> {
             step.writes.extend(self.deletion(false));
             return;
         }
-        let (pods, may_have_more) = self.pods();
+        let (pods, may_have_more) = running_pods(self.live, inputs);
         let is_held_for_pods = makes_pods(&step.id) && (may_have_more || !pods.is_empty());
         step.writes.extend(self.deletion(is_held_for_pods));
         step.writes.push(Write::AwaitGone);
@@ -139,28 +139,27 @@ impl<'a> Deletion<'a> {
             Some(Write::delete(live))
         }
     }
+}
 
-    /// The running pods that descend from the object, and whether it may have more that could not be read.
-    fn pods(&self) -> (Vec<Object>, bool) {
-        let Self { live, inputs, .. } = *self;
-        let id = live.id();
-        // A canary is withdrawn as fast as can be. Its pods use nothing that those of a rolling update could not lose.
-        if !(makes_pods(&id) || is_custom(&id)) || windlass_rollout::is_temporary(live) {
-            return (Vec::new(), false);
-        }
-        // The pods of a cluster-scoped object matter only where the app has something that they could use.
-        let mut namespaces = BTreeSet::from([&id.namespace]);
-        if id.namespace.is_empty() {
-            namespaces.extend(inputs.snapshot.record.inventory.keys().map(|id| &id.namespace));
-        }
-        let (mut pods, mut may_have_more) = (Vec::new(), false);
-        for namespace in namespaces.into_iter().filter(|namespace| !namespace.is_empty()) {
-            let lineage = Lineage::of(Subject::Pods, namespace, inputs);
-            pods.extend(lineage.descendants_of(live).filter(|pod| !has_ended(pod)).cloned());
-            may_have_more |= lineage.unlisted.is_some();
-        }
-        (pods, may_have_more)
+/// The running pods that descend from `live`, and whether it may have more that could not be read.
+pub(crate) fn running_pods(live: &Object, inputs: &Inputs) -> (Vec<Object>, bool) {
+    let id = live.id();
+    // A canary is withdrawn as fast as can be. Its pods use nothing that those of a rolling update could not lose.
+    if !(makes_pods(&id) || is_custom(&id)) || windlass_rollout::is_temporary(live) {
+        return (Vec::new(), false);
     }
+    // The pods of a cluster-scoped object matter only where the app has something that they could use.
+    let mut namespaces = BTreeSet::from([&id.namespace]);
+    if id.namespace.is_empty() {
+        namespaces.extend(inputs.snapshot.record.inventory.keys().map(|id| &id.namespace));
+    }
+    let (mut pods, mut may_have_more) = (Vec::new(), false);
+    for namespace in namespaces.into_iter().filter(|namespace| !namespace.is_empty()) {
+        let lineage = Lineage::of(Subject::Pods, namespace, inputs);
+        pods.extend(lineage.descendants_of(live).filter(|pod| !has_ended(pod)).cloned());
+        may_have_more |= lineage.unlisted.is_some();
+    }
+    (pods, may_have_more)
 }
 
 /// Whether a claim that has the name of one of the set's belongs to something else too.

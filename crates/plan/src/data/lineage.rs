@@ -27,6 +27,8 @@ pub(crate) enum Subject {
     /// Claims, volumes, Namespaces and CRDs.
     Data,
     Pods,
+    /// The objects that the app has or declares.
+    App,
 }
 
 /// An object, with all that it descends from.
@@ -80,27 +82,31 @@ impl<'a> Tracer<'a> {
     }
 
     fn trace(mut self, subject: Subject) -> Lineage {
-        for query in self.queries(subject) {
-            for object in self.list(query) {
-                let ancestors = self.ancestors_of(object);
-                for ancestor in &ancestors {
-                    self.lineage.by_ancestor.entry(ancestor.clone()).or_default().push(self.lineage.members.len());
-                }
-                self.lineage.members.push(Descendant { object: object.clone(), ancestors });
+        for object in self.members(subject) {
+            let ancestors = self.ancestors_of(object);
+            for ancestor in &ancestors {
+                self.lineage.by_ancestor.entry(ancestor.clone()).or_default().push(self.lineage.members.len());
             }
+            self.lineage.members.push(Descendant { object: object.clone(), ancestors });
         }
         self.lineage
     }
 
-    fn queries(&self, subject: Subject) -> Vec<Query> {
-        match subject {
+    fn members(&mut self, subject: Subject) -> Vec<&'a Object> {
+        let queries = match subject {
+            Subject::App => {
+                let is_in_reach = |object: &Object| self.namespace.is_empty() || object.namespace() == self.namespace;
+                let live = self.inputs.snapshot.live.values();
+                return live.filter(|object| is_in_reach(object) && !owners(object).is_empty()).collect();
+            }
             Subject::Pods => vec![Query::all("", "Pod", self.namespace)],
             Subject::Data if !self.namespace.is_empty() => vec![all_claims(self.namespace)],
             Subject::Data => {
                 let others = CLUSTER_DATA.map(|(group, kind)| Query::all(group, kind, ""));
                 [all_claims("")].into_iter().chain(others).map(Query::metadata_only).collect()
             }
-        }
+        };
+        queries.into_iter().flat_map(|query| self.list(query)).collect()
     }
 
     fn list(&mut self, query: Query) -> &'a [Object] {

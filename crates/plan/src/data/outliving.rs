@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use windlass_manifest::{Node, Object, ObjectId};
 
-use crate::data::pods::{makes_pods, pod_spec, used_by};
+use crate::data::pods::{makes_pods, needed_by};
 use crate::input::directives::Phase;
 use crate::output::step::{Action, Step, Write};
 
@@ -18,7 +18,7 @@ pub(crate) fn delay_deletions(steps: &mut [Step]) {
     let mut deletions: Vec<&mut Step> = steps.iter_mut().filter(is_deletion).collect();
     let mut needed_until = HashMap::new();
     for step in &deletions {
-        for id in users_in(step).flat_map(|user| used_by(user).into_keys().chain(service_account(user))) {
+        for id in users_in(step).flat_map(needed_by) {
             note_need(&mut needed_until, id, step.wave);
         }
     }
@@ -48,11 +48,6 @@ fn users_in(step: &Step) -> impl Iterator<Item = &Object> {
     let own = step.live.iter().filter(|_| makes_pods(&step.id) || step.id.is("", "Pod"));
     let awaited = step.writes.iter().flat_map(|write| if let Write::AwaitPods(pods) = write { &pods[..] } else { &[] });
     own.chain(awaited)
-}
-
-fn service_account(user: &Object) -> Option<ObjectId> {
-    let name = pod_spec(user)?.str_at(&["serviceAccountName"]).unwrap_or("default");
-    Some(ObjectId::new("", "ServiceAccount", user.namespace(), name))
 }
 
 /// The ServiceAccounts that a RoleBinding or a ClusterRoleBinding names.

@@ -65,6 +65,18 @@ pub(crate) fn used_by(object: &Object) -> BTreeMap<ObjectId, Use> {
     used
 }
 
+/// What [`used_by`] finds, and the ServiceAccount.
+pub(crate) fn needed_by(object: &Object) -> Vec<ObjectId> {
+    let Some(spec) = pod_spec(object) else { return Vec::new() };
+    let account = spec.str_at(&["serviceAccountName"]).unwrap_or("default");
+    used_by(object).into_keys().chain([ObjectId::new("", "ServiceAccount", object.namespace(), account)]).collect()
+}
+
+/// Whether pods may need an object of this kind in order to start.
+pub(crate) fn may_be_needed(id: &ObjectId) -> bool {
+    id.is("", "ConfigMap") || id.is("", "Secret") || id.is("", "ServiceAccount")
+}
+
 /// Whether all containers of a pod have ended for good, or a Job has.
 pub fn has_ended(object: &Object) -> bool {
     let is_final = |condition: &Node| {

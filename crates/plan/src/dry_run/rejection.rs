@@ -221,6 +221,11 @@ impl Rejection {
         self.says("conversion webhook")
     }
 
+    /// Whether an object that is stored in this version could not be converted.
+    pub(crate) fn is_failed_conversion_from(&self, group: &str, version: &str) -> bool {
+        self.says(&format!("conversion webhook for {group}/{version},"))
+    }
+
     /// Whether an admission or conversion webhook did not answer.
     pub(crate) fn is_failed_webhook_call(&self) -> bool {
         self.is_failed_admission_call() || self.is_failed_conversion()

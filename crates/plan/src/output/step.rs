@@ -5,7 +5,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use windlass_manifest::{FieldPath, Node, Object, ObjectId, Position, Text};
+use windlass_manifest::{FieldPath, GroupKind, Node, Object, ObjectId, Position, Text};
 use windlass_merge::{Change, Repair, Schema};
 
 use crate::data::in_use::UsageCheck;
@@ -14,7 +14,8 @@ use crate::input::directives::{Phase, has_option, is_deleted_after, is_deleted_a
 use crate::input::kinds::rolls_pods;
 use crate::input::kinds::runs_to_completion;
 use crate::output::statefulset_write::StatefulSetWrite;
-use crate::record::marks::{DIGEST, OWNER};
+use crate::record::handover::controller_of;
+use crate::record::marks::{App, DIGEST, OWNER};
 use crate::steps::webhooks::order::PodsFirst;
 
 /// What a step does to its object, as a plan shows it.
@@ -71,6 +72,13 @@ pub enum Write {
     DeleteClaims(Vec<Object>),
     /// Waits until these claims are gone.
     AwaitClaims(Vec<Object>),
+    /// Writes each object of the CRD's kind without changing it, which stores it in `version`.
+    StoreAgain {
+        kind: GroupKind,
+        version: Text,
+    },
+    /// Reads an object that the plan could not read, and fails if somebody else deploys it.
+    CheckOwner,
     StatefulSet(StatefulSetWrite),
     Put(Object),
     /// Makes the live mirror, whatever it is by then, this copy with its claim.
@@ -330,6 +338,14 @@ impl Step {
         }
         let Some(body) = self.body() else { return false };
         !live.is_terminating() && [OWNER, DIGEST].iter().all(|mark| live.annotation(mark) == body.annotation(mark))
+    }
+
+    /// Whether another app, Argo CD or Flux deploys `live`, which has the name of this step's object.
+    pub fn is_deployed_by_another(&self, live: &Object) -> bool {
+        match App::marked_on(live) {
+            Some(app) => self.body().and_then(App::marked_on) != Some(app),
+            None => controller_of(live).is_some(),
+        }
     }
 
     /// Counts as drift only the fields that another manager has set.

@@ -2,13 +2,16 @@
 //!
 //! Invariant: nothing is deleted unless the app owns it, and no data unless the user asked.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use windlass_health::Status;
 use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
 use windlass_merge::json_patch;
 
-use crate::data::deletion::{Deletion, waits_for_dependents};
+use crate::data::claims::{is_claim, is_tied_to};
+use crate::data::deletion::{Deletion, running_pods, waits_for_dependents};
+use crate::data::lineage::{Lineage, Subject, owners};
+use crate::data::pods::{has_ended, may_be_needed, needed_by};
 use crate::data::{Stake, is_data_kind, names};
 use crate::dry_run::candidate::{Candidate, Purpose};
 use crate::input::catalog::KindInfo;
@@ -20,7 +23,7 @@ use crate::input::verdicts::RuleSet;
 use crate::output::step::{Action, Step, Write};
 use crate::record::inventory::Entry;
 use crate::record::marks;
-use crate::steps::{canary, hooks, mirror, rollback};
+use crate::steps::{canary, crd, hooks, mirror, rollback};
 
 /// What becomes of the entries of the inventory that the run does not apply.
 #[derive(Default)]
@@ -39,12 +42,13 @@ pub(crate) fn plan(hooks: &[Candidate], inputs: &Inputs) -> Pruning {
         return Pruning::default();
     }
     let mut inventory: Vec<_> = inputs.snapshot.record.inventory.iter().collect();
-    // Namespaces and CRDs come last, since whether they may go depends on what stays inside them.
-    inventory.sort_by_key(|(id, _)| is_namespace(id) || is_crd(id));
+    // Whether configuration may go depends on the pods that stay, and for a Namespace or a CRD on all that stays in it.
+    inventory.sort_by_key(|(id, _)| (is_namespace(id) || is_crd(id), may_be_needed(id)));
     let mut planner = PrunePlanner::new(hooks, inputs);
     for (id, entry) in inventory {
         planner.plan_entry(id, entry);
     }
+    crd::leaving::end_dead_webhooks(&mut planner.pruning.candidates, inputs);
     planner.pruning
 }
 
@@ -55,6 +59,8 @@ struct PrunePlanner<'a> {
     staying: HashSet<ObjectId>,
     /// The UIDs of the objects that the run names. One object may be served under two groups, and so have two ids.
     desired_uids: HashSet<&'a str>,
+    /// What the pods of released objects need, each with one of those objects.
+    needed: HashMap<ObjectId, ObjectId>,
     pruning: Pruning,
 }
 
@@ -66,7 +72,7 @@ impl<'a> PrunePlanner<'a> {
         staying.extend(hooks.iter().map(|hook| hook.step.id.clone()));
         staying.extend(desired.mirrors().iter().map(|mirror| mirror.copy_id(&inputs.request.app)));
         let desired_uids = staying.iter().filter_map(|id| inputs.live(id)?.metadata("uid")).collect();
-        Self { inputs, hooks, staying, desired_uids, pruning: Pruning::default() }
+        Self { inputs, hooks, staying, desired_uids, needed: HashMap::new(), pruning: Pruning::default() }
     }
 
     fn goal(&self) -> Goal {
@@ -206,6 +212,12 @@ impl<'a> PrunePlanner<'a> {
         let mut candidate =
             self.candidate(id, live, Action::Release, Write::Patch(json_patch::between(live, &unmarked)));
         candidate.step.notes.extend(why);
+        // A run that is killed after it has released the user would not know any more that the object is needed.
+        candidate.step.goes_first = self.needed.contains_key(id);
+        if self.goal() != Goal::Forget && !has_ended(live) {
+            let (pods, _) = running_pods(live, self.inputs);
+            self.needed.extend(pods.iter().chain([live]).flat_map(needed_by).map(|needed| (needed, id.clone())));
+        }
         self.pruning.candidates.push(candidate);
         self.staying.insert(id.clone());
     }
@@ -236,9 +248,29 @@ impl<'a> PrunePlanner<'a> {
     fn reason_to_keep(&self, id: &ObjectId, entry: &Entry, live: &Object, removal: Removal) -> Option<String> {
         if let Some(protection) = protection(live, removal) {
             Some(format!("it has {protection}"))
+        } else if let Some(user) = self.needed.get(id) {
+            Some(format!("the pods of {user} use it, and that is left running"))
+        } else if let Some(dependent) = self.first_dependent_that_stays(live, removal) {
+            Some(format!("deleting it would delete {dependent} too"))
         } else {
             self.reason_to_spare(id, entry, live)
         }
+    }
+
+    /// The first of the app's objects that is to stay, and that the garbage collector would delete with `live`.
+    fn first_dependent_that_stays(&self, live: &Object, removal: Removal) -> Option<ObjectId> {
+        let stays = |object: &&Object| {
+            let id = object.id();
+            let mut owners = owners(object).iter().filter_map(|owner| owner.str_at(&["uid"]));
+            let is_wanted = self.staying.contains(&id) || self.inputs.neighbour_with(&id).is_some();
+            (is_wanted || protection(object, removal).is_some())
+                && !object.is_terminating()
+                && !owners.any(|uid| self.desired_uids.contains(uid))
+        };
+        // The claims of a StatefulSet are untied from it before it goes.
+        let is_untied = |object: &Object| is_claim(&object.id()) && is_tied_to(live, object);
+        let lineage = Lineage::of(Subject::App, live.namespace(), self.inputs);
+        lineage.descendants_of(live).filter(|object| !is_untied(object)).filter(stays).map(Object::id).min()
     }
 
     /// Why an object that is known to be data, or to take some along, is released.

@@ -258,7 +258,7 @@ impl Cluster {
                 json_patch::apply(&mut after, patch).unwrap();
                 after
             }
-            (Write::SettleOwnership { .. }, Some(live)) => live.clone(),
+            (Write::SettleOwnership { .. } | Write::StoreAgain { .. }, Some(live)) => live.clone(),
             (Write::Put(_), None) => return Err(Rejection { code: 404, ..Rejection::default() }),
             _ => panic!("the test cluster does not know this write to {id}"),
         };

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use windlass_manifest::{FileName, Position};
-use windlass_plan::{App, Goal, Options, Origin, Plan, Request, Rollback};
+use windlass_plan::{App, Goal, Options, Origin, Plan, Request, Rollback, Write};
 
 use crate::Cluster;
 use crate::cluster::{changes, document};
@@ -214,6 +214,59 @@ fn a_rollback_keeps_a_conversion_webhook_unless_its_pods_go_back_too() {
         let spec = live_spec(&mut cluster);
         assert_eq!(spec["conversion"]["strategy"], strategy);
         assert_eq!(spec["versions"], json!([version("v1", true, texts(v1)), version("v2", false, texts(v2))]));
+    }
+}
+
+/// A CRD with these versions, whose conversion webhook is behind the Service `ours`.
+fn converted(versions: &[Value]) -> String {
+    let webhook = json!({"clientConfig": {"service": {"namespace": "shop", "name": "ours"}}});
+    format!("{} /spec/conversion:={}", crd_of(versions), json!({"strategy": "Webhook", "webhook": webhook}))
+}
+
+#[test]
+fn an_update_that_only_drops_the_webhook_keeps_the_stored_fields() {
+    let versions = [version("v1", false, texts("a")), version("v2", true, texts("b"))];
+    let mut cluster = Cluster::with(&[&converted(&versions), "Service/ours"]);
+    cluster.get("widgets").set_at(&["status", "storedVersions"], json!(["v1", "v2"]));
+    cluster.add(object("Widget/theirs /spec/a=x"));
+    cluster.apply(&[&crd_of(&versions)]);
+    assert_eq!(live_spec(&mut cluster)["versions"][1], version("v2", true, texts("a b")));
+}
+
+#[test]
+fn objects_are_stored_again_before_the_apps_webhook_forgets_their_version() {
+    let stores_again = |plan: &Plan| {
+        let mut writes = plan.steps().flat_map(|step| &step.writes);
+        writes.any(|write| matches!(write, Write::StoreAgain { version, .. } if version == "v1"))
+    };
+    let first = converted(&[version("v1", true, texts("a"))]);
+    for (is_stored, flags) in [(true, ""), (true, "sync-options=Replace=true"), (false, "")] {
+        let first = format!("{first} {flags}");
+        let mut cluster = Cluster::with(&[&first, "Service/ours"]);
+        let second = converted(&[version("v1", !is_stored, texts("a")), version("v2", is_stored, texts("b"))]);
+        assert!(!stores_again(&cluster.apply(&[&second, "Service/ours"])));
+        assert_eq!(stores_again(&run(&mut cluster, &[&first, "Service/ours"], rollback())), is_stored);
+        assert_eq!(live_spec(&mut cluster)["conversion"]["strategy"], "Webhook");
+        assert_eq!(changes(&cluster.apply(&[&first, "Service/ours"])), "");
+    }
+}
+
+#[test]
+fn a_released_crd_loses_its_webhook_if_nothing_serves_that_any_more() {
+    let crd = converted(&[version("v1", true, texts("a")), version("v2", false, texts("b"))]);
+    let (service, pods) = ("Service/ours /spec/selector/app=x", "Deployment/x /spec/template/metadata/labels/app=x");
+    for (staying, strategy, v2) in [
+        (&[pods][..], "None", "a b"),
+        (&[service], "None", "a b"),
+        (&[service, pods], "Webhook", "b"),
+        (&[service, &pods.replace("Deployment/x", "Deployment/renamed")], "Webhook", "b"),
+    ] {
+        let mut cluster = Cluster::with(&[&crd, service, pods]);
+        let plan = cluster.apply(staying);
+        assert!(strategy == "Webhook" || changes(&plan).starts_with("Release widgets"), "{}", changes(&plan));
+        let spec = live_spec(&mut cluster);
+        assert_eq!(spec["conversion"]["strategy"], strategy, "{staying:?}");
+        assert_eq!(spec["versions"][1], version("v2", false, texts(v2)));
     }
 }
 

@@ -204,6 +204,30 @@ fn a_replacement_or_a_hook_does_not_destroy_what_it_owns() {
     assert_eq!(fate(&cluster.plan(&next, Goal::Apply, with_data()), "x"), "Hook c");
 }
 
+#[test]
+fn the_owner_of_an_object_that_stays_is_released() {
+    let cases: [(Family, &str); 4] = [
+        (&[("Secret/s", &["x"])], "Release"),
+        (&[("Widget/between", &["x"]), ("Secret/s", &["between"])], "Release"),
+        (&[("Secret/s", &["x", "stays"])], "Delete"),
+        (&[("Secret/other", &["x"])], "Delete"),
+    ];
+    for (family, want) in cases {
+        let cluster = cluster_with(&["Widget/x", STAYS], family);
+        assert_eq!(fate(&cluster.plan(&["Secret/s", STAYS], Goal::Apply, with_data()), "x"), want, "{family:?}");
+    }
+}
+
+#[test]
+fn what_is_left_running_keeps_what_its_pods_need() {
+    let pod = r#"Pod/p /spec/serviceAccountName=account /spec/volumes:=[{"secret":{"secretName":"password"}}]"#;
+    let objects = ["Widget/db", "Secret/password", "Secret/other", "ServiceAccount/account"];
+    let cluster = cluster_with(&objects, &[("PersistentVolumeClaim/c", &["db"]), (pod, &["db"])]);
+    let plan = cluster.plan(&[], Goal::Delete, plain());
+    assert_eq!(changes(&plan), "Release password, Release account, Release db, Delete other");
+    assert!(!changes(&cluster.plan(&[], Goal::Delete, with_data())).contains("Release"));
+}
+
 /// A cluster with a StatefulSet `db` of three pods and their claims.
 fn three_pods(policy: &str) -> Cluster {
     let mut cluster = Cluster::with(&[&set("db", &format!("/spec/replicas:=3 {policy}"))]);

@@ -25,11 +25,21 @@ fn with_v2(mut crd: Value, is_storage: bool) -> Value {
     crd.with("/spec/versions/0/storage", !is_storage)
 }
 
+/// A conversion webhook behind the Service `converter`. In the sandbox it never answers.
+fn own_webhook(app: &TestApp) -> Value {
+    let client = json!({"service": {"name": "converter", "namespace": app.name}});
+    json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client}})
+}
+
 /// Creates an object as another team would, once the server has taken in its CRD.
-fn create_theirs(app: &TestApp, spec: &Value) {
-    let theirs = documents(&[widget("theirs", "small").with("/spec", spec.clone())]).replace("$APP", &app.name);
+fn create(app: &TestApp, object: Value) {
+    let theirs = documents(&[object]).replace("$APP", &app.name);
     let create = || app.kubectl("create -f -").stdin(&theirs).run();
     eventually("the object is created", || (create().code == Some(0)).then_some(()));
+}
+
+fn create_theirs(app: &TestApp, spec: &Value) {
+    create(app, widget("theirs", "small").with("/spec", spec.clone()));
 }
 
 /// Stores the other team's object again under the present CRD, which has the field `spec.proof`, and returns its spec.
@@ -125,9 +135,7 @@ fn a_rollback_past_a_storage_version_restores_what_was_taken_and_keeps_what_was_
 fn a_conversion_webhook_that_is_down_does_not_block_its_repair() {
     // A kind that cannot be listed stalls the garbage collector.
     let app = TestApp::on(Cluster::private());
-    let client = json!({"service": {"name": "converter", "namespace": app.name}});
-    let webhook =
-        json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client}});
+    let webhook = own_webhook(&app);
     let crd = with_v2(widget_crd(), false);
     let in_v2 = |name, size| widget(name, size).with("/apiVersion", "$APP.test/v2");
     let operator = |image| deployment("converter", image).argo("sync-wave", "1");
@@ -155,6 +163,39 @@ fn a_conversion_webhook_that_is_down_does_not_block_its_repair() {
     let mended = crd.with("/spec/conversion", json!({"strategy": "None"})).with("/spec/versions/0/served", false);
     app.deploy(&objects(mended.clone(), "converter:2", "large"), "");
     break_webhook();
-    app.deploy(&objects(mended, "converter:2", "small"), "").says("conversion webhook is down");
+    app.deploy(&objects(mended.clone(), "converter:2", "small"), "").says("conversion webhook is down");
     assert_eq!(app.get("widgets.v2.$APP.test/first")["spec"]["size"], "small");
+
+    // Nor is the repair held up by a PreSync hook of that kind, or by an object that is yet to be adopted.
+    create(&app, in_v2("adopted", "small"));
+    break_webhook();
+    let more = vec![in_v2("backup", "small").argo("hook", "PreSync"), in_v2("adopted", "large")];
+    app.deploy(&[objects(mended, "converter:2", "small"), more].concat(), "").says("goes before the hook");
+    assert_eq!(app.get("widgets.v2.$APP.test/adopted")["spec"]["size"], "large");
+}
+
+#[test]
+fn objects_stay_readable_when_the_pods_that_convert_them_go() {
+    let app = TestApp::on(Cluster::private());
+    let with_webhook = |crd: Value| [crd.with("/spec/conversion", own_webhook(&app)), service("converter")];
+    let first = with_webhook(widget_crd());
+    let second = with_webhook(with_v2(crd_with(json!({"fence": {"type": "string"}})), true));
+    let spec = json!({"fence": "high"});
+    let is_readable = || {
+        let read = || app.kubectl(&format!("get {THEIRS} -o json")).run();
+        let read = eventually("the object is read", || Some(read()).filter(|read| read.code == Some(0)));
+        assert_eq!(read.json()["spec"], spec);
+    };
+    app.deploy(&first, "");
+    app.deploy(&second, "");
+    create(&app, widget("theirs", "small").with("/apiVersion", "$APP.test/v2").with("/spec", spec.clone()));
+
+    app.windlass("rollback $APP -n $APP --yes").succeeds().says("objects are read unconverted");
+    is_readable();
+    app.objects(&first).plan().arg("--exit-code").succeeds();
+
+    app.deploy(&second, "");
+    assert_eq!(app.get(CRD)["spec"]["conversion"]["strategy"], "Webhook");
+    app.windlass("delete $APP -n $APP --yes").succeeds().says("its conversion webhook goes");
+    is_readable();
 }

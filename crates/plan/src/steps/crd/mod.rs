@@ -4,14 +4,17 @@
 //! is *widened* before it is sent: it gets back the fields and versions of the live CRD that have to stay.
 //!
 //! `policy` says how much has to stay. `versions` keeps versions and their conversion, and `schema` keeps fields, for
-//! which `usage` finds out what the objects have set. `outage` plans the objects of a kind whose conversion webhook is
-//! down.
+//! which `usage` finds out what the objects have set. The rest is about a conversion webhook that runs in the app:
+//! `storage` moves objects out of a version that it is about to forget, `leaving` turns it off when its pods go, and
+//! `outage` plans the objects of its kind while it is down.
 //!
 //! Invariant: objects are read only if the manifest lacks something that the live CRD has.
 
+pub(crate) mod leaving;
 pub(crate) mod outage;
 mod policy;
 mod schema;
+pub(crate) mod storage;
 mod usage;
 mod versions;
 
@@ -34,7 +37,10 @@ use crate::steps::sharing;
 /// The body of any other kind of object stays as it is.
 pub(super) fn widen(item: &Item, body: &mut Object, inputs: &Inputs) -> Vec<String> {
     let Some(live) = live_crd_to_update(item, inputs) else { return Vec::new() };
-    if body.items_at(&VERSIONS).is_empty() || body.at(&VERSIONS) == live.at(&VERSIONS) {
+    let drops_webhook = versions::webhook(live).is_some()
+        && versions::webhook(body).is_none()
+        && versions::webhook(&usage::as_left(item, live, &item.schema, inputs)).is_none();
+    if body.items_at(&VERSIONS).is_empty() || (body.at(&VERSIONS) == live.at(&VERSIONS) && !drops_webhook) {
         return Vec::new();
     }
     let policy = Policy::of(item, live, inputs);
@@ -123,8 +129,10 @@ impl Update<'_> {
             return;
         }
         for stored in versions::stored(self.live) {
-            // What only an unserved version has, the present storage version drops already.
-            let is_current = versions::is_served(self.live, stored) || versions::storage(self.live) == Some(stored);
+            // What only an unserved version has, the present storage version drops already, unless it is converted.
+            let is_current = versions::is_served(self.live, stored)
+                || versions::storage(self.live) == Some(stored)
+                || versions::webhook(self.live).is_some();
             if stored != storage && is_current {
                 self.keep_used_fields(stored, &storage);
             }

@@ -5,6 +5,7 @@
 
 use windlass_manifest::{Node, Object, ObjectId};
 
+use crate::data::pods::needed_by;
 use crate::dry_run::candidate::Candidate;
 use crate::dry_run::rejection::Rejection;
 use crate::input::directives::{Phase, freeze};
@@ -13,16 +14,21 @@ use crate::input::kinds::{defined_by, rolls_pods};
 use crate::input::request::Goal;
 use crate::output::step::{Action, Step, Unverified, Wait, Write};
 
-/// Plans an object of the app that the webhook keeps from being read in any version. Returns whether it is one.
+/// The groups of the objects that a webhook's pods may depend on without naming them.
+const SUPPORTING_GROUPS: [&str; 2] = ["rbac.authorization.k8s.io", "cert-manager.io"];
+
+/// Plans an object that the webhook keeps from being read in any version. Returns whether it is one.
 pub(crate) fn plan_unseen(step: &mut Step, rejection: &Rejection, inputs: &Inputs) -> bool {
-    let is_own_object = inputs.entry(&step.id).is_some() && !step.is_hook;
-    if inputs.request.goal != Goal::Apply || !is_own_object || !is_own_outage(&step.id, rejection, inputs) {
+    if inputs.request.goal != Goal::Apply || !is_own_outage(&step.id, rejection, inputs) {
         return false;
     }
     let fate = match step.body() {
         Some(body) if freeze(body, None).is_none() => {
-            step.writes = vec![Write::Apply { body: body.clone(), force: true }];
-            step.action = Action::Update;
+            let check = (!inputs.options().take_over).then_some(Write::CheckOwner);
+            step.writes = check.into_iter().chain([Write::Apply { body: body.clone(), force: true }]).collect();
+            if !step.is_hook {
+                step.action = Action::Update;
+            }
             "it is applied once that answers"
         }
         // Nothing is deleted unseen.
@@ -50,31 +56,52 @@ fn is_called(service: &ObjectId, rejection: &Rejection) -> bool {
     service.is("", "Service") && rejection.names_url_of(service)
 }
 
-/// Moves each step that the webhook holds up to the last wave in which something of that webhook changes. In an earlier
-/// wave it would wait for a repair that waits for it.
-pub(crate) fn postpone_held_up(candidates: &mut [Candidate], inputs: &Inputs) {
+/// Sees that no step which the webhook holds up comes before what may mend it. It would wait for a repair that waits
+/// for it.
+///
+/// Such a step moves to the last wave of the repair. A PreSync hook keeps its place, and the repair moves up to it.
+pub(crate) fn put_repair_first(candidates: &mut [Candidate], inputs: &Inputs) {
     for index in 0..candidates.len() {
         let Candidate { step, rejected, .. } = &candidates[index];
         let rejection = rejected.as_ref().map(|rejected| &rejected.rejection);
         let Some(rejection) = rejection.or(inputs.snapshot.unreadable.get(&step.id)) else { continue };
-        if step.phase != Phase::Sync || !is_own_outage(&step.id, rejection, inputs) {
+        if !matches!(step.phase, Phase::PreSync | Phase::Sync) || !is_own_outage(&step.id, rejection, inputs) {
             continue;
         }
-        let steps = || candidates.iter().map(|candidate| &candidate.step);
-        let service = steps().find(|other| is_called(&other.id, rejection)).and_then(Step::body);
-        let may_mend = |other: &&Step| {
-            let Some(body) = other.body().filter(|_| other.phase == Phase::Sync && other.is_change()) else {
-                return false;
-            };
-            let may_be_its_pods = rolls_pods(&other.id) && service.is_none_or(|service| selects(service, body));
-            defines(body, &step.id) || is_called(&other.id, rejection) || may_be_its_pods
-        };
-        let wave = steps().filter(may_mend).map(|other| other.wave).fold(step.wave, i64::max);
-        candidates[index].step.wave = wave;
+        let repair = repair_of(step, rejection, candidates);
+        let (id, phase, wave) = (step.id.clone(), step.phase, step.wave);
+        if phase == Phase::Sync {
+            candidates[index].step.wave = repair.iter().map(|part| candidates[*part].step.wave).fold(wave, i64::max);
+            continue;
+        }
+        for part in repair {
+            let part = &mut candidates[part].step;
+            if part.phase == Phase::Sync {
+                part.notes.push(format!("goes before the hook {id}, whose conversion webhook it may mend"));
+            }
+            (part.phase, part.wave) = (part.phase, part.wave).min((phase, wave));
+        }
     }
 }
 
-fn selects(service: &Object, workload: &Object) -> bool {
+/// The indexes of the changes that may mend the webhook of `held_up`: to its CRD, its Service, the workloads behind
+/// that, and what those need.
+fn repair_of(held_up: &Step, rejection: &Rejection, candidates: &[Candidate]) -> Vec<usize> {
+    let steps = || candidates.iter().map(|candidate| &candidate.step);
+    let service = steps().find(|step| is_called(&step.id, rejection)).and_then(Step::body);
+    let is_workload = |body: &Object| rolls_pods(&body.id()) && service.is_none_or(|service| selects(service, body));
+    let needed: Vec<_> = steps().filter_map(Step::body).filter(|body| is_workload(body)).flat_map(needed_by).collect();
+    let may_mend = |step: &Step| {
+        // A hook cannot change its phase.
+        let can_move = if step.is_hook { step.phase == held_up.phase } else { step.phase <= Phase::Sync };
+        let Some(body) = step.body().filter(|_| can_move && step.is_change()) else { return false };
+        let is_support = needed.contains(&step.id) || SUPPORTING_GROUPS.contains(&step.id.group.as_str());
+        defines(body, &held_up.id) || is_called(&step.id, rejection) || is_workload(body) || is_support
+    };
+    steps().enumerate().filter(|(_, step)| may_mend(step)).map(|(index, _)| index).collect()
+}
+
+pub(super) fn selects(service: &Object, workload: &Object) -> bool {
     let label = |key: &str| -> Option<&Node> { workload.at(&["spec", "template", "metadata", "labels", key]) };
     service.namespace() == workload.namespace()
         && service.entries_at(&["spec", "selector"]).all(|(key, value)| label(key) == Some(value))

@@ -1,9 +1,10 @@
 //! Keeps the versions of a CRD that have to stay, and the conversion by which their objects are read.
 
-use windlass_manifest::{Node, Object, ObjectId};
+use windlass_manifest::{Map, Node, Object, ObjectId};
 
 use super::policy::Policy;
-use super::{Update, usage};
+use super::{Update, storage, usage};
+use crate::input::inputs::Inputs;
 
 pub(super) const VERSIONS: [&str; 2] = ["spec", "versions"];
 /// Where an entry of [`VERSIONS`] has its schema.
@@ -58,6 +59,29 @@ pub(super) fn webhook(crd: &Object) -> Option<&Node> {
     crd.at(&CONVERSION).filter(|conversion| conversion.str_at(&["strategy"]) == Some("Webhook"))
 }
 
+/// Makes the server serve each object as it is stored, whatever version is asked for.
+pub(super) fn end_conversion(crd: &mut Object) {
+    crd.set_at(&CONVERSION, Map::from_iter([("strategy", "None".into())]));
+}
+
+pub(super) fn set_storage(crd: &mut Object, version: &str) {
+    for entry in entries_mut(crd) {
+        let is_storage = name_of(entry) == version;
+        entry.set_at(&["storage"], is_storage);
+    }
+}
+
+/// The Service that a webhook is behind, unless it has a URL.
+pub(super) fn service(webhook: &Node) -> Option<ObjectId> {
+    Some(address(webhook).1).filter(|service| !service.name.is_empty())
+}
+
+/// Whether the webhook is behind a Service that the app has, or has had until now.
+pub(super) fn runs_in_app(webhook: &Node, inputs: &Inputs) -> bool {
+    let (_, service) = address(webhook);
+    inputs.entry(&service).is_some() || inputs.desired.items.iter().any(|item| item.id == service)
+}
+
 /// The URL of a webhook, and its Service. One of the two is empty.
 fn address(webhook: &Node) -> (&str, ObjectId) {
     let field = |name| webhook.str_at(&["webhook", "clientConfig", "service", name]).unwrap_or_default();
@@ -69,7 +93,8 @@ impl Update<'_> {
     /// Puts the versions that have to stay back into the body. Returns the conversion webhook that the CRD will have.
     pub(super) fn keep_versions(&mut self) -> Option<Node> {
         let webhook = self.keep_webhook_of_others().or_else(|| self.coming_webhook()).or_else(|| self.keep_webhook());
-        let is_own_webhook = webhook.as_ref().is_some_and(|webhook| self.runs_in_app(webhook));
+        let webhook = webhook.filter(|webhook| !(runs_in_app(webhook, self.inputs) && self.suspend_webhook()));
+        let is_own_webhook = webhook.as_ref().is_some_and(|webhook| runs_in_app(webhook, self.inputs));
         // The app's pods go with its manifests, and cannot be trusted to convert a version that those do not have.
         let can_serve_others = !is_own_webhook || self.policy == Policy::Repair;
         let reason_to_keep_all = self.policy.reason_to_keep_all();
@@ -113,7 +138,7 @@ impl Update<'_> {
     /// A chart's older copy does not change the webhook that whoever installed the newer CRD has set.
     fn keep_webhook_of_others(&mut self) -> Option<Node> {
         let live_webhook = webhook(self.live).filter(|_| self.policy == Policy::OlderChart)?;
-        if self.runs_in_app(live_webhook) || self.was_declared(live_webhook) {
+        if runs_in_app(live_webhook, self.inputs) || self.was_declared(live_webhook) {
             return None;
         }
         if webhook(self.body).is_none_or(|declared| address(declared) != address(live_webhook)) {
@@ -135,7 +160,7 @@ impl Update<'_> {
     fn keep_webhook(&mut self) -> Option<Node> {
         let live_webhook = webhook(self.live)?;
         let version = stored(self.live).find(|version| entry(self.body, version).is_none())?;
-        if self.policy != Policy::Repair && (self.runs_in_app(live_webhook) || self.gives_up_on(live_webhook)) {
+        if self.policy != Policy::Repair && (runs_in_app(live_webhook, self.inputs) || self.gives_up_on(live_webhook)) {
             self.notes.push(format!("what is stored as {version} is read unconverted, since the webhook goes"));
             return None;
         }
@@ -144,10 +169,19 @@ impl Update<'_> {
         Some(live_webhook.clone())
     }
 
-    /// Whether the webhook is behind a Service that the app has, or has had until now.
-    fn runs_in_app(&self, webhook: &Node) -> bool {
-        let (_, service) = address(webhook);
-        self.inputs.entry(&service).is_some() || self.inputs.desired.items.iter().any(|item| item.id == service)
+    /// Turns the app's own webhook off if there are objects that it cannot convert. Returns whether it does.
+    fn suspend_webhook(&mut self) -> bool {
+        let is_off = webhook(self.live).is_none();
+        let is_stranded = |version: &&str| {
+            is_off
+                || (self.policy != Policy::Repair && storage::is_stranded(self.live, version, self.body, self.inputs))
+        };
+        let Some(version) = storage::newer_than(self.body, self.live).find(is_stranded) else { return false };
+        end_conversion(self.body);
+        self.notes.push(format!(
+            "objects are read unconverted, since the app's webhook does not know {version}, in which some may be stored"
+        ));
+        true
     }
 
     /// Whether the last or the pending revision has declared this webhook.
@@ -169,10 +203,7 @@ impl Update<'_> {
     /// Each storage version is added to `status.storedVersions` for good, which would hinder the CRD's later upgrades.
     fn keep_storage_version(&mut self) {
         let Some(version) = storage(self.live).filter(|version| storage(self.body) != Some(version)) else { return };
-        for entry in entries_mut(self.body) {
-            let is_storage = name_of(entry) == version;
-            entry.set_at(&["storage"], is_storage);
-        }
+        set_storage(self.body, version);
         self.notes.push(format!("keeps {version} as the storage version"));
     }
 }
