@@ -28,7 +28,7 @@ use crate::steps::checksum::Configuration;
 use crate::steps::webhooks::exemption::Exemption;
 use crate::steps::webhooks::outage::{self, Findings};
 use crate::steps::webhooks::probes::Probes;
-use crate::steps::webhooks::{Webhook, own_webhooks};
+use crate::steps::webhooks::{Webhook, own_policies, own_webhooks};
 use crate::steps::{canary, crd, hooks, mirror, object, order, prune, repair, rollback, settling, statefulset};
 
 /// A plan in the making.
@@ -118,7 +118,8 @@ impl<'a> Planner<'a> {
 
     /// Asks for the probes of the app's webhooks, once the candidates have had their dry runs.
     fn probe_when_due(&mut self) {
-        if self.webhooks.is_empty() || self.candidates.iter().any(Candidate::needs_dry_run) {
+        let has_none = self.webhooks.is_empty() && own_policies(&self.inputs).is_empty();
+        if has_none || self.candidates.iter().any(Candidate::needs_dry_run) {
             return;
         }
         self.candidates.iter_mut().for_each(Candidate::conclude);
@@ -187,7 +188,7 @@ impl<'a> Planner<'a> {
         let findings = Findings {
             webhooks: &self.webhooks,
             probes: &self.probes,
-            rejections: rejections.values().map(|rejected| &rejected.rejection).collect(),
+            rejections: rejections.iter().map(|(key, rejected)| (&key.id, &rejected.rejection)).collect(),
             writes_record: self.writes_record(steps.iter()),
             inputs: &self.inputs,
         };
@@ -198,7 +199,7 @@ impl<'a> Planner<'a> {
         statefulset::place(members, &mut waves);
         let expected = &self.inputs.desired.expected;
         let mut pending_writes = PendingWrites::of(waves.iter().flat_map(Wave::steps), expected, &self.webhooks);
-        pending_writes.study_policies(findings.rejections.into_iter(), &self.inputs.snapshot.lookups);
+        pending_writes.study_policies(rejections.values().map(|it| &it.rejection), &self.inputs.snapshot.lookups);
         self.judge(rejections, &mut waves, &pending_writes);
         self.assemble(waves, pending_writes, canary, exemptions)
     }

@@ -5,9 +5,9 @@
 //! 3. Plan again if another run may have written before that, and have what is new approved.
 //! 4. Execute.
 //! 5. Roll back after a failure, if the policy or the project says so.
-//! 6. End the exemptions from those webhooks, and release the lock.
+//! 6. Release the lock, and end the exemptions from those webhooks.
 
-mod exemptions;
+pub(super) mod exemptions;
 
 use std::time::Duration;
 
@@ -62,10 +62,10 @@ impl<'a> AppRunner<'a> {
             Ok(ending) => ending,
             Err(problems) => self.emitter.refuse(problems),
         };
-        self.end_exemptions(&cluster, &ending).boxed().await;
-        if let Some(lock) = self.lock {
-            lock.release().await;
+        if matches!(&ending, Ending::Ran(run) if run.summary.outcome == Outcome::Succeeded) {
+            self.exemptions.await_pods(&cluster).boxed().await;
         }
+        exemptions::release(self.lock, &self.exemptions, &cluster, &self.emitter).boxed().await;
         ending
     }
 

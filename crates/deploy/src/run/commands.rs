@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
-use windlass_engine::{CanaryCommand, CommandResult, Outcome, RollbackTarget, Timing};
+use windlass_engine::{CanaryCommand, CommandResult, Exemptions, Lock, Outcome, RollbackTarget, Timing};
 use windlass_manifest::{Diagnostic, ErrorKind};
 use windlass_plan::Options;
 use windlass_project::Location;
 
+use super::app::exemptions;
 use super::{AppRun, AppRunner, Approval, Emitter, Ending, Report, Run, RunContext, RunPolicy, lock, until_stopped};
 use crate::event::masked_summary;
 use crate::plan::PlanInput;
@@ -36,7 +37,7 @@ impl Deployer {
             // A record that cannot be read is reported by the command itself.
             let resumed = deployer.record(&location).await.ok().and_then(|record| record.settle);
             let timing = policy.timing_for(deployer.unit(index), resumed);
-            let ending = match send(&location, command, timing, &stop, &emitter).await {
+            let ending = match send_past_own_webhooks(&location, command, timing, &stop, &emitter).await {
                 Ok(result) => deployer.conclude(command, result, &emitter),
                 Err(problems) => emitter.refuse(problems),
             };
@@ -117,36 +118,55 @@ impl RunContext {
     }
 }
 
-async fn send(
+async fn send_past_own_webhooks(
     location: &Location,
     command: CanaryCommand,
     timing: Timing,
     stop: &CancellationToken,
     emitter: &Emitter,
 ) -> Result<CommandResult, Problems> {
-    let sent = windlass_engine::send_command(&location.cluster, &location.app, command).await?;
+    let Location { cluster, app } = location;
+    let mut exemptions = Exemptions::default();
     let mut lock = None;
+    let sending = async {
+        let granting = async { Ok(exemptions.grant_to_command(cluster, app, command).await) };
+        for diagnostic in until_stopped(stop, granting).await? {
+            emitter.emit(Event::Warning { diagnostic });
+        }
+        send(location, command, &mut lock, timing, stop, emitter).await
+    };
+    let result = sending.boxed().await;
+    exemptions::release(lock, &exemptions, cluster, emitter).await;
+    result
+}
+
+/// Sends the command, and carries it out if it gets the lock, which it leaves in `lock`.
+async fn send(
+    location: &Location,
+    command: CanaryCommand,
+    lock: &mut Option<Lock>,
+    timing: Timing,
+    stop: &CancellationToken,
+    emitter: &Emitter,
+) -> Result<CommandResult, Problems> {
+    let sent = windlass_engine::send_command(&location.cluster, &location.app, command).await?;
     if sent.needs_lock() {
         let is_settled = async {
             stop.run_until_cancelled(sent.taken()).await;
         };
         match lock::acquire(location, timing.timeout, emitter, is_settled).await {
-            Ok(acquired) => lock = acquired,
+            Ok(acquired) => *lock = acquired,
             Err(why) => {
                 sent.discard().await;
                 return Err(why.into());
             }
         }
     }
-    let result = if sent.needs_lock() && stop.is_cancelled() {
+    if sent.needs_lock() && stop.is_cancelled() {
         sent.discard().await;
         Err(Diagnostic::error("interrupted before the order was taken").of_kind(ErrorKind::Interrupted).into())
     } else {
         let emit = |event: windlass_engine::Event| emitter.emit(event);
         sent.finish(lock.as_ref(), timing, stop, &emit).await
-    };
-    if let Some(lock) = lock {
-        lock.release().await;
     }
-    result
 }

@@ -6,7 +6,7 @@ use windlass_manifest::Diagnostic;
 use windlass_plan::{App, Manifests, Origin, Record, Revision, RevisionOutcome};
 
 use crate::cluster::Cluster;
-use crate::store::{existing_record, read_manifests, revision_part_id};
+use crate::store::{read_manifests, record_or_revisions, revision_part_id};
 
 /// One line of `history`. Its JSON is a public format.
 #[derive(Clone, Debug, Serialize)]
@@ -39,7 +39,7 @@ impl RevisionSummary {
 
 /// Returns the revisions that the record keeps, the oldest first.
 pub async fn history(cluster: &Cluster, app: &App) -> Result<Vec<RevisionSummary>, Diagnostic> {
-    let record = existing_record(cluster, app).await?.record;
+    let record = record_or_revisions(cluster, app).await?;
     Ok(record.kept().map(|revision| RevisionSummary::of(revision, &record)).collect())
 }
 
@@ -82,10 +82,13 @@ pub async fn load_revision(
     app: &App,
     target: RollbackTarget,
 ) -> Result<(Manifests, Origin), Diagnostic> {
-    let record = existing_record(cluster, app).await?.record;
+    let record = record_or_revisions(cluster, app).await?;
     let see_history = format!("`windlass history {}` lists its revisions", cluster.naming(app));
     let not_found = || target.not_found(app).hint(&see_history);
-    let number = target.number_in(&record).ok_or_else(not_found)?;
+    let number = target.number_in(&record).ok_or_else(|| {
+        // No outcome is known of the revisions of a record that was lost.
+        if record.history.is_empty() { not_found() } else { not_found().hint(format!("give a number; {see_history}")) }
+    })?;
     let revision = record.with_manifests_of(number).ok_or_else(not_found)?;
     let Some(manifests) = read_manifests(cluster, app, revision).await? else {
         let secret = revision_part_id(app, revision, 0).name;

@@ -17,6 +17,7 @@ use futures::future::try_join_all;
 use packing::bytes_at;
 pub(crate) use record::{StoredRecord, app_of_record, existing_record, no_such_app, read_record};
 pub use recovery::is_installed_without_record;
+pub(crate) use recovery::record_or_revisions;
 pub(crate) use revisions::{read_last_objects, read_manifests, revision_part_id};
 pub(crate) use room::QUOTA_LAG;
 pub(crate) use secret_names::{has_secret_values, learn_secret_names, read_secret_revisions};
@@ -61,7 +62,8 @@ pub(crate) fn failed(what: &str) -> impl Fn(Rejection) -> Diagnostic {
         Some(right) => Diagnostic::error(format!("missing permission to {what}: {right}"))
             .hint("grant it, or use other credentials"),
         None if matches!(rejection.code, 400 | 422) => {
-            Diagnostic::error(format!("cannot {what}: {}", rejection.reason))
+            let denial = rejection.denier().map(|denier| format!("{denier} has denied it"));
+            Diagnostic::error(format!("cannot {what}: {}", denial.unwrap_or(rejection.reason)))
         }
         None => Diagnostic::error(format!("cannot {what}: {}", rejection.message)),
     }

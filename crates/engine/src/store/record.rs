@@ -10,6 +10,7 @@ use windlass_manifest::{Diagnostic, ErrorKind, Node, Object, ObjectId};
 use windlass_plan::{App, RECORD_FORMAT, Record, Rejection};
 
 use super::packing::{bytes_at, pack, unpack};
+use super::recovery::revisions_left;
 use super::{PART_LABEL, RECORD_LABEL, RecordSummary, Store, failed};
 use crate::cluster::Cluster;
 
@@ -65,7 +66,14 @@ async fn read_head(cluster: &Cluster, app: &App) -> Result<Option<Object>, Diagn
 
 /// Reads the record of an app that has to exist.
 pub(crate) async fn existing_record(cluster: &Cluster, app: &App) -> Result<StoredRecord, Diagnostic> {
-    read_record(cluster, app).await?.ok_or_else(|| no_such_app(app))
+    match read_record(cluster, app).await? {
+        Some(stored) => Ok(stored),
+        None if revisions_left(cluster, app).await.is_empty() => Err(no_such_app(app)),
+        None => Err(Diagnostic::error(format!("the record of {} in {} is lost", app.name, app.namespace)).hint(format!(
+            "apply the app, or roll back to a revision that `windlass history {}` lists: either rebuilds the record",
+            cluster.naming(app)
+        ))),
+    }
 }
 
 pub(crate) fn no_such_app(app: &App) -> Diagnostic {

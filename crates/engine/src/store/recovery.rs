@@ -10,7 +10,7 @@ use windlass_plan::mirror::MIRROR_LABEL;
 use windlass_plan::{App, Desired, Manifests, Record, Revision, Schemas, is_lasting};
 
 use super::room::revision_of;
-use super::{Store, read_manifests};
+use super::{Freshness, Store, list_attachments, no_such_app, read_manifests, read_record};
 use crate::cluster::{Cluster, Collection};
 use crate::observe::selector;
 
@@ -77,17 +77,10 @@ impl Store {
         cluster: &Cluster,
         schemas: &Schemas,
     ) -> Result<Vec<(Revision, Manifests)>, Diagnostic> {
-        let mut revisions = BTreeMap::new();
-        for attachment in &self.attachments {
-            if let Some(number) = revision_of(attachment) {
-                let started = attachment.metadata("creationTimestamp").and_then(|time| time.parse().ok());
-                revisions
-                    .insert(number, Revision { number, started: started.unwrap_or_default(), ..Revision::default() });
-            }
-        }
-        let read = try_join_all(revisions.values().map(|it| read_manifests(cluster, &self.app, it))).await?;
+        let revisions = revisions_among(&self.attachments);
+        let read = try_join_all(revisions.iter().map(|it| read_manifests(cluster, &self.app, it))).await?;
         let mut readable = Vec::new();
-        for (revision, manifests) in revisions.into_values().zip(read) {
+        for (revision, manifests) in revisions.into_iter().zip(read) {
             let Some(manifests) = manifests else { continue };
             let digest = Desired::new(&manifests, &self.app, &cluster.catalog(), schemas).digest(&self.key);
             readable.push((Revision { manifests: digest, ..revision }, manifests));
@@ -108,6 +101,32 @@ impl Store {
                 selector(&self.app)
             ))
     }
+}
+
+/// The revisions that `attachments` are parts of, the oldest first.
+fn revisions_among(attachments: &[Object]) -> Vec<Revision> {
+    let mut revisions = BTreeMap::new();
+    for attachment in attachments {
+        if let Some(number) = revision_of(attachment) {
+            let started = attachment.metadata("creationTimestamp").and_then(|time| time.parse().ok());
+            revisions.insert(number, Revision { number, started: started.unwrap_or_default(), ..Revision::default() });
+        }
+    }
+    revisions.into_values().collect()
+}
+
+/// The revisions that are still stored for an app without a record, as far as that can be told.
+pub(super) async fn revisions_left(cluster: &Cluster, app: &App) -> Vec<Revision> {
+    revisions_among(&list_attachments(cluster, app, "Secret", Freshness::Current).await.unwrap_or_default())
+}
+
+/// Reads the app's record. If that is lost, the result has the revisions that are left, and nothing else.
+pub(crate) async fn record_or_revisions(cluster: &Cluster, app: &App) -> Result<Record, Diagnostic> {
+    if let Some(stored) = read_record(cluster, app).await? {
+        return Ok(stored.record);
+    }
+    let history = revisions_left(cluster, app).await;
+    if history.is_empty() { Err(no_such_app(app)) } else { Ok(Record { history, ..Record::default() }) }
 }
 
 /// Whether an app that has no record is installed all the same. `rendered` are its objects, if it could be rendered.

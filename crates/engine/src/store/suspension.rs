@@ -4,11 +4,12 @@
 
 use jiff::Timestamp;
 use windlass_manifest::{Diagnostic, Object};
-use windlass_plan::{App, Suspension};
+use windlass_plan::{App, Record, Suspension};
 
 use super::record::SUSPENSION;
-use super::{existing_record, failed};
+use super::{StoredRecord, existing_record, failed};
 use crate::cluster::Cluster;
+use crate::exemptions::update_record;
 
 /// Reads the suspension from a record's ConfigMap. A suspension that cannot be read still holds.
 pub(crate) fn suspension_of(head: &Object) -> Option<Suspension> {
@@ -22,14 +23,14 @@ pub async fn suspend(cluster: &Cluster, app: &App, reason: Option<&str>) -> Resu
     let by = cluster.author().await.unwrap_or_else(|| "unknown".into());
     let new = Suspension { by, reason: reason.map(String::from), since: Timestamp::now() };
     loop {
-        let mut head = existing_record(cluster, app).await?.head;
+        let StoredRecord { mut head, record } = existing_record(cluster, app).await?;
         if let Some(earlier) = suspension_of(&head)
             && (reason.is_none() || earlier == new)
         {
             return Ok(earlier);
         }
         head.set_at(&SUSPENSION, serde_json::json!(new).to_string());
-        if try_update(cluster, &head).await? {
+        if try_update(cluster, app, &record, &head).await? {
             return Ok(new);
         }
     }
@@ -38,18 +39,18 @@ pub async fn suspend(cluster: &Cluster, app: &App, reason: Option<&str>) -> Resu
 /// Ends the app's suspension, and returns the suspension that there was.
 pub async fn resume(cluster: &Cluster, app: &App) -> Result<Option<Suspension>, Diagnostic> {
     loop {
-        let mut head = existing_record(cluster, app).await?.head;
+        let StoredRecord { mut head, record } = existing_record(cluster, app).await?;
         let Some(ended) = suspension_of(&head) else { return Ok(None) };
         head.remove_at(&SUSPENSION);
-        if try_update(cluster, &head).await? {
+        if try_update(cluster, app, &record, &head).await? {
             return Ok(Some(ended));
         }
     }
 }
 
 /// Writes the record's ConfigMap. Returns false if somebody else has written it since it was read.
-async fn try_update(cluster: &Cluster, head: &Object) -> Result<bool, Diagnostic> {
-    match cluster.update(head).await {
+async fn try_update(cluster: &Cluster, app: &App, record: &Record, head: &Object) -> Result<bool, Diagnostic> {
+    match update_record(cluster, app, record, head).await {
         Ok(_) => Ok(true),
         Err(rejection) if rejection.code == 409 => Ok(false),
         Err(rejection) => Err(failed("write the app's record")(rejection)),

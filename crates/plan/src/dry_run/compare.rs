@@ -5,7 +5,7 @@ use windlass_merge::{Change, FIELD_MANAGER};
 
 use crate::output::step::{FieldChange, Payload};
 use crate::record::digest::AppKey;
-use crate::record::marks::{self, DIGEST, HOOK_RUN, OWNER};
+use crate::record::marks::{self, ADOPTED_IN, DIGEST, HOOK_RUN, OWNER};
 use crate::steps::webhooks::exemption::Exemption;
 
 pub(crate) const SERVER_METADATA: [&str; 8] = [
@@ -26,8 +26,9 @@ pub(crate) fn comparable(object: &Object) -> Object {
     for field in SERVER_METADATA {
         object.remove_at(&["metadata", field]);
     }
-    object.remove_at(&["metadata", "annotations", DIGEST]);
-    object.remove_at(&["metadata", "annotations", OWNER]);
+    for mark in [DIGEST, OWNER, ADOPTED_IN] {
+        object.remove_at(&["metadata", "annotations", mark]);
+    }
     object
 }
 

@@ -61,6 +61,9 @@ static MISSING_RIGHT: LazyLock<Option<Regex>> = LazyLock::new(|| {
 static DENYING_POLICY: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"ValidatingAdmissionPolicy '([^']+)' with binding '([^']+)' denied request").ok());
 
+static DENYING_WEBHOOK: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"admission webhook "([^"]+)" denied"#).ok());
+
 /// The figures for Secrets in a quota's rejection. A quota may count them as `secrets` and as `count/secrets`.
 static SECRETS_QUOTA: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(
@@ -179,6 +182,15 @@ impl Rejection {
     pub(crate) fn denying_policy(&self) -> Option<(&str, &str)> {
         let (_, [policy, binding]) = DENYING_POLICY.as_ref()?.captures(&self.message)?.extract();
         Some((policy, binding))
+    }
+
+    /// The policy or webhook that has denied the request, in words that quote nothing of the object.
+    pub fn denier(&self) -> Option<String> {
+        if let Some((policy, _)) = self.denying_policy() {
+            return Some(format!("ValidatingAdmissionPolicy/{policy}"));
+        }
+        let (_, [webhook]) = DENYING_WEBHOOK.as_ref()?.captures(&self.message)?.extract();
+        Some(format!("the webhook {webhook}"))
     }
 
     /// Whether the server's own validation has refused the object, and no policy.

@@ -113,6 +113,7 @@ impl Plan {
             repairs: step.repairs.iter().map(ToString::to_string).collect(),
             notes: step.notes.clone(),
             takes_along: step.takes_along.clone(),
+            exempt_from: step.exempt_from.clone(),
             unverified: step.unverified.as_ref().map(ToString::to_string),
             base: step.live.as_ref().map(|live| digest_of_live(step, live)),
         }

@@ -78,6 +78,9 @@ pub struct StepDocument {
     /// The data that the step deletes besides its own object.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub takes_along: Vec<ObjectId>,
+    /// The app's webhooks that are not asked about the object, or about what controllers make for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exempt_from: Vec<String>,
     pub unverified: Option<String>,
     /// A digest of the live object as it was when planned; none if there was none.
     pub base: Option<String>,

@@ -162,6 +162,7 @@ impl NameMask {
             repairs,
             notes,
             takes_along,
+            exempt_from,
             unverified,
             base,
         } = step;
@@ -180,6 +181,7 @@ impl NameMask {
             repairs: self.texts(repairs),
             notes: self.texts(notes),
             takes_along: takes_along.iter().map(|id| self.id(id)).collect(),
+            exempt_from: self.texts(exempt_from),
             unverified: self.optional(unverified),
             base: base.clone(),
         }
@@ -292,7 +294,7 @@ mod tests {
         let step = json!({"action": "update", "group": text, "kind": text, "namespace": text, "name": text,
             "phase": "Sync", "wave": 0, "generateName": text, "file": text, "line": 1, "restartsPods": false,
             "changes": [{"path": text, "old": value, "new": value, "drift": true, "changedBy": [text]}],
-            "original": "0a", "repairs": [text], "notes": [text], "takesAlong": [id],
+            "original": "0a", "repairs": [text], "notes": [text], "takesAlong": [id], "exemptFrom": [text],
             "unverified": text, "base": "0b"});
         let canary = json!({"deployment": id, "stage": CanaryPhase::Stepping, "steps": [text], "step": 0, "weight": 0,
             "pods": 1, "route": id, "autoscaler": id, "backgroundAnalysis": text, "temporary": [id]});

@@ -119,6 +119,9 @@ fn objection(approved: Option<&StepDocument>, current: &StepDocument) -> Option<
     if let Some(data) = current.takes_along.iter().find(|data| !approved.takes_along.contains(data)) {
         return Some(format!("the step for {id:#} would now delete {data:#}, which the plan does not name"));
     }
+    if let Some(webhook) = current.exempt_from.iter().find(|webhook| !approved.exempt_from.contains(webhook)) {
+        return Some(format!("{id:#} would now be exempt from the webhook {webhook}, which the plan does not say"));
+    }
     if !covers(approved, current) {
         return Some(format!("{id:#} has changed in the cluster since it was made"));
     }

@@ -229,6 +229,8 @@ pub struct Step {
     pub usage_check: Option<UsageCheck>,
     /// The data that the step deletes besides its own object.
     pub(crate) takes_along: Vec<ObjectId>,
+    /// The app's webhooks that are not asked about the object, or about what controllers make for it.
+    pub(crate) exempt_from: Vec<String>,
     /// The StatefulSet whose claim, pod or revision the object is. Such an object is not in the inventory.
     pub(crate) serves: Option<ObjectId>,
     /// Set for a webhook configuration that would keep the pods behind it from being created.
@@ -267,6 +269,7 @@ impl Step {
             needs: Vec::new(),
             usage_check: None,
             takes_along: Vec::new(),
+            exempt_from: Vec::new(),
             serves: None,
             pods_first: None,
             goes_first: false,

@@ -15,6 +15,8 @@ pub(crate) const DIGEST: &str = "windlass.dev/last-applied";
 pub(crate) const CHECKSUM: &str = "windlass.dev/configuration-checksum";
 /// The annotation that says which run has created a hook, and in which phase.
 pub(crate) const HOOK_RUN: &str = "windlass.dev/hook-run";
+/// The annotation with the revision that has adopted the object. It is read only to rebuild a record that is lost.
+pub(crate) const ADOPTED_IN: &str = "windlass.dev/adopted-in";
 pub(crate) const KUBECTL_LAST_APPLIED: &str = windlass_merge::KUBECTL_LAST_APPLIED;
 
 /// An application. Its record lives in its namespace; its objects may be anywhere.
@@ -89,7 +91,7 @@ pub(crate) fn owner_named_in<'a>(live: &'a Object, annotation: &str) -> Option<&
 /// Takes our marks off a live object, or off a manifest that was exported from a cluster.
 pub(crate) fn unmark(object: &mut Object) {
     object.remove_at(&["metadata", "labels", APP_LABEL]);
-    for annotation in [OWNER, DIGEST, HOOK_RUN] {
+    for annotation in [OWNER, DIGEST, HOOK_RUN, ADOPTED_IN] {
         object.remove_at(&["metadata", "annotations", annotation]);
     }
 }

@@ -94,7 +94,7 @@ fn have_hooks_begun(inputs: &Inputs) -> bool {
 }
 
 fn begin_revision(record: &mut Record, inputs: &Inputs) {
-    let number = record.kept().next_back().map_or(1, |newest| newest.number.saturating_add(1));
+    let number = record.next_number();
     record.begin(Revision {
         number,
         manifests: inputs.snapshot.manifests.clone(),

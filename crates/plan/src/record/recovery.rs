@@ -6,7 +6,7 @@ use crate::input::kinds::is_namespace;
 use crate::record::claims::claim_of;
 use crate::record::digest::AppKey;
 use crate::record::inventory::Entry;
-use crate::record::marks::{App, HOOK_RUN};
+use crate::record::marks::{ADOPTED_IN, App, HOOK_RUN};
 use crate::record::stored::{Record, Revision};
 
 impl App {
@@ -33,7 +33,12 @@ impl Record {
         for live in objects {
             let mirror = live.namespace() == app.namespace && claim_of(&app.name, live).is_some();
             if mirror || app.has_marked(live) {
-                record.inventory.insert(live.id(), Entry { hook: is_hook(live), mirror, ..Entry::default() });
+                // If the revisions are lost too, their numbers begin anew.
+                let adopted_in = live.annotation(ADOPTED_IN).and_then(|number| number.parse::<u64>().ok());
+                let adopted_in = adopted_in.map(|number| number.min(record.next_number()));
+                record
+                    .inventory
+                    .insert(live.id(), Entry { hook: is_hook(live), mirror, adopted_in, ..Entry::default() });
             }
         }
         let mut evidence = objects.iter().filter(|live| app.is_evidenced_by(live)).peekable();

@@ -226,6 +226,11 @@ impl Record {
         self.kept().find(|revision| revision.number == number || revision.origin.rollback_to == Some(number))
     }
 
+    /// The number of the next revision to begin.
+    pub(crate) fn next_number(&self) -> u64 {
+        self.kept().next_back().map_or(1, |newest| newest.number.saturating_add(1))
+    }
+
     /// Makes `revision` the pending one.
     pub(crate) fn begin(&mut self, revision: Revision) {
         self.canary = None;

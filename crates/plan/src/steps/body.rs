@@ -9,7 +9,7 @@ use crate::input::directives::has_option;
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{REPLICAS, is_secret};
 use crate::output::step::Payload;
-use crate::record::marks::KUBECTL_LAST_APPLIED;
+use crate::record::marks::{ADOPTED_IN, KUBECTL_LAST_APPLIED};
 use crate::steps::checksum::{CHECKSUM_PATH, Checksum, checksum_of};
 use crate::steps::ignore::{Ignored, copy_field};
 use crate::steps::{canary, crd, repair};
@@ -124,6 +124,7 @@ pub(super) fn marked(item: &Item, mut body: Object, ignored: &Ignored, inputs: &
     let departures = crd::widen(item, &mut body, inputs);
     let digest = inputs.snapshot.key.digest(&item.id, &ignored.strip(body.clone()).to_json()).unwrap_or_default();
     inputs.request.app.mark(&mut body, &digest);
+    mark_adoption(item, &mut body, inputs);
     let left_alone = ignored.left_out.clone();
     let nulls = nulls(item, inputs).iter().filter(|path| !left_alone.contains(path)).cloned().collect();
     Payload {
@@ -132,6 +133,21 @@ pub(super) fn marked(item: &Item, mut body: Object, ignored: &Ignored, inputs: &
         left_alone,
         departures,
         ..Payload::plain(body, inputs.schema_of(item), item.kind.plural.clone())
+    }
+}
+
+/// Notes on an object that this run adopts which revision does so. Any other keeps the note that it has.
+pub(super) fn mark_adoption(item: &Item, body: &mut Object, inputs: &Inputs) {
+    let Some(live) = inputs.live(&item.id).filter(|live| item.is_ordinary() && !live.is_terminating()) else { return };
+    let record = &inputs.snapshot.record;
+    let revision = if inputs.owns(&item.id, live) {
+        live.annotation(ADOPTED_IN).map(String::from)
+    } else {
+        let resumed = record.newest().filter(|_| record.is_newest(&inputs.snapshot.manifests));
+        Some(resumed.map_or(record.next_number(), |revision| revision.number).to_string())
+    };
+    if let Some(revision) = revision {
+        body.set_at(&["metadata", "annotations", ADOPTED_IN], revision);
     }
 }
 

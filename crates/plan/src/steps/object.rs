@@ -153,6 +153,7 @@ impl ObjectPlanner<'_> {
             path.remove_from(&mut marked);
         }
         self.inputs.request.app.mark(&mut marked, &self.payload.digest);
+        body::mark_adoption(self.item, &mut marked, self.inputs);
         let patch = Write::Patch(json_patch::between(live, &marked));
         candidate.step.action = Action::Adopt;
         candidate.step.notes.push(format!("otherwise left as it is ({annotation})"));

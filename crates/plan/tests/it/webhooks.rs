@@ -1,6 +1,7 @@
 //! Where the steps of the app's own webhooks go, and what a webhook that is down is not asked about.
 
 use serde_json::json;
+use windlass_manifest::Object;
 use windlass_plan::{Goal, Options, Plan};
 
 use crate::Cluster;
@@ -33,7 +34,7 @@ fn running(webhook: &str, ready_pods: i64) -> Cluster {
 fn exempt(plan: &Plan) -> Vec<String> {
     let mut names = Vec::new();
     for exemption in &plan.exemptions {
-        let exempted = exemption.added_to(&exemption.configuration).to_json();
+        let exempted = exemption.added_to(&exemption.configuration, "run").to_json();
         let keys = exempted.split("\\\"").filter(|key| key.contains("/shop/") && !key.contains("windlass."));
         names.extend(keys.map(|key| key.split_once('/').unwrap().1.replace("/shop", "")));
     }
@@ -88,12 +89,40 @@ fn only_what_is_on_the_way_to_the_fix_is_exempt() {
         ("configmaps", 0, "", &[]),
         ("pods", 1, fix, &[]),
         ("pods", 1, recreating, &["pods/gate-"]),
+        ("configmaps", 1, recreating, &[]),
+        ("endpointslices", 0, fix, &["endpointslices/svc-"]),
+        ("endpointslices", 1, recreating, &["endpointslices/svc-"]),
+        ("endpointslices", 0, "", &[]),
     ] {
         let webhook = webhook("Fail", resource);
         let objects = [&webhook, SERVICE, &gate(words), "ConfigMap/early", "ConfigMap/beside sync-wave=1"];
         let plan = running(&webhook, ready_pods).plan(&objects, Goal::Apply, Options::default());
         assert_eq!(exempt(&plan), want, "{resource} {ready_pods} {words}");
     }
+}
+
+#[test]
+fn each_webhook_is_exempted_from_its_own_subjects() {
+    let entry = |name: &str, resource: &str| {
+        json!({"name": name, "clientConfig": {"service": {"namespace": "shop", "name": "svc"}},
+            "rules": [{"apiGroups": ["*"], "resources": [resource]}]})
+    };
+    let webhooks = json!([entry("a.example.com", "pods"), entry("b.example.com", "configmaps")]);
+    let both = format!("ValidatingWebhookConfiguration/hook /webhooks:={webhooks}");
+    let objects = [&both, SERVICE, &gate("/spec/template/spec/hostname=fixed"), "ConfigMap/early"];
+    let plan = running(&both, 0).plan(&objects, Goal::Apply, Options::default());
+    assert_eq!(exempt(&plan), ["pods/gate-", "configmaps/early/"]);
+}
+
+#[test]
+fn the_exemptions_of_killed_runs_do_not_pile_up_and_a_run_ends_only_its_own() {
+    let webhook = webhook("Fail", "pods");
+    let objects = [&webhook, SERVICE, &gate("/spec/template/spec/hostname=fixed")];
+    let plan = running(&webhook, 0).plan(&objects, Goal::Apply, Options::default());
+    let exemption = &plan.exemptions[0];
+    let live = (0..9).fold(exemption.configuration.clone(), |live, run| exemption.added_to(&live, &run.to_string()));
+    let count = |live: &Object| live.items_at(&["webhooks"])[0].items_at(&["matchConditions"]).len();
+    assert_eq!((count(&live), count(&exemption.ended_on(&live, "8", true))), (5, 4));
 }
 
 #[test]

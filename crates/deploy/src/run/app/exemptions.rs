@@ -1,18 +1,15 @@
-//! Gets a run past the app's own webhooks that are down, from before its lock until its last write.
+//! Gets a run past the app's own webhooks that are down, from before its lock until after it.
 
-use windlass_engine::{Cluster, Outcome};
+use windlass_engine::{Cluster, Exemptions, Lock};
 
 use super::AppRunner;
-use crate::run::Ending;
+use crate::run::Emitter;
 use crate::{AppPlan, Event, Problems, ReplanCause};
-
-/// A rejection names one webhook, so a plan may show a second only once the first is out of the way.
-const MOST_ROUNDS: usize = 5;
 
 impl AppRunner<'_> {
     /// Puts the plan's exemptions in force, and returns the plan as it is with them.
     pub(super) async fn get_past_own_webhooks(&mut self, mut plan: AppPlan) -> Result<AppPlan, Problems> {
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..Exemptions::MOST_ROUNDS {
             let is_run = plan.needs_writing() && !plan.input.request.preview;
             if !is_run || !self.exemptions.grant(&plan.input.location.cluster, &plan.planned).await? {
                 break;
@@ -28,17 +25,15 @@ impl AppRunner<'_> {
         }
         Ok(plan)
     }
+}
 
-    /// Takes the exemptions off, unless they are those of a run that holds the lock.
-    pub(super) async fn end_exemptions(&self, cluster: &Cluster, ending: &Ending) {
-        if !self.lock.as_ref().map_or(self.exemptions.has_written(), |lock| !lock.is_lost()) {
-            return;
-        }
-        if matches!(ending, Ending::Ran(run) if run.summary.outcome == Outcome::Succeeded) {
-            self.exemptions.await_pods(cluster).await;
-        }
-        for diagnostic in self.exemptions.end(cluster).await {
-            self.emitter.emit(Event::Warning { diagnostic });
-        }
+/// Gives the lock back, which the webhooks may refuse too, and then takes the exemptions off.
+pub(in crate::run) async fn release(lock: Option<Lock>, exemptions: &Exemptions, cluster: &Cluster, emitter: &Emitter) {
+    let has_had_lock = lock.as_ref().is_some_and(|lock| !lock.is_lost());
+    if let Some(lock) = lock {
+        lock.release().await;
+    }
+    for diagnostic in exemptions.end(cluster, has_had_lock).await {
+        emitter.emit(Event::Warning { diagnostic });
     }
 }

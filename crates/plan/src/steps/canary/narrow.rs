@@ -32,7 +32,7 @@ pub(crate) fn is_due(item: &Item, configuration: &Configuration, inputs: &Inputs
     }
 }
 
-/// Whether the object is a webhook configuration that is down, and so is changed or removed before the canary starts.
+/// Whether the object is a webhook configuration or policy that is in the way, and so is changed or removed before the canary starts.
 fn goes_ahead_of_canary(id: &ObjectId, inputs: &Inputs) -> bool {
     let is_opening = inputs.desired.step_before_promotion().is_some_and(|step| step.phase() == CanaryPhase::Opening);
     is_opening && inputs.live(id).is_some_and(is_exempted)

@@ -5,7 +5,8 @@
 //!
 //! `webhook` finds the app's webhooks and what is behind them, and `subject` says what one is asked about. `order`
 //! registers a webhook after its pods, and removes it before them. `outage` tells that one is down, with the help of
-//! `probes`, and plans the `exemption` that lets the run past it.
+//! `probes`, and plans the `exemption` that lets the run past it. A ValidatingAdmissionPolicy of the app that
+//! denies the record gets one too.
 //!
 //! Invariant: only a configuration that the app owns, or that this plan adopts, is ever changed.
 
@@ -17,4 +18,4 @@ pub(crate) mod probes;
 mod subject;
 mod webhook;
 
-pub(crate) use webhook::{Webhook, own_webhooks};
+pub(crate) use webhook::{Webhook, own_policies, own_webhooks};

@@ -21,7 +21,7 @@ pub(super) fn changes_webhooks(step: &Step) -> bool {
     matches!(step.action, Action::Create | Action::Replace | Action::Delete) || step.changes_field(&["webhooks"])
 }
 
-/// Orders the steps of the app's configurations. `down` are the registered webhooks that the run is exempted from.
+/// Orders the steps of the app's configurations. `down` are the registered webhooks that are in the run's way.
 pub(crate) fn adjust(steps: &mut [Step], webhooks: &[Webhook], down: &[&Webhook], inputs: &Inputs) {
     for index in 0..steps.len() {
         let step = &steps[index];
@@ -30,7 +30,7 @@ pub(crate) fn adjust(steps: &mut [Step], webhooks: &[Webhook], down: &[&Webhook]
         }
         let is_down = |name: &str| down.iter().any(|it| it.configuration == step.id && it.name() == name);
         let own: Vec<_> = webhooks.iter().filter(|it| it.configuration == step.id && it.fails_closed()).collect();
-        let has_outage = own.iter().any(|webhook| is_down(webhook.name()));
+        let has_outage = down.iter().any(|webhook| webhook.configuration == step.id);
         // An exemption stays on its webhook through an update, so that one may be changed ahead of its pods.
         let coming: Vec<_> = own.iter().copied().filter(|it| !it.is_registered && !is_down(it.name())).collect();
 
@@ -45,7 +45,8 @@ pub(crate) fn adjust(steps: &mut [Step], webhooks: &[Webhook], down: &[&Webhook]
             put_first(steps, index);
         } else if step.phase == Phase::Prune {
             // Removals go from the highest wave down, and within a wave a configuration precedes workloads.
-            let parts = removals(steps).filter(|step| own.iter().any(|webhook| webhook.may_depend_on(step)));
+            let is_part = |step: &&Step| own.iter().any(|it| it.has_unknown_pods || it.may_depend_on(step));
+            let parts = removals(steps).filter(is_part);
             steps[index].wave = parts.map(|step| step.wave).fold(step.wave, i64::max);
         }
     }
@@ -61,8 +62,10 @@ fn pods_first(webhooks: &[&Webhook], steps: &[Step], inputs: &Inputs) -> Option<
     for webhook in webhooks {
         let is_behind = |step: &&Step| step.lasting_body().is_some() && webhook.workloads.contains(&step.id);
         let behind: Vec<_> = steps.iter().filter(is_behind).collect();
-        let guards_record = Subject::of_record(inputs).iter().any(|subject| webhook.may_intercept(subject));
-        if guards_record || on_the_way_to(&behind, steps, inputs).iter().any(|subject| webhook.may_intercept(subject)) {
+        let guards_record =
+            Subject::of_record(&inputs.request.app).iter().any(|subject| webhook.may_intercept(subject));
+        let mut subjects = on_the_way_to(&behind, steps).into_iter().flat_map(|step| Subject::of_step(step, inputs));
+        if guards_record || subjects.any(|subject| webhook.may_intercept(&subject)) {
             first.workloads.extend(behind.iter().map(|step| step.id.clone()));
             first.until_ready |= guards_record;
         }
@@ -90,5 +93,5 @@ fn put_first(steps: &mut [Step], index: usize) {
     let step = &mut steps[index];
     (step.phase, step.wave) = (phase, wave);
     step.goes_first = true;
-    step.notes.push("goes first, since its webhook is down".into());
+    step.notes.push("goes first, since its webhook is in the way".into());
 }

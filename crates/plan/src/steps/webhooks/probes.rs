@@ -1,13 +1,13 @@
 //! Dry runs of what a run needs admitted although it is no step: the app's record and lock, and a webhook's own pods.
 //!
-//! They are sent only if one of the app's registered webhooks may be asked about them.
+//! They are sent only if one of the app's registered webhooks may be asked about them, or if the app has a policy.
 
 use serde_json::json;
 use windlass_manifest::{Node, Object};
 
 use super::pods::lacks_pods;
 use super::subject::Subject;
-use super::webhook::{Webhook, pod_template};
+use super::webhook::{Webhook, own_policies, pod_template};
 use crate::dry_run::candidate::{DryRun, DryRunResult};
 use crate::dry_run::rejection::Rejection;
 use crate::input::inputs::Inputs;
@@ -47,8 +47,10 @@ impl Probes {
                 self.open.extend(step.live.as_ref().or(step.body()).and_then(pod_of));
             }
         }
-        let record = Subject::of_record(inputs);
-        let guards_record = guards.iter().any(|webhook| record.iter().any(|it| webhook.may_intercept(it)));
+        // A webhook that fails open may still answer, and deny the record.
+        let record = Subject::of_record(&inputs.request.app);
+        let is_asked = |webhook: &Webhook| webhook.is_registered && record.iter().any(|it| webhook.may_intercept(it));
+        let guards_record = webhooks.iter().any(is_asked) || !own_policies(inputs).is_empty();
         if guards_record && (writes_record || !self.open.is_empty()) {
             self.open.extend(of_record(inputs));
         }

@@ -1,13 +1,14 @@
 //! The objects that a run has to get past a webhook, and whether the webhook may be asked about them.
 
 use serde_json::json;
-use windlass_manifest::{Node, Object};
+use windlass_manifest::{Node, Object, ObjectId};
 
 use super::pods::lacks_pods;
 use super::webhook::{Webhook, pod_template};
 use crate::input::directives::Phase;
 use crate::input::inputs::Inputs;
 use crate::output::step::Step;
+use crate::record::marks::App;
 
 /// What controllers make for a workload, each under a name that starts with the workload's.
 const MADE_FOR_WORKLOADS: [(&str, &str); 3] = [("", "pods"), ("apps", "replicasets"), ("apps", "controllerrevisions")];
@@ -36,8 +37,7 @@ impl Subject {
     }
 
     /// The app's record, revisions, key and lock.
-    pub fn of_record(inputs: &Inputs) -> Vec<Self> {
-        let app = &inputs.request.app;
+    pub fn of_record(app: &App) -> Vec<Self> {
         let head = Self {
             group: String::new(),
             resource: "configmaps".into(),
@@ -54,7 +54,19 @@ impl Subject {
         ]
     }
 
-    /// The object of a step, and what controllers make for it.
+    /// What leads from a Service to its pods. A controller has to write it whenever those change.
+    pub fn of_endpoints(service: &ObjectId, labels: Vec<Node>) -> [Self; 2] {
+        let endpoints = Self {
+            group: String::new(),
+            resource: "endpoints".into(),
+            namespace: service.namespace.to_string(),
+            name: format!("{}/", service.name),
+            labels,
+        };
+        [endpoints.sibling(("discovery.k8s.io", "endpointslices"), format!("{}-", service.name)), endpoints]
+    }
+
+    /// What controllers make for the object of a step, and last the object itself.
     pub fn of_step(step: &Step, inputs: &Inputs) -> Vec<Self> {
         let id = &step.id;
         let versions: Vec<&Object> = step.body().into_iter().chain(&step.live).collect();
@@ -84,8 +96,7 @@ impl Subject {
             subjects.push(object.sibling(("apps", "deployments"), format!("{stem}canary/")));
         }
         if id.is("", "Service") {
-            subjects.push(object.sibling(("", "endpoints"), object.name.clone()));
-            subjects.push(object.sibling(("discovery.k8s.io", "endpointslices"), stem));
+            subjects.extend(Self::of_endpoints(id, object.labels.clone()));
         }
         if id.is("", "Service") && step.live.is_none() {
             // The server stores the address that it gives to a new Service.
@@ -101,7 +112,7 @@ impl Subject {
     }
 }
 
-fn labels_of(object: &Node) -> Node {
+pub(super) fn labels_of(object: &Node) -> Node {
     object.at(&["metadata", "labels"]).cloned().unwrap_or_default()
 }
 
@@ -111,10 +122,10 @@ pub(super) fn is_outstanding(step: &Step) -> bool {
 }
 
 /// What must be admitted before the last of `needed` can have its effect: those steps, and all of earlier waves.
-pub(super) fn on_the_way_to(needed: &[&Step], steps: &[Step], inputs: &Inputs) -> Vec<Subject> {
+pub(super) fn on_the_way_to<'s>(needed: &[&'s Step], steps: &'s [Step]) -> Vec<&'s Step> {
     let Some(last) = needed.iter().map(|step| (step.phase, step.wave)).max() else { return Vec::new() };
     let earlier = steps.iter().filter(|step| (step.phase, step.wave) < last && is_outstanding(step));
-    earlier.chain(needed.iter().copied()).flat_map(|step| Subject::of_step(step, inputs)).collect()
+    earlier.chain(needed.iter().copied()).collect()
 }
 
 impl Webhook<'_> {

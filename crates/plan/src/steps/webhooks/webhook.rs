@@ -33,11 +33,21 @@ pub(crate) struct Webhook<'a> {
     /// Its Service, those workloads, and the ConfigMaps and Secrets that they read.
     pub parts: BTreeSet<ObjectId>,
     /// Its Service is the app's, but selects pods that no workload of the app has. An operator may make them.
-    has_unknown_pods: bool,
+    pub(super) has_unknown_pods: bool,
 }
 
 pub(crate) fn is_configuration(id: &ObjectId) -> bool {
     id.group == "admissionregistration.k8s.io" && id.kind.ends_with("WebhookConfiguration")
+}
+
+pub(super) fn is_policy(id: &ObjectId) -> bool {
+    id.is("admissionregistration.k8s.io", "ValidatingAdmissionPolicy")
+}
+
+/// The ValidatingAdmissionPolicies that the app owns, as they are in the cluster.
+pub(crate) fn own_policies<'a>(inputs: &Inputs<'a>) -> Vec<&'a Object> {
+    let ids = inputs.snapshot.record.inventory.keys().filter(|id| is_policy(id));
+    ids.filter_map(|id| inputs.live(id).filter(|live| inputs.owns(id, live))).collect()
 }
 
 /// The webhooks of the manifests, and the registered ones of each configuration that the app owns or declares.
@@ -102,7 +112,7 @@ impl<'a> Webhook<'a> {
         self.entry.str_at(&["failurePolicy"]) != Some("Ignore")
     }
 
-    fn service(&self) -> Option<ObjectId> {
+    pub(super) fn service(&self) -> Option<ObjectId> {
         let field = |name| self.entry.str_at(&["clientConfig", "service", name]);
         Some(ObjectId::new("", "Service", field("namespace")?, field("name")?))
     }
@@ -119,7 +129,7 @@ impl<'a> Webhook<'a> {
     /// Whether a write to the object of `step` could bring the webhook up.
     pub fn may_depend_on(&self, step: &Step) -> bool {
         let is_supporting = !self.workloads.is_empty() && SUPPORTING_KINDS.contains(&step.id.kind.as_str());
-        self.parts.contains(&step.id) || is_supporting || (self.has_unknown_pods && !is_configuration(&step.id))
+        self.parts.contains(&step.id) || is_supporting
     }
 }
 

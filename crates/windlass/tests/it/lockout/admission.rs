@@ -60,3 +60,35 @@ fn a_pod_waits_for_the_defaults_and_the_class_that_come_with_it() {
     let second = pod.with("/metadata/name", "two").with("/spec/priorityClassName", "$APP");
     app.deploy(&[defaults, class, second], "").stdout_has("it depends on PriorityClass/");
 }
+
+#[test]
+fn a_policy_that_denies_the_record_is_got_past_only_if_it_is_the_apps_own() {
+    let object = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "$APP"}, "spec": spec});
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["configmaps"]});
+    let policy = |expression: &str| {
+        let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]});
+        object("ValidatingAdmissionPolicy", spec)
+    };
+    let binding = json!({"policyName": "$APP", "validationActions": ["Deny"],
+        "matchResources": {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "$APP"}}}});
+    let binding = object("ValidatingAdmissionPolicyBinding", binding);
+    let await_denial = |app: &TestApp| {
+        let attempt = || app.kubectl("annotate configmap windlass.$APP a=b --dry-run=server").run();
+        eventually("the policy is in force", || attempt().stderr.contains("denied request").then_some(()));
+    };
+
+    let app = TestApp::shared();
+    app.deploy(&[policy("false")], "");
+    app.kubectl_apply(&binding.to_string());
+    await_denial(&app);
+    app.windlass("suspend $APP -n $APP").succeeds();
+    await_denial(&app);
+    app.objects(&[policy("false"), config_map("a", "")]).apply().fails().stderr_has("denied request");
+    app.deploy(&[policy("1 > 2")], "").says("refuses the app's record");
+    assert_eq!(app.get("validatingadmissionpolicy/$APP")["spec"]["matchConditions"], Value::Null);
+    app.plan().arg("--exit-code").succeeds();
+
+    app.kubectl("annotate validatingadmissionpolicy/$APP windlass.dev/primary-resource-").succeeds();
+    await_denial(&app);
+    app.windlass("resume $APP -n $APP").fails().stderr_has("has denied it");
+}

@@ -73,6 +73,38 @@ fn what_has_left_the_manifests_is_pruned_and_a_copy_of_the_marks_is_not() {
 }
 
 #[test]
+fn what_a_failed_revision_has_only_adopted_is_released() {
+    let app = TestApp::shared();
+    app.deploy(&[config_map("settings", "")], "");
+    app.kubectl_apply(&secret("signing", "the only copy").to_string());
+    for label in ["a", "b"] {
+        let signing = secret("signing", "the only copy").with("/metadata/labels/team", label);
+        app.objects(&[config_map("settings", ""), signing, job("check").simulating("exit-code", "1")]).apply().fails();
+    }
+    app.lose_all_but_the_marks();
+    app.deploy(&[config_map("settings", "")], "").stdout_has("only adopted it");
+    assert_eq!(app.get("secret/signing")["metadata"]["annotations"]["windlass.dev/adopted-in"], json!(null));
+    assert_eq!(app.try_get("job/check"), None);
+}
+
+#[test]
+fn status_says_what_to_do_and_a_rollback_rebuilds_the_record() {
+    let app = TestApp::shared();
+    app.deploy(&[config_map("settings", "1")], "");
+    app.deploy(&[config_map("settings", "2"), config_map("new", "")], "");
+    app.lose_record();
+    app.windlass("status $APP -n $APP").fails().stderr_has("is lost").stderr_has("rebuilds the record");
+    assert_eq!(items(&app.windlass("history $APP -n $APP -o json").succeeds().json()["revisions"]).count(), 2);
+    app.windlass("rollback $APP -n $APP --yes").fails().stderr_has("give a number");
+    app.windlass("rollback $APP 1 -n $APP --yes").succeeds();
+    assert_eq!(
+        (app.get("configmap/settings")["data"]["key"].clone(), app.try_get("configmap/new")),
+        (json!("1"), None)
+    );
+    app.windlass("status $APP -n $APP").succeeds();
+}
+
+#[test]
 fn a_canary_is_neither_stranded_nor_promoted() {
     let web = |image| [deployment("web", image).with("/spec/replicas", 4), service("web"), paused_canary()];
     let app = TestApp::shared();

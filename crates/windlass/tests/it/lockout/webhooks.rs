@@ -36,6 +36,10 @@ impl TestApp {
     /// Deploys a harmless webhook for everything beside `others`, and then makes it fail closed by hand.
     fn lock_out(&self, others: &[Value]) {
         self.deploy(&[others, &[webhook("Ignore", &EVERYTHING)]].concat(), "");
+        self.fail_closed();
+    }
+
+    fn fail_closed(&self) {
         let patch = r#"[{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Fail"}]"#;
         self.kubectl(&format!("patch {CONFIGURATION} --type json -p")).arg(patch).succeeds();
         self.await_rejection_of("create configmap probe");
@@ -54,7 +58,7 @@ fn a_webhook_comes_after_its_pods_and_lets_the_next_ones_through() {
     app.deploy(&objects, "").stdout_has("once the pods of Deployment/gate are created");
     app.await_rejection_of("run stranger --image x");
 
-    app.deploy(&pod_gate("gate:2"), "").says("is down");
+    app.deploy(&pod_gate("gate:2"), "").says("is down").stdout_has("exempt from the webhook");
     assert_eq!(app.exemptions(), Value::Null);
     app.windlass("rollback $APP -n $APP --yes").succeeds();
     app.await_rejection_of("run stranger --image x");
@@ -120,6 +124,11 @@ fn a_run_that_is_killed_with_an_exemption_in_place_leaves_none_after_the_next() 
     eventually("the exemption is in place", || app.exemptions().as_array().cloned());
     run.kill().unwrap();
     run.wait().unwrap();
+    let tenant = app.user_with("tenant", json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["create"]}]));
+    let creation = "run gate-mine --image x";
+    let attempt = || app.kubectl(&format!("{creation} --dry-run=server")).run();
+    eventually("the exemption is in force", || (attempt().code == Some(0)).then_some(()));
+    app.await_rejection_of(&format!("{creation} {tenant}"));
     app.await_rejection_of("run stranger --image x");
 
     app.objects(&pod_gate("gate:1")).plan().arg("--exit-code").run().exits(2);
@@ -159,6 +168,45 @@ fn a_canary_starts_after_a_webhook_that_is_down_has_gone() {
     app.lock_out(&web("web:1"));
     app.objects(&web("web:2")).apply().run().exits(3);
     assert_eq!(app.try_get(CONFIGURATION), None);
+}
+
+#[test]
+fn commands_get_past_a_webhook_that_has_gone_down_during_a_canary() {
+    for (command, image) in [("abort", "gate:1"), ("promote", "gate:2")] {
+        let app = TestApp::shared();
+        let release = |image| {
+            let canary = paused_canary().with("/metadata/name", "gate");
+            let gate = deployment("gate", image).with("/spec/replicas", 2);
+            [gate, service("gate"), canary, webhook("Ignore", &["configmaps", "secrets", "leases"])]
+        };
+        app.deploy(&release("gate:1"), "");
+        app.objects(&release("gate:2")).apply().run().exits(3);
+        app.fail_closed();
+
+        app.windlass("suspend $APP -n $APP").succeeds();
+        app.windlass("resume $APP -n $APP").succeeds().stdout_has("is resumed");
+        app.await_rejection_of("create configmap windlass.$APP.probe");
+        app.windlass(&format!("{command} $APP -n $APP")).succeeds().says("is down");
+        assert_eq!(app.get("deployment/gate")["spec"]["template"]["spec"]["containers"][0]["image"], image);
+        assert_eq!((app.exemptions(), app.names_of("deployments,leases").len()), (Value::Null, 1));
+    }
+}
+
+#[test]
+fn a_saved_plan_allows_no_exemption_that_it_does_not_show() {
+    let app = TestApp::shared();
+    let release = |image, seconds| {
+        let webhook = webhook("Fail", &["pods"]).with("/webhooks/0/timeoutSeconds", seconds);
+        [webhook, service("gate"), deployment("gate", image)]
+    };
+    app.deploy(&release("gate:1", 5), "");
+    app.await_rejection_of("run stranger --image x");
+    let mut plan = app.objects(&release("gate:2", 6)).planned("");
+    for step in plan["steps"].as_array_mut().unwrap() {
+        step.as_object_mut().unwrap().remove("exemptFrom");
+    }
+    app.write("saved", &plan.to_string());
+    app.apply().args("--plan saved").fails().stderr_has("would now be exempt");
 }
 
 #[test]
