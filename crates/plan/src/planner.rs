@@ -261,18 +261,22 @@ impl<'a> Planner<'a> {
         waves: &mut [Wave],
         pending_writes: &PendingWrites,
     ) {
-        for step in waves.iter_mut().flat_map(Wave::steps_mut) {
-            if let Some(rejected) = rejections.remove(&StepKey::of(step)) {
+        for batch in waves.iter_mut().flat_map(|wave| &mut wave.batches) {
+            batch.retain_mut(|step| {
+                let Some(rejected) = rejections.remove(&StepKey::of(step)) else { return true };
                 let errors = rejected.judge(step, pending_writes, &self.inputs, &self.redactor);
                 if step.unverified.is_none()
                     && let Some(left) =
                         rollback::leave_if_rejected(step, &rejected.rejection, &self.inputs, &self.redactor)
                 {
                     self.diagnostics.push(left);
+                } else if !errors.is_empty() && canary::can_wait_for_promotion(step, &self.inputs) {
+                    return false;
                 } else {
                     self.diagnostics.extend(errors);
                 }
-            }
+                true
+            });
         }
     }
 

@@ -7,5 +7,7 @@
 mod narrow;
 mod start;
 
-pub(crate) use narrow::{adjust, borrowing_tracks, canary_objects, is_due, is_hook_due, keeps, original_of, scalings};
+pub(crate) use narrow::{
+    adjust, borrowing_tracks, can_wait_for_promotion, canary_objects, is_due, is_hook_due, keeps, original_of, scalings,
+};
 pub(crate) use start::plan;

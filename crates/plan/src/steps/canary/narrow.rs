@@ -34,8 +34,11 @@ pub(crate) fn is_due(item: &Item, configuration: &Configuration, inputs: &Inputs
 
 /// Whether the object is a webhook configuration or policy that is in the way, and so is changed or removed before the canary starts.
 fn goes_ahead_of_canary(id: &ObjectId, inputs: &Inputs) -> bool {
-    let is_opening = inputs.desired.step_before_promotion().is_some_and(|step| step.phase() == CanaryPhase::Opening);
-    is_opening && inputs.live(id).is_some_and(is_exempted)
+    is_opening(inputs) && inputs.live(id).is_some_and(is_exempted)
+}
+
+fn is_opening(inputs: &Inputs) -> bool {
+    inputs.desired.step_before_promotion().is_some_and(|step| step.phase() == CanaryPhase::Opening)
 }
 
 /// Whether this plan runs the hook, or leaves it to a later step of the canary.
@@ -71,6 +74,14 @@ fn is_applied_at_opening(
     wave(&item.manifest) <= canary_wave(canary_step, inputs)
         && !is_held_back(item, canary_step, inputs)
         && !references(&item.manifest).iter().any(is_change_held_back)
+}
+
+/// Whether a step that the server has rejected is left to the promotion.
+///
+/// The plan of the whole release has passed. So a new object that is rejected at the opening needs an update that is
+/// held back, such as that of its CRD or of a quota.
+pub(crate) fn can_wait_for_promotion(step: &Step, inputs: &Inputs) -> bool {
+    is_opening(inputs) && step.action == Action::Create && !moves_with_canary(step, inputs)
 }
 
 /// Whether the object exists, and stays as it is until the promotion.

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{by_alb, by_ratio, deployed, deployments, half_then_pause, shop, web, weight};
-use crate::fixtures::{Edit, config_map, deployment, events, job, secret};
+use crate::fixtures::{Edit, config_map, deployment, events, job, secret, widget, widget_crd};
 use crate::support::TestApp;
 
 #[test]
@@ -41,6 +41,28 @@ fn a_release_holds_the_originals_until_it_is_promoted_without_its_sources() {
     );
     assert_eq!(app.uid("job/migrate"), migration);
     app.objects(&next).plan().args("--exit-code").succeeds().stdout_has("No changes").never_says("canary");
+}
+
+#[test]
+fn a_new_object_that_needs_an_update_which_is_held_back_waits_for_the_promotion() {
+    let canary = by_ratio("web", half_then_pause());
+    let app = deployed(&[canary.clone(), widget_crd()]);
+    let first = widget_crd()["spec"]["versions"][0].clone();
+    let second = first.clone().with("/name", "v2").with("/storage", false);
+    let first = first.with("/schema/openAPIV3Schema/properties/spec/properties/colour/type", "string");
+    let others = [
+        canary,
+        widget_crd().with("/spec/versions", json!([first, second])),
+        widget("plain", "small"),
+        widget("coloured", "small").with("/spec/colour", "red"),
+        widget("newer", "small").with("/apiVersion", "$APP.test/v2"),
+    ];
+    let widgets = || app.names_of("widgets.v1.$APP.test").len();
+    app.objects(&shop(web("web:2"), "old", &others)).apply().run().exits(3);
+    assert_eq!(widgets(), 1);
+    app.windlass("promote $APP -n $APP").succeeds();
+    assert_eq!(widgets(), 3);
+    app.plan().args("--exit-code").succeeds();
 }
 
 #[test]
