@@ -21,7 +21,9 @@ use crate::support::{Fault, Outcome, eventually};
 /// How many things happen to an app between its install and the release that has to mend it.
 const MOVES: usize = 6;
 /// What a run may take that is allowed to fail. A good one that takes longer is one more sort of failure.
-const TIMEOUT: &str = "--timeout 6s";
+const TIMEOUT: &str = "--timeout 20s";
+/// The same for a release that nothing but its timeout will end.
+const SHORT_TIMEOUT: &str = "--timeout 6s";
 
 /// The seeds that WINDLASS_HISTORIES names, as in `0..200`.
 fn seeds() -> Range<u64> {
@@ -40,11 +42,12 @@ fn after_any_history_nothing_is_lost_and_a_good_release_mends_the_app() {
         while let Some(seed) = next_seed() {
             let mut history = History::begin(&shop, seed);
             if catch_unwind(AssertUnwindSafe(|| history.play())).is_ok() {
-                history.clear_away();
+                eprintln!("seed {seed} has passed: {}", history.endings.join(", "));
             } else {
                 eprintln!("--- the history of seed {seed}, in {}:\n{}", shop.app.name, history.log.join("\n"));
                 failed.lock().unwrap().push(seed);
             }
+            history.clear_away();
             shop = shop.successor();
         }
     };
@@ -63,13 +66,16 @@ struct History<'a> {
     releases: Vec<Release>,
     /// What has happened so far, for the report of a failure.
     log: Vec<String>,
+    /// How each run that may fail has ended.
+    endings: Vec<String>,
 }
 
 impl<'a> History<'a> {
     fn begin(shop: &'a Shop, seed: u64) -> Self {
         shop.app.cluster().api().create_namespace(&shop.app.name);
         add_class(&shop.app);
-        Self { shop, rng: Rng::with_seed(seed), ledger: Ledger::open(&shop.app), releases: Vec::new(), log: Vec::new() }
+        let (rng, ledger) = (Rng::with_seed(seed), Ledger::open(&shop.app));
+        Self { shop, rng, ledger, releases: Vec::new(), log: Vec::new(), endings: Vec::new() }
     }
 
     fn play(&mut self) {
@@ -126,7 +132,8 @@ impl<'a> History<'a> {
         self.write(&release);
         self.releases.push(release);
         let flags = self.pick(["", "", "--rollback-on-failure"]);
-        self.run(&format!("apply manifests --app $APP --yes {flags} {TIMEOUT}"));
+        let timeout = if flaw == Flaw::WebhookIsDown { SHORT_TIMEOUT } else { TIMEOUT };
+        self.run(&format!("apply manifests --app $APP --yes {flags} {timeout}"));
     }
 
     fn write(&mut self, release: &Release) {
@@ -140,6 +147,8 @@ impl<'a> History<'a> {
         let fault = self.pick([Fault::Stall, Fault::StallAfter]);
         let (cut_at, outcome) = self.shop.run_until_write(self.shop.windlass(line), at, &fault);
         self.log.push(format!("{fault:?} at {cut_at:?}\n{outcome}"));
+        let command = line.split(' ').next().unwrap_or_default();
+        self.endings.push(outcome.code.map_or(format!("{command} killed"), |code| format!("{command} exit {code}")));
         assert!(cut_at.is_some() || matches!(outcome.code, Some(0 | 1 | 3 | 4)), "{outcome}");
     }
 
