@@ -7,6 +7,7 @@ use crate::dry_run::candidate::Candidate;
 use crate::dry_run::rejection::Rejection;
 use crate::input::directives::{Removal, protection};
 use crate::input::inputs::Inputs;
+use crate::input::kinds::rolls_pods;
 use crate::output::secrets::Redactor;
 use crate::output::step::{Action, Step, Wait};
 use crate::record::inventory::Entry;
@@ -61,8 +62,8 @@ pub(crate) fn leave_if_rejected(
 ) -> Option<Diagnostic> {
     let is_about_object = rejection.is_invalid() || rejection.is_from_policy();
     let is_final = is_about_object && (inputs.request.is_unreviewed || rejection.immutable_fields().is_empty());
-    // A hook that does work must not be passed over, and a StatefulSet's pods have steps that count on its own.
-    let may_be_left = step.payload.is_some() && step.wait != Wait::Outcome && !step.id.is("apps", "StatefulSet");
+    // A hook that does work must not be passed over. Nor must a workload: its new pods would get the old configuration.
+    let may_be_left = step.payload.is_some() && step.wait != Wait::Outcome && !rolls_pods(&step.id);
     if !goes_back(inputs) || !is_final || !may_be_left {
         return None;
     }

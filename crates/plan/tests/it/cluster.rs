@@ -83,7 +83,11 @@ impl Cluster {
     /// Plans and executes a rollback that must not be refused.
     #[track_caller]
     pub fn roll_back(&mut self, to: u64) -> Plan {
-        let request = Request::new(App::new("app", "shop").unwrap(), Goal::Apply, Options::default());
+        self.roll_back_with(to, Options::default())
+    }
+
+    pub fn roll_back_with(&mut self, to: u64, options: Options) -> Plan {
+        let request = Request::new(App::new("app", "shop").unwrap(), Goal::Apply, options);
         let request = Request { rollback: Some(Rollback { to, is_full: false }), ..request };
         let (plan, errors) = self.try_request(&self.revisions[&to], request);
         assert_eq!(errors, []);

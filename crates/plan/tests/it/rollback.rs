@@ -62,10 +62,12 @@ fn a_rollback_hook_is_no_reason_for_a_release() {
 
 #[test]
 fn a_rollback_releases_what_the_abandoned_revision_only_adopted() {
-    let mut cluster = Cluster::with(&["ConfigMap/a"]);
-    cluster.add(crate::objects::object("Secret/found"));
-    cluster.apply(&["ConfigMap/a", "Secret/found", "Secret/made"]);
-    assert_eq!(changes(&cluster.roll_back(1)), "Delete made, Release found");
+    for (no_prune, want) in [(false, "Delete made, Release found"), (true, "Release found")] {
+        let mut cluster = Cluster::with(&["ConfigMap/a"]);
+        cluster.add(crate::objects::object("Secret/found"));
+        cluster.apply(&["ConfigMap/a", "Secret/found", "Secret/made"]);
+        assert_eq!(changes(&cluster.roll_back_with(1, Options { no_prune, ..Options::default() })), want);
+    }
 }
 
 #[test]

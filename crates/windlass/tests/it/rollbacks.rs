@@ -97,6 +97,26 @@ fn an_object_that_the_server_rejects_does_not_keep_the_others_from_going_back() 
 }
 
 #[test]
+fn a_workload_that_a_policy_denies_refuses_the_rollback() {
+    let app = TestApp::shared();
+    for tag in ["1", "2"] {
+        app.deploy(&[deployment("web", &format!("web:{tag}")), config_map("settings", tag)], "");
+    }
+    app.kubectl_apply(
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $APP}, spec: {
+            matchConstraints: {resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments]}]},
+            validations: [{expression: \"object.spec.template.spec.containers[0].image != 'web:1'\", message: withdrawn}]}}\n---
+         {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $APP}, spec: {
+            policyName: $APP, validationActions: [Deny],
+            matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $APP}}}}}",
+    );
+    let attempt = || app.kubectl("set image deployment/web main=web:1 --dry-run=server").run();
+    eventually("the policy is in force", || attempt().stderr.contains("withdrawn").then_some(()));
+    rollback(&app).fails().stderr_has("withdrawn");
+    assert_eq!(app.get("configmap/settings")["data"]["key"], "2");
+}
+
+#[test]
 fn a_project_has_a_failed_promotion_rolled_back() {
     let app = TestApp::shared();
     app.project(&[json!({"name": "web", "rollbackOnFailure": true})]);

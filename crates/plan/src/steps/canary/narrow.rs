@@ -17,6 +17,7 @@ use crate::input::lookups::Query;
 use crate::input::request::Goal;
 use crate::output::step::{Action, FieldChange, Step, Wait, Wave, Write};
 use crate::steps::checksum::{Configuration, DataDigests};
+use crate::steps::rollback::abandoned_adoption;
 use crate::steps::webhooks::exemption::is_exempted;
 
 /// Whether this plan applies `item`, or leaves it to a later step of the canary.
@@ -204,7 +205,10 @@ pub(crate) fn keeps(id: &ObjectId, inputs: &Inputs) -> bool {
         };
         additions.canary_step.as_ref().map_or(additions.is_resumed, takes_over)
     } else {
-        inputs.options().no_prune
+        // An adoption that is abandoned is undone by a release, which a later run would no longer know to be due.
+        let entry = inputs.snapshot.record.inventory.get(id);
+        let is_given_back = entry.is_some_and(|entry| abandoned_adoption(entry, inputs).is_some());
+        (inputs.options().no_prune && !is_given_back)
             || (inputs.desired.step_before_promotion().is_some() && !goes_ahead_of_canary(id, inputs))
     }
 }
