@@ -223,8 +223,9 @@ impl PendingWrite {
             "LimitRange" => in_reach && (rejection.is_about_limit_range() || rejection.is_about_unstated_resources()),
             "PriorityClass" => rejection.is_forbidden() && rejection.names_object(id),
             "StorageClass" if rejection.is_about_volume_expansion() => true,
-            "ValidatingAdmissionPolicy" | "ValidatingAdmissionPolicyBinding" => {
-                !self.is_new && rejection.names_object(id)
+            "ValidatingAdmissionPolicy" => !self.is_new && rejection.names_object(id),
+            "ValidatingAdmissionPolicyBinding" => {
+                !self.is_new && rejection.denying_policy().is_some_and(|(_, binding)| id.name == binding)
             }
             _ => in_reach && was_missing && rejection.names_object(id),
         }

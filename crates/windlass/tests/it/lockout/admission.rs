@@ -6,7 +6,8 @@ use crate::fixtures::*;
 use crate::support::{TestApp, eventually};
 
 /// Denies each Service that the ConfigMap `listed` does not name, unless its namespace has the label `free`.
-fn deny_unlisted_services(app: &TestApp) {
+/// Returns the policy and its binding.
+fn deny_unlisted_services(app: &TestApp) -> [Value; 2] {
     let object = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "$APP"}, "spec": spec});
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["services"]});
     let policy = json!({"paramKind": {"apiVersion": "v1", "kind": "ConfigMap"},
@@ -20,6 +21,7 @@ fn deny_unlisted_services(app: &TestApp) {
     app.kubectl_apply(&documents(&objects));
     let attempt = || app.kubectl("create service clusterip probe --tcp 80 --dry-run=server").run();
     eventually("the policy is in force", || attempt().stderr.contains("not listed").then_some(()));
+    objects
 }
 
 #[test]
@@ -39,6 +41,15 @@ fn a_policy_refuses_the_plan_unless_an_earlier_write_is_one_that_it_reads() {
     app.deploy(&[config_map("listed", "web"), service("web")], "").stdout_has("may accept it after ConfigMap/listed");
     let free = namespace("$APP").with("/metadata/labels/free", "yes");
     app.deploy(&[free, config_map("listed", "web"), service("other")], "").stdout_has("after Namespace/");
+}
+
+#[test]
+fn a_change_of_the_binding_may_cure_its_denial() {
+    let app = TestApp::shared();
+    app.deploy(&[config_map("listed", "none")], "");
+    let [_, binding] = deny_unlisted_services(&app);
+    let relaxed = binding.with("/spec/validationActions", json!(["Warn"]));
+    app.deploy(&[config_map("listed", "none"), relaxed, service("web")], "").stdout_has("it depends on Validating");
 }
 
 #[test]
