@@ -87,7 +87,7 @@ async fn read_objects_and_revisions(
         learn_secret_names(cluster, app, record, [recovered, manifests]);
         return Ok((read_objects(cluster, app, desired, record).await, vec![recovered.clone()]));
     }
-    if record.revisions().any(has_secret_values) {
+    if record.since_last_completed().any(has_secret_values) {
         let recorded = recorded_revisions(cluster, digest, store).await?;
         learn_secret_names(cluster, app, record, recorded.iter().chain([manifests]));
         return Ok((read_objects(cluster, app, desired, record).await, recorded));
@@ -98,16 +98,16 @@ async fn read_objects_and_revisions(
     Ok((objects, recorded?))
 }
 
-/// Reads the manifests of the last and the pending revision, unless they are the same as the desired ones.
+/// Reads the manifests of the last completed revision and the later ones, unless all are the same as the desired ones.
 async fn recorded_revisions(
     cluster: &Cluster,
     desired: &ManifestsDigest,
     store: &Store,
 ) -> Result<Vec<Manifests>, Diagnostic> {
-    if store.record.revisions().all(|revision| revision.manifests.matches(desired)) {
+    if store.record.since_last_completed().all(|revision| revision.manifests.matches(desired)) {
         return Ok(Vec::new());
     }
-    let reads = store.record.revisions().map(|revision| read_manifests(cluster, &store.app, revision));
+    let reads = store.record.since_last_completed().map(|revision| read_manifests(cluster, &store.app, revision));
     Ok(try_join_all(reads).await?.into_iter().map(Option::unwrap_or_default).collect())
 }
 

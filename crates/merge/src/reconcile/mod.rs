@@ -11,7 +11,7 @@ use crate::{KUBECTL_LAST_APPLIED, Repair, RepairKind, Schema};
 
 pub struct Inputs<'a> {
     pub schema: &'a Schema,
-    /// The prepared manifests that we applied earlier: none, the last revision's, the pending one's.
+    /// The prepared manifests that we applied earlier, or have begun to apply.
     pub recorded: &'a [Object],
     /// The prepared manifest, with our marks.
     pub desired: &'a Object,

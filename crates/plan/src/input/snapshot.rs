@@ -29,7 +29,7 @@ pub struct Snapshot {
     pub dry_run_namespace: Text,
     /// The autoscalers of the namespaces that hold our workloads; None where they cannot be listed.
     pub autoscalers: HashMap<Text, Option<Vec<Object>>>,
-    /// The manifests of the last and of the pending revision. They are left out where they equal the desired ones.
+    /// The manifests of the last completed revision and the later ones. They are left out if all equal the desired ones.
     pub recorded: Vec<Manifests>,
     /// The Secrets that a chart is most likely to have looked up: those of the app's namespace.
     pub namespace_secrets: Vec<Object>,

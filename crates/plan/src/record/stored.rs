@@ -148,7 +148,18 @@ impl Record {
         }
     }
 
-    /// The revisions that may have objects in the cluster: the last, then the pending one.
+    /// The revisions that may have left fields in the cluster: the last completed one, and all that have begun since.
+    pub fn since_last_completed(&self) -> impl Iterator<Item = &Revision> {
+        let first = match self.revisions().next() {
+            // An app that was installed and has no last revision has lost its record, and with it their outcomes.
+            Some(oldest) if self.last.is_some() || self.installed => oldest.number,
+            Some(_) => 0,
+            None => u64::MAX,
+        };
+        self.kept().filter(move |revision| revision.number >= first)
+    }
+
+    /// The last revision, then the pending one.
     pub fn revisions(&self) -> impl DoubleEndedIterator<Item = &Revision> {
         self.last.iter().chain(&self.pending)
     }

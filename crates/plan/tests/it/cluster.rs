@@ -205,8 +205,9 @@ impl Cluster {
     fn snapshot(&self, desired: &Desired) -> Snapshot {
         let digest = desired.digest(&KEY);
         let mut recorded = Vec::new();
-        if !self.record.revisions().all(|revision| revision.manifests.matches(&digest)) {
-            recorded.extend(self.record.revisions().map(|revision| self.revisions[&revision.number].clone()));
+        if !self.record.since_last_completed().all(|revision| revision.manifests.matches(&digest)) {
+            recorded
+                .extend(self.record.since_last_completed().map(|revision| self.revisions[&revision.number].clone()));
         }
         let is_read = |id: &ObjectId| self.record.inventory.contains_key(id) || desired.objects().any(|it| it.0 == id);
         Snapshot {

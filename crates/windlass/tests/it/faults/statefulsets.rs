@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Sweep;
 use super::shop::Shop;
-use crate::fixtures::Edit;
+use crate::fixtures::{Edit, job};
 use crate::statefulsets::{
     PARTITION, SIZE, add_class, capacities, crashing, database, each, images, members, unscaled,
 };
@@ -202,4 +202,28 @@ fn a_rollback_cut_after_any_write_still_deletes_the_stuck_pod() {
         assert_eq!((images(&shop.app), shop.app.uid("pod/db-0")), (vec!["db:1".into(); 2], ready), "write {at}");
         was_cut
     });
+}
+
+#[test]
+fn a_field_of_a_replacement_that_was_cut_short_is_removed_after_another_failure() {
+    let shop = new_shop();
+    shop.apply_set(&database("db:1", "1Gi")).succeeds();
+    // The creation leaves no managedFields that say which fields the manifest has declared.
+    shop.proxy.set_rule(|request| {
+        let creates = request.is_write() && request.path().ends_with("/statefulsets");
+        if creates { Fault::StallAfter } else { Fault::None }
+    });
+    let mut child = shop.apply_set(&database("db:1", "2Gi").annotated("trial", "yes")).spawn();
+    let trial = || shop.app.try_get("statefulset/db")?["metadata"]["annotations"].get("trial").cloned();
+    eventually("the StatefulSet is created", trial);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    shop.proxy.set_rule(|_| Fault::None);
+    shop.shorten_lease();
+
+    let fixed = database("db:1", "2Gi");
+    shop.app.objects(&[fixed.clone(), job("migrate").argo("hook", "PreSync").simulating("exit-code", "1")]);
+    shop.windlass("apply manifests --app $APP --yes").fails();
+    shop.apply_set(&fixed).succeeds();
+    assert_eq!(trial(), None);
 }
