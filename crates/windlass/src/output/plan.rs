@@ -58,8 +58,14 @@ pub fn summary(plan: &PlanDocument) -> String {
     } else if plan.goal != Goal::Apply {
         "No objects are left; only the app's record goes.".into()
     } else {
-        let objects = if count(Action::Unchanged) == 1 { "object matches" } else { "objects match" };
-        format!("No changes. {} {objects} the cluster.", count(Action::Unchanged))
+        let left = plan.unchanged.len();
+        let matching = count(Action::Unchanged).saturating_sub(left);
+        let objects = if matching == 1 { "object matches" } else { "objects match" };
+        match left {
+            0 => format!("No changes. {matching} {objects} the cluster."),
+            1 => format!("No changes. {matching} {objects} the cluster, and 1 stays as noted."),
+            _ => format!("No changes. {matching} {objects} the cluster, and {left} stay as noted."),
+        }
     };
     if unverified > 0 {
         text += &format!(" The server could not verify {unverified} of these.");

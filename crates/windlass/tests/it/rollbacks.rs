@@ -73,6 +73,8 @@ fn a_rollback_leaves_a_claim_that_would_have_to_be_replaced() {
     let uid = app.uid("pvc/data");
     rollback(&app).succeeds().stderr_has("cannot go back, and stays as it is");
     assert_eq!((app.uid("pvc/data"), &app.get("configmap/settings")["data"]["key"]), (uid, &json!("1")));
+    let again = app.windlass("rollback $APP 1 -n $APP --yes").succeeds();
+    again.stdout_has("No changes. 1 object matches the cluster, and 1 stays as noted.");
 }
 
 #[test]
