@@ -270,6 +270,12 @@ impl<'a> Planner<'a> {
                         rollback::leave_if_rejected(step, &rejected.rejection, &self.inputs, &self.redactor)
                 {
                     self.diagnostics.push(left);
+                } else if !errors.is_empty()
+                    && let Some(left) =
+                        statefulset::leave_if_kept(step, &rejected.rejection, &self.inputs, &self.redactor)
+                {
+                    self.diagnostics.push(left);
+                    return false;
                 } else if !errors.is_empty() && canary::can_wait_for_promotion(step, &self.inputs) {
                     return false;
                 } else {

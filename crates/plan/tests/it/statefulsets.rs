@@ -36,6 +36,24 @@ fn only_the_claims_that_are_too_small_grow() {
 }
 
 #[test]
+fn a_new_set_grows_the_claims_that_it_finds() {
+    let unbound = "PersistentVolumeClaim/data-db-0 /spec/resources/requests/storage=1Gi /status/phase=Pending";
+    for (claim, want) in [
+        (claim("data-db-0", "1Gi", "1Gi"), "Update data-db-0, Create db"),
+        (claim("data-db-0", "3Gi", "3Gi"), "Create db"),
+        (claim("data-db-0", "1Gi", "2Gi"), "Create db"),
+        (claim("data-db-0", "2Gi", "1Gi"), "Create db"),
+        (claim("log-db-0", "1Gi", "1Gi"), "Create db"),
+        (unbound.into(), "Create db"),
+    ] {
+        let mut cluster = Cluster::with(&["Service/other"]);
+        cluster.add(object(&claim));
+        let plan = cluster.plan(&["Service/other", &with_size("2Gi")], Goal::Apply, Options::default());
+        assert_eq!(changes(&plan), want, "{claim}");
+    }
+}
+
+#[test]
 fn a_template_gets_smaller_unless_one_of_its_volumes_is_larger() {
     let refused = "/status/allocatedResourceStatuses/storage=ControllerResizeInfeasible";
     let unbound = "PersistentVolumeClaim/data-db-0 /spec/resources/requests/storage=9Gi /status/phase=Pending";

@@ -1,14 +1,16 @@
-//! What a changed claim template means for the claims that exist. The controller never changes one.
+//! What a new or changed claim template means for the claims that exist. The controller never changes one.
 
 use serde_json::json;
-use windlass_manifest::{Diagnostic, FieldPath, Object, ObjectId};
+use windlass_manifest::{Diagnostic, FieldPath, Node, Object, ObjectId};
 use windlass_merge::Change;
 
 use super::members;
-use super::sizes::{Resize, SIZE, TEMPLATES, differ, has_capacity, is_bound, is_less, may_ask_for_less, name_of, show};
-use crate::data::claims::{of_set, template_and_ordinal};
+use super::sizes::{SIZE, TEMPLATES, differ, has_capacity, is_bound, is_less, may_ask_for_less, name_of, show};
+use crate::data::claims::{is_claim, of_set, template_and_ordinal};
 use crate::dry_run::candidate::{Candidate, Purpose};
+use crate::dry_run::rejection::Rejection;
 use crate::input::inputs::Inputs;
+use crate::output::secrets::Redactor;
 use crate::output::statefulset_write::StatefulSetWrite;
 use crate::output::step::{Action, FieldChange, Step, Write};
 
@@ -19,24 +21,62 @@ pub(super) fn grow(set: &mut Candidate, inputs: &Inputs) -> Vec<Candidate> {
         set.refuse_unread("its claims, which have to grow", rejection, inputs);
         Vec::new()
     });
-    // A claim that the manifests have, or had, has a step of its own.
-    let is_declared =
-        |id: ObjectId| inputs.entry(&id).is_some() || inputs.desired.items.iter().any(|item| item.id == id);
     let mut candidates = Vec::new();
-    for claim in claims.into_iter().filter(|claim| !is_declared(claim.id())) {
+    for claim in claims.into_iter().filter(|claim| !is_declared(&claim.id(), inputs)) {
         let template = template_and_ordinal(&live, claim.name()).map(|(template, _)| template);
         if let Some(resize) = set.resizes.iter().find(|resize| Some(resize.template.as_str()) == template)
             && !has_capacity(claim, &resize.to)
         {
-            candidates.extend(grow_claim(claim, resize, &set.step, inputs));
+            candidates.extend(grow_claim(claim, &resize.to, &resize.path, &set.step, inputs));
         }
     }
     set.step.needs.extend(candidates.iter().map(|claim| claim.step.id.clone()));
     candidates
 }
 
-fn grow_claim(claim: &Object, resize: &Resize, set: &Step, inputs: &Inputs) -> Option<Candidate> {
-    let size = &resize.to;
+/// The steps for the claims that a new StatefulSet or a new claim template finds, and that are too small for it.
+///
+/// The set can run without them, so a claim that cannot grow is only [named](leave_if_kept).
+pub(super) fn grow_kept(set: &Step, inputs: &Inputs) -> Vec<Candidate> {
+    let is_created = matches!(set.action, Action::Create | Action::Replace) && !inputs.request.is_unreviewed;
+    let Some(body) = set.lasting_body().filter(|_| is_created) else { return Vec::new() };
+    let grow = |claim: &Object| {
+        let (name, _) = template_and_ordinal(body, claim.name())?;
+        let size = body.items_at(&TEMPLATES).iter().find(|template| name_of(template) == name)?.at(&SIZE)?;
+        let asks_for_less = is_less(claim.at(&SIZE)?, size);
+        let is_small = is_bound(claim) && !has_capacity(claim, size) && asks_for_less;
+        let id = claim.id();
+        (is_small && is_kept(&id, &set.id, inputs) && !is_declared(&id, inputs))
+            .then(|| grow_claim(claim, size, &FieldPath::of(&TEMPLATES), set, inputs))?
+    };
+    of_set(body, inputs).unwrap_or_default().into_iter().filter_map(grow).collect()
+}
+
+/// If the rejected `step` is one of [`grow_kept`], returns the warning that takes its place.
+pub(crate) fn leave_if_kept(
+    step: &Step,
+    rejection: &Rejection,
+    inputs: &Inputs,
+    redactor: &Redactor,
+) -> Option<Diagnostic> {
+    let set = step.serves.as_ref().filter(|set| is_claim(&step.id) && is_kept(&step.id, set, inputs))?;
+    let why = rejection.summary(&step.id, redactor);
+    let text = format!("{:#} stays smaller than {set} asks, since it cannot grow: {why}", step.id);
+    Some(Diagnostic::warning(text).hint("raise the size of the claim itself once that is possible"))
+}
+
+/// Whether the claim is older than its template, which the live StatefulSet does not have.
+fn is_kept(claim: &ObjectId, set: &ObjectId, inputs: &Inputs) -> bool {
+    inputs.live(set).is_none_or(|live| template_and_ordinal(live, &claim.name).is_none())
+}
+
+/// A claim that the manifests have, or had, has a step of its own.
+fn is_declared(claim: &ObjectId, inputs: &Inputs) -> bool {
+    inputs.entry(claim).is_some() || inputs.desired.items.iter().any(|item| item.id == *claim)
+}
+
+/// `place` is where the size stands in the StatefulSet.
+fn grow_claim(claim: &Object, size: &Node, place: &FieldPath, set: &Step, inputs: &Inputs) -> Option<Candidate> {
     let present = claim.at(&SIZE)?;
     let is_bound = is_bound(claim);
     if !is_bound && inputs.options().replace_immutable {
@@ -66,7 +106,7 @@ fn grow_claim(claim: &Object, resize: &Resize, set: &Step, inputs: &Inputs) -> O
             let text = format!("{:#} cannot grow to {}, since it is not bound to a volume", claim.id(), show(size));
             let hint =
                 "wait until it is bound; or pass --replace-immutable, and then delete the claim to get a new one";
-            let position = set.body().and_then(|body| resize.path.position_in(body));
+            let position = set.body().and_then(|body| place.position_in(body));
             candidate.diagnostics.push(Diagnostic::error(text).at(position).hint(hint));
         }
     }

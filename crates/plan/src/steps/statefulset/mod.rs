@@ -11,9 +11,10 @@ mod orphaning;
 mod pods;
 pub(crate) mod sizes;
 
+pub(crate) use claims::leave_if_kept;
 use windlass_manifest::{Diagnostic, ObjectId};
 
-use crate::data::claims::{all_claims, is_claim, is_stateful_set};
+use crate::data::claims::{all_claims, is_claim, is_stateful_set, of_set};
 use crate::dry_run::candidate::Candidate;
 use crate::input::directives::freeze;
 use crate::input::inputs::Inputs;
@@ -28,6 +29,10 @@ fn is_being_replaced(id: &ObjectId, inputs: &Inputs) -> bool {
 
 /// Asks for what [`follow_up`] is likely to read, which spares repeating the dry runs.
 pub(crate) fn look_ahead(candidates: &[Candidate], inputs: &Inputs) {
+    let created = candidates.iter().filter(|candidate| candidate.step.action == Action::Create);
+    for body in created.filter_map(|candidate| candidate.step.lasting_body()) {
+        let _ = of_set(body, inputs);
+    }
     for set in candidates.iter().filter(|set| is_applied(&set.step) && set.needs_dry_run()) {
         let _ = inputs.snapshot.lookups.find(members::all_pods(&set.step.id.namespace));
         if !set.resizes.is_empty() {
@@ -45,6 +50,7 @@ pub(crate) fn follow_up(candidates: &mut Vec<Candidate>, record: &mut Record, in
         claims::warn_of_unbound(set, inputs);
         added.extend(pods::plan(set, inputs));
     }
+    added.extend(candidates.iter().flat_map(|candidate| claims::grow_kept(&candidate.step, inputs)));
     added.extend(leftovers::plan(candidates, record, inputs));
     candidates.extend(added);
 }

@@ -27,6 +27,22 @@ fn claims_grow_around_running_pods_and_never_shrink() {
 }
 
 #[test]
+fn a_new_set_grows_the_claims_that_were_kept_if_they_can_grow() {
+    let app = deployed(database("db:1", "1Gi"));
+    app.delete().succeeds();
+    app.deploy(&[database("db:1", "2Gi")], "");
+    assert_eq!(capacities(&app), ["2Gi"; 2]);
+
+    app.delete().succeeds();
+    app.kubectl_apply(&documents(&[class(false)]));
+    let larger = [database("db:1", "3Gi")];
+    let plan = || app.objects(&larger).plan().succeeds();
+    eventually("the server knows of the class", || plan().stderr.contains("stays smaller").then_some(()));
+    app.deploy(&larger, "").stderr_has("data-db-1");
+    assert_eq!(capacities(&app), ["2Gi"; 2]);
+}
+
+#[test]
 fn what_others_have_set_outlives_the_replacement() {
     let unscaled = |size| super::unscaled(database("db:1", size));
     let app = deployed(unscaled("1Gi"));
