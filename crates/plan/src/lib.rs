@@ -61,7 +61,7 @@ pub use record::failed_hook::FailedHook;
 pub use record::handover::{is_only_ours, shell_word};
 pub use record::inventory::{Entry, JobRun};
 pub use record::management::{AgentSource, IgnoreRule, Management, Original, Suspension};
-pub use record::marks::{APP_LABEL, App};
+pub use record::marks::{APP_LABEL, App, RECORD_LABEL};
 pub use record::replaced::Replaced;
 pub use record::stored::{CanaryRun, HookRun, Origin, RECORD_FORMAT, Record, Revision, RevisionOutcome};
 pub use record::update::RecordUpdate;

@@ -27,13 +27,12 @@ pub(crate) use suspension::suspension_of;
 pub use suspension::{resume, suspend};
 use tokio::time::Instant;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
+pub(crate) use windlass_plan::RECORD_LABEL;
 use windlass_plan::{App, AppKey, Manifests, Record, Rejection};
 
 use crate::cluster::{Cluster, Collection};
 use crate::lease::new_identity;
 
-/// The label on everything that is kept for an app. Its value is the app's name.
-pub(crate) const RECORD_LABEL: &str = "windlass.dev/record";
 const REVISION_LABEL: &str = "windlass.dev/revision";
 const PART_LABEL: &str = "windlass.dev/part";
 

@@ -7,6 +7,8 @@ use windlass_manifest::{Diagnostic, Object, ObjectId};
 
 /// The label with the app's name. It serves for listing only, since controllers copy labels.
 pub const APP_LABEL: &str = "windlass.dev/app";
+/// The label on everything that is kept for an app. Its value is the app's name.
+pub const RECORD_LABEL: &str = "windlass.dev/record";
 /// The annotation that names the app and this very object, so that a copy under another name belongs to nobody.
 pub(crate) const OWNER: &str = "windlass.dev/primary-resource";
 /// The annotation with the digest of the manifest that was last applied.

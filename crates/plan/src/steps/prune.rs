@@ -18,11 +18,12 @@ use crate::input::catalog::KindInfo;
 use crate::input::directives::{Phase, Removal, has_option, is_deleted_after, protection};
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{defined_by, is_crd, is_namespace, runs_to_completion};
+use crate::input::lookups::{Query, Selection};
 use crate::input::request::Goal;
 use crate::input::verdicts::RuleSet;
 use crate::output::step::{Action, Step, Write};
 use crate::record::inventory::Entry;
-use crate::record::marks;
+use crate::record::marks::{self, App, RECORD_LABEL};
 use crate::steps::{canary, crd, hooks, mirror, rollback};
 
 /// What becomes of the entries of the inventory that the run does not apply.
@@ -283,7 +284,8 @@ impl<'a> PrunePlanner<'a> {
         } else if let Some(held) = self.first_held_by(id, live).or(must_stay.map(|(id, _)| id.clone())) {
             Some(format!("deleting it would delete {held} too"))
         } else if self.inputs.options().prune_data {
-            None
+            let (held, app) = self.first_of_another_app(id, stake)?;
+            Some(format!("deleting it would delete {held} too, which is of the app {}", app.name))
         } else if stake.is_itself_data {
             Some("it holds data; only --prune-data deletes it".into())
         } else if !along.is_empty() {
@@ -291,6 +293,24 @@ impl<'a> PrunePlanner<'a> {
         } else {
             None
         }
+    }
+
+    /// The first object of another app that would go along, in a run that does not render the project's other apps.
+    /// A deletion and a rollback are such runs. They go by the marks, and by the records in a Namespace.
+    fn first_of_another_app(&self, id: &ObjectId, stake: &Stake) -> Option<(ObjectId, App)> {
+        let Inputs { request, desired, snapshot, .. } = *self.inputs;
+        if snapshot.record.management.is_none() || desired.project_context.is_some() {
+            return None;
+        }
+        let mut held: Vec<_> =
+            stake.along.iter().filter_map(|(id, object)| Some((id.clone(), App::marked_on(object)?))).collect();
+        if is_namespace(id) {
+            let selection = Selection::Labels(RECORD_LABEL.into());
+            let records = snapshot.lookups.find(Query { selection, ..Query::all("", "ConfigMap", &id.name) });
+            let with_app = |record: &Object| Some((record.id(), App::new(record.label(RECORD_LABEL)?, &id.name).ok()?));
+            held.extend(records.unwrap_or_default().iter().filter_map(with_app));
+        }
+        held.into_iter().find(|(_, app)| *app != request.app)
     }
 
     /// Why an apply does not delete an object that has left the manifests, whatever it holds.

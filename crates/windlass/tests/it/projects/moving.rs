@@ -37,6 +37,22 @@ fn a_namespace_that_another_app_lives_in_is_never_deleted() {
 }
 
 #[test]
+fn deleting_an_app_with_its_data_spares_what_holds_another_app() {
+    let app = TestApp::shared();
+    let infra = [widget_crd(), namespace("$APP-inhabited")];
+    app.source("infra", &infra).source("shop", &[widget("theirs", "small")]);
+    let shop = json!({"name": "shop", "namespace": "$APP-inhabited", "dependsOn": ["infra"]});
+    app.project(&[json!({"name": "infra"}), shop]).deploy_project();
+    app.windlass("delete infra --yes --prune-data").succeeds().stdout_has("which is of the app shop");
+    app.windlass("plan --app shop --exit-code").succeeds();
+    assert_eq!(app.get("namespace/$APP-inhabited")["status"]["phase"], "Active");
+
+    app.deploy_project();
+    app.windlass("delete shop --yes").succeeds();
+    app.windlass("delete infra --yes --prune-data").succeeds().never_says("release");
+}
+
+#[test]
 fn a_crd_that_two_apps_have_belongs_to_the_first() {
     let app = TestApp::shared();
     let crd = widget_crd().with("/spec/versions/0/schema/openAPIV3Schema/description", "");
