@@ -87,7 +87,9 @@ impl<'a> Writer<'a> {
                 Write::UntieClaims => removal.untie_claims().await?,
                 Write::DeleteClaims(claims) => removal.delete_claims(claims).await?,
                 Write::AwaitClaims(claims) => removal.await_claims(claims).await?,
-                Write::StoreAgain { kind, version } => conversion::store_again(cluster, kind, version, reporter).await,
+                Write::StoreAgain { kind, from, to } => {
+                    conversion::store_again(cluster, kind, from, to, reporter.redactor()).await?;
+                }
                 Write::CheckOwner => conversion::check_owner(cluster, self.step).await?,
                 Write::SettleOwnership { left_alone, adopting } => {
                     self.settle_ownership(cluster, left_alone, *adopting).await?;

@@ -72,10 +72,11 @@ pub enum Write {
     DeleteClaims(Vec<Object>),
     /// Waits until these claims are gone.
     AwaitClaims(Vec<Object>),
-    /// Writes each object of the CRD's kind without changing it, which stores it in `version`.
+    /// Writes each object of the CRD's kind without changing it, which moves it `from` one stored version `to` another.
     StoreAgain {
         kind: GroupKind,
-        version: Text,
+        from: Text,
+        to: Text,
     },
     /// Reads an object that the plan could not read, and fails if somebody else deploys it.
     CheckOwner,

@@ -237,7 +237,7 @@ fn an_update_that_only_drops_the_webhook_keeps_the_stored_fields() {
 fn objects_are_stored_again_before_the_apps_webhook_forgets_their_version() {
     let stores_again = |plan: &Plan| {
         let mut writes = plan.steps().flat_map(|step| &step.writes);
-        writes.any(|write| matches!(write, Write::StoreAgain { version, .. } if version == "v1"))
+        writes.any(|write| matches!(write, Write::StoreAgain { to, .. } if to == "v1"))
     };
     let first = converted(&[version("v1", true, texts("a"))]);
     for (is_stored, flags) in [(true, ""), (true, "sync-options=Replace=true"), (false, "")] {

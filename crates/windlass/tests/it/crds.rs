@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::fixtures::{Edit, deployment, documents, service, widget, widget_crd};
-use crate::support::{Cluster, Outcome, TestApp, eventually};
+use crate::support::{Cluster, Converter, Fault, Outcome, Proxy, Request, TestApp, eventually};
 
 const CRD: &str = "crd/widgets.$APP.test";
 const THEIRS: &str = "widgets.v1.$APP.test/theirs";
@@ -198,4 +198,53 @@ fn objects_stay_readable_when_the_pods_that_convert_them_go() {
     assert_eq!(app.get(CRD)["spec"]["conversion"]["strategy"], "Webhook");
     app.windlass("delete $APP -n $APP --yes").succeeds().says("its conversion webhook goes");
     is_readable();
+}
+
+fn rewrites_theirs(request: &Request) -> bool {
+    request.is_write() && request.path().ends_with("/widgets/theirs")
+}
+
+#[test]
+fn a_version_is_served_until_its_objects_are_stored_again_whatever_stops_the_run() {
+    let app = TestApp::on(Cluster::private());
+    let converter = Converter::start(&app);
+    let old = with_v2(widget_crd(), true).with("/spec/conversion", converter.conversion.clone());
+    app.deploy(&[old, service("converter")], "");
+    create(&app, widget("theirs", "small").with("/apiVersion", "$APP.test/v2"));
+    // The new webhook never answers, so only what is stored as v1 can be read in the end.
+    app.objects(&[widget_crd().with("/spec/conversion", own_webhook(&app)), service("converter")]);
+
+    let proxy = Proxy::start(&app, |request| if rewrites_theirs(request) { Fault::Status(403) } else { Fault::None });
+    app.apply().through(&proxy).fails().stderr_has("Widget/theirs").stderr_has("could not be stored again as v1");
+    assert_eq!(app.get(CRD)["spec"]["versions"][1]["served"], true);
+
+    let (reached, is_reached) = std::sync::mpsc::channel();
+    proxy.set_rule(
+        move |request| {
+            if rewrites_theirs(request) && reached.send(()).is_ok() { Fault::Stall } else { Fault::None }
+        },
+    );
+    let mut run = app.apply().through(&proxy).env("WINDLASS_LOCK_DURATION", "3s").spawn();
+    eventually("the rewrite is under way", || is_reached.try_recv().ok());
+    run.kill().unwrap();
+    run.wait().unwrap();
+
+    app.apply().succeeds().says("first writes each Widget once");
+    drop(converter);
+    assert_eq!(app.get(CRD)["spec"]["versions"][1]["served"], false);
+    assert_eq!(app.get(THEIRS)["spec"]["size"], "small");
+    app.plan().arg("--exit-code").succeeds();
+}
+
+#[test]
+fn pods_that_are_down_do_not_block_a_rollback_by_refusing_the_rewrite() {
+    let app = TestApp::on(Cluster::private());
+    let with_webhook = |crd: Value| [crd.with("/spec/conversion", own_webhook(&app)), service("converter")];
+    app.deploy(&with_webhook(widget_crd()), "");
+    create(&app, widget("theirs", "small"));
+    app.deploy(&with_webhook(with_v2(widget_crd(), true)), "");
+
+    let proxy = Proxy::start(&app, |request| if rewrites_theirs(request) { Fault::Status(403) } else { Fault::None });
+    app.windlass("rollback $APP -n $APP --yes").through(&proxy).succeeds().says("first writes each Widget once");
+    assert_eq!(app.get(THEIRS)["spec"]["size"], "small");
 }

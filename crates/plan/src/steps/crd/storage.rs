@@ -3,7 +3,7 @@
 //! The webhook's pods go with the manifests, so they know only the versions that those declare. While the present pods
 //! still answer, a write that changes nothing stores an object again, in the storage version.
 
-use windlass_manifest::Object;
+use windlass_manifest::{Diagnostic, Object};
 use windlass_merge::{json_patch, maturity};
 
 use super::{usage, versions};
@@ -16,28 +16,35 @@ use crate::output::step::{Action, Step, Write};
 
 /// Makes each update of a CRD that gives up a stored version begin by storing the objects in another.
 pub(crate) fn move_objects_first(candidates: &mut [Candidate], inputs: &Inputs) {
-    for Candidate { step, .. } in candidates {
+    for Candidate { step, diagnostics, .. } in candidates {
         let is_update = matches!(step.action, Action::Update | Action::Adopt | Action::Hook);
         if is_update && is_crd(&step.id) && !inputs.request.is_repair() {
-            move_objects(step, inputs);
+            move_objects(step, inputs, diagnostics);
         }
     }
 }
 
 /// The CRD's own update comes last, so a run that is killed before it plans all of this again.
-fn move_objects(step: &mut Step, inputs: &Inputs) -> Option<()> {
+fn move_objects(step: &mut Step, inputs: &Inputs, warnings: &mut Vec<Diagnostic>) -> Option<()> {
     let live = step.live.as_ref().filter(|live| versions::webhook(live).is_some())?;
     let body = step.body()?;
     versions::webhook(body).filter(|webhook| versions::runs_in_app(webhook, inputs))?;
     let is_given_up = |version: &&str| versions::is_served(live, version) && !versions::is_served(body, version);
     let given_up = versions::stored(live).find(is_given_up)?;
     let (kind, target) = (defined_by(live)?, shared_version(body, live)?);
+    // The objects are unreadable already, and this run may bring the pods that can read them.
+    if is_stranded(live, given_up, body, inputs) {
+        let text = format!("each {} that is stored as {given_up} stays so, since the webhook is down", kind.kind);
+        let hint = format!("if the new pods cannot convert it, apply manifests that have {given_up}, and then these");
+        warnings.push(Diagnostic::warning(text).at(step.position()).hint(hint));
+        return None;
+    }
     let note = format!("first writes each {} once, unchanged, to store it as {target} and not {given_up}", kind.kind);
 
     let mut switched = live.clone();
     versions::set_storage(&mut switched, target);
     let mut writes = vec![Write::Patch(json_patch::between(live, &switched))];
-    writes.push(Write::StoreAgain { kind, version: target.into() });
+    writes.push(Write::StoreAgain { kind, from: given_up.into(), to: target.into() });
     for write in &step.writes {
         writes.push(match write {
             Write::Patch(patch) => {

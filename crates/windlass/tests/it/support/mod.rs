@@ -3,6 +3,7 @@
 mod api;
 mod app;
 mod cluster;
+mod converter;
 mod processes;
 mod proxy;
 mod query;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 pub use api::Api;
 pub use app::TestApp;
 pub use cluster::{Cluster, Pool, path_with_kubernetes};
+pub use converter::Converter;
 pub use processes::{child_running, is_alive, read_stderr_until, sandbox_pids, signal, wait_until_ended};
 pub use proxy::{Fault, Proxy, Request};
 pub use run::{Outcome, Run};

@@ -171,7 +171,7 @@ impl Run {
 
 /// Makes a TLS acceptor with the certificate of the sandbox's own API server.
 #[allow(deprecated, reason = "the one TLS backend that is built is the default")]
-fn acceptor(pki: &Path) -> TlsAcceptor {
+pub(super) fn acceptor(pki: &Path) -> TlsAcceptor {
     let certificate = CertificateDer::from_pem_file(pki.join("server.crt")).unwrap();
     let key = PrivateKeyDer::from_pem_file(pki.join("server.key")).unwrap();
     Arc::new(rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate], key).unwrap())
