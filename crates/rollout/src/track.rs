@@ -164,11 +164,16 @@ impl Track {
         }
     }
 
+    /// Starts with the weight and the pods of an earlier canary, since no stable pod is available.
+    pub fn start_from(&mut self, weight: i64, pods: i64) {
+        self.has_taken_over = true;
+        self.weight = weight;
+        self.pods = pods;
+    }
+
     /// Starts from where the canary of an earlier revision stands, whose traffic the stable pods could not take back.
     pub(crate) fn take_over_from(&mut self, earlier: &Self) {
-        self.has_taken_over = true;
-        self.weight = earlier.weight;
-        self.pods = earlier.pods;
+        self.start_from(earlier.weight, earlier.pods);
         self.replicas = self.replicas.max(earlier.replicas);
         // The live autoscaler still has the minimum that the earlier canary gave it.
         if self.autoscaler_id() == earlier.autoscaler_id() {

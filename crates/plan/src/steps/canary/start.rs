@@ -1,7 +1,7 @@
 //! Decides whether a plan has to go by canary.
 
 use windlass_manifest::{Diagnostic, FieldPath, ObjectId};
-use windlass_rollout::{Autoscaler, Canary, CanaryPhase, Pods, Progress, Track};
+use windlass_rollout::{Autoscaler, Canary, CanaryPhase, Pods, Progress, Track, canary_name, is_temporary};
 
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{REPLICAS, ScaleTarget, references};
@@ -52,21 +52,38 @@ pub(crate) fn plan(steps: &mut [Step], inputs: &Inputs, diagnostics: &mut Vec<Di
     Some(CanaryPlan { withdraws, run: Some(run), manifests: Some(desired.to_store(&snapshot.live)), canaries })
 }
 
-/// Writes routes last where a canary has traffic and no stable pod is available. Their plain manifests give all traffic
-/// to the stable pods, which the other steps have yet to mend.
+/// Writes routes last where a canary's pods are all that serves. Their plain manifests give all traffic to the stable
+/// pods, which the other steps have yet to mend.
 fn delay_routes(steps: &mut [Step], inputs: &Inputs) {
-    let Some(run) = inputs.snapshot.record.canary_under_way() else { return };
     let last_wave = steps.iter().map(|step| step.wave).max().unwrap_or(0);
-    for track in &run.progress.tracks {
-        if track.weight == 0 || Pods::of(inputs.live(&track.deployment)).available > 0 {
-            continue;
-        }
+    let ids = inputs.desired.items.iter().map(|item| &item.id).filter(|id| id.is("apps", "Deployment"));
+    for id in ids.filter(|id| pods_serving_in_place_of(id, inputs).is_some()) {
         for step in steps.iter_mut().filter(|step| step.action == Action::Update) {
-            if step.id.namespace == track.deployment.namespace && ["Ingress", "HTTPRoute"].contains(&&*step.id.kind) {
+            if step.id.namespace == id.namespace && ["Ingress", "HTTPRoute"].contains(&&*step.id.kind) {
                 step.wave = last_wave.saturating_add(1);
             }
         }
     }
+}
+
+/// How many pods the canary of a Deployment has, if some are available and none of the Deployment's own is.
+///
+/// This goes by the cluster. The record forgets a canary when the next revision begins, and that may fail.
+fn pods_serving_in_place_of(stable: &ObjectId, inputs: &Inputs) -> Option<i64> {
+    let id = ObjectId { name: canary_name(&stable.name).into(), ..stable.clone() };
+    let pods = Pods::of(inputs.live(&id).filter(|live| is_temporary(live) && inputs.owns(&id, live)));
+    (pods.available > 0 && Pods::of(inputs.live(stable)).available == 0).then_some(pods.replicas)
+}
+
+/// The weight and the pods of a canary that the record has forgotten, and whose pods are all that serves.
+fn forgotten_canary(canary: &Canary, stable_pods: i64, inputs: &Inputs) -> Option<(i64, i64)> {
+    let is_forgotten = inputs.snapshot.record.canary_under_way().is_none();
+    let pods = pods_serving_in_place_of(&canary.id(), inputs).filter(|_| is_forgotten)?;
+    let weight = match canary.weighted_id() {
+        Some(route) => canary.weight_in(inputs.live(&route)?)?,
+        None => (100 * pods).checked_div(pods + stable_pods)?,
+    };
+    (1..=100).contains(&weight).then_some((weight, pods))
 }
 
 /// Checks a run that neither starts a canary nor ends one.
@@ -133,6 +150,9 @@ fn new_track(canary: &Canary, steps: &mut [Step], inputs: &Inputs) -> Option<Tra
         Some(live) if canary.route_id().is_some() && inputs.owns(&live.id(), live) => Some(Autoscaler::of(live)),
         _ => None,
     };
+    if let Some((weight, pods)) = forgotten_canary(canary, replicas, inputs) {
+        track.start_from(weight, pods);
+    }
     Some(track)
 }
 

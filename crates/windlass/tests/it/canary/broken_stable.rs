@@ -51,9 +51,18 @@ fn neither_a_fix_that_fails_nor_a_rollback_takes_the_traffic_from_the_only_pods_
     app.objects(&shop(web("web:2"), "old", &canary)).apply().run().exits(3);
     let crashing = web("web:3").simulating("exit-code", "1").simulating("back-off", "100ms");
     app.objects(&shop(crashing, "old", &canary)).apply().run().exits(4).stderr_has("keep their traffic");
-    app.windlass("rollback $APP -n $APP --yes --timeout 3s").fails();
-    assert_eq!(weight(&app), 50);
-    assert_eq!(app.get("deployment/web-canary")["status"]["availableReplicas"], 1);
+    for _ in 0..2 {
+        app.windlass("rollback $APP -n $APP --yes --timeout 2s").fails();
+        assert_eq!(weight(&app), 50);
+        assert_eq!(app.get("deployment/web-canary")["status"]["availableReplicas"], 1);
+    }
+
+    let gentler = [by_alb(json!([{"setWeight": 10}, {"pause": {}}]))];
+    app.objects(&shop(web("web:4"), "old", &gentler)).apply().run().exits(3);
+    assert_eq!(
+        (deployments(&app), weight(&app)),
+        (vec!["web web:1 x2".into(), "web-canary web:4 x1".into()], json!(50))
+    );
 }
 
 #[test]
