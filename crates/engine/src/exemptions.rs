@@ -10,11 +10,12 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{App, DryRun, Exemption, Goal, PodsFirst, Record, Rejection, Request, Rollback};
+use windlass_plan::{App, DryRun, Exemption, Goal, PodsFirst, Record, Rejection, Request, Rollback, Write};
 
 use crate::canary::CanaryCommand;
 use crate::cluster::{Cluster, Mode};
 use crate::execute::await_pods;
+use crate::lock::lease_id;
 use crate::planning::{Planned, make_plan};
 use crate::store::{StoredRecord, read_manifests, read_record};
 
@@ -95,6 +96,23 @@ impl Exemptions {
         warnings
     }
 
+    /// Exempts the app's lock from a webhook or policy of the app that rejects its renewal.
+    ///
+    /// A dry run asks which one that is, since a renewal may not wait for as long as a webhook takes to fail.
+    pub(crate) async fn grant_to_lock(&mut self, cluster: &Cluster, app: &App) {
+        let Ok(Some(StoredRecord { record, .. })) = read_record(cluster, app).await else { return };
+        let live = read_guards(cluster, &record).await;
+        let id = lease_id(app);
+        if !live.is_empty()
+            && let Ok(Some(lease)) = cluster.get(&id, "v1").await
+            && let Err(rejection) = cluster.write(&id, "v1", &Write::Put(lease), Mode::DryRun).await
+        {
+            let needed: Vec<_> = live.iter().filter_map(|live| Exemption::of_lock(app, live, &rejection)).collect();
+            // If this fails, the loss of the lock is reported with its cause.
+            let _ = self.put_on(cluster, &needed).await;
+        }
+    }
+
     /// Waits for the exempt pods, for a run that does not wait for their health. Until they are ready, their status and
     /// their Service's endpoints have yet to be written.
     pub async fn await_pods(&self, cluster: &Cluster) {
@@ -120,28 +138,40 @@ impl Exemptions {
     }
 }
 
-/// Writes the record's ConfigMap outside a run, past any webhook or policy of the app that rejects it.
-pub(crate) async fn update_record(
+/// Sends a write of the record's ConfigMap, past any webhook or policy of the app that rejects it.
+///
+/// Returns the answer, and the rejection that it has got past, if any.
+pub(crate) async fn write_record<T, F: Future<Output = Result<T, Rejection>>>(
     cluster: &Cluster,
     app: &App,
     record: &Record,
-    head: &Object,
-) -> Result<(), Rejection> {
+    write: impl Fn() -> F,
+) -> Result<(T, Option<Rejection>), Rejection> {
     let mut exemptions = Exemptions::default();
+    let mut got_past = None;
     let deadline = Instant::now() + TAKES_EFFECT_WITHIN;
     let result = loop {
-        let Err(rejection) = cluster.update(head).await else { break Ok(()) };
-        let ids = record.inventory.keys().filter(|id| Exemption::is_possible_on(id));
-        let live = join_all(ids.map(|id| cluster.get_preferred(id))).await.into_iter().flatten().flatten();
-        let needed: Vec<_> = live.filter_map(|live| Exemption::of_record(app, &live, &rejection)).collect();
+        let rejection = match write().await {
+            Ok(written) => break Ok((written, got_past)),
+            Err(rejection) => rejection,
+        };
+        let live = read_guards(cluster, record).await;
+        let needed: Vec<_> = live.iter().filter_map(|live| Exemption::of_record(app, live, &rejection)).collect();
         if needed.is_empty() || Instant::now() >= deadline || exemptions.put_on(cluster, &needed).await.is_err() {
             break Err(rejection);
         }
+        got_past = Some(rejection);
         sleep(POLL_EVERY).await;
     };
     // The next plan shows an exemption that stays.
     exemptions.end(cluster, false).await;
     result
+}
+
+/// Reads the webhook configurations and policies that the record lists.
+async fn read_guards(cluster: &Cluster, record: &Record) -> Vec<Object> {
+    let ids = record.inventory.keys().filter(|id| Exemption::is_possible_on(id));
+    join_all(ids.map(|id| cluster.get_preferred(id))).await.into_iter().flatten().flatten().collect()
 }
 
 fn failed(what: &str, exemption: &Exemption, why: &Rejection) -> Diagnostic {

@@ -2,6 +2,7 @@
 //!
 //! The lock is a Lease. Whoever waits for it times it on their own clock, so that clocks need not agree.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use tokio::sync::{oneshot, watch};
@@ -12,6 +13,7 @@ use windlass_plan::{App, Rejection};
 
 use crate::cluster::{Cluster, Fence, LockState, Moment};
 use crate::event::{Emit, Event};
+use crate::exemptions::Exemptions;
 use crate::lease::{DURATION, LockTimings, duration_of, holder_of, new_identity, new_lease, renewed_for};
 use crate::store::RECORD_LABEL;
 
@@ -63,7 +65,9 @@ impl Lock {
             let ours = renewed_for(lease, &identity, timings.duration);
             let taken = if exists { cluster.update(&ours).await } else { cluster.create(&ours).await };
             match taken {
-                Ok(lease) => return Ok(Self::hold(Renewer { cluster, timings, lease, identity }, asked_at)),
+                Ok(lease) => {
+                    return Ok(Self::hold(app.clone(), Renewer { cluster, timings, lease, identity }, asked_at));
+                }
                 // Another run was quicker to take the lock, or to give it back.
                 Err(rejection) if rejection.code == 409 || (exists && rejection.is_not_found()) => {}
                 Err(rejection) => return Err(failed(rejection)),
@@ -71,18 +75,23 @@ impl Lock {
         }
     }
 
-    fn hold(mut renewer: Renewer, taken_at: Moment) -> Self {
+    fn hold(app: App, mut renewer: Renewer, taken_at: Moment) -> Self {
         let (state, state_receiver) = watch::channel(LockState::Renewed(taken_at));
         let fence = Fence::new(state_receiver, renewer.timings);
         let (release, released) = oneshot::channel();
+        let (cluster, watched) = (renewer.cluster.clone(), fence.clone());
         let renewer = tokio::spawn(async move {
+            let mut exemptions = Exemptions::default();
             let why = tokio::select! {
                 why = renewer.keep_renewing(&state) => why,
-                _ = released => "it was given back",
+                never = keep_renewable(&cluster, &app, &watched, &mut exemptions) => match never {},
+                _ = released => "it was given back".into(),
             };
             state.send_replace(LockState::Lost(why));
             // If this fails, the Lease runs out by itself.
             let _ = timeout(renewer.timings.answer_within, renewer.give_back()).await;
+            // The next plan shows an exemption that stays.
+            exemptions.end(&cluster, false).await;
         });
         Self { fence, release, renewer }
     }
@@ -101,6 +110,17 @@ impl Lock {
     pub async fn release(self) {
         drop(self.release);
         let _ = self.renewer.await;
+    }
+}
+
+/// Gets the renewals past a webhook or policy of the app that begins to reject them, as one that the run has broken.
+/// Without its lock the run could neither wait for that webhook nor roll back.
+async fn keep_renewable(cluster: &Cluster, app: &App, fence: &Fence, exemptions: &mut Exemptions) -> Infallible {
+    loop {
+        sleep(cluster.lock_timings().renew_every).await;
+        if fence.is_overdue() {
+            exemptions.grant_to_lock(cluster, app).await;
+        }
     }
 }
 
@@ -159,14 +179,14 @@ struct Renewer {
 
 impl Renewer {
     /// Renews the Lease for as long as that works, and returns why it no longer does.
-    async fn keep_renewing(&mut self, state: &watch::Sender<LockState>) -> &'static str {
+    async fn keep_renewing(&mut self, state: &watch::Sender<LockState>) -> String {
         let timings = self.timings;
         let mut failing_since: Option<Instant> = None;
         loop {
             sleep(if failing_since.is_some() { timings.poll_every } else { timings.renew_every }).await;
             let asked_at = Moment::now();
             let renewal = renewed_for(self.lease.clone(), &self.identity, timings.duration);
-            match timeout(timings.answer_within, self.cluster.update(&renewal)).await {
+            let why = match timeout(timings.answer_within, self.cluster.update(&renewal)).await {
                 Ok(Ok(current)) => {
                     self.lease = current;
                     failing_since = None;
@@ -174,13 +194,14 @@ impl Renewer {
                     continue;
                 }
                 Ok(Err(Rejection { code: 404 | 409, .. })) if self.is_still_ours().await == Some(false) => {
-                    return "another run has taken it, or it was deleted";
+                    return "another run has taken it, or it was deleted".into();
                 }
-                _ => {}
-            }
+                Ok(Err(rejection)) => rejection.message,
+                Err(_) => "the cluster has not answered in time".into(),
+            };
             let failing_for = failing_since.get_or_insert(asked_at.monotonic).elapsed();
             if failing_for > self.cluster.outage_budget().max(timings.trusted_for) {
-                return "it could not be renewed";
+                return format!("it could not be renewed: {why}");
             }
         }
     }

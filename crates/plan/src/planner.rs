@@ -26,6 +26,7 @@ use crate::record::stored::Record;
 use crate::record::update::{RecordUpdate, is_out_of_date};
 use crate::steps::checksum::Configuration;
 use crate::steps::webhooks::exemption::Exemption;
+use crate::steps::webhooks::obstacles;
 use crate::steps::webhooks::outage::{self, Findings};
 use crate::steps::webhooks::probes::Probes;
 use crate::steps::webhooks::{Webhook, own_policies, own_webhooks};
@@ -193,6 +194,9 @@ impl<'a> Planner<'a> {
             inputs: &self.inputs,
         };
         let exemptions = outage::plan(&mut steps, &findings, &mut self.diagnostics);
+        let of_dry_runs: Vec<_> = rejections.values().map(|it| &it.rejection).collect();
+        let has_canary = canary.as_ref().is_some_and(|canary| canary.run.is_some());
+        obstacles::prune_first(&mut steps, &of_dry_runs, has_canary, &self.inputs);
 
         let members = steps.extract_if(.., |step| step.serves.is_some()).collect();
         let mut waves = order::into_waves(steps, self.inputs.request);

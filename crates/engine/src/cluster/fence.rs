@@ -27,12 +27,12 @@ impl Moment {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) enum LockState {
     /// The lock is held. The moment is when the last successful renewal was sent.
     Renewed(Moment),
     /// The lock is not held, for the reason given.
-    Lost(&'static str),
+    Lost(String),
 }
 
 /// The check that each write of a run passes. Whoever renews the lock keeps its state up to date.
@@ -51,7 +51,7 @@ impl Fence {
 
     /// Returns a fence that lets no write through.
     pub fn closed() -> Self {
-        let (_, state) = watch::channel(LockState::Lost("it was never taken"));
+        let (_, state) = watch::channel(LockState::Lost("it was never taken".into()));
         Self::new(state, LockTimings::default())
     }
 
@@ -74,22 +74,27 @@ impl Fence {
         let _ = timeout(self.timings.answer_within, self.writes_in_flight.write()).await;
     }
 
+    /// Whether the last renewal should have been followed by another.
+    pub fn is_overdue(&self) -> bool {
+        matches!(*self.state.borrow(), LockState::Renewed(at) if at.age() > self.timings.renew_every * 3 / 2)
+    }
+
     pub fn is_lost(&self) -> bool {
         matches!(*self.state.borrow(), LockState::Lost(_))
     }
 
     /// Completes once the lock is lost, and says why it is.
-    pub async fn lost(&self) -> &'static str {
+    pub async fn lost(&self) -> String {
         match self.wait_for(|state| matches!(state, LockState::Lost(_))).await {
             Some(LockState::Lost(why)) => why,
-            _ => "it is no longer renewed",
+            _ => "it is no longer renewed".into(),
         }
     }
 
     /// Waits for a state that meets `condition`. Returns None if nobody updates the state any more.
     async fn wait_for(&self, condition: impl FnMut(&LockState) -> bool) -> Option<LockState> {
         let mut receiver = self.state.clone();
-        receiver.wait_for(condition).await.ok().map(|state| *state)
+        receiver.wait_for(condition).await.ok().map(|state| state.clone())
     }
 }
 
@@ -131,7 +136,7 @@ mod tests {
         assert!(poll!(&mut write).is_pending());
         assert!(!fence.is_lost());
 
-        state.send_replace(LockState::Lost("another run has it"));
+        state.send_replace(LockState::Lost("another run has it".into()));
         assert!(write.await.is_err());
         assert!(fence.is_lost());
         assert_eq!(fence.lost().await, "another run has it");

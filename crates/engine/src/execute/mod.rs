@@ -39,7 +39,7 @@ pub(crate) use verdict::by_rules;
 use waiter::Purpose;
 pub(crate) use waiter::first_status::has_status;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{Goal, Phase, Plan, RecordUpdate, Request, Step, Wave, Write};
+use windlass_plan::{Exemption, Goal, Phase, Plan, RecordUpdate, Request, Step, Wave, Write};
 
 use crate::cluster::{Cluster, Fence, Mode};
 use crate::event::{Emit, Event, Problems, Summary};
@@ -189,7 +189,7 @@ impl<'a> Executor<'a> {
         if let Err(problems) = self.clean_up_hooks(true).await {
             return Err(self.record_failure(problems).await);
         }
-        Ok(self.complete().await?)
+        self.complete().await
     }
 
     /// Executes the plan that takes the place of this one, as part of the same execution.
@@ -246,13 +246,19 @@ impl<'a> Executor<'a> {
     }
 
     /// Completes the revision, or removes the record of an app that is deleted or forgotten.
-    async fn complete(&mut self) -> Result<(), Diagnostic> {
+    async fn complete(&mut self) -> Result<(), Problems> {
         let Some(store) = &mut self.store else { return Ok(()) };
         if self.plan.goal != Goal::Apply {
-            return store.remove(&self.cluster).await;
+            return Ok(store.remove(&self.cluster).await?);
         }
-        self.record_update.complete(self.plan.options);
-        store.end_run(&self.cluster, self.record_update.record()).await
+        let mut completed = self.record_update.clone();
+        completed.complete(self.plan.options);
+        let Err(problem) = store.end_run(&self.cluster, completed.record()).await else { return Ok(()) };
+        // A release fails if it leaves the app's own webhook or policy rejecting the record.
+        if store.record.pending.is_some() && store.record.inventory.keys().any(Exemption::is_possible_on) {
+            return Err(self.record_failure(problem.into()).await);
+        }
+        Err(problem.into())
     }
 
     /// Creates the new namespaces, and repeats the dry runs of the objects in them. While those namespaces did not
@@ -297,11 +303,19 @@ impl<'a> Executor<'a> {
     /// Marks the revision as failed, and keeps what has been learnt for the next attempt.
     async fn record_failure(&mut self, mut problems: Problems) -> Problems {
         self.record_update.fail();
-        if let Some(store) = &mut self.store
-            && store.exists()
-            && let Err(problem) = store.end_run(&self.cluster, self.record_update.record()).await
+        let Some(store) = self.store.as_mut().filter(|store| store.exists()) else { return problems };
+        store.has_run_failed = true;
+        if let Err(problem) = store.end_run(&self.cluster, self.record_update.record()).await
+            && !problems.contains(&problem)
         {
             problems.push(problem);
+        }
+        // A webhook that rejects the writes of controllers shows only as a rollout that stands still.
+        if let Some(name) = &store.got_past
+            && !problems.iter().any(|problem| problem.message.contains(name))
+        {
+            let error = Diagnostic::error(format!("the app's own webhook or policy {name} rejects its record"));
+            problems.push(error.note("it may be rejecting the writes of controllers too"));
         }
         problems
     }

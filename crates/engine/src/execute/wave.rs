@@ -7,7 +7,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep};
 use windlass_fetch::BackOff;
-use windlass_manifest::{ErrorKind, ObjectId};
+use windlass_manifest::{Diagnostic, ErrorKind, ObjectId};
 use windlass_plan::{Action, Rejection, Step, Wait, Wave};
 
 use super::waiter::{Purpose, WaitResult, Waiter};
@@ -206,12 +206,25 @@ impl<'a> Executor<'a> {
                     }
                     None => {
                         reporter.failed(step);
-                        problems.extend(rejection.diagnose(step, &self.plan.redactor));
+                        problems.extend(self.explain(step, &rejection));
                     }
                 },
             }
         }
         deferred
+    }
+
+    /// The errors of a step that is not tried again. They say so if it is the run's time that has run out.
+    fn explain(&self, step: &Step, rejection: &Rejection) -> Problems {
+        let errors = rejection.diagnose(step, &self.plan.redactor);
+        let is_late = Instant::now() >= self.deadline;
+        let Some(transient) = self.plan.transient_rejection(step, rejection).filter(|_| is_late) else { return errors };
+        let timed_out = |mut error: Diagnostic| {
+            error.hint.get_or_insert_with(|| "if it is only slow, allow more time with --timeout".into());
+            let error = error.about(format!("timed out after {}", humantime::format_duration(self.timing.timeout)));
+            error.note(format!("it was waited for, since {}", transient.reason))
+        };
+        errors.into_iter().map(timed_out).collect()
     }
 
     /// Returns until when `step` is tried again after `rejection`, or None if it has failed. The retry limit starts anew

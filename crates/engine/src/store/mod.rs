@@ -48,6 +48,10 @@ pub(crate) struct Store {
     attachments: Vec<Object>,
     /// The run that has begun to write and has not ended. Each save stores it.
     writer: Option<String>,
+    /// The run has failed, and says so past any webhook or policy of the app that rejects the record.
+    pub has_run_failed: bool,
+    /// The name of the webhook or policy that the failure has had to be stored past.
+    pub got_past: Option<String>,
     /// Set if `record` was rebuilt and is not stored yet: the newest manifests that are left, or else empty ones.
     pub recovered: Option<Manifests>,
     /// The revisions that have made room under a quota. No save names them again.
@@ -90,6 +94,8 @@ impl Store {
             key,
             attachments,
             writer: None,
+            has_run_failed: false,
+            got_past: None,
             recovered: None,
             dropped: BTreeSet::new(),
             made_room_at: None,

@@ -5,14 +5,15 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use windlass_manifest::{Diagnostic, ErrorKind, Node, Object, ObjectId};
-use windlass_plan::{App, RECORD_FORMAT, Record, Rejection};
+use windlass_plan::{App, RECORD_FORMAT, Record, Rejection, Write};
 
 use super::packing::{bytes_at, pack, unpack};
 use super::recovery::revisions_left;
 use super::{PART_LABEL, RECORD_LABEL, RecordSummary, Store, failed};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Mode};
+use crate::exemptions::write_record;
 
 const FORMAT: [&str; 2] = ["data", "format"];
 const CONTENT: [&str; 2] = ["binaryData", "record"];
@@ -22,6 +23,7 @@ pub(super) const WRITER: [&str; 2] = ["data", "writer"];
 pub(super) const SUSPENSION: [&str; 2] = ["data", "suspension"];
 
 const WEBHOOK_ANSWERS_WITHIN: Duration = Duration::from_secs(15);
+const EXEMPTION_ENDS_WITHIN: Duration = Duration::from_secs(3);
 const RETRY_EVERY: Duration = Duration::from_millis(500);
 
 /// A record, and the head that it was read from.
@@ -145,6 +147,17 @@ async fn update_head(cluster: &Cluster, known: &Object, mut head: Object) -> Res
     }
 }
 
+/// Waits until the server heeds the end of an exemption. Before that, the plan of a rollback would see no need for one.
+async fn await_rejection(cluster: &Cluster, head: &Object) {
+    let (id, write) = (head.id(), Write::Put(head.clone()));
+    let poll = async {
+        while cluster.write(&id, "v1", &write, Mode::DryRun).await.is_ok() {
+            sleep(RETRY_EVERY).await;
+        }
+    };
+    let _ = timeout(EXEMPTION_ENDS_WITHIN, poll).await;
+}
+
 /// Whether two readings of a head differ at most in the suspension and in metadata.
 fn holds_same_record(one: &Object, other: &Object) -> bool {
     let content = |head: &Object| {
@@ -182,15 +195,25 @@ impl Store {
     }
 
     /// Writes the head. A webhook that this run has registered or restarted may take a moment to be reached.
-    async fn write_head(&self, cluster: &Cluster, head: Object) -> Result<Object, Rejection> {
+    async fn write_head(&mut self, cluster: &Cluster, head: Object) -> Result<Object, Rejection> {
+        let write = || async {
+            match &self.head {
+                Some(known) => update_head(cluster, known, head.clone()).await,
+                None => cluster.create(&head).await,
+            }
+        };
+        if self.has_run_failed {
+            let (written, got_past) = write_record(cluster, &self.app, &self.record, write).await?;
+            if let Some(rejection) = got_past {
+                self.got_past = rejection.rejecting_guard().map(String::from);
+                await_rejection(cluster, &written).await;
+            }
+            return Ok(written);
+        }
         let has_webhooks = self.record.inventory.keys().any(|id| id.kind.ends_with("WebhookConfiguration"));
         let give_up_at = Instant::now() + if has_webhooks { WEBHOOK_ANSWERS_WITHIN } else { Duration::ZERO };
         loop {
-            let written = match &self.head {
-                Some(known) => update_head(cluster, known, head.clone()).await,
-                None => cluster.create(&head).await,
-            };
-            match written {
+            match write().await {
                 Err(why) if why.error_kind() == ErrorKind::WebhookUnavailable && Instant::now() < give_up_at => {}
                 written => return written,
             }

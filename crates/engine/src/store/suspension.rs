@@ -9,7 +9,7 @@ use windlass_plan::{App, Record, Suspension};
 use super::record::SUSPENSION;
 use super::{StoredRecord, existing_record, failed};
 use crate::cluster::Cluster;
-use crate::exemptions::update_record;
+use crate::exemptions::write_record;
 
 /// Reads the suspension from a record's ConfigMap. A suspension that cannot be read still holds.
 pub(crate) fn suspension_of(head: &Object) -> Option<Suspension> {
@@ -50,7 +50,7 @@ pub async fn resume(cluster: &Cluster, app: &App) -> Result<Option<Suspension>, 
 
 /// Writes the record's ConfigMap. Returns false if somebody else has written it since it was read.
 async fn try_update(cluster: &Cluster, app: &App, record: &Record, head: &Object) -> Result<bool, Diagnostic> {
-    match update_record(cluster, app, record, head).await {
+    match write_record(cluster, app, record, || cluster.update(head)).await {
         Ok(_) => Ok(true),
         Err(rejection) if rejection.code == 409 => Ok(false),
         Err(rejection) => Err(failed("write the app's record")(rejection)),

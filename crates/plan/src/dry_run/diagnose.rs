@@ -14,7 +14,12 @@ impl Rejection {
         if let Some(right) = self.missing_right() {
             right.into()
         } else if is_secret(id) && !self.is_unanswered() {
-            let reason = if self.reason.is_empty() { "Rejected" } else { &self.reason };
+            let reason = match (self.denier(), self.uncalled_webhook()) {
+                (Some(denier), _) => format!("{denier} has denied it"),
+                (_, Some(webhook)) => format!("the webhook {webhook} could not be called"),
+                _ if self.reason.is_empty() => "Rejected".into(),
+                _ => self.reason.clone(),
+            };
             format!("{reason} (HTTP {}; the server's words are withheld, as they may quote the Secret)", self.code)
         } else {
             shorten(&redactor.redact(&self.message))

@@ -64,6 +64,9 @@ static DENYING_POLICY: LazyLock<Option<Regex>> =
 static DENYING_WEBHOOK: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#"admission webhook "([^"]+)" denied"#).ok());
 
+static UNCALLED_WEBHOOK: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"failed calling webhook "([^"]+)""#).ok());
+
 /// The figures for Secrets in a quota's rejection. A quota may count them as `secrets` and as `count/secrets`.
 static SECRETS_QUOTA: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(
@@ -193,6 +196,17 @@ impl Rejection {
         Some(format!("the webhook {webhook}"))
     }
 
+    /// The name of the admission webhook that the server could not call.
+    pub(crate) fn uncalled_webhook(&self) -> Option<&str> {
+        Some(UNCALLED_WEBHOOK.as_ref()?.captures(&self.message)?.get(1)?.as_str())
+    }
+
+    /// The name of the policy or webhook that has denied the request, or that could not be called.
+    pub fn rejecting_guard(&self) -> Option<&str> {
+        let denying_webhook = || Some(DENYING_WEBHOOK.as_ref()?.captures(&self.message)?.get(1)?.as_str());
+        self.denying_policy().map(|(policy, _)| policy).or_else(denying_webhook).or_else(|| self.uncalled_webhook())
+    }
+
     /// Whether the server's own validation has refused the object, and no policy.
     pub(crate) fn is_failed_validation(&self) -> bool {
         self.code == 422 && !self.is_from_policy()
@@ -278,6 +292,10 @@ impl Rejection {
 
     pub(crate) fn is_about_quota(&self) -> bool {
         self.says("quota")
+    }
+
+    pub(crate) fn is_from_quota(&self, name: &str) -> bool {
+        self.says(&format!("exceeded quota: {name},")) || self.says(&format!("failed quota: {name}:"))
     }
 
     /// Whether a quota asks for requests or limits that the pod does not state.

@@ -32,6 +32,9 @@ const KINDS: &[Kind] = &[
     Kind { group: "argoproj.io", name: "Rollout", namespaced: true },
     Kind { group: "example.com", name: "Widget", namespaced: true },
     Kind { group: "admissionregistration.k8s.io", name: "ValidatingWebhookConfiguration", namespaced: false },
+    Kind { group: "admissionregistration.k8s.io", name: "ValidatingAdmissionPolicy", namespaced: false },
+    Kind { group: "admissionregistration.k8s.io", name: "ValidatingAdmissionPolicyBinding", namespaced: false },
+    Kind { group: "", name: "ResourceQuota", namespaced: true },
     Kind { group: "apiextensions.k8s.io", name: "CustomResourceDefinition", namespaced: false },
 ];
 

@@ -80,6 +80,27 @@ fn a_change_or_removal_goes_first_only_if_the_webhook_is_down() {
 }
 
 #[test]
+fn a_rule_that_could_keep_the_release_out_is_pruned_first() {
+    let denial = "ValidatingAdmissionPolicy 'rule' with binding 'rule' denied request";
+    for (kind, of_pods) in [
+        ("ValidatingAdmissionPolicy", denial),
+        ("ValidatingAdmissionPolicyBinding", denial),
+        ("ResourceQuota", "exceeded quota: rule, requested: pods=1"),
+    ] {
+        let (rule, fixed) = (format!("{kind}/rule"), gate("/spec/template/spec/hostname=fixed"));
+        let mut cluster = Cluster::with(&[&gate("")]);
+        cluster.apply(&[&gate("/spec/template/spec/hostname=broken"), &rule]);
+        let revert = |cluster: &Cluster| changes(&cluster.plan(&[&fixed], Goal::Apply, Options::default()));
+        assert_eq!(revert(&cluster), "Update gate, Delete rule", "{kind}");
+        let failure = json!({"type": "ReplicaFailure", "status": "True", "message": of_pods});
+        cluster.get("gate").set_at(&["status", "conditions"], json!([failure]));
+        assert_eq!(revert(&cluster), "Delete rule, Update gate", "{kind}");
+        cluster.get("gate").remove_at(&["status", "conditions"]);
+        assert_eq!(changes(&cluster.roll_back(1)), "Delete rule, Update gate", "{kind}");
+    }
+}
+
+#[test]
 fn only_what_is_on_the_way_to_the_fix_is_exempt() {
     let fix = "/spec/template/spec/hostname=fixed";
     let recreating = &format!("{fix} /spec/strategy/type=Recreate");

@@ -19,6 +19,7 @@ use crate::output::step::{Action, FieldChange, Step, Wait, Wave, Write};
 use crate::steps::checksum::{Configuration, DataDigests};
 use crate::steps::rollback::abandoned_adoption;
 use crate::steps::webhooks::exemption::is_exempted;
+use crate::steps::webhooks::obstacles::is_undone_by_rollback;
 
 /// Whether this plan applies `item`, or leaves it to a later step of the canary.
 pub(crate) fn is_due(item: &Item, configuration: &Configuration, inputs: &Inputs) -> bool {
@@ -208,8 +209,8 @@ pub(crate) fn keeps(id: &ObjectId, inputs: &Inputs) -> bool {
         // An adoption that is abandoned is undone by a release, which a later run would no longer know to be due.
         let entry = inputs.snapshot.record.inventory.get(id);
         let is_given_back = entry.is_some_and(|entry| abandoned_adoption(entry, inputs).is_some());
-        (inputs.options().no_prune && !is_given_back)
-            || (inputs.desired.step_before_promotion().is_some() && !goes_ahead_of_canary(id, inputs))
+        let goes_now = goes_ahead_of_canary(id, inputs) || (is_opening(inputs) && is_undone_by_rollback(id, inputs));
+        (inputs.options().no_prune && !is_given_back) || (inputs.desired.step_before_promotion().is_some() && !goes_now)
     }
 }
 

@@ -67,9 +67,18 @@ impl Exemption {
 
     /// The exemption of the app's record, if `live` is the app's and has caused the `rejection`.
     pub fn of_record(app: &App, live: &Object, rejection: &Rejection) -> Option<Self> {
+        Self::of_subjects(&Subject::of_record(app), app, live, rejection)
+    }
+
+    /// The same for the app's lock alone.
+    pub fn of_lock(app: &App, live: &Object, rejection: &Rejection) -> Option<Self> {
+        Self::of_subjects(&[Subject::of_lock(app)], app, live, rejection)
+    }
+
+    fn of_subjects(subjects: &[Subject], app: &App, live: &Object, rejection: &Rejection) -> Option<Self> {
         let mut exemption = Self::from_nothing(live);
         for (name, _) in entries(live).into_iter().filter(|(name, _)| has_rejected(live, name, rejection)) {
-            exemption.keys.insert(name.into(), Subject::of_record(app).iter().map(Subject::key).collect());
+            exemption.keys.insert(name.into(), subjects.iter().map(Subject::key).collect());
         }
         (app.has_marked(live) && !exemption.keys.is_empty()).then_some(exemption)
     }

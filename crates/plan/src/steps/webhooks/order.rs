@@ -42,7 +42,7 @@ pub(crate) fn adjust(steps: &mut [Step], webhooks: &[Webhook], down: &[&Webhook]
         } else if let Some(pods_first) = pods_first(&coming, steps, inputs) {
             register_after(steps, index, pods_first);
         } else if has_outage {
-            put_first(steps, index);
+            put_first(steps, index, "since its webhook is in the way");
         } else if step.phase == Phase::Prune {
             // Removals go from the highest wave down, and within a wave a configuration precedes workloads.
             let is_part = |step: &&Step| own.iter().any(|it| it.has_unknown_pods || it.may_depend_on(step));
@@ -86,12 +86,12 @@ fn register_after(steps: &mut [Step], index: usize, pods_first: PodsFirst) {
     step.pods_first = Some(pods_first);
 }
 
-fn put_first(steps: &mut [Step], index: usize) {
+pub(super) fn put_first(steps: &mut [Step], index: usize, why: &str) {
     let Some((phase, lowest)) = steps.iter().map(|step| (step.phase, step.wave)).min() else { return };
     let wave =
         if phase == Phase::Prune { removals(steps).map(|step| step.wave).fold(lowest, i64::max) } else { lowest };
     let step = &mut steps[index];
     (step.phase, step.wave) = (phase, wave);
     step.goes_first = true;
-    step.notes.push("goes first, since its webhook is in the way".into());
+    step.notes.push(format!("goes first, {why}"));
 }

@@ -36,21 +36,25 @@ impl Subject {
         Self { group: group.into(), resource: resource.into(), name, ..self.clone() }
     }
 
-    /// The app's record, revisions, key and lock.
-    pub fn of_record(app: &App) -> Vec<Self> {
-        let head = Self {
-            group: String::new(),
-            resource: "configmaps".into(),
+    pub fn of_lock(app: &App) -> Self {
+        Self {
+            group: "coordination.k8s.io".into(),
+            resource: "leases".into(),
             namespace: app.namespace.clone(),
             name: format!("{}/", app.record_name()),
             labels: vec![json!({"windlass.dev/record": app.name}).into()],
-        };
+        }
+    }
+
+    /// The app's record, revisions, key and lock.
+    pub fn of_record(app: &App) -> Vec<Self> {
+        let lock = Self::of_lock(app);
         let attached = format!("{}.", app.record_name());
         vec![
-            head.sibling(("", "configmaps"), attached.clone()),
-            head.sibling(("", "secrets"), attached),
-            head.sibling(("coordination.k8s.io", "leases"), head.name.clone()),
-            head,
+            lock.sibling(("", "configmaps"), lock.name.clone()),
+            lock.sibling(("", "configmaps"), attached.clone()),
+            lock.sibling(("", "secrets"), attached),
+            lock,
         ]
     }
 

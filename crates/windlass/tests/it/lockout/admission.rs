@@ -53,6 +53,15 @@ fn a_change_of_the_binding_may_cure_its_denial() {
 }
 
 #[test]
+fn a_policy_that_leaves_the_app_does_not_keep_out_the_release_that_removes_it() {
+    let app = TestApp::shared();
+    app.deploy(&[config_map("listed", "none")], "");
+    let [policy, binding] = deny_unlisted_services(&app);
+    app.deploy(&[config_map("listed", "none"), policy, binding], "");
+    app.deploy(&[config_map("listed", "none"), service("web")], "").stdout_has("goes first");
+}
+
+#[test]
 fn a_pod_waits_for_the_defaults_and_the_class_that_come_with_it() {
     let app = TestApp::shared();
     app.kubectl("create quota cpu --hard limits.cpu=4").succeeds();

@@ -151,6 +151,20 @@ fn what_cannot_mend_a_webhook_still_waits_for_it() {
 }
 
 #[test]
+fn a_release_whose_webhook_begins_to_refuse_the_lock_and_the_record_is_rolled_back() {
+    let app = TestApp::shared();
+    app.deploy(&[config_map("settings", "1")], "");
+    // The pause gives the webhook the time to come into force.
+    let slow = deployment("web", "web:1").simulating("ready-after", "3s");
+    let late = config_map("late", "").argo("sync-wave", "1");
+    app.objects(&[config_map("settings", "2"), slow, webhook("Fail", &["configmaps", "leases"]), late]);
+    let run = app.apply().args("--rollback-on-failure --timeout 12s").env("WINDLASS_LOCK_DURATION", "3s").fails();
+    run.stderr_has("timed out after 12s").stderr_has("failed calling webhook").says("back to revision 1");
+    app.windlass("history $APP -n $APP").succeeds().stdout_has("failed");
+    assert_eq!((app.try_get(CONFIGURATION), app.names_of("leases")), (None, vec![]));
+}
+
+#[test]
 fn the_webhook_of_a_stranger_is_never_touched() {
     let app = TestApp::shared();
     app.deploy(&[service("gate"), deployment("gate", "gate:1")], "");
