@@ -61,6 +61,8 @@ pub struct Observed {
     pub canary: Pods,
     /// Whether something keeps a stable pod from running, such as a crash or a missing ConfigMap.
     pub has_stable_trouble: bool,
+    /// Whether somebody has deleted the stable Deployment, so that it can be neither scaled nor waited for.
+    pub is_stable_gone: bool,
     /// The weight in the route, once the router has taken it up.
     pub weight: Option<i64>,
     /// The `minReplicas` of the track's autoscaler.
@@ -183,7 +185,8 @@ impl Track {
 
     /// Whether the stable pods serve nothing, and are not merely starting.
     fn is_stable_down(&self, observed: &Observed) -> bool {
-        observed.stable.available == 0 && (observed.has_stable_trouble || self.has_taken_over)
+        observed.stable.available == 0
+            && (observed.has_stable_trouble || observed.is_stable_gone || self.has_taken_over)
     }
 
     /// Whether the canary's pods are all that serves, although the stable ones have had their chance.
@@ -220,7 +223,7 @@ impl Track {
     /// Whether the cluster has been told all the numbers of pods that this position asks for.
     pub fn is_scaled(&self, observed: &Observed) -> bool {
         observed.canary.replicas == self.pods
-            && self.stable_pods.is_none_or(|pods| pods == observed.stable.replicas)
+            && self.stable_pods.is_none_or(|pods| pods == observed.stable.replicas || observed.is_stable_gone)
             && self.autoscaler.as_ref().zip(observed.floor).is_none_or(|(autoscaler, floor)| autoscaler.floor == floor)
     }
 
@@ -419,8 +422,10 @@ impl Track {
         let stable = observed.stable;
         let is_declared = back.is_replaced && canary.deployment.at(&["spec", "replicas"]).is_some();
         let may_have_shrunk = self.is_autoscaled || (canary.router.is_none() && !is_declared);
-        let wanted = if may_have_shrunk { self.replicas } else { stable.replicas };
-        if stable.replicas < wanted {
+        let wanted = if may_have_shrunk || observed.is_stable_gone { self.replicas } else { stable.replicas };
+        if observed.is_stable_gone {
+            self.stable_pods = None;
+        } else if stable.replicas < wanted {
             self.stable_pods = Some(wanted);
             return Some("restoring the stable pods".into());
         }

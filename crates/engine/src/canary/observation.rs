@@ -37,6 +37,7 @@ pub(super) async fn observe(cluster: &Cluster, canary: &Canary, track: &Track) -
     let mut observed = Observed {
         stable: Pods::of(stable.as_ref()),
         canary: Pods::of(deployment.as_ref()),
+        is_stable_gone: stable.as_ref().is_none_or(|live| live.is_terminating()),
         weight: None,
         floor: autoscaler.map(|live| live.i64_at(&["spec", "minReplicas"]).unwrap_or(1)),
         ..Observed::default()

@@ -73,3 +73,22 @@ fn a_fix_without_a_canary_removes_the_earlier_one() {
     app.deploy(&shop(web("web:3"), "old", &[]), "");
     assert_eq!(deployments(&app), ["web web:3 x2"]);
 }
+
+#[test]
+fn a_stable_deployment_that_was_deleted_comes_back_with_any_way_out_of_the_canary() {
+    let ways_out = [
+        ("apply manifests --app $APP --yes", "web web:3 x2"),
+        ("promote $APP", "web web:2 x2"),
+        ("rollback $APP --yes", "web web:1 x2"),
+    ];
+    for canary in [by_ratio("web", half_then_pause()), by_alb(half_then_pause())].map(|canary| [canary]) {
+        for (command, want) in ways_out {
+            let app = super::deployed(&canary);
+            app.objects(&shop(web("web:2"), "old", &canary)).apply().run().exits(3);
+            app.kubectl("delete deployment web").succeeds();
+            app.objects(&shop(web("web:3"), "old", &canary));
+            app.windlass(&format!("{command} -n $APP --timeout 30s")).succeeds();
+            assert_eq!(deployments(&app), [want], "{command}");
+        }
+    }
+}
