@@ -66,7 +66,7 @@ pub use record::replaced::Replaced;
 pub use record::stored::{CanaryRun, HookRun, Origin, RECORD_FORMAT, Record, Revision, RevisionOutcome};
 pub use record::update::RecordUpdate;
 pub use steps::sharing::is_shareable;
-pub use steps::statefulset::sizes::{has_failed_to_grow, has_grown_to};
+pub use steps::statefulset::sizes::{has_failed_to_grow, has_grown_to, is_bound};
 pub use steps::webhooks::exemption::Exemption;
 pub use steps::webhooks::order::PodsFirst;
 pub use steps::webhooks::pods::PodCounts;

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use windlass_fetch::BackOff;
 use windlass_health as health;
 use windlass_manifest::{Diagnostic, Node, Object, ObjectId};
-use windlass_plan::{Rejection, StatefulSetWrite, Step, Write, has_failed_to_grow, has_grown_to};
+use windlass_plan::{Rejection, StatefulSetWrite, Step, Write, has_failed_to_grow, has_grown_to, is_bound};
 
 use super::Reporter;
 use super::incidents::Incidents;
@@ -44,6 +44,7 @@ impl Writer<'_> {
                 self.result = Some(created);
             }
             StatefulSetWrite::AwaitObserved => self.result = Some(poller.observed(&step.id).await?),
+            StatefulSetWrite::AwaitBound => poller.await_bound().await?,
             StatefulSetWrite::AwaitCapacity(size) => poller.await_capacity(size).await?,
             StatefulSetWrite::DeleteIfStuck { set } => poller.delete_if_stuck(set).await?,
             StatefulSetWrite::Restart { after, min_ready } => poller.restart(after.as_ref(), *min_ready).await?,
@@ -103,6 +104,13 @@ impl Poller<'_> {
             }
             self.pause(&format!("the controller has not seen {id}"), "see to the controller manager").await?;
         }
+    }
+
+    async fn await_bound(&mut self) -> Result<(), WriteError> {
+        while self.read(&self.step.id).await?.is_some_and(|claim| !is_bound(&claim)) {
+            self.pause("it has no volume yet", "see the events of the claim and of its pod").await?;
+        }
+        Ok(())
     }
 
     async fn await_capacity(&mut self, size: &Node) -> Result<(), WriteError> {

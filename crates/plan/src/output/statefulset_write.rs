@@ -17,6 +17,8 @@ pub enum StatefulSetWrite {
     },
     /// Waits until the controller has seen the StatefulSet as it is.
     AwaitObserved,
+    /// Waits until the claim has a volume, before which it cannot grow.
+    AwaitBound,
     /// Waits until the volume of the claim has this size.
     AwaitCapacity(Node),
     /// Deletes the pod, provided that it is not ready, and not of the revision that `set` rolls out by then.
@@ -36,6 +38,11 @@ impl From<StatefulSetWrite> for Write {
 }
 
 impl Step {
+    /// Whether the step grows a claim that has no volume yet, and so follows its StatefulSet.
+    pub(crate) fn awaits_binding(&self) -> bool {
+        matches!(self.writes.first(), Some(Write::StatefulSet(StatefulSetWrite::AwaitBound)))
+    }
+
     /// Whether the step replaces a StatefulSet and leaves its pods running.
     pub(crate) fn orphans_pods(&self) -> bool {
         matches!(self.writes.first(), Some(Write::StatefulSet(StatefulSetWrite::Orphan { .. })))

@@ -47,10 +47,12 @@ pub(crate) fn follow_up(candidates: &mut Vec<Candidate>, record: &mut Record, in
     for set in candidates.iter_mut().filter(|set| is_applied(&set.step)) {
         added.extend(claims::grow(set, inputs));
         orphaning::plan(set, record, inputs);
-        claims::warn_of_unbound(set, inputs);
+        claims::warn_of_unbound(set, &added, inputs);
         added.extend(pods::plan(set, inputs));
     }
-    added.extend(candidates.iter().flat_map(|candidate| claims::grow_kept(&candidate.step, inputs)));
+    let mut kept: Vec<_> = candidates.iter().flat_map(|candidate| claims::grow_kept(&candidate.step, inputs)).collect();
+    kept.retain(|claim| added.iter().all(|other| other.step.id != claim.step.id));
+    added.append(&mut kept);
     added.extend(leftovers::plan(candidates, record, inputs));
     candidates.extend(added);
 }
@@ -81,7 +83,7 @@ pub(crate) fn drop_forbidden(candidates: &mut Vec<Candidate>, inputs: &Inputs) -
     warnings
 }
 
-/// Puts each of `steps` next to the step of its StatefulSet: claims and deletions before it, and all else after it.
+/// Puts each of `steps` next to the step of its StatefulSet: bound claims and deletions before it, and all else after it.
 pub(crate) fn place(steps: Vec<Step>, waves: &mut [Wave]) {
     let mut rest = steps;
     for wave in waves {
@@ -92,7 +94,9 @@ pub(crate) fn place(steps: Vec<Step>, waves: &mut [Wave]) {
                 step.phase = wave.phase;
                 step.wave = wave.wave;
             }
-            let before = own.extract_if(.., |step| is_claim(&step.id) || step.action == Action::Delete).collect();
+            let is_early =
+                |step: &Step| (is_claim(&step.id) && !step.awaits_binding()) || step.action == Action::Delete;
+            let before = own.extract_if(.., |step| is_early(step)).collect();
             let restarts: Vec<_> = own.extract_if(.., |step| pods::is_restart(step)).collect();
             let one_by_one = restarts.into_iter().map(|step| vec![step]);
             wave.batches.extend([before, batch, own].into_iter().chain(one_by_one).filter(|batch| !batch.is_empty()));

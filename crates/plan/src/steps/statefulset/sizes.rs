@@ -78,7 +78,8 @@ fn has_larger_volume(set: &Object, template: &str, size: &Node, inputs: &Inputs)
     })
 }
 
-pub(super) fn is_bound(claim: &Object) -> bool {
+/// Whether the claim has a volume.
+pub fn is_bound(claim: &Object) -> bool {
     claim.str_at(&["status", "phase"]) == Some("Bound")
 }
 

@@ -19,4 +19,4 @@ pub(crate) mod probes;
 mod subject;
 mod webhook;
 
-pub(crate) use webhook::{Webhook, own_policies, own_webhooks};
+pub(crate) use webhook::{Webhook, is_configuration, own_policies, own_webhooks};

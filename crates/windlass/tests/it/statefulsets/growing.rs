@@ -82,6 +82,22 @@ fn a_claim_that_cannot_grow_refuses_the_plan() {
 }
 
 #[test]
+fn a_claim_that_waits_for_its_pod_grows_with_the_release_that_lets_it_be_scheduled() {
+    let app = TestApp::shared();
+    app.kubectl_apply(&documents(&[class(true).with("/volumeBindingMode", "WaitForFirstConsumer")]));
+    let misplaced = |size, disk| [database("db:1", size).with("/spec/template/spec/nodeSelector/disk", disk)];
+    app.deploy(&misplaced("1Gi", "fast"), "--no-wait");
+    eventually("the claim is made", || app.try_get("pvc/data-db-0"));
+    let uid = app.uid("pvc/data-db-0");
+
+    // The first fix does not help, and leaves the StatefulSet replaced.
+    app.objects(&misplaced("2Gi", "slow")).apply().args("--timeout 3s").fails().stderr_has("it has no volume yet");
+    app.deploy(&[database("db:1", "2Gi")], "");
+    assert_eq!((capacities(&app), app.uid("pvc/data-db-0")), (vec!["2Gi".into(); 2], uid));
+    app.plan().arg("--exit-code").succeeds();
+}
+
+#[test]
 fn a_size_that_the_storage_refuses_is_mended_by_a_smaller_one() {
     let app = deployed(database("db:1", "1Gi").with("/spec/replicas", 1));
     let with_size = |size| [database("db:1", size).with("/spec/replicas", 1)];
