@@ -159,7 +159,7 @@ impl<'a> History<'a> {
             format!("set image deployment/{web} main=edited:1"),
             format!("scale deployment/{web} statefulset/{database} --replicas 0"),
             format!("delete deployment/{web} service/web"),
-            format!("delete statefulset/{database} --cascade=orphan"),
+            format!("delete statefulset/{database} --cascade=orphan --wait=false"),
             format!("patch pvc/data-{database}-0 -p {grown}"),
             format!("annotate pods -l app={web} sandbox.windlass.dev/exit-code=1 --overwrite"),
             format!("set image statefulset/{database} main=edited:1"),
