@@ -101,6 +101,16 @@ fn a_rule_that_could_keep_the_release_out_is_pruned_first() {
 }
 
 #[test]
+fn a_rollback_first_restores_a_rule_that_rejects_its_pods() {
+    let rule = |pods| format!("ResourceQuota/rule sync-wave=2 /spec/hard/pods={pods}");
+    let mut cluster = Cluster::with(&[&gate(""), &rule("1k")]);
+    cluster.apply(&[&gate("/spec/template/spec/hostname=broken"), &rule("1m")]);
+    let failure = json!({"type": "ReplicaFailure", "status": "True", "message": "exceeded quota: rule, requested"});
+    cluster.get("gate").set_at(&["status", "conditions"], json!([failure]));
+    assert_eq!(changes(&cluster.roll_back(1)), "Update rule, Update gate");
+}
+
+#[test]
 fn only_what_is_on_the_way_to_the_fix_is_exempt() {
     let fix = "/spec/template/spec/hostname=fixed";
     let recreating = &format!("{fix} /spec/strategy/type=Recreate");

@@ -14,6 +14,7 @@ use crate::input::request::Goal;
 use crate::output::step::{Action, Step};
 
 /// Moves the prunes of the rules that a rollback undoes, and of those that have rejected a dry run or a pod.
+/// A rollback also restores those first.
 ///
 /// Under a canary only the first sort moves, since the canary's own plans keep all else until the promotion.
 pub(crate) fn prune_first(steps: &mut [Step], of_dry_runs: &[&Rejection], has_canary: bool, inputs: &Inputs) {
@@ -25,12 +26,12 @@ pub(crate) fn prune_first(steps: &mut [Step], of_dry_runs: &[&Rejection], has_ca
     let has_rejected = |rule: &Object| of_dry_runs.iter().copied().chain(&of_pods).any(|it| comes_from(it, rule));
     for index in 0..steps.len() {
         let step = &steps[index];
-        if step.action != Action::Delete || step.phase != Phase::Prune || step.goes_first {
-            continue;
-        }
-        if is_undone_by_rollback(&step.id, inputs) {
+        let is_pruned = step.action == Action::Delete && step.phase == Phase::Prune && !step.goes_first;
+        // Nobody can change the waves of a stored revision. A webhook's own place depends on its pods.
+        let is_restored = step.action == Action::Update && inputs.request.is_rollback() && !is_configuration(&step.id);
+        if is_pruned && is_undone_by_rollback(&step.id, inputs) {
             put_first(steps, index, "since the earlier revision ran without it");
-        } else if !has_canary && step.live.as_ref().is_some_and(has_rejected) {
+        } else if (is_pruned || is_restored) && !has_canary && step.live.as_ref().is_some_and(has_rejected) {
             put_first(steps, index, "since it rejects what this plan needs");
         }
     }
