@@ -154,7 +154,8 @@ fn essence(object: &Value) -> Value {
     let metadata = &object["metadata"];
     let keys =
         ["labels", "annotations"].into_iter().flat_map(|map| metadata[map].as_object()).flat_map(|map| map.keys());
-    let marks: Vec<_> = keys.filter(|key| key.contains("windlass.dev/")).collect();
+    // A rollback adopts the namespace that a first install creates.
+    let marks: Vec<_> = keys.filter(|key| key.contains("windlass.dev/") && !key.ends_with("/adopted-in")).collect();
     let spec = &object["spec"];
     let status = &object["status"];
     if spec["backoffLimit"].is_number() {
