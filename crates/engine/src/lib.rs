@@ -12,7 +12,7 @@
 //! 6. If [`Planned::is_stale`], another run may have written since step 2. The caller plans again under the lock, and
 //!    sees that the approval covers the new plan. Then [`Planned::set_origin`] says where the revision comes from.
 //! 7. [`Planned::execute`] carries the plan out, at once or by canary, and gives a [`Summary`].
-//! 8. [`Exemptions::end`] undoes step 4, and [`Lock::release`] gives the lock back, however the run has ended.
+//! 8. [`Lock::release`] gives the lock back, and then [`Exemptions::end`] undoes step 4, however the run has ended.
 //!
 //! # The protocol of `promote` and `abort`
 //!

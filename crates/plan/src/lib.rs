@@ -21,7 +21,7 @@ mod planner;
 mod record;
 mod steps;
 
-pub use data::claims::{is_tie_to, is_tied_to, retaining};
+pub use data::claims::{is_observed, is_tie_to, is_tied_to, retaining};
 pub use data::deletion::waits_for_dependents;
 pub use data::in_use::UsageCheck;
 pub use data::pods::{has_ended, makes_pods, pod_spec};

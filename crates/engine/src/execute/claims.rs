@@ -4,9 +4,10 @@ use serde_json::json;
 use tokio::time::Instant;
 use windlass_manifest::{Diagnostic, Node, Object};
 use windlass_merge::json_patch;
-use windlass_plan::{Rejection, Write, is_tie_to, is_tied_to, retaining};
+use windlass_plan::{Rejection, Write, is_observed, is_tie_to, is_tied_to, retaining};
 
-use super::deletion::{LEEWAY, Pauses, Removal};
+use super::deletion::{LEEWAY, Removal};
+use super::pauses::Pauses;
 use super::writer::{PINNED_ATTEMPTS, WriteError};
 use crate::cluster::{Collection, Mode};
 
@@ -43,16 +44,14 @@ impl Removal<'_> {
     /// Waits until the set's controller has seen its latest policy.
     async fn await_controller(&self) -> Result<(), WriteError> {
         const REASON: &str = "its controller is yet to see that its claims are to stay";
-        let is_unobserved =
-            |set: &Object| set.i64_at(&["status", "observedGeneration"]) < set.i64_at(&["metadata", "generation"]);
         let deadline = self.deadline.max(Instant::now() + LEEWAY);
         let mut pauses = Pauses::default();
-        while self.read_own().await?.as_ref().is_some_and(is_unobserved) {
+        while self.read_own().await?.is_some_and(|set| !is_observed(&set)) {
             if Instant::now() >= deadline {
                 let error = Diagnostic::error(format!("{:#} is not deleted at the timeout: {REASON}", self.step.id));
                 return Err(WriteError::Failed(error.hint("see to the cluster's controller manager")));
             }
-            pauses.pause(self, REASON).await;
+            pauses.pause(|| self.report_wait(REASON.into())).await;
         }
         Ok(())
     }
@@ -84,7 +83,7 @@ impl Removal<'_> {
     async fn delete_claim(&self, claim: &Object) -> Result<(), Rejection> {
         let delete = Write::Delete { uid: claim.metadata("uid").map(String::from) };
         match self.cluster.write(&claim.id(), "v1", &delete, Mode::Real).await {
-            Err(why) if !why.is_failed_uid_precondition() && !why.is_missing_object(claim.name()) => Err(why),
+            Err(why) if !why.shows_gone(claim.name()) => Err(why),
             _ => Ok(()),
         }
     }
@@ -103,7 +102,7 @@ impl Removal<'_> {
                     self.reporter.warn(Diagnostic::warning(format!("{id:#} goes only once no pod uses it")));
                     break;
                 }
-                pauses.pause(self, &format!("{id} is being deleted")).await;
+                pauses.pause(|| self.report_wait(format!("{id} is being deleted"))).await;
             }
         }
         Ok(())

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::json;
-use tokio::time::{Instant, sleep};
-use windlass_fetch::BackOff;
+use tokio::time::Instant;
 use windlass_manifest::{Diagnostic, Node, Object};
 use windlass_plan::{App, Goal, Phase, Rejection, Step, Write, has_ended, makes_pods, pod_spec, waits_for_dependents};
 
 use super::Reporter;
+use super::pauses::Pauses;
 use super::writer::WriteError;
 use crate::cluster::{Cluster, Mode};
 
@@ -20,10 +20,6 @@ use crate::cluster::{Cluster, Mode};
 pub(super) const LEEWAY: Duration = Duration::from_secs(20);
 /// The grace period of a pod that states none, in seconds.
 const DEFAULT_GRACE: i64 = 30;
-/// The pauses between readings of an object that is being deleted.
-const BACK_OFF: BackOff = BackOff { first: Duration::from_millis(25), longest: Duration::from_secs(1) };
-/// A wait is reported once the pauses have grown this long.
-const REPORTED_FROM_PAUSE: Duration = Duration::from_millis(800);
 
 /// The removal of one step's object.
 pub(super) struct Removal<'a> {
@@ -35,23 +31,11 @@ pub(super) struct Removal<'a> {
     pub reporter: Reporter<'a>,
 }
 
-/// The growing pauses of one wait.
-#[derive(Default)]
-pub(super) struct Pauses(u32);
-
-impl Pauses {
-    /// Sleeps, and reports `reason` once the wait has become long.
-    pub async fn pause(&mut self, removal: &Removal<'_>, reason: &str) {
-        self.0 += 1;
-        let pause = BACK_OFF.after(self.0);
-        if pause >= REPORTED_FROM_PAUSE {
-            removal.reporter.waiting(removal.step, reason.into());
-        }
-        sleep(pause).await;
-    }
-}
-
 impl Removal<'_> {
+    pub fn report_wait(&self, reason: String) {
+        self.reporter.waiting(self.step, reason);
+    }
+
     /// Reads the object again. Returns None if it is gone, or if another object has its name by now.
     pub async fn read(&self) -> Result<Option<Object>, Rejection> {
         let live = self.cluster.get(&self.step.id, &self.step.version).await?;
@@ -89,7 +73,7 @@ impl Removal<'_> {
                 let error = Diagnostic::error(format!("{:#} is not gone at the timeout: {reason}", self.step.id));
                 return Err(WriteError::Failed(error.hint("see to the controller that should remove its finalizers")));
             }
-            pauses.pause(self, &reason).await;
+            pauses.pause(|| self.report_wait(reason)).await;
         }
         Ok(was_let_go)
     }
@@ -111,7 +95,7 @@ impl Removal<'_> {
             self.reporter.warn(Diagnostic::warning(text));
         }
         match self.cluster.delete_if(id, version, json!({"uid": self.uid}), Mode::Real).await {
-            Err(why) if !why.is_failed_uid_precondition() && !why.is_missing_object(&id.name) => Err(why),
+            Err(why) if !why.shows_gone(&id.name) => Err(why),
             _ => Ok(()),
         }
     }
@@ -135,7 +119,7 @@ impl Removal<'_> {
                 if Instant::now() >= self.deadline {
                     return Err(self.out_of_time(&reason));
                 }
-                pauses.pause(self, &reason).await;
+                pauses.pause(|| self.report_wait(reason)).await;
             }
         }
         Ok(())

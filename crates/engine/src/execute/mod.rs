@@ -6,6 +6,7 @@ mod deletion;
 mod halt;
 mod incidents;
 mod mirrors;
+mod pauses;
 mod pods;
 mod pods_first;
 mod postponing;

@@ -3,19 +3,16 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use tokio::time::{Instant, sleep};
-use windlass_fetch::BackOff;
+use tokio::time::Instant;
 use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::{PodCounts, PodsFirst};
 
+use super::pauses::Pauses;
 use crate::cluster::Cluster;
 
 /// Once one pod is there, the others are waited for only this long after the last progress. A pod may need the webhook's
 /// configuration to become ready, and the next pod may be created only then.
 const PATIENCE: Duration = Duration::from_secs(30);
-const BACK_OFF: BackOff = BackOff { first: Duration::from_millis(25), longest: Duration::from_secs(1) };
-/// The wait is reported once the pauses have grown this long.
-const REPORTED_FROM_PAUSE: Duration = Duration::from_millis(800);
 
 /// Waits until the workloads have created their pods. It fails if one has none at `deadline`.
 pub(crate) async fn await_pods(
@@ -39,7 +36,7 @@ async fn await_pods_of(
     let patience = PATIENCE.min(deadline.saturating_duration_since(Instant::now()) / 2);
     let mut last_counts = None;
     let mut progressed_at = Instant::now();
-    let mut readings = 0;
+    let mut pauses = Pauses::default();
     while let Some(workload) = cluster.get_preferred(id).await? {
         let counts = PodCounts::of(&workload);
         if counts != last_counts {
@@ -57,12 +54,7 @@ async fn await_pods_of(
                 Diagnostic::error(format!("{id:#} has created no pod by the timeout, so its webhook is not written"));
             return Err(error.hint("see its events with `kubectl describe`"));
         }
-        readings += 1;
-        let pause = BACK_OFF.after(readings);
-        if pause >= REPORTED_FROM_PAUSE {
-            report(format!("waits for the pods of {id}"));
-        }
-        sleep(pause).await;
+        pauses.pause(|| report(format!("waits for the pods of {id}"))).await;
     }
     Ok(())
 }

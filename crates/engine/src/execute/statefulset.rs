@@ -1,23 +1,22 @@
 //! Does the writes and waits that only a StatefulSet, its claims and its pods have.
 
-use std::time::Duration;
-
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
-use windlass_fetch::BackOff;
 use windlass_health as health;
 use windlass_manifest::{Diagnostic, Node, Object, ObjectId};
-use windlass_plan::{Rejection, StatefulSetWrite, Step, Write, has_failed_to_grow, has_grown_to, is_bound};
+use windlass_plan::{
+    Rejection, StatefulSetWrite, Step, Write, has_failed_to_grow, has_grown_to, is_bound, is_observed,
+};
 
 use super::Reporter;
 use super::incidents::Incidents;
+use super::pauses::BACK_OFF;
 use super::writer::{WriteError, Writer};
 use crate::cluster::{Cluster, Mode};
 use crate::evidence;
 
 const REPLICAS: [&str; 2] = ["spec", "replicas"];
-const BACK_OFF: BackOff = BackOff { first: Duration::from_millis(25), longest: Duration::from_secs(1) };
 /// A wait is reported once it has taken this many readings.
 const REPORTED_AT_READING: u32 = 6;
 
@@ -57,9 +56,7 @@ impl Writer<'_> {
 async fn orphan(step: &Step, uid: &str, cluster: &Cluster) -> Result<Option<Object>, Rejection> {
     match cluster.delete_with(&step.id, &step.version, json!({"uid": uid}), "Orphan", Mode::Real).await {
         Ok(reply) => reply.parse().map(Some),
-        Err(rejection) if rejection.is_failed_uid_precondition() || rejection.is_missing_object(&step.id.name) => {
-            Ok(None)
-        }
+        Err(rejection) if rejection.shows_gone(&step.id.name) => Ok(None),
         Err(rejection) => Err(rejection),
     }
 }
@@ -99,7 +96,7 @@ impl Poller<'_> {
                 let text = format!("{id:#} was deleted by somebody else after the plan was made");
                 return Err(WriteError::Failed(Diagnostic::error(text)));
             };
-            if set.i64_at(&["status", "observedGeneration"]) >= set.i64_at(&["metadata", "generation"]) {
+            if is_observed(&set) {
                 return Ok(set);
             }
             self.pause(&format!("the controller has not seen {id}"), "see to the controller manager").await?;

@@ -75,8 +75,7 @@ impl<'a> Executor<'a> {
     }
 
     /// Writes `batches` in order, and at the end the steps that had to wait for others of them.
-    pub(super) async fn write_batches(&mut self, batches: Vec<Vec<&'a Step>>) -> Result<(), Problems> {
-        let mut batches = batches;
+    pub(super) async fn write_batches(&mut self, mut batches: Vec<Vec<&'a Step>>) -> Result<(), Problems> {
         // No step of the first batch is held back, so this ends.
         while !batches.is_empty() {
             batches = self.write_ready_steps(batches).await?;

@@ -173,10 +173,7 @@ impl<'a> Writer<'a> {
             let preconditions = json!({"uid": uid, "resourceVersion": pinned_version});
             match cluster.delete_with(id, version, preconditions, propagation, Mode::Real).await {
                 Ok(reply) => return Ok(!reply.parse::<Object>()?.is_terminating()),
-                // Under another UID it is not the object that was to go.
-                Err(rejection) if rejection.is_failed_uid_precondition() => return Ok(true),
-                // A 404 that does not name the object is about its API version, and the object may well be there.
-                Err(rejection) if rejection.is_missing_object(&id.name) => return Ok(true),
+                Err(rejection) if rejection.shows_gone(&id.name) => return Ok(true),
                 Err(rejection) if rejection.code == 409 && pinned_version.is_some() => {}
                 Err(rejection) => return Err(rejection.into()),
             }

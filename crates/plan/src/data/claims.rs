@@ -24,6 +24,11 @@ pub(crate) fn is_stateful_set(object: &Object) -> bool {
     object.is("apps", "StatefulSet")
 }
 
+/// Whether the controller has seen the set as it is.
+pub fn is_observed(set: &Object) -> bool {
+    set.i64_at(&["status", "observedGeneration"]) >= set.i64_at(&["metadata", "generation"])
+}
+
 /// The names of the claim templates of a StatefulSet. Any other object has none.
 pub(crate) fn template_names(set: &Object) -> impl Iterator<Item = &str> {
     let templates = if is_stateful_set(set) { set.items_at(&["spec", "volumeClaimTemplates"]) } else { &[] };

@@ -120,8 +120,7 @@ impl<'a> Deletion<'a> {
     /// Whether a claim that is to stay is tied to the set, or may yet be by a controller that has not caught up.
     fn must_untie_claims(&self) -> bool {
         let set = self.live;
-        let is_unobserved = set.i64_at(&["status", "observedGeneration"]) < set.i64_at(&["metadata", "generation"]);
-        let may_be_tied = claims::deletes_claims(set, &WHEN_DELETED) || is_unobserved;
+        let may_be_tied = claims::deletes_claims(set, &WHEN_DELETED) || !claims::is_observed(set);
         !set.is_terminating() && self.kept.iter().any(|claim| may_be_tied || claims::is_tied_to(set, claim))
     }
 

@@ -6,6 +6,7 @@ use windlass_manifest::{Node, Object, ObjectId};
 
 use crate::data::claims::{is_stateful_set, ordinal_of, ordinals};
 use crate::input::kinds::rolls_pods;
+use crate::record::replaced::PARTITION;
 
 /// The keys under which a pod's spec refers to an object, at whatever depth, each with that object's kind.
 const REFERENCES: [(&str, &str); 9] = [
@@ -131,5 +132,5 @@ fn replaces_pods(workload: &Object) -> bool {
 }
 
 fn partition(set: &Object) -> i64 {
-    set.i64_at(&["spec", "updateStrategy", "rollingUpdate", "partition"]).unwrap_or(0)
+    set.i64_at(&PARTITION).unwrap_or(0)
 }

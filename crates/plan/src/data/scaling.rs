@@ -59,10 +59,9 @@ pub(crate) fn keep_count(body: &mut Object, left_alone: &[FieldPath], inputs: &I
 /// Whether no person has asked for what the plan changes. An agent that applies a completed revision again only undoes
 /// drift, just as a repair does.
 fn is_unasked(inputs: &Inputs) -> bool {
-    let Inputs { request, desired, snapshot, .. } = *inputs;
-    let is_agent = desired.project_context.as_ref().is_some_and(|project| project.management.agent_source.is_some());
+    let Inputs { request, snapshot, .. } = *inputs;
     let is_completed = snapshot.record.pending.is_none() && snapshot.record.is_newest(&snapshot.manifests);
-    request.is_unreviewed || (is_agent && is_completed)
+    request.is_unreviewed || (inputs.is_of_agent() && is_completed)
 }
 
 /// The claims that go if the set `live` becomes `after`.

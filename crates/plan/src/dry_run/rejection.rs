@@ -176,6 +176,13 @@ impl Rejection {
         self.is_forbidden() && self.says("attempting to grant RBAC permissions")
     }
 
+    /// Whether a deletion has found its object gone, or another in its place.
+    ///
+    /// A 404 that does not name the object is about its API version, and the object may well be there.
+    pub fn shows_gone(&self, name: &str) -> bool {
+        self.is_failed_uid_precondition() || self.is_missing_object(name)
+    }
+
     /// Whether an admission policy or webhook has judged the request, and refused it.
     pub(crate) fn is_from_policy(&self) -> bool {
         self.says("AdmissionPolicy") || self.says("admission webhook")
@@ -192,8 +199,11 @@ impl Rejection {
         if let Some((policy, _)) = self.denying_policy() {
             return Some(format!("ValidatingAdmissionPolicy/{policy}"));
         }
-        let (_, [webhook]) = DENYING_WEBHOOK.as_ref()?.captures(&self.message)?.extract();
-        Some(format!("the webhook {webhook}"))
+        Some(format!("the webhook {}", self.denying_webhook()?))
+    }
+
+    fn denying_webhook(&self) -> Option<&str> {
+        Some(DENYING_WEBHOOK.as_ref()?.captures(&self.message)?.get(1)?.as_str())
     }
 
     /// The name of the admission webhook that the server could not call.
@@ -203,8 +213,10 @@ impl Rejection {
 
     /// The name of the policy or webhook that has denied the request, or that could not be called.
     pub fn rejecting_guard(&self) -> Option<&str> {
-        let denying_webhook = || Some(DENYING_WEBHOOK.as_ref()?.captures(&self.message)?.get(1)?.as_str());
-        self.denying_policy().map(|(policy, _)| policy).or_else(denying_webhook).or_else(|| self.uncalled_webhook())
+        self.denying_policy()
+            .map(|(policy, _)| policy)
+            .or_else(|| self.denying_webhook())
+            .or_else(|| self.uncalled_webhook())
     }
 
     /// Whether the server's own validation has refused the object, and no policy.

@@ -102,6 +102,11 @@ impl<'a> Inputs<'a> {
         definition(crd, version).filter(|coming| Some(*coming) != present)
     }
 
+    /// Whether an agent makes this plan.
+    pub fn is_of_agent(&self) -> bool {
+        self.desired.project_context.as_ref().is_some_and(|project| project.management.agent_source.is_some())
+    }
+
     /// The schema of `item`, with the fields that its CRD keeps.
     pub fn schema_of(&self, item: &Item) -> Schema {
         let widened = self.widened_crds.get(&item.id.group_kind());

@@ -19,6 +19,17 @@ pub(crate) fn is_crd(id: &ObjectId) -> bool {
     id.is("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
+/// Whether a label with this value, or its absence, meets one of a selector's `matchExpressions`.
+pub(crate) fn meets_expression(label: Option<&str>, expression: &Node) -> bool {
+    let is_listed = label.is_some() && expression.items_at(&["values"]).iter().any(|value| value.as_str() == label);
+    match expression.str_at(&["operator"]) {
+        Some("In") => is_listed,
+        Some("NotIn") => !is_listed,
+        Some("Exists") => label.is_some(),
+        _ => label.is_none(),
+    }
+}
+
 /// Whether the object is of a kind that Kubernetes does not bring itself.
 pub(crate) fn is_custom(id: &ObjectId) -> bool {
     id.group.contains('.') && !id.group.ends_with(".k8s.io")

@@ -77,9 +77,7 @@ fn open_for_apply(record: &mut Record, inputs: &Inputs) {
 
 /// Whether the manifests are those that an agent has rendered from its repository.
 fn follows_a_commit(inputs: &Inputs) -> bool {
-    let project = inputs.desired.project_context.as_ref();
-    let is_agent = project.is_some_and(|project| project.management.agent_source.is_some());
-    is_agent && !inputs.request.is_unreviewed && !inputs.request.is_rollback()
+    inputs.is_of_agent() && !inputs.request.is_unreviewed && !inputs.request.is_rollback()
 }
 
 /// Whether an unfinished pass through the hooks has come as far as starting one. SyncFail hooks do not count.

@@ -4,6 +4,7 @@
 use windlass_manifest::{Node, Object, ObjectId};
 
 use crate::data::claims::ordinal_of;
+use crate::data::lineage::owners;
 use crate::dry_run::candidate::{Candidate, Purpose};
 use crate::dry_run::rejection::Rejection;
 use crate::input::directives::Phase;
@@ -39,8 +40,8 @@ pub(super) fn revisions<'a>(set: &ObjectId, inputs: &Inputs<'a>) -> Vec<&'a Obje
 }
 
 fn has_no_other_controller(object: &Object, set: &ObjectId) -> bool {
-    let owners = object.items_at(&["metadata", "ownerReferences"]).iter();
-    let mut controllers = owners.filter(|owner| owner.get("controller").and_then(Node::as_bool) == Some(true));
+    let mut controllers =
+        owners(object).iter().filter(|owner| owner.get("controller").and_then(Node::as_bool) == Some(true));
     controllers.all(|owner| {
         owner.str_at(&["kind"]) == Some("StatefulSet") && owner.str_at(&["name"]) == Some(set.name.as_str())
     })

@@ -14,9 +14,10 @@ use windlass_merge::Change;
 
 use super::orphaning::{POD_TEMPLATE, SELECTOR};
 use super::{is_being_replaced, members};
-use crate::data::claims::{ordinals, template_names};
+use crate::data::claims::{is_observed, ordinals, template_names};
 use crate::dry_run::candidate::{Candidate, Purpose};
 use crate::input::inputs::Inputs;
+use crate::input::kinds::meets_expression;
 use crate::output::statefulset_write::StatefulSetWrite::{DeleteIfStuck, Restart};
 use crate::output::step::{Action, FieldChange, Step, Write};
 use crate::record::replaced::{PARTITION, template_in};
@@ -103,10 +104,6 @@ pub(super) fn is_restart(step: &Step) -> bool {
 fn may_have_stuck_pod(set: &Object) -> bool {
     let count = |field| set.i64_at(&["status", field]).unwrap_or(0);
     !is_observed(set) || (count("readyReplicas") < count("replicas") && count("updatedReplicas") < count("replicas"))
-}
-
-fn is_observed(set: &Object) -> bool {
-    set.i64_at(&["status", "observedGeneration"]) >= set.i64_at(&["metadata", "generation"])
 }
 
 fn is_ready(pod: &Object) -> bool {
@@ -240,15 +237,7 @@ fn unmatched_keys<'a>(selector: &'a Node, object: &Object) -> Vec<&'a str> {
     let mut keys: Vec<_> = differing.map(|(key, _)| key.as_str()).collect();
     for term in selector.items_at(&["matchExpressions"]) {
         let Some(key) = term.str_at(&["key"]) else { continue };
-        let label = object.label(key);
-        let is_listed = label.is_some() && term.items_at(&["values"]).iter().any(|value| value.as_str() == label);
-        let holds = match term.str_at(&["operator"]) {
-            Some("In") => is_listed,
-            Some("NotIn") => !is_listed,
-            Some("Exists") => label.is_some(),
-            _ => label.is_none(),
-        };
-        if !holds && !keys.contains(&key) {
+        if !meets_expression(object.label(key), term) && !keys.contains(&key) {
             keys.push(key);
         }
     }

@@ -4,6 +4,7 @@ use windlass_manifest::{Node, Object};
 
 use crate::input::kinds::{REPLICAS, keeps_pods_running};
 use crate::output::step::{Action, Step};
+use crate::record::replaced::PARTITION;
 
 /// The pods of a workload, as its status counts them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,7 +47,7 @@ impl PodCounts {
 
 fn replaces_all_pods(workload: &Object) -> bool {
     workload.str_at(&["spec", "updateStrategy", "type"]) != Some("OnDelete")
-        && workload.i64_at(&["spec", "updateStrategy", "rollingUpdate", "partition"]).unwrap_or(0) == 0
+        && workload.i64_at(&PARTITION).unwrap_or(0) == 0
         && workload.at(&["spec", "paused"]).and_then(Node::as_bool) != Some(true)
 }
 

@@ -12,6 +12,7 @@ use crate::dry_run::candidate::{DryRun, DryRunResult};
 use crate::dry_run::rejection::Rejection;
 use crate::input::inputs::Inputs;
 use crate::output::step::{Step, Write};
+use crate::record::marks::RECORD_LABEL;
 
 /// A dry run that the server has rejected.
 pub(super) struct FailedProbe {
@@ -92,7 +93,7 @@ fn of_record(inputs: &Inputs) -> Vec<DryRun> {
     let app = &inputs.request.app;
     let kept = |api_version: &str, kind: &str, suffix: &str| -> Object {
         let metadata = json!({"name": app.record_name() + suffix, "namespace": app.namespace,
-            "labels": {"windlass.dev/record": app.name}});
+            "labels": {RECORD_LABEL: app.name}});
         json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}).into()
     };
     let record = kept("v1", "ConfigMap", "");

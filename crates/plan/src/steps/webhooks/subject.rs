@@ -7,8 +7,9 @@ use super::pods::lacks_pods;
 use super::webhook::{Webhook, pod_template};
 use crate::input::directives::Phase;
 use crate::input::inputs::Inputs;
+use crate::input::kinds::meets_expression;
 use crate::output::step::Step;
-use crate::record::marks::App;
+use crate::record::marks::{App, RECORD_LABEL};
 
 /// What controllers make for a workload, each under a name that starts with the workload's.
 const MADE_FOR_WORKLOADS: [(&str, &str); 3] = [("", "pods"), ("apps", "replicasets"), ("apps", "controllerrevisions")];
@@ -42,7 +43,7 @@ impl Subject {
             resource: "leases".into(),
             namespace: app.namespace.clone(),
             name: format!("{}/", app.record_name()),
-            labels: vec![json!({"windlass.dev/record": app.name}).into()],
+            labels: vec![json!({RECORD_LABEL: app.name}).into()],
         }
     }
 
@@ -160,15 +161,7 @@ fn may_match(selector: Option<&Node>, labels: &Node, is_known: impl Fn(&str) -> 
     let Some(selector) = selector else { return true };
     let holds = |expression: &Node| {
         let key = expression.str_at(&["key"]).unwrap_or_default();
-        let value = labels.str_at(&[key]);
-        let is_listed = strings(expression, "values").any(|listed| Some(listed) == value);
-        match expression.str_at(&["operator"]) {
-            _ if !is_known(key) => true,
-            Some("In") => is_listed,
-            Some("NotIn") => !is_listed,
-            Some("Exists") => value.is_some(),
-            _ => value.is_none(),
-        }
+        !is_known(key) || meets_expression(labels.str_at(&[key]), expression)
     };
     selector.entries_at(&["matchLabels"]).all(|(key, value)| !is_known(key) || labels.get(key) == Some(value))
         && selector.items_at(&["matchExpressions"]).iter().all(holds)
