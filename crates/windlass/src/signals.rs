@@ -20,6 +20,8 @@ pub fn catch() -> Result<CancellationToken, Diagnostic> {
                 terminal::tell("Stopped at once. The same command finishes the job, once the lock has run out.\n");
                 std::process::exit(1);
             }
+            // The run may end the process as soon as it is cancelled. Holding the stream keeps this line ahead of that.
+            let _stream = std::io::stderr().lock();
             stop.cancel();
             terminal::tell("Stopping; a second Ctrl-C stops at once.\n");
         }
