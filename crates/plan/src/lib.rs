@@ -59,6 +59,7 @@ pub use record::cluster_identity::ClusterIdentity;
 pub use record::digest::{AppKey, ManifestsDigest};
 pub use record::failed_hook::FailedHook;
 pub use record::handover::{is_only_ours, shell_word};
+pub use record::helm_release::HelmRelease;
 pub use record::inventory::{Entry, JobRun};
 pub use record::management::{AgentSource, IgnoreRule, Management, Original, Suspension};
 pub use record::marks::{APP_LABEL, App, RECORD_LABEL};

@@ -1,9 +1,11 @@
 //! What a source may want to know of an app before it is rendered.
 
-use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::App;
+use std::sync::Arc;
 
-use crate::cluster::{Cluster, Collection};
+use windlass_manifest::{Diagnostic, Object, ObjectId};
+use windlass_plan::{App, HelmRelease};
+
+use crate::cluster::Cluster;
 use crate::store::{RecordSummary, read_last_objects, read_record};
 
 /// An app as it is in the cluster.
@@ -20,17 +22,17 @@ pub struct Deployed {
     pub record_summary: RecordSummary,
     /// The objects that the record lists, without the hooks.
     pub inventory: Vec<ObjectId>,
+    /// The release of Helm that the app is taking over.
+    pub helm_release: Option<Arc<HelmRelease>>,
 }
 
 /// Reads how an app is deployed. `helm_release` is None if no source is a chart.
 pub async fn deployed(cluster: &Cluster, app: &App, helm_release: Option<&str>) -> Result<Deployed, Diagnostic> {
     let Some(stored) = read_record(cluster, app).await? else {
-        let is_installed = match helm_release {
-            Some(name) => has_helm_release(cluster, &app.namespace, name).await,
-            None => false,
-        };
-        let may_have_lost_record = helm_release.is_some() && !is_installed;
-        return Ok(Deployed { is_installed, may_have_lost_record, ..Deployed::default() });
+        let Some(name) = helm_release else { return Ok(Deployed::default()) };
+        let helm_release = super::helm_release::read(cluster, &app.namespace, name).await.map(Arc::new);
+        let is_installed = helm_release.is_some();
+        return Ok(Deployed { is_installed, may_have_lost_record: !is_installed, helm_release, ..Deployed::default() });
     };
     let record = &stored.record;
     let has_workloads = record.last.as_ref().is_some_and(|revision| revision.has_workloads);
@@ -44,10 +46,4 @@ pub async fn deployed(cluster: &Cluster, app: &App, helm_release: Option<&str>) 
         inventory,
         ..Deployed::default()
     })
-}
-
-async fn has_helm_release(cluster: &Cluster, namespace: &str, name: &str) -> bool {
-    let secrets = Collection::new("", "v1", "Secret", namespace);
-    let listed = cluster.list_cached_metadata(&secrets, &format!("owner=helm,name={name}")).await;
-    listed.is_ok_and(|releases| !releases.is_empty())
 }

@@ -4,6 +4,7 @@ mod canaries;
 mod declared;
 mod deployed;
 mod health;
+mod helm_release;
 mod history;
 mod list;
 mod redaction;

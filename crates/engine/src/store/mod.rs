@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures::future::try_join_all;
-use packing::bytes_at;
+pub(crate) use packing::{bytes_at, unpack};
 pub(crate) use record::{StoredRecord, app_of_record, existing_record, no_such_app, read_record};
 pub use recovery::is_installed_without_record;
 pub(crate) use recovery::record_or_revisions;

@@ -24,13 +24,13 @@ pub(super) fn pack(value: &impl Serialize) -> Vec<String> {
 }
 
 /// Unpacks the joined parts. gzip's checksum tells of a part that is damaged, missing or out of place.
-pub(super) fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Option<T> {
+pub(crate) fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Option<T> {
     let mut json = Vec::new();
     GzDecoder::new(packed).take(LARGEST_UNPACKED).read_to_end(&mut json).ok()?;
     windlass_manifest::from_json(&json).ok()
 }
 
 /// Decodes the base64 at `path`.
-pub(super) fn bytes_at(object: &Object, path: &[&str]) -> Option<Vec<u8>> {
+pub(crate) fn bytes_at(object: &Object, path: &[&str]) -> Option<Vec<u8>> {
     STANDARD.decode(object.str_at(path)?).ok()
 }

@@ -1,6 +1,7 @@
 //! The result of a render.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use windlass_health::HealthRules;
@@ -8,6 +9,7 @@ use windlass_manifest::Object;
 
 use crate::input::project_context::{Neighbours, ProjectContext};
 use crate::output::secrets;
+use crate::record::helm_release::HelmRelease;
 use crate::record::marks::App;
 
 /// The rendered objects of an app. This is also the stored format of a revision.
@@ -32,6 +34,9 @@ pub struct Manifests {
     /// The objects that this app's dependencies will have written by the time that its plan is executed.
     #[serde(skip)]
     pub expected: Vec<Object>,
+    /// The release of Helm that the app is taking over.
+    #[serde(skip)]
+    pub helm_release: Option<Arc<HelmRelease>>,
 }
 
 impl Manifests {

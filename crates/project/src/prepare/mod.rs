@@ -134,6 +134,7 @@ impl Preparer<'_> {
             secret_values,
             may_have_looked_up,
             project_context,
+            helm_release: deployed.helm_release.clone(),
             ..Default::default()
         };
         self.clusters.mask().learn(manifests.secrets_in_names(app));

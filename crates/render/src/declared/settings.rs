@@ -22,6 +22,7 @@ pub(super) fn options(source: &Source, root: &Path, shared: &Options) -> Options
             values: Vec::new(),
             set: source.set.clone(),
             set_string: source.set_string.clone(),
+            set_json: Vec::new(),
             repo: source.repo.clone(),
             version: source.version.clone(),
             release_name: source.release_name.clone(),

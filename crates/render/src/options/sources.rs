@@ -10,6 +10,7 @@ pub struct HelmOptions {
     pub values: Vec<PathBuf>,
     pub set: Vec<String>,
     pub set_string: Vec<String>,
+    pub set_json: Vec<String>,
     pub repo: Option<String>,
     pub version: Option<String>,
     pub release_name: Option<String>,
@@ -24,7 +25,8 @@ pub struct HelmOptions {
 impl HelmOptions {
     /// Whether anything is set that would be lost without a chart among the sources.
     pub(crate) fn needs_a_chart(&self) -> bool {
-        let has_values = !self.values.is_empty() || !self.set.is_empty() || !self.set_string.is_empty();
+        let has_values =
+            !self.values.is_empty() || [&self.set, &self.set_string, &self.set_json].iter().any(|it| !it.is_empty());
         has_values || self.repo.is_some() || self.version.is_some() || self.release_name.is_some()
     }
 }

@@ -160,6 +160,10 @@ struct HelmArgs {
     #[arg(long, value_name = "KEY=VALUE", help_heading = "Helm")]
     set_string: Vec<String>,
 
+    /// Set a value of the chart to JSON
+    #[arg(long, value_name = "KEY=JSON", help_heading = "Helm")]
+    set_json: Vec<String>,
+
     /// The repository of the chart that PATH names
     #[arg(long, value_name = "URL", help_heading = "Helm")]
     repo: Option<String>,
@@ -191,6 +195,7 @@ impl HelmArgs {
             values: self.values.clone(),
             set: self.set.clone(),
             set_string: self.set_string.clone(),
+            set_json: self.set_json.clone(),
             repo: self.repo.clone(),
             version: self.version.clone(),
             release_name: self.release_name.clone(),

@@ -6,8 +6,8 @@ use std::{fs, io};
 
 use windlass_manifest::{Diagnostic, Node};
 
-use super::confine;
-use super::program::{Helm, Remote, no_scratch};
+use super::program::{Helm, no_scratch};
+use super::{Remote, confine};
 use crate::io::files;
 
 pub(super) struct Completer<'a> {

@@ -9,11 +9,13 @@ mod dependencies;
 mod output;
 mod output_directory;
 mod program;
+mod pull;
 mod source;
 mod template;
 pub(crate) mod values;
 
 pub(crate) use contents::confine;
-pub(crate) use program::{Helm, Remote, no_scratch, scratch};
+pub(crate) use program::{Helm, no_scratch, scratch};
+pub(crate) use pull::Remote;
 pub(crate) use source::{ChartSource, is_remote};
 pub(crate) use template::Template;

@@ -1,21 +1,16 @@
 //! Runs helm, and turns what it says into diagnostics that hold no secret.
 
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::io;
 use std::process::Command;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fs, io};
 
 use parking_lot::Mutex;
 use tempfile::TempDir;
-use windlass_fetch::address;
 use windlass_manifest::Diagnostic;
 
-use super::contents;
-use crate::io::fence::Fence;
+use crate::io::process;
 use crate::io::secrets::hide;
-use crate::io::{files, process};
 use crate::reader::Reader;
 
 /// Runs helm for the rendering of one source. Whoever renders a chart does so through this, and so the caller learns
@@ -25,17 +20,6 @@ pub(crate) struct Helm {
     pub(super) reader: Reader,
     pub(super) has_rendered: AtomicBool,
     warnings: Mutex<Vec<Diagnostic>>,
-}
-
-/// A chart to fetch.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Remote<'a> {
-    /// The chart's name in `repo`. Without a `repo`, it is `REPO/NAME`, an OCI reference or a URL.
-    pub chart: &'a str,
-    pub repo: Option<&'a str>,
-    /// A version or a range. The default is the latest.
-    pub version: Option<&'a str>,
-    pub plain_http: bool,
 }
 
 /// One run of helm.
@@ -110,46 +94,6 @@ impl Helm {
             self.warn(Diagnostic::warning(format!("helm: {line}")));
         }
         String::from_utf8(output.stdout).map_err(|_| Diagnostic::error("what helm rendered is not valid UTF-8"))
-    }
-
-    /// Fetches a chart's archive into `directory`, and returns its path. `program` defaults to `helm`.
-    pub fn pull(&self, program: Option<&str>, remote: Remote<'_>, directory: &Path) -> Result<PathBuf, Diagnostic> {
-        let Remote { chart, repo, version, plain_http } = remote;
-        if let Some(repo) = repo {
-            self.reader.fence.check_address(repo)?;
-        } else if chart.contains(':') {
-            self.reader.fence.check_address(chart)?;
-        }
-        let key = format!("{:?}", (program, chart, repo, version, plain_http));
-        let bytes = self.reader.cache.charts.get(key, || self.download(program, remote))?;
-        let archive = TempDir::new_in(directory).map_err(no_scratch)?.keep().join("chart.tgz");
-        fs::write(&archive, bytes).map_err(no_scratch)?;
-        if self.reader.fence.is_up() {
-            contents::refuse_schemas_on_disk(&archive, &contents::list(&archive, &Fence::default())?)?;
-        }
-        Ok(archive)
-    }
-
-    fn download(&self, program: Option<&str>, remote: Remote<'_>) -> Result<Arc<[u8]>, Diagnostic> {
-        // helm does not say what it calls the archive, so it gets a directory to itself.
-        let own = scratch()?;
-        let (chart, repo) = match remote.repo {
-            Some(repo) if repo.starts_with("oci://") => {
-                (format!("{}/{}", repo.trim_end_matches('/'), remote.chart), None)
-            }
-            repo => (remote.chart.to_owned(), repo),
-        };
-        let mut call = Call::new(program, "pull");
-        if let Some(repo) = repo {
-            call.secrets.extend(address::secrets(repo).map(String::from));
-        }
-        call.secrets.extend(address::secrets(&chart).map(String::from));
-        call.option("--destination", [own.path()]).option("--repo", repo).option("--version", remote.version);
-        call.switch("--plain-http", remote.plain_http && chart.starts_with("oci://")).operands([&chart]);
-        self.run(call, &format!("fetch the chart {chart}"))?;
-        let archive = own.path().read_dir().ok().and_then(|mut entries| entries.next()?.ok());
-        let archive = archive.ok_or_else(|| Diagnostic::error("helm reports success, but fetched no chart"))?;
-        Ok(files::read_bytes(&archive.path())?.into())
     }
 }
 
