@@ -21,6 +21,8 @@ pub struct Options {
     pub destination: Destination,
     /// Render twice whatever ran Helm, to find the fields that differ each time.
     pub find_alternates: bool,
+    /// Fetch charts again although the cache has them, and render them anew.
+    pub rerender: bool,
     pub helm: HelmOptions,
     pub jsonnet: JsonnetOptions,
     pub kustomize: KustomizeOptions,
