@@ -21,6 +21,8 @@ pub(crate) struct Reader {
     pub sops: Arc<Sops>,
     pub secrets: Secrets,
     pub cache: Cache,
+    /// Whether charts are fetched again although an earlier run has kept them.
+    pub refetches_charts: bool,
 }
 
 impl Reader {
@@ -57,7 +59,7 @@ impl Reader {
             (false, None) => Mode::Warn,
         };
         let sops = Arc::new(Sops::new(mode, options.cache.cleartexts.clone(), secrets.clone()));
-        Ok(Self { fence, sops, secrets, cache: options.cache.clone() })
+        Ok(Self { fence, sops, secrets, cache: options.cache.clone(), refetches_charts: options.rerender })
     }
 
     /// Returns a reader for the same render that keeps within another fence.

@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use rayon::prelude::*;
 use windlass_manifest::{Diagnostic, Node};
 
 use super::program::{Helm, no_scratch};
@@ -40,7 +41,7 @@ impl Completer<'_> {
         fs::create_dir_all(&charts).map_err(no_scratch)?;
         let dependents = [dependents, &[real]].concat();
         let locked = dependencies_in(chart, ["Chart.lock", "requirements.lock"])?;
-        for (index, dependency) in missing(chart)? {
+        let add = |(index, dependency): (usize, Node)| {
             let place = charts.join(format!("dependency-{index}"));
             let fetched = match field(&dependency, "repository").strip_prefix("file://") {
                 Some(path) => confine(&chart.join(path), &self.helm.reader.fence)
@@ -49,9 +50,10 @@ impl Completer<'_> {
                     self.fetch(&dependency, locked_version(&locked, index, &dependency), &place.with_extension("tgz"))
                 }
             };
-            fetched.map_err(|problem| Diagnostic { position: problem.position.or(dependency.position), ..problem })?;
-        }
-        Ok(())
+            fetched.map_err(|problem| Diagnostic { position: problem.position.or(dependency.position), ..problem })
+        };
+        // The failure that is reported is the first in the chart's order, however the fetches interleave.
+        missing(chart)?.into_par_iter().map(add).collect::<Vec<_>>().into_iter().collect()
     }
 
     fn fetch(&self, dependency: &Node, locked: Option<&str>, place: &Path) -> Result<(), Diagnostic> {

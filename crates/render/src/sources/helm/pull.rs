@@ -1,11 +1,11 @@
-//! Fetches charts from repositories and registries.
+//! Fetches charts from repositories and registries, and keeps those of an exact version for later runs.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tempfile::TempDir;
-use windlass_fetch::address;
+use windlass_fetch::{Archives, address};
 use windlass_manifest::Diagnostic;
 
 use super::contents;
@@ -34,7 +34,7 @@ impl Helm {
             self.reader.fence.check_address(chart)?;
         }
         let key = format!("{:?}", (program, chart, repo, version, plain_http));
-        let bytes = self.reader.cache.charts.get(key, || self.download(program, remote))?;
+        let bytes = self.reader.cache.charts.get(key, || self.find_or_download(program, remote))?;
         let archive = TempDir::new_in(directory).map_err(no_scratch)?.keep().join("chart.tgz");
         fs::write(&archive, bytes).map_err(no_scratch)?;
         if self.reader.fence.is_up() {
@@ -43,9 +43,25 @@ impl Helm {
         Ok(archive)
     }
 
-    fn download(&self, program: Option<&str>, remote: Remote<'_>) -> Result<Arc<[u8]>, Diagnostic> {
+    fn find_or_download(&self, program: Option<&str>, remote: Remote<'_>) -> Result<Arc<[u8]>, Diagnostic> {
+        let entry = Archives::in_cache("charts").zip(remote.lasting_name());
+        if !self.reader.refetches_charts
+            && let Some(bytes) = entry.as_ref().and_then(|(cache, name)| cache.get(name))
+        {
+            return Ok(bytes.into());
+        }
         // helm does not say what it calls the archive, so it gets a directory to itself.
         let own = scratch()?;
+        let archive = self.download(program, remote, own.path())?;
+        let bytes = files::read_bytes(&archive)?;
+        if let Some((cache, name)) = entry.filter(|_| holds_a_chart(&archive)) {
+            cache.keep(&name, &bytes);
+        }
+        Ok(bytes.into())
+    }
+
+    /// Has helm fetch the archive into an empty directory, and returns its path.
+    fn download(&self, program: Option<&str>, remote: Remote<'_>, directory: &Path) -> Result<PathBuf, Diagnostic> {
         let (chart, repo) = match remote.repo {
             Some(repo) if repo.starts_with("oci://") => {
                 (format!("{}/{}", repo.trim_end_matches('/'), remote.chart), None)
@@ -57,11 +73,16 @@ impl Helm {
             call.secrets.extend(address::secrets(repo).map(String::from));
         }
         call.secrets.extend(address::secrets(&chart).map(String::from));
-        call.option("--destination", [own.path()]).option("--repo", repo).option("--version", remote.version);
+        call.option("--destination", [directory]).option("--repo", repo).option("--version", remote.version);
         call.switch("--plain-http", remote.plain_http && chart.starts_with("oci://")).operands([&chart]);
         self.run(call, &format!("fetch the chart {chart}"))?;
-        let archive = own.path().read_dir().ok().and_then(|mut entries| entries.next()?.ok());
+        let archive = directory.read_dir().ok().and_then(|mut entries| entries.next()?.ok());
         let archive = archive.ok_or_else(|| Diagnostic::error("helm reports success, but fetched no chart"))?;
-        Ok(files::read_bytes(&archive.path())?.into())
+        Ok(archive.path())
     }
+}
+
+/// helm saves whatever a server answers, and a proxy's login page must not be kept as the chart.
+fn holds_a_chart(archive: &Path) -> bool {
+    contents::list(archive, &Fence::default()).is_ok_and(|all| all.iter().any(|file| file.path.ends_with("Chart.yaml")))
 }

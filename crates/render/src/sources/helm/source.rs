@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 use windlass_fetch::address;
 use windlass_manifest::yaml::Dialect;
-use windlass_manifest::{Diagnostic, Node, from_json};
+use windlass_manifest::{Diagnostic, Node};
 
 use super::dependencies::Completer;
-use super::program::{Call, scratch};
+use super::program::scratch;
 use super::{Helm, Remote, Template, values};
 use crate::io::{alias, files};
 use crate::options::{HelmOptions, Options};
@@ -28,10 +28,7 @@ pub(crate) fn is_remote(path: &Path, options: &HelmOptions) -> bool {
 
 /// Whether `helm repo add` was given this name. If not, `REPO/NAME` is a mistyped path.
 fn is_added(repo: &str) -> bool {
-    let listed =
-        Helm::default().run(Call::new(None, "repo list --output=json"), "list repositories").unwrap_or_default();
-    let repos: Vec<Node> = from_json(listed.as_bytes()).unwrap_or_default();
-    repos.iter().any(|entry| entry.str_at(&["name"]) == Some(repo))
+    super::repositories::address_of(repo).is_some()
 }
 
 /// A chart and its values, fetched and read once however often it is rendered: a pipe gives its values only once.

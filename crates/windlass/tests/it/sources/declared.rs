@@ -105,6 +105,9 @@ fn values_merge_in_order_and_those_of_a_secret_are_noted() {
 
 #[test]
 fn variables_in_values_leave_the_charts_output_alone_and_a_chart_is_fetched_once() {
+    if !has_own_home() {
+        return;
+    }
     let app = TestApp::offline();
     write_chart(&app, "c", "c", "");
     app.write("c/templates/z.yaml", &(config_map("z") + "data: {script: 'echo ${HOME} $$'}"));

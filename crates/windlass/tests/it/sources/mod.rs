@@ -1,5 +1,6 @@
 //! `windlass render` on plain manifests, charts and jsonnet.
 
+mod chart_cache;
 pub mod chart_server;
 mod confined;
 mod declared;

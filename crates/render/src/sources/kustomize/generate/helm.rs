@@ -4,6 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
 use windlass_manifest::yaml::{Dialect, Spelling};
 use windlass_manifest::{Diagnostic, Map, Node, Text};
 
@@ -44,10 +45,14 @@ pub fn of_kustomization(context: &Context) -> Result<Vec<Generated>> {
             home = old.text("chartHome")?;
         }
     }
-    let mut generated = Vec::new();
-    for entry in context.fields.list("helmCharts")?.iter().chain(&converted) {
+    let entries: Vec<&Node> = context.fields.list("helmCharts")?.iter().chain(&converted).collect();
+    let render = |entry| {
         let fields = Fields::new(entry, Rules::Kustomization, FIELDS)?;
-        generated.extend(Chart { context, fields }.render(&home, context.namespace)?);
+        Chart { context, fields }.render(&home, context.namespace)
+    };
+    let mut generated = Vec::new();
+    for of_chart in entries.into_par_iter().map(render).collect::<Vec<_>>() {
+        generated.extend(of_chart?);
     }
     Ok(generated)
 }
