@@ -1,0 +1,3 @@
+host: shop.example.test
+database: db-1
+login: first-password

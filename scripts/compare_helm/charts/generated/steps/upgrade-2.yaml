@@ -1,0 +1,2 @@
+# The certificate no longer fits.
+host: store.example.test
