@@ -55,7 +55,7 @@ pub use exemptions::Exemptions;
 pub use inspect::{
     AppHealth, AppStatus, AppSummary, CanaryRunStatus, CanaryStatus, Change, Deployed, HealthTracker, ListedApp,
     ObjectStatus, Presence, Recheck, Reread, RevisionSummary, RollbackTarget, Seen, State, TrackedObject, WatchFilter,
-    WatchScope, deployed, health, history, list, list_with_health, load_revision, status,
+    WatchScope, deployed, find_helm_release, health, history, list, list_with_health, load_revision, status,
 };
 pub use lease::LockTimings;
 pub use lock::Lock;

@@ -80,6 +80,9 @@ async fn plan_against(
     canary_step: Option<&CanaryStep>,
 ) -> Result<Planned, Problems> {
     let app = &request.app;
+    // The revision stores the choice, so that whoever resumes it or goes back to it leaves the same fields out.
+    let lenient = request.options.no_validate.then(|| Manifests { no_validate: true, ..manifests.clone() });
+    let manifests = lenient.as_ref().unwrap_or(manifests);
     let catalog = cluster.catalog();
     let mut warnings = Vec::new();
     let own_namespace_exists = observe::claim_own_namespace(cluster, &mut store).await;
@@ -95,9 +98,13 @@ async fn plan_against(
         desired_for_removal(cluster, &store, request.goal, &catalog, &mut warnings).await?
     };
     store.record.settle_scopes(&catalog);
+    if !store.exists() {
+        warnings.extend(store.record.inherit(&desired, app, &catalog));
+    }
     let mut snapshot = observe::snapshot(cluster, manifests, &desired, &store, own_namespace_exists).await?;
     if !store.exists() && !is_searched && snapshot.live.values().any(|live| app.is_evidenced_by(live)) {
         warnings.extend(store.recover(cluster, manifests, schemas).await?);
+        store.record.inherit(&desired, app, &catalog);
         snapshot = observe::snapshot(cluster, manifests, &desired, &store, own_namespace_exists).await?;
     }
     stand_ins::add(cluster, request, &mut snapshot).await?;

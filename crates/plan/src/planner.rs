@@ -229,7 +229,10 @@ impl<'a> Planner<'a> {
             Action::Adopt => !step.changes.iter().any(is_material),
             action => action == Action::Unchanged && is_redone,
         };
-        !ordinary.is_empty() && ordinary.iter().all(is_in_place)
+        let prunes_release = self.candidates.iter().any(|Candidate { step, .. }| {
+            step.action == Action::Delete && step.live.as_ref().is_some_and(|live| self.inputs.inherits(live))
+        });
+        !ordinary.is_empty() && ordinary.iter().all(is_in_place) && !prunes_release
     }
 
     /// Takes back what the dry runs suggest of a step but cannot prove: that it is unchanged, or that it has drifted.

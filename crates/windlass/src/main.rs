@@ -17,10 +17,13 @@ fn main() -> ExitCode {
     let cli = match cli::Cli::try_parse() {
         Ok(cli) => cli,
         Err(usage) => {
-            let _ = usage.print();
+            let command = std::env::args_os().skip(1).find(|word| word != "-v" && word != "--verbose");
+            match command.as_ref().and_then(|command| args::advice_on_helm_flag(command.to_str()?, &usage)) {
+                Some(advice) => output::report(&[advice]),
+                None => drop(usage.print()),
+            }
             // clap would exit 2, which here means that a plan found changes.
             // Only `diff` keeps it, since its code for changes is 1.
-            let command = std::env::args_os().skip(1).find(|word| word != "-v" && word != "--verbose");
             let is_diff = command.is_some_and(|command| command == "diff");
             let failure = if is_diff { commands::diff::TROUBLE.into() } else { ExitCode::FAILURE };
             return if usage.use_stderr() { failure } else { ExitCode::SUCCESS };

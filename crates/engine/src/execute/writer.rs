@@ -3,7 +3,7 @@
 use serde_json::json;
 use tokio::time::Instant;
 use windlass_manifest::{Diagnostic, FieldPath, Object};
-use windlass_plan::{App, Phase, Rejection, Step, Write};
+use windlass_plan::{App, Phase, Rejection, Step, Write, has_same_owner};
 
 use super::deletion::Removal;
 use super::{Reporter, conversion, mirrors};
@@ -162,7 +162,6 @@ impl<'a> Writer<'a> {
     async fn delete(&self, cluster: &Cluster, uid: &str, propagation: &str) -> Result<bool, WriteError> {
         let Step { id, version, .. } = self.step;
         let mut last_read = if self.step.phase == Phase::Prune { self.step.live.clone() } else { None };
-        let owner = last_read.as_ref().and_then(App::marked_on);
         let mut attempts = 0;
         loop {
             attempts += 1;
@@ -181,7 +180,7 @@ impl<'a> Writer<'a> {
             if live.metadata("uid") != Some(uid) {
                 return Ok(true);
             }
-            if App::marked_on(&live) != owner {
+            if self.step.live.as_ref().is_some_and(|planned| !has_same_owner(planned, &live)) {
                 let text = format!("{id:#} was taken from the app after the plan was made, and stays");
                 return Err(WriteError::Failed(Diagnostic::error(text)));
             }

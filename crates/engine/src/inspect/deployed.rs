@@ -31,7 +31,7 @@ pub async fn deployed(cluster: &Cluster, app: &App, helm_release: Option<&str>) 
     let Some(stored) = read_record(cluster, app).await? else {
         let Some(name) = helm_release else { return Ok(Deployed::default()) };
         let helm_release = super::helm_release::read(cluster, &app.namespace, name).await.map(Arc::new);
-        let is_installed = helm_release.is_some();
+        let is_installed = helm_release.as_ref().is_some_and(|release| !release.is_uninstalled);
         return Ok(Deployed { is_installed, may_have_lost_record: !is_installed, helm_release, ..Deployed::default() });
     };
     let record = &stored.record;

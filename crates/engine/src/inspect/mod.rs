@@ -17,6 +17,7 @@ mod writer;
 pub use canaries::{CanaryRunStatus, CanaryStatus};
 pub use deployed::{Deployed, deployed};
 pub use health::{AppHealth, HealthTracker, Presence, Reread, TrackedObject, health};
+pub use helm_release::find_helm_release;
 pub use history::{RevisionSummary, RollbackTarget, history, load_revision};
 pub use list::{AppSummary, ListedApp, State, list, list_with_health};
 pub use status::{AppStatus, ObjectStatus, status};

@@ -17,7 +17,7 @@ use futures::future::try_join_all;
 pub(crate) use packing::{bytes_at, unpack};
 pub(crate) use record::{StoredRecord, app_of_record, existing_record, no_such_app, read_record};
 pub use recovery::is_installed_without_record;
-pub(crate) use recovery::record_or_revisions;
+pub(crate) use recovery::{record_or_revisions, search_by_label};
 pub(crate) use revisions::{read_last_objects, read_manifests, revision_part_id};
 pub(crate) use room::QUOTA_LAG;
 pub(crate) use secret_names::{has_secret_values, learn_secret_names, read_secret_revisions};

@@ -151,16 +151,29 @@ pub async fn is_installed_without_record(cluster: &Cluster, app: &App, rendered:
     Record::rebuilt(app, &search.objects, Vec::new(), &store.key).is_some_and(|record| record.installed)
 }
 
+/// The metadata of all objects that have `labels`, as far as they may be listed. `known` are the app's objects.
+pub(crate) async fn search_by_label(cluster: &Cluster, app: &App, labels: &str, known: &[Object]) -> Vec<Object> {
+    Search::by_label(cluster, app, labels, known.iter()).await.objects
+}
+
 impl Search {
-    /// Lists every kind in the whole cluster; where that is forbidden, in the namespaces of the `known` objects.
+    /// Searches for the app's objects and mirrors.
     async fn of(cluster: &Cluster, app: &App, known: impl Iterator<Item = &Object>) -> Self {
+        let mut search = Self::by_label(cluster, app, &selector(app), known).await;
+        let mirrored = ["ConfigMap", "Secret", "Service"].map(|kind| GroupKind::new("", kind));
+        let lists = mirrored.iter().map(|kind| list(cluster, kind, &app.namespace, MIRROR_LABEL));
+        search.objects.extend(join_all(lists).await.into_iter().flatten().flatten());
+        search
+    }
+
+    /// Lists every kind in the whole cluster; where that is forbidden, in the namespaces of the `known` objects.
+    async fn by_label(cluster: &Cluster, app: &App, labels: &str, known: impl Iterator<Item = &Object>) -> Self {
         let mut namespaces: BTreeSet<Text> = known.map(|object| object.namespace_or(&app.namespace).into()).collect();
         namespaces.insert(app.namespace.as_str().into());
         let catalog = cluster.catalog();
-        let labels = selector(app);
         let kinds: Vec<_> =
             catalog.kinds.iter().filter(|(kind, _)| !NEVER_DEPLOYED.contains(&kind.kind.as_str())).collect();
-        let answers = join_all(kinds.iter().map(|(kind, _)| list(cluster, kind, "", &labels))).await;
+        let answers = join_all(kinds.iter().map(|(kind, _)| list(cluster, kind, "", labels))).await;
 
         let mut search = Self::default();
         let mut narrower = Vec::new();
@@ -172,16 +185,12 @@ impl Search {
                 Err(code) => {
                     search.incomplete.insert(kind.clone());
                     if code == 403 && info.namespaced {
-                        narrower.extend(
-                            namespaces.iter().map(|namespace| (kind.clone(), namespace.as_str(), labels.as_str())),
-                        );
+                        narrower.extend(namespaces.iter().map(|namespace| (kind.clone(), namespace.as_str())));
                     }
                 }
             }
         }
-        let mirrored = ["ConfigMap", "Secret", "Service"];
-        narrower.extend(mirrored.map(|kind| (GroupKind::new("", kind), app.namespace.as_str(), MIRROR_LABEL)));
-        let lists = narrower.iter().map(|(kind, namespace, labels)| list(cluster, kind, namespace, labels));
+        let lists = narrower.iter().map(|(kind, namespace)| list(cluster, kind, namespace, labels));
         search.objects.extend(join_all(lists).await.into_iter().flatten().flatten());
         search
     }

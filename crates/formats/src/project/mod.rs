@@ -96,6 +96,8 @@ pub struct App {
     pub wait: Option<bool>,
     /// Run hooks. Default: true.
     pub hooks: Option<bool>,
+    /// Refuse unknown fields. If false, they are left out with a warning. Default: true.
+    pub validate: Option<bool>,
     /// Delete and create again an object whose immutable field changes.
     #[serde(default)]
     pub replace_immutable: bool,

@@ -1,6 +1,6 @@
 //! Tells the user of a [`Rejection`] without repeating a secret.
 
-use windlass_manifest::{Diagnostic, FieldPath, Node, ObjectId, Segment};
+use windlass_manifest::{Diagnostic, ErrorKind, FieldPath, Node, ObjectId, Segment};
 
 use crate::data::claims::is_stateful_set;
 use crate::dry_run::rejection::{Cause, Rejection};
@@ -77,7 +77,9 @@ fn diagnose_cause(cause: &Cause, step: &Step, redactor: &Redactor) -> Diagnostic
 /// The unknown fields and wrong types in what a step sends.
 pub(crate) fn schema_errors(id: &ObjectId, payload: &Payload) -> Vec<Diagnostic> {
     let problems = windlass_merge::validate(&payload.body, &payload.schema);
-    problems.into_iter().map(|problem| problem.into_error(id, &payload.body)).collect()
+    let errors = problems.into_iter().map(|problem| problem.into_error(id, &payload.body));
+    let way_past = "--validate=false leaves such fields out, as does `validate: false` for an app of a project";
+    errors.map(|error| if error.kind == ErrorKind::UnknownField { error.note(way_past) } else { error }).collect()
 }
 
 /// Reads the server's `spec.containers[0].resources.limits[cpu]`, as far as `object` has such fields.

@@ -13,6 +13,7 @@ use crate::input::manifests::Manifests;
 use crate::input::options::Options;
 use crate::input::request::Request;
 use crate::input::snapshot::Snapshot;
+use crate::record::helm_release::is_inherited;
 use crate::record::inventory::Entry;
 use crate::record::marks::App;
 
@@ -42,7 +43,8 @@ impl<'a> Inputs<'a> {
         let crds = foreseen.filter_map(|object| Some((defined_by(object)?, object))).collect();
 
         // Our own autoscalers count as the manifests have them, not as they are now.
-        let foreign = snapshot.listed_autoscalers().filter(|autoscaler| !request.app.has_marked(autoscaler));
+        let is_ours = |live| request.app.has_marked(live) || is_inherited(live, request, &snapshot.record);
+        let foreign = snapshot.listed_autoscalers().filter(|it| !is_ours(it));
         let autoscaled = manifests().chain(foreign).filter_map(ScaleTarget::of).collect();
         Self {
             request,
@@ -72,6 +74,11 @@ impl<'a> Inputs<'a> {
     /// Whether the app owns the object, which takes both an entry in the inventory and the app's mark.
     pub fn owns(&self, id: &ObjectId, live: &Object) -> bool {
         self.entry(id).is_some() && self.request.app.has_marked(live)
+    }
+
+    /// Whether the object is one of the Helm release that the app has taken over, and is not adopted yet.
+    pub fn inherits(&self, live: &Object) -> bool {
+        is_inherited(live, self.request, &self.snapshot.record)
     }
 
     /// Whether the object is the Namespace that holds the app's record.

@@ -26,6 +26,12 @@ pub struct Manifests {
     /// A chart has run with access to the cluster, and may have put the values of its Secrets anywhere.
     #[serde(default, rename = "mayHaveLookedUp", skip_serializing_if = "std::ops::Not::not")]
     pub may_have_looked_up: bool,
+    /// Fields that their kind does not have are left out with a warning.
+    #[serde(default, rename = "noValidate", skip_serializing_if = "std::ops::Not::not")]
+    pub no_validate: bool,
+    /// A chart's `crds` folder was left out, so what has come from there is not pruned.
+    #[serde(default, rename = "skipsCrds", skip_serializing_if = "std::ops::Not::not")]
+    pub skips_crds: bool,
     #[serde(skip)]
     pub project_context: Option<ProjectContext>,
     /// The user's rules for the kinds of `objects`. They are stored in the record, with the revision.

@@ -13,6 +13,7 @@ pub(crate) mod lookups;
 pub(crate) mod manifests;
 pub mod mirror;
 pub(crate) mod options;
+pub(crate) mod origin;
 pub(crate) mod project_context;
 pub(crate) mod request;
 pub(crate) mod snapshot;

@@ -25,6 +25,9 @@ pub struct Options {
     pub fail_on_conflict: bool,
     /// A canary that was withdrawn starts again for the same manifests.
     pub retry: bool,
+    /// Unknown fields are left out with a warning, and do not refuse the plan.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_validate: bool,
     /// How many revisions are kept, if not the usual number. 0 keeps all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub history_max: Option<u32>,
@@ -41,6 +44,7 @@ impl Options {
             no_hooks,
             replace_immutable,
             client_side,
+            no_validate,
             history_max,
             no_wait: _,
             prune_data: _,
@@ -49,6 +53,6 @@ impl Options {
             fail_on_conflict: _,
             retry: _,
         } = self;
-        Self { no_prune, no_hooks, replace_immutable, client_side, history_max, ..Self::default() }
+        Self { no_prune, no_hooks, replace_immutable, client_side, no_validate, history_max, ..Self::default() }
     }
 }

@@ -1,10 +1,10 @@
 //! Objects that Argo CD, Flux or Helm has deployed: how to tell, how to make it let go, and the marks that it leaves.
 
-use windlass_manifest::{Diagnostic, FieldPath, Object};
+use windlass_manifest::{FieldPath, Object};
 use windlass_merge::FIELD_MANAGER;
 
 use crate::record::claims::mirror_marks;
-use crate::record::marks::owner_named_in;
+use crate::record::marks::{App, owner_named_in};
 
 const ARGO_TRACKING: &str = "argocd.argoproj.io/tracking-id";
 /// The label by which Argo CD tracked objects before 3.0. Charts set it too, so it counts only beside Argo CD's field
@@ -73,17 +73,28 @@ pub(crate) fn is_from_helm_release(live: &Object) -> bool {
     live.annotation(HELM_RELEASE).is_some()
 }
 
-/// A warning that says what to do about the Helm release that an adopted object comes from.
-pub(crate) fn helm_retirement(live: &Object) -> Option<Diagnostic> {
-    let release = live.annotation(HELM_RELEASE)?;
-    // Flux stores a release beside its HelmRelease, wherever the objects go.
-    let namespace = live.label("helm.toolkit.fluxcd.io/namespace").or(live.annotation(HELM_NAMESPACE));
-    let namespace = shell_word(namespace.unwrap_or(live.namespace()));
-    let selector = shell_word(release);
-    let text =
-        format!("objects of the Helm release {release} are adopted, and `helm uninstall` would still delete them");
-    let retire = format!("kubectl delete secret -n {namespace} -l owner=helm,name={selector}");
-    Some(Diagnostic::warning(text).hint(format!("after this apply, retire the release with `{retire}`")))
+/// The name and the namespace of the Helm release that the object says it is from.
+pub(crate) fn helm_release_of(live: &Object) -> Option<(&str, &str)> {
+    Some((live.annotation(HELM_RELEASE)?, live.annotation(HELM_NAMESPACE).unwrap_or(live.namespace())))
+}
+
+/// The namespace of Flux's HelmRelease that deploys the object.
+pub(crate) fn flux_namespace(live: &Object) -> Option<&str> {
+    live.label("helm.toolkit.fluxcd.io/name")?;
+    Some(live.label("helm.toolkit.fluxcd.io/namespace").unwrap_or(live.namespace()))
+}
+
+/// Whether a controller that makes no Helm releases deploys the object.
+pub(crate) fn is_tracked_beside_helm(live: &Object) -> bool {
+    argo_cd(live).is_some() || flux(live, "kustomize", "Kustomization").is_some()
+}
+
+/// Whether two readings of an object name the same owner: the same app, or else the same release and controller.
+pub fn has_same_owner(then: &Object, now: &Object) -> bool {
+    let app = App::marked_on(then);
+    let controller = |live| controller_of(live).map(|controller| controller.name);
+    app == App::marked_on(now)
+        && (app.is_some() || (helm_release_of(then) == helm_release_of(now) && controller(then) == controller(now)))
 }
 
 /// The marks of other tools that `live` has and `manifest` does not declare. Whoever set them, an adoption removes

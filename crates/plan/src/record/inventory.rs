@@ -21,6 +21,12 @@ pub struct Entry {
     /// The revision that has adopted the object, if the app has not created it.
     #[serde(rename = "adoptedIn", skip_serializing_if = "Option::is_none")]
     pub adopted_in: Option<u64>,
+    /// The Helm release that the app has inherited the object from, until a completed revision has adopted it.
+    #[serde(rename = "helmRelease", skip_serializing_if = "Option::is_none")]
+    pub helm_release: Option<String>,
+    /// The object is no CRD, and yet comes from a chart's `crds` folder.
+    #[serde(rename = "amongCrds", skip_serializing_if = "std::ops::Not::not")]
+    pub among_crds: bool,
     /// A digest of the manifest, the UID and the live values of the declared fields, as our last write left them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,

@@ -12,6 +12,7 @@ use crate::input::request::{Goal, Request};
 use crate::input::snapshot::Snapshot;
 use crate::input::verdicts::RuleSet;
 use crate::record::handover::{controller_of, is_from_helm_release};
+use crate::record::helm_release;
 use crate::record::inventory::Entry;
 use crate::record::marks::HOOK_RUN;
 use crate::record::stored::{HookRun, Record, Revision, RevisionOutcome};
@@ -72,6 +73,7 @@ fn open_for_apply(record: &mut Record, inputs: &Inputs) {
     if let Some(project) = &inputs.desired.project_context {
         record.management = Some(project.management.merged_with(record.management.as_ref(), inputs.options()));
     }
+    helm_release::list_adoptions(record, inputs);
     record.installed |= was_installed_by_another_tool(inputs);
 }
 

@@ -8,8 +8,9 @@ use windlass_manifest::{Object, ObjectId};
 use crate::dry_run::compare::{comparable_without_marks, fingerprint};
 use crate::input::directives::Phase;
 use crate::input::inputs::Inputs;
-use crate::input::kinds::{is_secret, rolls_pods};
+use crate::input::kinds::{is_crd, is_secret, rolls_pods};
 use crate::input::options::Options;
+use crate::input::origin::is_in_crds_folder;
 use crate::output::secrets::Redactor;
 use crate::output::step::{Action, Settling, Step};
 use crate::record::digest::{AppKey, ManifestsDigest};
@@ -79,6 +80,7 @@ impl RecordUpdate {
         entry.unsettled |= matches!(step.settling, Settling::Always | Settling::FirstStatus);
         entry.hook = step.is_hook;
         entry.mirror = step.is_mirror;
+        entry.among_crds = !is_crd(&step.id) && is_in_crds_folder(&payload.body);
         if let Some(digests) = configuration.digests_of(&step.id) {
             entry.configuration = Some(digests.in_use.clone());
             self.configuration.insert(step.id.clone(), digests.desired.clone());
@@ -207,6 +209,9 @@ impl RecordUpdate {
         }
         for entry in record.inventory.values_mut() {
             entry.unsettled = false;
+            if entry.adopted_in.is_some() || entry.fingerprint.is_some() {
+                entry.helm_release = None;
+            }
         }
         record.complete(if options.no_wait { RevisionOutcome::Applied } else { RevisionOutcome::Healthy });
         if options.history_max.is_some() {

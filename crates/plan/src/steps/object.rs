@@ -11,6 +11,7 @@ use crate::input::inputs::Inputs;
 use crate::input::kinds::{REPLICAS, is_crd, is_custom, is_namespace};
 use crate::output::step::{Action, Payload, Step, Unverified, Wait, Write};
 use crate::record::handover::{self, controller_of};
+use crate::record::helm_release;
 use crate::steps::checksum::{Checksum, Configuration};
 use crate::steps::ownership::check_owner;
 use crate::steps::statefulset::sizes;
@@ -174,7 +175,7 @@ impl ObjectPlanner<'_> {
         check_owner(candidate, live, inputs);
         if adopting {
             candidate.step.action = Action::Adopt;
-            candidate.diagnostics.extend(handover::helm_retirement(live));
+            candidate.diagnostics.extend(helm_release::retirement(live, inputs));
         } else {
             candidate.step.action = Action::Update;
             candidate.diagnostics.extend(self.warn_of_old_controller(live));

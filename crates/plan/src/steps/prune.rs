@@ -1,6 +1,7 @@
 //! Plans what becomes of the objects that the inventory lists and the manifests no longer do.
 //!
-//! Invariant: nothing is deleted unless the app owns it, and no data unless the user asked.
+//! Invariant: nothing is deleted unless the app owns it or has inherited it from a Helm release, and no data unless the
+//! user asked.
 
 use std::collections::{HashMap, HashSet};
 
@@ -22,6 +23,7 @@ use crate::input::lookups::{Query, Selection};
 use crate::input::request::Goal;
 use crate::input::verdicts::RuleSet;
 use crate::output::step::{Action, Step, Write};
+use crate::record::helm_release::deploys_others;
 use crate::record::inventory::Entry;
 use crate::record::marks::{self, App, RECORD_LABEL};
 use crate::steps::{canary, crd, hooks, mirror, rollback};
@@ -115,6 +117,12 @@ impl<'a> PrunePlanner<'a> {
         {
             // The object keeps its marks, so that no write of this app can cross the other's adoption.
             self.disown(id, format!("{id:#} is left running, for the app {} that now has it", other.name));
+        } else if !is_wanted
+            && let Some(release) = &entry.helm_release
+            && !self.inputs.owns(id, live)
+            && !self.inputs.inherits(live)
+        {
+            self.disown(id, format!("{id:#} is left alone, since it is not the Helm release {release}'s alone"));
         } else if (is_wanted && !self.is_finished_hook(id, entry, live)) || canary::keeps(id, self.inputs) {
             self.staying.insert(id.clone());
         } else if !entry.hook && live.metadata("uid").is_some_and(|uid| self.desired_uids.contains(uid)) {
@@ -124,7 +132,7 @@ impl<'a> PrunePlanner<'a> {
                 Some(candidate) => self.pruning.candidates.push(candidate),
                 None => self.pruning.disowned.push(id.clone()),
             }
-        } else if !self.inputs.owns(id, live) {
+        } else if !self.inputs.owns(id, live) && !self.inputs.inherits(live) {
             self.disown(id, format!("{id:#} no longer carries this app's mark: it is left alone, and leaves the app"));
         } else if !live.is_terminating() || self.goal() != Goal::Apply || self.is_waiting_for_pods(live) {
             self.remove(id, entry, live);
@@ -191,6 +199,10 @@ impl<'a> PrunePlanner<'a> {
         }
         let mut candidate = self.candidate(id, live, Action::Delete, Write::delete(live));
         deletion.fill_in(&mut candidate.step);
+        candidate
+            .step
+            .notes
+            .extend(entry.helm_release.iter().map(|release| format!("left by the Helm release {release}")));
         self.pruning.candidates.push(candidate);
     }
 
@@ -320,6 +332,12 @@ impl<'a> PrunePlanner<'a> {
         }
         if entry.hook && !runs_to_completion(id) && !self.is_finished_hook(id, entry, live) {
             return Some("it was a hook, and may hold what the app still needs".into());
+        }
+        if self.inputs.desired.skips_crds && (is_crd(id) || entry.among_crds) {
+            return Some("the chart's crds/ is skipped".into());
+        }
+        if entry.helm_release.is_some() && deploys_others(id) {
+            return Some("its controller may delete all that it has deployed".into());
         }
         let revision = rollback::abandoned_adoption(entry, self.inputs)?;
         Some(format!("it was there before revision {revision}, which only adopted it"))

@@ -15,6 +15,10 @@ use crate::record::inventory::Entry;
 /// The revision that has adopted the object, if this run abandons it: by going back behind it, or by replacing it
 /// before it was ever completed.
 pub(crate) fn abandoned_adoption(entry: &Entry, inputs: &Inputs) -> Option<u64> {
+    if entry.helm_release.is_some() && !inputs.request.is_rollback() {
+        // The app has taken the whole release over, and `helm upgrade` would prune the object too.
+        return None;
+    }
     let last_completed = inputs.snapshot.record.last.as_ref().map_or(0, |last| last.number);
     let last_that_counts = match inputs.request.rollback {
         Some(rollback) => rollback.to.min(last_completed),

@@ -94,6 +94,7 @@ impl Unit {
                 no_prune: is_off(app.prune),
                 no_wait: is_off(app.wait),
                 no_hooks: is_off(app.hooks),
+                no_validate: is_off(app.validate),
                 replace_immutable: app.replace_immutable,
                 ..Options::default()
             },
@@ -143,9 +144,16 @@ impl Unit {
             no_prune: given.no_prune || self.options.no_prune,
             no_hooks: given.no_hooks || self.options.no_hooks,
             no_wait: (given.no_wait || self.options.no_wait) && !self.has_later_stage,
+            no_validate: given.no_validate || self.options.no_validate,
             replace_immutable: given.replace_immutable || self.options.replace_immutable,
             ..given
         }
+    }
+
+    /// Whether any chart's `crds` folder is left out.
+    pub(crate) fn skips_crds(&self) -> bool {
+        self.given_sources.as_ref().is_some_and(|given| given.options.helm.skip_crds)
+            || self.sources.iter().any(|source| source.skip_crds)
     }
 
     /// The name of the Helm release, if any source may be a chart.

@@ -123,6 +123,13 @@ impl Preparer<'_> {
         if deployed.may_have_lost_record && windlass_engine::is_installed_without_record(cluster, app, objects).await {
             deployed.is_installed = true;
             rendered = render(&deployed).await;
+        } else if deployed.may_have_lost_record
+            && let (Some(name), Some(objects)) = (unit.release_name(&self.project.base), objects)
+            && let Some(release) = windlass_engine::find_helm_release(cluster, app, name, objects).await
+        {
+            deployed.is_installed = !release.is_uninstalled;
+            deployed.helm_release = Some(release.into());
+            rendered = render(&deployed).await;
         }
         let Rendered { objects, mut warnings, alternates, secret_values, may_have_looked_up } = rendered?;
         warnings.extend(health_rules.near_misses(&objects));
@@ -134,6 +141,7 @@ impl Preparer<'_> {
             secret_values,
             may_have_looked_up,
             project_context,
+            skips_crds: unit.skips_crds(),
             helm_release: deployed.helm_release.clone(),
             ..Default::default()
         };

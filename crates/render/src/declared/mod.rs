@@ -1,7 +1,7 @@
 //! The sources of an app in a project, which bring their own settings.
 
 mod settings;
-mod target_path;
+pub(crate) mod target_path;
 mod values;
 mod values_from;
 

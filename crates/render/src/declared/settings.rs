@@ -23,6 +23,8 @@ pub(super) fn options(source: &Source, root: &Path, shared: &Options) -> Options
             set: source.set.clone(),
             set_string: source.set_string.clone(),
             set_json: Vec::new(),
+            set_file: Vec::new(),
+            set_literal: Vec::new(),
             repo: source.repo.clone(),
             version: source.version.clone(),
             release_name: source.release_name.clone(),

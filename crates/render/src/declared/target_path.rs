@@ -28,7 +28,7 @@ fn typed(text: &str) -> Node {
 }
 
 /// A backslash takes the meaning from the character after it.
-fn split(text: &str, separator: Option<char>) -> Vec<String> {
+pub(crate) fn split(text: &str, separator: Option<char>) -> Vec<String> {
     let mut parts = Vec::new();
     let mut part = String::new();
     let mut chars = text.chars();
@@ -44,7 +44,7 @@ fn split(text: &str, separator: Option<char>) -> Vec<String> {
 }
 
 /// Nothing if the path is malformed.
-pub(super) fn set(values: &mut Node, path: &str, value: Node) -> Option<()> {
+pub(crate) fn set(values: &mut Node, path: &str, value: Node) -> Option<()> {
     if path.matches(['.', '[']).count() >= yaml::MAX_DEPTH {
         return None;
     }

@@ -10,7 +10,10 @@ pub struct HelmOptions {
     pub values: Vec<PathBuf>,
     pub set: Vec<String>,
     pub set_string: Vec<String>,
+    /// These three are merged into the values, and helm does not get them as flags. See [`Self::without_overridden`].
     pub set_json: Vec<String>,
+    pub set_file: Vec<String>,
+    pub set_literal: Vec<String>,
     pub repo: Option<String>,
     pub version: Option<String>,
     pub release_name: Option<String>,
@@ -25,9 +28,9 @@ pub struct HelmOptions {
 impl HelmOptions {
     /// Whether anything is set that would be lost without a chart among the sources.
     pub(crate) fn needs_a_chart(&self) -> bool {
-        let has_values =
-            !self.values.is_empty() || [&self.set, &self.set_string, &self.set_json].iter().any(|it| !it.is_empty());
-        has_values || self.repo.is_some() || self.version.is_some() || self.release_name.is_some()
+        let flags = [&self.set, &self.set_string, &self.set_json, &self.set_file, &self.set_literal];
+        let has_values = !self.values.is_empty() || flags.iter().any(|it| !it.is_empty());
+        has_values || self.skip_crds || self.repo.is_some() || self.version.is_some() || self.release_name.is_some()
     }
 }
 

@@ -3,8 +3,6 @@
 mod alternates;
 mod source;
 
-use std::path::Path;
-
 use rayon::prelude::*;
 use windlass_manifest::Diagnostic;
 
@@ -32,7 +30,7 @@ pub(crate) fn check_options(sources: &[PreparedSource], options: &Options) -> Re
         return Err(Diagnostic::error("there are flags for jsonnet, but no source is jsonnet")
             .hint("name a .jsonnet file, or a directory with a main.jsonnet"));
     }
-    let values_on_stdin = options.helm.values.iter().filter(|file| *file == Path::new("-")).count();
+    let values_on_stdin = options.helm.reads_of_stdin();
     let has_source_on_stdin = sources.iter().any(|source| matches!(source.input, Input::Stdin));
     if values_on_stdin * count(Kind::Chart) + usize::from(has_source_on_stdin) > 1 {
         return Err(Diagnostic::error("standard input can be read only once").hint("put the values in a file"));

@@ -2,6 +2,7 @@
 
 mod app;
 mod cluster;
+mod from_helm;
 mod plan;
 mod project;
 mod run;
@@ -9,6 +10,7 @@ mod sources;
 
 pub use app::AppArgs;
 pub use cluster::ClusterArgs;
+pub use from_helm::advice_on_helm_flag;
 pub use plan::{HealthRulesArg, OptionArgs, PlanArgs, RemovalArgs};
 pub use project::{ProjectArgs, SubjectArgs};
 pub use run::{RunArgs, SettleArg};

@@ -65,6 +65,11 @@ pub struct OptionArgs {
     #[arg(long, help_heading = "Plan")]
     retry: bool,
 
+    /// With false, leave unknown fields out with a warning, instead of refusing them [default: true]
+    #[arg(long, help_heading = "Plan", num_args = 0..=1, require_equals = true, value_name = "BOOL",
+        default_missing_value = "true")]
+    validate: Option<bool>,
+
     /// Keep at most this many revisions; 0 keeps all. The current and the last healthy one always stay [default: 10]
     #[arg(long, value_name = "N", help_heading = "Plan")]
     history_max: Option<u32>,
@@ -73,7 +78,8 @@ pub struct OptionArgs {
 impl OptionArgs {
     pub fn options(&self) -> Options {
         let Self { no_wait, no_prune, replace_immutable, take_over, client_side, fail_on_conflict, retry, .. } = *self;
-        let removal = Options { history_max: self.history_max, ..self.removal.options() };
+        let no_validate = self.validate == Some(false);
+        let removal = Options { no_validate, history_max: self.history_max, ..self.removal.options() };
         Options { no_wait, no_prune, replace_immutable, take_over, client_side, fail_on_conflict, retry, ..removal }
     }
 }

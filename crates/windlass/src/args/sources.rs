@@ -164,6 +164,18 @@ struct HelmArgs {
     #[arg(long, value_name = "KEY=JSON", help_heading = "Helm")]
     set_json: Vec<String>,
 
+    /// Set a value to the text of a file; `-` is standard input
+    #[arg(long, value_name = "KEY=FILE", help_heading = "Helm")]
+    set_file: Vec<String>,
+
+    /// Set one value to a string, in which commas and backslashes mean nothing
+    #[arg(long, value_name = "KEY=VALUE", help_heading = "Helm")]
+    set_literal: Vec<String>,
+
+    /// Leave out the chart's crds directory. What an earlier run has applied of it stays
+    #[arg(long, help_heading = "Helm")]
+    skip_crds: bool,
+
     /// The repository of the chart that PATH names
     #[arg(long, value_name = "URL", help_heading = "Helm")]
     repo: Option<String>,
@@ -196,13 +208,15 @@ impl HelmArgs {
             set: self.set.clone(),
             set_string: self.set_string.clone(),
             set_json: self.set_json.clone(),
+            set_file: self.set_file.clone(),
+            set_literal: self.set_literal.clone(),
             repo: self.repo.clone(),
             version: self.version.clone(),
             release_name: self.release_name.clone(),
             kube_version: self.kube_version.clone(),
             api_versions: self.api_versions.clone(),
             plain_http: self.plain_http,
-            skip_crds: false,
+            skip_crds: self.skip_crds,
         }
     }
 }
@@ -253,7 +267,7 @@ impl SourceArgs {
     /// The flags that say how to render the sources.
     pub fn options(&self) -> Result<Options, Diagnostic> {
         Ok(Options {
-            helm: self.helm.options(),
+            helm: self.helm.options().without_overridden()?,
             jsonnet: self.jsonnet.options()?,
             kustomize: self.kustomize.options(),
             storage: self.storage().to_vec(),

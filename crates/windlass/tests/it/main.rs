@@ -14,6 +14,8 @@ mod faults;
 mod fixtures;
 mod handover;
 mod health_rules;
+mod helm_flags;
+mod helm_takeover;
 mod history;
 mod hooks;
 mod incidents;

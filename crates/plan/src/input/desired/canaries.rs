@@ -83,8 +83,12 @@ impl Desired {
         let is_needed = |kind: GroupKind| added.iter().any(|object| object.group_kind() == kind);
         let crds: Vec<_> =
             manifests.iter().filter(|object| defined_by(object).is_some_and(is_needed)).cloned().collect();
-        let added =
-            Manifests { objects: [crds, added].concat(), expected: self.expected.clone(), ..Manifests::default() };
+        let added = Manifests {
+            objects: [crds, added].concat(),
+            expected: self.expected.clone(),
+            no_validate: self.no_validate,
+            ..Manifests::default()
+        };
         let mut resolved = Self::new(&added, inputs.app, inputs.catalog, inputs.schemas);
         resolved.items.retain(|item| !is_crd(&item.id));
         self.diagnostics.append(&mut resolved.diagnostics);

@@ -6,6 +6,7 @@ mod item;
 mod resolver;
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use canaries::CanaryAdditions;
 pub use canaries::CanaryInputs;
@@ -20,7 +21,9 @@ use crate::input::directives::{self, ARGO_HOOKS, Role};
 use crate::input::kinds::{REPLICAS, rolls_pods};
 use crate::input::manifests::Manifests;
 use crate::input::mirror::Mirror;
+use crate::input::origin::is_from_chart;
 use crate::input::project_context::ProjectContext;
+use crate::record::helm_release::HelmRelease;
 use crate::record::marks::App;
 
 /// The manifests of an app, resolved against one cluster.
@@ -32,6 +35,12 @@ pub struct Desired {
     pub(crate) additions: CanaryAdditions,
     pub(crate) secret_values: BTreeSet<String>,
     pub may_have_looked_up: bool,
+    /// See [`Manifests::no_validate`].
+    no_validate: bool,
+    /// See [`Manifests::skips_crds`].
+    pub(crate) skips_crds: bool,
+    /// The release that the app is taking over. Only a chart does that: other sources may have its name by chance.
+    pub(crate) helm_release: Option<Arc<HelmRelease>>,
     pub(crate) project_context: Option<ProjectContext>,
     pub(crate) health_rules: HealthRules,
     /// The ids of the mirrors' copies.
@@ -46,6 +55,9 @@ impl Desired {
         let mut desired = Self {
             secret_values: manifests.secret_values.clone(),
             may_have_looked_up: manifests.may_have_looked_up,
+            no_validate: manifests.no_validate,
+            skips_crds: manifests.skips_crds,
+            helm_release: manifests.helm_release.clone().filter(|_| manifests.objects.iter().any(is_from_chart)),
             project_context: manifests.project_context.clone(),
             health_rules: manifests.health_rules.clone(),
             expected: manifests.expected.clone(),
@@ -141,6 +153,9 @@ impl Desired {
             objects: self.manifests().cloned().collect(),
             secret_values: self.secret_values.clone(),
             may_have_looked_up: self.may_have_looked_up,
+            no_validate: self.no_validate,
+            skips_crds: self.skips_crds,
+            helm_release: self.helm_release.clone(),
             project_context: self.project_context.clone(),
             health_rules: self.health_rules.clone(),
             ..Manifests::default()

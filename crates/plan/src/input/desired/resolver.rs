@@ -23,6 +23,7 @@ pub(super) struct Resolver<'a> {
     crds: HashMap<GroupKind, &'a Object>,
     /// The APIServices that the app or its dependencies bring.
     api_services: Vec<ObjectId>,
+    no_validate: bool,
 }
 
 impl<'a> Resolver<'a> {
@@ -30,7 +31,7 @@ impl<'a> Resolver<'a> {
         let foreseen = || manifests.expected.iter().chain(&manifests.objects);
         let crds = foreseen().filter_map(|object| Some((defined_by(object)?, object))).collect();
         let api_services = foreseen().filter(|object| object.kind() == "APIService").map(Object::id).collect();
-        Self { app, catalog, schemas, crds, api_services }
+        Self { app, catalog, schemas, crds, api_services, no_validate: manifests.no_validate }
     }
 
     pub fn kind_of(&self, object: &Object) -> Result<KindInfo, Diagnostic> {
@@ -112,11 +113,12 @@ impl<'a> Resolver<'a> {
             }
         };
         warnings.extend(prepared.warnings.drain(..).map(|problem| problem.into_warning(&id, &manifest)));
-        if has_option(&manifest, "Validate=false") {
+        if self.no_validate || has_option(&manifest, "Validate=false") {
+            let note = if self.no_validate { "it is left out" } else { "it is left out, under Validate=false" };
             // Server-side apply has no lenient mode, so what a lenient server would drop is dropped here.
             for problem in windlass_merge::validate(&prepared.object, &schema) {
                 if problem.kind == ErrorKind::UnknownField && problem.path.remove_from(&mut prepared.object).is_some() {
-                    warnings.push(problem.into_warning(&id, &manifest).note("it is left out, under Validate=false"));
+                    warnings.push(problem.into_warning(&id, &manifest).note(note));
                 }
             }
         }

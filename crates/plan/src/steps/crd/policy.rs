@@ -9,6 +9,7 @@ use super::schema::{self, Status, Usage};
 use super::versions;
 use crate::input::desired::Item;
 use crate::input::inputs::Inputs;
+use crate::input::origin::is_in_crds_folder;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Policy {
@@ -58,14 +59,6 @@ fn stays_at_rollback(inputs: &Inputs) -> bool {
     let record = &inputs.snapshot.record;
     record.is_newest(&inputs.snapshot.manifests)
         && record.newest().is_some_and(|newest| newest.origin.rollback_to.is_some())
-}
-
-fn is_in_crds_folder(manifest: &Object) -> bool {
-    // What a chart renders has a file, and no line.
-    let Some(position) = manifest.position.filter(|position| position.line == 0) else { return false };
-    let file = position.file.text();
-    let Some((before, after)) = file.rsplit_once("/crds/") else { return false };
-    !before.ends_with("/templates") && after.split('/').all(|folder| folder != "templates")
 }
 
 /// Whether `crd` is behind `live` in its versions, or has the same ones and no field that is new.

@@ -4,6 +4,7 @@
 //! Invariant: text given to helm is data. Flags are written `--flag=value`, and other arguments follow `--`.
 //! Invariant: values reach helm through a pipe, since they may be secret.
 
+mod assignments;
 mod contents;
 mod dependencies;
 mod output;

@@ -85,7 +85,6 @@ impl ChartSource {
             values: self.values.clone(),
             set: &flags.set,
             set_string: &flags.set_string,
-            set_json: &flags.set_json,
             kube_version: flags.kube_version.as_deref().or(cluster.map(|cluster| &*cluster.kube_version)),
             api_versions: flags.api_versions.iter().chain(served).map(String::as_str).collect(),
             include_crds: !flags.skip_crds,

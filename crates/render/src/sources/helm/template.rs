@@ -26,7 +26,6 @@ pub(crate) struct Template<'a> {
     pub values: Node,
     pub set: &'a [String],
     pub set_string: &'a [String],
-    pub set_json: &'a [String],
     pub kube_version: Option<&'a str>,
     pub api_versions: Vec<&'a str>,
     pub include_crds: bool,
@@ -66,7 +65,7 @@ impl Template<'_> {
             call.option("--values", ["-"]);
         }
         call.secrets = self.secrets();
-        call.option("--set", self.set).option("--set-string", self.set_string).option("--set-json", self.set_json);
+        call.option("--set", self.set).option("--set-string", self.set_string);
         call.option("--namespace", self.namespace).option("--name-template", self.name_template);
         call.option("--kube-version", self.kube_version).option("--api-versions", &self.api_versions);
         call.switch("--include-crds", self.include_crds).switch("--skip-tests", self.skip_tests);

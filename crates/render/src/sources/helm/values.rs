@@ -1,23 +1,26 @@
 //! A chart's values. They are merged here, because one pipe is all that takes them to helm without a file.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rayon::prelude::*;
 use windlass_manifest::yaml::Dialect;
 use windlass_manifest::{Diagnostic, FileName, Map, Node};
 
+use super::assignments;
 use crate::all;
 use crate::io::files;
+use crate::options::HelmOptions;
 use crate::reader::Reader;
 use crate::transforms::sops::{self, Cleartext};
 
-/// `files` are weakest first, and `-` is standard input.
-pub(crate) fn read_all(files: &[PathBuf], reader: &Reader) -> Result<Node, Vec<Diagnostic>> {
+/// The values of the command line, but for those of `--set` and `--set-string`.
+pub(crate) fn read_all(options: &HelmOptions, reader: &Reader) -> Result<Node, Vec<Diagnostic>> {
     let open = |file: &Path| match file == Path::new("-") {
         true => reader.sops.open(files::read_stdin()?, FileName::new(files::STDIN)),
         false => reader.text(file),
     };
-    Ok(merged(all(files.par_iter().map(|file| Ok(parse(&open(file)?, reader)?)).collect::<Vec<_>>())?))
+    let layers = all(options.values.par_iter().map(|file| Ok(parse(&open(file)?, reader)?)).collect::<Vec<_>>())?;
+    Ok(assignments::apply(merged(layers), options, reader)?)
 }
 
 pub(crate) fn parse(text: &Cleartext, reader: &Reader) -> Result<Node, Diagnostic> {
