@@ -61,6 +61,8 @@ steps:
 summary:
     adopt: 3
 warnings:
-    - hint: after this apply, retire the release with `kubectl delete secret -n shop -l owner=helm,name=shop`
+    - hint: once each of those is adopted or deleted, retire the release with `kubectl delete secret -n shop -l owner=helm,name=shop`
       message: objects of the Helm release shop are adopted, and `helm uninstall` would still delete them
+      notes:
+        - its other objects stay; `helm get manifest shop -n shop` lists them
       severity: warning
