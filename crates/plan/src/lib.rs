@@ -61,6 +61,7 @@ pub use record::digest::{AppKey, ManifestsDigest};
 pub use record::failed_hook::FailedHook;
 pub use record::handover::{has_same_owner, is_only_ours, shell_word};
 pub use record::helm_release::{HelmRelease, HelmStorage};
+pub use record::install::UnfinishedInstall;
 pub use record::inventory::{Entry, JobRun};
 pub use record::management::{AgentSource, IgnoreRule, Management, Original, Suspension};
 pub use record::marks::{APP_LABEL, App, RECORD_LABEL};

@@ -84,6 +84,7 @@ impl<'a> Planner<'a> {
         candidates.extend(canary::scalings(&inputs));
         candidates.extend(pruning.candidates);
         in_use::hold_back(&mut candidates, &inputs);
+        hooks::namesake::spare_those_that_stay(&mut candidates, &inputs);
         if request.is_repair() {
             candidates = candidates.into_iter().map(|candidate| repair::narrow(candidate, &inputs)).collect();
         }

@@ -4,6 +4,7 @@ mod claims;
 mod conversion;
 mod deletion;
 mod halt;
+mod hook_cleanup;
 mod incidents;
 mod mirrors;
 mod pauses;
@@ -86,11 +87,12 @@ pub(crate) async fn execute(
     }
 }
 
-/// Names a step. The object alone would not, since a hook may be a step of several phases.
-type StepKey = (ObjectId, Phase);
+/// Names a step. The object alone would not, since a hook may be a step of several phases, and an ordinary object may
+/// have its name.
+type StepKey = (ObjectId, Phase, bool);
 
 fn key(step: &Step) -> StepKey {
-    (step.id.clone(), step.phase)
+    (step.id.clone(), step.phase, step.is_hook)
 }
 
 /// Returns an error if there are problems.
@@ -319,31 +321,6 @@ impl<'a> Executor<'a> {
             problems.push(error.note("it may be rejecting the writes of controllers too"));
         }
         problems
-    }
-
-    /// Deletes the hooks that have run and whose policy deletes them after a run that ends so.
-    async fn clean_up_hooks(&mut self, has_succeeded: bool) -> Result<(), Problems> {
-        let mut hooks = HashMap::new();
-        let failed = &self.record_update.record().failed_hooks;
-        for step in steps_with_failure_hooks(self.plan) {
-            let has_failed = !has_succeeded && failed.iter().any(|hook| hook.id == step.id);
-            let is_due =
-                if has_failed { step.is_deleted_after_own_failure() } else { step.is_deleted_after(has_succeeded) };
-            if is_due && self.written.contains_key(&key(step)) {
-                hooks.insert(&step.id, step);
-            }
-        }
-        let deletions: Vec<_> = hooks.into_values().map(|step| self.delete_hook(step)).collect();
-        fail_on(join_all(deletions).await.concat())
-    }
-
-    async fn delete_hook(&self, step: &Step) -> Problems {
-        let Some(uid) = self.uids.get(&step.id) else { return Vec::new() };
-        let delete = Write::Delete { uid: Some(uid.clone()) };
-        match self.cluster.write(&step.id, &step.version, &delete, Mode::Real).await {
-            Err(rejection) if !matches!(rejection.code, 404 | 409) => rejection.diagnose(step, &self.plan.redactor),
-            _ => Vec::new(),
-        }
     }
 }
 

@@ -90,7 +90,12 @@ impl<'a> Reporter<'a> {
 
     pub(super) fn wave_begins(&self, wave: &Wave) {
         let has_change_for_user = || self.plan.steps().any(|step| step.is_change() && self.is_for_user(step));
-        if wave.steps().any(Step::is_change) && (self.shown.is_none() || has_change_for_user()) {
+        // Each of Helm's Jobs ends a part of its wave, and users know only the whole.
+        let mut earlier = self.plan.waves.iter().take_while(|other| !std::ptr::eq(*other, wave));
+        let has_changes = |wave: &Wave| wave.steps().any(Step::is_change);
+        let is_part = |other: &Wave| other.steps().any(|step| step.helm_turn.is_some()) && has_changes(other);
+        let has_begun = earlier.any(|other| (other.phase, other.wave) == (wave.phase, wave.wave) && is_part(other));
+        if has_changes(wave) && !has_begun && (self.shown.is_none() || has_change_for_user()) {
             (self.emit)(Event::Wave { phase: wave.phase, wave: wave.wave });
         }
     }

@@ -23,8 +23,9 @@ impl Executor<'_> {
             return Ok(None);
         }
         self.last_look = position;
-        let changed = self.objects_that_have_changed(&self.plan.waves[index + 1..]).await;
-        if changed.is_empty() {
+        let mut changed = self.objects_that_have_changed(&self.plan.waves[index + 1..]).await;
+        let namesakes: Vec<_> = self.plan.namesakes_after(wave.phase).collect();
+        if changed.is_empty() && namesakes.is_empty() {
             return Ok(None);
         }
         let mut rest = plan_again(&self.cluster, self.request, sources).boxed().await?;
@@ -32,6 +33,11 @@ impl Executor<'_> {
         rest.plan.defers_settling = self.plan.defers_settling;
 
         let is_written = |id: &ObjectId| rest.plan.steps().any(|step| step.id == *id && step.is_change());
+        // A namesake that this plan has yet to write is no news.
+        let later = || self.plan.waves[index + 1..].iter().flat_map(Wave::steps);
+        let is_planned = |id: &ObjectId| later().any(|step| step.id == *id && !step.is_hook && step.is_change());
+        changed.retain(|id| !namesakes.contains(&id));
+        changed.extend(namesakes.into_iter().filter(|id| !is_planned(id)).cloned());
         let restored: Vec<_> = changed.into_iter().filter(is_written).collect();
         self.reporter.planned_again(restored, &rest.plan);
         Ok(Some(Box::new(rest)))

@@ -29,12 +29,15 @@ impl<'a> Executor<'a> {
         for index in 0..after_sync {
             settler.recover(self.deadline).await?;
             self.await_dependencies().await?;
+            if plan.waves[index].phase == Phase::Sync && self.record_update.begin_objects() {
+                self.save().await?;
+            }
             let purpose = Purpose::Wave { handover: Some(settler.handover()), is_last: is_last(index) };
             let result = tokio::select! {
                 result = self.run_wave(&plan.waves[index], purpose) => result,
                 never = settler.follow() => match never {},
             };
-            fail_on([settler.take_problems(), result.err().unwrap_or_default()].concat())?;
+            self.end_wave(index, [settler.take_problems(), result.err().unwrap_or_default()].concat()).await?;
             if let Some(rest) = self.plan_again_if_outdated(index).await? {
                 return Ok(Some(rest));
             }
@@ -52,13 +55,26 @@ impl<'a> Executor<'a> {
 
         for index in after_sync..plan.waves.len() {
             let purpose = Purpose::Wave { handover: None, is_last: is_last(index) };
-            self.run_wave(&plan.waves[index], purpose).await?;
+            let result = self.run_wave(&plan.waves[index], purpose).await;
+            self.end_wave(index, result.err().unwrap_or_default()).await?;
+            if let Some(rest) = self.plan_again_if_outdated(index).await? {
+                return Ok(Some(rest));
+            }
             if index + 1 == after_hooks {
                 // The hooks have taken time, and what they have done may have broken the app.
                 self.see_it_settled(&mut settler, false).await?;
             }
         }
         Ok(None)
+    }
+
+    /// Cleans up if the wave at `index` has ended its phase, by being the last or by having `problems`.
+    async fn end_wave(&self, index: usize, mut problems: Problems) -> Result<(), Problems> {
+        if !problems.is_empty() || self.plan.ends_phase(index) {
+            let cleanup = self.clean_up_phase(self.plan.waves[index].phase, problems.is_empty()).await;
+            problems.extend(cleanup.err().unwrap_or_default());
+        }
+        fail_on(problems)
     }
 
     /// Waits for the end of settling, and sees that all else is still healthy. Returns whether settling took time.

@@ -39,7 +39,7 @@ pub async fn deployed(cluster: &Cluster, app: &App, helm_release: Option<&str>) 
     let objects = if has_workloads { read_last_objects(cluster, app, record).await? } else { Vec::new() };
     let inventory = record.inventory.iter().filter(|(_, entry)| !entry.hook).map(|(id, _)| id.clone()).collect();
     Ok(Deployed {
-        is_installed: record.installed,
+        is_installed: record.is_installed(),
         owes_install_hooks: record.owes_install_hooks,
         objects,
         record_summary: stored.summary(),

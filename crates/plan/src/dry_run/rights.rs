@@ -128,7 +128,7 @@ fn unproven_verbs(step: &Step) -> Vec<(&'static str, &'static str)> {
             _ => {}
         }
     }
-    if step.is_deleted_after(true) || step.is_deleted_after_own_failure() {
+    if step.goes_after_phase || step.is_deleted_after(true) || step.is_deleted_after_own_failure() {
         verbs.push(("delete", "clean up"));
     }
     if step.body().is_some_and(windlass_rollout::is_temporary) {

@@ -7,8 +7,14 @@ use windlass_manifest::Object;
 
 const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
 const HELM_HOOK: &str = "helm.sh/hook";
+const HELM_WEIGHT: &str = "helm.sh/hook-weight";
+const HELM_DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
+/// The annotations that make an object a hook of Helm's, and say how it runs.
+pub(crate) const HELM_ANNOTATIONS: [&str; 5] =
+    [HELM_HOOK, HELM_WEIGHT, HELM_DELETE_POLICY, ARGO_DELETE_POLICY, "helm.sh/hook-output-log-policy"];
+const ARGO_DELETE_POLICY: &str = "argocd.argoproj.io/hook-delete-policy";
 /// The annotations that say when a hook is deleted.
-pub(crate) const DELETE_POLICIES: [&str; 2] = ["argocd.argoproj.io/hook-delete-policy", "helm.sh/hook-delete-policy"];
+pub(crate) const DELETE_POLICIES: [&str; 2] = [ARGO_DELETE_POLICY, HELM_DELETE_POLICY];
 /// The entries that Argo CD's hook annotation may have.
 pub(crate) const ARGO_HOOKS: [&str; 7] = ["PreSync", "Sync", "PostSync", "SyncFail", "PreDelete", "PostDelete", "Skip"];
 /// The sync option of an object whose kind something else installs during the run.
@@ -90,7 +96,7 @@ impl Trigger {
     }
 
     fn of_helm(entry: &str) -> Option<Self> {
-        Some(match entry {
+        Some(match entry.to_lowercase().as_str() {
             "pre-install" => Self { phase: Phase::PreSync, occasion: Occasion::Install },
             "pre-upgrade" => Self { phase: Phase::PreSync, occasion: Occasion::Upgrade },
             "pre-rollback" => Self { phase: Phase::PreSync, occasion: Occasion::Rollback },
@@ -180,9 +186,14 @@ pub(crate) fn role(object: &Object) -> Role {
     if !triggers.is_empty() {
         return Role::Hook(triggers);
     }
-    let is_annotated =
-        listed(object, ARGO_HOOK).next().is_some() || listed(object, HELM_HOOK).any(|entry| entry != "crd-install");
+    let is_annotated = listed(object, ARGO_HOOK).next().is_some()
+        || listed(object, HELM_HOOK).any(|entry| !entry.eq_ignore_ascii_case("crd-install"));
     if is_annotated { Role::Skipped } else { Role::Ordinary }
+}
+
+/// Whether the object is a hook that runs by Helm's rules. One that has Argo CD's annotation too runs by Argo CD's.
+pub(crate) fn is_helm_hook(object: &Object) -> bool {
+    listed(object, ARGO_HOOK).next().is_none() && matches!(role(object), Role::Hook(_))
 }
 
 /// Whether a rendered object is applied as an ordinary one: it is no hook, is not skipped, and is no Canary.
@@ -198,7 +209,7 @@ pub(crate) fn unknown_hook(object: &Object) -> Option<&str> {
 }
 
 pub(crate) fn wave(object: &Object) -> i64 {
-    ["argocd.argoproj.io/sync-wave", "helm.sh/hook-weight"]
+    ["argocd.argoproj.io/sync-wave", HELM_WEIGHT]
         .into_iter()
         .find_map(|annotation| object.annotation(annotation)?.parse().ok())
         .unwrap_or(0)
@@ -209,21 +220,30 @@ fn delete_policy(hook: &Object) -> impl Iterator<Item = &str> {
     DELETE_POLICIES.into_iter().flat_map(|annotation| listed(hook, annotation))
 }
 
+/// Whether the delete policy has Argo CD's word, or Helm's, which may be in any letter case.
+fn has_policy(hook: &Object, [argo, helm]: [&str; 2]) -> bool {
+    delete_policy(hook).any(|policy| policy == argo || policy.eq_ignore_ascii_case(helm))
+}
+
+/// Whether a hook asks to be deleted as soon as the hooks of its event have run, as in Helm.
+pub(crate) fn is_deleted_after_its_event(hook: &Object) -> bool {
+    is_helm_hook(hook) && delete_policy(hook).any(|policy| policy.eq_ignore_ascii_case("hook-succeeded"))
+}
+
 /// Whether a hook asks to be deleted whichever step fails, as in Argo CD. Helm deletes only the hook that has failed.
 pub(crate) fn is_deleted_after_any_failure(hook: &Object) -> bool {
     delete_policy(hook).any(|policy| policy == "HookFailed")
 }
 
-/// Whether a hook asks to be deleted when the whole run ends in success, or in failure.
+/// Whether a hook asks to be deleted after a success, or after a failure.
 pub(crate) fn is_deleted_after(hook: &Object, success: bool) -> bool {
     let words = if success { ["HookSucceeded", "hook-succeeded"] } else { ["HookFailed", "hook-failed"] };
-    delete_policy(hook).any(|policy| words.contains(&policy)) && unconditional_protection(hook).is_none()
+    has_policy(hook, words) && unconditional_protection(hook).is_none()
 }
 
 /// Whether a hook asks to be deleted before it runs again, as one with no policy does.
 pub(crate) fn is_deleted_before(hook: &Object) -> bool {
-    delete_policy(hook).next().is_none()
-        || delete_policy(hook).any(|policy| ["BeforeHookCreation", "before-hook-creation"].contains(&policy))
+    delete_policy(hook).next().is_none() || has_policy(hook, ["BeforeHookCreation", "before-hook-creation"])
 }
 
 /// Whether the object has this one of Argo CD's sync options.
@@ -289,6 +309,7 @@ mod tests {
             ("", "crd-install", Role::Ordinary),
             (" PreSync , Nonsense,PostSync", "", hook(&[(PreSync, Any), (PostSync, Any)])),
             ("", "pre-install,post-upgrade", hook(&[(PreSync, Install), (PostSync, Upgrade)])),
+            ("", " Pre-Install , POST-upgrade", hook(&[(PreSync, Install), (PostSync, Upgrade)])),
             ("Sync", "pre-install", hook(&[(Sync, Any)])),
             ("PreDelete", "pre-install", hook(&[(PreDelete, Any), (PreSync, Install)])),
             ("Skip", "pre-install", Role::Skipped),

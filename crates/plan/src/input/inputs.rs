@@ -1,6 +1,7 @@
 //! Joins everything that the planning of one object may consult.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 
 use windlass_manifest::{FieldPath, GroupKind, Node, Object, ObjectId};
 use windlass_merge::Schema;
@@ -8,6 +9,7 @@ use windlass_merge::Schema;
 use crate::data::lineage::Lineages;
 use crate::input::catalog::{Catalog, definition};
 use crate::input::desired::{Desired, Item};
+use crate::input::directives::role;
 use crate::input::kinds::{REPLICAS, ScaleTarget, defined_by, is_namespace};
 use crate::input::manifests::Manifests;
 use crate::input::options::Options;
@@ -23,8 +25,10 @@ pub(crate) struct Inputs<'a> {
     pub desired: &'a Desired,
     pub snapshot: &'a Snapshot,
     pub catalog: &'a Catalog,
-    /// The objects of each revision in [`Snapshot::recorded`].
-    recorded: Vec<HashMap<ObjectId, &'a Object>>,
+    /// The objects of each revision in [`Snapshot::recorded`]. Hooks may share an id with others.
+    recorded: Vec<HashMap<ObjectId, Vec<&'a Object>>>,
+    /// The desired items. Hooks may share an id with others.
+    items: HashMap<&'a ObjectId, Vec<&'a Item>>,
     /// The CRDs among the manifests and among what is expected, by the kind that each defines.
     crds: HashMap<GroupKind, &'a Object>,
     /// Those of the app's CRDs that keep more than their manifests have, as they are sent.
@@ -35,7 +39,7 @@ pub(crate) struct Inputs<'a> {
 
 impl<'a> Inputs<'a> {
     pub fn new(request: &'a Request, desired: &'a Desired, snapshot: &'a Snapshot, catalog: &'a Catalog) -> Self {
-        let by_id = |revision: &'a Manifests| revision.objects.iter().map(|object| (object.id(), object)).collect();
+        let by_id = |revision: &'a Manifests| grouped(&revision.objects, Object::id);
         let recorded = snapshot.recorded.iter().map(by_id).collect();
 
         let manifests = || desired.items.iter().map(|item| &item.manifest);
@@ -52,6 +56,7 @@ impl<'a> Inputs<'a> {
             snapshot,
             catalog,
             recorded,
+            items: grouped(&desired.items, |item| &item.id),
             crds,
             widened_crds: HashMap::new(),
             autoscaled,
@@ -69,6 +74,11 @@ impl<'a> Inputs<'a> {
 
     pub fn entry(&self, id: &ObjectId) -> Option<&'a Entry> {
         self.snapshot.record.inventory.get(id)
+    }
+
+    /// The desired object with this id that is no hook.
+    pub fn ordinary_item(&self, id: &ObjectId) -> Option<&'a Item> {
+        self.items.get(id)?.iter().copied().find(|item| item.is_ordinary())
     }
 
     /// Whether the app owns the object, which takes both an entry in the inventory and the app's mark.
@@ -120,13 +130,22 @@ impl<'a> Inputs<'a> {
         widened.and_then(|crd| Schema::from_crd(crd, item.manifest.version())).unwrap_or_else(|| item.schema.clone())
     }
 
-    /// The manifests that earlier revisions had for `item`, the newest last.
+    /// The manifests that earlier revisions had for `item`, the newest last. Those of its namesakes are among them,
+    /// since any may have left fields in the live object.
     pub fn recorded(&self, item: &Item) -> Vec<Object> {
         if self.recorded.is_empty() {
             // The revisions equal the desired manifests.
-            return if self.entry(&item.id).is_some() { vec![item.prepared.object.clone()] } else { Vec::new() };
+            if self.entry(&item.id).is_none() {
+                return Vec::new();
+            }
+            let namesakes = self.items.get(&item.id).into_iter().flatten().filter(|other| other.role != item.role);
+            return namesakes.copied().chain([item]).map(|item| item.prepared.object.clone()).collect();
         }
-        let manifests = self.recorded.iter().filter_map(|revision| revision.get(&item.id));
+        let manifests = self.recorded.iter().filter_map(|revision| revision.get(&item.id)).flat_map(|namesakes| {
+            let mut namesakes = namesakes.clone();
+            namesakes.sort_by_key(|manifest| role(manifest) == item.role);
+            namesakes
+        });
         let prepared = manifests.filter_map(|manifest| windlass_merge::prepare(manifest, &item.schema).ok());
         prepared.map(|prepared| prepared.object).collect()
     }
@@ -149,4 +168,12 @@ impl<'a> Inputs<'a> {
         }
         false
     }
+}
+
+fn grouped<'a, T, K: Eq + Hash>(all: &'a [T], key: impl Fn(&'a T) -> K) -> HashMap<K, Vec<&'a T>> {
+    let mut groups: HashMap<K, Vec<&T>> = HashMap::new();
+    for one in all {
+        groups.entry(key(one)).or_default().push(one);
+    }
+    groups
 }

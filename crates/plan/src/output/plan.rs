@@ -78,17 +78,31 @@ impl Plan {
         (0..self.waves.len()).any(|index| self.looks_again_after(index))
     }
 
-    /// Whether that is done after the wave at `index`: the last one of PreSync, or one of Sync that is not the last.
+    /// Whether that is done after the wave at `index`: the last one of PreSync, or one of Sync that is not the last. A
+    /// hook with the name of an ordinary object always calls for it, in PostSync too.
     pub fn looks_again_after(&self, index: usize) -> bool {
         let does_work = |wave: &Wave| wave.steps().any(|step| step.is_hook && step.wait == Wait::Outcome);
         let Some(wave) = self.waves.get(index) else { return false };
-        let is_last_of_phase = self.waves.get(index + 1).is_none_or(|next| next.phase != wave.phase);
+        let is_last_of_phase = self.ends_phase(index);
         match wave.phase {
+            _ if is_last_of_phase && self.namesakes_after(wave.phase).next().is_some() => true,
             Phase::PreSync => is_last_of_phase && self.waves.iter().any(|it| it.phase == wave.phase && does_work(it)),
             // A canary holds the later waves back, so they are not in its plan.
             Phase::Sync => (!is_last_of_phase || self.leaves_pending) && does_work(wave),
             _ => false,
         }
+    }
+
+    /// Whether the wave at `index` is the last one of its phase.
+    pub fn ends_phase(&self, index: usize) -> bool {
+        let phase_at = |index: usize| self.waves.get(index).map(|wave| wave.phase);
+        phase_at(index) != phase_at(index + 1)
+    }
+
+    /// The ordinary objects that have to be planned again after `phase`, since its hooks write under their names.
+    pub fn namesakes_after(&self, phase: Phase) -> impl Iterator<Item = &ObjectId> {
+        let hooks = self.steps().filter(move |step| step.phase == phase && phase.is_of_release());
+        hooks.filter(|step| step.has_namesake && (step.is_change() || step.goes_after_phase)).map(|step| &step.id)
     }
 
     /// The digest by which the record knows the plan's manifests.

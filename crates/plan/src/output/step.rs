@@ -10,11 +10,14 @@ use windlass_merge::{Change, Repair, Schema};
 
 use crate::data::in_use::UsageCheck;
 use crate::data::may_be_scratch;
-use crate::input::directives::{Phase, has_option, is_deleted_after, is_deleted_after_any_failure, wave};
+use crate::input::directives::{
+    Phase, has_option, is_deleted_after, is_deleted_after_any_failure, is_deleted_after_its_event, wave,
+};
 use crate::input::kinds::{rolls_pods, runs_to_completion};
 use crate::output::statefulset_write::StatefulSetWrite;
 use crate::record::handover::controller_of;
 use crate::record::marks::{App, DIGEST, OWNER};
+use crate::record::stored::hook_key;
 use crate::steps::webhooks::order::PodsFirst;
 
 /// What a step does to its object, as a plan shows it.
@@ -248,6 +251,12 @@ pub struct Step {
     pub(crate) departs_from_manifest: bool,
     pub(crate) unverified: Option<Unverified>,
     pub is_hook: bool,
+    /// Set for a hook of Helm's: its place among the hooks of the run, which it starts only after those before it.
+    pub helm_turn: Option<usize>,
+    /// The step's object is deleted once the hooks of its phase have run, as Helm's `hook-succeeded` asks.
+    pub goes_after_phase: bool,
+    /// The step is a hook's, and a lasting object of the app has the same name.
+    pub(crate) has_namesake: bool,
     pub is_mirror: bool,
 }
 
@@ -281,6 +290,9 @@ impl Step {
             departs_from_manifest: false,
             unverified: None,
             is_hook: false,
+            helm_turn: None,
+            goes_after_phase: false,
+            has_namesake: false,
             is_mirror: false,
         }
     }
@@ -314,8 +326,12 @@ impl Step {
 
     /// Whether this is a hook whose policy deletes it when the whole run succeeds, or fails.
     pub fn is_deleted_after(&self, success: bool) -> bool {
-        let is_spared = !success && self.outlasts_failure_of_others();
-        self.has_policy(success) && !is_spared
+        let is_spared = match success {
+            true => self.body().is_some_and(is_deleted_after_its_event),
+            false => self.outlasts_failure_of_others(),
+        };
+        // By the end of the run, the name of a hook with a namesake is that of the lasting object.
+        self.has_policy(success) && !is_spared && !self.has_namesake
     }
 
     /// Whether this is a hook whose policy deletes it after a run in which the hook itself has failed.
@@ -323,15 +339,15 @@ impl Step {
         self.is_deleted_after(false) || (self.has_policy(false) && self.wait == Wait::Outcome)
     }
 
-    fn has_policy(&self, success: bool) -> bool {
+    pub(crate) fn has_policy(&self, success: bool) -> bool {
         self.is_hook && may_be_scratch(&self.id) && self.body().is_some_and(|body| is_deleted_after(body, success))
     }
 
-    /// Whether this is a hook of Helm's that stays after a release, so that the running app may depend on it.
+    /// Whether the hook's policy for failures is only about its own. That is so for Helm's hooks, and for any other with
+    /// Helm's policy that stays after a release, since the running app may depend on it.
     fn outlasts_failure_of_others(&self) -> bool {
-        !runs_to_completion(&self.id)
-            && !self.has_policy(true)
-            && !self.body().is_some_and(is_deleted_after_any_failure)
+        let stays = !runs_to_completion(&self.id) && !self.has_policy(true);
+        (self.helm_turn.is_some() || stays) && !self.body().is_some_and(is_deleted_after_any_failure)
     }
 
     /// Whether `live` is what this very step makes of the object, so that finding it there is no conflict.
@@ -378,12 +394,13 @@ impl Step {
 
     /// The name under which the record notes that this hook has succeeded.
     pub(crate) fn hook_key(&self) -> String {
-        let ObjectId { group, kind, namespace, name } = &self.id;
-        format!("{} {group}/{kind} {namespace}/{name}", self.phase)
+        hook_key(self.phase, &self.id)
     }
 }
 
 /// The steps of one phase and wave. Batches run one after another, and the steps of a batch side by side.
+///
+/// A hook of Helm's that runs to completion ends its `Wave`, so several in a row may have one phase and number.
 pub struct Wave {
     pub phase: Phase,
     pub wave: i64,

@@ -10,6 +10,7 @@ pub(crate) mod digest;
 pub(crate) mod failed_hook;
 pub(crate) mod handover;
 pub(crate) mod helm_release;
+pub(crate) mod install;
 pub(crate) mod inventory;
 pub(crate) mod management;
 pub(crate) mod marks;

@@ -7,7 +7,7 @@ use windlass_manifest::{Object, ObjectId};
 
 use crate::input::directives::Phase;
 use crate::input::inputs::Inputs;
-use crate::input::kinds::keeps_pods_running;
+use crate::input::kinds::{is_crd, is_namespace, keeps_pods_running};
 use crate::input::request::{Goal, Request};
 use crate::input::snapshot::Snapshot;
 use crate::input::verdicts::RuleSet;
@@ -47,6 +47,9 @@ fn open_for_apply(record: &mut Record, inputs: &Inputs) {
         // They may have overwritten what the earlier ones had set up.
         record.hooks_completed = None;
     }
+    if has_install_written_objects(inputs) {
+        record.note_objects_written();
+    }
     if !record.is_newest(manifests) {
         begin_revision(record, inputs);
     }
@@ -60,7 +63,8 @@ fn open_for_apply(record: &mut Record, inputs: &Inputs) {
     let hooks_are_done = if inputs.request.is_rollback() {
         record.pending.is_none()
     } else {
-        !record.owes_install_hooks && record.hooks_completed.as_ref().is_some_and(|done| done.matches(manifests))
+        let owes_hooks = record.owes_install_hooks || record.unfinished_install.is_some();
+        !owes_hooks && record.hooks_completed.as_ref().is_some_and(|done| done.matches(manifests))
     };
     // Hooks that an earlier run has begun stay in the record, for the next full apply to resume.
     let is_resumed = record.hook_run.as_ref().is_some_and(|run| run.revision == revision);
@@ -75,6 +79,19 @@ fn open_for_apply(record: &mut Record, inputs: &Inputs) {
     }
     helm_release::list_adoptions(record, inputs);
     record.installed |= was_installed_by_another_tool(inputs);
+}
+
+/// Whether the cluster shows that a first install has written objects, whatever the record says of it.
+///
+/// A Namespace or a CRD shows nothing, since it may have gone ahead of a hook.
+fn has_install_written_objects(inputs: &Inputs) -> bool {
+    let record = &inputs.snapshot.record;
+    let is_written = |(id, entry): (&ObjectId, &Entry)| {
+        let is_ordinary = !entry.hook && !entry.mirror && !is_namespace(id) && !is_crd(id);
+        is_ordinary && inputs.live(id).is_some_and(|live| inputs.request.app.is_evidenced_by(live))
+    };
+    let has_hook_failed = record.failed_hooks.iter().any(|hook| hook.phase == Phase::PreSync);
+    !record.is_installed() && !has_hook_failed && record.inventory.iter().any(is_written)
 }
 
 /// Whether the manifests are those that an agent has rendered from its repository.

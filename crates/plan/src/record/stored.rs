@@ -13,6 +13,7 @@ use crate::input::directives::Phase;
 use crate::input::options::Options;
 use crate::record::digest::ManifestsDigest;
 use crate::record::failed_hook::FailedHook;
+use crate::record::install::UnfinishedInstall;
 use crate::record::inventory::{self, Entry};
 use crate::record::management::Management;
 
@@ -33,11 +34,13 @@ pub struct Record {
     pub pending: Option<Revision>,
     /// The manifests whose hooks last completed. Hooks run for any others.
     pub hooks_completed: Option<ManifestsDigest>,
-    /// Whether Helm sees an upgrade, rather than an install.
+    /// A revision was completed, or another tool has installed the app. A chart goes by [`Self::is_installed`].
     pub installed: bool,
     /// The app was installed without its hooks, so those of the install are still to run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub owes_install_hooks: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfinished_install: Option<UnfinishedInstall>,
     pub hook_run: Option<HookRun>,
     /// The hooks that have failed, until they succeed or another revision begins.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -116,6 +119,12 @@ pub struct HookRun {
     pub started: Timestamp,
     /// The hooks that have succeeded, each as `PHASE GROUP/KIND NAMESPACE/NAME`.
     pub succeeded: BTreeSet<String>,
+}
+
+/// The name under which the record notes that a hook has succeeded.
+pub(crate) fn hook_key(phase: Phase, id: &ObjectId) -> String {
+    let ObjectId { group, kind, namespace, name } = id;
+    format!("{phase} {group}/{kind} {namespace}/{name}")
 }
 
 impl HookRun {

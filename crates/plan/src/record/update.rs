@@ -11,6 +11,7 @@ use crate::input::inputs::Inputs;
 use crate::input::kinds::{is_crd, is_secret, rolls_pods};
 use crate::input::options::Options;
 use crate::input::origin::is_in_crds_folder;
+use crate::input::request::Goal;
 use crate::output::secrets::Redactor;
 use crate::output::step::{Action, Settling, Step};
 use crate::record::digest::{AppKey, ManifestsDigest};
@@ -29,6 +30,7 @@ pub struct RecordUpdate {
     substituted: Redactor,
     manifests: ManifestsDigest,
     is_rollback: bool,
+    runs_hooks: bool,
     /// The `configuration` that each entry gets once the revision is complete, and the pods run with it.
     configuration: BTreeMap<ObjectId, String>,
     /// The SyncFail hooks that do not exist. They are listed before it is known whether they ever will.
@@ -54,12 +56,19 @@ impl RecordUpdate {
             substituted: Redactor::default().knowing(&inputs.desired.secret_values),
             manifests: inputs.snapshot.manifests.clone(),
             is_rollback: inputs.request.is_rollback(),
+            runs_hooks: !inputs.request.skips_hooks(),
             configuration: BTreeMap::new(),
             unused_failure_hooks: Vec::new(),
             is_out_of_date: false,
         };
+        let mut begins_with_objects = inputs.request.goal == Goal::Apply;
         for step in steps {
             update.add_entry(step, configuration);
+            begins_with_objects &= !(step.phase == Phase::PreSync && step.is_change());
+        }
+        if begins_with_objects {
+            // The first save of the run can say so too.
+            update.begin_objects();
         }
         update.is_out_of_date = is_out_of_date(&update.record, inputs);
         update
@@ -72,6 +81,10 @@ impl RecordUpdate {
         }
         let revision = self.record.newest().map(|newest| newest.number);
         let entry = self.record.inventory.entry(step.id.clone()).or_default();
+        if step.has_namesake {
+            // The entry is that of the lasting object.
+            return;
+        }
         match step.action {
             Action::Adopt => entry.adopted_in = entry.adopted_in.or(revision),
             Action::Create if entry.replaced.is_none() => entry.adopted_in = None,
@@ -114,6 +127,17 @@ impl RecordUpdate {
         &self.record
     }
 
+    /// Notes that the PreSync hooks are through, and that the ordinary objects are next. Returns whether that must be
+    /// stored at once, since other manifests are an upgrade from here on.
+    pub fn begin_objects(&mut self) -> bool {
+        self.runs_hooks && self.record.note_objects_written()
+    }
+
+    /// Whether the hook of `step` has succeeded, in this run or in an attempt that it resumes.
+    pub fn has_succeeded(&self, step: &Step) -> bool {
+        self.record.hook_run.as_ref().is_some_and(|run| run.succeeded.contains(&step.hook_key()))
+    }
+
     /// Notes that a step has written its object. `live` is the server's answer to the last write.
     pub fn written(&mut self, step: &Step, live: &Object) {
         if step.is_hook {
@@ -141,6 +165,9 @@ impl RecordUpdate {
         if step.is_hook {
             self.record.failed_hooks.retain(|hook| hook.phase != step.phase);
             let Some(run) = &mut self.record.hook_run else { return false };
+            if let Some(install) = &mut self.record.unfinished_install {
+                install.succeeded.insert(step.hook_key());
+            }
             return step.phase != Phase::SyncFail && run.succeeded.insert(step.hook_key());
         }
         if let Some(entry) = self.record.inventory.get_mut(&step.id) {
@@ -218,10 +245,11 @@ impl RecordUpdate {
             record.trim_history(options.history_max);
         }
         if options.no_hooks {
-            record.owes_install_hooks |= !record.installed;
+            record.owes_install_hooks |= !record.is_installed();
         } else {
             record.hooks_completed = Some(self.manifests.clone());
             record.owes_install_hooks &= self.is_rollback;
+            record.unfinished_install.take_if(|_| !self.is_rollback);
         }
         record.hook_run = None;
         record.installed = true;

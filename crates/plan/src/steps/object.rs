@@ -8,11 +8,12 @@ use crate::dry_run::compare::fingerprint;
 use crate::input::desired::{Item, RandomFields};
 use crate::input::directives::{Phase, flux_setting, freeze};
 use crate::input::inputs::Inputs;
-use crate::input::kinds::{REPLICAS, is_crd, is_custom, is_namespace};
+use crate::input::kinds::{REPLICAS, is_crd, is_custom, is_namespace, runs_to_completion};
 use crate::output::step::{Action, Payload, Step, Unverified, Wait, Write};
 use crate::record::handover::{self, controller_of};
 use crate::record::helm_release;
 use crate::steps::checksum::{Checksum, Configuration};
+use crate::steps::hooks::namesake;
 use crate::steps::ownership::check_owner;
 use crate::steps::statefulset::sizes;
 use crate::steps::{body, crd, sharing};
@@ -54,6 +55,11 @@ pub(crate) fn plan(
         Some(live) if live.is_terminating() => object.create_once_gone(&mut candidate),
         Some(live) if let Some(annotation) = freeze(&item.manifest, Some(live)) => {
             object.leave_as_it_is(&mut candidate, live, &annotation);
+        }
+        Some(live) if runs_to_completion(&item.id) && namesake::is_left_by_hook(live, inputs) => {
+            candidate.step.action = Action::Replace;
+            candidate.step.notes.push("a hook of this name has run".into());
+            candidate.recreate(live, object.creation());
         }
         Some(live) => {
             note_checksum(&mut candidate.step, checksum);
@@ -187,6 +193,7 @@ impl ObjectPlanner<'_> {
     fn merge(&self, candidate: &mut Candidate, live: &Object, adopting: bool) {
         let Self { item, payload, inputs } = *self;
         let mut nulls = payload.nulls.clone();
+        nulls.extend(namesake::marks_of_hook(live, &payload.body));
         let mut recorded = Vec::new();
         if adopting {
             nulls.extend(handover::old_marks(live, &payload.body));

@@ -26,6 +26,7 @@ use crate::output::step::{Action, Step, Write};
 use crate::record::helm_release::deploys_others;
 use crate::record::inventory::Entry;
 use crate::record::marks::{self, App, RECORD_LABEL};
+use crate::steps::hooks::namesake;
 use crate::steps::{canary, crd, hooks, mirror, rollback};
 
 /// What becomes of the entries of the inventory that the run does not apply.
@@ -74,6 +75,10 @@ impl<'a> PrunePlanner<'a> {
         staying.extend(desired.additions.items.iter().map(|item| item.id.clone()));
         staying.extend(hooks.iter().map(|hook| hook.step.id.clone()));
         staying.extend(desired.mirrors().iter().map(|mirror| mirror.copy_id(&inputs.request.app)));
+        if inputs.request.goal == Goal::Delete {
+            // An ordinary object goes although a delete hook has its name.
+            staying.retain(|id| !namesake::is_in_deletion(id, inputs));
+        }
         let desired_uids = staying.iter().filter_map(|id| inputs.live(id)?.metadata("uid")).collect();
         Self { inputs, hooks, staying, desired_uids, needed: HashMap::new(), pruning: Pruning::default() }
     }
@@ -83,7 +88,7 @@ impl<'a> PrunePlanner<'a> {
     }
 
     fn plan_entry(&mut self, id: &ObjectId, entry: &Entry) {
-        if self.staying.contains(id) && !entry.hook {
+        if self.staying.contains(id) && (!entry.hook || self.inputs.ordinary_item(id).is_some()) {
             return;
         }
         let catalog = self.inputs.catalog;

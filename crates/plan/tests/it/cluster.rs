@@ -11,7 +11,7 @@ use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
 use windlass_merge::json_patch;
 use windlass_plan::{
     Action, App, AppKey, CanaryInputs, Cause, ClusterIdentity, Desired, DryRun, DryRunResult, Goal, Manifests, Options,
-    Plan, PlanDocument, Planner, Query, Record, RecordUpdate, Rejection, Request, Rollback, Schemas, Selection,
+    Phase, Plan, PlanDocument, Planner, Query, Record, RecordUpdate, Rejection, Request, Rollback, Schemas, Selection,
     Snapshot, Step, Write,
 };
 
@@ -89,9 +89,9 @@ impl Cluster {
     pub fn roll_back_with(&mut self, to: u64, options: Options) -> Plan {
         let request = Request::new(App::new("app", "shop").unwrap(), Goal::Apply, options);
         let request = Request { rollback: Some(Rollback { to, is_full: false }), ..request };
-        let (plan, errors) = self.try_request(&self.revisions[&to], request);
+        let (plan, errors) = self.try_request(&self.revisions[&to], request.clone());
         assert_eq!(errors, []);
-        self.execute(&plan);
+        self.execute_for(&plan, request);
         plan
     }
 
@@ -164,7 +164,17 @@ impl Cluster {
 
     /// Executes a plan in which every step succeeds.
     pub fn execute(&mut self, plan: &Plan) {
-        let mut record_update = self.execute_steps(plan, plan.steps());
+        self.execute_for(plan, Request::new(plan.app.clone(), plan.goal, plan.options));
+    }
+
+    fn execute_for(&mut self, plan: &Plan, request: Request) {
+        let (mut record_update, is_through) = self.execute_steps(plan, None);
+        if !is_through {
+            self.record = record_update.record().clone();
+            let (rest, errors) = self.try_request(self.revisions.values().next_back().unwrap(), request.clone());
+            assert_eq!(errors, []);
+            return self.execute_for(&rest, request);
+        }
         for hook in plan.steps().filter(|step| step.is_deleted_after(true)) {
             self.live.remove(&hook.id);
             record_update.removed(&hook.id);
@@ -175,31 +185,53 @@ impl Cluster {
 
     /// Executes a plan as a run does that is killed before the first step of this name.
     pub fn execute_until(&mut self, plan: &Plan, name: &str) {
-        let steps = plan.steps().take_while(|step| step.id.name != name);
-        self.record = self.execute_steps(plan, steps).record().clone();
+        self.record = self.execute_steps(plan, Some(name)).0.record().clone();
     }
 
-    fn execute_steps<'a>(&mut self, plan: &Plan, steps: impl Iterator<Item = &'a Step>) -> RecordUpdate {
+    /// Also returns whether the plan is through. It is not after a kill, or where the rest has to be planned again.
+    fn execute_steps(&mut self, plan: &Plan, killed_before: Option<&str>) -> (RecordUpdate, bool) {
         self.runs += 1;
         let mut record_update = plan.record_update.clone();
         if let (Some(revision), Some(objects)) = (&record_update.record().pending, &plan.revision_objects) {
             self.revisions.insert(revision.number, objects.clone());
         }
-        for step in steps.filter(|step| step.is_change()) {
-            for write in &step.writes {
-                match self.outcome_of(&step.id, write).unwrap() {
-                    Some(object) => self.live.insert(step.id.clone(), object),
-                    None => self.live.remove(&step.id),
-                };
+        for (index, wave) in plan.waves.iter().enumerate() {
+            if wave.phase == Phase::Sync {
+                record_update.begin_objects();
             }
-            if matches!(step.action, Action::Delete | Action::Release) {
-                record_update.removed(&step.id);
-            } else {
-                record_update.written(step, &self.live[&step.id]);
-                record_update.succeeded(step);
+            for step in wave.steps() {
+                if killed_before == Some(&step.id.name) {
+                    return (record_update, false);
+                }
+                if step.is_change() {
+                    self.execute_step(step, &mut record_update);
+                }
+            }
+            if plan.ends_phase(index) {
+                for hook in plan.steps().filter(|step| step.phase == wave.phase && step.goes_after_phase) {
+                    self.live.remove(&hook.id);
+                }
+                if plan.namesakes_after(wave.phase).next().is_some() {
+                    return (record_update, false);
+                }
             }
         }
-        record_update
+        (record_update, true)
+    }
+
+    fn execute_step(&mut self, step: &Step, record_update: &mut RecordUpdate) {
+        for write in &step.writes {
+            match self.outcome_of(&step.id, write).unwrap() {
+                Some(object) => self.live.insert(step.id.clone(), object),
+                None => self.live.remove(&step.id),
+            };
+        }
+        if matches!(step.action, Action::Delete | Action::Release) {
+            record_update.removed(&step.id);
+        } else {
+            record_update.written(step, &self.live[&step.id]);
+            record_update.succeeded(step);
+        }
     }
 
     fn snapshot(&self, desired: &Desired) -> Snapshot {

@@ -137,10 +137,10 @@ fn a_failure_of_another_step_deletes_no_hook_that_the_app_may_need() {
     const HELM: &str = "helm.sh/hook=pre-install,pre-upgrade helm.sh/hook-delete-policy";
     const ARGO: &str = "hook=PreSync hook-delete-policy";
     for (hook, owns_claim, is_deleted) in [
-        (format!("Job/x {HELM}=hook-failed"), false, true),
+        (format!("Job/x {HELM}=hook-failed"), false, false),
         (format!("Secret/x {HELM}=hook-failed"), false, false),
         (format!("Secret/x {HELM}=hook-failed,before-hook-creation"), false, false),
-        (format!("Secret/x {HELM}=hook-failed,hook-succeeded"), false, true),
+        (format!("Secret/x {HELM}=hook-failed,hook-succeeded"), false, false),
         (format!("Widget/x {ARGO}=HookFailed"), false, true),
         (format!("Widget/x {ARGO}=HookFailed"), true, false),
         (format!("Widget/x {ARGO}=HookFailed,BeforeHookCreation"), true, false),

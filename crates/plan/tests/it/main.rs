@@ -6,6 +6,7 @@ mod crds;
 mod data;
 mod golden;
 mod health_rules;
+mod helm_hooks;
 mod hooks;
 mod in_use;
 mod objects;

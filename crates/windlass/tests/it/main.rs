@@ -15,6 +15,7 @@ mod fixtures;
 mod handover;
 mod health_rules;
 mod helm_flags;
+mod helm_hooks;
 mod helm_takeover;
 mod history;
 mod hooks;

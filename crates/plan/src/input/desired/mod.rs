@@ -183,16 +183,26 @@ impl Desired {
         for item in std::mem::take(&mut self.items) {
             let same_id = kept_by_id.entry(item.id.clone()).or_default();
             let mut earlier = same_id.iter().map(|index| &self.items[*index]);
-            match earlier.find(|earlier| !item.id.name.is_empty() && !earlier.role.is_apart_from(&item.role)) {
+            match earlier.find(|earlier| !item.id.name.is_empty() && !may_share_a_name(earlier, &item)) {
                 Some(first) if first.manifest == item.manifest => {}
                 Some(first) => self.diagnostics.push(defined_twice(first, &item)),
                 None => {
-                    same_id.push(self.items.len());
+                    let index = self.items.len();
+                    // Whoever looks for an object by its id finds the lasting one first.
+                    let place = same_id.first().copied().filter(|_| item.is_ordinary()).unwrap_or(index);
+                    same_id.push(index);
                     self.items.push(item);
+                    self.items.swap(place, index);
                 }
             }
         }
     }
+}
+
+/// Hooks that never run at the same point may have one name, and so may a hook of Helm's and an ordinary object.
+fn may_share_a_name(first: &Item, second: &Item) -> bool {
+    let is_namesake = |hook: &Item, other: &Item| other.is_ordinary() && directives::is_helm_hook(&hook.manifest);
+    first.role.is_apart_from(&second.role) || is_namesake(first, second) || is_namesake(second, first)
 }
 
 fn defined_twice(first: &Item, second: &Item) -> Diagnostic {
@@ -200,7 +210,7 @@ fn defined_twice(first: &Item, second: &Item) -> Diagnostic {
     let hint = if first.is_ordinary() == second.is_ordinary() {
         "remove one, or rename it"
     } else {
-        "a hook may not have the name of an ordinary object; rename it"
+        "a hook of Argo CD's may not have the name of an ordinary object; rename it"
     };
     Diagnostic::error(format!("{:#} is defined twice, in different ways", second.id))
         .at(second.manifest.position)

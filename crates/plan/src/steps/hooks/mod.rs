@@ -1,10 +1,14 @@
 //! Plans the hooks of a run, resuming where an earlier attempt at the same manifests stopped.
 
+mod arrears;
 mod due;
+pub(crate) mod namesake;
+mod turns;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use due::Schedule;
+use namesake::Sharing;
 use windlass_health::Status;
 use windlass_manifest::{Object, ObjectId};
 
@@ -18,7 +22,7 @@ use crate::input::verdicts::RuleSet;
 use crate::output::step::{Action, Payload, Step, Wait, Write};
 use crate::record::handover::controller_of;
 use crate::record::marks::{App, DIGEST, HOOK_RUN};
-use crate::record::stored::{HookRun, Record};
+use crate::record::stored::{HookRun, Record, hook_key};
 use crate::steps::checksum::Checksum;
 use crate::steps::ignore::Ignored;
 use crate::steps::ownership::check_owner;
@@ -26,6 +30,8 @@ use crate::steps::{body, object};
 
 /// The longest generated name. A Job's name becomes a label value.
 const LONGEST_NAME: usize = 63;
+/// How many characters of the manifests' digest a generated name has.
+const DIGEST_IN_NAME: usize = 7;
 
 /// The note on a hook that is not deleted before it runs again.
 pub(crate) const IN_PLACE: &str = "updated in place";
@@ -42,21 +48,86 @@ pub(crate) fn plan(record: &Record, inputs: &Inputs) -> Vec<Candidate> {
     for item in &inputs.desired.items {
         due.extend(hooks.phases(item).into_iter().map(|phase| (phase, item)));
     }
-    due.sort_by_key(|(phase, _)| *phase);
+    turns::sort(&mut due);
 
-    let mut candidates = Vec::new();
+    let mut runs: Vec<Run> = Vec::new();
     let mut used_ids = HashSet::new();
     for (phase, item) in due {
+        let sharing = namesake::sharing(item, phase, inputs);
+        if sharing == Some(Sharing::StandsIn) {
+            continue;
+        }
         let id = if item.id.name.is_empty() { hooks.generated_id(item, phase, &used_ids) } else { item.id.clone() };
-        let ran_in_earlier_phase = !used_ids.insert(id.clone());
-        candidates.push(hooks.candidate(item, id, phase, ran_in_earlier_phase));
+        used_ids.insert(id.clone());
+        let has_succeeded = phase != Phase::SyncFail && run.succeeded.contains(&hook_key(phase, &id));
+        runs.push(Run { item, id, phase, sharing, has_succeeded });
+    }
+    let open_phases: HashSet<_> = runs.iter().filter(|run| !run.has_succeeded).map(|run| run.phase).collect();
+
+    let mut candidates = Vec::new();
+    let mut earlier_runs = HashMap::new();
+    for (turn, run) in runs.iter().enumerate() {
+        let earlier = earlier_runs.get(&run.id).copied().unwrap_or(Earlier::None);
+        let mut candidate = hooks.candidate(run, earlier, !open_phases.contains(&run.phase));
+        let step = &mut candidate.step;
+        step.helm_turn = directives::is_helm_hook(&run.item.manifest).then_some(turn);
+        note_fates(step);
+        if step.goes_after_phase || step.is_change() {
+            earlier_runs.insert(&run.id, if step.goes_after_phase { Earlier::Deleted } else { Earlier::Written });
+        }
+        candidates.push(candidate);
     }
     candidates
+}
+
+/// One hook in one phase.
+struct Run<'a> {
+    item: &'a Item,
+    /// The id of the item, with the name that `generateName` leads to.
+    id: ObjectId,
+    phase: Phase,
+    sharing: Option<Sharing>,
+    /// An earlier attempt at these manifests has completed the hook.
+    has_succeeded: bool,
+}
+
+/// What the steps before a hook do with the object that has its name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Earlier {
+    None,
+    Written,
+    Deleted,
+}
+
+/// Whether an earlier attempt has completed the hook. One that is there for others to use must still exist, unless it
+/// was only meant to last for a phase that is over.
+fn is_done(run: &Run, step: &Step, is_phase_over: bool) -> bool {
+    let is_transient = step.goes_after_phase || step.has_namesake;
+    let exists = step.live.as_ref().is_some_and(|live| !live.is_terminating());
+    run.has_succeeded && (runs_to_completion(&step.id) || exists || (is_transient && is_phase_over))
+}
+
+/// Says in the plan when the hook of `step` is deleted.
+fn note_fates(step: &mut Step) {
+    let fates = [
+        (step.goes_after_phase, "deleted once the hooks of its phase have run"),
+        (step.is_deleted_after(true), "deleted if the run succeeds"),
+        (step.is_deleted_after(false), "deleted if the run fails"),
+        (step.is_deleted_after_own_failure() && !step.is_deleted_after(false), "deleted if it fails"),
+    ];
+    step.notes.extend(fates.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()));
 }
 
 /// Whether the hook's own annotations let it be deleted before it runs again.
 fn is_made_anew(hook: &Object) -> bool {
     directives::is_deleted_before(hook) && directives::unconditional_protection(hook).is_none()
+}
+
+/// Whether [`HookPlanner::generated_id`] has made `name` of `prefix`, in whichever run.
+fn is_generated_from(name: &str, prefix: &str, phase: Phase) -> bool {
+    let Some((head, _)) = name.rsplit_once(&format!("-{}-", phase.name().to_lowercase())) else { return false };
+    let Some(stem) = head.get(..head.len().saturating_sub(DIGEST_IN_NAME)) else { return false };
+    stem == prefix || (name.len() == LONGEST_NAME && prefix.starts_with(stem))
 }
 
 /// Whether a hook of the inventory has left the manifests. `due` are the hooks of this run.
@@ -82,7 +153,7 @@ pub(crate) fn has_left(id: &ObjectId, due: &[Candidate], inputs: &Inputs) -> boo
 struct HookPlanner<'a> {
     inputs: &'a Inputs<'a>,
     run: &'a HookRun,
-    schedule: Schedule,
+    schedule: Schedule<'a>,
 }
 
 impl HookPlanner<'_> {
@@ -124,7 +195,7 @@ impl HookPlanner<'_> {
             let prefix: String = prefix.chars().take(LONGEST_NAME.saturating_sub(suffix.len())).collect();
             ObjectId { name: (prefix + suffix).into(), ..item.id.clone() }
         };
-        let revision: String = self.inputs.snapshot.manifests.public.chars().take(7).collect();
+        let revision: String = self.inputs.snapshot.manifests.public.chars().take(DIGEST_IN_NAME).collect();
         let suffix = format!("{revision}-{}-{}", phase.name().to_lowercase(), self.run.started.as_second());
         let mut id = with_suffix(&suffix);
         let mut number = 0;
@@ -135,7 +206,24 @@ impl HookPlanner<'_> {
         id
     }
 
-    fn candidate(&self, item: &Item, id: ObjectId, phase: Phase, ran_in_earlier_phase: bool) -> Candidate {
+    /// `is_phase_over` says that all hooks of the phase have succeeded in an earlier attempt.
+    fn candidate(&self, run: &Run, earlier: Earlier, is_phase_over: bool) -> Candidate {
+        let earlier = match (run.sharing, run.phase) {
+            (Some(_), Phase::PostSync) => Earlier::Written,
+            (Some(_), Phase::PostDelete) => Earlier::Deleted,
+            _ => earlier,
+        };
+        if run.sharing == Some(Sharing::Borrows) && !is_phase_over {
+            namesake::borrow(run.item, run.phase, self.inputs)
+        } else {
+            self.own_object(run, earlier, is_phase_over)
+        }
+    }
+
+    /// Plans a hook that is an object of its own.
+    fn own_object(&self, run: &Run, earlier: Earlier, is_phase_over: bool) -> Candidate {
+        let Run { item, phase, .. } = *run;
+        let id = run.id.clone();
         let mut hook = with_marks(item, id.clone(), &self.run.mark(phase));
         let spares_data = self.spare_data(&mut hook);
         let payload = self.payload(&hook);
@@ -150,22 +238,23 @@ impl HookPlanner<'_> {
         if let Some(rejection) = self.inputs.snapshot.unreadable.get(&candidate.step.id) {
             return candidate.into_unreadable(rejection, self.inputs);
         }
-        if self.has_succeeded(&candidate.step) {
-            candidate.step.action = Action::Unchanged;
-            candidate.step.wait = Wait::Nothing;
-        } else if self.is_under_way(&candidate.step) {
-            candidate.step.notes.push("joins the one that an earlier run started".into());
-        } else {
-            self.start(&mut candidate, &hook, body, ran_in_earlier_phase);
-        }
         let step = &mut candidate.step;
-        let fates = [
-            (spares_data, "its delete policy is left out, since that would delete data"),
-            (step.is_deleted_after(true), "deleted if the run succeeds"),
-            (step.is_deleted_after(false), "deleted if the run fails"),
-            (step.is_deleted_after_own_failure() && !step.is_deleted_after(false), "deleted if it fails"),
-        ];
-        step.notes.extend(fates.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()));
+        step.has_namesake = run.sharing.is_some();
+        step.goes_after_phase =
+            step.has_policy(true) && (step.has_namesake || directives::is_deleted_after_its_event(&body));
+        if is_done(run, step, is_phase_over) {
+            step.action = Action::Unchanged;
+            step.wait = Wait::Nothing;
+            // Another object may have taken the name since.
+            step.goes_after_phase &= step.live.as_ref().is_some_and(|live| self.has_made(live, phase));
+        } else if self.is_under_way(step) && earlier == Earlier::None {
+            step.notes.push("joins the one that an earlier run started".into());
+        } else {
+            self.start(&mut candidate, &hook, body, earlier);
+        }
+        if spares_data {
+            candidate.step.notes.push("its delete policy is left out, since that would delete data".into());
+        }
         candidate
     }
 
@@ -188,11 +277,9 @@ impl HookPlanner<'_> {
         is_at_stake
     }
 
-    /// Whether an earlier attempt has completed the hook. One that is there for others to use must still exist.
-    fn has_succeeded(&self, step: &Step) -> bool {
-        step.phase != Phase::SyncFail
-            && self.run.succeeded.contains(&step.hook_key())
-            && (runs_to_completion(&step.id) || step.live.is_some())
+    /// Whether this pass through the hooks has written `live` in `phase`.
+    fn has_made(&self, live: &Object, phase: Phase) -> bool {
+        live.annotation(HOOK_RUN) == Some(&self.run.mark(phase))
     }
 
     /// Whether an earlier attempt has started the hook, and it has not failed.
@@ -200,16 +287,18 @@ impl HookPlanner<'_> {
         let Some(live) = &step.live else { return false };
         step.phase != Phase::SyncFail
             && !live.is_terminating()
-            && live.annotation(HOOK_RUN) == Some(&self.run.mark(step.phase))
+            && self.has_made(live, step.phase)
             && self.inputs.status_by(RuleSet::Desired, live) < Status::Degraded
     }
 
     /// Plans the writes that run the hook, in the place of any object that will have its name by then.
-    fn start(&self, candidate: &mut Candidate, hook: &Item, body: Object, ran_in_earlier_phase: bool) {
+    fn start(&self, candidate: &mut Candidate, hook: &Item, body: Object, earlier: Earlier) {
         let live = self.inputs.live(&candidate.step.id);
         if let Some(live) = live {
             self.check_replaceable(candidate, live);
         }
+        let live = live.filter(|_| earlier != Earlier::Deleted);
+        let ran_in_earlier_phase = earlier == Earlier::Written;
         let name_is_taken = live.is_some() || ran_in_earlier_phase;
         let may_recreate = name_is_taken && self.may_recreate(hook, live);
         if name_is_taken && (!may_recreate || self.is_better_kept(hook, candidate.step.phase)) {
@@ -227,7 +316,7 @@ impl HookPlanner<'_> {
         } else if let Some(live) = live {
             make_anew(candidate, live, body, self.inputs);
         } else {
-            if ran_in_earlier_phase {
+            if earlier != Earlier::None {
                 candidate.step.writes = vec![Write::Delete { uid: None }, Write::AwaitGone];
             }
             candidate.step.writes.push(Write::Post(body));
@@ -270,7 +359,11 @@ impl HookPlanner<'_> {
         let is_left_over = was_hook && self.inputs.snapshot.record.last.is_some();
         if App::marked_on(live).is_some() || (controller_of(live).is_some() && !is_left_over) {
             check_owner(candidate, live, self.inputs);
-        } else if !was_hook && !is_harmless && !self.inputs.options().take_over {
+        } else if !was_hook
+            && !is_harmless
+            && self.inputs.ordinary_item(&candidate.step.id).is_none()
+            && !self.inputs.options().take_over
+        {
             let hint = "rename the hook, or pass --take-over to treat that object as the hook";
             candidate.refuse("is a hook, but an object that is not ours has its name", hint);
         }
