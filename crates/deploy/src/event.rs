@@ -224,13 +224,14 @@ fn as_seconds<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S:
 
 /// The summary as it may be shown. The signatures are left out, since they are kept by identity.
 pub(crate) fn masked_summary(summary: &Summary, mask: &NameMask) -> Summary {
-    let Summary { outcome, revision, diagnostics, changed, not_started, signatures: _ } = summary;
+    let Summary { outcome, revision, diagnostics, changed, not_started, notes, signatures: _ } = summary;
     Summary {
         outcome: *outcome,
         revision: *revision,
         diagnostics: diagnostics.iter().map(|it| mask.diagnostic(it)).collect(),
         changed: changed.iter().map(|id| mask.id(id)).collect(),
         not_started: not_started.iter().map(|id| mask.id(id)).collect(),
+        notes: mask.text(notes),
         signatures: Default::default(),
     }
 }

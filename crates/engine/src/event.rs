@@ -112,6 +112,9 @@ pub struct Summary {
     pub diagnostics: Vec<Diagnostic>,
     pub changed: Vec<ObjectId>,
     pub not_started: Vec<ObjectId>,
+    /// What the charts of a revision that the run has completed tell their user.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub notes: String,
     /// The signatures of the objects as the run wrote them. A run by canary gives none.
     #[serde(skip)]
     pub signatures: HashMap<ObjectId, Signature>,

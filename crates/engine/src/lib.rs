@@ -35,6 +35,7 @@ mod event;
 mod evidence;
 mod execute;
 mod exemptions;
+mod generated;
 mod inspect;
 pub mod lease;
 mod lock;
@@ -52,6 +53,7 @@ pub use cluster::{Cluster, Collection, Connection, Endpoint, Listing};
 pub use event::{Emit, Event, Outcome, SettlingFor, Summary};
 pub use execute::{Halt, Timing};
 pub use exemptions::Exemptions;
+pub use generated::settle_generated;
 pub use inspect::{
     AppHealth, AppStatus, AppSummary, CanaryRunStatus, CanaryStatus, Change, Deployed, HealthTracker, ListedApp,
     ObjectStatus, Presence, Recheck, Reread, RevisionSummary, RollbackTarget, Seen, State, TrackedObject, WatchFilter,
@@ -62,4 +64,4 @@ pub use lock::Lock;
 pub use planning::Planned;
 pub use run::plan;
 pub use signature::{Signature, Version};
-pub use store::{RecordSummary, is_installed_without_record, record_summary, resume, suspend};
+pub use store::{RecordSummary, is_installed_without_record, may_read_revisions, record_summary, resume, suspend};

@@ -4,12 +4,13 @@ use futures::future::join_all;
 use windlass_manifest::{Diagnostic, Object};
 use windlass_plan::{
     CanaryInputs, CanaryStep, Catalog, Desired, DryRun, DryRunResult, Goal, Manifests, Plan, Planner, ProjectContext,
-    Request, Schemas, Snapshot, Verdicts, WantedVerdict, unmatched_services, wanted_verdicts,
+    Request, Schemas, Snapshot, Standing, Verdicts, WantedVerdict, unmatched_services, wanted_verdicts,
 };
 
 use crate::cluster::{Cluster, Mode};
 use crate::event::Problems;
 use crate::execute::Halt;
+use crate::generated::settle_generated;
 use crate::store::{Store, no_such_app, read_manifests};
 use crate::{lock, lookups, observe, selectors, stand_ins};
 
@@ -85,13 +86,20 @@ async fn plan_against(
     let manifests = lenient.as_ref().unwrap_or(manifests);
     let catalog = cluster.catalog();
     let mut warnings = Vec::new();
-    let own_namespace_exists = observe::claim_own_namespace(cluster, &mut store).await;
+    let keeping = manifests.charts.keeping(request, &store.record);
+    let (own_namespace_exists, settled) = futures::join!(
+        observe::claim_own_namespace(cluster, &mut store),
+        settle_generated(cluster, app, manifests, keeping)
+    );
     let is_searched = !store.exists() && (request.goal != Goal::Apply || store.has_revisions());
     if is_searched {
         warnings.extend(store.recover(cluster, manifests, schemas).await?);
     }
     let desired = if request.goal == Goal::Apply {
-        let desired = Desired::new(manifests, app, &catalog, schemas);
+        let desired = Desired::new(&settled, app, &catalog, schemas);
+        if let Standing::Restated(number) = manifests.charts.standing {
+            store.record.restate(number, &desired.digest(&store.key));
+        }
         let inputs = CanaryInputs { app, record: &store.record, key: &store.key, catalog: &catalog, schemas };
         desired.with_canaries(canary_step, inputs)
     } else {

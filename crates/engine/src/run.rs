@@ -5,7 +5,7 @@ use windlass_manifest::Diagnostic;
 use windlass_plan::{Manifests, Origin, Plan, Request, Write};
 
 use crate::cluster::{Cluster, Mode};
-use crate::event::{Emit, Summary};
+use crate::event::{Emit, Outcome, Summary};
 use crate::execute::Timing;
 use crate::lock::Lock;
 use crate::planning::{Planned, make_plan};
@@ -71,10 +71,19 @@ impl Planned {
         emit: Emit<'_>,
     ) -> Summary {
         cluster.mask().learn(self.plan.secrets_in_names.clone());
-        match lock {
+        let mut summary = match lock {
             Some(lock) if self.plan.canary.is_some() => canary::execute(self, cluster, lock, timing, stop, emit).await,
             _ => execute::execute(self, cluster, lock, timing, stop, emit).await,
+        };
+        let is_release = self.plan.begins_revision() || self.record_summary().is_unfinished;
+        if is_release
+            && summary.outcome == Outcome::Succeeded
+            && !self.request.is_rollback()
+            && !self.plan.leaves_pending
+        {
+            summary.notes.clone_from(&self.plan.notes);
         }
+        summary
     }
 }
 

@@ -7,6 +7,7 @@ pub mod container;
 mod duration;
 pub mod project;
 mod read;
+pub mod rendering;
 #[cfg(test)]
 mod tests;
 pub mod values;

@@ -12,9 +12,11 @@
 //! 5. `data`: what Kubernetes deletes or breaks in consequence of a step.
 //! 6. `dry_run`: how the server's answers confirm a step, change it or refuse it.
 //! 7. `record`: what is remembered of an app between runs, in its [`Record`] and on its objects.
+//! 8. `generated`: what becomes of the values that a chart generates, before a plan is made.
 
 mod data;
 mod dry_run;
+mod generated;
 mod input;
 mod output;
 mod planner;
@@ -30,8 +32,10 @@ pub use dry_run::rejection::{Cause, KIND_NOT_SERVED, Rejection};
 pub use dry_run::rights::{Need, Right};
 pub use dry_run::selectors::{UnmatchedService, unmatched_services};
 pub use dry_run::transient::TransientRejection;
+pub use generated::{Keeping, Predecessor};
 pub use input::canary_step::CanaryStep;
 pub use input::catalog::{Catalog, KindInfo, Schemas};
+pub use input::charts::{Charts, ChartsSummary, Standing};
 pub use input::desired::{CanaryInputs, Desired};
 pub use input::directives::{Phase, is_lasting};
 pub use input::kinds::{defined_by, is_secret, referenced_by, runs_to_completion};

@@ -307,6 +307,8 @@ impl<'a> Planner<'a> {
 
         let pending_number = |record: &Record| record.pending.as_ref().map(|pending| pending.number);
         let begins_revision = record.pending.is_some() && pending_number(&record) != pending_number(&snapshot.record);
+        let edition = |record: &Record| record.newest().and_then(|newest| newest.edition);
+        let stores_revision = begins_revision || edition(&record) != edition(&snapshot.record);
         let health_rules =
             HealthRulesDocument::new(&snapshot.record.health_rules(), &record.health_rules(), desired.manifests());
         let mut record_update = RecordUpdate::open(record, steps(), &configuration, &inputs);
@@ -337,9 +339,13 @@ impl<'a> Planner<'a> {
             exemptions,
             warnings,
             record_update,
+            notes: redactor.redact(&desired.charts.notes()),
             redactor,
             secrets_in_names,
-            revision_objects: begins_revision.then(|| desired.to_store(&snapshot.live)),
+            begins_revision,
+            revision_objects: stores_revision.then(|| desired.to_store()),
+            chart_inputs: desired.digest_of_chart_inputs(&snapshot.key),
+            generated_names: desired.generated_names.clone(),
             key: snapshot.key.clone(),
             new_namespaces: snapshot.missing_namespaces.iter().cloned().collect(),
             manifests: snapshot.manifests.clone(),
@@ -382,6 +388,7 @@ fn redactor(inputs: &Inputs) -> Redactor {
     let recorded = snapshot.recorded.iter().flat_map(|revision| &revision.objects);
     let objects = desired
         .manifests()
+        .chain(desired.items.iter().filter(|item| !item.volatile.is_empty()).map(|item| &item.prepared.object))
         .chain(originals)
         .chain(snapshot.live.values())
         .chain(recorded)
@@ -394,5 +401,8 @@ fn redactor(inputs: &Inputs) -> Redactor {
             written.extend(entry.secret_fields.iter().filter_map(|place| secrets::value_at(live, place)));
         }
     }
-    Redactor::default().knowing(secret_values(inputs)).learning(objects).knowing_scalars(written)
+    Redactor::default()
+        .knowing(secret_values(inputs).chain(desired.charts.secrets()))
+        .learning(objects)
+        .knowing_scalars(written)
 }

@@ -28,7 +28,10 @@ pub use cache::Cache;
 pub use declared::Declared;
 pub use folder::Folder;
 pub use io::files;
-pub use options::{Cluster, Destination, HelmOptions, JsonnetArgument, JsonnetOptions, Options, Past, Storage};
+pub use options::{
+    Answers, ChartRendering, Cluster, Destination, HelmOptions, JsonnetArgument, JsonnetOptions, Options, Past, Relay,
+    Scene, Serving, Storage,
+};
 use pipeline::{OnConflict, PreparedSource};
 use reader::Reader;
 pub use sources::detect::{Kind, kind_of};
@@ -54,12 +57,12 @@ pub struct Rendered {
     pub objects: Vec<Object>,
     pub warnings: Vec<Diagnostic>,
     /// The objects that a second render gave differently, by their index in `objects`.
-    /// They are looked for only with [`Options::find_alternates`].
+    /// They are looked for only with a cluster.
     pub alternates: BTreeMap<usize, Object>,
     /// The values that came from SOPS or from a Secret, and must be masked in whatever object they have landed.
     pub secret_values: BTreeSet<String>,
-    /// Whether a chart has run with access to the cluster.
-    pub may_have_looked_up: bool,
+    /// The renderings of the charts, if there is a cluster.
+    pub charts: Vec<ChartRendering>,
 }
 
 /// Renders all sources, or reports all that is wrong with them. No objects at all is not an error.

@@ -58,6 +58,7 @@ impl Journal {
             diagnostics.extend(entries.positions.values().filter(|position| position.pods > 0).map(left_unwatched));
         }
         Summary {
+            notes: String::new(),
             outcome,
             revision: self.revision,
             diagnostics,

@@ -82,6 +82,7 @@ pub(crate) async fn execute(
         revision,
         diagnostics,
         changed: executor.changed(),
+        notes: String::new(),
         not_started: executor.not_started(),
         signatures: std::mem::take(&mut executor.signatures.lock()),
     }

@@ -13,10 +13,10 @@ use crate::store::{QUOTA_LAG, failed};
 const POLL_EVERY: Duration = Duration::from_millis(100);
 
 impl Executor<'_> {
-    /// Stores the manifests of the revision that the run begins, if it begins one.
+    /// Stores the manifests of the revision that the run begins, or gives other renderings.
     pub(super) async fn store_revision(&mut self) -> Result<(), Problems> {
         let plan = self.plan;
-        let Some(revision) = self.record_update.record().pending.clone() else { return Ok(()) };
+        let Some(revision) = self.record_update.record().newest().cloned() else { return Ok(()) };
         let Some(manifests) = &plan.revision_objects else { return Ok(()) };
         let mut give_up_at = Instant::now() + QUOTA_LAG;
         while let Some(store) = &mut self.store {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{App, HelmRelease};
+use windlass_plan::{App, AppKey, Desired, HelmRelease, Manifests, Record, Revision};
 
 use crate::cluster::Cluster;
-use crate::store::{RecordSummary, read_last_objects, read_record};
+use crate::store::{RecordSummary, read_last_objects, read_manifests, read_record, revisions_left};
 
 /// An app as it is in the cluster.
 #[derive(Default)]
@@ -15,13 +15,13 @@ pub struct Deployed {
     pub is_installed: bool,
     /// The app was installed without its hooks, so the next run that has hooks completes the install.
     pub owes_install_hooks: bool,
-    /// The app has a chart, and neither a record nor a release of Helm. Only its marks can show that it is installed.
-    pub may_have_lost_record: bool,
     /// The objects of the last completed revision, if that has Workloads and may be read.
     pub objects: Vec<Object>,
     pub record_summary: RecordSummary,
     /// The objects that the record lists, without the hooks.
     pub inventory: Vec<ObjectId>,
+    /// The app's record. If that is lost, it has the revisions that are left and nothing else.
+    pub record: Record,
     /// The release of Helm that the app is taking over.
     pub helm_release: Option<Arc<HelmRelease>>,
 }
@@ -32,7 +32,7 @@ pub async fn deployed(cluster: &Cluster, app: &App, helm_release: Option<&str>) 
         let Some(name) = helm_release else { return Ok(Deployed::default()) };
         let helm_release = super::helm_release::read(cluster, &app.namespace, name).await.map(Arc::new);
         let is_installed = helm_release.as_ref().is_some_and(|release| !release.is_uninstalled);
-        return Ok(Deployed { is_installed, may_have_lost_record: !is_installed, helm_release, ..Deployed::default() });
+        return Ok(Deployed { is_installed, helm_release, ..Deployed::default() });
     };
     let record = &stored.record;
     let has_workloads = record.last.as_ref().is_some_and(|revision| revision.has_workloads);
@@ -42,8 +42,32 @@ pub async fn deployed(cluster: &Cluster, app: &App, helm_release: Option<&str>) 
         is_installed: record.is_installed(),
         owes_install_hooks: record.owes_install_hooks,
         objects,
+        record: record.clone(),
         record_summary: stored.summary(),
         inventory,
         ..Deployed::default()
     })
+}
+
+impl Deployed {
+    /// Looks for the revisions of an app whose record is lost.
+    pub async fn find_revisions(&mut self, cluster: &Cluster, app: &App) {
+        self.record.history = revisions_left(cluster, app).await;
+    }
+
+    /// The manifests of one of the app's revisions. None if they are gone or damaged, or may not be read.
+    pub async fn manifests_of(
+        cluster: &Cluster,
+        app: &App,
+        revision: &Revision,
+    ) -> Result<Option<Manifests>, Diagnostic> {
+        read_manifests(cluster, app, revision).await
+    }
+
+    /// Whether the newest revision has these manifests, as far as its record tells without the app's key.
+    pub async fn has_manifests(&self, cluster: &Cluster, app: &App, manifests: &Manifests) -> bool {
+        let schemas = cluster.schemas(&manifests.objects).await;
+        let digest = Desired::new(manifests, app, &cluster.catalog(), &schemas).digest(&AppKey::Unreadable);
+        self.record.newest().is_some_and(|newest| newest.manifests.public == digest.public)
+    }
 }

@@ -17,7 +17,7 @@ use futures::future::try_join_all;
 pub(crate) use packing::{bytes_at, unpack};
 pub(crate) use record::{StoredRecord, app_of_record, existing_record, no_such_app, read_record};
 pub use recovery::is_installed_without_record;
-pub(crate) use recovery::{record_or_revisions, search_by_label};
+pub(crate) use recovery::{record_or_revisions, revisions_left, search_by_label};
 pub(crate) use revisions::{read_last_objects, read_manifests, revision_part_id};
 pub(crate) use room::QUOTA_LAG;
 pub(crate) use secret_names::{has_secret_values, learn_secret_names, read_secret_revisions};
@@ -34,6 +34,7 @@ use crate::cluster::{Cluster, Collection};
 use crate::lease::new_identity;
 
 const REVISION_LABEL: &str = "windlass.dev/revision";
+const EDITION_LABEL: &str = "windlass.dev/edition";
 const PART_LABEL: &str = "windlass.dev/part";
 
 /// All that is kept for one app, as this run last read or wrote it.
@@ -181,7 +182,9 @@ impl Store {
     /// Whether `attachment` is a revision or a part that the record does not name.
     fn is_unreferenced(&self, attachment: &Object) -> bool {
         let current_set = self.head.as_ref().and_then(|head| head.str_at(&record::PART_SET));
-        let is_named = |number: &str| self.record.kept().any(|revision| revision.number.to_string() == number);
+        let is_named = |number: &str| {
+            self.record.kept().any(|it| it.number.to_string() == number && it.edition == edition_of(attachment))
+        };
         attachment.label(REVISION_LABEL).is_some_and(|number| !is_named(number))
             || attachment.label(PART_LABEL).is_some_and(|set| Some(set) != current_set)
     }
@@ -210,6 +213,16 @@ impl Store {
         }
         Ok(())
     }
+}
+
+/// The edition of the revision that an attachment is a part of.
+fn edition_of(attachment: &Object) -> Option<u32> {
+    attachment.label(EDITION_LABEL)?.parse().ok()
+}
+
+/// Whether these credentials may read what is stored for the app in Secrets.
+pub async fn may_read_revisions(cluster: &Cluster, app: &App) -> bool {
+    !matches!(read_key(cluster, app).await, Ok(AppKey::Unreadable))
 }
 
 /// Whether the key was made just now, and is not stored.

@@ -10,7 +10,7 @@ use windlass_plan::mirror::MIRROR_LABEL;
 use windlass_plan::{App, Desired, Manifests, Record, Revision, Schemas, is_lasting};
 
 use super::room::revision_of;
-use super::{Freshness, Store, list_attachments, no_such_app, read_manifests, read_record};
+use super::{Freshness, Store, edition_of, list_attachments, no_such_app, read_manifests, read_record};
 use crate::cluster::{Cluster, Collection};
 use crate::observe::selector;
 
@@ -83,7 +83,8 @@ impl Store {
         for (revision, manifests) in revisions.into_iter().zip(read) {
             let Some(manifests) = manifests else { continue };
             let digest = Desired::new(&manifests, &self.app, &cluster.catalog(), schemas).digest(&self.key);
-            readable.push((Revision { manifests: digest, ..revision }, manifests));
+            let charts = (!manifests.charts.is_empty()).then(|| manifests.charts.summary.clone());
+            readable.push((Revision { manifests: digest, charts, ..revision }, manifests));
         }
         Ok(readable)
     }
@@ -105,18 +106,28 @@ impl Store {
 
 /// The revisions that `attachments` are parts of, the oldest first.
 fn revisions_among(attachments: &[Object]) -> Vec<Revision> {
-    let mut revisions = BTreeMap::new();
+    let mut revisions: BTreeMap<_, Revision> = BTreeMap::new();
     for attachment in attachments {
         if let Some(number) = revision_of(attachment) {
             let started = attachment.metadata("creationTimestamp").and_then(|time| time.parse().ok());
-            revisions.insert(number, Revision { number, started: started.unwrap_or_default(), ..Revision::default() });
+            let revision = Revision {
+                number,
+                started: started.unwrap_or_default(),
+                edition: edition_of(attachment),
+                ..Revision::default()
+            };
+            // An edition is deleted only once the next is whole.
+            let known = revisions.entry(number).or_insert_with(|| revision.clone());
+            if revision.edition < known.edition {
+                *known = revision;
+            }
         }
     }
     revisions.into_values().collect()
 }
 
 /// The revisions that are still stored for an app without a record, as far as that can be told.
-pub(super) async fn revisions_left(cluster: &Cluster, app: &App) -> Vec<Revision> {
+pub(crate) async fn revisions_left(cluster: &Cluster, app: &App) -> Vec<Revision> {
     revisions_among(&list_attachments(cluster, app, "Secret", Freshness::Current).await.unwrap_or_default())
 }
 

@@ -6,7 +6,7 @@ use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::{App, Manifests, Record, Rejection, Revision};
 
 use super::packing::{bytes_at, pack, unpack};
-use super::{REVISION_LABEL, Store, failed};
+use super::{EDITION_LABEL, REVISION_LABEL, Store, failed};
 use crate::cluster::Cluster;
 
 const CONTENT: [&str; 2] = ["data", "manifests"];
@@ -14,7 +14,8 @@ const PART_COUNT: [&str; 2] = ["data", "parts"];
 
 /// The Secret that holds one part of a revision. Parts are counted from 0.
 pub(crate) fn revision_part_id(app: &App, revision: &Revision, part: usize) -> ObjectId {
-    let name = format!("{}.v{}.{part}", app.record_name(), revision.number);
+    let edition = revision.edition.map(|edition| format!("e{edition}")).unwrap_or_default();
+    let name = format!("{}.v{}{edition}.{part}", app.record_name(), revision.number);
     ObjectId::new("", "Secret", &app.namespace, &name)
 }
 
@@ -32,6 +33,9 @@ impl Store {
         for (index, part) in parts.into_iter().enumerate() {
             let mut secret = self.new_object("Secret", &revision_part_id(&self.app, revision, index).name);
             secret.set_at(&["metadata", "labels", REVISION_LABEL], revision.number.to_string());
+            if let Some(edition) = revision.edition {
+                secret.set_at(&["metadata", "labels", EDITION_LABEL], edition.to_string());
+            }
             secret.set_at(&["type"], "windlass.dev/revision");
             secret.set_at(&PART_COUNT, count.as_str());
             secret.set_at(&CONTENT, part);

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use windlass_health::HealthRules;
 use windlass_manifest::Object;
 
+use crate::input::charts::Charts;
 use crate::input::project_context::{Neighbours, ProjectContext};
 use crate::output::secrets;
 use crate::record::helm_release::HelmRelease;
@@ -18,12 +19,12 @@ pub struct Manifests {
     pub objects: Vec<Object>,
     /// A second rendering of each object that came out differently, by its index in `objects`.
     pub alternates: BTreeMap<usize, Object>,
-    /// In a stored revision, those same objects with the random values that were applied, not those rendered.
+    /// Those same objects with the generated values that were settled on, not those rendered.
     pub applied: BTreeMap<usize, Object>,
     /// The values that came from SOPS or from a Secret, in whatever object they have landed.
     #[serde(default, rename = "secretValues", skip_serializing_if = "BTreeSet::is_empty")]
     pub secret_values: BTreeSet<String>,
-    /// A chart has run with access to the cluster, and may have put the values of its Secrets anywhere.
+    /// A chart may have read Secrets of the cluster, and put their values anywhere.
     #[serde(default, rename = "mayHaveLookedUp", skip_serializing_if = "std::ops::Not::not")]
     pub may_have_looked_up: bool,
     /// Fields that their kind does not have are left out with a warning.
@@ -32,6 +33,8 @@ pub struct Manifests {
     /// A chart's `crds` folder was left out, so what has come from there is not pruned.
     #[serde(default, rename = "skipsCrds", skip_serializing_if = "std::ops::Not::not")]
     pub skips_crds: bool,
+    #[serde(default, skip_serializing_if = "Charts::is_empty")]
+    pub charts: Charts,
     #[serde(skip)]
     pub project_context: Option<ProjectContext>,
     /// The user's rules for the kinds of `objects`. They are stored in the record, with the revision.

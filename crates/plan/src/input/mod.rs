@@ -5,6 +5,7 @@
 
 pub(crate) mod canary_step;
 pub(crate) mod catalog;
+pub(crate) mod charts;
 pub(crate) mod desired;
 pub(crate) mod directives;
 pub(crate) mod inputs;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use windlass_manifest::{FieldPath, Node, Object};
+use windlass_manifest::{FieldPath, Node, Object, ObjectId};
 use windlass_merge::Change;
 use windlass_rollout::{Canary, CanaryPosition, Track};
 
@@ -59,7 +59,13 @@ impl Plan {
             cluster: cluster.clone(),
             options: self.options,
             only: self.only.clone(),
-            manifests: ManifestsDigest { public: self.manifests.public.clone(), secret: secret_digest, literal: None },
+            manifests: ManifestsDigest {
+                public: self.manifests.public.clone(),
+                secret: secret_digest,
+                ..Default::default()
+            },
+            chart_inputs: self.chart_inputs.clone(),
+            literal_manifests: self.manifests.literal.clone(),
             secrets_pinned: key_is_stored || !self.has_secrets(),
             resumes_revision: self.resumed_revision().map(|revision| revision.number),
             resumed_revision_failed: self.resumed_revision().is_some_and(|it| it.outcome == RevisionOutcome::Failed),
@@ -97,6 +103,8 @@ impl Plan {
     fn describe_step(&self, step: &Step) -> StepDocument {
         let generate_name =
             if step.is_hook { step.body().and_then(|body| body.metadata("generateName")) } else { None };
+        let generated = self.generated_names.get(&ObjectId { namespace: Default::default(), ..step.id.clone() });
+        let generate_name = generate_name.or(generated.map(String::as_str));
         let original = if step.is_mirror { step.body().and_then(digest_of_original) } else { None };
         StepDocument {
             action: step.action,

@@ -30,6 +30,12 @@ pub struct PlanDocument {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub only: Vec<String>,
     pub manifests: ManifestsDigest,
+    /// A keyed digest of the charts and their values, which may change a generated value and nothing else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart_inputs: Option<String>,
+    /// The digest of the manifests with their generated values, for a saved plan that took those for settings.
+    #[serde(skip)]
+    pub(crate) literal_manifests: Option<Box<ManifestsDigest>>,
     /// False if the manifests hold Secrets that `manifests` does not cover.
     pub secrets_pinned: bool,
     /// The revision that an earlier run began and this one finishes.
@@ -62,7 +68,7 @@ pub struct StepDocument {
     pub id: ObjectId,
     pub phase: Phase,
     pub wave: i64,
-    /// The part of the name that stays, for a hook that each run names anew.
+    /// The part of the name that stays, for an object that each run or each rendering names anew.
     pub generate_name: Option<String>,
     pub file: Option<String>,
     pub line: Option<u32>,

@@ -2,7 +2,7 @@
 //!
 //! A plan holds secret values, so it cannot be printed. [`crate::PlanDocument`] is the view that can.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
 
@@ -37,7 +37,8 @@ pub struct Plan {
     pub redactor: Redactor,
     /// See [`Manifests::secrets_in_names`].
     pub secrets_in_names: BTreeSet<String>,
-    /// The objects to store, if this run begins a revision.
+    pub(crate) begins_revision: bool,
+    /// The objects to store, if this run begins a revision or stores the newest one again.
     pub revision_objects: Option<Manifests>,
     pub health_rules: HealthRulesDocument,
     pub key: AppKey,
@@ -51,7 +52,13 @@ pub struct Plan {
     pub defers_settling: bool,
     /// In a canary step, the objects that are written for the canary's sake, and not for the revision's.
     pub canary_objects: HashSet<ObjectId>,
+    /// What the charts tell their user after a release, masked.
+    pub notes: String,
     pub(crate) manifests: ManifestsDigest,
+    /// A keyed digest of the charts and their values.
+    pub(crate) chart_inputs: Option<String>,
+    /// The objects whose names are generated, without their namespaces, each with the part of its name that stays.
+    pub(crate) generated_names: HashMap<ObjectId, String>,
     /// Values from SOPS or from a Secret stand in the manifests.
     pub(crate) has_secret_values: bool,
     pub(crate) pending_writes: PendingWrites,
@@ -70,7 +77,7 @@ impl Plan {
 
     /// Whether the run begins a revision, as opposed to resuming one or repairing drift.
     pub fn begins_revision(&self) -> bool {
-        self.revision_objects.is_some()
+        self.begins_revision
     }
 
     /// Whether a hook does work that may change objects whose turn is yet to come, which are then read again.

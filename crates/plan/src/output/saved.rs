@@ -54,13 +54,19 @@ impl PlanDocument {
             ))
         } else if self.app != current.app || self.goal != current.goal {
             Some(format!("it was made for the app {} in {}", self.app.name, self.app.namespace))
-        } else if !self.manifests.matches(&current.manifests) {
+        } else if !self.has_sources_of(current) {
             Some("the sources have changed since it was made".into())
         } else if current.withdraws_a_canary() && !self.withdraws_a_canary() {
             Some("a canary has started since it was made, and would be withdrawn".into())
         } else {
             self.health_rules.objection_to(&current.health_rules)
         }
+    }
+
+    fn has_sources_of(&self, current: &Self) -> bool {
+        let inputs = self.chart_inputs.as_ref().zip(current.chart_inputs.as_ref());
+        let mut digests = [&current.manifests].into_iter().chain(current.literal_manifests.as_deref());
+        inputs.is_none_or(|(then, now)| then == now) && digests.any(|digest| self.manifests.matches(digest))
     }
 
     /// Each approved step covers one step at most. Two have one key where their names differ only in what is masked.

@@ -46,8 +46,11 @@ pub struct ManifestsDigest {
     pub public: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,
-    /// The digest of the same render with its random values. A chart that finds its password again with `lookup`
-    /// renders this from then on, and that is no new revision.
+    /// The number of the rendering that last changed a generated value, which the halves leave out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renewal: Option<u64>,
+    /// The digest of the same render with its generated values. A chart that is given those as its settings renders
+    /// this from then on, and that is no new revision.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub literal: Option<Box<Self>>,
 }
@@ -55,11 +58,17 @@ pub struct ManifestsDigest {
 impl ManifestsDigest {
     /// Whether `later` is the same render, as far as both can tell.
     pub fn matches(&self, later: &Self) -> bool {
+        let is_renewed = later.renewal.is_some() && self.renewal != later.renewal;
+        !is_renewed && self.has_settings_of(later)
+    }
+
+    /// Whether `later` is the same render, whatever has become of its generated values.
+    pub(crate) fn has_settings_of(&self, later: &Self) -> bool {
         let same_secrets = match (&self.secret, &later.secret) {
             (Some(ours), Some(theirs)) => ours == theirs,
             _ => true,
         };
         (self.public == later.public && same_secrets)
-            || self.literal.as_ref().is_some_and(|literal| literal.matches(later))
+            || self.literal.as_ref().is_some_and(|literal| literal.has_settings_of(later))
     }
 }

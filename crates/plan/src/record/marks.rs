@@ -61,7 +61,7 @@ impl App {
         Self::new(name, namespace).ok()
     }
 
-    pub(crate) fn has_marked(&self, live: &Object) -> bool {
+    pub fn has_marked(&self, live: &Object) -> bool {
         Self::marked_on(live).as_ref() == Some(self)
     }
 }

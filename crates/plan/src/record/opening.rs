@@ -11,6 +11,7 @@ use crate::input::kinds::{is_crd, is_namespace, keeps_pods_running};
 use crate::input::request::{Goal, Request};
 use crate::input::snapshot::Snapshot;
 use crate::input::verdicts::RuleSet;
+use crate::record::digest::AppKey;
 use crate::record::handover::{controller_of, is_from_helm_release};
 use crate::record::helm_release;
 use crate::record::inventory::Entry;
@@ -52,6 +53,10 @@ fn open_for_apply(record: &mut Record, inputs: &Inputs) {
     }
     if !record.is_newest(manifests) {
         begin_revision(record, inputs);
+    }
+    let charts = &inputs.desired.charts;
+    if !charts.is_empty() && inputs.snapshot.key != AppKey::Unreadable {
+        record.set_charts(&charts.summary);
     }
     record.set_health_rules(inputs.desired.health_rules.clone());
     if follows_a_commit(inputs) {
@@ -116,6 +121,7 @@ fn begin_revision(record: &mut Record, inputs: &Inputs) {
         number,
         manifests: inputs.snapshot.manifests.clone(),
         started: inputs.snapshot.now,
+        charts: (!inputs.desired.charts.is_empty()).then(|| inputs.desired.charts.summary.clone()),
         has_workloads: inputs.desired.has_workloads(),
         ..Revision::default()
     });

@@ -9,6 +9,7 @@ use windlass_manifest::ObjectId;
 use windlass_rollout::Progress;
 
 use crate::input::catalog::Catalog;
+use crate::input::charts::ChartsSummary;
 use crate::input::directives::Phase;
 use crate::input::options::Options;
 use crate::record::digest::ManifestsDigest;
@@ -69,6 +70,12 @@ pub struct Revision {
     /// The user's rules for the kinds in the manifests.
     #[serde(default, skip_serializing_if = "HealthRules::is_empty")]
     pub health_rules: HealthRules,
+    /// Set if the revision holds renderings of charts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub charts: Option<ChartsSummary>,
+    /// Set once the revision has been stored again, with other renderings that give the same manifests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edition: Option<u32>,
 }
 
 /// Where a revision comes from, and how it was asked for.
@@ -174,7 +181,7 @@ impl Record {
     }
 
     /// The pending revision, or else the last.
-    pub(crate) fn newest(&self) -> Option<&Revision> {
+    pub fn newest(&self) -> Option<&Revision> {
         self.revisions().next_back()
     }
 
@@ -190,6 +197,35 @@ impl Record {
         }
     }
 
+    /// Gives the revision of this number another digest for the same manifests, with all else that knows it by that.
+    pub fn restate(&mut self, number: u64, manifests: &ManifestsDigest) {
+        let mut all = self.history.iter_mut().chain(&mut self.last).chain(&mut self.pending);
+        let Some(revision) = all.find(|revision| revision.number == number) else { return };
+        if self
+            .hooks_completed
+            .as_ref()
+            .is_some_and(|done| done.matches(&revision.manifests) || revision.manifests.matches(done))
+        {
+            self.hooks_completed = Some(manifests.clone());
+        }
+        revision.manifests = manifests.clone();
+    }
+
+    /// Notes the renderings of the newest revision. If it was stored with others, it is stored again.
+    pub(crate) fn set_charts(&mut self, charts: &ChartsSummary) {
+        if let Some(newest) = self.pending.as_mut().or(self.last.as_mut())
+            && newest.charts.as_ref() != Some(charts)
+        {
+            newest.charts = Some(charts.clone());
+            newest.edition = Some(newest.edition.unwrap_or_default().wrapping_add(1));
+        }
+    }
+
+    /// The revision whose failure has led to the newest.
+    pub fn rolled_back(&self) -> Option<&Revision> {
+        self.kept().rfind(|revision| Some(&revision.manifests) == self.failed_manifests())
+    }
+
     /// Whether the newest revision has these manifests.
     pub(crate) fn is_newest(&self, manifests: &ManifestsDigest) -> bool {
         self.newest().is_some_and(|newest| newest.manifests.matches(manifests))
@@ -197,7 +233,10 @@ impl Record {
 
     /// Whether the newest revision is the rollback that has followed a failure of these manifests.
     pub fn has_rolled_back(&self, manifests: &ManifestsDigest) -> bool {
-        self.failed_manifests().is_some_and(|failed| failed.matches(manifests))
+        self.failed_manifests().is_some_and(|failed| match failed.renewal {
+            Some(_) => failed.matches(manifests),
+            None => failed.has_settings_of(manifests),
+        })
     }
 
     /// The manifests whose failure has led to the newest revision.
@@ -247,7 +286,7 @@ impl Record {
     }
 
     /// The number of the next revision to begin.
-    pub(crate) fn next_number(&self) -> u64 {
+    pub fn next_number(&self) -> u64 {
         self.kept().next_back().map_or(1, |newest| newest.number.saturating_add(1))
     }
 

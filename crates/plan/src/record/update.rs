@@ -268,5 +268,6 @@ pub(crate) fn is_out_of_date(record: &Record, inputs: &Inputs) -> bool {
         || has_new_management
         || has_new_mirror
         || record.failed_manifests() != stored.failed_manifests()
+        || record.newest().map(|it| it.edition) != stored.newest().map(|it| it.edition)
         || record.health_rules() != stored.health_rules()
 }

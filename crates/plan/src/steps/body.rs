@@ -24,9 +24,9 @@ pub(super) fn is_client_side(item: &Item, inputs: &Inputs) -> bool {
         || (inputs.options().client_side && !has_option(&item.manifest, "ServerSideApply=true"))
 }
 
-/// The manifest with the random values that stay, and with its nulls read as this run's kind of apply reads them.
+/// The manifest with its nulls read as this run's kind of apply reads them.
 pub(super) fn declared(item: &Item, inputs: &Inputs) -> Object {
-    let mut declared = item.with_random_values_of(inputs.live(&item.id));
+    let mut declared = item.prepared.object.clone();
     if is_client_side(item, inputs) {
         item.prepared.nulls.remove_blanks(&mut declared);
     }

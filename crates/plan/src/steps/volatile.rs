@@ -1,10 +1,12 @@
-//! Fields that a chart renders differently each time, such as passwords and certificates.
+//! What stands for a generated field in the digest of the manifests.
 //!
-//! Two renderings give a pattern: the text they share, with gaps where they differ. A live value that fits the
-//! pattern is kept. One that does not means that the settings around the random part have changed.
+//! Two renderings give a pattern: the text they share, with gaps where they differ. It changes with the settings around
+//! the generated part, and with nothing else.
 
 use windlass_manifest::{FieldPath, Node, Object, Segment, Value, decode_data};
 use windlass_merge::Schema;
+
+use crate::generated::TIME;
 
 /// How the base64 of a PEM block starts, as in a webhook's caBundle.
 const ENCODED_PEM: &str = "LS0tLS1CRUdJTi";
@@ -13,8 +15,6 @@ const ENCODED_PEM: &str = "LS0tLS1CRUdJTi";
 #[derive(Clone)]
 pub(crate) struct Volatile {
     pub path: FieldPath,
-    /// The field is in a Secret's `data`, and so in base64.
-    is_encoded: bool,
     /// A pattern for each line; None where the field is random as a whole.
     pattern: Option<Vec<LinePattern>>,
 }
@@ -51,16 +51,9 @@ impl Volatile {
             }
             _ => {
                 let pattern = pattern_of(&lines(first, is_encoded), &lines(second, is_encoded));
-                found.push(Self { path, is_encoded, pattern });
+                found.push(Self { path, pattern });
             }
         }
-    }
-
-    /// Whether `live` differs from the manifest in its random part alone.
-    pub fn fits(&self, live: &Node) -> bool {
-        let Some(pattern) = &self.pattern else { return true };
-        let live = lines(live, self.is_encoded);
-        pattern.len() == live.len() && pattern.iter().zip(&live).all(|(pattern, line)| pattern.fits(line))
     }
 
     /// A text that is the same for every rendering, so that it can stand for the field in a digest.
@@ -119,22 +112,6 @@ impl LinePattern {
         }
         Self { literals }
     }
-
-    fn fits(&self, line: &str) -> bool {
-        let [first, middle @ .., last] = self.literals.as_slice() else { return self.literals == [line] };
-        let inner = line.strip_prefix(first.as_str()).and_then(|rest| rest.strip_suffix(last.as_str()));
-        let Some(mut rest) = inner else { return false };
-        let splits_a_word =
-            (!first.is_empty() && rest.starts_with(is_word)) || (!last.is_empty() && rest.ends_with(is_word));
-        if splits_a_word {
-            return false;
-        }
-        for literal in middle {
-            let Some((_, after)) = rest.split_once(literal.as_str()) else { return false };
-            rest = after;
-        }
-        true
-    }
 }
 
 /// The runs of tokens that stand at the same places in both, and are too long to agree by chance.
@@ -168,13 +145,16 @@ fn tokens(line: &str) -> Vec<&str> {
     tokens
 }
 
-/// The lines of a value, without the bodies of PEM blocks, whose lines agree and differ by chance.
+/// The lines of a value, without times and the bodies of PEM blocks, whose parts agree and differ by chance.
 fn lines(value: &Node, is_encoded: bool) -> Vec<String> {
     let mut text = value.as_str().unwrap_or_default().to_owned();
     if (is_encoded || text.starts_with(ENCODED_PEM))
         && let Some(bytes) = decode_data(&text)
     {
         text = String::from_utf8(bytes).unwrap_or_default();
+    }
+    if let Some(time) = TIME.as_ref() {
+        text = time.replace_all(&text, "").into_owned();
     }
     let mut lines = Vec::new();
     let mut in_pem = false;
@@ -191,54 +171,15 @@ fn lines(value: &Node, is_encoded: bool) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use base64::Engine;
-    use base64::engine::general_purpose::STANDARD;
     use serde_json::json;
 
     use super::*;
 
     #[test]
-    fn a_live_value_is_kept_unless_its_settings_changed() {
-        let pem = |body: &str| format!("port: 1\n-----BEGIN KEY-----\nMIIsame\n{body}\n-----END KEY-----");
-        for (first, second, live, kept) in [
-            ("Xk3p", "9aQz", "set by hand!", true),
-            ("!k3 p", "!a;Qz", "anything", true),
-            ("db://app:Xk3p@db:5432/a", "db://app:9aQz@db:5432/a", "db://app:o-ld@db:5432/a", true),
-            ("db://app:Xk3p@db:5432/a", "db://app:9aQz@db:5432/a", "db://app:old@db:5433/a", false),
-            ("db://app:Xk3p@db:5432/a", "db://app:9aQz@db:5432/a", "db://app:old@mydb:5432/a", false),
-            ("a=Xk3p host=one b=k2", "a=9aQz host=one b=j7", "a=old host=one b=old", true),
-            ("a=Xk3p host=one b=k2", "a=9aQz host=one b=j7", "a=old host=two b=old", false),
-            ("level=info\npw=Xk3p", "level=info\npw=9aQz", "level=info\npw=old", true),
-            ("level=info\npw=Xk3p", "level=info\npw=9aQz", "level=debug\npw=old", false),
-            ("level=info\npw=Xk3p", "level=info\npw=9aQz", "level=info\npw=old\ngone=1", false),
-            (&pem("abc"), &pem("def\nghi"), &pem("x\ny\nz"), true),
-        ] {
-            let secret = |text: &str| {
-                Object::from(json!({"apiVersion": "v1", "kind": "Secret", "data": {"k": STANDARD.encode(text)}}))
-            };
-            let found = Volatile::between(&secret(first), &secret(second), &Schema::unknown());
-            let [field] = found.as_slice() else { panic!("{first}: {} fields", found.len()) };
-            assert_eq!(field.fits(&STANDARD.encode(live).into()), kept, "{first} against {live}");
-        }
-    }
-
-    #[test]
-    fn base64_in_lines_is_compared_as_the_server_stores_it() {
-        let encoded = |host: &str, password: &str| STANDARD.encode(format!("host={host} password={password}"));
-        let secret = |password| {
-            let mut wrapped = encoded("db", password);
-            wrapped.insert(8, '\n');
-            Object::from(json!({"apiVersion": "v1", "kind": "Secret", "data": {"k": wrapped}}))
-        };
-        let found = Volatile::between(&secret("Xk3p"), &secret("9aQz"), &Schema::unknown());
-        assert!(found[0].fits(&encoded("db", "old").into()));
-        assert!(!found[0].fits(&encoded("other", "old").into()));
-    }
-
-    #[test]
     fn the_text_that_stored_digests_cover_keeps_its_form() {
         for (first, second, want) in [
             ("Xk3p", "9aQz", "None"),
+            ("2031-05-06T07:08:09Z", "2031-05-07T06:39:10+23:31", "None"),
             ("a=\"1\"\npw=Xk3p", "a=\"1\"\npw=9aQz", r#"Some([LinePattern(["a=\"1\""]), LinePattern(["pw", ""])])"#),
         ] {
             let [first, second] = [first, second].map(|text| Object::from(json!({"data": {"k": text}})));

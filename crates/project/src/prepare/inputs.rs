@@ -7,7 +7,7 @@ use windlass_plan::mirror::Mirror;
 use windlass_plan::{ClusterIdentity, Original};
 
 use super::{Prepared, settings};
-use crate::Clusters;
+use crate::{Clusters, Location};
 
 /// An object outside the app that its manifests or mirrors were made from.
 #[derive(Clone)]
@@ -65,48 +65,57 @@ pub(super) fn earlier_on<'a>(cluster: &Cluster, units: &[&'a Prepared]) -> Vec<&
 
 /// Reads an object as it will be once the `earlier` units have been applied.
 pub(super) async fn read(cluster: &Cluster, id: &ObjectId, earlier: &[&Prepared]) -> Result<Option<Object>, String> {
-    let live = cluster.read(id).await;
-    let Some(coming) = earlier_on(cluster, earlier).into_iter().rev().find_map(|unit| Coming::from(unit, id)) else {
-        return live;
-    };
-    match live {
-        Ok(Some(live)) => Ok(Some(coming.applied_to(&live))),
-        _ => Ok(Some(coming.object)),
+    match cluster.read(id).await {
+        Ok(live) => Ok(once_applied(cluster, id, live, earlier).await),
+        Err(why) => once_applied(cluster, id, None, earlier).await.map(Some).ok_or(why),
     }
+}
+
+/// The object `id`, which is `live` now, once the `earlier` units have been applied. Of one that exists, only the data
+/// of a ConfigMap or Secret is foreseen.
+pub(super) async fn once_applied(
+    cluster: &Cluster,
+    id: &ObjectId,
+    live: Option<Object>,
+    earlier: &[&Prepared],
+) -> Option<Object> {
+    for unit in earlier_on(cluster, earlier).into_iter().rev().filter(|_| id.group.is_empty()) {
+        if let Some(coming) = Coming::from(unit, id).await {
+            return Some(live.map_or_else(|| coming.object.clone(), |live| coming.applied_to(&live)));
+        }
+    }
+    live
 }
 
 /// An object that an earlier unit is about to write.
 struct Coming {
     object: Object,
-    /// A second rendering of it, if that came out differently.
-    alternate: Option<Object>,
 }
 
 impl Coming {
-    fn from(unit: &Prepared, id: &ObjectId) -> Option<Self> {
-        let app = &unit.location.app;
+    async fn from(unit: &Prepared, id: &ObjectId) -> Option<Self> {
+        let Location { cluster, app } = &unit.location;
         let mirror = unit.mirrors().iter().find(|mirror| mirror.copy_id(app) == *id);
         if let Some(Mirror { original: Ok(original), .. }) = mirror {
             let mut copy = original.clone();
             copy.set_at(&["metadata"], Node::from(Map::from_iter([("name", id.name.clone().into())])));
-            return Some(Self { object: settings::among([&copy], &app.namespace, id)?, alternate: None });
+            return Some(Self { object: settings::among([&copy], &app.namespace, id)? });
         }
-        Some(Self {
-            object: settings::among(&unit.manifests.objects, &app.namespace, id)?,
-            alternate: settings::among(unit.manifests.alternates.values(), &app.namespace, id),
-        })
+        let manifests = &unit.manifests;
+        let mut object = settings::among(&manifests.objects, &app.namespace, id)?;
+        if settings::among(manifests.alternates.values(), &app.namespace, id).is_some() {
+            let keeping = manifests.charts.keeping_after(unit.record.newest_revision, unit.record.is_unfinished);
+            let settled = windlass_engine::settle_generated(cluster, app, manifests, keeping).await;
+            object = settings::among(settled.applied.values(), &app.namespace, id)?;
+        }
+        Some(Self { object })
     }
 
     /// The data of `live` as an apply of this object will leave it.
     fn applied_to(&self, live: &Object) -> Object {
         let mut merged = live.clone();
         for (key, value) in self.object.entries_at(&["data"]) {
-            // What a chart renders at random is set once, and then kept.
-            let is_random = self.alternate.as_ref().is_some_and(|again| again.at(&["data", key]) != Some(value));
-            let is_kept = is_random && live.at(&["data", key]).is_some();
-            if !is_kept {
-                merged.set_at(&["data", key], value.clone());
-            }
+            merged.set_at(&["data", key], value.clone());
         }
         for (key, _) in live.entries_at(&["data"]) {
             let is_dropped = self.object.at(&["data", key]).is_none();

@@ -1,6 +1,6 @@
 //! Makes the manifests of a unit: reads what it takes from clusters, and then renders its sources.
 
-mod destination;
+mod charts;
 mod inputs;
 mod preview;
 mod settings;
@@ -8,18 +8,19 @@ mod settings;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use charts::{Outcome, Release, Wishes};
+use futures::FutureExt;
 use futures::future::try_join_all;
-use inputs::earlier_on;
 pub use inputs::{Input, read_mirrors};
 use parking_lot::Mutex;
 pub use preview::preview;
 use settings::Settings;
 use windlass_engine::{Deployed, RecordSummary};
 use windlass_health::HealthRules;
-use windlass_manifest::{Diagnostic, Object, ObjectId};
+use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::mirror::Mirror;
 use windlass_plan::{AgentSource, Management, Manifests, ProjectContext};
-use windlass_render::{Cache, Declared, Destination, Options, Rendered, Storage};
+use windlass_render::{Cache, Declared, Destination, Options, Past, Rendered, Storage};
 
 use crate::{Clusters, Location, Project, Unit};
 
@@ -34,6 +35,8 @@ pub struct Overrides {
     pub storage: Vec<Storage>,
     /// Files and directories of health rules, which win over the project's.
     pub health_rules: Vec<PathBuf>,
+    /// Charts are fetched and rendered anew, although their inputs have not changed.
+    pub rerender: bool,
     /// The agent that deploys the project. It is `None` where a person does.
     pub agent: Option<Agent>,
     /// The directory outside which nothing may be read.
@@ -92,23 +95,20 @@ impl Preparer<'_> {
         inputs: &mut Vec<Input>,
     ) -> Result<Prepared, Problems> {
         let Location { cluster, app } = &location;
+        let release_name = unit.release_name(&self.project.base);
         let (settings, deployed, version) = tokio::join!(
             read_settings(unit, &location, earlier, inputs),
-            windlass_engine::deployed(cluster, app, unit.release_name(&self.project.base)),
+            windlass_engine::deployed(cluster, app, release_name),
             cluster.version(),
         );
         let settings = settings?;
         let mut deployed = deployed?;
-        if deployed.owes_install_hooks && !self.no_hooks && !unit.options.no_hooks {
-            // A chart may render its install hooks only for an install.
-            deployed.is_installed = false;
-        }
-        let coming: Vec<&Object> =
-            earlier_on(cluster, earlier).into_iter().flat_map(|it| &it.manifests.objects).collect();
-        let connection = self.clusters.connection(unit.context.as_deref());
-        let render = |deployed: &Deployed| {
-            let destination = destination::describe(&location, connection.clone(), version.clone(), deployed, &coming);
-            self.render(unit, destination, settings.clone(), true)
+        let past = Past::of(&deployed.objects);
+        let render_sources = |for_charts| {
+            let (app, namespace) = (Some(app.name.clone()), Some(app.namespace.clone()));
+            let destination =
+                Destination { app, namespace, cluster: Some(for_charts), past: past.clone(), settings: Vec::new() };
+            self.render(unit, destination, settings.clone(), true).boxed()
         };
 
         let mut project_context = None;
@@ -118,33 +118,15 @@ impl Preparer<'_> {
                 Some(ProjectContext { management: self.management(unit), mirrors, neighbours: Default::default() });
         }
         let health_rules = self.health_rules(unit).await?;
-        let mut rendered = render(&deployed).await;
-        let objects = rendered.as_ref().ok().map(|rendered| rendered.objects.as_slice());
-        if deployed.may_have_lost_record && windlass_engine::is_installed_without_record(cluster, app, objects).await {
-            deployed.is_installed = true;
-            rendered = render(&deployed).await;
-        } else if deployed.may_have_lost_record
-            && let (Some(name), Some(objects)) = (unit.release_name(&self.project.base), objects)
-            && let Some(release) = windlass_engine::find_helm_release(cluster, app, name, objects).await
-        {
-            deployed.is_installed = !release.is_uninstalled;
-            deployed.helm_release = Some(release.into());
-            rendered = render(&deployed).await;
-        }
-        let Rendered { objects, mut warnings, alternates, secret_values, may_have_looked_up } = rendered?;
-        warnings.extend(health_rules.near_misses(&objects));
-        let health_rules = health_rules.narrowed_to(&objects);
-        let manifests = Manifests {
-            health_rules,
-            objects,
-            alternates,
-            secret_values,
-            may_have_looked_up,
-            project_context,
-            skips_crds: unit.skips_crds(),
-            helm_release: deployed.helm_release.clone(),
-            ..Default::default()
-        };
+        let wishes = Wishes { rerender: self.overrides.rerender, has_hooks: !self.no_hooks && !unit.options.no_hooks };
+        let version = version.unwrap_or_default();
+        let Outcome { mut manifests, mut warnings } =
+            Release::new(&location, earlier, &version, wishes, &render_sources).render(&mut deployed, release_name).boxed().await?;
+        warnings.extend(health_rules.near_misses(&manifests.objects));
+        manifests.health_rules = health_rules.narrowed_to(&manifests.objects);
+        manifests.project_context = project_context;
+        manifests.skips_crds = unit.skips_crds();
+        manifests.helm_release = deployed.helm_release.clone();
         self.clusters.mask().learn(manifests.secrets_in_names(app));
         let Deployed { record_summary: record, inventory, .. } = deployed;
         Ok(Prepared { location, manifests, warnings, record, inventory })
@@ -193,7 +175,7 @@ impl Preparer<'_> {
         decrypt: bool,
     ) -> Result<Rendered, Problems> {
         let options = Options {
-            find_alternates: destination.cluster.is_some(),
+            rerender: self.overrides.rerender,
             decrypt,
             cache: self.cache.lock().clone(),
             ..self.options(unit, destination, settings)?

@@ -114,7 +114,7 @@ impl<'a> Entry<'a> {
                 return Err([problems, self.values().err().unwrap_or_default()].concat());
             }
         }
-        let helm = Helm::new(&self.reader);
+        let helm = Helm::new(&self.reader, &options);
         let input = self.input(&options, &helm)?;
         settings::check(self.source, &input)?;
         let Self { source, reader, .. } = self;

@@ -1,5 +1,6 @@
 //! The settings of a render, and what it may know of the place that its objects go to.
 
+mod cluster;
 mod past;
 mod sources;
 
@@ -11,6 +12,7 @@ use windlass_manifest::Object;
 
 use crate::cache::Cache;
 use crate::transforms::variables::Variables;
+pub use cluster::{Answers, ChartRendering, Cluster, Relay, Scene, Serving};
 pub use past::Past;
 pub(crate) use past::{CHANGEOVER_LABEL, INIT_LABEL, Release, STRATEGY_LABEL};
 pub use sources::{HelmOptions, JsonnetArgument, JsonnetOptions, KustomizeOptions};
@@ -19,8 +21,6 @@ pub use sources::{HelmOptions, JsonnetArgument, JsonnetOptions, KustomizeOptions
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub destination: Destination,
-    /// Render twice whatever ran Helm, to find the fields that differ each time.
-    pub find_alternates: bool,
     /// Fetch charts again although the cache has them, and render them anew.
     pub rerender: bool,
     pub helm: HelmOptions,
@@ -51,18 +51,4 @@ pub struct Destination {
     pub past: Past,
     /// The ConfigMaps and Secrets that a source's `valuesFrom` names, as far as they exist.
     pub settings: Vec<Object>,
-}
-
-/// What a chart may learn of the cluster, and how its `lookup` reaches it.
-#[derive(Clone, Debug, Default)]
-pub struct Cluster {
-    /// The server's version, such as `v1.34.3`.
-    pub kube_version: String,
-    /// Each `group/version` and `group/version/Kind` that is served.
-    pub api_versions: Vec<String>,
-    pub is_upgrade: bool,
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-    pub as_user: Option<String>,
-    pub as_groups: Vec<String>,
 }

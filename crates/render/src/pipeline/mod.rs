@@ -3,11 +3,14 @@
 mod alternates;
 mod source;
 
+use std::collections::BTreeMap;
+
 use rayon::prelude::*;
-use windlass_manifest::Diagnostic;
+use windlass_manifest::{Diagnostic, Object};
 
 use crate::options::Options;
 use crate::sources::detect::Kind;
+use crate::sources::helm::Run;
 use crate::transforms::images;
 use crate::{Rendered, all, duplicates, workload};
 pub(crate) use source::{Input, PreparedSource, with_default_position};
@@ -39,26 +42,30 @@ pub(crate) fn check_options(sources: &[PreparedSource], options: &Options) -> Re
 }
 
 /// Renders the sources in parallel, and joins their objects.
-/// To find alternates, those that ran Helm are rendered twice.
+/// To find alternates, those with charts are built again from the other runs of their renderings.
 pub(crate) fn render(
     sources: &[PreparedSource],
     on_conflict: OnConflict,
     options: &Options,
 ) -> Result<Rendered, Vec<Diagnostic>> {
     let parts = all(sources.par_iter().map(PreparedSource::render).collect::<Vec<_>>())?;
-    let has_run_helm = sources.iter().any(|source| source.helm.has_rendered());
-    if !(options.find_alternates && has_run_helm) {
+    if sources.iter().all(|source| source.helm.used().is_empty()) {
         return join(parts, sources, on_conflict, options);
     }
-    let second_parts: Vec<_> = sources
-        .par_iter()
-        .zip(&parts)
-        .map(|(source, part)| if source.helm.has_rendered() { source.render() } else { Ok(part.clone()) })
-        .collect();
-    let second = join(all(second_parts)?, sources, on_conflict, options)?;
-    let first = join(parts, sources, on_conflict, options)?;
-    let alternates = alternates::differing(&first.objects, &second.objects);
-    Ok(Rendered { alternates, may_have_looked_up: true, ..first })
+    let first = join(parts.clone(), sources, on_conflict, options)?;
+    let differing_in = |run: Run| -> Result<BTreeMap<usize, Object>, Vec<Diagnostic>> {
+        let differs: Vec<_> = sources.iter().map(|source| source.helm.switch_to(run)).collect();
+        if !differs.contains(&true) {
+            return Ok(BTreeMap::new());
+        }
+        let again = |index: usize| if differs[index] { sources[index].render() } else { Ok(parts[index].clone()) };
+        let others = all((0..sources.len()).into_par_iter().map(again).collect::<Vec<_>>())?;
+        Ok(alternates::differing(&first.objects, &join(others, sources, on_conflict, options)?.objects))
+    };
+    let mut alternates = differing_in(Run::Repeated)?;
+    alternates::add_copies(&mut alternates, &first.objects, differing_in(Run::Disguised).unwrap_or_default());
+    let charts = sources.iter().flat_map(|source| source.helm.used()).collect();
+    Ok(Rendered { alternates, charts, ..first })
 }
 
 /// Makes one list of what each source gave: it settles duplicates, replaces images, and expands Workloads.

@@ -71,7 +71,7 @@ impl Input {
 impl<'a> PreparedSource<'a> {
     /// Prepares a source of the command line. A remote chart is fetched now.
     pub fn new(source: &Source, options: &'a Options, reader: &Reader) -> Result<Self, Vec<Diagnostic>> {
-        let helm = Helm::new(reader);
+        let helm = Helm::new(reader, options);
         let values = || helm::values::read_all(&options.helm, reader);
         let input = match source {
             Source::Stdin => Input::Stdin,

@@ -118,6 +118,10 @@ pub struct PlanArgs {
     #[arg(long, value_name = "KIND/NAME", value_delimiter = ',', help_heading = "Plan")]
     only: Vec<String>,
 
+    /// Fetch and render charts anew, although their inputs have not changed
+    #[arg(long, help_heading = "Plan")]
+    rerender: bool,
+
     #[command(flatten)]
     pub health_rules: HealthRulesArg,
 
@@ -134,7 +138,11 @@ impl PlanArgs {
     }
 
     pub fn deployer(&self, project: Project) -> Deployer {
-        let overrides = Overrides { health_rules: self.health_rules.paths.clone(), ..self.subject.overrides() };
+        let overrides = Overrides {
+            health_rules: self.health_rules.paths.clone(),
+            rerender: self.rerender,
+            ..self.subject.overrides()
+        };
         Deployer::new(project, &self.cluster.clusters(), overrides)
     }
 

@@ -140,6 +140,11 @@ impl RunPrinter {
                     let revision = summary.revision.unwrap_or_default();
                     view.tell(&format!("{} revision {revision} of {}.\n", past_tense(command), app.app.name));
                 }
+                if !summary.notes.is_empty() && format == Format::Text {
+                    let lines =
+                        summary.notes.lines().map(|line| terminal::printable(line.replace('\t', "    ")) + "\n");
+                    view.tell(&format!("Notes:\n{}", String::from_iter(lines)));
+                }
             }
             _ => {}
         }

@@ -1,5 +1,7 @@
 //! Computes the digest by which a render is recognised as a known revision.
 
+use std::collections::BTreeSet;
+
 use windlass_manifest::{FieldPath, Object};
 use windlass_rollout::{is_canary, is_template};
 
@@ -20,9 +22,16 @@ impl Desired {
     pub fn digest(&self, key: &AppKey) -> ManifestsDigest {
         let mut digest = self.digest_with(RandomValues::LeftOut, key);
         if self.items.iter().any(|item| !item.volatile.is_empty()) {
+            digest.renewal = self.charts.renewal;
             digest.literal = Some(Box::new(self.digest_with(RandomValues::Covered, key)));
         }
         digest
+    }
+
+    /// A digest of the inputs of the charts that no cluster changes. None without charts, or without a stored key.
+    pub(crate) fn digest_of_chart_inputs(&self, key: &AppKey) -> Option<String> {
+        let keys = BTreeSet::from_iter(self.charts.renderings.iter().map(|rendering| rendering.key.as_str()));
+        key.keyed(&String::from_iter(keys)).filter(|_| matches!(key, AppKey::Stored(_)) && !self.charts.is_empty())
     }
 
     fn digest_with(&self, random_values: RandomValues, key: &AppKey) -> ManifestsDigest {
@@ -63,6 +72,6 @@ impl Desired {
         public.sort();
         secret.sort();
         let secret = if secret.is_empty() { None } else { key.keyed(&secret.concat()) };
-        ManifestsDigest { public: digest::plain(&public.concat()), secret, literal: None }
+        ManifestsDigest { public: digest::plain(&public.concat()), secret, ..ManifestsDigest::default() }
     }
 }

@@ -10,13 +10,14 @@ use std::sync::Arc;
 
 use canaries::CanaryAdditions;
 pub use canaries::CanaryInputs;
-pub(crate) use item::{Item, RandomFields};
+pub(crate) use item::Item;
 use resolver::Resolver;
 use windlass_health::HealthRules;
 use windlass_manifest::{Diagnostic, Object, ObjectId, Severity, Text};
 use windlass_rollout::{is_canary, is_template};
 
 use crate::input::catalog::{Catalog, Schemas};
+use crate::input::charts::Charts;
 use crate::input::directives::{self, ARGO_HOOKS, Role};
 use crate::input::kinds::{REPLICAS, rolls_pods};
 use crate::input::manifests::Manifests;
@@ -41,6 +42,9 @@ pub struct Desired {
     pub(crate) skips_crds: bool,
     /// The release that the app is taking over. Only a chart does that: other sources may have its name by chance.
     pub(crate) helm_release: Option<Arc<HelmRelease>>,
+    pub(crate) charts: Charts,
+    /// The objects whose names are generated, without their namespaces, each with the part of its name that stays.
+    pub(crate) generated_names: HashMap<ObjectId, String>,
     pub(crate) project_context: Option<ProjectContext>,
     pub(crate) health_rules: HealthRules,
     /// The ids of the mirrors' copies.
@@ -58,6 +62,8 @@ impl Desired {
             no_validate: manifests.no_validate,
             skips_crds: manifests.skips_crds,
             helm_release: manifests.helm_release.clone().filter(|_| manifests.objects.iter().any(is_from_chart)),
+            charts: manifests.charts.clone(),
+            generated_names: manifests.generated_names(),
             project_context: manifests.project_context.clone(),
             health_rules: manifests.health_rules.clone(),
             expected: manifests.expected.clone(),
@@ -79,17 +85,15 @@ impl Desired {
             }
             let item = match kind {
                 Ok(kind) => {
-                    resolver.item(manifest.clone(), manifests.alternates.get(&index), kind, &mut desired.diagnostics)
+                    let alternate = manifests.alternates.get(&index);
+                    let settled = alternate.and_then(|_| manifests.settled(index));
+                    let generated = alternate.zip(settled.as_ref()).map(<[_; 2]>::from);
+                    resolver.item(manifest.clone(), generated, kind, &mut desired.diagnostics)
                 }
                 Err(error) => Err(vec![error]),
             };
             match item {
-                Ok(mut item) => {
-                    if let Some(applied) = manifests.applied.get(&index) {
-                        item.prepared.object = item.with_random_values_of(Some(applied));
-                    }
-                    desired.items.push(item);
-                }
+                Ok(item) => desired.items.push(item),
                 Err(errors) if directives::role(object).is_only_for_rollback() => {
                     desired.diagnostics.extend(errors.into_iter().map(left_out_of_rollbacks));
                     desired.set_aside.push(manifest);
@@ -148,7 +152,7 @@ impl Desired {
     }
 
     /// The manifests as a revision stores them, so that a rollback plans the same again and makes no new password.
-    pub(crate) fn to_store(&self, live: &HashMap<ObjectId, Object>) -> Manifests {
+    pub(crate) fn to_store(&self) -> Manifests {
         let mut stored = Manifests {
             objects: self.manifests().cloned().collect(),
             secret_values: self.secret_values.clone(),
@@ -156,14 +160,15 @@ impl Desired {
             no_validate: self.no_validate,
             skips_crds: self.skips_crds,
             helm_release: self.helm_release.clone(),
+            charts: self.charts.clone(),
             project_context: self.project_context.clone(),
             health_rules: self.health_rules.clone(),
             ..Manifests::default()
         };
         for (index, item) in self.items.iter().enumerate() {
-            if let Some(alternate) = &item.alternate {
+            if let Some([alternate, settled]) = &item.generated {
                 stored.alternates.insert(index, alternate.clone());
-                stored.applied.insert(index, item.with_random_values_of(live.get(&item.id)));
+                stored.applied.insert(index, settled.clone());
             }
         }
         stored

@@ -94,11 +94,12 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Checks and prepares a manifest whose namespace is settled. `alternate` is its second rendering.
+    /// Checks and prepares a manifest whose namespace is settled. `generated` are its second rendering, and the
+    /// manifest with its generated values settled.
     pub fn item(
         &self,
         manifest: Object,
-        alternate: Option<&Object>,
+        generated: Option<[&Object; 2]>,
         kind: KindInfo,
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Item, Vec<Diagnostic>> {
@@ -106,7 +107,9 @@ impl<'a> Resolver<'a> {
         let role = directives::role(&manifest);
         let schema = self.schema_of(&manifest);
         self.check_name(&manifest, &role)?;
-        let mut prepared = match windlass_merge::prepare(&manifest, &schema) {
+        let generated = generated.map(|pair| pair.map(|object| self.with_namespace_settled(object, Some(&kind))));
+        let settled = generated.as_ref().map_or(&manifest, |[_, settled]| settled);
+        let mut prepared = match windlass_merge::prepare(settled, &schema) {
             Ok(prepared) => prepared,
             Err(problems) => {
                 return Err(problems.into_iter().map(|problem| problem.into_error(&id, &manifest)).collect());
@@ -122,14 +125,13 @@ impl<'a> Resolver<'a> {
                 }
             }
         }
-        let alternate = alternate.map(|alternate| self.with_namespace_settled(alternate, Some(&kind)));
         let mut volatile = Vec::new();
-        if let Some(alternate) = &alternate
-            && let Ok(second) = windlass_merge::prepare(alternate, &schema)
+        if let Some([alternate, _]) = &generated
+            && let [Ok(first), Ok(second)] = [&manifest, alternate].map(|it| windlass_merge::prepare(it, &schema))
         {
-            volatile = Volatile::between(&prepared.object, &second.object, &schema);
+            volatile = Volatile::between(&first.object, &second.object, &schema);
         }
-        Ok(Item { id, manifest, prepared, schema, role, kind, volatile, alternate })
+        Ok(Item { id, manifest, prepared, schema, role, kind, volatile, generated })
     }
 
     fn check_name(&self, manifest: &Object, role: &Role) -> Result<(), Diagnostic> {

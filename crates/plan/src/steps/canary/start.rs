@@ -49,7 +49,7 @@ pub(crate) fn plan(steps: &mut [Step], inputs: &Inputs, diagnostics: &mut Vec<Di
         return withdraws.then_some(CanaryPlan { withdraws, run: None, manifests: None, canaries });
     }
     let run = CanaryRun { options, progress: Progress::new(tracks, snapshot.now) };
-    Some(CanaryPlan { withdraws, run: Some(run), manifests: Some(desired.to_store(&snapshot.live)), canaries })
+    Some(CanaryPlan { withdraws, run: Some(run), manifests: Some(desired.to_store()), canaries })
 }
 
 /// Writes routes last where a canary's pods are all that serves. Their plain manifests give all traffic to the stable

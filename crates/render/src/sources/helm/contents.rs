@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use flate2::read::GzDecoder;
 use windlass_manifest::yaml::{self, Dialect};
@@ -19,7 +19,7 @@ const MAX_NESTED_ARCHIVES: usize = 16;
 const MAX_UNPACKED_BYTES: u64 = 256 << 20;
 
 pub(super) struct File {
-    /// Within the chart's directory, or within the archive that holds it.
+    /// See [`walk`].
     pub path: PathBuf,
     /// Null but for the files that describe a chart.
     pub document: Node,
@@ -62,11 +62,37 @@ fn reference_to_disk(schema: &Node, has_base: bool) -> Option<&str> {
 }
 
 pub(super) fn list(chart: &Path, fence: &Fence) -> Result<Vec<File>, Diagnostic> {
-    fence.check(chart)?;
     let mut found = Vec::new();
+    walk(chart, fence, &|_, _| false, &mut |path, read| {
+        let mut document = Node::default();
+        if DESCRIPTIONS.iter().any(|name| path.ends_with(name)) {
+            // helm says what is wrong with one that cannot be read.
+            let parsed =
+                files::decode(read()?).and_then(|text| yaml::parse(&text, FileName::new("chart"), Dialect::Settings));
+            document = parsed.unwrap_or_default().into_iter().next().unwrap_or_default();
+        }
+        found.push(File { path: path.to_owned(), document });
+        Ok(())
+    })?;
+    Ok(found)
+}
+
+/// Takes a file's path within the chart, and a function that reads it.
+type Visit<'a> = dyn FnMut(&Path, &mut dyn FnMut() -> io::Result<Vec<u8>>) -> io::Result<()> + 'a;
+
+/// Visits each file of a chart. An archive in `charts/` counts as a directory of that name, without the extension.
+///
+/// `skips` is asked about what is on disk, with its path within the chart and whether it is a directory.
+pub(super) fn walk(
+    chart: &Path,
+    fence: &Fence,
+    skips: &dyn Fn(&Path, bool) -> bool,
+    visit: &mut Visit<'_>,
+) -> Result<(), Diagnostic> {
+    fence.check(chart)?;
     if !chart.is_dir() {
-        in_archive(&files::read_bytes(chart)?, 0, &mut found).map_err(|why| files::unreadable(chart, why))?;
-        return Ok(found);
+        return in_archive(&files::read_bytes(chart)?, Path::new(""), 0, visit)
+            .map_err(|why| files::unreadable(chart, why));
     }
     let mut pending = vec![chart.to_owned()];
     let mut followed = HashSet::new();
@@ -75,47 +101,46 @@ pub(super) fn list(chart: &Path, fence: &Fence) -> Result<Vec<File>, Diagnostic>
     while let Some(directory) = pending.pop() {
         for entry in directory.read_dir().map_err(|why| files::unreadable(&directory, why))?.flatten() {
             let path = entry.path();
+            let within = path.strip_prefix(chart).unwrap_or(&path);
             let is_link = entry.file_type().is_ok_and(|it| it.is_symlink());
             if is_link {
                 fence.check(&path).map_err(|problem| problem.at(files::whole(&path)))?;
             }
-            if path.is_file() {
-                let within = path.strip_prefix(chart).unwrap_or(&path);
-                let read = || files::read_all(std::fs::File::open(&path)?, 0);
-                add(within, read, 0, &mut found).map_err(|why| files::unreadable(&path, why))?;
-            } else if path.is_dir() && (!is_link || is_new(&directory, &entry.file_name())) {
+            if path.is_file() && !skips(within, false) {
+                let mut read = || files::read_all(std::fs::File::open(&path)?, 0);
+                add(within, &mut read, 0, visit).map_err(|why| files::unreadable(&path, why))?;
+            } else if path.is_dir() && !skips(within, true) && (!is_link || is_new(&directory, &entry.file_name())) {
                 pending.push(path);
             }
         }
     }
-    Ok(found)
+    Ok(())
 }
 
-fn in_archive(bytes: &[u8], depth: usize, found: &mut Vec<File>) -> io::Result<()> {
+fn in_archive(bytes: &[u8], place: &Path, depth: usize, visit: &mut Visit<'_>) -> io::Result<()> {
     if depth > MAX_NESTED_ARCHIVES {
         return Err(io::Error::other("its archives are nested too deeply"));
     }
     for entry in tar::Archive::new(GzDecoder::new(bytes).take(MAX_UNPACKED_BYTES)).entries()? {
-        let entry = entry?;
+        let mut entry = entry?;
         if !entry.header().entry_type().is_dir() {
             let path = PathBuf::from(entry.path()?.to_string_lossy().replace('\\', "/"));
-            add(&path, || files::read_all(entry, 0), depth + 1, found)?;
+            // An archive has all its files in one directory, whose name does not count.
+            let within = path.components().skip(1).filter(|part| matches!(part, Component::Normal(_)));
+            add(&place.join(PathBuf::from_iter(within)), &mut || files::read_all(&mut entry, 0), depth + 1, visit)?;
         }
     }
     Ok(())
 }
 
-fn add(path: &Path, read: impl FnOnce() -> io::Result<Vec<u8>>, depth: usize, found: &mut Vec<File>) -> io::Result<()> {
+fn add(
+    path: &Path,
+    read: &mut dyn FnMut() -> io::Result<Vec<u8>>,
+    depth: usize,
+    visit: &mut Visit<'_>,
+) -> io::Result<()> {
     if files::has_extension(path, &["tgz"]) && path.parent().is_some_and(|parent| parent.ends_with("charts")) {
-        return in_archive(&read()?, depth, found);
+        return in_archive(&read()?, &path.with_extension(""), depth, visit);
     }
-    let mut document = Node::default();
-    if DESCRIPTIONS.iter().any(|name| path.ends_with(name)) {
-        // helm says what is wrong with one that cannot be read.
-        let parsed =
-            files::decode(read()?).and_then(|text| yaml::parse(&text, FileName::new("chart"), Dialect::Settings));
-        document = parsed.unwrap_or_default().into_iter().next().unwrap_or_default();
-    }
-    found.push(File { path: path.to_owned(), document });
-    Ok(())
+    visit(path, read)
 }

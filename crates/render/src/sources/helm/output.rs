@@ -7,12 +7,24 @@ use crate::io::files::relocate;
 
 const HEADER: &str = "---\n# Source: ";
 
-pub(super) fn documents(text: &str, chart: &str, dialect: Dialect) -> Result<Vec<Node>, Diagnostic> {
+/// What one template or file gave, as helm prints it.
+pub(super) fn piece(source: &str, body: &str) -> String {
+    format!("{HEADER}{source}\n{body}\n")
+}
+
+pub(super) fn pieces(text: &str) -> impl Iterator<Item = &str> {
     let opens_line = |at: &usize| *at == 0 || text[..*at].ends_with('\n');
     let starts: Vec<usize> = text.match_indices(HEADER).map(|(at, _)| at).filter(opens_line).collect();
+    (0..starts.len()).map(move |index| &text[starts[index]..starts.get(index + 1).copied().unwrap_or(text.len())])
+}
+
+pub(super) fn source_and_body(piece: &str) -> (&str, &str) {
+    piece.strip_prefix(HEADER).and_then(|rest| rest.split_once('\n')).unwrap_or_default()
+}
+
+pub(super) fn documents(text: &str, chart: &str, dialect: Dialect) -> Result<Vec<Node>, Diagnostic> {
     let mut documents = Vec::new();
-    for (start, end) in starts.iter().zip(starts.iter().skip(1).chain([&text.len()])) {
-        let (source, body) = text[start + HEADER.len()..*end].split_once('\n').unwrap_or_default();
+    for (source, body) in pieces(text).map(source_and_body) {
         // The path starts with the chart's name, which need not be its directory's.
         let within = source.split_once('/').map_or(source, |(_, within)| within);
         let file = FileName::new(&format!("{}/{within}", chart.trim_end_matches('/')));

@@ -2,23 +2,36 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
+use std::path::PathBuf;
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tempfile::TempDir;
+use windlass_formats::rendering::Rendering;
 use windlass_manifest::Diagnostic;
 
+use super::chart::Chart;
+use super::rendering::Run;
+use crate::io::memo::Memo;
 use crate::io::process;
 use crate::io::secrets::hide;
+use crate::options::{ChartRendering, Cluster, Options};
 use crate::reader::Reader;
 
-/// Runs helm for the rendering of one source. Whoever renders a chart does so through this, and so the caller learns
-/// that a second rendering may differ.
+const ERROR_PREFIXES: [&str; 3] = ["Error: ", "INSTALLATION FAILED: ", "UPGRADE FAILED: "];
+
+/// Runs helm for one source, and keeps the renderings of its charts.
 #[derive(Default)]
 pub(crate) struct Helm {
     pub(super) reader: Reader,
-    pub(super) has_rendered: AtomicBool,
+    /// The cluster that the source goes to, if it is known.
+    pub(super) cluster: Option<Cluster>,
+    pub(super) run: Mutex<Run>,
+    /// The charts that were read, by their path and settings.
+    pub(super) charts: Memo<(PathBuf, String), Arc<Chart>>,
+    pub(super) renderings: Memo<String, Arc<Rendering>>,
+    pub(super) used: Mutex<Vec<ChartRendering>>,
     warnings: Mutex<Vec<Diagnostic>>,
 }
 
@@ -54,18 +67,34 @@ impl Call {
         self
     }
 
+    pub fn env(&mut self, name: &str, value: impl AsRef<OsStr>) -> &mut Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn without_env(&mut self, name: &str) {
+        self.command.env_remove(name);
+    }
+
     pub fn operands(&mut self, operands: impl IntoIterator<Item = impl AsRef<OsStr>>) {
         self.command.arg("--").args(operands);
     }
 }
 
 impl Helm {
-    pub fn new(reader: &Reader) -> Self {
-        Self { reader: reader.clone(), ..Self::default() }
+    pub fn new(reader: &Reader, options: &Options) -> Self {
+        Self { reader: reader.clone(), cluster: options.destination.cluster.clone(), ..Self::default() }
     }
 
-    pub fn has_rendered(&self) -> bool {
-        self.has_rendered.load(Ordering::Relaxed)
+    /// The renderings that the source has used so far.
+    pub fn used(&self) -> Vec<ChartRendering> {
+        self.used.lock().clone()
+    }
+
+    /// Makes the charts give the output of `run` from now on. Returns whether that differs for any.
+    pub fn switch_to(&self, run: Run) -> bool {
+        *self.run.lock() = run;
+        self.used.lock().iter().any(|used| run.pieces(&used.rendering).is_some())
     }
 
     pub fn take_warnings(&self) -> Vec<Diagnostic> {
@@ -77,7 +106,14 @@ impl Helm {
     }
 
     /// Runs helm, and returns its standard output. `task` completes "helm cannot ...".
-    pub(super) fn run(&self, mut call: Call, task: &str) -> Result<String, Diagnostic> {
+    pub(super) fn run(&self, call: Call, task: &str) -> Result<String, Diagnostic> {
+        let (printed, warnings) = self.run_quietly(call, task)?;
+        self.warnings.lock().extend(warnings);
+        Ok(printed)
+    }
+
+    /// Runs helm, and returns its standard output and its warnings.
+    pub(super) fn run_quietly(&self, mut call: Call, task: &str) -> Result<(String, Vec<Diagnostic>), Diagnostic> {
         let output = process::run("helm", call.subcommand, &mut call.command, call.input.as_bytes());
         let output = output.map_err(|why| cannot_start(call.command.get_program(), why))?;
         let said = String::from_utf8_lossy(&output.stderr);
@@ -86,14 +122,14 @@ impl Helm {
         if !output.status.success() {
             let mut problem = Diagnostic::error(format!("helm cannot {}", hide(task.into(), &mut call.secrets)));
             for line in lines {
-                problem = problem.note(line.trim_start_matches("Error: "));
+                problem =
+                    problem.note(ERROR_PREFIXES.iter().fold(line, |line, prefix| line.trim_start_matches(prefix)));
             }
             return Err(problem);
         }
-        for line in lines {
-            self.warn(Diagnostic::warning(format!("helm: {line}")));
-        }
-        String::from_utf8(output.stdout).map_err(|_| Diagnostic::error("what helm rendered is not valid UTF-8"))
+        let warnings = lines.map(|line| Diagnostic::warning(format!("helm: {line}"))).collect();
+        let printed = String::from_utf8(output.stdout);
+        Ok((printed.map_err(|_| Diagnostic::error("what helm rendered is not valid UTF-8"))?, warnings))
     }
 }
 

@@ -70,13 +70,6 @@ impl ChartSource {
     pub fn render(&self, options: &Options, helm: &Helm) -> Result<Rendered, Vec<Diagnostic>> {
         let flags = &options.helm;
         let destination = &options.destination;
-        let cluster = destination.cluster.as_ref();
-        if cluster.is_some() && (flags.kube_version.is_some() || !flags.api_versions.is_empty()) {
-            helm.warn(Diagnostic::warning(
-                "Helm 4 asks the cluster, and then ignores --kube-version and --api-versions",
-            ));
-        }
-        let served = cluster.into_iter().flat_map(|cluster| &cluster.api_versions);
         let template = Template {
             chart: self.chart.clone(),
             shown_as: Some(&self.shown_as),
@@ -85,11 +78,10 @@ impl ChartSource {
             values: self.values.clone(),
             set: &flags.set,
             set_string: &flags.set_string,
-            kube_version: flags.kube_version.as_deref().or(cluster.map(|cluster| &*cluster.kube_version)),
-            api_versions: flags.api_versions.iter().chain(served).map(String::as_str).collect(),
+            kube_version: flags.kube_version.as_deref(),
+            api_versions: flags.api_versions.iter().map(String::as_str).collect(),
             include_crds: !flags.skip_crds,
             skip_tests: true,
-            cluster,
             ..Template::default()
         };
         let objects = objects::from_documents(helm.template(&template, Dialect::Kubectl)?)?;

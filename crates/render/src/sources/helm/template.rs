@@ -1,15 +1,13 @@
-//! `helm template`.
+//! A chart with all that it is given, and `helm template`, which renders it without a cluster.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
 
 use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, FileName, Node, Position, Value};
 
-use super::program::{Call, Helm, scratch};
-use super::{output, output_directory};
+use super::output;
+use super::program::{Call, Helm};
 use crate::io::{alias, files};
-use crate::options::Cluster;
 
 /// One rendering of a chart. What is left at its default is left to helm.
 #[derive(Clone, Default)]
@@ -31,64 +29,79 @@ pub(crate) struct Template<'a> {
     pub include_crds: bool,
     pub skip_tests: bool,
     pub no_hooks: bool,
-    /// The cluster that `lookup` reads.
-    pub cluster: Option<&'a Cluster>,
+    /// kustomize or Tanka asks for the chart. It sees the cluster's version and APIs, but no release and no object.
+    pub is_nested: bool,
 }
 
 impl Helm {
     /// The documents that a chart gives, in helm's order. Their positions name the template that each came from.
     pub fn template(&self, template: &Template<'_>, dialect: Dialect) -> Result<Vec<Node>, Diagnostic> {
-        self.has_rendered.store(true, Ordering::Relaxed);
         let shown = template.shown_as.map_or_else(|| alias::shown(&template.chart), Into::into);
-        let scratch = template.cluster.map(|_| scratch()).transpose()?;
-        let directory = scratch.as_ref().map(|scratch| scratch.path().join("out"));
-        if let Some(directory) = &directory
-            && !self.reader.secrets.is_empty()
-        {
-            output_directory::divert(&template.chart, directory)?;
-        }
-        let call = template.call(directory.as_deref())?;
-        let at = Position::whole_file(FileName::new(&shown));
-        let mut text = self.run(call, "render the chart").map_err(|problem| problem.at(at))?;
-        if let Some(directory) = &directory {
-            text = output_directory::collect(&text, directory)?;
-        }
+        let template = &Template { shown_as: Some(&shown), ..template.clone() };
+        let text = match &self.cluster {
+            Some(cluster) => self.rendered_text(template, cluster),
+            None => self.run(template.offline_call()?, "render the chart"),
+        };
+        let whole_chart = Position::whole_file(FileName::new(&shown));
+        let text =
+            text.map_err(|problem| Diagnostic { position: problem.position.or(Some(whole_chart)), ..problem })?;
         output::documents(&text, &shown, dialect)
     }
 }
 
 impl Template<'_> {
-    fn call(&self, output_directory: Option<&Path>) -> Result<Call, Diagnostic> {
-        let mut call = Call::new(self.program, "template");
+    pub(super) fn shown(&self) -> &str {
+        self.shown_as.unwrap_or_default()
+    }
+
+    /// A run of helm that is given the values.
+    pub(super) fn call(&self, subcommand: &'static str) -> Call {
+        let mut call = Call::new(self.program, subcommand);
         if !self.values.is_null() {
             yaml::write(&self.values, &mut call.input);
             call.option("--values", ["-"]);
         }
         call.secrets = self.secrets();
         call.option("--set", self.set).option("--set-string", self.set_string);
+        call
+    }
+
+    pub(super) fn offline_call(&self) -> Result<Call, Diagnostic> {
+        let mut call = self.call("template");
         call.option("--namespace", self.namespace).option("--name-template", self.name_template);
         call.option("--kube-version", self.kube_version).option("--api-versions", &self.api_versions);
         call.switch("--include-crds", self.include_crds).switch("--skip-tests", self.skip_tests);
         call.switch("--no-hooks", self.no_hooks);
-        if let Some(cluster) = self.cluster {
-            // Only a server dry run lets `lookup` work. Helm 4 then also validates what it would print, and refuses
-            // objects that it does not own and kinds whose CRD is yet to come. What it writes to files it leaves alone.
-            call.option("--dry-run", ["server"]).option("--output-dir", output_directory);
-            call.option("--kubeconfig", &cluster.kubeconfig).option("--kube-context", &cluster.context);
-            call.option("--kube-as-user", &cluster.as_user).option("--kube-as-group", &cluster.as_groups);
-            call.switch("--is-upgrade", cluster.is_upgrade);
-        }
-        // helm would look up a relative path that is missing as REPO/NAME.
-        let chart = std::path::absolute(&self.chart).map_err(|why| files::unreadable(&self.chart, why))?;
-        call.operands(self.release.map(Path::new).into_iter().chain([&*chart]));
+        call.operands(self.release.map(Path::new).into_iter().chain([&*self.absolute_chart()?]));
         Ok(call)
+    }
+
+    /// helm would look up a relative path that is missing as REPO/NAME.
+    pub(super) fn absolute_chart(&self) -> Result<PathBuf, Diagnostic> {
+        std::path::absolute(&self.chart).map_err(|why| files::unreadable(&self.chart, why))
+    }
+
+    /// All that shapes the rendering but the chart and the namespace, as one text.
+    ///
+    /// Revisions store a digest of it, so a change to its form renders every chart anew.
+    pub(super) fn settings(&self) -> String {
+        let Self { release, name_template, values, set, set_string, kube_version, api_versions, .. } = self;
+        let switches = [self.include_crds, self.skip_tests, self.no_hooks, self.is_nested];
+        let settings =
+            (release, name_template, values, set, set_string, kube_version, api_versions, switches);
+        serde_json::to_string(&settings).unwrap_or_default()
+    }
+
+    /// The keys and values of `--set` and `--set-string`.
+    pub(super) fn assignments(&self) -> Vec<(String, String)> {
+        let assignments = self.set.iter().chain(self.set_string).flat_map(|list| list.split(','));
+        let pairs = assignments.map(|text| text.split_once('=').unwrap_or(("", text)));
+        pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
     }
 
     /// Any value may be secret, and helm repeats values in its errors.
     fn secrets(&self) -> Vec<String> {
-        let assignments = self.set.iter().chain(self.set_string).flat_map(|list| list.split(','));
-        let mut secrets: Vec<String> =
-            assignments.map(|text| text.split_once('=').map_or(text, |(_, value)| value).to_owned()).collect();
+        let mut secrets: Vec<_> = self.assignments().into_iter().map(|(_, value)| value).collect();
         collect_strings(&self.values, &mut secrets);
         secrets
     }

@@ -126,6 +126,7 @@ impl<'a> Natives<'a> {
             include_crds: flag("includeCrds").or(flag("includeCRDs")).unwrap_or(true),
             skip_tests: flag("skipTests").unwrap_or(false),
             no_hooks: flag("noHooks").unwrap_or(false),
+            is_nested: true,
             ..Template::default()
         };
         let objects =

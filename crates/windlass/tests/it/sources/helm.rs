@@ -1,7 +1,6 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use windlass_render::{Cluster, Destination, Options, Rendered, Source};
 
 use super::chart_server::ChartServer;
 use super::{config_map, example, names, objects};
@@ -158,45 +157,4 @@ fn errors_name_their_cause_and_no_value() {
         app.windlass("render").args(line).fails().stderr_has(want).never_says("SECRET");
     }
     app.windlass("render c").env("PATH", app.dir()).fails().stderr_has("install Helm");
-}
-
-fn render_twice(source: Source, destination: Destination) -> Rendered {
-    windlass_render::render(&[source], &Options { destination, find_alternates: true, ..Options::default() }).unwrap()
-}
-
-#[test]
-fn a_second_rendering_shows_what_is_random() {
-    let rendered = render_twice(Source::Path(example("helm/guestbook")), Destination::default());
-    let [(index, again)] = Vec::from_iter(rendered.alternates).try_into().unwrap();
-    assert_eq!((rendered.objects[index].kind(), again.kind()), ("Secret", "Secret"));
-    assert_ne!(rendered.objects[index].get("stringData"), again.get("stringData"));
-}
-
-/// Helm 4's server dry run would refuse both the ConfigMap, which is not its own, and the kind that is not served yet.
-#[test]
-fn lookup_reads_the_cluster() {
-    let app = TestApp::shared();
-    app.kubectl("create configmap shop --from-literal=key=live").succeeds();
-    write_chart(&app, "c", "shop", "");
-    app.write("c/crds/w.yaml", CRD);
-    let custom = "apiVersion: x.example/v1\nkind: W\nmetadata: {name: NAME, annotations: {helm.sh/hook: HOOK}}
-spec: {{ (lookup `v1` `ConfigMap` .Release.Namespace `shop`).data.key }}\n---\n";
-    let variants = [("plain", "helm.sh/hook: HOOK", ""), ("hook", "HOOK", "pre-upgrade"), ("test", "HOOK", "test")];
-    app.write(
-        "c/templates/w.yaml",
-        &variants.map(|(name, from, to)| custom.replace("NAME", name).replace(from, to)).concat(),
-    );
-    let kubeconfig = Some(app.cluster().kubeconfig().to_owned());
-    let cluster = Cluster { kube_version: "v1.34.3".into(), is_upgrade: true, kubeconfig, ..Cluster::default() };
-    let destination = Destination {
-        app: Some("r".into()),
-        namespace: Some(app.name.clone()),
-        cluster: Some(cluster),
-        ..Destination::default()
-    };
-    let Rendered { objects, warnings, alternates, .. } = render_twice(Source::Path(app.dir().join("c")), destination);
-    assert_eq!(Vec::from_iter(objects.iter().map(|it| it.name())), ["ws.x.example", "shop", "plain", "hook"]);
-    assert_eq!(objects[1].str_at(&["data", "release"]), Some(&*format!("r {} true", app.name)));
-    assert_eq!([2, 3].map(|index| objects[index].str_at(&["spec"])), [Some("live"); 2]);
-    assert_eq!((warnings, alternates.len()), (Vec::new(), 0));
 }

@@ -1,5 +1,4 @@
 use serde_json::{Value, json};
-use windlass_render::{Options, Source};
 
 use super::helm::write_chart;
 use super::jsonnet::{evaluate, render_expression};
@@ -104,14 +103,10 @@ fn helm_template_renders_a_chart_beside_its_caller() {
         "lib/shop.libsonnet",
         &format!("function() std.native('helmTemplate')('r', './charts/c', {{{options}}})"),
     );
-    let main = app.write("main.jsonnet", "local shop = import 'lib/shop.libsonnet'; [shop() {config_map_shop+: {data+: {more: 'x'}}}, shop().config_map_random]");
+    app.write("main.jsonnet", "local shop = import 'lib/shop.libsonnet'; [shop() {config_map_shop+: {data+: {more: 'x'}}}, shop().config_map_random]");
     let want = json!({"version": "1.0.0", "values": r#"{"a":[1,"yes"]}"#, "release": "r ns false", "cluster": "v1.29.0 true", "more": "x"});
     let rendered = objects(app.windlass("render ."));
     assert_eq!((names(&rendered), &rendered[1]["data"]), ("ConfigMap/random ConfigMap/shop".into(), &want));
-
-    let twice =
-        windlass_render::render(&[Source::Path(main)], &Options { find_alternates: true, ..Options::default() });
-    assert_eq!(Vec::from_iter(twice.unwrap().alternates.into_keys()), [0]);
 }
 
 /// The default keys are our own work; with a `nameFormat` they come from helm's `snakecase`.

@@ -102,6 +102,7 @@ impl Chart<'_> {
             include_crds: fields.flag("includeCRDs")?,
             skip_tests: fields.flag("skipTests")?,
             no_hooks: fields.flag("skipHooks")?,
+            is_nested: true,
             ..Template::default()
         };
         let documents =

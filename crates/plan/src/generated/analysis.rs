@@ -1,0 +1,156 @@
+//! Finds an app's generated values, the places that have each, and what each is for.
+
+use std::collections::BTreeMap;
+
+use windlass_manifest::{FieldPath, Node, Object};
+
+use super::fields::{self, as_stored, differing_fields};
+use super::template::{self, Part, Reading, Slot, Spelling, decoded};
+use super::tokens::{self, Form, Value};
+use crate::input::manifests::Manifests;
+
+/// What a generated value is for, which decides what becomes of it in an upgrade.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Password,
+    /// A certificate or a key.
+    Pem,
+    SaltedHash,
+    Checksum,
+    /// A part of an object's name.
+    Name,
+    /// A time stamp, or a pod annotation that is merely random.
+    Novelty,
+}
+
+/// A field that two renderings give differently.
+pub(super) struct Place {
+    /// The index of the object.
+    pub object: usize,
+    pub path: FieldPath,
+    pub content: Content,
+}
+
+pub(super) enum Content {
+    Text(Vec<Part>),
+    /// The same items in any order.
+    Shuffled,
+    /// A number, or a structure.
+    Opaque,
+}
+
+impl Place {
+    pub fn parts(&self) -> &[Part] {
+        if let Content::Text(parts) = &self.content { parts } else { &[] }
+    }
+
+    pub fn has(&self, value: usize) -> bool {
+        template::slots(self.parts()).iter().any(|slot| slot.value == value)
+    }
+}
+
+pub(super) struct Analysis {
+    /// The objects that have places, as rendered, by their index.
+    pub objects: BTreeMap<usize, Object>,
+    pub places: Vec<Place>,
+    pub values: Vec<Value>,
+    pub purposes: Vec<Purpose>,
+}
+
+impl Analysis {
+    pub fn of(manifests: &Manifests) -> Self {
+        let mut objects = BTreeMap::new();
+        let mut differences = Vec::new();
+        for (index, second) in &manifests.alternates {
+            let Some(first) = manifests.objects.get(*index).map(as_stored) else { continue };
+            let second = as_stored(second);
+            for path in differing_fields(&first, &second) {
+                if let (Some(ours), Some(theirs)) = (path.find(&first), path.find(&second)) {
+                    let is_encoded = first.is("", "Secret") && path.starts_with(&["data"]);
+                    differences.push((*index, path, [ours.clone(), theirs.clone()], is_encoded));
+                }
+            }
+            objects.insert(*index, first);
+        }
+        // A value that stands alone in a short field is then recognised within the longer ones, and in its checksum.
+        differences.sort_by_key(|(_, path, [first, _], is_encoded)| {
+            let length = first.as_str().map_or(0, str::len);
+            (fields::metadata_key(path).is_some(), if *is_encoded { length * 3 / 4 } else { length + 2 })
+        });
+
+        let mut values = Vec::new();
+        let place =
+            |(object, path, pair, is_encoded)| Place { object, path, content: content(&pair, is_encoded, &mut values) };
+        let places = differences.into_iter().map(place).collect();
+        let mut analysis = Self { objects, places, values, purposes: Vec::new() };
+        analysis.purposes = (0..analysis.values.len()).map(|value| analysis.purpose_of(value)).collect();
+        analysis
+    }
+
+    pub fn places_of(&self, value: usize) -> impl Iterator<Item = &Place> {
+        self.places.iter().filter(move |place| place.has(value))
+    }
+
+    pub fn is_in_secret(&self, place: &Place) -> bool {
+        self.objects[&place.object].is("", "Secret")
+    }
+
+    /// What `object`, which is the place's object at another time, has in the slots.
+    pub fn read(&self, place: &Place, object: Option<&Object>) -> Reading {
+        let text = object.and_then(|object| place.path.find(object)).and_then(Node::as_str);
+        text.map(|text| template::read(place.parts(), text, &self.values)).unwrap_or_default()
+    }
+
+    fn purpose_of(&self, value: usize) -> Purpose {
+        let Value { first, second, form } = &self.values[value];
+        let paths = || self.places_of(value).map(|place| &place.path);
+        let is_checksum = |path: &FieldPath| {
+            let Some(key) = fields::metadata_key(path).map(str::to_lowercase) else { return false };
+            let is_named_so = key.contains("sum") || key.contains("hash");
+            [first, second].iter().all(|text| text.bytes().all(|c| c.is_ascii_hexdigit()))
+                && (is_named_so || first.len() >= 32)
+                && self.objects.values().any(fields::is_configuration)
+        };
+        match form {
+            _ if paths().any(fields::is_name) => Purpose::Name,
+            Form::Pem => Purpose::Pem,
+            Form::Bcrypt => Purpose::SaltedHash,
+            Form::Time => Purpose::Novelty,
+            Form::Token if are_times(first, second) => Purpose::Novelty,
+            Form::Token if paths().all(is_checksum) => Purpose::Checksum,
+            Form::Token if paths().all(fields::is_pod_annotation) => Purpose::Novelty,
+            Form::Token => Purpose::Password,
+        }
+    }
+}
+
+fn content([first, second]: &[Node; 2], is_encoded: bool, values: &mut Vec<Value>) -> Content {
+    let (Some(ours), Some(theirs)) = (first.as_str(), second.as_str()) else {
+        return if fields::is_shuffled(first, second) { Content::Shuffled } else { Content::Opaque };
+    };
+    if !is_encoded {
+        let is_shuffled = fields::is_shuffled(first, second) && ours.len() == theirs.len();
+        return if is_shuffled { Content::Shuffled } else { Content::Text(tokens::split(ours, theirs, values)) };
+    }
+    if let (Some(ours), Some(theirs)) = (decoded(ours), decoded(theirs)) {
+        return Content::Text(vec![Part::Encoded(tokens::split(&ours, &theirs, values))]);
+    }
+    // Random bytes are one value, in their base64.
+    let known = values.iter().position(|value| value.first == ours);
+    let value = known.unwrap_or_else(|| {
+        values.push(Value { first: ours.into(), second: theirs.into(), form: Form::Token });
+        values.len() - 1
+    });
+    Content::Text(vec![Part::Slot(Slot { value, spelling: Spelling::Plain })])
+}
+
+/// Whether two numbers are times that lie close together: since 1970, or as `20060102` with or without a clock.
+fn are_times(first: &str, second: &str) -> bool {
+    let is_date = |text: &str| {
+        text.starts_with("20") && text.get(..8).is_some_and(|day| day.parse::<jiff::civil::Date>().is_ok())
+    };
+    let seconds = |text: &str| text.get(..10)?.parse::<u64>().ok().filter(|_| [10, 13, 16, 19].contains(&text.len()));
+    let are_close = seconds(first).zip(seconds(second)).is_some_and(|(first, second)| first.abs_diff(second) < 600);
+    let is_numeric = |text: &str| text.bytes().all(|c| c.is_ascii_digit() || c == b'T' || c == b'Z' || c == b'-');
+    is_numeric(first) && is_numeric(second) && (are_close || (is_date(first) && is_date(second)))
+}

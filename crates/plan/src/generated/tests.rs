@@ -1,0 +1,228 @@
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use jiff::Timestamp;
+use rcgen::{BasicConstraints, CertificateParams, IsCa, Issuer, KeyPair};
+use serde_json::json;
+use windlass_formats::rendering::Rendering;
+use windlass_manifest::Object;
+
+use super::template::{Spelling, decoded};
+use super::{Keeping, Predecessor, hashes};
+use crate::{App, Manifests};
+
+fn now() -> Timestamp {
+    "2030-01-01T00:00:00Z".parse().unwrap()
+}
+
+/// A Secret with the keys `0`, `1` and so on.
+fn secret(name: &str, values: &[&str]) -> Object {
+    let data = serde_json::Map::from_iter(
+        values.iter().enumerate().map(|(key, it)| (key.to_string(), STANDARD.encode(it).into())),
+    );
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data}).into()
+}
+
+fn values_of(secret: &Object) -> Vec<String> {
+    secret.entries_at(&["data"]).map(|(_, value)| decoded(value.as_str().unwrap()).unwrap()).collect()
+}
+
+fn deployment(annotations: serde_json::Value) -> Object {
+    let pod = json!({"metadata": {"annotations": annotations}, "spec": {"containers": [{"name": "a"}]}});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": {"template": pod}})
+        .into()
+}
+
+fn rendered(first: Vec<Object>, second: Vec<Object>) -> Manifests {
+    let alternates = second.into_iter().enumerate().filter(|(index, it)| *it != first[*index]).collect();
+    Manifests { alternates, objects: first, ..Manifests::default() }
+}
+
+/// `live` has the objects of the first manifests.
+fn settled(mut manifests: Manifests, live: Vec<Object>, keeping: Keeping) -> Vec<Object> {
+    manifests.settle(&live.into_iter().enumerate().collect(), keeping, now());
+    (0..manifests.objects.len()).map(|index| manifests.settled(index).unwrap()).collect()
+}
+
+fn upgraded(first: &[&str], second: &[&str], live: &[&str]) -> Vec<String> {
+    let manifests = rendered(vec![secret("a", first)], vec![secret("a", second)]);
+    values_of(&settled(manifests, vec![secret("a", live)], Keeping::Lasting)[0])
+}
+
+#[test]
+fn a_password_stays_while_the_settings_around_it_change() {
+    for (template, live, want) in [
+        ("$", "set by hand!", "set by hand!"),
+        ("db://app:$@db:5432/a", "db://app:o-ld@db:5432/a", "db://app:o-ld@db:5432/a"),
+        ("db://app:$@db:5432/a", "db://app:old@mydb:5433/a", "db://app:old@db:5432/a"),
+        ("db://new:$@db", "db://app:OldOld0000@db", "db://new:OldOld0000@db"),
+        ("u2:$", "u1:OldOld0000", "u2:OldOld0000"),
+        ("level=info\npw=$", "level=debug\npw=old\ngone=1", "level=info\npw=old"),
+        ("pw=$", "pw=OldOld0000;ssl=true", "pw=OldOld0000"),
+        ("[a]\npw=fixed\n[b]\npw=$\n", "[a]\npw=other\n[b]\npw=old\n", "[a]\npw=fixed\n[b]\npw=old\n"),
+        ("level=info\npw=$", "level=info", "level=info\npw=Xk3pAAAA01"),
+    ] {
+        let [first, second] = ["Xk3pAAAA01", "9aQzBBBB02"].map(|password| template.replace('$', password));
+        assert_eq!(upgraded(&[&first], &[&second], &[live]), [want], "{template}");
+    }
+}
+
+#[test]
+fn a_password_is_the_same_in_every_place_and_spelling() {
+    let mut random = fastrand::Rng::with_seed(16);
+    for round in 0..300 {
+        let mut password = || {
+            String::from_iter(
+                (0..20).map(|_| if round % 2 == 0 { random.alphanumeric() } else { random.char('!'..='~') }),
+            )
+        };
+        let [first, second, live] = [password(), password(), password()];
+        let places = |password: &str| {
+            let auth = STANDARD.encode(format!("user:{password}"));
+            let mut places = vec![
+                password.to_owned(),
+                format!("host: db\npassword: {password}\n"),
+                format!(r#"{{"auth": "{auth}"}}"#),
+            ];
+            places.extend([STANDARD.encode(password), Spelling::Sha256.of(password)]);
+            places.push(format!("db://app:{}@db", Spelling::InQuery.of(password)));
+            places
+        };
+        let [firsts, seconds] = [&first, &second].map(|it| places(it));
+        let [firsts, seconds] = [&firsts, &seconds].map(|all| Vec::from_iter(all.iter().map(String::as_str)));
+        assert_eq!(upgraded(&firsts, &seconds, &[&live]), places(&live), "{first} {second}");
+    }
+}
+
+#[test]
+fn the_release_that_is_live_keeps_each_place_and_restores_what_is_gone() {
+    let objects = |password| ["a", "b", "c"].map(|name| secret(name, &[password])).to_vec();
+    let mut manifests = rendered(objects("first"), objects("second"));
+    manifests.applied = objects("stored").into_iter().enumerate().collect();
+    let outcome =
+        |live, keeping| Vec::from_iter(settled(manifests.clone(), live, keeping).iter().flat_map(values_of)).join(" ");
+    let live = vec![secret("a", &["stored"]), secret("b", &["rotated"])];
+    assert_eq!(outcome(live.clone(), Keeping::All), "stored rotated rotated");
+    assert_eq!(outcome(live, Keeping::Lasting), "rotated rotated rotated");
+    assert_eq!(outcome(Vec::new(), Keeping::All), "stored stored stored");
+}
+
+/// An authority, and a certificate with its key, that end in `year`.
+fn certificates(host: &str, year: i32, month: u8) -> [String; 3] {
+    let params = |hosts: &[&str]| {
+        let mut params = CertificateParams::new(Vec::from_iter(hosts.iter().map(ToString::to_string))).unwrap();
+        (params.not_before, params.not_after) =
+            (rcgen::date_time_ymd(2029, 1, 1), rcgen::date_time_ymd(year, month, 20));
+        params
+    };
+    let (authority_key, key) = (KeyPair::generate().unwrap(), KeyPair::generate().unwrap());
+    let mut authority = params(&[]);
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let own = authority.self_signed(&authority_key).unwrap().pem();
+    let signed = params(&[host]).signed_by(&key, &Issuer::new(authority, authority_key)).unwrap().pem();
+    [own, signed, key.serialize_pem()]
+}
+
+#[test]
+fn certificates_are_kept_or_renewed_as_a_whole() {
+    let [first, second, good, other] = [(); 4].map(|()| certificates("gate", 2031, 1));
+    let mixed = |index: usize| std::array::from_fn(|it| if it == index { other[it].clone() } else { good[it].clone() });
+    for (case, live, is_kept) in [
+        ("good", good.clone(), true),
+        ("seven weeks left", certificates("gate", 2030, 2), true),
+        ("three weeks left", certificates("gate", 2030, 1), false),
+        ("another host", certificates("old", 2031, 1), false),
+        ("another authority", mixed(0), false),
+        ("another key", mixed(2), false),
+        ("no key", [good[0].clone(), good[1].clone(), String::new()], false),
+    ] {
+        // The authority gains a second place, as with a new webhook.
+        let places = |all: &[String; 3]| [0, 1, 2, 0].map(|index| all[index].clone());
+        let [firsts, seconds] = [&first, &second].map(places);
+        let got = upgraded(
+            &firsts.each_ref().map(String::as_str),
+            &seconds.each_ref().map(String::as_str),
+            &live.each_ref().map(String::as_str),
+        );
+        assert_eq!(got, places(if is_kept { &live } else { &first }), "{case}");
+    }
+}
+
+#[test]
+fn a_stored_certificate_falls_due_thirty_days_before_its_end() {
+    let manifests = |month| {
+        rendered(
+            vec![secret("a", &[&certificates("a", 2030, month)[1]])],
+            vec![secret("a", &[&certificates("a", 2030, month)[1]])],
+        )
+    };
+    assert_eq!([1, 2].map(|month| manifests(month).has_certificate_due(now())), [true, false]);
+}
+
+#[test]
+fn a_salted_hash_follows_its_password() {
+    let hash = |password: &str, salt: u8| bcrypt::hash_with_salt(password, 4, [salt; 16]).unwrap().to_string();
+    for (given, is_kept) in [("old", true), ("new", false)] {
+        let mut manifests = rendered(vec![secret("a", &[&hash(given, 1)])], vec![secret("a", &[&hash(given, 2)])]);
+        manifests
+            .charts
+            .renderings
+            .push(Rendering { passwords: vec!["x".into(), given.into()], ..Rendering::default() }.into());
+        let got = values_of(&settled(manifests, vec![secret("a", &[&hash("old", 3)])], Keeping::Lasting)[0]).remove(0);
+        assert_eq!((got == hash("old", 3), hashes::covers(&got, given)), (is_kept, true), "{given}");
+    }
+    let got = upgraded(&["first", &hash("first", 1)], &["second", &hash("second", 2)], &["live"]);
+    assert!(got[0] == "live" && hashes::covers(&got[1], "live"));
+}
+
+#[test]
+fn a_checksum_follows_its_data_and_what_is_merely_new_is_renewed() {
+    let objects = |password, setting, digit: &str, day| {
+        let annotations = json!({"checksum": digit.repeat(64), "roll": format!("x{digit}yz"),
+            "at": format!("2030-01-0{day}T10:00:00Z"), "epoch": format!("189345600{day}")});
+        vec![secret("a", &[password, setting]), deployment(annotations)]
+    };
+    let live = objects("live", "same", "c", 3);
+    for (setting, keeping, want) in [
+        ("same", Keeping::All, ""),
+        ("same", Keeping::Fitting, ""),
+        ("same", Keeping::Lasting, "at epoch roll"),
+        ("changed", Keeping::Lasting, "at checksum epoch roll"),
+    ] {
+        let manifests = rendered(objects("first", setting, "a", 1), objects("second", setting, "b", 2));
+        let got = settled(manifests, live.clone(), keeping);
+        let path = ["spec", "template", "metadata", "annotations"];
+        let renewed =
+            got[1].entries_at(&path).filter(|(key, value)| live[1].at(&path).unwrap().get(key) != Some(value));
+        assert_eq!(Vec::from_iter(renewed.map(|(key, _)| key.as_str())).join(" "), want, "{setting} {keeping:?}");
+    }
+}
+
+#[test]
+fn a_list_in_any_order_hides_no_change() {
+    for (live, want) in [("c,a,b", "c,a,b"), ("b,a", "a,b,c")] {
+        let object = |text: &str| deployment(json!({"keys": text}));
+        assert_eq!(
+            settled(rendered(vec![object("a,b,c")], vec![object("b,c,a")]), vec![object(live)], Keeping::All),
+            [object(want)]
+        );
+    }
+}
+
+#[test]
+fn a_rendering_is_compared_with_its_predecessor_apart_from_generated_values() {
+    let app = App::new("shop", "shop").unwrap();
+    let before = [secret("a", &["old", "x"]), secret("seed-kkkkk", &["y"])];
+    let predecessor = Predecessor::of_helm(&app, &before);
+    let manifests = |setting, name| {
+        rendered(
+            vec![secret("a", &["first", setting]), secret(name, &["y"])],
+            vec![secret("a", &["second", setting]), secret("seed-bbbbb", &["y"])],
+        )
+    };
+    assert_eq!(manifests("x", "seed-aaaaa").earlier_names(predecessor.ids()), [("aaaaa".into(), "kkkkk".into())]);
+    for (setting, name, want) in [("x", "seed-kkkkk", true), ("z", "seed-kkkkk", false), ("x", "seed-aaaaa", false)] {
+        let mut manifests = manifests(setting, name);
+        predecessor.hand_down(&mut manifests, Keeping::Fitting, now());
+        assert_eq!(predecessor.is_same_as(&manifests), want, "{setting} {name}");
+    }
+}

@@ -1,0 +1,226 @@
+//! Splits two renderings of a text into what they share and the values that were generated.
+
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use regex::Regex;
+use similar::{Algorithm, DiffTag};
+
+use super::template::{Part, Slot, Spelling, decoded};
+
+/// The shortest value that is recognised within other text.
+const SHORTEST_KNOWN: usize = 4;
+/// Two renderings share this many letters and digits in a row only where the text is fixed.
+const SHORTEST_FIXED: usize = 3;
+/// While a text is split, each part that is known stands in it as one character of this private plane.
+const FIRST_MARK: u32 = 0x10_0000;
+
+fn pattern(text: &str) -> Option<Regex> {
+    Regex::new(text).ok()
+}
+
+static PEM: LazyLock<Option<Regex>> =
+    LazyLock::new(|| pattern(r"-----BEGIN [A-Z0-9 ]+-----[^-]+-----END [A-Z0-9 ]+-----"));
+static BCRYPT: LazyLock<Option<Regex>> = LazyLock::new(|| pattern(r"\$2[aby]\$[0-9]{2}\$[./A-Za-z0-9]{53}"));
+static BASE64: LazyLock<Option<Regex>> = LazyLock::new(|| pattern(r"[A-Za-z0-9+/]{12,}={0,2}"));
+/// A date with or without its time, in the layouts that Go names.
+pub(crate) static TIME: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let zone = r"(Z| ?[+-][0-9]{2}:?[0-9]{2})?( [A-Z]{3,5}| [+-][0-9]{2,4})?( m=\+[0-9.]+)?";
+    let clock = format!(r"[0-9]{{2}}[:.-]?[0-9]{{2}}([:.-]?[0-9]{{2}}(\.[0-9]+)?)?{zone}");
+    let numeric = format!(r"20[0-9]{{2}}[-./][01][0-9][-./][0-3][0-9]([T _-]{clock})?");
+    let month = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)";
+    let named =
+        format!(r"[A-Z][a-z]{{2}},? +([0-9]{{1,2}} {month} 20[0-9]{{2}} {clock}|{month} +[0-9]+ {clock} 20[0-9]{{2}})");
+    pattern(&format!("{numeric}|{named}"))
+});
+
+/// What a generated value looks like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Form {
+    Pem,
+    Bcrypt,
+    Time,
+    /// Anything else.
+    Token,
+}
+
+impl Form {
+    pub fn pattern(self) -> Option<&'static Regex> {
+        match self {
+            Self::Pem => PEM.as_ref(),
+            Self::Bcrypt => BCRYPT.as_ref(),
+            Self::Time => TIME.as_ref(),
+            Self::Token => None,
+        }
+    }
+}
+
+/// A generated value, as each of the two renderings has it.
+#[derive(Debug)]
+pub(super) struct Value {
+    pub first: String,
+    pub second: String,
+    pub form: Form,
+}
+
+/// Makes the template of two renderings of a text. `values` are those found so far, and gain the new ones.
+pub(super) fn split(first: &str, second: &str, values: &mut Vec<Value>) -> Vec<Part> {
+    if first == second {
+        return vec![Part::Fixed(first.into())];
+    }
+    let mut splitter = Splitter { texts: [first.into(), second.into()], marked: Vec::new(), values };
+    // A looked-up block of PEM is disguised by a line break alone.
+    if first.trim_end() == second.trim_end() || first.chars().chain(second.chars()).any(|c| mark_index(c).is_some()) {
+        return vec![splitter.slot(first, second, Form::Token)];
+    }
+    for form in [Form::Pem, Form::Bcrypt] {
+        splitter.mark_pairs(form.pattern(), |splitter, first, second| Some(splitter.slot(first, second, form)));
+    }
+    splitter.mark_pairs(BASE64.as_ref(), |splitter, first, second| {
+        let is_text = |text: &String| text.chars().all(|c| c.is_ascii_graphic() || c.is_ascii_whitespace());
+        let [first, second] = [first, second].map(|text| decoded(text).filter(is_text));
+        Some(Part::Encoded(split(&first?, &second?, splitter.values)))
+    });
+    splitter.mark_known();
+    splitter.mark_pairs(Form::Time.pattern(), |splitter, first, second| Some(splitter.slot(first, second, Form::Time)));
+    splitter.into_parts()
+}
+
+struct Splitter<'a> {
+    texts: [String; 2],
+    /// The part that each mark stands for.
+    marked: Vec<Part>,
+    values: &'a mut Vec<Value>,
+}
+
+fn mark_index(c: char) -> Option<usize> {
+    u32::from(c).checked_sub(FIRST_MARK).map(|index| index as usize)
+}
+
+impl Splitter<'_> {
+    fn slot(&mut self, first: &str, second: &str, form: Form) -> Part {
+        let known = self.values.iter().position(|value| value.first == first && value.second == second);
+        let value = known.unwrap_or_else(|| {
+            self.values.push(Value { first: first.into(), second: second.into(), form });
+            self.values.len() - 1
+        });
+        Part::Slot(Slot { value, spelling: Spelling::Plain })
+    }
+
+    /// Puts a mark for `part` where the renderings have these two texts, if they have them equally often.
+    fn mark(&mut self, pair: [&str; 2], part: Part) {
+        let counts = [0, 1].map(|side| self.texts[side].matches(pair[side]).count());
+        let mark = u32::try_from(self.marked.len()).ok().and_then(|index| char::from_u32(FIRST_MARK + index));
+        if let Some(mark) = mark.filter(|_| counts[0] > 0 && counts[0] == counts[1]) {
+            self.texts = [0, 1].map(|side| self.texts[side].replace(pair[side], &mark.to_string()));
+            self.marked.push(part);
+        }
+    }
+
+    /// Pairs the matches of a pattern in their order, and marks those that differ.
+    fn mark_pairs(&mut self, pattern: Option<&Regex>, part_of: impl Fn(&mut Self, &str, &str) -> Option<Part>) {
+        let Some(pattern) = pattern else { return };
+        let [firsts, seconds] =
+            self.texts.each_ref().map(|text| Vec::from_iter(pattern.find_iter(text).map(|it| it.as_str().to_owned())));
+        if firsts.len() != seconds.len() {
+            return;
+        }
+        for (first, second) in firsts.iter().zip(&seconds).filter(|(first, second)| first != second) {
+            if let Some(part) = part_of(self, first, second) {
+                self.mark([first, second], part);
+            }
+        }
+    }
+
+    /// Marks the values that other fields have, the longest first.
+    fn mark_known(&mut self) {
+        let mut known: Vec<_> =
+            (0..self.values.len()).filter(|it| self.values[*it].first.len() >= SHORTEST_KNOWN).collect();
+        known.sort_by_key(|index| std::cmp::Reverse(self.values[*index].first.len()));
+        for value in known {
+            let pair = [self.values[value].first.clone(), self.values[value].second.clone()];
+            for spelling in [Spelling::Plain, Spelling::InQuery, Spelling::InJson, Spelling::Sha256] {
+                let [first, second] = pair.each_ref().map(|text| spelling.of(text));
+                self.mark([&first, &second], Part::Slot(Slot { value, spelling }));
+            }
+            let [first, second] = pair.map(|text| STANDARD.encode(text));
+            self.mark([&first, &second], Part::Encoded(vec![Part::Slot(Slot { value, spelling: Spelling::Plain })]));
+        }
+    }
+
+    /// Compares what is left word by word.
+    fn into_parts(mut self) -> Vec<Part> {
+        let texts = std::mem::take(&mut self.texts);
+        let mut parts = Vec::new();
+        for [first, second] in runs(&texts) {
+            if first != second {
+                let [first, second] = [0, 1].map(|side| self.unmarked([&first, &second][side], side));
+                parts.push(self.slot(&first, &second, Form::Token));
+                continue;
+            }
+            for c in first.chars() {
+                match (mark_index(c).and_then(|index| self.marked.get(index)), parts.last_mut()) {
+                    (Some(part), _) => parts.push(part.clone()),
+                    (None, Some(Part::Fixed(fixed))) => fixed.push(c),
+                    (None, _) => parts.push(Part::Fixed(c.into())),
+                }
+            }
+        }
+        parts
+    }
+
+    fn unmarked(&self, text: &str, side: usize) -> String {
+        let text_of = |slot: Slot| {
+            let value = &self.values[slot.value];
+            slot.spelling.of([&value.first, &value.second][side])
+        };
+        let of_char = |c: char| match mark_index(c).and_then(|index| self.marked.get(index..=index)) {
+            Some(part) => super::template::fill(part, &text_of),
+            None => c.into(),
+        };
+        text.chars().map(of_char).collect()
+    }
+}
+
+/// Cuts both texts into runs that are equal or differ. What they share by chance within a value is part of it.
+fn runs([first, second]: &[String; 2]) -> Vec<[String; 2]> {
+    let is_fixed = |text: &str| {
+        text.chars().filter(|c| c.is_alphanumeric()).count() >= SHORTEST_FIXED
+            || text.chars().any(|c| mark_index(c).is_some())
+    };
+    let [firsts, seconds] = [words(first), words(second)];
+    let mut runs: Vec<[String; 2]> = Vec::new();
+    for operation in similar::capture_diff_slices(Algorithm::Myers, &firsts, &seconds) {
+        let (tag, old, new) = operation.as_tag_tuple();
+        let mut run = [firsts[old].concat(), seconds[new].concat()];
+        if tag != DiffTag::Equal {
+            let is_between = |[shared, _]: &[String; 2]| runs.len() > 1 && !is_fixed(shared) && !shared.contains('\n');
+            let joined = match runs.last() {
+                Some(last) if last[0] != last[1] => 1,
+                Some(last) if is_between(last) => 2,
+                _ => 0,
+            };
+            let earlier = runs.split_off(runs.len() - joined);
+            run = [0, 1].map(|side| earlier.iter().chain([&run]).map(|run| run[side].as_str()).collect());
+        }
+        runs.push(run);
+    }
+    // Text of any characters may begin or end alike by chance, and then nothing else is shared.
+    let is_irregular =
+        |run: &[String; 2]| run[0] != run[1] && run.iter().any(|text| !text.chars().all(char::is_alphanumeric));
+    let has_fixed = runs.iter().any(|[first, second]| first == second && is_fixed(first));
+    if runs.iter().any(is_irregular) && !has_fixed { vec![[first.clone(), second.clone()]] } else { runs }
+}
+
+/// Splits a text into words, and single other characters.
+fn words(text: &str) -> Vec<&str> {
+    let mut words = Vec::new();
+    let mut rest = text;
+    while let Some(first) = rest.chars().next() {
+        let end = rest.find(|c: char| !c.is_alphanumeric()).unwrap_or(rest.len()).max(first.len_utf8());
+        words.push(&rest[..end]);
+        rest = &rest[end..];
+    }
+    words
+}
