@@ -121,7 +121,10 @@ impl Preparer<'_> {
         let wishes = Wishes { rerender: self.overrides.rerender, has_hooks: !self.no_hooks && !unit.options.no_hooks };
         let version = version.unwrap_or_default();
         let Outcome { mut manifests, mut warnings } =
-            Release::new(&location, earlier, &version, wishes, &render_sources).render(&mut deployed, release_name).boxed().await?;
+            Release::new(&location, earlier, &version, wishes, &render_sources)
+                .render(&mut deployed, release_name)
+                .boxed()
+                .await?;
         warnings.extend(health_rules.near_misses(&manifests.objects));
         manifests.health_rules = health_rules.narrowed_to(&manifests.objects);
         manifests.project_context = project_context;

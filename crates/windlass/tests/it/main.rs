@@ -4,6 +4,7 @@
 mod agent;
 mod apply;
 mod canary;
+mod charts;
 mod connect;
 mod corpus;
 mod crds;

@@ -114,8 +114,12 @@ impl<'a> Release<'a> {
     async fn after_helm(&self, release: &HelmRelease) -> Result<Outcome, Problems> {
         let predecessor = Predecessor::of_helm(&self.location.app, &release.objects);
         let stage = Stage { revision: release.rendered_as, is_upgrade: release.rendered_as > 1, ..INSTALL };
+        let as_before = self.renderer.render(Pass { stage, ..Pass::default() }, &release.objects).await;
+        if !self.renderer.has_met_a_chart() {
+            return as_before;
+        }
         if !self.wishes.rerender
-            && let Ok(as_before) = self.renderer.render(Pass { stage, ..Pass::default() }, &release.objects).await
+            && let Ok(as_before) = as_before
             && let Some(mut same) = self.if_same(as_before, &predecessor).await
         {
             let charts = &mut same.manifests.charts;

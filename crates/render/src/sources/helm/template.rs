@@ -87,8 +87,7 @@ impl Template<'_> {
     pub(super) fn settings(&self) -> String {
         let Self { release, name_template, values, set, set_string, kube_version, api_versions, .. } = self;
         let switches = [self.include_crds, self.skip_tests, self.no_hooks, self.is_nested];
-        let settings =
-            (release, name_template, values, set, set_string, kube_version, api_versions, switches);
+        let settings = (release, name_template, values, set, set_string, kube_version, api_versions, switches);
         serde_json::to_string(&settings).unwrap_or_default()
     }
 
