@@ -48,7 +48,8 @@ pub(super) struct Chart {
 pub(super) struct Needs {
     pub chance: bool,
     pub clock: bool,
-    pub hashing: bool,
+    /// Set if the chart makes salted hashes: the quoted texts in the actions that do.
+    pub hashing: Option<Vec<String>>,
     pub apis: BTreeSet<String>,
 }
 
@@ -78,7 +79,12 @@ impl Chart {
             let named = texts.iter().flat_map(|text| matches(&API, text));
             apis.extend(named.map(|name| String::from_utf8_lossy(name).into_owned()));
         }
-        Needs { chance: calls(&CHANCE), clock: calls(&CLOCK), hashing: calls(&HASHING), apis }
+        let quoted = actions
+            .iter()
+            .filter(|action| is_in(&HASHING, action))
+            .flat_map(|it| it.split(|c| *c == b'"').skip(1).step_by(2));
+        let hashing = calls(&HASHING).then(|| quoted.map(|text| String::from_utf8_lossy(text).into_owned()).collect());
+        Needs { chance: calls(&CHANCE), clock: calls(&CLOCK), hashing, apis }
     }
 }
 

@@ -197,9 +197,7 @@ fn landed(secrets: &Secrets, documents: &[Node], notes: &str) -> BTreeSet<String
 
 /// What a salted hash may cover: first what is named like a password, and then all else that the chart was given.
 fn passwords(needs: &Needs, chart: &Chart, template: &Template<'_>, looked_up: &Secrets) -> Vec<String> {
-    if !needs.hashing {
-        return Vec::new();
-    }
+    let Some(quoted) = &needs.hashing else { return Vec::new() };
     let is_telling =
         |key: &str| ["pass", "pwd", "secret", "token"].iter().any(|word| key.to_lowercase().contains(word));
     let mut given = template.assignments();
@@ -212,7 +210,7 @@ fn passwords(needs: &Needs, chart: &Chart, template: &Template<'_>, looked_up: &
         });
     }
     let [likely, others] = [likely, others].map(|pairs| pairs.into_iter().map(|(_, text)| text));
-    likely.chain(looked_up.all()).chain(others).filter(|text| !text.is_empty()).collect()
+    likely.chain(looked_up.all()).chain(quoted.clone()).chain(others).filter(|text| !text.is_empty()).collect()
 }
 
 /// Visits each text and number, with the key that it stands under.

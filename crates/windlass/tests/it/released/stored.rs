@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::golden::Transcript;
 use crate::agent::rig::Agent;
+use crate::charts::{EVERYTHING, state, without_helm, write_chart};
 use crate::fixtures::*;
 use crate::support::{Cluster, TestApp, eventually};
 
@@ -150,4 +151,22 @@ fn unchanged_apps_stay_unchanged_and_saved_plans_still_hold() {
         apply().succeeds();
         assert_eq!(decoded(&app.get(&format!("secret/{name}-added -n saved-v1"))["data"]["key"]), b"made-up-pin-2");
     }
+}
+
+/// The fixture is a first install of this very chart. Its certificate lasts, and it has no key.
+#[test]
+fn a_revision_without_renderings_gains_them_and_nothing_else_changes() {
+    let mut app = restore("chart-v1", "chart.jsonl");
+    app.name = "chart-v1".into();
+    write_chart(&app, &EVERYTHING.replace(" 365", " 36500").replace("  tls.key: {{ $cert.Key | quote }}\n", ""));
+    let apply = || app.windlass("apply manifests --app chart -n chart-v1 --yes");
+    let released = state(&app);
+    apply().succeeds().stdout_has("No changes.");
+    without_helm(&app, apply()).succeeds().stdout_has("No changes.");
+    assert_eq!((state(&app), app.stored_revisions()), (released.clone(), vec![1]));
+
+    apply().args("--set tag=2").succeeds();
+    assert_eq!(state(&app)[..2], released[..2]);
+    app.windlass("rollback chart 1 -n chart-v1 --yes").succeeds();
+    assert_eq!(state(&app), released);
 }
