@@ -14,7 +14,7 @@ use crate::io::fence::Fence;
 use crate::io::files;
 
 /// The files beside `templates/` and `crds/` that shape a rendering even if no template reads them.
-pub(super) const SETTINGS: [&str; 3] = ["Chart.yaml", "requirements.yaml", "values.yaml"];
+const SETTINGS: [&str; 3] = ["Chart.yaml", "requirements.yaml", "values.yaml"];
 
 type Pattern = LazyLock<Option<Regex>>;
 
@@ -90,9 +90,18 @@ impl Chart {
 
 /// Whether a file is in the `crds/` of the chart, or of a chart within it.
 pub(super) fn is_crd_file(path: &str) -> bool {
+    within_own_chart(path).starts_with("crds/")
+}
+
+/// Whether a file is among the [`SETTINGS`] of the chart, or of a chart within it. A template of such a name is not.
+pub(super) fn is_setting(path: &str) -> bool {
+    SETTINGS.contains(&within_own_chart(path))
+}
+
+fn within_own_chart(path: &str) -> &str {
     match path.strip_prefix("charts/").and_then(|rest| rest.split_once('/')) {
-        Some((_, within)) => is_crd_file(within),
-        None => path.starts_with("crds/"),
+        Some((_, within)) => within_own_chart(within),
+        None => path,
     }
 }
 
@@ -174,6 +183,18 @@ mod tests {
             ("", "templates/.a.swp", false, true),
         ] {
             assert_eq!(Ignored::of(rules).has(Path::new(path), is_directory), want, "{rules:?} {path}");
+        }
+    }
+
+    #[test]
+    fn a_template_is_no_setting_whatever_its_name() {
+        for (path, want) in [
+            ("values.yaml", true),
+            ("charts/db/charts/common/Chart.yaml", true),
+            ("templates/requirements.yaml", false),
+            ("charts/db/templates/values.yaml", false),
+        ] {
+            assert_eq!(is_setting(path), want, "{path}");
         }
     }
 

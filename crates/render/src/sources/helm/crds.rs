@@ -1,11 +1,10 @@
 //! The files of a chart's `crds/`. A release does not list them, and the chart must see their APIs when it is rendered.
 
 use std::fs;
-use std::path::Path;
 
 use windlass_manifest::Diagnostic;
 
-use super::chart::{Chart, SETTINGS, is_crd_file};
+use super::chart::{Chart, is_crd_file, is_setting};
 use super::output;
 use super::program::{Helm, no_scratch, scratch};
 use super::template::Template;
@@ -28,7 +27,7 @@ impl Helm {
             let marker = format!("# {path}");
             let content = match is_crd_file(path) {
                 true => marker.as_bytes(),
-                false if SETTINGS.iter().any(|name| Path::new(path).ends_with(name)) => bytes,
+                false if is_setting(path) => bytes,
                 false => continue,
             };
             let file = scratch.path().join(path);
