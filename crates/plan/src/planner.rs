@@ -339,7 +339,7 @@ impl<'a> Planner<'a> {
             exemptions,
             warnings,
             record_update,
-            notes: redactor.redact(&desired.charts.notes()),
+            notes: redactor.redact_notes(&desired.charts.notes(), desired.manifests()),
             redactor,
             secrets_in_names,
             begins_revision,

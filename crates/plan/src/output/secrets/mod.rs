@@ -113,16 +113,26 @@ impl Redactor {
 
     /// `text` with every known value masked. Values that overlap get one mask.
     pub fn redact(&self, text: &str) -> String {
-        let mut masked = String::new();
-        let mut done = 0;
-        for range in self.find(text) {
-            if range.start >= done {
-                masked.push_str(&text[done..range.start]);
-                masked.push_str(MASK);
-            }
-            done = done.max(range.end);
+        masked(text, self.find(text))
+    }
+
+    /// A chart's notes with every known value masked, but where it is merely a part of the name or a key of one of
+    /// the `objects`. The user `admin` is no reason to garble the command that reads the key `admin-password`.
+    pub(crate) fn redact_notes<'a>(&self, notes: &str, objects: impl Iterator<Item = &'a Object>) -> String {
+        let mut found = self.find(notes);
+        if found.is_empty() {
+            return notes.into();
         }
-        masked + &text[done..]
+        for object in objects {
+            let keys = ["data", "stringData"].into_iter().flat_map(|map| object.entries_at(&[map]));
+            let names = keys.map(|(key, _)| key.as_str()).chain([object.name()]);
+            for name in names.filter(|name| self.redact_key(name) == **name) {
+                for (start, _) in notes.match_indices(name) {
+                    found.retain(|hit| hit.start < start || hit.end > start + name.len() || hit.len() == name.len());
+                }
+            }
+        }
+        masked(notes, found)
     }
 
     /// `text` as one short line, with every known value masked. This is how a controller's message is shown.
@@ -237,6 +247,20 @@ impl Redactor {
     }
 }
 
+/// `text` with a mask for each of the ranges, which are in the order of their starts.
+fn masked(text: &str, ranges: Vec<Range<usize>>) -> String {
+    let mut masked = String::new();
+    let mut done = 0;
+    for range in ranges {
+        if range.start >= done {
+            masked.push_str(&text[done..range.start]);
+            masked.push_str(MASK);
+        }
+        done = done.max(range.end);
+    }
+    masked + &text[done..]
+}
+
 /// Whether the field is a Secret's data, or an annotation that may repeat such data or be derived from it.
 fn is_always_hidden(id: &ObjectId, path: &FieldPath) -> bool {
     if is_secret(id) && (path.starts_with(&["data"]) || path.starts_with(&["stringData"])) {
@@ -314,6 +338,28 @@ mod tests {
             ("hunter2-hunter2-extended!", "***!"),
         ] {
             assert_eq!(redactor.redact(text), want);
+        }
+    }
+
+    #[test]
+    fn words_that_touch_are_no_folded_value() {
+        let redactor = Redactor::default().knowing(&["group_by:\n- namespace".into()]);
+        assert_eq!(redactor.redact("kubectl --namespace a\n-\n  namespace"), "kubectl --namespace a\n***");
+    }
+
+    #[test]
+    fn the_notes_keep_the_names_and_keys_that_a_value_is_a_part_of() {
+        let secret: Object = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "shop-admin"},
+            "stringData": {"user": "admin", "admin-password": "shop-admin", "for-t0ps3cret": "x"}})
+        .into();
+        let redactor = Redactor::default().knowing(&["t0ps3cret".into()]).learning([&secret]);
+        for (notes, want) in [
+            ("{.data.admin-password} of admin", "{.data.admin-password} of ***"),
+            ("the password is shop-admin", "the password is ***"),
+            ("admin-page", "***-page"),
+            ("{.data.for-t0ps3cret}", "{.data.for-***}"),
+        ] {
+            assert_eq!(redactor.redact_notes(notes, [&secret].into_iter()), want);
         }
     }
 

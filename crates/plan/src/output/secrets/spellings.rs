@@ -65,9 +65,9 @@ fn as_helm_prints(text: &str) -> Option<String> {
 pub(super) fn folded_in(text: &str, value: &str) -> Vec<Range<usize>> {
     let Some(first_word) = value.split_whitespace().next() else { return Vec::new() };
     let match_from = |start: usize| {
-        let mut rest = &text[start..];
-        for word in value.split_whitespace() {
-            rest = rest.trim_start().strip_prefix(word)?;
+        let mut rest = &text[start + first_word.len()..];
+        for word in value.split_whitespace().skip(1) {
+            rest = rest.strip_prefix(char::is_whitespace)?.trim_start().strip_prefix(word)?;
         }
         Some(start..text.len() - rest.len())
     };
