@@ -1,6 +1,7 @@
 """Compares what Helm, its twin and Windlass have done in one step."""
 
 import os
+import re
 from collections import defaultdict
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ DATA = {"CustomResourceDefinition", "Namespace", "PersistentVolumeClaim", "Persi
 CONFIGURATION = {"ConfigMap", "Secret"}
 RESTART = ("spec", "template", "metadata", "annotations", "windlass.dev/configuration-checksum")
 ABSENT = object()
-SHORTEST_SECRET = 6
+SHORTEST_SECRET = 4
 
 
 def with_helms_names(helm: Observation, twin: Observation, other: Observation) -> Observation:
@@ -67,6 +68,9 @@ class Comparison:
             elif key.is_run:
                 # The comparison of the hooks' order reports this.
                 continue
+            elif key in (windlass if ours else helm).expired:
+                # One tool has been so much slower that its Job did not last to the end of the step.
+                continue
             elif theirs and key.kind in DATA and (is_uninstall or theirs.created_in <= self.judge.step):
                 verdict.departs(Departure.DATA_KEPT, key)
             elif ours and ours.is_hook and key not in ran and (is_uninstall or has_left(key, twin)):
@@ -118,12 +122,20 @@ def compare_notes(helm: str, twin: str, output: str, values: Values, verdict: Ve
         if place.key.kind == "Secret" and place.path[0] == "data" and not is_named and pair.windlass in output:
             verdict.fault(place, "Windlass has printed it")
     given = [pair.helm for pair in values.given.values() if len(pair.helm) >= SHORTEST_SECRET]
+    keys = [str(place.path[-1]) for place in values.given | values.generated if place.key.kind == "Secret"]
     rest = output
     for line, again in zip(map(str.strip, helm.splitlines()), map(str.strip, twin.splitlines())):
         if line == again and line in rest:
             rest = rest[rest.index(line) + len(line) :]
-        elif line != again or any(secret in line for secret in given):
+        elif line != again or re.search(with_masks(line, given, keys), rest):
             verdict.departs(Departure.NOTES_MASKED, "the notes")
         else:
             verdict.fault("the notes", f"Windlass does not print {line!r}")
             return
+
+
+def with_masks(line: str, secrets: list[str], keys: list[str]) -> str:
+    """A pattern for the line in which each secret may be masked, but not within the key of a Secret."""
+    words = sorted([*secrets, *keys], key=len, reverse=True)
+    parts = re.split(f"({'|'.join(map(re.escape, words))})", line) if words else [line]
+    return "".join(rf"({re.escape(part)}|\*\*\*)" if part in secrets else re.escape(part) for part in parts)

@@ -21,6 +21,7 @@ SET_BY_SERVER = re.compile(
     r"|metadata annotations (pv|volume|volume\.beta)\.kubernetes\.io/"
     r"(bind-completed|bound-by-controller|selected-node|storage-provisioner)"
     r"|.* (labels|matchLabels) (batch\.kubernetes\.io/)?controller-uid"
+    r"|metadata labels (batch\.kubernetes\.io/)?job-name"
 )
 # The server sets these only where the manifest has not.
 FILLED_IN = {
@@ -62,6 +63,8 @@ class Observation:
     # When each hook has started and ended, and where among those the other objects were written.
     course: list[tuple[str, Key | None]] = field(default_factory=list)
     written: list[str] = field(default_factory=list)
+    # The Jobs that the cluster has removed, since their time to live was over.
+    expired: set[Key] = field(default_factory=set)
     output: str = ""
 
 
@@ -88,6 +91,15 @@ def has_ended(it: Object) -> bool:
     if it["kind"] == "Job":
         return any(c["type"] in ("Complete", "Failed") and c["status"] == "True" for c in status.get("conditions", []))
     return it["kind"] == "Pod" and status.get("phase") in ("Succeeded", "Failed")
+
+
+def has_expired(it: Object) -> bool:
+    seconds = it["spec"].get("ttlSecondsAfterFinished") if it["kind"] == "Job" else None
+    times = [it.get("status", {}).get("completionTime"), it["metadata"].get("deletionTimestamp")]
+    if seconds is None or not all(times):
+        return False
+    ended, deleted = (datetime.strptime(text, "%Y-%m-%dT%H:%M:%S%z") for text in times)
+    return (deleted - ended).total_seconds() >= seconds
 
 
 def leaves(value: object, path: Path = ()) -> Iterator[tuple[Path, object]]:
@@ -165,6 +177,8 @@ class Observer:
         for change, it in self.cluster.take_events():
             if self.is_ours(it):
                 self.note(change, it, result)
+        newest = {self.key(it): it for it in self.latest.values() if it["kind"] == "Job"}
+        result.expired = {key for key, it in newest.items() if has_expired(it)}
         for it in present:
             if self.is_ours(it) and is_compared(it) and "deletionTimestamp" not in it["metadata"]:
                 result.objects[self.key(it)] = self.seen(it, self.created_in.setdefault(it["metadata"]["uid"], step))
