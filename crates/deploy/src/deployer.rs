@@ -94,7 +94,7 @@ impl Deployer {
 
     pub(crate) fn preparer(&self) -> Preparer<'_> {
         let Shared { project, clusters, overrides, cache, .. } = &*self.shared;
-        Preparer { project, clusters, overrides, cache, no_hooks: false }
+        Preparer { project, clusters, overrides, cache, no_hooks: false, rerender: false }
     }
 
     pub(crate) fn masked_all(&self, problems: &[Diagnostic]) -> Problems {

@@ -28,6 +28,8 @@ pub struct Rendering {
     pub repeated: Option<Vec<Piece>>,
     /// The output of a run in which the values that the chart copies from its own live objects were disguised.
     pub disguised: Option<Vec<Piece>>,
+    /// The longer ones among those values, as they are.
+    pub copied: BTreeSet<String>,
     pub notes: String,
     /// The values of others' Secrets that `lookup` has brought into the output.
     pub secret_values: BTreeSet<String>,

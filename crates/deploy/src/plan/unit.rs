@@ -32,7 +32,7 @@ impl Deployer {
         given: Options,
         inputs: &mut Vec<Input>,
     ) -> Result<Prepared, Problems> {
-        let preparer = Preparer { no_hooks: given.no_hooks, ..self.preparer() };
+        let preparer = Preparer { no_hooks: given.no_hooks, rerender: given.rerender, ..self.preparer() };
         checks::refuse_same_place(preparer, index, &location)?;
         self.shared.declarations.prepare(preparer, index, location, earlier, inputs).boxed().await
     }

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use windlass_manifest::{FieldPath, Node, Object};
 
-use super::fields::{self, as_stored, differing_fields};
-use super::template::{self, Part, Reading, Slot, Spelling, decoded};
-use super::tokens::{self, Form, Value};
+use super::fields::{self, as_stored};
+use super::hashes::Recipe;
+use super::pairing::{counterpart, is_shuffled};
+use super::reading::{self, Reading};
+use super::template::{self, Part, Slot, Spelling, decoded};
+use super::tokens::{self, Form, Value, are_times};
 use crate::input::manifests::Manifests;
 
 /// What a generated value is for, which decides what becomes of it in an upgrade.
@@ -15,6 +18,7 @@ pub(super) enum Purpose {
     Password,
     /// A certificate or a key.
     Pem,
+    /// A hash with a salt, or a ciphertext.
     SaltedHash,
     Checksum,
     /// A part of an object's name.
@@ -35,7 +39,7 @@ pub(super) enum Content {
     Text(Vec<Part>),
     /// The same items in any order.
     Shuffled,
-    /// A number, or a structure.
+    /// A value that is no text.
     Opaque,
 }
 
@@ -64,11 +68,9 @@ impl Analysis {
         for (index, second) in &manifests.alternates {
             let Some(first) = manifests.objects.get(*index).map(as_stored) else { continue };
             let second = as_stored(second);
-            for path in differing_fields(&first, &second) {
-                if let (Some(ours), Some(theirs)) = (path.find(&first), path.find(&second)) {
-                    let is_encoded = first.is("", "Secret") && path.starts_with(&["data"]);
-                    differences.push((*index, path, [ours.clone(), theirs.clone()], is_encoded));
-                }
+            for (path, pair) in fields::differences(&first, &second) {
+                let is_encoded = first.is("", "Secret") && path.starts_with(&["data"]);
+                differences.push((*index, path, pair, is_encoded));
             }
             objects.insert(*index, first);
         }
@@ -84,6 +86,7 @@ impl Analysis {
         let places = differences.into_iter().map(place).collect();
         let mut analysis = Self { objects, places, values, purposes: Vec::new() };
         analysis.purposes = (0..analysis.values.len()).map(|value| analysis.purpose_of(value)).collect();
+        analysis.find_hashes(manifests);
         analysis
     }
 
@@ -97,8 +100,26 @@ impl Analysis {
 
     /// What `object`, which is the place's object at another time, has in the slots.
     pub fn read(&self, place: &Place, object: Option<&Object>) -> Reading {
-        let text = object.and_then(|object| place.path.find(object)).and_then(Node::as_str);
-        text.map(|text| template::read(place.parts(), text, &self.values)).unwrap_or_default()
+        let text = self.find(place, object).and_then(Node::as_str);
+        text.map(|text| reading::read(place.parts(), text, &self.values)).unwrap_or_default()
+    }
+
+    pub fn find<'a>(&self, place: &Place, object: Option<&'a Object>) -> Option<&'a Node> {
+        counterpart(&place.path, &self.objects[&place.object], object?)
+    }
+
+    /// Finds the hashes and ciphertexts among what looks like passwords. A stored revision names them.
+    fn find_hashes(&mut self, manifests: &Manifests) {
+        let passwords =
+            Vec::from_iter((0..self.values.len()).filter(|value| self.purposes[*value] == Purpose::Password));
+        let generated = Vec::from_iter(passwords.iter().map(|value| self.values[*value].first.as_str()));
+        let given = Vec::from_iter(manifests.charts.renderings.iter().flat_map(|it| &it.passwords).map(String::as_str));
+        for value in passwords {
+            let text = &self.values[value].first;
+            if manifests.charts.hashes.contains(text) || Recipe::of(text, &generated, &given).is_some() {
+                self.purposes[value] = Purpose::SaltedHash;
+            }
+        }
     }
 
     fn purpose_of(&self, value: usize) -> Purpose {
@@ -126,11 +147,14 @@ impl Analysis {
 
 fn content([first, second]: &[Node; 2], is_encoded: bool, values: &mut Vec<Value>) -> Content {
     let (Some(ours), Some(theirs)) = (first.as_str(), second.as_str()) else {
-        return if fields::is_shuffled(first, second) { Content::Shuffled } else { Content::Opaque };
+        return if is_shuffled(first, second) { Content::Shuffled } else { Content::Opaque };
     };
     if !is_encoded {
-        let is_shuffled = fields::is_shuffled(first, second) && ours.len() == theirs.len();
-        return if is_shuffled { Content::Shuffled } else { Content::Text(tokens::split(ours, theirs, values)) };
+        return if is_shuffled(first, second) {
+            Content::Shuffled
+        } else {
+            Content::Text(tokens::split(ours, theirs, values))
+        };
     }
     if let (Some(ours), Some(theirs)) = (decoded(ours), decoded(theirs)) {
         return Content::Text(vec![Part::Encoded(tokens::split(&ours, &theirs, values))]);
@@ -142,15 +166,4 @@ fn content([first, second]: &[Node; 2], is_encoded: bool, values: &mut Vec<Value
         values.len() - 1
     });
     Content::Text(vec![Part::Slot(Slot { value, spelling: Spelling::Plain })])
-}
-
-/// Whether two numbers are times that lie close together: since 1970, or as `20060102` with or without a clock.
-fn are_times(first: &str, second: &str) -> bool {
-    let is_date = |text: &str| {
-        text.starts_with("20") && text.get(..8).is_some_and(|day| day.parse::<jiff::civil::Date>().is_ok())
-    };
-    let seconds = |text: &str| text.get(..10)?.parse::<u64>().ok().filter(|_| [10, 13, 16, 19].contains(&text.len()));
-    let are_close = seconds(first).zip(seconds(second)).is_some_and(|(first, second)| first.abs_diff(second) < 600);
-    let is_numeric = |text: &str| text.bytes().all(|c| c.is_ascii_digit() || c == b'T' || c == b'Z' || c == b'-');
-    is_numeric(first) && is_numeric(second) && (are_close || (is_date(first) && is_date(second)))
 }

@@ -6,6 +6,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use windlass_manifest::{FieldPath, Node, Object, Segment, Value};
 
+use super::pairing::{is_shuffled, pair};
+
 /// The object as the server stores it, where that matters here: a Secret has its `stringData` in `data`.
 pub(super) fn as_stored(object: &Object) -> Object {
     let mut stored = object.clone();
@@ -22,20 +24,25 @@ pub(super) fn as_stored(object: &Object) -> Object {
     stored
 }
 
-/// The smallest parts in which two values differ. An item of a list goes by its name, so that it is found in other
-/// releases too.
-pub(super) fn differing_fields(first: &Node, second: &Node) -> Vec<FieldPath> {
+/// A field, and what each of two renderings has in it.
+pub(super) type Difference = (FieldPath, [Node; 2]);
+
+/// The smallest parts in which two values differ. An item of a list goes by its name if it has one.
+///
+/// A key or an item that only one of them has is left out: to keep all that holds it would hide every change to that.
+pub(super) fn differences(first: &Node, second: &Node) -> Vec<Difference> {
     let mut found = Vec::new();
     collect(FieldPath::default(), first, second, &mut found);
     found
 }
 
-fn collect(path: FieldPath, first: &Node, second: &Node, found: &mut Vec<FieldPath>) {
+fn collect(path: FieldPath, first: &Node, second: &Node, found: &mut Vec<Difference>) {
     match (&first.value, &second.value) {
         _ if first == second => {}
-        (Value::List(firsts), Value::List(seconds)) if firsts.len() == seconds.len() && !is_shuffled(first, second) => {
+        (Value::List(firsts), Value::List(seconds)) if !is_shuffled(first, second) => {
             let names: HashSet<_> = firsts.iter().filter_map(|item| item.str_at(&["name"])).collect();
-            for (index, (first, second)) in firsts.iter().zip(seconds).enumerate() {
+            for (index, (first, other)) in firsts.iter().zip(pair(firsts, seconds)).enumerate() {
+                let Some(second) = other.map(|other| &seconds[other]) else { continue };
                 let name = first.get("name").filter(|name| second.get("name") == Some(name));
                 let segment = match name {
                     Some(name) if names.len() == firsts.len() => Segment::Key(vec![("name".into(), name.clone())]),
@@ -44,27 +51,15 @@ fn collect(path: FieldPath, first: &Node, second: &Node, found: &mut Vec<FieldPa
                 collect(path.join(segment), first, second, found);
             }
         }
-        (Value::Map(firsts), Value::Map(seconds)) if firsts.keys().eq(seconds.keys()) => {
-            for ((key, first), (_, second)) in firsts.iter().zip(seconds.iter()) {
-                collect(path.join(Segment::Field(key.clone())), first, second, found);
+        (Value::Map(firsts), Value::Map(seconds)) => {
+            for (key, first) in firsts.iter() {
+                if let Some(second) = seconds.get(key) {
+                    collect(path.join(Segment::Field(key.clone())), first, second, found);
+                }
             }
         }
-        _ => found.push(path),
+        _ => found.push((path, [first.clone(), second.clone()])),
     }
-}
-
-/// Whether two lists or texts have the same items or words. Go ranges over the `keys` of a map in any order.
-pub(super) fn is_shuffled(first: &Node, second: &Node) -> bool {
-    let members = |node: &Node| {
-        let mut members: Vec<String> = match &node.value {
-            Value::List(items) => items.iter().map(Node::to_json).collect(),
-            Value::String(text) => text.split(|c: char| !c.is_alphanumeric()).map(String::from).collect(),
-            _ => vec![node.to_json()],
-        };
-        members.sort();
-        members
-    };
-    members(first) == members(second)
 }
 
 /// The key under which a field stands among annotations or labels.

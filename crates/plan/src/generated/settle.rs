@@ -6,9 +6,12 @@ use jiff::Timestamp;
 use windlass_manifest::{Node, Object};
 
 use super::analysis::{Analysis, Content, Place, Purpose};
-use super::fields::{as_stored, differing_fields, is_configuration, is_shuffled};
-use super::template::{self, Reading, Slot, Spelling, decoded};
-use super::{certificates, hashes};
+use super::certificates;
+use super::fields::{as_stored, differences, is_configuration};
+use super::hashes::Recipe;
+use super::pairing::{is_shuffled, reordered};
+use super::reading::Reading;
+use super::template::{self, Slot, Spelling, decoded};
 use crate::input::directives::is_lasting;
 use crate::input::kinds::references;
 use crate::input::manifests::Manifests;
@@ -48,7 +51,7 @@ impl Manifests {
         };
         let mut settled = as_stored(object);
         let applied = as_stored(applied);
-        for path in differing_fields(&settled, &as_stored(alternate)) {
+        for (path, _) in differences(&settled, &as_stored(alternate)) {
             if let (Some(value), Some(place)) = (path.find(&applied), path.find_mut(&mut settled)) {
                 place.value = value.value.clone();
             }
@@ -62,12 +65,14 @@ pub(super) struct Settled {
     objects: Present,
     /// Each password as it was rendered and as it was chosen, and whether a Secret has it.
     passwords: Vec<(String, String, bool)>,
+    hashes: BTreeSet<String>,
 }
 
 impl Settled {
     pub fn write_to(self, manifests: &mut Manifests) {
         manifests.applied = self.objects;
         manifests.charts.passwords = self.passwords;
+        manifests.charts.hashes = self.hashes;
     }
 }
 
@@ -143,7 +148,9 @@ impl<'a> Settler<'a> {
                 self.keep(value, true);
             }
         }
-        Settled { objects: self.objects(), passwords: self.passwords() }
+        let all = self.analysis.values.iter().zip(&self.analysis.purposes);
+        let hashes = all.filter(|(_, purpose)| **purpose == Purpose::SaltedHash).map(|(value, _)| value.first.clone());
+        Settled { objects: self.objects(), passwords: self.passwords(), hashes: hashes.collect() }
     }
 
     fn is_settled(&self, value: usize) -> bool {
@@ -163,8 +170,15 @@ impl<'a> Settler<'a> {
     }
 
     fn keep(&mut self, value: usize, by_place: bool) {
-        if let Some((present, _)) = self.present_value(value) {
-            self.chosen[value] = present.into();
+        if let Some((present, is_foreign)) = self.present_value(value) {
+            let stays_whole =
+                is_foreign || self.is_settled(value) || self.analysis.purposes[value] != Purpose::Password;
+            let chosen = if stays_whole { present.into() } else { self.analysis.values[value].with_settings(present) };
+            let has_new_settings = chosen != present;
+            self.chosen[value] = chosen;
+            if has_new_settings {
+                return;
+            }
         }
         if by_place {
             self.by_place.insert(value);
@@ -178,15 +192,21 @@ impl<'a> Settler<'a> {
         let candidates = self.analysis.places.iter().zip(&self.readings).filter_map(|(place, reading)| {
             let text = reading.get(plain(value))?;
             let object = self.present.get(&place.object)?;
-            let is_foreign = object.at(&["metadata", "managedFields"]).is_some()
-                && !windlass_merge::managers_of(object, &place.path).is_empty()
-                && !is_only_ours(object, &place.path);
+            let is_foreign = self.is_foreign(place);
             let age = object.metadata("creationTimestamp");
             let rank =
                 (!self.analysis.is_in_secret(place), !reading.is_exact, text == self.stored[value], !is_foreign, age);
             Some((rank, text, is_foreign))
         });
         candidates.min_by_key(|(rank, ..)| *rank).map(|(_, text, is_foreign)| (text, is_foreign))
+    }
+
+    /// Whether somebody else has set the field.
+    fn is_foreign(&self, place: &Place) -> bool {
+        let is_foreign = |object: &Object| {
+            !windlass_merge::managers_of(object, &place.path).is_empty() && !is_only_ours(object, &place.path)
+        };
+        self.present.get(&place.object).is_some_and(is_foreign)
     }
 
     fn choose_certificates(&mut self, group: &certificates::Group) {
@@ -215,13 +235,10 @@ impl<'a> Settler<'a> {
             return;
         }
         let rendered = &self.analysis.values[value].first;
-        let hash = match self.password_of(rendered) {
-            Some(password) => {
+        let hash = match self.recipe_of(rendered) {
+            Some(recipe) => {
                 let mut hashes = present.map(|(text, _)| text).into_iter().chain([stored]);
-                hashes
-                    .find(|hash| hashes::covers(hash, &password))
-                    .map(String::from)
-                    .or_else(|| hashes::rehashed(rendered, &password))
+                hashes.find(|hash| recipe.gives(hash)).map(String::from).or_else(|| recipe.make(rendered))
             }
             None => {
                 let stays = |(_, is_foreign): &(&str, bool)| {
@@ -235,19 +252,20 @@ impl<'a> Settler<'a> {
         }
     }
 
-    /// The password that a rendered hash covers. If that is generated, it is the one that was chosen in its place.
-    fn password_of(&self, rendered: &str) -> Option<String> {
-        let generated = self.passwords().into_iter().map(|(rendered, chosen, _)| (rendered, chosen));
-        let given = self.manifests.charts.renderings.iter().flat_map(|rendering| rendering.passwords.clone());
+    /// How a rendered hash was made, with the generated values that were chosen in the place of the rendered ones.
+    fn recipe_of(&self, rendered: &str) -> Option<Recipe> {
+        let passwords = self.passwords();
         let secrets = self.manifests.objects.iter().filter(|object| object.is("", "Secret")).map(as_stored);
-        let in_secrets = secrets.flat_map(|secret| {
-            Vec::from_iter(secret.entries_at(&["data"]).filter_map(|(_, value)| decoded(value.as_str()?)))
-        });
-        let mut tried = BTreeSet::new();
-        let candidates = generated.chain(given.chain(in_secrets).map(|text| (text.clone(), text)));
-        let mut candidates =
-            candidates.filter(|(text, _)| !text.contains('\n') && tried.insert(text.clone())).take(hashes::MOST_TRIES);
-        candidates.find(|(text, _)| hashes::covers(rendered, text)).map(|(_, chosen)| chosen)
+        let values_of =
+            |secret: Object| Vec::from_iter(secret.entries_at(&["data"]).filter_map(|(_, it)| decoded(it.as_str()?)));
+        let in_secrets = Vec::from_iter(secrets.flat_map(values_of));
+        let generated = Vec::from_iter(passwords.iter().map(|(rendered, ..)| rendered.as_str()));
+        let mut tried = BTreeSet::from_iter(generated.iter().copied());
+        let given = self.manifests.charts.renderings.iter().flat_map(|it| &it.passwords).chain(&in_secrets);
+        let given = Vec::from_iter(given.map(String::as_str).filter(|text| !text.contains('\n') && tried.insert(text)));
+        let with_chosen =
+            |text| passwords.iter().fold(text, |text: String, (rendered, chosen, _)| text.replace(rendered, chosen));
+        Some(Recipe::of(rendered, &generated, &given)?.with(with_chosen))
     }
 
     /// Whether the data changes that a checksum may cover: what its workload refers to, and the generated ConfigMaps
@@ -292,10 +310,12 @@ impl<'a> Settler<'a> {
     }
 
     fn content_of(&self, place: &Place, reading: &Reading, rendered: &Node) -> Option<Node> {
-        let at = |objects: &Present| place.path.find(objects.get(&place.object)?).cloned();
+        let at = |objects: &Present| self.analysis.find(place, objects.get(&place.object)).cloned();
         let present = at(self.present);
         let parts = match &place.content {
             Content::Text(parts) => parts,
+            // Another release may have moved values between the items.
+            Content::Shuffled if self.keeping == Keeping::Lasting => return at(&self.manifests.applied),
             Content::Shuffled => return present.filter(|present| is_shuffled(present, rendered)),
             // A number that is merely random may be a time.
             Content::Opaque if self.keeping == Keeping::Lasting && is_time(rendered) => {
@@ -307,9 +327,11 @@ impl<'a> Settler<'a> {
         let is_kept = |slot: &Slot| self.by_place.contains(&slot.value);
         let is_password =
             |slot: &Slot| self.analysis.purposes[slot.value] == Purpose::Password && slot.spelling == Spelling::Plain;
-        // Somebody may have put in a value that is no text, or is not in the chart's base64.
-        let is_unlike = template::is_bare(parts)
+        // Somebody may have put in a value that is no text, or lacks the chart's base64 or prefix.
+        let is_rotated = slots.len() == 1 && self.analysis.is_in_secret(place) && self.is_foreign(place);
+        let is_unlike = (template::is_bare(parts) || (is_rotated && template::is_one_line(parts)))
             && reading.found.is_empty()
+            && !reading.has_blank
             && slots.iter().all(|slot| is_kept(slot) || is_password(slot));
         if present.is_some() && (is_unlike || (reading.is_exact && slots.iter().all(is_kept))) {
             return present;
@@ -318,7 +340,13 @@ impl<'a> Settler<'a> {
             Some(own) => own.into(),
             None => slot.spelling.of(&self.chosen[slot.value]),
         };
-        Some(template::fill(parts, &text_of).into())
+        let filled = Node::from(template::fill(parts, &text_of));
+        // The release that is live may have the same lines in another order.
+        let plain = |node: &Node| node.as_str().map(|text| decoded(text).unwrap_or_else(|| text.into()));
+        let is_reordered = |present: &Node| {
+            plain(&filled).zip(plain(present)).is_some_and(|(own, other)| reordered(&own, &other) == Some(own))
+        };
+        present.filter(|present| self.keeping != Keeping::Lasting && is_reordered(present)).or(Some(filled))
     }
 }
 

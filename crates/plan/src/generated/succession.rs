@@ -1,6 +1,6 @@
 //! Compares a rendering with the release before it, and takes over that release's generated values.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 use windlass_manifest::{Object, ObjectId};
@@ -9,7 +9,7 @@ use super::analysis::{Analysis, Purpose};
 use super::certificates;
 use super::fields::{as_stored, is_name};
 use super::settle::{Keeping, Present, Settler, plain};
-use super::template;
+use super::{reading, template};
 use crate::input::directives::is_lasting;
 use crate::input::kinds::is_crd;
 use crate::input::manifests::Manifests;
@@ -25,6 +25,8 @@ pub struct Predecessor {
     objects: HashMap<ObjectId, Vec<[Object; 2]>>,
     /// Helm keeps hooks and the files of `crds/` apart from the objects of a release.
     is_of_helm: bool,
+    /// Which of its rendered values are salted hashes.
+    hashes: BTreeSet<String>,
 }
 
 fn kind_and_name(object: &Object) -> ObjectId {
@@ -35,7 +37,7 @@ impl Predecessor {
     pub fn of_revision(app: &App, stored: &Manifests) -> Self {
         let pairs =
             stored.objects.iter().enumerate().filter_map(|(index, it)| Some([it.clone(), stored.settled(index)?]));
-        Self::new(app, pairs, false)
+        Self { hashes: stored.charts.hashes.clone(), ..Self::new(app, pairs, false) }
     }
 
     pub fn of_helm(app: &App, objects: &[Object]) -> Self {
@@ -47,7 +49,7 @@ impl Predecessor {
         for pair in pairs {
             objects.entry(kind_and_name(&pair[1])).or_default().push(pair.each_ref().map(as_stored));
         }
-        Self { namespace: app.namespace.clone(), objects, is_of_helm }
+        Self { namespace: app.namespace.clone(), objects, is_of_helm, hashes: BTreeSet::new() }
     }
 
     /// The predecessor's object for a manifest. A stored object has no namespace if its kind has none.
@@ -70,9 +72,20 @@ impl Predecessor {
             return;
         }
         manifests.applied.clear();
+        manifests.charts.hashes.extend(self.hashes.iter().cloned());
+        let names = manifests.earlier_names(self.ids());
+        let under_earlier_name = |object: &Object| {
+            let mut object = object.clone();
+            let name = names.iter().fold(object.name().to_owned(), |name, (new, old)| name.replace(new, old));
+            object.set_at(&["metadata", "name"], name);
+            object
+        };
         let side = |side: usize| -> Present {
             let all = manifests.objects.iter().enumerate();
-            all.filter_map(|(index, object)| Some((index, self.counterpart(object)?[side].clone()))).collect()
+            all.filter_map(|(index, object)| {
+                Some((index, self.counterpart(&under_earlier_name(object))?[side].clone()))
+            })
+            .collect()
         };
         let [rendered, applied] = [0, 1].map(side);
         let analysis = Analysis::of(manifests);
@@ -89,7 +102,7 @@ impl Predecessor {
     pub fn is_same_as(&self, manifests: &Manifests) -> bool {
         let counts = |object: &Object| !self.is_of_helm || (is_lasting(object) && !is_crd(&object.id()));
         let settled = (0..manifests.objects.len()).filter_map(|index| manifests.settled(index));
-        let mut matched = std::collections::HashSet::new();
+        let mut matched = HashSet::new();
         for object in settled.filter(counts) {
             let namesakes = self.objects.get(&kind_and_name(&object)).map_or(&[][..], Vec::as_slice);
             let wanted = comparable(&object);
@@ -129,6 +142,9 @@ fn comparable(object: &Object) -> Object {
 impl Manifests {
     /// For each generated part of a name, the text that one of the `earlier` objects has in its place.
     pub fn earlier_names<'a>(&self, earlier: impl Iterator<Item = &'a ObjectId>) -> Vec<(String, String)> {
+        if !self.has_generated_names() {
+            return Vec::new();
+        }
         let analysis = Analysis::of(self);
         let is_rendered = |id: &ObjectId| self.objects.iter().any(|it| it.kind() == id.kind && it.name() == id.name);
         let mut unclaimed: Vec<_> = earlier.filter(|id| !is_rendered(id)).collect();
@@ -136,7 +152,7 @@ impl Manifests {
         let mut names = Vec::new();
         for place in analysis.places.iter().filter(|place| is_name(&place.path)) {
             let object = &analysis.objects[&place.object];
-            let reading = |id: &ObjectId| template::read(place.parts(), &id.name, &analysis.values);
+            let reading = |id: &ObjectId| reading::read(place.parts(), &id.name, &analysis.values);
             let fits = |id: &&ObjectId| {
                 id.kind == object.kind() && id.name.len() == object.name().len() && reading(id).is_exact
             };
@@ -150,7 +166,7 @@ impl Manifests {
 
     /// The objects whose names are generated, each with its name but for the generated part.
     pub(crate) fn generated_names(&self) -> HashMap<ObjectId, String> {
-        if self.generating().all(|(index, object)| self.alternates[&index].name() == object.name()) {
+        if !self.has_generated_names() {
             return HashMap::new();
         }
         let analysis = Analysis::of(self);
@@ -160,6 +176,10 @@ impl Manifests {
                 (kind_and_name(&analysis.objects[&place.object]), template::fill(place.parts(), &|_| String::new()))
             })
             .collect()
+    }
+
+    fn has_generated_names(&self) -> bool {
+        self.generating().any(|(index, object)| self.alternates[&index].name() != object.name())
     }
 
     /// Whether a certificate that a chart has generated for these stored manifests is due for renewal.

@@ -6,8 +6,9 @@ use serde_json::json;
 use windlass_formats::rendering::Rendering;
 use windlass_manifest::Object;
 
+use super::hashes::Recipe;
 use super::template::{Spelling, decoded};
-use super::{Keeping, Predecessor, hashes};
+use super::{Keeping, Predecessor};
 use crate::{App, Manifests};
 
 fn now() -> Timestamp {
@@ -59,6 +60,11 @@ fn a_password_stays_while_the_settings_around_it_change() {
         ("level=info\npw=$", "level=debug\npw=old\ngone=1", "level=info\npw=old"),
         ("pw=$", "pw=OldOld0000;ssl=true", "pw=OldOld0000"),
         ("[a]\npw=fixed\n[b]\npw=$\n", "[a]\npw=other\n[b]\npw=old\n", "[a]\npw=fixed\n[b]\npw=old\n"),
+        ("second$", "firstOldOld0000", "secondOldOld0000"),
+        ("second$", "secondOldOld0000", "secondOldOld0000"),
+        ("$-2", "OldOld0000-1", "OldOld0000-2"),
+        ("pw=$", "pw=", "pw=Xk3pAAAA01"),
+        ("$", "disabled", "Xk3pAAAA01"),
         ("level=info\npw=$", "level=info", "level=info\npw=Xk3pAAAA01"),
     ] {
         let [first, second] = ["Xk3pAAAA01", "9aQzBBBB02"].map(|password| template.replace('$', password));
@@ -83,7 +89,7 @@ fn a_password_is_the_same_in_every_place_and_spelling() {
                 format!("host: db\npassword: {password}\n"),
                 format!(r#"{{"auth": "{auth}"}}"#),
             ];
-            places.extend([STANDARD.encode(password), Spelling::Sha256.of(password)]);
+            places.extend([STANDARD.encode(password), Spelling::Sha1.of(password), Spelling::Sha256.of(password)]);
             places.push(format!("db://app:{}@db", Spelling::InQuery.of(password)));
             places
         };
@@ -168,10 +174,10 @@ fn a_salted_hash_follows_its_password() {
             .renderings
             .push(Rendering { passwords: vec!["x".into(), given.into()], ..Rendering::default() }.into());
         let got = values_of(&settled(manifests, vec![secret("a", &[&hash("old", 3)])], Keeping::Lasting)[0]).remove(0);
-        assert_eq!((got == hash("old", 3), hashes::covers(&got, given)), (is_kept, true), "{given}");
+        assert_eq!((got == hash("old", 3), Recipe::Bcrypt(given.into()).gives(&got)), (is_kept, true), "{given}");
     }
     let got = upgraded(&["first", &hash("first", 1)], &["second", &hash("second", 2)], &["live"]);
-    assert!(got[0] == "live" && hashes::covers(&got[1], "live"));
+    assert!(got[0] == "live" && Recipe::Bcrypt("live".into()).gives(&got[1]));
 }
 
 #[test]
@@ -199,10 +205,14 @@ fn a_checksum_follows_its_data_and_what_is_merely_new_is_renewed() {
 
 #[test]
 fn a_list_in_any_order_hides_no_change() {
-    for (live, want) in [("c,a,b", "c,a,b"), ("b,a", "a,b,c")] {
+    for (live, want) in [("c=3,a=1,b=2", "c=3,a=1,b=2"), ("a=2,b=1,c=3", "a=1,b=2,c=3")] {
         let object = |text: &str| deployment(json!({"keys": text}));
         assert_eq!(
-            settled(rendered(vec![object("a,b,c")], vec![object("b,c,a")]), vec![object(live)], Keeping::All),
+            settled(
+                rendered(vec![object("a=1,b=2,c=3")], vec![object("b=2,c=3,a=1")]),
+                vec![object(live)],
+                Keeping::All
+            ),
             [object(want)]
         );
     }
@@ -224,5 +234,77 @@ fn a_rendering_is_compared_with_its_predecessor_apart_from_generated_values() {
         let mut manifests = manifests(setting, name);
         predecessor.hand_down(&mut manifests, Keeping::Fitting, now());
         assert_eq!(predecessor.is_same_as(&manifests), want, "{setting} {name}");
+    }
+}
+
+#[test]
+fn each_user_keeps_the_own_password_when_others_come_and_go() {
+    let layouts: [fn(&str, &str) -> String; 5] = [
+        |user, password| format!("- name: {user}\n  password: {password}\n"),
+        |user, password| format!("- password: {password}\n  role: any\n  user: {user}\n"),
+        |user, password| format!("[{user}]\npassword = {password}\n"),
+        |user, password| format!("{user}:{password}\n"),
+        |user, password| format!("{user}: \"{password}\"\n"),
+    ];
+    for layout in layouts {
+        let file = |users: &[&str], password: &dyn Fn(&str) -> String| {
+            String::from_iter(users.iter().map(|it| layout(it, &password(it))))
+        };
+        let of =
+            |release: &'static str| move |user: &str| Spelling::Sha256.of(&format!("{release}{user}"))[..16].to_owned();
+        let before = ["bob", "carol"];
+        for users in [&["alice", "bob", "carol"][..], &["bob", "dave", "carol"], &["carol"], &["carol", "bob"]] {
+            let want = file(users, &|user| of(if before.contains(&user) { "live" } else { "first" })(user));
+            assert_eq!(
+                upgraded(&[&file(users, &of("first"))], &[&file(users, &of("second"))], &[&file(&before, &of("live"))]),
+                [want]
+            );
+        }
+    }
+}
+
+#[test]
+fn an_argument_is_found_although_others_have_moved_it() {
+    let pod = |arguments: &str| Object::from(json!({"kind": "Pod", "args": Vec::from_iter(arguments.split(' '))}));
+    let manifests = rendered(
+        vec![pod("--debug --token Xk3p --port=80 --cookie=Yy7u")],
+        vec![pod("--debug --token 9aQz --port=80 --cookie=Lm2n")],
+    );
+    let got = settled(manifests, vec![pod("--token old1 --port=80 --more --cookie=old2")], Keeping::Lasting);
+    assert_eq!(got, [pod("--debug --token old1 --port=80 --cookie=old2")]);
+}
+
+#[test]
+fn a_setting_beside_a_value_or_among_lines_in_any_order_is_applied() {
+    let ids = [
+        "0f8fad5b-d9cb-469f-a165-70867728950e",
+        "7c9e6679-7425-40de-944b-e07fc1f90ae7",
+        "16fd2706-8baf-433b-82eb-8c7fada847da",
+    ];
+    assert_eq!(
+        upgraded(&[&format!("2:{}", ids[0])], &[&format!("2:{}", ids[1])], &[&format!("1:{}", ids[2])]),
+        [format!("2:{}", ids[2])]
+    );
+    let got = upgraded(
+        &["blue=0\ngreen=100\npw=Xk3p\n"],
+        &["green=100\nblue=0\npw=9aQz\n"],
+        &["green=0\nblue=100\npw=old\n"],
+    );
+    assert_eq!(got, ["blue=0\ngreen=100\npw=old\n"]);
+}
+
+#[test]
+fn a_hash_or_a_ciphertext_of_a_setting_follows_that() {
+    let recipes: [fn(&str, &str) -> Recipe; 2] = [
+        |salt, setting| Recipe::Sha(Spelling::Sha256, format!("{setting}:{salt}")),
+        |key, setting| Recipe::Aes { key: key.into(), plain: setting.into() },
+    ];
+    for (recipe, setting) in recipes.iter().flat_map(|recipe| ["old", "new"].map(|setting| (recipe, setting))) {
+        let object = |salt, setting| secret("a", &[salt, &recipe(salt, setting).make(salt).unwrap()]);
+        let mut manifests = rendered(vec![object("Xk3pAAAA01", setting)], vec![object("9aQzBBBB02", setting)]);
+        manifests.charts.renderings.push(Rendering { passwords: vec![setting.into()], ..Rendering::default() }.into());
+        let got = settled(manifests, vec![object("live", "old")], Keeping::Lasting).remove(0);
+        assert!(recipe("live", setting).gives(&values_of(&got)[1]), "{setting}");
+        assert_eq!(got == object("live", "old"), setting == "old");
     }
 }

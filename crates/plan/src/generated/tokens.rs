@@ -4,15 +4,19 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use jiff::civil::Date;
 use regex::Regex;
-use similar::{Algorithm, DiffTag};
+use similar::Algorithm;
 
+use super::pairing::reordered;
 use super::template::{Part, Slot, Spelling, decoded};
 
 /// The shortest value that is recognised within other text.
 const SHORTEST_KNOWN: usize = 4;
 /// Two renderings share this many letters and digits in a row only where the text is fixed.
 const SHORTEST_FIXED: usize = 3;
+/// The punctuation of UUIDs and of base64.
+const IN_VALUES: &str = "-_+/=";
 /// While a text is split, each part that is known stands in it as one character of this private plane.
 const FIRST_MARK: u32 = 0x10_0000;
 
@@ -32,7 +36,10 @@ pub(crate) static TIME: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let month = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)";
     let named =
         format!(r"[A-Z][a-z]{{2}},? +([0-9]{{1,2}} {month} 20[0-9]{{2}} {clock}|{month} +[0-9]+ {clock} 20[0-9]{{2}})");
-    pattern(&format!("{numeric}|{named}"))
+    let local = format!(
+        r"([0-9]{{2}}[./][0-9]{{2}}[./]|[0-9]{{1,2}} {month}[a-z]* |{month}[a-z]* [0-9]{{1,2}}, )20[0-9]{{2}}(,? {clock})?"
+    );
+    pattern(&format!(r"{numeric}|{named}|{local}|(?-u:\b)[0-2][0-9]:[0-5][0-9]:[0-5][0-9](?-u:\b)"))
 });
 
 /// What a generated value looks like.
@@ -64,8 +71,44 @@ pub(super) struct Value {
     pub form: Form,
 }
 
+impl Value {
+    /// `present` with the start and the end that both renderings have, if those are too long to be alike by chance.
+    ///
+    /// They are settings that stand in one word with the value. They are no fixed parts of the template, since any
+    /// next character may be alike by chance, and so where the value starts is not known.
+    pub fn with_settings(&self, present: &str) -> String {
+        let Self { first, second, .. } = self;
+        let head = first.bytes().zip(second.bytes()).take_while(|(a, b)| a == b).count();
+        let tail = first.bytes().rev().zip(second.bytes().rev()).take_while(|(a, b)| a == b).count();
+        let shortest = match first {
+            text if text.bytes().all(|c| c.is_ascii_digit()) => 8,
+            text if text.bytes().all(|c| c.is_ascii_hexdigit()) => 7,
+            _ => 4,
+        };
+        let has_other = |part: Option<&str>| part.is_some_and(|part| !present.contains(part));
+        let has_other_start = head >= shortest && has_other(first.get(..head.saturating_sub(2).max(shortest)));
+        let has_other_end =
+            tail >= shortest && has_other(first.get(first.len() - tail.saturating_sub(2).max(shortest).min(tail)..));
+        let random = first.len().saturating_sub(head.max(tail));
+        let joined = match (has_other_start, has_other_end) {
+            _ if self.form != Form::Token || random == 0 || first.len() != second.len() => None,
+            (false, false) => None,
+            (true, false) => first.get(..head).zip(present.get(present.len().saturating_sub(random)..)),
+            (false, true) => present.get(..random).zip(first.get(random..)),
+            (true, true) => Some((first.as_str(), "")),
+        };
+        joined.map_or_else(|| present.into(), |(start, end)| [start, end].concat())
+    }
+}
+
 /// Makes the template of two renderings of a text. `values` are those found so far, and gain the new ones.
 pub(super) fn split(first: &str, second: &str, values: &mut Vec<Value>) -> Vec<Part> {
+    // The lines of a block of PEM would be paired by chance.
+    let reordered = if first.contains("-----BEGIN ") { None } else { reordered(first, second) };
+    split_in_order(first, reordered.as_deref().unwrap_or(second), values)
+}
+
+fn split_in_order(first: &str, second: &str, values: &mut Vec<Value>) -> Vec<Part> {
     if first == second {
         return vec![Part::Fixed(first.into())];
     }
@@ -140,7 +183,7 @@ impl Splitter<'_> {
         known.sort_by_key(|index| std::cmp::Reverse(self.values[*index].first.len()));
         for value in known {
             let pair = [self.values[value].first.clone(), self.values[value].second.clone()];
-            for spelling in [Spelling::Plain, Spelling::InQuery, Spelling::InJson, Spelling::Sha256] {
+            for spelling in Spelling::ALL {
                 let [first, second] = pair.each_ref().map(|text| spelling.of(text));
                 self.mark([&first, &second], Part::Slot(Slot { value, spelling }));
             }
@@ -185,16 +228,29 @@ impl Splitter<'_> {
 
 /// Cuts both texts into runs that are equal or differ. What they share by chance within a value is part of it.
 fn runs([first, second]: &[String; 2]) -> Vec<[String; 2]> {
+    let [firsts, seconds] = [words(first), words(second)];
+    let operations = similar::capture_diff_slices(Algorithm::Myers, &firsts, &seconds);
+    let pieces = operations.iter().map(|operation| {
+        let (_, old, new) = operation.as_tag_tuple();
+        [firsts[old].concat(), seconds[new].concat()]
+    });
+    let pieces = Vec::from_iter(pieces);
+    let is_in_value = |c: char| c.is_alphanumeric() || IN_VALUES.contains(c);
+    let differing = pieces.iter().filter(|[first, second]| first != second).flatten();
+    let has_any_character = differing.clone().any(|text| !text.chars().all(is_in_value));
+    let is_plain = differing.count() == 2
+        && pieces.iter().all(|[a, b]| a == b || a.chars().chain(b.chars()).all(char::is_alphanumeric));
     let is_fixed = |text: &str| {
         text.chars().filter(|c| c.is_alphanumeric()).count() >= SHORTEST_FIXED
-            || text.chars().any(|c| mark_index(c).is_some())
+            || text.chars().any(|c| mark_index(c).is_some() || (!has_any_character && !is_in_value(c)))
     };
-    let [firsts, seconds] = [words(first), words(second)];
+    if !is_plain && !pieces.iter().any(|[first, second]| first == second && is_fixed(first)) {
+        return vec![[first.clone(), second.clone()]];
+    }
+
     let mut runs: Vec<[String; 2]> = Vec::new();
-    for operation in similar::capture_diff_slices(Algorithm::Myers, &firsts, &seconds) {
-        let (tag, old, new) = operation.as_tag_tuple();
-        let mut run = [firsts[old].concat(), seconds[new].concat()];
-        if tag != DiffTag::Equal {
+    for mut run in pieces {
+        if run[0] != run[1] {
             let is_between = |[shared, _]: &[String; 2]| runs.len() > 1 && !is_fixed(shared) && !shared.contains('\n');
             let joined = match runs.last() {
                 Some(last) if last[0] != last[1] => 1,
@@ -206,11 +262,22 @@ fn runs([first, second]: &[String; 2]) -> Vec<[String; 2]> {
         }
         runs.push(run);
     }
-    // Text of any characters may begin or end alike by chance, and then nothing else is shared.
-    let is_irregular =
-        |run: &[String; 2]| run[0] != run[1] && run.iter().any(|text| !text.chars().all(char::is_alphanumeric));
-    let has_fixed = runs.iter().any(|[first, second]| first == second && is_fixed(first));
-    if runs.iter().any(is_irregular) && !has_fixed { vec![[first.clone(), second.clone()]] } else { runs }
+    runs
+}
+
+/// Whether two numbers are times that lie close together: since 1970, or as `20060102` or `060102150405`.
+pub(super) fn are_times(first: &str, second: &str) -> bool {
+    let day = |text: &str| match text.len() {
+        12 if !text.starts_with("20") => format!("20{}", text.get(..6)?).parse::<Date>().ok(),
+        _ => text.get(..8).filter(|day| day.starts_with("20"))?.parse::<Date>().ok(),
+    };
+    let seconds = |text: &str| text.get(..10)?.parse::<u64>().ok().filter(|_| [10, 13, 16, 19].contains(&text.len()));
+    let is_same_moment =
+        seconds(first).zip(seconds(second)).is_some_and(|(first, second)| first.abs_diff(second) < 600);
+    let is_same_day =
+        day(first).zip(day(second)).is_some_and(|(first, second)| first.duration_until(second).as_hours().abs() <= 48);
+    let is_numeric = |text: &str| text.bytes().all(|c| c.is_ascii_digit() || b"TZ-".contains(&c));
+    is_numeric(first) && is_numeric(second) && (is_same_moment || is_same_day)
 }
 
 /// Splits a text into words, and single other characters.

@@ -1,6 +1,6 @@
 //! What an app's manifests know of the charts that they were rendered from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,9 @@ pub struct Charts {
     pub renderings: Vec<Arc<Rendering>>,
     /// What tells this release from another whose manifests differ in generated values alone.
     pub renewal: Option<u64>,
+    /// The rendered values that are salted hashes or ciphertexts. To tell that took the values of the chart.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) hashes: BTreeSet<String>,
     #[serde(skip)]
     pub standing: Standing,
     /// The renderings were read from a revision, and none is new.

@@ -28,6 +28,9 @@ pub struct Options {
     /// Unknown fields are left out with a warning, and do not refuse the plan.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub no_validate: bool,
+    /// Charts are fetched and rendered anew, although their inputs have not changed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rerender: bool,
     /// How many revisions are kept, if not the usual number. 0 keeps all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub history_max: Option<u32>,
@@ -52,6 +55,7 @@ impl Options {
             take_over: _,
             fail_on_conflict: _,
             retry: _,
+            rerender: _,
         } = self;
         Self { no_prune, no_hooks, replace_immutable, client_side, no_validate, history_max, ..Self::default() }
     }

@@ -79,7 +79,7 @@ pub(super) async fn once_applied(
     live: Option<Object>,
     earlier: &[&Prepared],
 ) -> Option<Object> {
-    for unit in earlier_on(cluster, earlier).into_iter().rev().filter(|_| id.group.is_empty()) {
+    for unit in earlier_on(cluster, earlier).into_iter().rev() {
         if let Some(coming) = Coming::from(unit, id).await {
             return Some(live.map_or_else(|| coming.object.clone(), |live| coming.applied_to(&live)));
         }

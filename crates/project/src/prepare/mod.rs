@@ -35,8 +35,6 @@ pub struct Overrides {
     pub storage: Vec<Storage>,
     /// Files and directories of health rules, which win over the project's.
     pub health_rules: Vec<PathBuf>,
-    /// Charts are fetched and rendered anew, although their inputs have not changed.
-    pub rerender: bool,
     /// The agent that deploys the project. It is `None` where a person does.
     pub agent: Option<Agent>,
     /// The directory outside which nothing may be read.
@@ -80,6 +78,8 @@ pub struct Preparer<'a> {
     pub cache: &'a Mutex<Cache>,
     /// The run skips the hooks of every unit.
     pub no_hooks: bool,
+    /// The run fetches and renders charts anew.
+    pub rerender: bool,
 }
 
 impl Preparer<'_> {
@@ -118,7 +118,11 @@ impl Preparer<'_> {
                 Some(ProjectContext { management: self.management(unit), mirrors, neighbours: Default::default() });
         }
         let health_rules = self.health_rules(unit).await?;
-        let wishes = Wishes { rerender: self.overrides.rerender, has_hooks: !self.no_hooks && !unit.options.no_hooks };
+        let wishes = Wishes {
+            rerender: self.rerender,
+            is_of_agent: self.overrides.agent.is_some(),
+            has_hooks: !self.no_hooks && !unit.options.no_hooks,
+        };
         let version = version.unwrap_or_default();
         let Outcome { mut manifests, mut warnings } =
             Release::new(&location, earlier, &version, wishes, &render_sources)
@@ -178,7 +182,7 @@ impl Preparer<'_> {
         decrypt: bool,
     ) -> Result<Rendered, Problems> {
         let options = Options {
-            rerender: self.overrides.rerender,
+            rerender: self.rerender,
             decrypt,
             cache: self.cache.lock().clone(),
             ..self.options(unit, destination, settings)?

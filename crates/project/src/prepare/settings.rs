@@ -36,7 +36,9 @@ pub(super) fn among<'a>(
     id: &ObjectId,
 ) -> Option<Object> {
     let is_it = |object: &&Object| {
-        object.is("", &id.kind) && object.name() == id.name && object.namespace_or(namespace) == id.namespace
+        object.is(&id.group, &id.kind)
+            && object.name() == id.name
+            && (id.namespace.is_empty() || object.namespace_or(namespace) == id.namespace)
     };
     let mut found = manifests.into_iter().find(is_it)?.clone();
     found.set_at(&["metadata", "namespace"], id.namespace.clone());

@@ -36,11 +36,12 @@ pub(super) fn add_copies(
     alternates: &mut BTreeMap<usize, Object>,
     first: &[Object],
     disguised: BTreeMap<usize, Object>,
+    copied: &HashSet<&str>,
 ) {
     for (index, disguised) in disguised {
         let mut alternate = alternates.get(&index).unwrap_or(&first[index]).clone();
         let name = alternate.at(&["metadata", "name"]).cloned();
-        take_images(&mut alternate, &first[index], &disguised);
+        take_images(&mut alternate, &first[index], &disguised, Search { copied, is_in_metadata: false });
         if let Some(name) = name {
             alternate.set_at(&["metadata", "name"], name);
         }
@@ -50,23 +51,44 @@ pub(super) fn add_copies(
     }
 }
 
-fn take_images(alternate: &mut Node, first: &Node, disguised: &Node) {
+#[derive(Clone, Copy)]
+struct Search<'a> {
+    /// The values that a chart is known to have copied.
+    copied: &'a HashSet<&'a str>,
+    is_in_metadata: bool,
+}
+
+impl Search<'_> {
+    fn is_copy(self, first: &Node, disguised: &Node) -> bool {
+        let is_hex =
+            |node: &Node| node.as_str().is_some_and(|it| it.len() >= 8 && it.bytes().all(|c| c.is_ascii_hexdigit()));
+        let is_checksum = self.is_in_metadata && is_hex(first) && is_hex(disguised);
+        is_checksum || is_image_of(disguised, first) || first.as_str().is_some_and(|text| self.copied.contains(text))
+    }
+}
+
+fn take_images(alternate: &mut Node, first: &Node, disguised: &Node, search: Search) {
     let is_steady = alternate == first;
     match (&mut alternate.value, &first.value, &disguised.value) {
         _ if first == disguised => {}
         (Value::Map(map), Value::Map(firsts), Value::Map(others)) => {
             for (key, value) in map.iter_mut() {
                 if let (Some(first), Some(other)) = (firsts.get(key), others.get(key)) {
-                    take_images(value, first, other);
+                    take_images(
+                        value,
+                        first,
+                        other,
+                        Search { is_in_metadata: search.is_in_metadata || key == "metadata", ..search },
+                    );
                 }
             }
         }
         (Value::List(items), Value::List(firsts), Value::List(others)) => {
             for ((item, first), other) in items.make_mut().iter_mut().zip(firsts).zip(others) {
-                take_images(item, first, other);
+                take_images(item, first, other, search);
             }
         }
-        _ if is_steady && is_image_of(disguised, first) => alternate.value = disguised.value.clone(),
+        _ if is_steady && search.is_copy(first, disguised) => alternate.value = disguised.value.clone(),
         _ => {}
     }
 }

@@ -63,8 +63,9 @@ pub(crate) fn render(
         Ok(alternates::differing(&first.objects, &join(others, sources, on_conflict, options)?.objects))
     };
     let mut alternates = differing_in(Run::Repeated)?;
-    alternates::add_copies(&mut alternates, &first.objects, differing_in(Run::Disguised).unwrap_or_default());
-    let charts = sources.iter().flat_map(|source| source.helm.used()).collect();
+    let charts = Vec::from_iter(sources.iter().flat_map(|source| source.helm.used()));
+    let copied = charts.iter().flat_map(|chart| &chart.rendering.copied).map(String::as_str).collect();
+    alternates::add_copies(&mut alternates, &first.objects, differing_in(Run::Disguised).unwrap_or_default(), &copied);
     Ok(Rendered { alternates, charts, ..first })
 }
 

@@ -134,15 +134,15 @@ pub struct PlanArgs {
 
 impl PlanArgs {
     pub fn choices(&self) -> Choices {
-        Choices { options: self.options.options(), only: self.only.clone(), preview: false }
+        Choices {
+            options: Options { rerender: self.rerender, ..self.options.options() },
+            only: self.only.clone(),
+            preview: false,
+        }
     }
 
     pub fn deployer(&self, project: Project) -> Deployer {
-        let overrides = Overrides {
-            health_rules: self.health_rules.paths.clone(),
-            rerender: self.rerender,
-            ..self.subject.overrides()
-        };
+        let overrides = Overrides { health_rules: self.health_rules.paths.clone(), ..self.subject.overrides() };
         Deployer::new(project, &self.cluster.clusters(), overrides)
     }
 

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use sha2::{Digest, Sha256};
 use windlass_engine::Collection;
 use windlass_formats::rendering::{Lookup, Rendering};
-use windlass_manifest::{Object, ObjectId};
+use windlass_manifest::{Node, Object, ObjectId};
 use windlass_plan::{RECORD_LABEL, Rejection};
 use windlass_render::Answers;
 
@@ -15,13 +15,16 @@ use crate::Location;
 use crate::prepare::{Prepared, inputs};
 
 /// The parts of an object that change without anybody's changing what it says.
-const UNSTEADY: [&[&str]; 5] = [
+const UNSTEADY: [&[&str]; 6] = [
     &["status"],
     &["metadata", "resourceVersion"],
     &["metadata", "managedFields"],
     &["metadata", "generation"],
     &["metadata", "annotations", "deployment.kubernetes.io/revision"],
+    &["metadata", "annotations", "windlass.dev/last-applied"],
 ];
+/// Starts the digest of a ConfigMap or Secret that a dependency was yet to create. It covers the data alone.
+const FORESEEN: &str = "data:";
 
 /// The cluster as it will be once the `earlier` units have been applied.
 #[derive(Clone, Copy)]
@@ -56,7 +59,8 @@ impl View<'_> {
 
     /// Whether the cluster would still tell the chart what it told it for `rendering`. `own` are the app's objects then.
     pub async fn still_gives(&self, rendering: &Rendering, own: &[Object]) -> bool {
-        if rendering.kube_version.as_deref().is_some_and(|version| minor(version) != minor(self.kube_version)) {
+        let is_other = |version| minor(version) != minor(self.kube_version);
+        if !self.kube_version.is_empty() && rendering.kube_version.as_deref().is_some_and(is_other) {
             return false;
         }
         if !rendering.apis.is_empty() {
@@ -72,11 +76,9 @@ impl View<'_> {
         let own = Own::new(self.location, own);
         let answers = join_all(rendering.lookups.iter().map(|(lookup, _)| self.look_up(lookup))).await;
         // What cannot be read now is not known to have changed.
-        rendering
-            .lookups
-            .iter()
-            .zip(answers)
-            .all(|((_, then), now)| now.is_err() || now.is_ok_and(|now| own.digest_of_others(&now) == *then))
+        rendering.lookups.iter().zip(answers).all(|((_, then), now)| {
+            now.is_err() || now.is_ok_and(|now| own.digest_of_others(&now, then.starts_with(FORESEEN)) == *then)
+        })
     }
 
     /// Notes in a new rendering what the cluster has told it. `own` are the app's objects.
@@ -92,18 +94,20 @@ impl View<'_> {
 
         let own = Own::new(self.location, own);
         let is_input = |(Lookup { id, .. }, found): &(&Lookup, &Vec<Object>)| {
-            // The run creates the app's namespace.
-            let is_own_namespace = id.is("", "Namespace") && id.name == self.location.app.namespace.as_str();
-            id.name.is_empty()
-                || !(own.names(id) || found.iter().any(|live| own.has(live)) || (is_own_namespace && found.is_empty()))
+            id.name.is_empty() || !(own.names(id) || found.iter().any(|live| own.has(live)))
         };
         let inputs = answers.iter().filter(is_input);
-        rendering.lookups = inputs.map(|(lookup, found)| (lookup.clone(), own.digest_of_others(found))).collect();
+        rendering.lookups =
+            inputs.map(|(lookup, found)| (lookup.clone(), own.digest_of_others(found, is_foreseen(found)))).collect();
     }
 }
 
 pub(super) fn crds_among(objects: &[Object]) -> Vec<Object> {
     objects.iter().filter(|object| windlass_plan::defined_by(object).is_some()).cloned().collect()
+}
+
+fn is_foreseen(found: &[Object]) -> bool {
+    matches!(found, [object] if object.metadata("uid").is_none() && (object.is("", "Secret") || object.is("", "ConfigMap")))
 }
 
 /// `1` and `34` of `v1.34.3`.
@@ -133,9 +137,23 @@ impl<'a> Own<'a> {
         self.location.app.has_marked(live) || self.names(&live.id())
     }
 
-    fn digest_of_others(&self, found: &[Object]) -> String {
+    /// Whether this is the app's namespace as a run creates it, which counts like none.
+    fn is_bare_namespace(&self, live: &Object) -> bool {
+        let marks = ["labels", "annotations"].map(|map| live.entries_at(&["metadata", map]));
+        live.is("", "Namespace")
+            && live.name() == self.location.app.namespace
+            && marks.into_iter().flatten().all(|(key, _)| key == "kubernetes.io/metadata.name")
+    }
+
+    fn digest_of_others(&self, found: &[Object], is_foreseen: bool) -> String {
+        if let ([object], true) = (found, is_foreseen) {
+            let data = ["data", "binaryData"].map(|key| object.get(key).map(Node::to_json).unwrap_or_default());
+            return format!("{FORESEEN}{}", hex::encode(Sha256::digest(data.concat())));
+        }
         let mut digest = Sha256::new();
-        for live in found.iter().filter(|it| !self.has(it) && it.str_at(&["type"]) != Some("helm.sh/release.v1")) {
+        for live in found.iter().filter(|it| {
+            !self.has(it) && !self.is_bare_namespace(it) && it.str_at(&["type"]) != Some("helm.sh/release.v1")
+        }) {
             let mut steady = live.clone();
             for part in UNSTEADY {
                 steady.remove_at(part);

@@ -29,6 +29,7 @@ pub(super) struct Wishes {
     pub rerender: bool,
     /// The run has hooks, and so completes an install that was made without them.
     pub has_hooks: bool,
+    pub is_of_agent: bool,
 }
 
 /// Renders a unit for the cluster that it goes to.
@@ -58,7 +59,7 @@ impl<'a> Release<'a> {
     ) -> Self {
         let view = View { location, earlier, kube_version };
         Self {
-            renderer: Renderer { view, render_sources, has_charts: Arc::default() },
+            renderer: Renderer { view, render_sources, has_charts: Arc::default(), unread: Default::default() },
             location,
             wishes,
             now: Timestamp::now(),
@@ -174,16 +175,15 @@ impl<'a> Release<'a> {
         let Location { cluster, app } = self.location;
         let predecessor = Predecessor::of_revision(app, stored);
         let mut outdated = BTreeMap::new();
-        // An agent knows the commit that has failed by its rendering, and so does not try it again.
-        let mut failed = None;
+        let mut earlier = None;
         if !self.wishes.rerender {
             (next.stored, outdated) = self.sort_out(deployed, stored).await;
-            if let Some(revision) = deployed.record.rolled_back() {
-                failed = Deployed::manifests_of(cluster, app, revision).await?;
+            if let Some(revision) = self.revision_to_return_to(deployed) {
+                earlier = Deployed::manifests_of(cluster, app, revision).await?;
             }
         }
-        if let Some(failed) = &failed {
-            next.stored.extend(self.sort_out(deployed, failed).await.0);
+        if let Some(earlier) = &earlier {
+            next.stored.extend(self.sort_out(deployed, earlier).await.0);
         }
 
         // A change in the cluster that makes no difference to the objects is no reason for a release.
@@ -216,13 +216,22 @@ impl<'a> Release<'a> {
                 (Standing::Reused(newest.number), stored.charts.renewal);
             return Ok(outcome);
         }
-        predecessor.hand_down(manifests, Keeping::Lasting, self.now);
-        if predecessor.is_same_as(manifests) {
-            return Ok(restating(outcome, newest, stored.charts.renewal));
+        if let Some(earlier) = earlier.filter(|earlier| has_renderings_of(manifests, earlier)) {
+            Predecessor::of_revision(app, &earlier).hand_down(manifests, Keeping::All, self.now);
+            manifests.charts.renewal = earlier.charts.renewal;
+            return Ok(outcome);
         }
-        manifests.charts.renewal =
-            failed.filter(|failed| has_renderings_of(manifests, failed)).and_then(|it| it.charts.renewal);
-        Ok(outcome)
+        predecessor.hand_down(manifests, Keeping::Lasting, self.now);
+        Ok(if predecessor.is_same_as(manifests) { restating(outcome, newest, stored.charts.renewal) } else { outcome })
+    }
+
+    /// A revision besides the newest whose renderings are used again.
+    fn revision_to_return_to<'d>(&self, deployed: &'d Deployed) -> Option<&'d Revision> {
+        let record = &deployed.record;
+        // The pods beside a canary are those of the last revision, and going back to its values must not replace them.
+        let stable = record.last.as_ref().filter(|_| record.canary.is_some());
+        // An agent knows the commit that has failed by its rendering, and so does not try it again.
+        stable.or(record.rolled_back().filter(|_| self.wishes.is_of_agent))
     }
 
     /// The renderings of a revision that hold, and the stage of each other by its key.

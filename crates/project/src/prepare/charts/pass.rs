@@ -11,13 +11,13 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use windlass_formats::rendering::{Lookup, Rendering, Stage};
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{Charts, ChartsSummary, Manifests, Rejection, is_secret};
+use windlass_plan::{Charts, ChartsSummary, Manifests, Rejection, is_secret, runs_to_completion};
 use windlass_render::{ChartRendering, Cluster, Rendered};
 
 use super::apis::Apis;
 use super::inputs::{Own, View, crds_among};
 use super::relay::Loopback;
-use crate::prepare::Problems;
+use crate::prepare::{Problems, settings};
 
 /// Renders the unit's sources for a cluster.
 pub(in crate::prepare) type RenderSources<'a> =
@@ -34,6 +34,8 @@ pub(super) struct Pass {
     pub crds: Vec<Object>,
     /// The objects that `lookup` does not find.
     pub hidden: BTreeSet<ObjectId>,
+    /// What `lookup` finds in the place of Secrets that may not be read.
+    pub stand_ins: Vec<Object>,
 }
 
 /// The result of a render.
@@ -46,6 +48,8 @@ pub(super) struct Renderer<'a> {
     pub view: View<'a>,
     pub render_sources: &'a RenderSources<'a>,
     pub has_charts: Arc<AtomicBool>,
+    /// The Secrets that a chart has looked up, and that the credentials may not read.
+    pub unread: Mutex<BTreeSet<ObjectId>>,
 }
 
 impl Renderer<'_> {
@@ -56,13 +60,20 @@ impl Renderer<'_> {
     /// Renders, and renders again where that shows what a chart should have been told.
     /// `before` are the objects of the release that the app has now.
     pub async fn render(&self, mut pass: Pass, before: &[Object]) -> Result<Outcome, Problems> {
-        let mut rendered = self.render_once(&pass).await?;
+        let mut first = self.render_once(&pass).await;
+        // Many charts refuse an upgrade that finds no password. They are shown the Secrets that an install would make.
+        if first.is_err() && !self.unread.lock().is_empty() {
+            let install = Pass { stage: Stage { revision: 1, is_upgrade: false, ..pass.stage }, ..Pass::default() };
+            pass.stand_ins = self.render_once(&install).await?.objects;
+            first = self.render_once(&pass).await;
+        }
+        let mut rendered = first?;
         pass.crds = self.unseen_crds(&rendered);
         if !pass.crds.is_empty() {
             rendered = self.render_once(&pass).await?;
         }
-        // A chart that gives a Secret only if it finds none would now have it deleted.
-        pass.hidden = self.vanished_secrets(&rendered, before);
+        // A chart that gives an object only if it finds none would now have it deleted.
+        pass.hidden = self.vanished(&rendered, before);
         if !pass.hidden.is_empty()
             && let Ok(again) = self.render_once(&pass).await
             && pass.hidden.iter().any(|id| Own::new(self.view.location, &again.objects).names(id))
@@ -86,13 +97,10 @@ impl Renderer<'_> {
             relay: Arc::new(Loopback { apis, questions, runtime: Handle::current() }),
             has_charts: self.has_charts.clone(),
         });
-        let unread = Mutex::new(BTreeSet::new());
         let answering = async {
             let questions = futures::stream::poll_fn(|context| asked.poll_recv(context));
             questions
-                .for_each_concurrent(None, async |(lookup, reply)| {
-                    drop(reply.send(self.answer(&lookup, pass, &unread).await))
-                })
+                .for_each_concurrent(None, async |(lookup, reply)| drop(reply.send(self.answer(&lookup, pass).await)))
                 .await;
             std::future::pending().await
         };
@@ -100,20 +108,15 @@ impl Renderer<'_> {
             rendered = rendering => rendered?,
             never = answering => never,
         };
-        rendered.warnings.extend(unread.into_inner().into_iter().map(|id| {
+        rendered.warnings.extend(self.unread.lock().iter().map(|id| {
             let what = if id.name.is_empty() { "the list of Secrets".into() } else { format!("{id:#}") };
             Diagnostic::warning(format!("a chart looks up {what}, which these credentials may not read"))
-                .note("it is rendered as if there were none, so what it takes from there is not compared")
+                .note("what it takes from there is not compared")
         }));
         Ok(rendered)
     }
 
-    async fn answer(
-        &self,
-        lookup: &Lookup,
-        pass: &Pass,
-        unread: &Mutex<BTreeSet<ObjectId>>,
-    ) -> Result<Vec<Object>, Rejection> {
+    async fn answer(&self, lookup: &Lookup, pass: &Pass) -> Result<Vec<Object>, Rejection> {
         let location = self.view.location;
         match self.view.look_up(lookup).await {
             Ok(found) => Ok(found.into_iter().filter(|live| !pass.hidden.contains(&live.id())).collect()),
@@ -123,8 +126,8 @@ impl Renderer<'_> {
                     && is_secret(&lookup.id)
                     && !windlass_engine::may_read_revisions(&location.cluster, &location.app).await =>
             {
-                unread.lock().insert(lookup.id.clone());
-                Ok(Vec::new())
+                self.unread.lock().insert(lookup.id.clone());
+                Ok(Vec::from_iter(settings::among(&pass.stand_ins, &location.app.namespace, &lookup.id)))
             }
             Err(rejection) => Err(rejection),
         }
@@ -153,19 +156,24 @@ impl Renderer<'_> {
         crds
     }
 
-    /// The Secrets of the release `before` that a new rendering has found and no longer gives.
-    fn vanished_secrets(&self, rendered: &Rendered, before: &[Object]) -> BTreeSet<ObjectId> {
+    /// The objects of the release `before` that a new rendering has found and no longer gives, but for those that only run.
+    /// Where that release is not known, the app's marks tell them.
+    fn vanished(&self, rendered: &Rendered, before: &[Object]) -> BTreeSet<ObjectId> {
         let found = rendered
             .charts
             .iter()
             .filter_map(|chart| chart.answers.as_ref())
             .flat_map(|answers| answers.values().flatten());
-        let mut vanished: BTreeSet<_> = found.map(Object::id).filter(is_secret).collect();
-        if !vanished.is_empty() {
-            let [before, now] = [before, &rendered.objects].map(|objects| Own::new(self.view.location, objects));
-            vanished.retain(|id| before.names(id) && !now.names(id));
+        let found = Vec::from_iter(found.filter(|live| !runs_to_completion(&live.id())));
+        if found.is_empty() {
+            return BTreeSet::new();
         }
-        vanished
+        let [earlier, now] = [before, &rendered.objects].map(|objects| Own::new(self.view.location, objects));
+        let was_given = |live: &&Object| match before {
+            [] => self.view.location.app.has_marked(live),
+            _ => earlier.names(&live.id()),
+        };
+        found.into_iter().filter(was_given).map(Object::id).filter(|id| !now.names(id)).collect()
     }
 
     fn conclude(&self, rendered: Rendered) -> Result<Outcome, Problems> {

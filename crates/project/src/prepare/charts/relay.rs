@@ -48,6 +48,10 @@ struct Server {
 
 impl Relay for Loopback {
     fn serve(&self, scene: Scene) -> Result<Box<dyn Serving>, Diagnostic> {
+        if scene.kube_version.is_empty() {
+            return Err(Diagnostic::error("a chart needs the cluster's version, which cannot be read")
+                .hint("see `kubectl version`"));
+        }
         let _entered = self.runtime.enter();
         let listen = || {
             let socket = std::net::TcpListener::bind("127.0.0.1:0")?;

@@ -19,12 +19,12 @@ const SETTINGS: [&str; 3] = ["Chart.yaml", "requirements.yaml", "values.yaml"];
 type Pattern = LazyLock<Option<Regex>>;
 
 static FILES: Pattern = LazyLock::new(|| Regex::new("Files").ok());
-static ACTION: Pattern = LazyLock::new(|| Regex::new(r"(?s-u)\{\{.*?\}\}").ok());
+static ACTION: Pattern = LazyLock::new(|| Regex::new(r#"(?s-u)\{\{("(\\.|[^"\\\n])*"|`[^`]*`|.)*?\}\}"#).ok());
 static CHANCE: Pattern = LazyLock::new(|| {
     Regex::new(r"(?-u)\b(rand[A-Z]|gen[A-Z]|(uuidv4|htpasswd|bcrypt|shuffle|encryptAES|keys|values)\b)").ok()
 });
 static CLOCK: Pattern = LazyLock::new(|| Regex::new(r"(?-u)\bnow\b").ok());
-static HASHING: Pattern = LazyLock::new(|| Regex::new("htpasswd|bcrypt").ok());
+static HASHING: Pattern = LazyLock::new(|| Regex::new("htpasswd|bcrypt|encryptAES|sha[0-9]+sum").ok());
 static DISCOVERY: Pattern = LazyLock::new(|| Regex::new("APIVersions|lookup").ok());
 static API: Pattern = LazyLock::new(|| {
     Regex::new(r"(?-u)\b([a-z][a-z0-9.-]*/)?v[0-9]+((alpha|beta)[0-9]+)?(/[A-Z][A-Za-z0-9]*)?\b").ok()
@@ -207,6 +207,7 @@ mod tests {
         };
         assert_eq!(needs("# now randAlpha {{ .Values.a }} apps/v1", ""), (false, false, "".into()));
         assert_eq!(needs("{{ tpl .Values.a . }}", "a: '{{ now }} {{\n genCA }}'"), (true, true, "".into()));
+        assert!(needs(r#"{{ printf "{{ x }}%s" (randAlpha 8) }}"#, "").0);
         let guarded = r#"{{ if .Capabilities.APIVersions.Has "x.io/v1beta2/Pond" }}apiVersion: v1"#;
         assert_eq!(needs(guarded, "").2, "v1 x.io/v1beta2/Pond");
     }

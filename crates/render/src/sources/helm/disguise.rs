@@ -3,12 +3,15 @@
 //! The chart is run once more, and `lookup` gives it those values in disguise. A field that then comes out in the same
 //! disguise holds such a value.
 
+use std::collections::BTreeSet;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use windlass_manifest::{Node, Object, Value, decode_data};
 
 use crate::options::Answers;
 
+const SHORTEST_COPY: usize = 8;
 /// The parts of an object whose values a chart may keep.
 const KEPT_PARTS: [&[&str]; 3] = [&["data"], &["spec"], &["metadata", "annotations"]];
 
@@ -31,6 +34,22 @@ pub(super) fn disguised(answers: &Answers, rendered: &[Node], namespace: &str) -
         }
     }
     (disguised != *answers).then_some(disguised)
+}
+
+/// The texts that were disguised, and are too long to stand elsewhere by chance. A Secret's are given in both forms.
+pub(super) fn copied(answers: &Answers, disguised: &Answers) -> BTreeSet<String> {
+    let mut copied = BTreeSet::new();
+    for (plain, other) in answers.values().flatten().zip(disguised.values().flatten()) {
+        for (key, value) in plain.entries_at(&["data"]).filter(|(key, value)| other.at(&["data", key]) != Some(value)) {
+            let text = plain.str_at(&["data", key]).unwrap_or_default();
+            let decoded =
+                decode_data(text).filter(|_| plain.is("", "Secret")).and_then(|it| String::from_utf8(it).ok());
+            if decoded.as_deref().or(value.as_str()).is_some_and(|text| text.len() >= SHORTEST_COPY) {
+                copied.extend(decoded.into_iter().chain([text.into()]));
+            }
+        }
+    }
+    copied
 }
 
 /// The document of a rendering that stands for a live object.
@@ -91,7 +110,7 @@ fn shifted(byte: u8) -> u8 {
     }
 }
 
-/// Whether `other` is `plain` with some of it in disguise, or both are checksums.
+/// Whether `other` is `plain` with some of it in disguise.
 ///
 /// Any other difference comes from a decision that the chart has made by the value, and holds no copy of it.
 pub(crate) fn is_image_of(other: &Node, plain: &Node) -> bool {
@@ -103,7 +122,6 @@ pub(crate) fn is_image_of(other: &Node, plain: &Node) -> bool {
 
 fn is_text_image(other: &[u8], plain: &[u8]) -> bool {
     let is_base64 = |c: &u8| c.is_ascii_alphanumeric() || b"+/=".contains(c);
-    let is_checksum = |text: &[u8]| text.len() >= 8 && text.iter().all(u8::is_ascii_hexdigit);
     let is_shifted = |other: &[u8], plain: &[u8]| {
         other.len() == plain.len()
             && other.iter().zip(plain).all(|(other, plain)| other == plain || *other == shifted(*plain))
@@ -111,7 +129,6 @@ fn is_text_image(other: &[u8], plain: &[u8]) -> bool {
     let is_word_image = |(other, plain): (&[u8], &[u8])| {
         let decoded = |text: &[u8]| STANDARD.decode(text).ok().filter(|bytes| !bytes.is_empty());
         is_shifted(other, plain)
-            || (other.len() == plain.len() && is_checksum(other) && is_checksum(plain))
             || decoded(other).zip(decoded(plain)).is_some_and(|(other, plain)| is_text_image(&other, &plain))
     };
     let [others, plains] = [other, plain].map(|text| Vec::from_iter(text.trim_ascii_end().split(|c| !is_base64(c))));
@@ -133,7 +150,7 @@ mod tests {
             (encoded(&format!("u:{}", hidden("s3cret"))), encoded("u:s3cret"), true),
             (hidden(&encoded("long password")), encoded("long password"), true),
             (encoded(&hidden(pem)), encoded(pem), true),
-            ("0123abcd".into(), "fe0099aa".into(), true),
+            ("0123abcd".into(), "fe0099aa".into(), false),
             ("true".into(), "false".into(), false),
             ("old".into(), "new".into(), false),
         ] {

@@ -111,11 +111,12 @@ impl Helm {
         let Output { documents, notes, warnings } = first.map_err(hiding)?;
         warnings.into_iter().for_each(|warning| self.warn(hiding(warning)));
         let parsed = output::documents(&documents.concat(), template.shown(), Dialect::Kubectl);
-        let parsed = if answers.is_empty() { Vec::new() } else { parsed.map_err(hiding)? };
+        let parsed = parsed.map_err(hiding)?;
         let namespace = template.namespace.unwrap_or(&cluster.default_namespace);
 
+        let disguised = disguise::disguised(&answers, &parsed, namespace);
+        let copied = disguised.as_ref().map(|disguised| disguise::copied(&answers, disguised)).unwrap_or_default();
         let (repeated, disguised) = std::thread::scope(|scope| {
-            let disguised = disguise::disguised(&answers, &parsed, namespace);
             // A chart that refuses the disguise is taken to copy nothing.
             let disguised = disguised.map(|answers| scope.spawn(|| attempt(answers, false).0.ok()));
             if needs.clock {
@@ -141,8 +142,9 @@ impl Helm {
             secret_values: landed(&others, &parsed, &notes),
             has_read_secrets: !found.is_empty(),
             passwords: passwords(&needs, chart, template, &others),
+            copied,
+            notes: without_passwords(notes, template, &parsed),
             documents,
-            notes,
         };
         Ok(ChartRendering { rendering: Arc::new(rendering), answers: Some(answers) })
     }
@@ -195,13 +197,33 @@ fn landed(secrets: &Secrets, documents: &[Node], notes: &str) -> BTreeSet<String
     secrets.matching(|secret| secret.len() >= 4 && stands_in(secret)).into_iter().collect()
 }
 
+/// Whether a key of the values is named like a password.
+fn is_telling(key: &str) -> bool {
+    ["pass", "pw", "secret", "token"].iter().any(|word| key.to_lowercase().contains(word))
+}
+
+/// The values that the chart is given, each with its key.
+fn given(template: &Template<'_>) -> Vec<(String, String)> {
+    let mut given = template.assignments();
+    visit_scalars(&template.values, "", &mut |key, text| given.push((key.into(), text.into())));
+    given
+}
+
+/// Masks the given passwords that the chart has put within the values of its Secrets. A plan knows only whole values.
+fn without_passwords(notes: String, template: &Template<'_>, documents: &[Node]) -> String {
+    let passwords = Secrets::default();
+    for (_, text) in given(template).iter().filter(|(key, text)| is_telling(key) && notes.contains(text)) {
+        passwords.add(text);
+    }
+    let secrets = documents.iter().filter(|document| document.str_at(&["kind"]) == Some("Secret"));
+    let data = Vec::from_iter(secrets.flat_map(|it| [it.get("data"), it.get("stringData")]).flatten().cloned());
+    landed(&passwords, &data, "").iter().rev().fold(notes, |notes, password| notes.replace(password, "***"))
+}
+
 /// What a salted hash may cover: first what is named like a password, and then all else that the chart was given.
 fn passwords(needs: &Needs, chart: &Chart, template: &Template<'_>, looked_up: &Secrets) -> Vec<String> {
     let Some(quoted) = &needs.hashing else { return Vec::new() };
-    let is_telling =
-        |key: &str| ["pass", "pwd", "secret", "token"].iter().any(|word| key.to_lowercase().contains(word));
-    let mut given = template.assignments();
-    visit_scalars(&template.values, "", &mut |key, text| given.push((key.into(), text.into())));
+    let given = given(template);
     let (mut likely, others): (Vec<_>, Vec<_>) = given.into_iter().partition(|(key, _)| is_telling(key));
     let defaults = String::from_utf8_lossy(chart.files.get("values.yaml").map_or(&[], Vec::as_slice));
     for document in yaml::parse(&defaults, FileName::new("values.yaml"), Dialect::Settings).unwrap_or_default() {

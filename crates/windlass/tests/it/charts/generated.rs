@@ -55,6 +55,8 @@ fn a_secret_that_is_given_only_while_there_is_none_outlasts_an_upgrade() {
     app.apply().args("--set tag=1").succeeds();
     let password = secret_value(&app, "db", "password");
     app.apply().args("--set tag=2").succeeds();
+    app.kubectl("delete secret --selector windlass.dev/revision").succeeds();
+    app.apply().args("--set tag=2").succeeds();
     assert_eq!(secret_value(&app, "db", "password"), password);
 }
 
@@ -69,4 +71,22 @@ fn the_notes_follow_a_release_with_its_secrets_masked() {
     app.write("manifests/templates/NOTES.txt", "Log in with {{ include \"password\" . }}.\n\x1b[2J");
     app.apply().succeeds().stderr_has("Log in with ***.").never_says("\x1b[2J");
     app.apply().succeeds().never_says("Log in");
+}
+
+#[test]
+fn a_password_that_is_looked_up_under_a_condition_may_be_rotated_and_its_hash_follows_a_setting() {
+    let app = chart(
+        r#"{{ $live := lookup "v1" "Secret" .Release.Namespace "db" }}{{ $password := randAlpha 20 }}
+{{- if eq (dig "metadata" "annotations" "epoch" "" $live) "one" }}{{ $password = b64dec $live.data.password }}{{ end }}
+apiVersion: v1
+kind: Secret
+metadata: {name: db, annotations: {epoch: one}}
+stringData: {password: {{ quote $password }}, hash: {{ print .Values.user "/" $password | sha256sum | quote }}}"#,
+    );
+    app.apply().args("--set user=first").succeeds();
+    let hash = secret_value(&app, "db", "hash");
+    app.apply().args("--set user=second").succeeds();
+    assert_ne!(secret_value(&app, "db", "hash"), hash);
+    app.patch("secret/db", json!({"stringData": {"password": "rotated"}}));
+    app.plan().args("--set user=second --exit-code").succeeds();
 }

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use super::{EVERYTHING, chart, state, without_helm};
+use super::{EVERYTHING, chart, state, without_helm, write_chart};
 use crate::fixtures::*;
+use crate::support::{Cluster, TestApp};
 
 #[test]
 fn an_unchanged_chart_runs_no_helm_and_changes_nothing() {
@@ -15,7 +16,8 @@ fn an_unchanged_chart_runs_no_helm_and_changes_nothing() {
     without_helm(&app, app.plan().arg("--rerender")).fails().stderr_has("helm has run");
     assert_eq!((state(&app), app.stored_revisions()), (installed, vec![1]));
 
-    app.apply().arg("--rerender").succeeds();
+    app.plan().args("--rerender --out saved.plan").succeeds();
+    app.apply().args("--plan saved.plan").succeeds();
     assert_eq!(app.get("configmap/release")["data"]["state"], "2 true");
 }
 
@@ -92,4 +94,55 @@ fn a_release_of_helm_is_taken_over_as_it_is_and_counted_on() {
     app.apply().args("--set tag=2").succeeds();
     assert_eq!(state(&app)[..2], released[..2]);
     assert_eq!(app.get("configmap/release")["data"]["state"], "3 true");
+}
+
+#[test]
+fn a_chart_finds_what_its_dependency_is_about_to_write() {
+    let app = chart(
+        r#"{apiVersion: v1, kind: Secret, metadata: {name: copy}, data: {{ (lookup "v1" "Secret" .Release.Namespace "db").data | toJson }}}"#,
+    );
+    app.write("db/Chart.yaml", "{apiVersion: v2, name: db, version: 1.0.0}");
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: x{{ randAlpha 20 }}}}";
+    app.write("db/templates/secret.yaml", secret);
+    let apps =
+        "[{name: db, namespace: $APP, source: db}, {name: web, namespace: $APP, source: manifests, dependsOn: [db]}]";
+    app.write(
+        "windlass.yaml",
+        &format!("{{apiVersion: windlass.dev/v1, kind: Project, metadata: {{name: p}}, apps: {apps}}}"),
+    );
+    app.windlass("apply --yes").succeeds();
+    without_helm(&app, app.windlass("plan --exit-code")).succeeds();
+    app.windlass("apply --yes --rerender").succeeds();
+    assert_eq!(app.get("secret/copy")["data"], app.get("secret/db")["data"]);
+}
+
+#[test]
+fn a_chart_that_refuses_an_upgrade_without_its_password_is_planned_by_those_who_cannot_read_it() {
+    let app = chart(
+        r#"{{ $live := lookup "v1" "Secret" .Release.Namespace "db" }}{{ if and .Release.IsUpgrade (not $live) }}{{ fail "no password" }}{{ end }}
+{apiVersion: v1, kind: Secret, metadata: {name: db}, data: {password: {{ dig "data" "password" (randAlpha 20 | b64enc) $live }}}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {tag: "{{ .Values.tag }}"}}"#,
+    );
+    app.kubectl("create rolebinding viewer --clusterrole view --user $APP-viewer").succeeds();
+    app.wait_until_allowed("get configmaps --as $APP-viewer");
+    app.apply().args("--set tag=1").succeeds();
+    app.apply().args("--set tag=2").succeeds();
+    let planned = |tag| steps(&app.planned(&format!("--as {}-viewer --set tag={tag}", app.name)));
+    assert_eq!(planned(2), ["unknown Secret/db"]);
+    assert_eq!(planned(3), ["unknown Secret/db", "update ConfigMap/settings"]);
+}
+
+#[test]
+fn the_namespace_that_the_install_has_made_is_an_input_from_then_on() {
+    let app = TestApp::without_namespace(Cluster::shared());
+    let team = r#"lookup "v1" "Namespace" "" .Release.Namespace | dig "metadata" "labels" "team" "none""#;
+    write_chart(
+        &app,
+        &format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c}}, data: {{team: {{{{ {team} }}}}}}}}"),
+    );
+    app.apply().succeeds();
+    without_helm(&app, app.plan().arg("--exit-code")).succeeds();
+    app.kubectl("label namespace $APP team=harbour").succeeds();
+    app.plan().succeeds().stdout_has("harbour");
 }
