@@ -3,17 +3,22 @@
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
-use windlass_manifest::{Object, ObjectId};
+use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::{App, Keeping, Manifests};
 
 use crate::cluster::Cluster;
 use crate::observe::read_in_versions;
 
 /// Returns the manifests with the generated values that a plan would apply now.
-pub async fn settle_generated(cluster: &Cluster, app: &App, manifests: &Manifests, keeping: Keeping) -> Manifests {
+pub async fn settle_generated(
+    cluster: &Cluster,
+    app: &App,
+    manifests: &Manifests,
+    keeping: Keeping,
+) -> Result<Manifests, Diagnostic> {
     let mut settled = manifests.clone();
     if manifests.alternates.is_empty() {
-        return settled;
+        return Ok(settled);
     }
     cluster.mask().learn(manifests.secrets_in_names(app));
     let catalog = cluster.catalog();
@@ -36,5 +41,7 @@ pub async fn settle_generated(cluster: &Cluster, app: &App, manifests: &Manifest
         settled.settle(&live, keeping, Timestamp::now());
         settled
     });
-    settling.await.unwrap_or_else(|_| manifests.clone())
+    settling
+        .await
+        .map_err(|why| Diagnostic::error(format!("the choice of generated values has ended abnormally: {why}")))
 }

@@ -3,8 +3,8 @@
 use futures::future::join_all;
 use windlass_manifest::{Diagnostic, Object};
 use windlass_plan::{
-    CanaryInputs, CanaryStep, Catalog, Desired, DryRun, DryRunResult, Goal, Manifests, Plan, Planner, ProjectContext,
-    Request, Schemas, Snapshot, Standing, Verdicts, WantedVerdict, unmatched_services, wanted_verdicts,
+    CanaryInputs, CanaryStep, Catalog, Desired, DryRun, DryRunResult, Goal, Keeping, Manifests, Plan, Planner,
+    ProjectContext, Request, Schemas, Snapshot, Standing, Verdicts, WantedVerdict, unmatched_services, wanted_verdicts,
 };
 
 use crate::cluster::{Cluster, Mode};
@@ -91,6 +91,7 @@ async fn plan_against(
         observe::claim_own_namespace(cluster, &mut store),
         settle_generated(cluster, app, manifests, keeping)
     );
+    let settled = settled?;
     let is_searched = !store.exists() && (request.goal != Goal::Apply || store.has_revisions());
     if is_searched {
         warnings.extend(store.recover(cluster, manifests, schemas).await?);
@@ -204,7 +205,7 @@ async fn desired_for_removal(
         && let Some(newest) = newest
     {
         match read_manifests(cluster, app, newest).await? {
-            Some(manifests) => stored = manifests,
+            Some(manifests) => stored = settle_generated(cluster, app, &manifests, Keeping::All).await?,
             None => warnings.push(Diagnostic::warning(format!(
                 "revision {} cannot be read, so any PreDelete and PostDelete hooks of it do not run",
                 newest.number

@@ -8,9 +8,12 @@ use super::fields::{self, as_stored};
 use super::hashes::Recipe;
 use super::pairing::{counterpart, is_shuffled};
 use super::reading::{self, Reading};
-use super::template::{self, Part, Slot, Spelling, decoded};
-use super::tokens::{self, Form, Value, are_times};
+use super::template::{self, Part, decoded};
+use super::tokens::{self, ENCODED_PEM, Form, Value, are_times};
 use crate::input::manifests::Manifests;
+
+/// Smaller numbers may be equal by chance, and so are not taken for one value.
+const SMALLEST_DISTINCT: i64 = 1000;
 
 /// What a generated value is for, which decides what becomes of it in an upgrade.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +42,7 @@ pub(super) enum Content {
     Text(Vec<Part>),
     /// The same items in any order.
     Shuffled,
-    /// A value that is no text.
+    /// A small number, or a boolean.
     Opaque,
 }
 
@@ -74,10 +77,13 @@ impl Analysis {
             }
             objects.insert(*index, first);
         }
-        // A value that stands alone in a short field is then recognised within the longer ones, and in its checksum.
-        differences.sort_by_key(|(_, path, [first, _], is_encoded)| {
-            let length = first.as_str().map_or(0, str::len);
-            (fields::metadata_key(path).is_some(), if *is_encoded { length * 3 / 4 } else { length + 2 })
+        // A value is found where it stands most plainly, and is then recognised within longer texts and in its checksum.
+        differences.sort_by_cached_key(|(_, path, [first, _], is_encoded)| {
+            let text = first.as_str().unwrap_or_default();
+            let text = if *is_encoded { decoded(text).unwrap_or_default() } else { text.into() };
+            let may_be_checksum = text.len() >= 32 && text.bytes().all(|c| c.is_ascii_hexdigit());
+            let has_pem = text.contains("-----BEGIN ") || text.starts_with(ENCODED_PEM);
+            (may_be_checksum, fields::metadata_key(path).is_some(), !has_pem, text.len())
         });
 
         let mut values = Vec::new();
@@ -100,8 +106,9 @@ impl Analysis {
 
     /// What `object`, which is the place's object at another time, has in the slots.
     pub fn read(&self, place: &Place, object: Option<&Object>) -> Reading {
-        let text = self.find(place, object).and_then(Node::as_str);
-        text.map(|text| reading::read(place.parts(), text, &self.values)).unwrap_or_default()
+        let found = self.find(place, object);
+        let text = found.and_then(|node| node.as_str().map(String::from).or_else(|| Some(node.as_i64()?.to_string())));
+        text.map(|text| reading::read(place.parts(), &text, &self.values)).unwrap_or_default()
     }
 
     pub fn find<'a>(&self, place: &Place, object: Option<&'a Object>) -> Option<&'a Node> {
@@ -146,6 +153,9 @@ impl Analysis {
 }
 
 fn content([first, second]: &[Node; 2], is_encoded: bool, values: &mut Vec<Value>) -> Content {
+    if let (Some(ours @ SMALLEST_DISTINCT..), Some(theirs)) = (first.as_i64(), second.as_i64()) {
+        return Content::Text(vec![bare(&ours.to_string(), &theirs.to_string(), values)]);
+    }
     let (Some(ours), Some(theirs)) = (first.as_str(), second.as_str()) else {
         return if is_shuffled(first, second) { Content::Shuffled } else { Content::Opaque };
     };
@@ -160,10 +170,9 @@ fn content([first, second]: &[Node; 2], is_encoded: bool, values: &mut Vec<Value
         return Content::Text(vec![Part::Encoded(tokens::split(&ours, &theirs, values))]);
     }
     // Random bytes are one value, in their base64.
-    let known = values.iter().position(|value| value.first == ours);
-    let value = known.unwrap_or_else(|| {
-        values.push(Value { first: ours.into(), second: theirs.into(), form: Form::Token });
-        values.len() - 1
-    });
-    Content::Text(vec![Part::Slot(Slot { value, spelling: Spelling::Plain })])
+    Content::Text(vec![bare(ours, theirs, values)])
+}
+
+fn bare(first: &str, second: &str, values: &mut Vec<Value>) -> Part {
+    tokens::slot(first, second, Form::Token, values)
 }

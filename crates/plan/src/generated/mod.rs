@@ -19,4 +19,4 @@ mod tokens;
 
 pub use settle::Keeping;
 pub use succession::Predecessor;
-pub(crate) use tokens::TIME;
+pub(crate) use tokens::{ENCODED_PEM, TIME};

@@ -116,7 +116,7 @@ impl Reader<'_> {
         let mut gaps = in_document.unwrap_or_else(|| self.by_context(&tokens));
         gaps.retain(|(index, _)| tokens.contains(index));
         if let ([], [only]) = (&gaps[..], &tokens[..]) {
-            gaps.extend(self.by_shape(*only));
+            gaps.extend(self.by_what_follows(*only).or_else(|| self.by_shape(*only)));
         }
         for index in &formed {
             let form = self.form(*index);
@@ -208,6 +208,25 @@ impl Reader<'_> {
         taken.into_iter().filter_map(gap).collect()
     }
 
+    /// A gap of the rendered length between the same character and the same rest of its line as in the template.
+    fn by_what_follows(&self, index: usize) -> Option<Gap> {
+        let separator = self.fixed(index.checked_sub(1)).chars().next_back().filter(|c| !c.is_alphanumeric())?;
+        let after = self.fixed(Some(index + 1)).split('\n').next().unwrap_or_default();
+        let length = self.rendered(index).len();
+        let gaps = self.text.lines().filter_map(|line| {
+            let line = line.strip_suffix(after)?;
+            let (before, gap) = line.split_at_checked(line.len().checked_sub(length)?)?;
+            (before.ends_with(separator) && !gap.contains(separator) && self.is_new(gap)).then_some(gap)
+        });
+        // Among many lines, a short one may fit by chance.
+        let is_telling = length >= SHORTEST_BY_SHAPE || self.text.lines().count() == 1;
+        if let ([only], true) = (&Vec::from_iter(gaps)[..], is_telling) { Some((index, (*only).into())) } else { None }
+    }
+
+    fn is_new(&self, word: &str) -> bool {
+        !self.parts.iter().any(|part| matches!(part, Part::Fixed(fixed) if fixed.contains(word)))
+    }
+
     /// The one word of the text that is like the rendered value, and that the template does not have.
     fn by_shape(&self, index: usize) -> Option<Gap> {
         let rendered = self.rendered(index);
@@ -220,8 +239,7 @@ impl Reader<'_> {
             (false, true) => word.get(..length),
             _ => Some(word).filter(|word| word.len() == length),
         });
-        let is_new = |word: &&str| !self.parts.iter().any(|part| matches!(part, Part::Fixed(it) if it.contains(word)));
-        let mut likes = Vec::from_iter(likes.filter(is_new));
+        let mut likes = Vec::from_iter(likes.filter(|word| self.is_new(word)));
         likes.dedup();
         if let [only] = likes[..] { Some((index, only.into())) } else { None }
     }

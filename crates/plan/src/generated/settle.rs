@@ -12,6 +12,7 @@ use super::hashes::Recipe;
 use super::pairing::{is_shuffled, reordered};
 use super::reading::Reading;
 use super::template::{self, Slot, Spelling, decoded};
+use crate::input::charts::Password;
 use crate::input::directives::is_lasting;
 use crate::input::kinds::references;
 use crate::input::manifests::Manifests;
@@ -63,8 +64,7 @@ impl Manifests {
 /// The outcome of settling.
 pub(super) struct Settled {
     objects: Present,
-    /// Each password as it was rendered and as it was chosen, and whether a Secret has it.
-    passwords: Vec<(String, String, bool)>,
+    passwords: Vec<Password>,
     hashes: BTreeSet<String>,
 }
 
@@ -130,7 +130,7 @@ impl<'a> Settler<'a> {
             let is_password = *purpose == Purpose::Password || (*purpose == Purpose::Pem && !is_grouped(value));
             match purpose {
                 Purpose::Name => self.chosen[value].clone_from(&self.analysis.values[value].first),
-                _ if self.is_settled(value) => self.keep(value, true),
+                _ if self.stays(value) => self.keep(value, true),
                 _ if is_password => self.keep(value, self.keeping == Keeping::Fitting),
                 Purpose::Novelty if self.keeping == Keeping::Fitting => self.keep(value, true),
                 _ => {}
@@ -144,7 +144,7 @@ impl<'a> Settler<'a> {
         }
         let objects = self.objects();
         for value in self.open(Purpose::Checksum) {
-            if !self.was_settled() && !self.has_covered_changed(value, &objects) {
+            if !self.has_stored_choices() && !self.has_covered_changed(value, &objects) {
                 self.keep(value, true);
             }
         }
@@ -153,26 +153,26 @@ impl<'a> Settler<'a> {
         Settled { objects: self.objects(), passwords: self.passwords(), hashes: hashes.collect() }
     }
 
-    fn is_settled(&self, value: usize) -> bool {
+    /// Whether the present value stays, whatever it is for.
+    fn stays(&self, value: usize) -> bool {
         self.keeping == Keeping::All || self.unrendered.contains(&value)
     }
 
     /// Whether the stored values were chosen for this release, in view of the one before it.
-    fn was_settled(&self) -> bool {
+    fn has_stored_choices(&self) -> bool {
         self.keeping == Keeping::Lasting && !self.manifests.applied.is_empty()
     }
 
     /// The values of one purpose for which there is a choice.
     fn open(&self, purpose: Purpose) -> Vec<usize> {
         (0..self.chosen.len())
-            .filter(|value| self.analysis.purposes[*value] == purpose && !self.is_settled(*value))
+            .filter(|value| self.analysis.purposes[*value] == purpose && !self.stays(*value))
             .collect()
     }
 
     fn keep(&mut self, value: usize, by_place: bool) {
         if let Some((present, is_foreign)) = self.present_value(value) {
-            let stays_whole =
-                is_foreign || self.is_settled(value) || self.analysis.purposes[value] != Purpose::Password;
+            let stays_whole = is_foreign || self.stays(value) || self.analysis.purposes[value] != Purpose::Password;
             let chosen = if stays_whole { present.into() } else { self.analysis.values[value].with_settings(present) };
             let has_new_settings = chosen != present;
             self.chosen[value] = chosen;
@@ -210,14 +210,14 @@ impl<'a> Settler<'a> {
     }
 
     fn choose_certificates(&mut self, group: &certificates::Group) {
-        if group.members.iter().all(|member| self.is_settled(*member)) {
+        if group.members.iter().all(|member| self.stays(*member)) {
             return;
         }
         let present = |member: usize| self.present_value(member).map_or(self.stored[member].as_str(), |(text, _)| text);
         let is_foreign = group.members.iter().any(|member| self.present_value(*member).is_some_and(|(_, it)| it));
         let due_at = group.due_at(self.keeping == Keeping::Fitting, present);
         let lasts = due_at > self.now.as_second()
-            || (self.was_settled() && due_at >= group.due_at(false, |member| &self.stored[member]));
+            || (self.has_stored_choices() && due_at >= group.due_at(false, |member| &self.stored[member]));
         if lasts && group.fits(&self.analysis.values, is_foreign, present) {
             for member in &group.members {
                 self.keep(*member, self.keeping == Keeping::Fitting);
@@ -241,10 +241,10 @@ impl<'a> Settler<'a> {
                 hashes.find(|hash| recipe.gives(hash)).map(String::from).or_else(|| recipe.make(rendered))
             }
             None => {
-                let stays = |(_, is_foreign): &(&str, bool)| {
+                let is_kept = |(_, is_foreign): &(&str, bool)| {
                     self.keeping == Keeping::Fitting || (*is_foreign && self.manifests.charts.is_stored)
                 };
-                present.filter(stays).map(|(text, _)| text.into())
+                present.filter(is_kept).map(|(text, _)| text.into())
             }
         };
         if let Some(hash) = hash {
@@ -259,39 +259,45 @@ impl<'a> Settler<'a> {
         let values_of =
             |secret: Object| Vec::from_iter(secret.entries_at(&["data"]).filter_map(|(_, it)| decoded(it.as_str()?)));
         let in_secrets = Vec::from_iter(secrets.flat_map(values_of));
-        let generated = Vec::from_iter(passwords.iter().map(|(rendered, ..)| rendered.as_str()));
+        let generated = Vec::from_iter(passwords.iter().map(|it| it.rendered.as_str()));
         let mut tried = BTreeSet::from_iter(generated.iter().copied());
         let given = self.manifests.charts.renderings.iter().flat_map(|it| &it.passwords).chain(&in_secrets);
         let given = Vec::from_iter(given.map(String::as_str).filter(|text| !text.contains('\n') && tried.insert(text)));
         let with_chosen =
-            |text| passwords.iter().fold(text, |text: String, (rendered, chosen, _)| text.replace(rendered, chosen));
+            |text| passwords.iter().fold(text, |text: String, it| text.replace(&it.rendered, &it.settled));
         Some(Recipe::of(rendered, &generated, &given)?.with(with_chosen))
     }
 
-    /// Whether the data changes that a checksum may cover: what its workload refers to, and the generated ConfigMaps
-    /// and Secrets if it refers to none of those.
+    /// Whether the data changes that a checksum may cover: what its workload refers to, and all ConfigMaps and
+    /// Secrets if none of those has a generated value.
     fn has_covered_changed(&self, value: usize, settled: &Present) -> bool {
         let named: Vec<_> =
             self.analysis.places_of(value).flat_map(|place| references(&settled[&place.object])).collect();
         let all = self.manifests.objects.iter().enumerate().filter(|(_, object)| is_configuration(object));
         let is_named = |object: &Object| named.iter().any(|id| id.kind == object.kind() && id.name == object.name());
         let names_generated = all.clone().any(|(index, object)| is_named(object) && settled.contains_key(&index));
-        let mut covered =
-            all.filter(|(index, object)| is_named(object) || (!names_generated && settled.contains_key(index)));
+        let mut covered = all.filter(|(_, object)| is_named(object) || !names_generated);
         covered.any(|(index, object)| match (self.present.get(&index), settled.get(&index)) {
             (Some(present), settled) => {
                 let wanted = as_stored(settled.unwrap_or(object));
+                // Others may have added keys to a live object.
+                let is_live = present.metadata("uid").is_some();
                 wanted.entries_at(&["data"]).any(|(key, value)| present.at(&["data", key]) != Some(value))
+                    || (!is_live && present.entries_at(&["data"]).count() != wanted.entries_at(&["data"]).count())
             }
             (None, settled) => settled.is_some() && is_lasting(object),
         })
     }
 
-    fn passwords(&self) -> Vec<(String, String, bool)> {
+    fn passwords(&self) -> Vec<Password> {
         let all = (0..self.chosen.len()).filter(|value| self.analysis.purposes[*value] == Purpose::Password);
         let describe = |value: usize| {
             let is_secret = self.analysis.places_of(value).any(|place| self.analysis.is_in_secret(place));
-            (self.analysis.values[value].first.clone(), self.chosen[value].clone(), is_secret)
+            Password {
+                rendered: self.analysis.values[value].first.clone(),
+                settled: self.chosen[value].clone(),
+                is_secret,
+            }
         };
         all.map(describe).collect()
     }
@@ -317,10 +323,6 @@ impl<'a> Settler<'a> {
             // Another release may have moved values between the items.
             Content::Shuffled if self.keeping == Keeping::Lasting => return at(&self.manifests.applied),
             Content::Shuffled => return present.filter(|present| is_shuffled(present, rendered)),
-            // A number that is merely random may be a time.
-            Content::Opaque if self.keeping == Keeping::Lasting && is_time(rendered) => {
-                return at(&self.manifests.applied);
-            }
             Content::Opaque => return present.or_else(|| at(&self.manifests.applied)),
         };
         let slots = template::slots(parts);
@@ -340,7 +342,9 @@ impl<'a> Settler<'a> {
             Some(own) => own.into(),
             None => slot.spelling.of(&self.chosen[slot.value]),
         };
-        let filled = Node::from(template::fill(parts, &text_of));
+        let text = template::fill(parts, &text_of);
+        let filled =
+            text.parse::<i64>().ok().filter(|_| rendered.as_i64().is_some()).map_or_else(|| text.into(), Node::from);
         // The release that is live may have the same lines in another order.
         let plain = |node: &Node| node.as_str().map(|text| decoded(text).unwrap_or_else(|| text.into()));
         let is_reordered = |present: &Node| {
@@ -348,11 +352,6 @@ impl<'a> Settler<'a> {
         };
         present.filter(|present| self.keeping != Keeping::Lasting && is_reordered(present)).or(Some(filled))
     }
-}
-
-/// Whether a number counts the seconds from 1970 to some day between 2020 and 2100.
-fn is_time(number: &Node) -> bool {
-    number.as_i64().is_some_and(|seconds| (1_577_836_800..4_102_444_800).contains(&seconds))
 }
 
 pub(super) fn plain(value: usize) -> Slot {

@@ -32,18 +32,21 @@ pub(super) enum Spelling {
     /// As `toJson` writes it, which also escapes what HTML would take for markup.
     InJsonOfGo,
     InSingleQuotes,
+    /// A block of PEM on one line, without its frame.
+    Unframed,
     Sha1,
     Sha256,
     Sha512,
 }
 
 impl Spelling {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Plain,
         Self::InQuery,
         Self::InJson,
         Self::InJsonOfGo,
         Self::InSingleQuotes,
+        Self::Unframed,
         Self::Sha1,
         Self::Sha256,
         Self::Sha512,
@@ -61,11 +64,17 @@ impl Spelling {
                 Self::InJson.of(text).replace('<', r"\u003c").replace('>', r"\u003e").replace('&', r"\u0026")
             }
             Self::InSingleQuotes => text.replace('\'', "''"),
-            Self::Sha1 => hex::encode(Sha1::digest(text)),
-            Self::Sha512 => hex::encode(Sha512::digest(text)),
-            Self::Sha256 => hex::encode(Sha256::digest(text)),
+            Self::Unframed => text.lines().filter(|line| !line.starts_with("-----")).collect(),
+            Self::Sha1 => hex::encode(Sha1::digest(whole(text))),
+            Self::Sha512 => hex::encode(Sha512::digest(whole(text))),
+            Self::Sha256 => hex::encode(Sha256::digest(whole(text))),
         }
     }
+}
+
+/// A value as the chart had it. A block of PEM is found without the line break that ends it.
+fn whole(text: &str) -> String {
+    if text.starts_with("-----BEGIN ") && text.ends_with("-----") { format!("{text}\n") } else { text.into() }
 }
 
 pub(super) fn slots(parts: &[Part]) -> Vec<Slot> {

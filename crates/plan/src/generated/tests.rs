@@ -63,6 +63,7 @@ fn a_password_stays_while_the_settings_around_it_change() {
         ("second$", "firstOldOld0000", "secondOldOld0000"),
         ("second$", "secondOldOld0000", "secondOldOld0000"),
         ("$-2", "OldOld0000-1", "OldOld0000-2"),
+        ("robert $ end", "alice Old-Old/00 end", "robert Old-Old/00 end"),
         ("pw=$", "pw=", "pw=Xk3pAAAA01"),
         ("$", "disabled", "Xk3pAAAA01"),
         ("level=info\npw=$", "level=info", "level=info\npw=Xk3pAAAA01"),
@@ -307,4 +308,23 @@ fn a_hash_or_a_ciphertext_of_a_setting_follows_that() {
         assert!(recipe("live", setting).gives(&values_of(&got)[1]), "{setting}");
         assert_eq!(got == object("live", "old"), setting == "old");
     }
+}
+
+#[test]
+fn a_number_is_the_same_as_a_number_and_in_a_text() {
+    let objects =
+        |port: i64| vec![json!({"kind": "Service", "port": port}).into(), secret("a", &[&format!("http://a:{port}")])];
+    let live = objects(31996).into_iter().take(1).collect();
+    assert_eq!(settled(rendered(objects(31220), objects(30001)), live, Keeping::Lasting), objects(31996));
+}
+
+#[test]
+fn what_is_derived_from_a_certificate_is_renewed_with_it() {
+    let object = |host| {
+        let [_, certificate, _] = certificates(host, 2031, 1);
+        secret("a", &[&certificate, &Spelling::Sha1.of(&certificate), &Spelling::Unframed.of(&certificate)])
+    };
+    let first = object("new");
+    let got = settled(rendered(vec![first.clone()], vec![object("new")]), vec![object("old")], Keeping::Lasting);
+    assert_eq!(got, [first]);
 }

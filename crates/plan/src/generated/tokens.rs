@@ -15,6 +15,8 @@ use super::template::{Part, Slot, Spelling, decoded};
 const SHORTEST_KNOWN: usize = 4;
 /// Two renderings share this many letters and digits in a row only where the text is fixed.
 const SHORTEST_FIXED: usize = 3;
+/// How the base64 of a block of PEM starts, as in a webhook's caBundle.
+pub(crate) const ENCODED_PEM: &str = "LS0tLS1CRUdJTi";
 /// The punctuation of UUIDs and of base64.
 const IN_VALUES: &str = "-_+/=";
 /// While a text is split, each part that is known stands in it as one character of this private plane.
@@ -130,6 +132,16 @@ fn split_in_order(first: &str, second: &str, values: &mut Vec<Value>) -> Vec<Par
     splitter.into_parts()
 }
 
+/// The slot of a value, which is added to `values` unless it is known.
+pub(super) fn slot(first: &str, second: &str, form: Form, values: &mut Vec<Value>) -> Part {
+    let known = values.iter().position(|value| value.first == first && value.second == second);
+    let value = known.unwrap_or_else(|| {
+        values.push(Value { first: first.into(), second: second.into(), form });
+        values.len() - 1
+    });
+    Part::Slot(Slot { value, spelling: Spelling::Plain })
+}
+
 struct Splitter<'a> {
     texts: [String; 2],
     /// The part that each mark stands for.
@@ -143,12 +155,7 @@ fn mark_index(c: char) -> Option<usize> {
 
 impl Splitter<'_> {
     fn slot(&mut self, first: &str, second: &str, form: Form) -> Part {
-        let known = self.values.iter().position(|value| value.first == first && value.second == second);
-        let value = known.unwrap_or_else(|| {
-            self.values.push(Value { first: first.into(), second: second.into(), form });
-            self.values.len() - 1
-        });
-        Part::Slot(Slot { value, spelling: Spelling::Plain })
+        slot(first, second, form, self.values)
     }
 
     /// Puts a mark for `part` where the renderings have these two texts, if they have them equally often.

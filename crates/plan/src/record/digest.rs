@@ -49,8 +49,8 @@ pub struct ManifestsDigest {
     /// The number of the rendering that last changed a generated value, which the halves leave out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub renewal: Option<u64>,
-    /// The digest of the same render with its generated values. A chart that is given those as its settings renders
-    /// this from then on, and that is no new revision.
+    /// The digest of the same render with its generated values as they were rendered. A digest that took
+    /// looked-up values for settings is this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub literal: Option<Box<Self>>,
 }

@@ -6,15 +6,14 @@
 use windlass_manifest::{FieldPath, Node, Object, Segment, Value, decode_data};
 use windlass_merge::Schema;
 
-use crate::generated::TIME;
-
-/// How the base64 of a PEM block starts, as in a webhook's caBundle.
-const ENCODED_PEM: &str = "LS0tLS1CRUdJTi";
+use crate::generated::{ENCODED_PEM, TIME};
 
 /// A field that is rendered at random.
 #[derive(Clone)]
 pub(crate) struct Volatile {
     pub path: FieldPath,
+    /// What the first rendering has in it.
+    pub rendered: Node,
     /// A pattern for each line; None where the field is random as a whole.
     pattern: Option<Vec<LinePattern>>,
 }
@@ -51,7 +50,7 @@ impl Volatile {
             }
             _ => {
                 let pattern = pattern_of(&lines(first, is_encoded), &lines(second, is_encoded));
-                found.push(Self { path, pattern });
+                found.push(Self { path, rendered: first.clone(), pattern });
             }
         }
     }

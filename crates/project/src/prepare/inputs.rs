@@ -105,7 +105,7 @@ impl Coming {
         let mut object = settings::among(&manifests.objects, &app.namespace, id)?;
         if settings::among(manifests.alternates.values(), &app.namespace, id).is_some() {
             let keeping = manifests.charts.keeping_after(unit.record.newest_revision, unit.record.is_unfinished);
-            let settled = windlass_engine::settle_generated(cluster, app, manifests, keeping).await;
+            let settled = windlass_engine::settle_generated(cluster, app, manifests, keeping).await.ok()?;
             object = settings::among(settled.applied.values(), &app.namespace, id)?;
         }
         Some(Self { object })

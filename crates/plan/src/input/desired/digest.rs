@@ -44,11 +44,13 @@ impl Desired {
             // Records hold this digest, so a null counts by its path, whatever is sent for it.
             let nulls = &item.prepared.nulls;
             nulls.remove_blanks(&mut object);
-            if random_values == RandomValues::LeftOut {
-                for field in &item.volatile {
-                    if let Some(value) = field.path.find_mut(&mut object) {
-                        *value = field.stable_part();
-                    }
+            for field in &item.volatile {
+                if let Some(value) = field.path.find_mut(&mut object) {
+                    *value = if random_values == RandomValues::LeftOut {
+                        field.stable_part()
+                    } else {
+                        field.rendered.clone()
+                    };
                 }
             }
             if is_secret(&item.id) {

@@ -18,7 +18,7 @@ const SETTINGS: [&str; 3] = ["Chart.yaml", "requirements.yaml", "values.yaml"];
 
 type Pattern = LazyLock<Option<Regex>>;
 
-static FILES: Pattern = LazyLock::new(|| Regex::new("Files").ok());
+static FILES: Pattern = LazyLock::new(|| Regex::new(r#"[."`]Files"#).ok());
 static ACTION: Pattern = LazyLock::new(|| Regex::new(r#"(?s-u)\{\{("(\\.|[^"\\\n])*"|`[^`]*`|.)*?\}\}"#).ok());
 static CHANCE: Pattern = LazyLock::new(|| {
     Regex::new(r"(?-u)\b(rand[A-Z]|gen[A-Z]|(uuidv4|htpasswd|bcrypt|shuffle|encryptAES|keys|values)\b)").ok()
