@@ -30,9 +30,17 @@ pub struct Charts {
     /// The renderings were read from a revision, and none is new.
     #[serde(skip, default = "yes")]
     pub is_stored: bool,
-    /// Each generated password as it was rendered and as it was settled, and whether a Secret has it.
     #[serde(skip)]
-    pub(crate) passwords: Vec<(String, String, bool)>,
+    pub(crate) passwords: Vec<Password>,
+}
+
+/// A generated password or token.
+#[derive(Clone)]
+pub(crate) struct Password {
+    pub rendered: String,
+    pub settled: String,
+    /// Whether a Secret has it.
+    pub is_secret: bool,
 }
 
 fn yes() -> bool {
@@ -97,19 +105,15 @@ impl Charts {
 
     /// The generated passwords that Secrets have, which are masked wherever else they stand.
     pub(crate) fn secrets(&self) -> impl Iterator<Item = &String> {
-        self.passwords
-            .iter()
-            .filter(|(.., is_secret)| *is_secret)
-            .flat_map(|(rendered, settled, _)| [rendered, settled])
+        self.passwords.iter().filter(|it| it.is_secret).flat_map(|it| [&it.rendered, &it.settled])
     }
 
     /// The notes of all charts, with the values that were kept in the place of those that were rendered.
     pub(crate) fn notes(&self) -> String {
         let notes = self.renderings.iter().map(|rendering| rendering.notes.trim_matches('\n').trim_end());
         let mut notes = Vec::from_iter(notes.filter(|notes| !notes.is_empty())).join("\n\n");
-        for (rendered, settled, _) in self.passwords.iter().filter(|(rendered, ..)| rendered.len() >= SHORTEST_IN_NOTES)
-        {
-            notes = notes.replace(rendered, settled);
+        for password in self.passwords.iter().filter(|it| it.rendered.len() >= SHORTEST_IN_NOTES) {
+            notes = notes.replace(&password.rendered, &password.settled);
         }
         notes
     }
