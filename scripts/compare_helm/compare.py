@@ -12,6 +12,8 @@ from .verdict import Departure, Verdict
 DATA = {"CustomResourceDefinition", "Namespace", "PersistentVolumeClaim", "PersistentVolume"}
 CONFIGURATION = {"ConfigMap", "Secret"}
 RESTART = ("spec", "template", "metadata", "annotations", "windlass.dev/configuration-checksum")
+# From outside, a Secret that a chart gives only while lookup finds none looks like one that is to be pruned.
+GIVEN_ONCE = ("metadata", "annotations", "compare.example/given-once")
 ABSENT = object()
 SHORTEST_SECRET = 4
 
@@ -51,6 +53,7 @@ class Comparison:
         self.judge = Judge()
         self.configuration: dict[Key, object] = {}
         self.restarts: dict[Key, object] = {}
+        self.given_once: dict[Key, Seen] = {}
 
     def compare(self, helm: Observation, twin: Observation, windlass: Observation, is_uninstall: bool) -> Verdict:
         twin, windlass = (with_helms_names(helm, twin, it) for it in (twin, windlass))
@@ -60,6 +63,10 @@ class Comparison:
         }
         values = Values(has_new_configuration=configuration != self.configuration)
         self.configuration = configuration
+        self.given_once = {key: it for key, it in windlass.objects.items() if GIVEN_ONCE in it.leaves} | self.given_once
+        for key, first in self.given_once.items():
+            if not is_uninstall and windlass.objects.get(key) != first:
+                verdict.fault(key, "this Secret is to stay as it is, and Windlass has changed or deleted it")
         ran = {key._replace(is_run=False) for _, key in helm.course if key}
         for key in sorted(helm.objects.keys() | windlass.objects.keys()):
             ours, theirs = helm.objects.get(key), windlass.objects.get(key)
@@ -71,6 +78,8 @@ class Comparison:
             elif key in (windlass if ours else helm).expired:
                 # One tool has been so much slower that its Job did not last to the end of the step.
                 continue
+            elif theirs and key in self.given_once and not is_uninstall:
+                verdict.departs(Departure.SECRET_KEPT, key)
             elif theirs and key.kind in DATA and (is_uninstall or theirs.created_in <= self.judge.step):
                 verdict.departs(Departure.DATA_KEPT, key)
             elif ours and ours.is_hook and key not in ran and (is_uninstall or has_left(key, twin)):
@@ -88,6 +97,8 @@ class Comparison:
         if helm.created_in != windlass.created_in:
             if helm.is_hook and key.kind in DATA | CONFIGURATION and windlass.created_in < helm.created_in:
                 verdict.departs(Departure.HOOK_UPDATED, key)
+            elif key in self.given_once:
+                verdict.departs(Departure.SECRET_KEPT, key)
             else:
                 verdict.fault(key, f"Helm has created it in step {helm.created_in}, Windlass in {windlass.created_in}")
         for path in sorted(helm.leaves.keys() | windlass.leaves.keys(), key=str):

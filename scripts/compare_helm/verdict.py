@@ -9,6 +9,7 @@ class Departure(Enum):
 
     NO_NEW_RELEASE = "the same command again is no release, so Helm sits it out and Windlass must write nothing"
     VALUE_KEPT = "a generated value is kept where Helm makes a new one, or goes back to an old one"
+    SECRET_KEPT = "a Secret stays that the chart gives only while lookup finds none"
     DATA_KEPT = "CRDs, Namespaces, claims and volumes are kept where Helm deletes them"
     HOOK_REMOVED = "hooks go with the app, and a Job or Pod that has left the chart is pruned"
     HOOK_UPDATED = "a hook that is a Secret, a ConfigMap or data is updated in place"

@@ -37,6 +37,17 @@ metadata:
   name: remembered
 data:
   token: {{ dig "data" "token" (randAlphaNum 24 | b64enc) $earlier }}
+{{- if not (lookup "v1" "Secret" .Release.Namespace "once") }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: once
+  annotations:
+    compare.example/given-once: "true"
+stringData:
+  key: {{ randAlphaNum 24 | quote }}
+{{- end }}
 ---
 apiVersion: v1
 kind: Secret
