@@ -7,7 +7,7 @@ use windlass_manifest::{FieldPath, FileName, Node, Segment};
 
 use super::pairing::counterpart;
 use super::template::{Part, Slot, Spelling, decoded, fill};
-use super::tokens::{Form, Value};
+use super::tokens::{Form, Value, words};
 
 /// The shortest value that is recognised by its length alone.
 const SHORTEST_BY_SHAPE: usize = 8;
@@ -43,7 +43,11 @@ pub(super) fn read(parts: &[Part], text: &str, values: &[Value]) -> Reading {
         match &parts[index] {
             Part::Fixed(_) => {}
             Part::Slot(_) if BLANKS.contains(&gap.trim()) => reading.has_blank = true,
-            Part::Slot(slot) => reading.found.push((*slot, gap)),
+            Part::Slot(slot) => {
+                let plain = slot.spelling.undone(&gap).filter(|_| slot.spelling != Spelling::Plain);
+                reading.found.push((*slot, gap));
+                reading.found.extend(plain.map(|text| (Slot { spelling: Spelling::Plain, ..*slot }, text)));
+            }
             Part::Encoded(inner) => {
                 let inner = decoded(&gap).map(|text| read(inner, &text, values)).unwrap_or_default();
                 reading.is_exact &= inner.is_exact;
@@ -118,6 +122,9 @@ impl Reader<'_> {
         if let ([], [only]) = (&gaps[..], &tokens[..]) {
             gaps.extend(self.by_what_follows(*only).or_else(|| self.by_shape(*only)));
         }
+        if gaps.is_empty() && !self.text.trim_end().contains('\n') {
+            gaps = self.by_position(&tokens);
+        }
         for index in &formed {
             let form = self.form(*index);
             let position = formed.iter().filter(|other| *other < index && self.form(**other) == form).count();
@@ -178,10 +185,13 @@ impl Reader<'_> {
             if line.is_empty() {
                 continue;
             }
-            let starts = self.text.match_indices(line).map(|(start, _)| start);
-            let starts = Vec::from_iter(starts.filter(|start| !self.text[..*start].ends_with(char::is_alphanumeric)));
-            let rivals =
-                self.parts.iter().map(|part| if let Part::Fixed(it) = part { it.matches(line).count() } else { 0 });
+            let starts_in = |text: &str| {
+                let is_in_name = |c: char| c.is_alphanumeric() || "_-.".contains(c);
+                let starts = text.match_indices(line).map(|(start, _)| start);
+                Vec::from_iter(starts.filter(|start| !text[..*start].trim_end_matches('-').ends_with(is_in_name)))
+            };
+            let starts = starts_in(self.text);
+            let rivals = (0..self.parts.len()).map(|index| starts_in(self.fixed(Some(index))).len());
             let is_alone = starts.len() == 1 && rivals.sum::<usize>() == 1;
             for start in starts.into_iter().map(|start| start + line.len()) {
                 let shared =
@@ -206,6 +216,25 @@ impl Reader<'_> {
             Some((index, if is_whole { gap } else { gap.get(..self.rendered(index).len())? }.to_owned()))
         };
         taken.into_iter().filter_map(gap).collect()
+    }
+
+    /// The gaps of a line that has the template's very punctuation, and words of the rendered lengths in its slots.
+    fn by_position(&self, tokens: &[usize]) -> Vec<Gap> {
+        let texts = Vec::from_iter((0..self.parts.len()).map(|index| self.rendered(index)));
+        let own = Vec::from_iter(
+            texts.iter().enumerate().flat_map(|(index, text)| words(text).into_iter().map(move |it| (index, it))),
+        );
+        let others = words(self.text);
+        let fits = |((index, own), other): (&(usize, &str), &&str)| match own.starts_with(char::is_alphanumeric) {
+            true => !tokens.contains(index) || own.len() == other.len(),
+            false => own == other,
+        };
+        if own.len() != others.len() || !own.iter().zip(&others).all(fits) {
+            return Vec::new();
+        }
+        let gap =
+            |index: usize| own.iter().zip(&others).filter(|(own, _)| own.0 == index).map(|(_, other)| *other).collect();
+        tokens.iter().map(|index| (*index, gap(*index))).collect()
     }
 
     /// A gap of the rendered length between the same character and the same rest of its line as in the template.

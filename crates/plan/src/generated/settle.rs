@@ -331,7 +331,9 @@ impl<'a> Settler<'a> {
             |slot: &Slot| self.analysis.purposes[slot.value] == Purpose::Password && slot.spelling == Spelling::Plain;
         // Somebody may have put in a value that is no text, or lacks the chart's base64 or prefix.
         let is_rotated = slots.len() == 1 && self.analysis.is_in_secret(place) && self.is_foreign(place);
-        let is_unlike = (template::is_bare(parts) || (is_rotated && template::is_one_line(parts)))
+        let is_unlike = (template::is_bare(parts)
+            || present.as_ref().and_then(Node::as_str).is_some_and(|text| template::fits_but_for_edges(parts, text))
+            || (is_rotated && template::is_one_line(parts)))
             && reading.found.is_empty()
             && !reading.has_blank
             && slots.iter().all(|slot| is_kept(slot) || is_password(slot));

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 use windlass_manifest::{Node, decode_data};
@@ -31,7 +31,8 @@ pub(super) enum Spelling {
     InJson,
     /// As `toJson` writes it, which also escapes what HTML would take for markup.
     InJsonOfGo,
-    InSingleQuotes,
+    /// In single quotes, with those. `toYaml` gives them to some values and not to others.
+    QuotedInYaml,
     /// A block of PEM on one line, without its frame.
     Unframed,
     Sha1,
@@ -45,12 +46,26 @@ impl Spelling {
         Self::InQuery,
         Self::InJson,
         Self::InJsonOfGo,
-        Self::InSingleQuotes,
+        Self::QuotedInYaml,
         Self::Unframed,
         Self::Sha1,
         Self::Sha256,
         Self::Sha512,
     ];
+
+    /// The value that is spelled so, if that can be told.
+    pub fn undone(self, text: &str) -> Option<String> {
+        match self {
+            Self::Plain => Some(text.into()),
+            Self::InQuery => Some(percent_decode_str(&text.replace('+', " ")).decode_utf8().ok()?.into()),
+            Self::InJson | Self::InJsonOfGo => serde_json::from_str(&format!("\"{text}\"")).ok(),
+            Self::QuotedInYaml => {
+                let quoted = text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+                Some(quoted.map_or_else(|| text.into(), |inner| inner.replace("''", "'")))
+            }
+            Self::Unframed | Self::Sha1 | Self::Sha256 | Self::Sha512 => None,
+        }
+    }
 
     pub fn of(self, text: &str) -> String {
         match self {
@@ -63,7 +78,7 @@ impl Spelling {
             Self::InJsonOfGo => {
                 Self::InJson.of(text).replace('<', r"\u003c").replace('>', r"\u003e").replace('&', r"\u0026")
             }
-            Self::InSingleQuotes => text.replace('\'', "''"),
+            Self::QuotedInYaml => format!("'{}'", text.replace('\'', "''")),
             Self::Unframed => text.lines().filter(|line| !line.starts_with("-----")).collect(),
             Self::Sha1 => hex::encode(Sha1::digest(whole(text))),
             Self::Sha512 => hex::encode(Sha512::digest(whole(text))),
@@ -86,13 +101,27 @@ pub(super) fn slots(parts: &[Part]) -> Vec<Slot> {
     parts.iter().flat_map(of_part).collect()
 }
 
-/// Whether the template is one value and nothing else.
+/// Whether the template is one value, but for as few characters as two renderings may share by chance.
 pub(super) fn is_bare(parts: &[Part]) -> bool {
     match parts {
-        [Part::Slot(_)] => true,
         [Part::Encoded(inner)] => is_bare(inner),
-        _ => false,
+        _ => fill(parts, &|_| String::new()).len() <= 3,
     }
+}
+
+/// Whether `text` has the fixed parts around the one value, but for the characters next to it, which may be its own.
+pub(super) fn fits_but_for_edges(parts: &[Part], text: &str) -> bool {
+    let (before, after) = match parts {
+        [Part::Encoded(inner)] => return decoded(text).is_some_and(|text| fits_but_for_edges(inner, &text)),
+        [Part::Fixed(before), Part::Slot(_)] => (before.as_str(), ""),
+        [Part::Slot(_), Part::Fixed(after)] => ("", after.as_str()),
+        [Part::Fixed(before), Part::Slot(_), Part::Fixed(after)] => (before.as_str(), after.as_str()),
+        _ => return false,
+    };
+    let is_edge = |c: char| c.is_ascii_punctuation() || c == ' ';
+    let rest = text.strip_prefix(before.strip_suffix(is_edge).unwrap_or(before));
+    let value = rest.and_then(|rest| rest.strip_suffix(after.strip_prefix(is_edge).unwrap_or(after)));
+    value.is_some_and(|value| value.len() > 3 && !value.contains('\n'))
 }
 
 pub(super) fn is_one_line(parts: &[Part]) -> bool {

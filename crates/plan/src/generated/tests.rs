@@ -328,3 +328,54 @@ fn what_is_derived_from_a_certificate_is_renewed_with_it() {
     let got = settled(rendered(vec![first.clone()], vec![object("new")]), vec![object("old")], Keeping::Lasting);
     assert_eq!(got, [first]);
 }
+
+#[test]
+fn a_password_of_any_characters_is_quoted_as_it_needs() {
+    let places = |password: &str, in_yaml: &str| {
+        [password.to_owned(), format!("password: {in_yaml}\n"), json!({"password": password}).to_string()]
+    };
+    let [first, second] = [places("x#3p!AAA01", "x#3p!AAA01"), places("%aQz:BB,02", "'%aQz:BB,02'")];
+    let [first, second] = [&first, &second].map(|all| all.each_ref().map(String::as_str));
+    let want = places("it's \"old\"", "'it''s \"old\"'");
+    assert_eq!(upgraded(&first, &second, &[&want[0]]), want);
+    assert_eq!(upgraded(&first, &second, &["", "", &want[2]]), want);
+}
+
+#[test]
+fn values_stay_apart_that_share_a_line_or_the_end_of_a_name() {
+    assert_eq!(upgraded(&["Xk3p:2:Yy7u"], &["9aQz:2:Lm2n"], &["old1:1:old2"]), ["old1:2:old2"]);
+    let got = upgraded(&["ADMIN_TOKEN=Xk3p\nTOKEN=Yy7u\n"], &["ADMIN_TOKEN=9aQz\nTOKEN=Lm2n\n"], &["TOKEN=old\n"]);
+    assert_eq!(got, ["ADMIN_TOKEN=Xk3p\nTOKEN=old\n"]);
+}
+
+/// What two random values share by chance must never be taken for a setting.
+#[test]
+fn no_chance_likeness_of_two_renderings_loses_a_password() {
+    let mut random = fastrand::Rng::with_seed(61);
+    let printable = String::from_iter(' '..='~');
+    let alphabets = ["0123456789", "0123456789abcdef", "abcdefghijklmnopqrstuvwxyz", &printable];
+    let mut lost = Vec::new();
+    for round in 0..1200 {
+        let length = random.usize(8..33);
+        let [first, second, live] = [(); 3].map(|()| match alphabets.get(round % 6) {
+            Some(alphabet) => {
+                String::from_iter((0..length).filter_map(|_| random.choice(alphabet.chars().collect::<Vec<_>>())))
+            }
+            None if round % 6 == 4 => STANDARD.encode(Vec::from_iter((0..length).map(|_| random.u8(..)))),
+            None => format!(
+                "{:08x}-{:04x}-4{:03x}-{:012x}",
+                random.u32(..),
+                random.u16(..),
+                random.u16(..4096),
+                random.u64(..1 << 48)
+            ),
+        });
+        for template in ["$", "db://app:$@db/shop", "level=info\npassword=$\nport=1\n"] {
+            let [first, second, live] = [&first, &second, &live].map(|it| template.replace('$', it));
+            if upgraded(&[&first], &[&second], &[&live]) != [live.clone()] {
+                lost.push([first, second, live]);
+            }
+        }
+    }
+    assert!(lost.is_empty(), "{} {:#?}", lost.len(), &lost[..lost.len().min(25)]);
+}

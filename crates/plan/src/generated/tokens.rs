@@ -80,11 +80,16 @@ impl Value {
     /// next character may be alike by chance, and so where the value starts is not known.
     pub fn with_settings(&self, present: &str) -> String {
         let Self { first, second, .. } = self;
+        if first.ends_with('=') {
+            // The end of base64 is alike by chance far too often.
+            return present.into();
+        }
         let head = first.bytes().zip(second.bytes()).take_while(|(a, b)| a == b).count();
         let tail = first.bytes().rev().zip(second.bytes().rev()).take_while(|(a, b)| a == b).count();
         let shortest = match first {
             text if text.bytes().all(|c| c.is_ascii_digit()) => 8,
-            text if text.bytes().all(|c| c.is_ascii_hexdigit()) => 7,
+            text if text.bytes().all(|c| c.is_ascii_hexdigit() || c == b'-') => 7,
+            text if text.bytes().all(|c| c.is_ascii_lowercase()) => 6,
             _ => 4,
         };
         let has_other = |part: Option<&str>| part.is_some_and(|part| !present.contains(part));
@@ -190,12 +195,32 @@ impl Splitter<'_> {
         known.sort_by_key(|index| std::cmp::Reverse(self.values[*index].first.len()));
         for value in known {
             let pair = [self.values[value].first.clone(), self.values[value].second.clone()];
+            self.mark_quoted(value, &pair);
             for spelling in Spelling::ALL {
                 let [first, second] = pair.each_ref().map(|text| spelling.of(text));
                 self.mark([&first, &second], Part::Slot(Slot { value, spelling }));
             }
             let [first, second] = pair.map(|text| STANDARD.encode(text));
             self.mark([&first, &second], Part::Encoded(vec![Part::Slot(Slot { value, spelling: Spelling::Plain })]));
+        }
+    }
+
+    /// Marks a value of any characters where it stands in quotes. The one that is kept may need escapes that it lacks.
+    fn mark_quoted(&mut self, value: usize, pair: &[String; 2]) {
+        if pair.iter().flat_map(|text| text.chars()).all(|c| c.is_alphanumeric() || IN_VALUES.contains(c)) {
+            return;
+        }
+        let stands_in = |side: usize, text: &String| self.texts[side].contains(text);
+        let in_yaml = [0, 1].map(|side| Some(Spelling::QuotedInYaml.of(&pair[side])).filter(|it| stands_in(side, it)));
+        let is_in_json = |spelling: &Spelling| {
+            [0, 1].iter().all(|side| stands_in(*side, &format!("\"{}\"", spelling.of(&pair[*side]))))
+        };
+        let in_json = [Spelling::InJson, Spelling::InJsonOfGo].into_iter().find(is_in_json);
+        if in_yaml.iter().any(Option::is_some) {
+            let texts = [0, 1].map(|side| in_yaml[side].as_deref().unwrap_or(&pair[side]));
+            self.mark(texts, Part::Slot(Slot { value, spelling: Spelling::QuotedInYaml }));
+        } else if let Some(spelling) = in_json {
+            self.mark([&spelling.of(&pair[0]), &spelling.of(&pair[1])], Part::Slot(Slot { value, spelling }));
         }
     }
 
@@ -249,7 +274,7 @@ fn runs([first, second]: &[String; 2]) -> Vec<[String; 2]> {
         && pieces.iter().all(|[a, b]| a == b || a.chars().chain(b.chars()).all(char::is_alphanumeric));
     let is_fixed = |text: &str| {
         text.chars().filter(|c| c.is_alphanumeric()).count() >= SHORTEST_FIXED
-            || text.chars().any(|c| mark_index(c).is_some() || (!has_any_character && !is_in_value(c)))
+            || text.chars().any(|c| mark_index(c).is_some() || (!has_any_character && ":@ \n".contains(c)))
     };
     if !is_plain && !pieces.iter().any(|[first, second]| first == second && is_fixed(first)) {
         return vec![[first.clone(), second.clone()]];
@@ -269,7 +294,36 @@ fn runs([first, second]: &[String; 2]) -> Vec<[String; 2]> {
         }
         runs.push(run);
     }
+    if has_any_character {
+        for index in 1..runs.len() {
+            widen_to_delimiter(&mut runs[index - 1..=index]);
+        }
+    }
     runs
+}
+
+/// Values of any characters often start or end alike. So a character between such a value and a delimiter is the value's.
+fn widen_to_delimiter(neighbours: &mut [[String; 2]]) {
+    let [left, right] = neighbours else { return };
+    let is_stray = |mut outward: Vec<char>| {
+        outward.resize(2, '\n');
+        let is_own = "\"' \n".contains(outward[0]) || mark_index(outward[0]).is_some();
+        (!is_own && "=:@\"' \n".contains(outward[1])).then_some(outward[0])
+    };
+    let is_wild =
+        |run: &[String; 2]| run.iter().any(|it| !it.chars().all(|c| c.is_alphanumeric() || IN_VALUES.contains(c)));
+    if left[0] == left[1] && is_wild(right) {
+        if let Some(stray) = is_stray(left[0].chars().rev().take(2).collect()) {
+            left.iter_mut().for_each(|text| _ = text.pop());
+            right.iter_mut().for_each(|text| text.insert(0, stray));
+        }
+    } else if right[0] == right[1]
+        && is_wild(left)
+        && let Some(stray) = is_stray(right[0].chars().take(2).collect())
+    {
+        right.iter_mut().for_each(|text| _ = text.remove(0));
+        left.iter_mut().for_each(|text| text.push(stray));
+    }
 }
 
 /// Whether two numbers are times that lie close together: since 1970, or as `20060102` or `060102150405`.
@@ -288,7 +342,7 @@ pub(super) fn are_times(first: &str, second: &str) -> bool {
 }
 
 /// Splits a text into words, and single other characters.
-fn words(text: &str) -> Vec<&str> {
+pub(super) fn words(text: &str) -> Vec<&str> {
     let mut words = Vec::new();
     let mut rest = text;
     while let Some(first) = rest.chars().next() {
