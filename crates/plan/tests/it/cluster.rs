@@ -121,7 +121,16 @@ impl Cluster {
     pub fn try_request(&self, manifests: &Manifests, request: Request) -> (Plan, Vec<Diagnostic>) {
         let catalog = catalog();
         let schemas = Schemas::new();
-        let read = |manifests: &Manifests| Desired::new(manifests, &request.app, &catalog, &schemas);
+        let read = |manifests: &Manifests| {
+            let live_of = |object: &Object| {
+                self.live.values().find(|it| it.kind() == object.kind() && it.name() == object.name())
+            };
+            let live =
+                manifests.generating().filter_map(|(index, object)| Some((index, live_of(object)?.clone()))).collect();
+            let mut settled = manifests.clone();
+            settled.settle(&live, manifests.charts.keeping(&request, &self.record), jiff::Timestamp::UNIX_EPOCH);
+            Desired::new(&settled, &request.app, &catalog, &schemas)
+        };
         let desired = match (request.goal, self.revisions.values().next_back()) {
             (Goal::Apply, _) => {
                 let inputs = CanaryInputs {

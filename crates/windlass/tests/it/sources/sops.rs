@@ -224,7 +224,7 @@ fn a_charts_values_touch_neither_the_disk_nor_a_command_line() {
     let apply = vault.windlass("apply c --values v.yaml --app $APP -n $APP --yes").env("TMPDIR", app.dir().join("tmp"));
     vault.wrapping("helm", watched, apply).succeeds().says("ConfigMap/hook").never_says("sesame");
     let seen = fs::read_to_string(app.dir().join("seen")).unwrap();
-    assert!(seen.contains("--output-dir") && !seen.contains("sesame"), "{seen}");
+    assert!(seen.contains("--dry-run=server") && !seen.contains("sesame"), "{seen}");
     for name in ["secret/c", "secret/other"] {
         assert_eq!(decoded(&app.get(name), "password"), "open-sesame-5432");
     }
