@@ -27,7 +27,7 @@ canary:
               name: web-canary
               namespace: shop
             - kind: ConfigMap
-              name: settings-canary-f8ababd2
+              name: settings-canary-57a1db2c
               namespace: shop
           weight: 0
 formatVersion: 1
