@@ -16,9 +16,19 @@ pub async fn settle_generated(
     manifests: &Manifests,
     keeping: Keeping,
 ) -> Result<Manifests, Diagnostic> {
+    Ok(read_and_settle(cluster, app, manifests, keeping).await?.0)
+}
+
+/// The same, with the live objects that were read for it.
+pub(crate) async fn read_and_settle(
+    cluster: &Cluster,
+    app: &App,
+    manifests: &Manifests,
+    keeping: Keeping,
+) -> Result<(Manifests, HashMap<ObjectId, Object>), Diagnostic> {
     let mut settled = manifests.clone();
     if manifests.alternates.is_empty() {
-        return Ok(settled);
+        return Ok((settled, HashMap::new()));
     }
     cluster.mask().learn(manifests.secrets_in_names(app));
     let catalog = cluster.catalog();
@@ -39,7 +49,7 @@ pub async fn settle_generated(
     // Checking a salted hash takes long enough to hold up other apps.
     let settling = tokio::task::spawn_blocking(move || {
         settled.settle(&live, keeping, Timestamp::now());
-        settled
+        (settled, found.live)
     });
     settling
         .await

@@ -32,18 +32,21 @@ fn namespace_id(name: &str) -> ObjectId {
 }
 
 /// Reads all that the planner needs. `desired` was made from `manifests`, unless the app is being removed.
+///
+/// The `known` objects have just been read for their generated values, and are not read again.
 pub(crate) async fn snapshot(
     cluster: &Cluster,
     manifests: &Manifests,
     desired: &Desired,
     store: &Store,
     own_namespace_exists: bool,
+    known: &HashMap<ObjectId, Object>,
 ) -> Result<Snapshot, Diagnostic> {
     let app = &store.app;
     let digest = desired.digest(&store.key);
     let (objects_and_revisions, namespace_secrets, autoscalers) = futures::join!(
-        read_objects_and_revisions(cluster, manifests, desired, &digest, store),
-        namespace_secrets(cluster, app, desired),
+        read_objects_and_revisions(cluster, manifests, desired, &digest, store, known),
+        namespace_secrets(cluster, store, desired),
         autoscalers(cluster, desired),
     );
     let autoscalers = autoscalers?;
@@ -81,20 +84,27 @@ async fn read_objects_and_revisions(
     desired: &Desired,
     digest: &ManifestsDigest,
     store: &Store,
+    known: &HashMap<ObjectId, Object>,
 ) -> Result<(LiveObjects, Vec<Manifests>), Diagnostic> {
     let Store { app, record, .. } = store;
+    let read_objects = async || {
+        let mut versions = versions_of(desired, record);
+        versions.retain(|id, _| !known.contains_key(*id));
+        let mut objects = read_in_versions(cluster, app, versions).await;
+        objects.live.extend(known.clone());
+        objects
+    };
     if let Some(recovered) = &store.recovered {
         learn_secret_names(cluster, app, record, [recovered, manifests]);
-        return Ok((read_objects(cluster, app, desired, record).await, vec![recovered.clone()]));
+        return Ok((read_objects().await, vec![recovered.clone()]));
     }
     if record.since_last_completed().any(has_secret_values) {
         let recorded = recorded_revisions(cluster, digest, store).await?;
         learn_secret_names(cluster, app, record, recorded.iter().chain([manifests]));
-        return Ok((read_objects(cluster, app, desired, record).await, recorded));
+        return Ok((read_objects().await, recorded));
     }
     learn_secret_names(cluster, app, record, [manifests]);
-    let (objects, recorded) =
-        futures::join!(read_objects(cluster, app, desired, record), recorded_revisions(cluster, digest, store));
+    let (objects, recorded) = futures::join!(read_objects(), recorded_revisions(cluster, digest, store));
     Ok((objects, recorded?))
 }
 
@@ -113,9 +123,13 @@ async fn recorded_revisions(
 
 /// Reads the desired objects, and those in the inventory.
 pub(crate) async fn read_objects(cluster: &Cluster, app: &App, desired: &Desired, record: &Record) -> LiveObjects {
+    read_in_versions(cluster, app, versions_of(desired, record)).await
+}
+
+fn versions_of<'a>(desired: &'a Desired, record: &'a Record) -> HashMap<&'a ObjectId, &'a str> {
     let mut versions: HashMap<&ObjectId, &str> = record.inventory.keys().map(|id| (id, "")).collect();
     versions.extend(desired.objects().filter(|(id, _)| !id.name.is_empty()));
-    read_in_versions(cluster, app, versions).await
+    versions
 }
 
 /// Reads each object in the given version, or in any other if that is not served.
@@ -216,12 +230,15 @@ pub(crate) async fn claim_own_namespace(cluster: &Cluster, store: &mut Store) ->
 
 /// Lists the Secrets whose values a chart may have looked up. What the credentials may not list, a chart could hardly
 /// look up.
-async fn namespace_secrets(cluster: &Cluster, app: &App, desired: &Desired) -> Vec<Object> {
+async fn namespace_secrets(cluster: &Cluster, store: &Store, desired: &Desired) -> Vec<Object> {
     const NO_BOOKKEEPING: &str = "type!=helm.sh/release.v1,type!=windlass.dev/revision,type!=windlass.dev/key";
-    if !desired.may_have_looked_up {
+    // A rendering names the values that it has taken from Secrets. Only of objects without one is that unknown.
+    let has_renderings =
+        desired.has_renderings() && store.record.last.as_ref().is_some_and(|last| last.charts.is_some());
+    if !desired.may_have_looked_up || has_renderings {
         return Vec::new();
     }
-    let secrets = Collection::new("", "v1", "Secret", &app.namespace);
+    let secrets = Collection::new("", "v1", "Secret", &store.app.namespace);
     let listing = cluster.list(&secrets, Some(("fieldSelector", NO_BOOKKEEPING))).await;
     listing.map(|listing| listing.objects).unwrap_or_default()
 }

@@ -10,7 +10,7 @@ use windlass_plan::{
 use crate::cluster::{Cluster, Mode};
 use crate::event::Problems;
 use crate::execute::Halt;
-use crate::generated::settle_generated;
+use crate::generated::{read_and_settle, settle_generated};
 use crate::store::{Store, no_such_app, read_manifests};
 use crate::{lock, lookups, observe, selectors, stand_ins};
 
@@ -89,9 +89,9 @@ async fn plan_against(
     let keeping = manifests.charts.keeping(request, &store.record);
     let (own_namespace_exists, settled) = futures::join!(
         observe::claim_own_namespace(cluster, &mut store),
-        settle_generated(cluster, app, manifests, keeping)
+        read_and_settle(cluster, app, manifests, keeping)
     );
-    let settled = settled?;
+    let (settled, known) = settled?;
     let is_searched = !store.exists() && (request.goal != Goal::Apply || store.has_revisions());
     if is_searched {
         warnings.extend(store.recover(cluster, manifests, schemas).await?);
@@ -110,11 +110,11 @@ async fn plan_against(
     if !store.exists() {
         warnings.extend(store.record.inherit(&desired, app, &catalog));
     }
-    let mut snapshot = observe::snapshot(cluster, manifests, &desired, &store, own_namespace_exists).await?;
+    let mut snapshot = observe::snapshot(cluster, manifests, &desired, &store, own_namespace_exists, &known).await?;
     if !store.exists() && !is_searched && snapshot.live.values().any(|live| app.is_evidenced_by(live)) {
         warnings.extend(store.recover(cluster, manifests, schemas).await?);
         store.record.inherit(&desired, app, &catalog);
-        snapshot = observe::snapshot(cluster, manifests, &desired, &store, own_namespace_exists).await?;
+        snapshot = observe::snapshot(cluster, manifests, &desired, &store, own_namespace_exists, &known).await?;
     }
     stand_ins::add(cluster, request, &mut snapshot).await?;
     snapshot.verdicts = judge(wanted_verdicts(request, &desired, &snapshot)).await;

@@ -66,6 +66,7 @@ pub(super) struct Settled {
     objects: Present,
     passwords: Vec<Password>,
     hashes: BTreeSet<String>,
+    has_pem: bool,
 }
 
 impl Settled {
@@ -73,6 +74,7 @@ impl Settled {
         manifests.applied = self.objects;
         manifests.charts.passwords = self.passwords;
         manifests.charts.hashes = self.hashes;
+        manifests.charts.has_pem = self.has_pem;
     }
 }
 
@@ -150,7 +152,12 @@ impl<'a> Settler<'a> {
         }
         let all = self.analysis.values.iter().zip(&self.analysis.purposes);
         let hashes = all.filter(|(_, purpose)| **purpose == Purpose::SaltedHash).map(|(value, _)| value.first.clone());
-        Settled { objects: self.objects(), passwords: self.passwords(), hashes: hashes.collect() }
+        Settled {
+            objects: self.objects(),
+            passwords: self.passwords(),
+            hashes: hashes.collect(),
+            has_pem: self.analysis.purposes.contains(&Purpose::Pem),
+        }
     }
 
     /// Whether the present value stays, whatever it is for.

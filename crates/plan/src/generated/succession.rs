@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use jiff::Timestamp;
 use windlass_manifest::{Object, ObjectId};
 
-use super::analysis::{Analysis, Purpose};
+use super::analysis::Analysis;
 use super::certificates;
 use super::fields::{as_stored, is_name};
 use super::settle::{Keeping, Present, Settler, plain};
@@ -73,6 +73,12 @@ impl Predecessor {
         }
         manifests.applied.clear();
         manifests.charts.hashes.extend(self.hashes.iter().cloned());
+        if keeping == Keeping::All
+            && let Some(applied) = self.as_applied(manifests)
+        {
+            manifests.applied = applied;
+            return;
+        }
         let names = manifests.earlier_names(self.ids());
         let under_earlier_name = |object: &Object| {
             let mut object = object.clone();
@@ -96,6 +102,15 @@ impl Predecessor {
             settler.unrendered.extend(same.map(|(slot, _)| slot.value));
         }
         settler.finish().write_to(manifests);
+    }
+
+    /// This release's objects for those with generated values, if each was rendered just as it is now.
+    fn as_applied(&self, manifests: &Manifests) -> Option<Present> {
+        let applied = |(index, object): (usize, &Object)| {
+            let [rendered, applied] = self.counterpart(object)?;
+            (comparable(rendered) == comparable(object)).then(|| (index, applied.clone()))
+        };
+        manifests.generating().map(applied).collect()
     }
 
     /// Whether `manifests`, with the values that were handed down to them, are this very release.
@@ -184,10 +199,10 @@ impl Manifests {
 
     /// Whether a certificate that a chart has generated for these stored manifests is due for renewal.
     pub fn has_certificate_due(&self, now: Timestamp) -> bool {
-        let analysis = Analysis::of(self);
-        if !analysis.purposes.contains(&Purpose::Pem) {
+        if !self.charts.has_pem {
             return false;
         }
+        let analysis = Analysis::of(self);
         let readings =
             Vec::from_iter(analysis.places.iter().map(|place| analysis.read(place, self.applied.get(&place.object))));
         let applied =

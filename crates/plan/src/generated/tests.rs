@@ -162,7 +162,14 @@ fn a_stored_certificate_falls_due_thirty_days_before_its_end() {
             vec![secret("a", &[&certificates("a", 2030, month)[1]])],
         )
     };
-    assert_eq!([1, 2].map(|month| manifests(month).has_certificate_due(now())), [true, false]);
+    assert_eq!(
+        [1, 2].map(|month| {
+            let mut stored = manifests(month);
+            stored.settle(&Default::default(), Keeping::Lasting, now());
+            stored.has_certificate_due(now())
+        }),
+        [true, false]
+    );
 }
 
 #[test]

@@ -25,6 +25,8 @@ pub struct Charts {
     /// The rendered values that are salted hashes or ciphertexts. To tell that took the values of the chart.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) hashes: BTreeSet<String>,
+    /// Whether a certificate or a key is among the generated values.
+    pub(crate) has_pem: bool,
     #[serde(skip)]
     pub standing: Standing,
     /// The renderings were read from a revision, and none is new.

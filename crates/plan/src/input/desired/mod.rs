@@ -108,6 +108,10 @@ impl Desired {
         desired
     }
 
+    pub fn has_renderings(&self) -> bool {
+        !self.charts.is_empty()
+    }
+
     /// Keeps what a deletion needs of a stored revision.
     pub fn into_delete_hooks(mut self) -> Self {
         self.items.retain(|item| item.role.triggers().iter().any(|trigger| trigger.phase.is_of_deletion()));
