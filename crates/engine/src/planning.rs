@@ -72,6 +72,34 @@ pub(crate) async fn plan_canary_step(
     plan_against(store, cluster, request, manifests, schemas, Some(canary_step)).await
 }
 
+/// Recognises the newest revision in manifests of which more is masked, or less.
+///
+/// The public half of a digest covers the objects as they are masked, so it follows what is known to be secret.
+async fn restate_for_masks(
+    cluster: &Cluster,
+    store: &mut Store,
+    manifests: &Manifests,
+    desired: &Desired,
+    schemas: &Schemas,
+) -> Result<(), Diagnostic> {
+    if manifests.secret_values.is_empty() {
+        return Ok(());
+    }
+    let digest = desired.digest(&store.key);
+    if store.record.newest().is_some_and(|newest| newest.manifests.matches(&digest)) {
+        return Ok(());
+    }
+    let revisions = Vec::from_iter(store.record.newest().into_iter().chain(store.record.rolled_back()).cloned());
+    for revision in revisions.iter().filter(|revision| revision.manifests.renewal == digest.renewal) {
+        let Some(stored) = read_manifests(cluster, &store.app, revision).await? else { continue };
+        let stored = Manifests { secret_values: manifests.secret_values.clone(), ..stored };
+        if Desired::new(&stored, &store.app, &cluster.catalog(), schemas).digest(&store.key).matches(&digest) {
+            store.record.restate(revision.number, &digest);
+        }
+    }
+    Ok(())
+}
+
 async fn plan_against(
     mut store: Store,
     cluster: &Cluster,
@@ -101,6 +129,7 @@ async fn plan_against(
         if let Standing::Restated(number) = manifests.charts.standing {
             store.record.restate(number, &desired.digest(&store.key));
         }
+        restate_for_masks(cluster, &mut store, &settled, &desired, schemas).await?;
         let inputs = CanaryInputs { app, record: &store.record, key: &store.key, catalog: &catalog, schemas };
         desired.with_canaries(canary_step, inputs)
     } else {

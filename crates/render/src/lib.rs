@@ -6,6 +6,7 @@
 
 mod cache;
 mod declared;
+mod disguised_runs;
 mod duplicates;
 mod folder;
 mod glob;

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::json;
 use sha2::{Digest, Sha256};
 use tokio::task::{AbortHandle, JoinSet};
 use windlass_health::{self as health, Status, TroubleKind};
@@ -223,11 +222,7 @@ impl Measurer {
             None => read(&self.cluster, &id).await?.ok_or(format!("there is no {id}"))?,
         };
         let value = text_in_secret(&secret, key).ok_or(format!("{id} has no text under the key {key}"))?;
-        // A server may echo the value as it stood in the URL.
-        let in_query = form_urlencoded::byte_serialize(value.as_bytes()).collect::<String>();
-        let spellings =
-            json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"plain": value, "query": in_query}});
-        self.redactor = self.redactor.learning([&secret, &spellings.into()]);
+        self.redactor = self.redactor.learning([&secret]);
         Ok(value)
     }
 }
@@ -340,6 +335,8 @@ async fn lacks_image(cluster: &Cluster, job: &ObjectId) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

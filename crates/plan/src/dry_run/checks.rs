@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use windlass_manifest::{Diagnostic, FieldPath, Node, Object};
+use windlass_manifest::{Diagnostic, FieldPath, Object};
 
 use crate::dry_run::allocations::allocations;
 use crate::dry_run::constraints::violations;
@@ -60,13 +60,11 @@ pub(crate) fn conflicts(step: &Step, redactor: &Redactor) -> Vec<Diagnostic> {
 
 fn conflict(step: &Step, field: &FieldChange, redactor: &Redactor) -> Diagnostic {
     let path = &field.change.path;
-    let show = |value: &Option<Node>| match value {
-        Some(value) => redactor.mask(&step.id, path, value).to_json(),
-        None => "nothing".into(),
+    let theirs = match redactor.mask_old(&step.id, &field.change) {
+        Some(old) if old.as_str() == Some(HIDDEN) => HIDDEN.into(),
+        old => old.map_or("nothing".into(), |old| old.to_json()),
     };
-    let becomes_secret = field.change.new.as_ref().is_some_and(|new| redactor.finds_in(new));
-    let theirs = if becomes_secret { HIDDEN.into() } else { show(&field.change.old) };
-    let ours = show(&field.change.new);
+    let ours = field.change.new.as_ref().map_or("nothing".into(), |new| redactor.mask(&step.id, path, new).to_json());
     let managers = field.changed_by.join(", ");
     Diagnostic::error(format!("{}: {path}: conflict with {managers}", step.id))
         .note(format!("{managers} set {theirs}; the manifest gives {ours}"))

@@ -130,20 +130,11 @@ impl Plan {
     fn describe_change(&self, step: &Step, field: &FieldChange) -> ChangeDocument {
         ChangeDocument {
             path: self.redactor.redact_path(&field.change.path),
-            old: self.old_value(step, &field.change),
+            old: self.redactor.mask_old(&step.id, &field.change),
             new: self.new_value(step, &field.change),
             drift: field.drift,
             changed_by: field.changed_by.clone(),
         }
-    }
-
-    /// The value before a change, as it may be shown.
-    fn old_value(&self, step: &Step, change: &Change) -> Option<Node> {
-        let old = change.old.as_ref()?;
-        let masked = self.redactor.mask(&step.id, &change.path, old);
-        // What stood where a secret now goes was most likely one too, though another tool may have put it there.
-        let becomes_secret = change.new.as_ref().is_some_and(|new| self.redactor.finds_in(new));
-        Some(if becomes_secret && masked == *old { HIDDEN.into() } else { masked })
     }
 
     /// The value after a change, as it may be shown.
@@ -174,11 +165,11 @@ impl Plan {
         let mut masked = self.redactor.mask(&step.id, &FieldPath::default(), &content);
         for change in step.changes.iter().map(|field| &field.change) {
             let Some(value) = change.path.find_mut(&mut masked) else { continue };
-            let old = self.old_value(step, change);
+            let old = self.redactor.mask_old(&step.id, change);
             if old == self.new_value(step, change) {
                 *value = format!("{} ({})", value.as_str().unwrap_or(HIDDEN), side.name()).into();
-            } else if side == Side::Before && old == Some(HIDDEN.into()) {
-                *value = HIDDEN.into();
+            } else if let Some(old) = old.filter(|old| side == Side::Before && old.as_str().is_some()) {
+                *value = old;
             }
         }
         masked

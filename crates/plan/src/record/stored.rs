@@ -208,7 +208,12 @@ impl Record {
         {
             self.hooks_completed = Some(manifests.clone());
         }
-        revision.manifests = manifests.clone();
+        let earlier = std::mem::replace(&mut revision.manifests, manifests.clone());
+        if let Some(newest) = self.pending.as_mut().or(self.last.as_mut())
+            && newest.origin.failed_manifests == Some(earlier)
+        {
+            newest.origin.failed_manifests = Some(manifests.clone());
+        }
     }
 
     /// Notes the renderings of the newest revision. If it was stored with others, it is stored again.

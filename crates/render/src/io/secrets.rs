@@ -3,16 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use parking_lot::Mutex;
 use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, FileName, Node, Value};
-
-const HIDDEN: &str = "(hidden)";
-/// The length from which a secret is hidden anywhere.
-/// A shorter one is hidden only in quotes, or no message could be read.
-const HIDDEN_ANYWHERE: usize = 4;
+use windlass_secrets::{Finder, HIDDEN, SHORTEST, is_ordinary, replace_ranges, spellings};
 
 /// The values that came from SOPS or from a Secret during one render. Clones share them.
 #[derive(Clone, Default)]
@@ -54,10 +48,6 @@ impl Secrets {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.lock().is_empty()
-    }
-
     pub fn matching(&self, test: impl Fn(&str) -> bool) -> Vec<String> {
         self.0.lock().iter().filter(|it| test(it)).cloned().collect()
     }
@@ -67,58 +57,45 @@ impl Secrets {
     }
 
     pub fn hide_in(&self, diagnostics: &mut [Diagnostic]) {
-        if diagnostics.is_empty() {
-            return;
-        }
-        let mut forms: Vec<String> = self.all().iter().flat_map(|secret| forms_of(secret)).collect();
-        forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
-        let first_short = forms.partition_point(|form| form.len() >= HIDDEN_ANYWHERE);
-        let (long, short) = forms.split_at_mut(first_short);
-        for Diagnostic { message, notes, hint, .. } in diagnostics {
-            for text in notes.iter_mut().chain(hint).chain([message]) {
-                for form in &*long {
-                    *text = text.replace(form, HIDDEN);
-                }
-                *text = hide(std::mem::take(text), short);
-            }
+        if !diagnostics.is_empty() {
+            hide_in(&self.all(), diagnostics);
         }
     }
 }
 
-/// Lists the ways in which a message may spell a secret: line by line, escaped, in base64, or as a number.
-fn forms_of(secret: &str) -> Vec<String> {
-    let quoted = Node::from(secret).to_json();
-    let lines = secret.lines().map(|line| line.trim().to_owned());
-    lines.chain([quoted[1..quoted.len() - 1].to_owned(), STANDARD.encode(secret)]).chain(as_a_number(secret)).collect()
+pub(crate) fn hide_in(secrets: &BTreeSet<String>, diagnostics: &mut [Diagnostic]) {
+    let finder = Finder::from_iter(secrets);
+    let unsought = Vec::from_iter(secrets.iter().filter(|value| value.len() <= SHORTEST).cloned());
+    for Diagnostic { message, notes, hint, .. } in diagnostics {
+        for text in notes.iter_mut().chain(hint).chain([message]) {
+            *text = hide(&replace_ranges(text, finder.find(text), HIDDEN), &unsought);
+        }
+    }
 }
 
-/// Spells a number as a schema's validator prints it: in groups of three, and as the digits before an exponent.
-fn as_a_number(secret: &str) -> Vec<String> {
-    let Some(number) = secret.parse::<u64>().ok().filter(|number| *number >= 1000) else { return Vec::new() };
-    let digits = number.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    let scientific = format!("{:e}", number as f64);
-    vec![groups.join(","), scientific.split('e').next().unwrap_or_default().to_owned()]
-}
-
-/// Replaces each secret where it stands alone, and so is not by chance a part of a word or a path.
-pub(crate) fn hide(mut text: String, secrets: &mut [String]) -> String {
+/// Hides values that may or may not be secret, such as all that a chart is given. Each is hidden where it stands alone,
+/// and so is not by chance a part of a word or a path. The shortest are hidden only in quotes.
+pub(crate) fn hide(text: &str, values: &[String]) -> String {
+    if text.is_empty() {
+        return String::new();
+    }
     let joins = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
-    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-    for secret in secrets.iter().filter(|secret| !secret.trim().is_empty()) {
-        let places: Vec<usize> = text.match_indices(secret).map(|(at, _)| at).collect();
-        for at in places.into_iter().rev() {
-            let before = &text[..at];
-            let after = &text[at + secret.len()..];
+    let mut places = Vec::new();
+    for spelling in values.iter().flat_map(|value| spellings(value)).filter(|spelling| !spelling.is_empty()) {
+        let is_telling = spelling.len() > SHORTEST || (spelling.len() == SHORTEST && !is_ordinary(spelling.as_bytes()));
+        for (at, _) in text.match_indices(&spelling) {
+            let (before, after) = (&text[..at], &text[at + spelling.len()..]);
             let is_in_path = after.starts_with('/') || (before.ends_with(['/', '.']) && !before.ends_with("//"));
             let is_quoted = before.ends_with(['"', '\'', '`']) && after.starts_with(['"', '\'', '`']);
             let stands_alone = !(before.ends_with(joins) || after.starts_with(joins) || is_in_path);
-            if is_quoted || (stands_alone && secret.len() >= HIDDEN_ANYWHERE) {
-                text.replace_range(at..at + secret.len(), HIDDEN);
+            // A message of helm's names a line and a column between colons.
+            let is_a_position = before.ends_with(':') && spelling.len() == SHORTEST && after.starts_with([':', ')']);
+            if is_quoted || (stands_alone && is_telling && !is_a_position) {
+                places.push(at..at + spelling.len());
             }
         }
     }
-    text
+    replace_ranges(text, places, HIDDEN)
 }
 
 #[cfg(test)]
@@ -128,10 +105,11 @@ mod tests {
     #[test]
     fn a_secret_is_hidden_however_a_message_spells_it() {
         let secrets = Secrets::default();
-        for secret in ["a\"b\nsecond", "pass", "x1"] {
+        for secret in ["a\"b\nsecond-line", "pa55", "x1"] {
             secrets.add(secret);
         }
-        let mut problems = [Diagnostic::error(r#"bad/passx "a\"b\nsecond" cGFzcw=="#).note("second").hint("`x1` x12")];
+        let mut problems =
+            [Diagnostic::error(r#"bad/pa55x "a\"b\nsecond-line" cGE1NQ=="#).note("second-line").hint("`x1` x12")];
         secrets.hide_in(&mut problems);
         let want = Diagnostic::error(r#"bad/(hidden)x "(hidden)" (hidden)"#).note("(hidden)").hint("`(hidden)` x12");
         assert_eq!(problems, [want]);

@@ -1,92 +1,65 @@
 //! Keeps secret values out of everything that is shown.
 
 mod names;
-mod spellings;
 
-use std::collections::BTreeSet;
-use std::ops::Range;
+use std::collections::{BTreeSet, HashSet};
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
 pub(crate) use names::hide_keys;
 pub use names::in_names;
-use spellings::{folded_in, spellings};
-use windlass_manifest::{FieldPath, Node, Object, ObjectId, Segment, Text, Value, decode_data};
+use windlass_manifest::{FieldPath, Node, Object, ObjectId, Segment, Text, Value};
+use windlass_merge::Change;
+pub use windlass_secrets::HIDDEN;
+pub(crate) use windlass_secrets::MASK;
+use windlass_secrets::{Finder, Patterns, counts_in_names, replace_ranges, secret_data};
 
 use crate::input::kinds::is_secret;
 use crate::record::marks::{CHECKSUM, DIGEST, KUBECTL_LAST_APPLIED};
 
-/// What is shown in the place of a whole value that is secret by where it stands.
-pub const HIDDEN: &str = "(hidden)";
-/// What is shown in the place of a known secret value within a text.
-pub(crate) const MASK: &str = "***";
-/// The shortest value that is masked. Masking a shorter one would garble ordinary text, and so give the value away.
-const SHORTEST: usize = 4;
-/// A value shorter than this is masked only where it stands as a word.
-const SHORTEST_INSIDE_WORDS: usize = 8;
-/// Values longer than this are searched for one by one, since an automaton takes many times the memory of its patterns.
-const LONGEST_IN_FINDER: usize = 1024;
 /// The characters that are shown of a message.
 const LONGEST_LINE: usize = 300;
 
-/// Masks the values of known Secrets, plain or base64, in any text.
+/// Masks the known secret values in any text, field or path.
 #[derive(Clone, Default)]
 pub struct Redactor {
-    /// Every spelling of every known value.
-    values: BTreeSet<String>,
-    /// The values from SOPS or a variable. A short one is masked where it is a whole value, and a long one in keys too.
+    finder: Finder,
+    /// The values of Secrets that the finder has. Most turn up several times: desired, live and recorded.
+    learnt: HashSet<Text>,
+    /// The values from SOPS, a variable or a lookup. However short, one is masked where it is a field's whole value.
     substituted: BTreeSet<String>,
-    /// An automaton that finds any of `values` but the long ones.
-    finder: Option<AhoCorasick>,
-    long_values: Vec<String>,
+    /// Those of them that are masked in keys too.
+    in_keys: Patterns,
 }
 
 impl Redactor {
     /// This redactor, knowing the Secrets among `objects` too.
     pub fn learning<'a>(&self, objects: impl IntoIterator<Item = &'a Object>) -> Self {
-        let mut values = self.values.clone();
-        for secret in objects.into_iter().filter(|object| object.is("", "Secret")) {
-            for (_, encoded) in secret.entries_at(&["data"]) {
-                let encoded = scalar_text(encoded);
-                if let Some(plain) = decode_data(&encoded) {
-                    values.extend(spellings(&String::from_utf8_lossy(&plain)));
-                }
-                values.insert(encoded);
-            }
-            for (_, plain) in secret.entries_at(&["stringData"]) {
-                values.extend(spellings(&scalar_text(plain)));
+        let mut redactor = self.clone();
+        for value in objects.into_iter().flat_map(|object| secret_data(object)) {
+            if redactor.learnt.insert(value.as_str().into()) {
+                redactor.finder.add(&value);
             }
         }
-        Self::of(values, self.substituted.clone())
+        redactor
     }
 
     /// This redactor, knowing these values too.
     pub fn knowing<'a>(&self, secrets: impl IntoIterator<Item = &'a String>) -> Self {
-        let mut values = self.values.clone();
-        let mut substituted = self.substituted.clone();
-        for secret in secrets.into_iter().filter(|secret| !secret.trim().is_empty()) {
-            values.extend(spellings(secret));
-            substituted.insert(secret.clone());
+        let mut redactor = self.clone();
+        for secret in secrets {
+            if !secret.trim().is_empty() && redactor.substituted.insert(secret.clone()) {
+                redactor.finder.add(secret);
+                if counts_in_names(secret) {
+                    redactor.in_keys.add(secret.as_bytes());
+                }
+            }
         }
-        Self::of(values, substituted)
+        redactor
     }
 
     /// This redactor, knowing these scalars too, unless it can mask them already.
     pub(crate) fn knowing_scalars<'a>(self, scalars: impl IntoIterator<Item = &'a Node>) -> Self {
         let unknown: Vec<_> = scalars.into_iter().filter(|value| !self.finds_in(value)).map(scalar_text).collect();
         if unknown.is_empty() { self } else { self.knowing(&unknown) }
-    }
-
-    fn of(mut values: BTreeSet<String>, substituted: BTreeSet<String>) -> Self {
-        values.retain(|value| value.len() >= SHORTEST);
-        let (long_values, short_values): (Vec<_>, Vec<_>) =
-            values.iter().cloned().partition(|value| value.len() > LONGEST_IN_FINDER);
-        let finder = if values.is_empty() {
-            None
-        } else {
-            // The texts are short and few, so a faster automaton would not repay its making.
-            AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(short_values).ok()
-        };
-        Self { values, substituted, finder, long_values }
     }
 
     /// Whether a known value stands anywhere in `value`.
@@ -97,29 +70,29 @@ impl Redactor {
         match &value.value {
             Value::Map(map) => map.iter().any(|(_, child)| self.finds_in(child)),
             Value::List(items) => items.iter().any(|item| self.finds_in(item)),
-            Value::String(text) => self.is_known(text) || self.redact(text) != text.as_str(),
-            Value::Number(_) => self.is_known(&value.to_json()),
+            Value::String(text) => self.finds_in_text(text),
+            Value::Number(_) => self.finds_in_text(&value.to_json()),
             Value::Null | Value::Bool(_) => false,
         }
     }
 
-    pub(crate) fn knows_nothing(&self) -> bool {
-        self.values.is_empty() && self.substituted.is_empty()
+    fn finds_in_text(&self, text: &str) -> bool {
+        self.substituted.contains(text) || !self.finder.find(text).is_empty()
     }
 
-    fn is_known(&self, text: &str) -> bool {
-        self.values.contains(text) || self.substituted.contains(text)
+    pub(crate) fn knows_nothing(&self) -> bool {
+        self.finder.is_empty() && self.substituted.is_empty()
     }
 
     /// `text` with every known value masked. Values that overlap get one mask.
     pub fn redact(&self, text: &str) -> String {
-        masked(text, self.find(text))
+        self.finder.mask(text)
     }
 
     /// A chart's notes with every known value masked, but where it is merely a part of the name or a key of one of
     /// the `objects`. The user `admin` is no reason to garble the command that reads the key `admin-password`.
     pub(crate) fn redact_notes<'a>(&self, notes: &str, objects: impl Iterator<Item = &'a Object>) -> String {
-        let mut found = self.find(notes);
+        let mut found = self.finder.find(notes);
         if found.is_empty() {
             return notes.into();
         }
@@ -132,7 +105,7 @@ impl Redactor {
                 }
             }
         }
-        masked(notes, found)
+        replace_ranges(notes, found, MASK)
     }
 
     /// `text` as one short line, with every known value masked. This is how a controller's message is shown.
@@ -149,35 +122,9 @@ impl Redactor {
         }
     }
 
-    /// Where known values stand in `text`, in the order of their starts.
-    fn find(&self, text: &str) -> Vec<Range<usize>> {
-        let mut found = Vec::new();
-        let Some(finder) = &self.finder else { return found };
-        for hit in finder.find_overlapping_iter(text) {
-            if hit.len() >= SHORTEST_INSIDE_WORDS || stands_as_word(text, hit.range()) {
-                found.push(hit.range());
-            }
-        }
-        for value in self.long_values.iter().filter(|value| value.len() <= text.len()) {
-            found.extend(text.match_indices(value).map(|(start, _)| start..start + value.len()));
-        }
-        if text.contains('\n') {
-            for value in self.values.iter().filter(|value| value.len() >= SHORTEST_INSIDE_WORDS && value.contains(' '))
-            {
-                found.extend(folded_in(text, value));
-            }
-        }
-        found.sort_by_key(|range| range.start);
-        found
-    }
-
-    fn redact_key(&self, key: &str) -> Text {
-        let mut key = Text::from(key);
-        // In reverse order, a value is replaced before the shorter ones that it starts with.
-        for value in self.substituted.iter().rev().filter(|value| value.len() >= SHORTEST_INSIDE_WORDS) {
-            key = key.replace(value, MASK);
-        }
-        key
+    /// A key, or a path that the server has spelt, as it may be shown.
+    pub(crate) fn redact_key(&self, key: &str) -> Text {
+        replace_ranges(key, self.in_keys.find(key.as_bytes()), MASK).into()
     }
 
     /// The places in `root` that hold a known value. Each is a list of keys and indexes, which [`value_at`] follows.
@@ -240,25 +187,34 @@ impl Redactor {
                 let items = items.iter().enumerate().map(|(index, item)| mask_child(Segment::Index(index), item));
                 Value::List(items.collect()).into()
             }
-            Value::String(_) | Value::Number(_) if self.is_known(&scalar_text(value)) => MASK.into(),
-            Value::String(text) => self.redact(text).into(),
+            Value::String(text) if !self.substituted.contains(text.as_str()) => {
+                let masked = self.redact(text);
+                if masked.trim() == MASK { MASK.into() } else { masked.into() }
+            }
+            _ if self.finds_in(value) => MASK.into(),
             _ => value.clone(),
         }
     }
-}
 
-/// `text` with a mask for each of the ranges, which are in the order of their starts.
-fn masked(text: &str, ranges: Vec<Range<usize>>) -> String {
-    let mut masked = String::new();
-    let mut done = 0;
-    for range in ranges {
-        if range.start >= done {
-            masked.push_str(&text[done..range.start]);
-            masked.push_str(MASK);
+    /// The value that a change replaces, as it may be shown.
+    ///
+    /// What stood where a secret now goes was most likely one too, though another tool may have put it there. So unless
+    /// it has as many known values as the new one, it is hidden, but for the lines that stay.
+    pub(crate) fn mask_old(&self, id: &ObjectId, change: &Change) -> Option<Node> {
+        let masked = self.mask(id, &change.path, change.old.as_ref()?);
+        let Some(new) = change.new.as_ref().filter(|new| self.finds_in(new)) else { return Some(masked) };
+        let new = self.mask(id, &change.path, new);
+        let masks = |value: &Node| value.to_json().matches(MASK).count();
+        if masks(&masked) >= masks(&new) && Some(&masked) != change.old.as_ref() {
+            return Some(masked);
         }
-        done = done.max(range.end);
+        let staying: HashSet<&str> = new.as_str().unwrap_or_default().lines().collect();
+        let Some(text) = masked.as_str().filter(|text| text.lines().any(|line| staying.contains(line))) else {
+            return Some(HIDDEN.into());
+        };
+        let shown = text.split('\n').map(|line| if line.is_empty() || staying.contains(line) { line } else { HIDDEN });
+        Some(Vec::from_iter(shown).join("\n").into())
     }
-    masked + &text[done..]
 }
 
 /// Whether the field is a Secret's data, or an annotation that may repeat such data or be derived from it.
@@ -267,11 +223,6 @@ fn is_always_hidden(id: &ObjectId, path: &FieldPath) -> bool {
         return true;
     }
     matches!(path.0.last(), Some(Segment::Field(key)) if [KUBECTL_LAST_APPLIED, CHECKSUM, DIGEST].contains(&key.as_str()))
-}
-
-/// Whether no letter or digit touches this part of `text`.
-fn stands_as_word(text: &str, range: Range<usize>) -> bool {
-    !text[..range.start].ends_with(char::is_alphanumeric) && !text[range.end..].starts_with(char::is_alphanumeric)
 }
 
 /// The value at a place that [`Redactor::places_in`] has given.
@@ -293,8 +244,6 @@ fn scalar_text(node: &Node) -> String {
 
 #[cfg(test)]
 mod tests {
-    use base64::Engine;
-    use base64::engine::general_purpose::STANDARD;
     use serde_json::json;
 
     use super::*;
@@ -314,37 +263,22 @@ mod tests {
     }
 
     #[test]
-    fn known_values_are_masked_in_every_spelling() {
-        let secret: Object = json!({"apiVersion": "v1", "kind": "Secret",
-            "data": {"a": STANDARD.encode("hunter2-hunter2\n")},
-            "stringData": {"b": "root", "c": "say \"friend\"", "d": "first line\nsecond line", "e": 123456, "f": "on",
-                           "g": "hunter2-extended", "h": "Tr0ub4dor&3", "i": "it's a long phrase", "j": 48151623429_u64}})
-        .into();
-        let redactor = Redactor::default().learning([&secret]);
-        for (text, want) in [
-            ("url=db://u:hunter2-hunter2@host", "url=db://u:***@host"),
-            ("got aHVudGVyMi1odW50ZXIyCg==.", "got ***."),
-            ("user root, not rooted", "user ***, not rooted"),
-            ("cm9vdA==", "***"),
-            (r#"value "say \"friend\"""#, r#"value "***""#),
-            ("log: second line", "log: ***"),
-            (r"Tr0ub4dor\u00263", "***"),
-            ("dXNlcjpodW50ZXIyLWh1bnRlcjI=", "dXNlcjpo***cjI="),
-            ("<p>Tr0ub4dor&amp;3</p>", "<p>***</p>"),
-            ("db://u:Tr0ub4dor%263@host", "db://u:***@host"),
-            ("p: 'it''s a long\n  phrase'", "p: '***'"),
-            ("pin: 4.8151623429e+10", "pin: ***"),
-            ("pin 123456 is on", "pin *** is on"),
-            ("hunter2-hunter2-extended!", "***!"),
+    fn what_a_secret_replaces_is_hidden_unless_it_is_known_too() {
+        let redactor = Redactor::default().knowing(&["first-value".into(), "second-value".into()]);
+        for (old, new, want) in [
+            ("a=first-value", "b=second-value", "a=***"),
+            ("unknown", "second-value", "(hidden)"),
+            ("first-value unknown", "first-value second-value", "(hidden)"),
+            (
+                "a: 1\nb: first-value\nc: unknown\n",
+                "a: 1\nb: first-value\nc: second-value\n",
+                "a: 1\nb: ***\n(hidden)\n",
+            ),
+            ("plain", "other", "plain"),
         ] {
-            assert_eq!(redactor.redact(text), want);
+            let change = Change { path: FieldPath::of(&["data", "a"]), old: Some(old.into()), new: Some(new.into()) };
+            assert_eq!(redactor.mask_old(&ObjectId::new("", "ConfigMap", "a", "b"), &change), Some(want.into()));
         }
-    }
-
-    #[test]
-    fn words_that_touch_are_no_folded_value() {
-        let redactor = Redactor::default().knowing(&["group_by:\n- namespace".into()]);
-        assert_eq!(redactor.redact("kubectl --namespace a\n-\n  namespace"), "kubectl --namespace a\n***");
     }
 
     #[test]
@@ -361,15 +295,5 @@ mod tests {
         ] {
             assert_eq!(redactor.redact_notes(notes, [&secret].into_iter()), want);
         }
-    }
-
-    #[test]
-    fn a_long_value_is_masked_too() {
-        let long = "0123456789".repeat(90_000);
-        let secret: Object = json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"a": long}}).into();
-        assert_eq!(
-            Redactor::default().learning([&secret]).redact(&format!("got {long}, twice: {long}")),
-            "got ***, twice: ***"
-        );
     }
 }

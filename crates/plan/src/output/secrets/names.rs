@@ -1,10 +1,10 @@
 //! Finds the secret values that a variable has put into names and keys, where masking by field cannot reach.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use windlass_manifest::{Diagnostic, Node, Object, ObjectId};
+use windlass_secrets::{MASK, Patterns, counts_in_names, replace_ranges};
 
-use super::{MASK, SHORTEST_INSIDE_WORDS};
 use crate::record::marks::App;
 
 /// The ones among `values` that stand in the name or the namespace of an object.
@@ -20,16 +20,17 @@ pub fn in_names<'a>(
         return BTreeSet::new();
     }
     let ids: Vec<_> = ids.collect();
-    let is_in_name = |value: &str| ids.iter().any(|id| id.name.contains(value) || id.namespace.contains(value));
-    let is_public = |value: &str| {
-        // In a file that is encrypted whole, even the kind is among the values.
-        let was_encrypted =
-            |id: &ObjectId| values.contains(id.kind.as_str()) && (id.name == value || id.namespace == value);
-        app.name.contains(value) || app.namespace.contains(value) || ids.iter().any(was_encrypted)
-    };
-    let found =
-        values.iter().filter(|value| value.len() >= SHORTEST_INSIDE_WORDS && is_in_name(value) && !is_public(value));
-    found.map(|value| (*value).into()).collect()
+    // In a file that is encrypted whole, even the kind is among the values.
+    let encrypted = ids.iter().filter(|id| values.contains(id.kind.as_str()));
+    let encrypted: HashSet<&str> = encrypted.flat_map(|id| [id.name.as_str(), id.namespace.as_str()]).collect();
+    let is_public =
+        |value: &str| app.name.contains(value) || app.namespace.contains(value) || encrypted.contains(value);
+    let patterns = Patterns::from_iter(values.iter().filter(|value| counts_in_names(value) && !is_public(value)));
+    ids.iter().flat_map(|id| [&id.name, &id.namespace]).flat_map(|name| found_in(name, &patterns)).collect()
+}
+
+fn found_in<'a>(name: &'a str, patterns: &Patterns) -> impl Iterator<Item = String> + use<'a> {
+    patterns.find(name.as_bytes()).into_iter().filter_map(|place| name.get(place)).map(String::from)
 }
 
 /// Masks in `diagnostics` the ones among `values` that stand in a key, and so in the path of a field that is at fault.
@@ -38,22 +39,23 @@ pub(crate) fn hide_keys<'a>(
     objects: impl Iterator<Item = &'a Object>,
     diagnostics: &mut [Diagnostic],
 ) {
-    if values.is_empty() {
+    if values.is_empty() || diagnostics.is_empty() {
         return;
     }
-    let objects: Vec<_> = objects.collect();
+    let patterns = Patterns::from_iter(values.iter().filter(|value| counts_in_names(value)));
+    let mut in_keys = Patterns::default();
+    objects.for_each(|object| collect_from_keys(object, &patterns, &mut in_keys));
     for Diagnostic { message, notes, hint, .. } in diagnostics {
         for text in notes.iter_mut().chain(hint).chain([message]) {
-            for value in values.iter().rev().filter(|value| value.len() >= SHORTEST_INSIDE_WORDS) {
-                if text.contains(value) && objects.iter().any(|object| has_in_key(object, value)) {
-                    *text = text.replace(value, MASK);
-                }
-            }
+            *text = replace_ranges(text, in_keys.find(text.as_bytes()), MASK);
         }
     }
 }
 
-fn has_in_key(node: &Node, value: &str) -> bool {
-    node.entries_at(&[]).any(|(key, child)| key.contains(value) || has_in_key(child, value))
-        || node.items_at(&[]).iter().any(|item| has_in_key(item, value))
+fn collect_from_keys(node: &Node, patterns: &Patterns, found: &mut Patterns) {
+    for (key, child) in node.entries_at(&[]) {
+        found_in(key, patterns).for_each(|value| found.add(value.as_bytes()));
+        collect_from_keys(child, patterns, found);
+    }
+    node.items_at(&[]).iter().for_each(|item| collect_from_keys(item, patterns, found));
 }

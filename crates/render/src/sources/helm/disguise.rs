@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use windlass_manifest::{Node, Object, Value, decode_data};
+use windlass_secrets::{disguise, shifted};
 
 use crate::options::Answers;
 
@@ -76,37 +77,12 @@ fn disguise_shared(live: &mut Node, rendered: &Node, is_encoded: bool) {
     } else if live == rendered {
         match (live.as_str(), live.as_i64()) {
             (Some(text), _) if is_encoded => {
-                *live = STANDARD.encode(in_disguise(&decode_data(text).unwrap_or_default())).into()
+                *live = STANDARD.encode(disguise(&decode_data(text).unwrap_or_default())).into()
             }
-            (Some(text), _) => *live = String::from_utf8_lossy(&in_disguise(text.as_bytes())).into_owned().into(),
+            (Some(text), _) => *live = String::from_utf8_lossy(&disguise(text.as_bytes())).into_owned().into(),
             (_, Some(number)) => *live = number.saturating_add(1).into(),
             _ => {}
         }
-    }
-}
-
-/// A chart may parse a block of PEM, or decode base64 once more, so those stay valid.
-fn in_disguise(bytes: &[u8]) -> Vec<u8> {
-    match std::str::from_utf8(bytes) {
-        Ok(text) if text.starts_with("-----BEGIN ") => [bytes, b"\n"].concat(),
-        Ok(text) if let Some(inner) = encoded_text(text) => STANDARD.encode(in_disguise(&inner)).into(),
-        _ => bytes.iter().copied().map(shifted).collect(),
-    }
-}
-
-fn encoded_text(text: &str) -> Option<Vec<u8>> {
-    let is_text =
-        |bytes: &Vec<u8>| bytes.len() >= 8 && bytes.iter().all(|c| c.is_ascii_graphic() || c.is_ascii_whitespace());
-    decode_data(text).filter(is_text)
-}
-
-/// The next letter or digit.
-fn shifted(byte: u8) -> u8 {
-    match byte {
-        b'z' | b'Z' => byte - 25,
-        b'9' => b'0',
-        _ if byte.is_ascii_alphanumeric() => byte + 1,
-        _ => byte,
     }
 }
 
@@ -141,7 +117,7 @@ mod tests {
 
     #[test]
     fn a_copy_is_told_from_a_decision() {
-        let hidden = |text: &str| String::from_utf8(in_disguise(text.as_bytes())).unwrap();
+        let hidden = |text: &str| String::from_utf8(disguise(text.as_bytes())).unwrap();
         let encoded = |text: &str| STANDARD.encode(text);
         let pem = "-----BEGIN KEY-----\nabc\n-----END KEY-----\n";
         for (other, plain, want) in [

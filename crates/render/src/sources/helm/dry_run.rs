@@ -10,7 +10,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 use windlass_formats::rendering::Stage;
-use windlass_manifest::{Diagnostic, from_json};
+use windlass_manifest::yaml::Dialect;
+use windlass_manifest::{Diagnostic, Node, from_json};
 
 use super::output;
 use super::program::{Call, Helm, no_scratch, scratch};
@@ -38,6 +39,15 @@ pub(super) struct Output {
     pub documents: Vec<String>,
     pub notes: String,
     pub warnings: Vec<Diagnostic>,
+}
+
+impl Output {
+    /// The documents, and after them one that holds the notes.
+    pub fn parsed(&self, template: &Template<'_>) -> Result<Vec<Node>, Diagnostic> {
+        let mut documents = output::documents(&self.documents.concat(), template.shown(), Dialect::Kubectl)?;
+        documents.push(json!({"notes": self.notes}).into());
+        Ok(documents)
+    }
 }
 
 #[derive(Deserialize)]

@@ -18,6 +18,7 @@ mod program;
 mod pull;
 mod rendering;
 mod repositories;
+mod secret_inputs;
 mod source;
 mod template;
 pub(crate) mod values;

@@ -117,10 +117,10 @@ impl Helm {
         let output = process::run("helm", call.subcommand, &mut call.command, call.input.as_bytes());
         let output = output.map_err(|why| cannot_start(call.command.get_program(), why))?;
         let said = String::from_utf8_lossy(&output.stderr);
-        let said = hide(said.into_owned(), &mut call.secrets);
+        let said = hide(&said, &call.secrets);
         let lines = said.lines().filter(|line| !is_noise(line));
         if !output.status.success() {
-            let mut problem = Diagnostic::error(format!("helm cannot {}", hide(task.into(), &mut call.secrets)));
+            let mut problem = Diagnostic::error(format!("helm cannot {}", hide(task, &call.secrets)));
             for line in lines {
                 problem =
                     problem.note(ERROR_PREFIXES.iter().fold(line, |line, prefix| line.trim_start_matches(prefix)));

@@ -9,14 +9,18 @@ use std::time::{Duration, Instant};
 use sha2::{Digest, Sha256};
 use windlass_formats::rendering::{Piece, Rendering, Stage};
 use windlass_manifest::yaml::{self, Dialect};
-use windlass_manifest::{Diagnostic, FileName, Node, Object, Value, decode_data};
+use windlass_manifest::{Diagnostic, FileName, Object};
+use windlass_secrets::{is_named_like_a_secret, parts};
 
 use super::chart::{Chart, Needs};
 use super::dry_run::{Attempt, DEFAULT_RELEASE, Output};
 use super::program::Helm;
+use super::secret_inputs::{self, Disguised};
 use super::template::Template;
+use super::values::visit_scalars;
 use super::{crds, disguise, output};
-use crate::io::secrets::Secrets;
+use crate::disguised_runs::{DisguisedRuns, Group, hide_dependent_words};
+use crate::io::secrets::hide_in;
 use crate::options::{Answers, ChartRendering, Cluster, Scene};
 
 /// Which of a rendering's runs a source is built from.
@@ -94,41 +98,66 @@ impl Helm {
             allows_lookups: !template.is_nested,
             answers: Answers::new(),
         };
-        let attempt = |answers: Answers, shifts_clock| {
+        let attempt_with = |template: &Template<'_>, answers: Answers, shifts_clock| {
             let scene = sees_cluster.then(|| Scene { answers, ..scene.clone() });
             Attempt { helm: self, template, cluster, stage, scene, shifts_clock }.run()
         };
+        let attempt = |answers, shifts_clock| attempt_with(template, answers, shifts_clock);
 
         let (first, answers) = attempt(Answers::new(), false);
         let ended = Instant::now();
-        let found = secrets_of(answers.values().flatten());
-        let hiding = |problem: Diagnostic| {
-            let mut problems = [problem];
-            found.hide_in(&mut problems);
-            let [problem] = problems;
+        let found = secret_inputs::of_secrets(answers.values().flatten());
+        let given = secret_inputs::among_values(template, &self.reader.secrets.all());
+        let in_disguise = |group: &Group, is_foreign: &dyn Fn(&Object) -> bool| {
+            let disguised = Disguised::new(group, template, &answers, is_foreign);
+            attempt_with(&disguised.template(template), disguised.answers.clone(), false).0
+        };
+        let hiding = |mut problem: Diagnostic| {
+            hide_in(&found, std::slice::from_mut(&mut problem));
             problem
         };
-        let Output { documents, notes, warnings } = first.map_err(hiding)?;
+        let first = first.map_err(|mut problem| {
+            let group = Group::from_iter(given.union(&found).map(String::as_str));
+            if !group.is_empty()
+                && let Err(other) = in_disguise(&group, &|_| true)
+            {
+                hide_dependent_words(&mut problem, &other);
+            }
+            hiding(problem)
+        })?;
+        let parsed = first.parsed(template).map_err(hiding)?;
+        let Output { documents, notes, warnings } = first;
         warnings.into_iter().for_each(|warning| self.warn(hiding(warning)));
-        let parsed = output::documents(&documents.concat(), template.shown(), Dialect::Kubectl);
-        let parsed = parsed.map_err(hiding)?;
         let namespace = template.namespace.unwrap_or(&cluster.default_namespace);
+
+        let is_foreign = |live: &Object| disguise::own_manifest(live, &parsed, namespace).is_none();
+        let foreign = secret_inputs::of_secrets(answers.values().flatten().filter(|live| is_foreign(live)));
+        let given_passwords = secret_inputs::given_passwords(template, &parsed);
+        let secret = BTreeSet::from_iter(given.iter().chain(&foreign).chain(&given_passwords).cloned());
+        let with_secrets_disguised =
+            || DisguisedRuns::of(&secret, &parsed, |group| in_disguise(group, &is_foreign).ok()?.parsed(template).ok());
 
         let disguised = disguise::disguised(&answers, &parsed, namespace);
         let copied = disguised.as_ref().map(|disguised| disguise::copied(&answers, disguised)).unwrap_or_default();
-        let (repeated, disguised) = std::thread::scope(|scope| {
+        let (repeated, disguised, runs) = std::thread::scope(|scope| {
             // A chart that refuses the disguise is taken to copy nothing.
             let disguised = disguised.map(|answers| scope.spawn(|| attempt(answers, false).0.ok()));
+            let runs = scope.spawn(with_secrets_disguised);
             if needs.clock {
                 sleep(Duration::from_secs(1).saturating_sub(ended.elapsed()));
             }
             let repeated = (needs.chance || needs.clock).then(|| attempt(answers.clone(), needs.clock).0);
-            (repeated.transpose(), disguised.and_then(|running| running.join().ok()?))
+            let disguised = disguised.and_then(|running| running.join().ok()?);
+            (repeated.transpose(), disguised, runs.join().unwrap_or_default())
         });
+        let repeated = repeated.map_err(hiding)?;
 
-        let others =
-            answers.values().flatten().filter(|live| disguise::own_manifest(live, &parsed, namespace).is_none());
-        let others = secrets_of(others);
+        let mut secret_values = BTreeSet::new();
+        if !secret.is_empty() {
+            secret_values = secret_inputs::landed(&foreign, &secret_inputs::text_of(&parsed));
+            let again = repeated.as_ref().and_then(|output| output.parsed(template).ok()).unwrap_or_default();
+            secret_values.extend(runs.dependents(&(&given | &secret_values), &parsed, &again));
+        }
         let rendering = Rendering {
             key,
             release: release.into(),
@@ -137,13 +166,13 @@ impl Helm {
             apis: needs.apis.iter().filter(|_| sees_cluster).map(|name| (name.clone(), false)).collect(),
             lookups: Vec::new(),
             crds,
-            repeated: repeated.map_err(hiding)?.and_then(|other| pieces(other, &documents)),
+            repeated: repeated.and_then(|other| pieces(other, &documents)),
             disguised: disguised.and_then(|other| pieces(other, &documents)),
-            secret_values: landed(&others, &parsed, &notes),
+            secret_values,
             has_read_secrets: !found.is_empty(),
-            passwords: passwords(&needs, chart, template, &others),
+            passwords: passwords(&needs, chart, template, &foreign),
             copied,
-            notes: without_passwords(notes, template, &parsed),
+            notes: secret_inputs::without_passwords(&notes, &given_passwords),
             documents,
         };
         Ok(ChartRendering { rendering: Arc::new(rendering), answers: Some(answers) })
@@ -156,92 +185,18 @@ fn pieces(other: Output, first: &[String]) -> Option<Vec<Piece>> {
     (other.documents != first).then(|| other.documents.into_iter().map(piece).collect())
 }
 
-/// The values of the Secrets among `objects`, with their lines and the leaves of those that are documents.
-fn secrets_of<'a>(objects: impl Iterator<Item = &'a Object>) -> Secrets {
-    let secrets = Secrets::default();
-    let is_searched = |it: &&Object| it.is("", "Secret") && it.str_at(&["type"]) != Some("helm.sh/release.v1");
-    for (_, value) in objects.filter(is_searched).flat_map(|secret| secret.entries_at(&["data"])) {
-        let encoded = value.as_str().unwrap_or_default();
-        match decode_data(encoded).map(String::from_utf8) {
-            Some(Ok(text)) => {
-                secrets.add_with_contents(&text);
-                // Every block of PEM has the same frame.
-                let parts = text.lines().filter(|line| !line.starts_with("-----"));
-                parts
-                    .flat_map(|line| [line, line.split_once('=').unwrap_or_default().1])
-                    .for_each(|part| secrets.add(part.trim()));
-            }
-            _ => secrets.add(encoded),
-        }
-    }
-    secrets
-}
-
-/// Those of `secrets` that stand in the notes or in a document, as they are or in base64.
-fn landed(secrets: &Secrets, documents: &[Node], notes: &str) -> BTreeSet<String> {
-    if secrets.is_empty() {
-        return BTreeSet::new();
-    }
-    let mut texts = vec![notes.to_owned()];
-    for document in documents {
-        visit_scalars(document, "", &mut |_, text| texts.push(text.into()));
-    }
-    let words = texts.iter().flat_map(|text| text.split(|c: char| !(c.is_ascii_alphanumeric() || "+/=".contains(c))));
-    let decoded: Vec<_> = words.filter_map(|word| String::from_utf8(decode_data(word)?).ok()).collect();
-    let all = [texts, decoded].concat().join("\n");
-    // Whatever a chart escapes, it leaves the runs of letters and digits.
-    let stands_in = |secret: &str| {
-        let longest = secret.split(|c: char| !c.is_alphanumeric()).max_by_key(|word| word.len()).unwrap_or_default();
-        all.contains(secret) || (!secret.contains('\n') && longest.len() >= 8 && all.contains(longest))
-    };
-    secrets.matching(|secret| secret.len() >= 4 && stands_in(secret)).into_iter().collect()
-}
-
-/// Whether a key of the values is named like a password.
-fn is_telling(key: &str) -> bool {
-    ["pass", "pw", "secret", "token"].iter().any(|word| key.to_lowercase().contains(word))
-}
-
-/// The values that the chart is given, each with its key.
-fn given(template: &Template<'_>) -> Vec<(String, String)> {
-    let mut given = template.assignments();
-    visit_scalars(&template.values, "", &mut |key, text| given.push((key.into(), text.into())));
-    given
-}
-
-/// Masks the given passwords that the chart has put within the values of its Secrets. A plan knows only whole values.
-fn without_passwords(notes: String, template: &Template<'_>, documents: &[Node]) -> String {
-    let passwords = Secrets::default();
-    for (_, text) in given(template).iter().filter(|(key, text)| is_telling(key) && notes.contains(text)) {
-        passwords.add(text);
-    }
-    let secrets = documents.iter().filter(|document| document.str_at(&["kind"]) == Some("Secret"));
-    let data = Vec::from_iter(secrets.flat_map(|it| [it.get("data"), it.get("stringData")]).flatten().cloned());
-    landed(&passwords, &data, "").iter().rev().fold(notes, |notes, password| notes.replace(password, "***"))
-}
-
 /// What a salted hash may cover: first what is named like a password, and then all else that the chart was given.
-fn passwords(needs: &Needs, chart: &Chart, template: &Template<'_>, looked_up: &Secrets) -> Vec<String> {
+fn passwords(needs: &Needs, chart: &Chart, template: &Template<'_>, looked_up: &BTreeSet<String>) -> Vec<String> {
     let Some(quoted) = &needs.hashing else { return Vec::new() };
-    let given = given(template);
-    let (mut likely, others): (Vec<_>, Vec<_>) = given.into_iter().partition(|(key, _)| is_telling(key));
+    let given = template.given();
+    let (mut likely, others): (Vec<_>, Vec<_>) = given.into_iter().partition(|(key, _)| is_named_like_a_secret(key));
     let defaults = String::from_utf8_lossy(chart.files.get("values.yaml").map_or(&[], Vec::as_slice));
     for document in yaml::parse(&defaults, FileName::new("values.yaml"), Dialect::Settings).unwrap_or_default() {
         visit_scalars(&document, "", &mut |key, text| {
-            likely.extend(is_telling(key).then(|| (key.into(), text.into())))
+            likely.extend(is_named_like_a_secret(key).then(|| (key.into(), text.into())))
         });
     }
     let [likely, others] = [likely, others].map(|pairs| pairs.into_iter().map(|(_, text)| text));
-    likely.chain(looked_up.all()).chain(quoted.clone()).chain(others).filter(|text| !text.is_empty()).collect()
-}
-
-/// Visits each text and number, with the key that it stands under.
-fn visit_scalars(node: &Node, key: &str, visit: &mut dyn FnMut(&str, &str)) {
-    match &node.value {
-        Value::String(text) => visit(key, text),
-        Value::Number(_) => visit(key, &node.to_json()),
-        Value::List(items) => items.iter().for_each(|item| visit_scalars(item, key, visit)),
-        Value::Map(map) => map.iter().for_each(|(key, value)| visit_scalars(value, key, visit)),
-        Value::Null | Value::Bool(_) => {}
-    }
+    let looked_up = looked_up.iter().flat_map(|value| [value.clone()].into_iter().chain(parts(value)));
+    likely.chain(looked_up).chain(quoted.clone()).chain(others).filter(|text| !text.is_empty()).collect()
 }

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use windlass_manifest::yaml::{self, Dialect};
-use windlass_manifest::{Diagnostic, FileName, Node, Position, Value};
+use windlass_manifest::{Diagnostic, FileName, Node, Position};
 
 use super::output;
 use super::program::{Call, Helm};
+use super::values::visit_scalars;
 use crate::io::{alias, files};
 
 /// One rendering of a chart. What is left at its default is left to helm.
@@ -61,7 +62,8 @@ impl Template<'_> {
             yaml::write(&self.values, &mut call.input);
             call.option("--values", ["-"]);
         }
-        call.secrets = self.secrets();
+        // Any value may be secret, and helm repeats values in its errors.
+        call.secrets = self.given().iter().flat_map(|(_, text)| text.lines()).map(String::from).collect();
         call.option("--set", self.set).option("--set-string", self.set_string);
         call
     }
@@ -92,34 +94,16 @@ impl Template<'_> {
     }
 
     /// The keys and values of `--set` and `--set-string`.
-    pub(super) fn assignments(&self) -> Vec<(String, String)> {
+    fn assignments(&self) -> Vec<(String, String)> {
         let assignments = self.set.iter().chain(self.set_string).flat_map(|list| list.split(','));
         let pairs = assignments.map(|text| text.split_once('=').unwrap_or(("", text)));
         pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
     }
 
-    /// Any value may be secret, and helm repeats values in its errors.
-    fn secrets(&self) -> Vec<String> {
-        let mut secrets: Vec<_> = self.assignments().into_iter().map(|(_, value)| value).collect();
-        collect_strings(&self.values, &mut secrets);
-        secrets
-    }
-}
-
-fn collect_strings(node: &Node, found: &mut Vec<String>) {
-    match &node.value {
-        // A text of several lines may be repeated with its line breaks escaped.
-        Value::String(text) => found.extend(text.lines().map(str::to_owned)),
-        Value::List(items) => {
-            for item in items {
-                collect_strings(item, found);
-            }
-        }
-        Value::Map(map) => {
-            for (_, value) in map.iter() {
-                collect_strings(value, found);
-            }
-        }
-        _ => {}
+    /// The values that the chart is given, each with its key.
+    pub(super) fn given(&self) -> Vec<(String, String)> {
+        let mut given = self.assignments();
+        visit_scalars(&self.values, "", &mut |key, text| given.push((key.into(), text.into())));
+        given
     }
 }

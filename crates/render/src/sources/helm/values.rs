@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 use windlass_manifest::yaml::Dialect;
-use windlass_manifest::{Diagnostic, FileName, Map, Node};
+use windlass_manifest::{Diagnostic, FileName, Map, Node, Value};
 
 use super::assignments;
 use crate::all;
@@ -62,5 +62,16 @@ fn merge(under: &mut Node, over: &Node) {
             }
         }
         _ => *under = over.clone(),
+    }
+}
+
+/// Visits each text and number, with the key that it stands under.
+pub(super) fn visit_scalars(node: &Node, key: &str, visit: &mut dyn FnMut(&str, &str)) {
+    match &node.value {
+        Value::String(text) => visit(key, text),
+        Value::Number(_) => visit(key, &node.to_json()),
+        Value::List(items) => items.iter().for_each(|item| visit_scalars(item, key, visit)),
+        Value::Map(map) => map.iter().for_each(|(key, value)| visit_scalars(value, key, visit)),
+        Value::Null | Value::Bool(_) => {}
     }
 }

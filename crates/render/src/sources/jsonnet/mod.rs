@@ -61,7 +61,7 @@ fn hide_arguments(options: &JsonnetOptions, diagnostics: &mut [Diagnostic]) {
         }
     }
     for diagnostic in diagnostics {
-        diagnostic.message = secrets::hide(std::mem::take(&mut diagnostic.message), &mut hidden);
+        diagnostic.message = secrets::hide(&diagnostic.message, &hidden);
     }
 }
 
