@@ -79,7 +79,7 @@ async fn restate_for_masks(
     cluster: &Cluster,
     store: &mut Store,
     manifests: &Manifests,
-    desired: &Desired,
+    desired: &mut Desired,
     schemas: &Schemas,
 ) -> Result<(), Diagnostic> {
     if manifests.secret_values.is_empty() {
@@ -95,6 +95,7 @@ async fn restate_for_masks(
         let stored = Manifests { secret_values: manifests.secret_values.clone(), ..stored };
         if Desired::new(&stored, &store.app, &cluster.catalog(), schemas).digest(&store.key).matches(&digest) {
             store.record.restate(revision.number, &digest);
+            desired.has_other_masks |= store.record.newest().is_some_and(|newest| newest.number == revision.number);
         }
     }
     Ok(())
@@ -125,11 +126,11 @@ async fn plan_against(
         warnings.extend(store.recover(cluster, manifests, schemas).await?);
     }
     let desired = if request.goal == Goal::Apply {
-        let desired = Desired::new(&settled, app, &catalog, schemas);
+        let mut desired = Desired::new(&settled, app, &catalog, schemas);
         if let Standing::Restated(number) = manifests.charts.standing {
             store.record.restate(number, &desired.digest(&store.key));
         }
-        restate_for_masks(cluster, &mut store, &settled, &desired, schemas).await?;
+        restate_for_masks(cluster, &mut store, &settled, &mut desired, schemas).await?;
         let inputs = CanaryInputs { app, record: &store.record, key: &store.key, catalog: &catalog, schemas };
         desired.with_canaries(canary_step, inputs)
     } else {

@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use windlass_manifest::{Diagnostic, Node};
 use windlass_secrets::{HIDDEN, Output, counts_in_names, dependents, differing_words, disguise_in_text, is_ordinary};
 
+use crate::io::secrets::hide_in;
+
 /// The most runs for one template. One is enough unless the template decides by a secret value.
 const MOST_RUNS: usize = 8;
 
@@ -48,8 +50,8 @@ impl DisguisedRuns {
         if self.0.is_empty() {
             return BTreeSet::new();
         }
+        let both = Vec::from_iter(with_disguises(known));
         let known = Vec::from_iter(known.iter().cloned());
-        let both = Vec::from_iter(known.iter().flat_map(|value| [value.clone(), disguise_in_text(value)]));
         let real = Output { known: &known, documents: real };
         self.0
             .iter()
@@ -58,8 +60,14 @@ impl DisguisedRuns {
     }
 }
 
+fn with_disguises(values: &BTreeSet<String>) -> BTreeSet<String> {
+    values.iter().flat_map(|value| [value.clone(), disguise_in_text(value)]).collect()
+}
+
 /// Hides the words of a template's error that change with the disguise. An error of another wording tells nothing.
-pub(crate) fn hide_dependent_words(problem: &mut Diagnostic, disguised: &Diagnostic) {
+pub(crate) fn hide_dependent_words(problem: &mut Diagnostic, mut disguised: Diagnostic, known: &BTreeSet<String>) {
+    hide_in(known, std::slice::from_mut(problem));
+    hide_in(&with_disguises(known), std::slice::from_mut(&mut disguised));
     let others = [&disguised.message].into_iter().chain(&disguised.notes);
     for (text, other) in [&mut problem.message].into_iter().chain(&mut problem.notes).zip(others) {
         let differing: BTreeSet<&str> = differing_words(text, other).collect();

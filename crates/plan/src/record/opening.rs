@@ -53,6 +53,8 @@ fn open_for_apply(record: &mut Record, inputs: &Inputs) {
     }
     if !record.is_newest(manifests) {
         begin_revision(record, inputs);
+    } else if inputs.desired.has_other_masks {
+        record.begin_edition();
     }
     let charts = &inputs.desired.charts;
     if !charts.is_empty() && inputs.snapshot.key != AppKey::Unreadable {

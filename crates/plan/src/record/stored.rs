@@ -222,6 +222,13 @@ impl Record {
             && newest.charts.as_ref() != Some(charts)
         {
             newest.charts = Some(charts.clone());
+            self.begin_edition();
+        }
+    }
+
+    /// Has the newest revision stored again.
+    pub(crate) fn begin_edition(&mut self) {
+        if let Some(newest) = self.pending.as_mut().or(self.last.as_mut()) {
             newest.edition = Some(newest.edition.unwrap_or_default().wrapping_add(1));
         }
     }

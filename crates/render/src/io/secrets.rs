@@ -48,6 +48,10 @@ impl Secrets {
         }
     }
 
+    pub fn contains(&self, text: &str) -> bool {
+        self.0.lock().contains(text)
+    }
+
     pub fn matching(&self, test: impl Fn(&str) -> bool) -> Vec<String> {
         self.0.lock().iter().filter(|it| test(it)).cloned().collect()
     }

@@ -1,5 +1,7 @@
 //! No secret value is printed: old or new, plain or base64, whatever the command and whatever goes wrong.
 
+mod planted;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
@@ -125,4 +127,42 @@ fn what_a_chart_looks_up_in_a_secret_is_masked() {
         &format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: c\ndata:\n  a: x-{template}"),
     );
     app.windlass("diff manifests --app $APP -n $APP").run().exits(1).stdout_has("a: x-***");
+}
+
+#[test]
+fn a_value_that_becomes_secret_begins_no_revision_and_stays_masked_once_it_has_left() {
+    let app = TestApp::shared();
+    app.kubectl_apply(&secret("vars", OLD).to_string());
+    app.source("a", &[config_map("a", "x-${key}"), job("migrate").argo("hook", "PreSync")]);
+    app.project(&[json!({"name": "a", "vars": {"key": OLD}})]).deploy_project();
+    let job = app.uid("job/migrate");
+
+    app.project(&[json!({"name": "a", "varsFrom": [{"kind": "Secret", "name": "vars"}]})]);
+    app.windlass("plan --exit-code").succeeds();
+    app.deploy_project().never_says("revision 2");
+    assert_eq!(app.uid("job/migrate"), job);
+
+    app.source("a", &[config_map("a", "plain")]).project(&[json!({"name": "a"})]);
+    discreet(app.windlass("plan").succeeds()).stdout_has("x-***");
+}
+
+#[test]
+fn a_chart_fails_without_what_it_has_made_of_a_secret() {
+    let app = TestApp::shared();
+    app.kubectl_apply(&secret("theirs", "looked-up-value").to_string());
+    app.write("manifests/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}");
+    let value = r#"(lookup "v1" "Secret" .Release.Namespace "theirs").data.key | b64dec | upper"#;
+    app.write("manifests/templates/c.yaml", &format!(r#"{{{{ fail (print "cannot use " ({value}) " here") }}}}"#));
+    app.plan().fails().stderr_has("cannot use (hidden) here");
+}
+
+#[test]
+fn a_piece_that_a_replacement_cuts_from_a_secret_is_masked() {
+    let app = TestApp::shared();
+    app.objects(&[secret("login", "lemontree/melonfield"), config_map("piece", "x")]);
+    let source = json!({"kind": "Secret", "fieldPath": "stringData.key", "options": {"delimiter": "/", "index": 1}});
+    let target = json!({"select": {"kind": "ConfigMap"}, "fieldPaths": ["data.key"]});
+    let kustomization = json!({"resources": ["all.yaml"], "replacements": [{"source": source, "targets": [target]}]});
+    app.write("manifests/kustomization.yaml", &kustomization.to_string());
+    app.windlass("diff manifests --app $APP -n $APP").run().exits(1).stdout_has("key: '***'").never_says("melon");
 }

@@ -35,6 +35,8 @@ pub struct Desired {
     pub(crate) set_aside: Vec<Object>,
     pub(crate) additions: CanaryAdditions,
     pub(crate) secret_values: BTreeSet<String>,
+    /// The newest revision has these manifests, and other secret values. It is to be stored again.
+    pub has_other_masks: bool,
     pub may_have_looked_up: bool,
     /// See [`Manifests::no_validate`].
     no_validate: bool,

@@ -23,8 +23,9 @@ pub fn in_names<'a>(
     // In a file that is encrypted whole, even the kind is among the values.
     let encrypted = ids.iter().filter(|id| values.contains(id.kind.as_str()));
     let encrypted: HashSet<&str> = encrypted.flat_map(|id| [id.name.as_str(), id.namespace.as_str()]).collect();
-    let is_public =
-        |value: &str| app.name.contains(value) || app.namespace.contains(value) || encrypted.contains(value);
+    // A short word comes with the character beside it.
+    let is_of_app = |word: &str| app.name.contains(word) || app.namespace.contains(word);
+    let is_public = |value: &str| is_of_app(value.trim_matches(['-', '.'])) || encrypted.contains(value);
     let patterns = Patterns::from_iter(values.iter().filter(|value| counts_in_names(value) && !is_public(value)));
     ids.iter().flat_map(|id| [&id.name, &id.namespace]).flat_map(|name| found_in(name, &patterns)).collect()
 }

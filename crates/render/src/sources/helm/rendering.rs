@@ -117,11 +117,11 @@ impl Helm {
             problem
         };
         let first = first.map_err(|mut problem| {
-            let group = Group::from_iter(given.union(&found).map(String::as_str));
-            if !group.is_empty()
-                && let Err(other) = in_disguise(&group, &|_| true)
+            let secret = &given | &found;
+            if !secret.is_empty()
+                && let Err(other) = in_disguise(&secret.iter().map(String::as_str).collect(), &|_| true)
             {
-                hide_dependent_words(&mut problem, &other);
+                hide_dependent_words(&mut problem, other, &secret);
             }
             hiding(problem)
         })?;

@@ -4,6 +4,7 @@
 //! would have fared, so that every node keeps its position and no value can reach beyond the string that it stands in.
 
 mod expand;
+mod secrecy;
 #[cfg(test)]
 mod tests;
 
@@ -54,12 +55,14 @@ impl Variables {
 pub(crate) struct Replacer<'a> {
     variables: &'a Variables,
     secrets: &'a Secrets,
+    /// The secrets that have variables in them, or look as if they had.
+    templated_secrets: Vec<String>,
     problems: Vec<Diagnostic>,
 }
 
 impl<'a> Replacer<'a> {
     pub fn new(variables: &'a Variables, secrets: &'a Secrets) -> Self {
-        Self { variables, secrets, problems: Vec::new() }
+        Self { variables, secrets, templated_secrets: secrets.matching(has_syntax), problems: Vec::new() }
     }
 
     pub fn finish(mut self) -> Result<(), Vec<Diagnostic>> {
@@ -70,6 +73,8 @@ impl<'a> Replacer<'a> {
 
     /// Whether the object has changed.
     pub fn in_object(&mut self, object: &mut Object) -> bool {
+        let names = [object.name(), object.namespace()].into_iter().filter(|name| has_syntax(name));
+        names.for_each(|name| self.note_secrets_in_name(name));
         !Variables::is_exempt(object) && self.in_tree(object)
     }
 
@@ -121,10 +126,16 @@ impl<'a> Replacer<'a> {
 
     fn key(&mut self, key: &str, at: Option<Position>) -> Option<Text> {
         let (text, _) = self.expanded(key, at)?;
+        self.note_secrets_in_name(key);
         Some(match reread(key, &text, at) {
             Value::String(unquoted) => unquoted,
             _ => text.into(),
         })
+    }
+
+    fn note_secrets_in_name(&self, written: &str) {
+        let Ok(Expansion { text: name, secrets, .. }) = expand(written, self.variables) else { return };
+        secrets.iter().flat_map(|secret| secrecy::in_name(secret, &name)).for_each(|part| self.secrets.add(part));
     }
 
     fn scalar(&mut self, written: &str, at: Option<Position>) -> Option<Value> {
@@ -150,9 +161,9 @@ impl<'a> Replacer<'a> {
             expansion.map_err(|problem| self.problems.push(problem.at(at))).ok()?;
         for secret in &secrets {
             self.secrets.add(secret);
+            secrecy::in_text(secret, text, &new).into_iter().for_each(|line| self.secrets.add(line));
         }
-        // A decrypted value may have variables too, or look as if it had.
-        let changed_secrets = self.secrets.matching(|secret| has_syntax(secret) && text.contains(secret));
+        let changed_secrets = Vec::from_iter(self.templated_secrets.iter().filter(|secret| text.contains(*secret)));
         for expansion in changed_secrets.iter().filter_map(|secret| expand(secret, self.variables).ok()) {
             self.secrets.add_with_contents(&expansion.text);
         }

@@ -10,6 +10,7 @@ mod query;
 mod record;
 mod run;
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 pub use api::Api;
@@ -35,4 +36,11 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
         std::thread::sleep(pause);
         pause = (pause * 2).min(Duration::from_millis(200));
     }
+}
+
+/// The seeds that WINDLASS_SEEDS names, as in `0..200`.
+pub fn seeds(by_default: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("WINDLASS_SEEDS") else { return by_default };
+    let bounds = text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
+    bounds.expect("WINDLASS_SEEDS is a range of seeds, such as 0..200")
 }

@@ -38,7 +38,7 @@ pub fn apply(context: &Context, owner: &Fields, resources: &mut Resources) -> Re
 fn replace(build: &Build, replacement: &Fields, resources: &mut Resources) -> Result<()> {
     let source = replacement.child("source", "group version kind name namespace fieldPath options")?;
     let value = match (source, replacement.get("sourceValue")) {
-        (Some(source), None) => read_source(&source, resources)?,
+        (Some(source), None) => read_source(build, &source, resources)?,
         (None, Some(given)) => scalar::untyped(&replacement.text("sourceValue")?, given.position),
         _ => return Err(replacement.error("a replacement needs either `source` or `sourceValue`, and not both")),
     };
@@ -83,7 +83,7 @@ impl Options {
     }
 }
 
-fn read_source(source: &Fields, resources: &mut Resources) -> Result<Node> {
+fn read_source(build: &Build, source: &Fields, resources: &mut Resources) -> Result<Node> {
     let gvk = selector::read_gvk(source)?;
     let name = source.text("name")?;
     let namespace = source.text("namespace")?;
@@ -118,6 +118,13 @@ fn read_source(source: &Fields, resources: &mut Resources) -> Result<Node> {
     let part = usize::try_from(options.index).ok().and_then(|index| options.parts(&text).get(index).copied());
     let part =
         part.ok_or_else(|| field.error(format!("the value at `{}` has no part {}", field.text, options.index)))?;
+    // No search for a secret value would find a piece of it.
+    let secrets = &build.loader.reader.secrets;
+    let is_secret_data =
+        object.id.gvk.kind == "Secret" && ["data", "stringData"].iter().any(|it| field.text.starts_with(it));
+    if is_secret_data || secrets.contains(&text) {
+        secrets.add(part);
+    }
     Ok(scalar::quoted(part.into(), value.position))
 }
 
