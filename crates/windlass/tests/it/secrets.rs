@@ -162,7 +162,7 @@ fn a_piece_that_a_replacement_cuts_from_a_secret_is_masked() {
     app.objects(&[secret("login", "lemontree/melonfield"), config_map("piece", "x")]);
     let source = json!({"kind": "Secret", "fieldPath": "stringData.key", "options": {"delimiter": "/", "index": 1}});
     let target = json!({"select": {"kind": "ConfigMap"}, "fieldPaths": ["data.key"]});
-    let kustomization = json!({"resources": ["all.yaml"], "replacements": [{"source": source, "targets": [target]}]});
+    let kustomization = json!({"resources": ["app.yaml"], "replacements": [{"source": source, "targets": [target]}]});
     app.write("manifests/kustomization.yaml", &kustomization.to_string());
     app.windlass("diff manifests --app $APP -n $APP").run().exits(1).stdout_has("key: '***'").never_says("melon");
 }
