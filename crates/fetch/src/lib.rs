@@ -7,6 +7,7 @@ mod archives;
 mod back_off;
 pub mod git;
 pub mod http;
+pub mod processes;
 
 pub use archives::Archives;
 pub use back_off::BackOff;

@@ -3,7 +3,9 @@
 //! [`render`] takes the sources of a command line, and [`Declared::render`] those of an app in a project. Both hand
 //! them to `pipeline`. It renders each with the module for its kind in `sources`, applies the `transforms`, joins the
 //! results, and expands each `workload`. Files are read through `reader`, which is built on `io`.
+//! `bounds` keeps all of that from running away.
 
+mod bounds;
 mod cache;
 mod declared;
 mod disguised_runs;
@@ -25,6 +27,7 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 use windlass_manifest::{Diagnostic, Object};
 
+pub use bounds::{Stop, stop_all_renders};
 pub use cache::Cache;
 pub use declared::Declared;
 pub use folder::Folder;
@@ -36,6 +39,7 @@ pub use options::{
 use pipeline::{OnConflict, PreparedSource};
 use reader::Reader;
 pub use sources::detect::{Kind, kind_of};
+pub use sources::jsonnet::serve_as_interpreter;
 pub use sources::kustomize;
 pub use sources::plain::read_as_they_stand;
 pub use transforms::sops::MARK as SOPS_MARK;

@@ -7,12 +7,16 @@ use windlass_fetch::git;
 use windlass_manifest::Diagnostic;
 
 use crate::Rendered;
+use crate::bounds::{AtWork, Guard};
 use crate::cache::Cache;
 use crate::io::fence::Fence;
 use crate::io::files;
 use crate::io::secrets::Secrets;
 use crate::options::Options;
 use crate::transforms::sops::{Cleartext, Mode, Sops};
+
+/// The most threads that a render gets to itself. Many such renders run at once.
+const OWN_THREADS: usize = 4;
 
 /// Reads the files of one render. The default reads any file as it stands, as `kustomize build` does.
 #[derive(Clone, Default)]
@@ -21,6 +25,7 @@ pub(crate) struct Reader {
     pub sops: Arc<Sops>,
     pub secrets: Secrets,
     pub cache: Cache,
+    pub guard: Guard,
     /// Whether charts are fetched again although an earlier run has kept them.
     pub refetches_charts: bool,
 }
@@ -30,10 +35,12 @@ impl Reader {
     /// No message leaves here with a secret in it.
     pub fn with_new(
         options: &Options,
-        render: impl FnOnce(&Self) -> Result<Rendered, Vec<Diagnostic>>,
+        render: impl FnOnce(&Self) -> Result<Rendered, Vec<Diagnostic>> + Send,
     ) -> Result<Rendered, Vec<Diagnostic>> {
         let reader = Self::new(options)?;
-        let mut outcome = reader.sops.conclude(render(&reader));
+        let outcome =
+            if options.has_own_threads { own_threads()?.install(|| render(&reader)) } else { render(&reader) };
+        let mut outcome = reader.guard.conclude(reader.sops.conclude(outcome));
         match &mut outcome {
             Ok(rendered) => {
                 reader.secrets.hide_in(&mut rendered.warnings);
@@ -58,8 +65,9 @@ impl Reader {
             (false, Some(_)) => Mode::Refuse,
             (false, None) => Mode::Warn,
         };
-        let sops = Arc::new(Sops::new(mode, options.cache.cleartexts.clone(), secrets.clone()));
-        Ok(Self { fence, sops, secrets, cache: options.cache.clone(), refetches_charts: options.rerender })
+        let guard = Guard::new(options.stop.clone());
+        let sops = Arc::new(Sops::new(mode, options.cache.cleartexts.clone(), secrets.clone(), guard.clone()));
+        Ok(Self { fence, sops, secrets, cache: options.cache.clone(), guard, refetches_charts: options.rerender })
     }
 
     /// Returns a reader for the same render that keeps within another fence.
@@ -74,6 +82,7 @@ impl Reader {
 
     /// Reads a text file without decrypting it.
     pub fn text_as_it_stands(&self, path: &Path) -> Result<String, Diagnostic> {
+        self.guard.check()?;
         self.fence.check(path)?;
         files::read_text(path)
     }
@@ -86,8 +95,17 @@ impl Reader {
     /// Checks a repository out, and returns the directory of its files and the fence around that.
     pub fn checkout(&self, repository: &git::Source) -> Result<(PathBuf, Fence), Diagnostic> {
         self.fence.check_address(&repository.url)?;
-        let directory = self.cache.checkouts.get(repository.clone(), || repository.check_out())?;
+        let directory = self.cache.checkouts.get(repository.clone(), || {
+            let _at_work = AtWork::begin();
+            repository.check_out(|| self.guard.check())
+        })?;
         let fence = Fence::around(&directory, &format!("{}//", repository.shown()))?;
         Ok((directory, fence))
     }
+}
+
+fn own_threads() -> Result<rayon::ThreadPool, Diagnostic> {
+    let count = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(OWN_THREADS));
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(count).build();
+    pool.map_err(|why| Diagnostic::error(format!("cannot start a render: {why}")).caused_by(why))
 }

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
-    if let Some(code) = commands::build::answer_as_kustomize() {
+    if let Some(code) = windlass_render::serve_as_interpreter().or_else(commands::build::answer_as_kustomize) {
         return code;
     }
     let cli = match cli::Cli::try_parse() {

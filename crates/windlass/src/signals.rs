@@ -18,6 +18,7 @@ pub fn catch() -> Result<CancellationToken, Diagnostic> {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
             if stop.is_cancelled() {
                 terminal::tell("Stopped at once. The same command finishes the job, once the lock has run out.\n");
+                windlass_render::stop_all_renders();
                 std::process::exit(1);
             }
             // The run may end the process as soon as it is cancelled. Holding the stream keeps this line ahead of that.

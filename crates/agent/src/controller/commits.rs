@@ -67,7 +67,12 @@ impl Controller<'_> {
 
     fn follow(&mut self, id: String, project: Project, checkout: Arc<PathBuf>) {
         let Environment { settings, clusters, others, .. } = self.environment;
-        let agent = Agent { repository: settings.name(), source: others.own_source.clone(), commit: id.clone() };
+        let agent = Agent {
+            repository: settings.name(),
+            source: others.own_source.clone(),
+            commit: id.clone(),
+            timeout: settings.timeout,
+        };
         let overrides =
             Overrides { agent: Some(agent), confine_to: Some(checkout.to_path_buf()), ..Overrides::default() };
         self.commit =

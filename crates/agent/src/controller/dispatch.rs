@@ -129,6 +129,9 @@ impl Controller<'_> {
                 if is_gate_open && control.activity.is_waiting() && !self.has_fetch_failed {
                     control.offer(assignment, Assignment { commit: commit.clone(), index: unit.index });
                 }
+                if !self.has_fetch_failed {
+                    control.offer_to_render(assignment, Assignment { commit: commit.clone(), index: unit.index });
+                }
                 continue;
             }
             let Some(task) = unit.schedule.due(now, self.confirmed_at, is_gate_open) else { continue };

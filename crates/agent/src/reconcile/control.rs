@@ -42,6 +42,10 @@ pub(crate) struct Control {
     pub halt: Halt,
     /// The same unit in a later commit, or with other inputs. The reconcile gives way to that if its manifests differ.
     pub(super) newer: watch::Sender<Option<Assignment>>,
+    /// The same unit in a later commit. A render that is slow gives way if that one's ends first.
+    pub(super) rival: watch::Sender<Option<Assignment>>,
+    /// The reconcile has begun a run, which has a lock to give back when it is stopped.
+    pub(super) has_begun_run: Cell<bool>,
     pub activity: Activity,
     /// The originals of the mirrors that have not broken the unit. The reconcile decides that before it writes one.
     pub blameless: RefCell<HashSet<ObjectId>>,
@@ -69,6 +73,22 @@ impl Control {
         let known = self.newer.borrow().as_ref().unwrap_or(current).commit.id.clone();
         if self.has_new_inputs.take() || known != followed.commit.id {
             self.newer.send_replace(Some(followed));
+        }
+    }
+
+    /// Tells a reconcile that may still be rendering of the followed commit, if that is new to it.
+    pub fn offer_to_render(&self, current: &Assignment, followed: Assignment) {
+        let is_new = self.rival.borrow().as_ref().unwrap_or(current).commit.id != followed.commit.id;
+        if is_new && !self.has_begun_run.get() {
+            self.rival.send_replace(Some(followed));
+        }
+    }
+
+    /// Completes if the reconcile is stopped before its run. It has then written nothing, and can simply be dropped.
+    pub(super) async fn stopped_early(&self) {
+        self.stop.cancelled().await;
+        if self.has_begun_run.get() {
+            std::future::pending().await
         }
     }
 

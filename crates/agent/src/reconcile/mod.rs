@@ -38,6 +38,9 @@ const BETWEEN_OFFERS: Duration = Duration::from_secs(1);
 /// How often a run that is to give way looks whether the units before its successor are healthy.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(5);
 
+/// How long a render has to itself before that of a later commit is begun beside it.
+const HEAD_START: Duration = Duration::from_secs(2);
+
 /// What all reconciles share.
 pub(crate) struct Environment {
     pub settings: Settings,
@@ -79,6 +82,14 @@ pub(crate) struct Reconcile<'a> {
 
 impl Reconcile<'_> {
     pub async fn run(&self, task: Task) -> (Conclusion, Findings) {
+        tokio::select! {
+            biased;
+            ending = self.conclude(task) => ending,
+            () = self.control.stopped_early() => (Conclusion::GaveWay, Findings::default()),
+        }
+    }
+
+    async fn conclude(&self, task: Task) -> (Conclusion, Findings) {
         let mut findings = Findings::default();
         let location = match self.deployer().locate(self.assignment.index).await {
             Ok(location) => location,
@@ -107,7 +118,11 @@ impl Reconcile<'_> {
 
     async fn sync(&self, task: Task, location: &Location, findings: &mut Findings) -> Result<Conclusion, Problems> {
         let deployer = self.deployer();
-        let mut rendered = deployer.render_unit(self.assignment.index, location, &mut findings.inputs).await?;
+        let mut rendered = tokio::select! {
+            biased;
+            rendered = deployer.render_unit(self.assignment.index, location, &mut findings.inputs) => rendered?,
+            () = self.overtaken().boxed_local() => return Ok(Conclusion::GaveWay),
+        };
         let digest = rendered.digest();
         let is_changed = self.before.digest != Some(digest);
         if task == Task::Compare && !is_changed {
@@ -259,6 +274,7 @@ impl Reconcile<'_> {
         applying: Option<u64>,
         findings: &mut Findings,
     ) -> Ending {
+        self.control.has_begun_run.set(true);
         if applying.is_some() {
             self.control.watch_inputs(&findings.inputs);
         }
@@ -326,6 +342,29 @@ impl Reconcile<'_> {
             }
             // The controller outlives its reconciles.
             let _ = self.updates.send(Update { notice, location: findings.location.clone() });
+        }
+    }
+
+    /// Completes once the unit's render at a later commit has ended, however it has.
+    ///
+    /// A new commit alone would not do: a render that is merely slow would never end while commits keep coming.
+    async fn overtaken(&self) {
+        sleep(HEAD_START).await;
+        let mut rivals = self.control.rival.subscribe();
+        loop {
+            let rival = rivals.borrow_and_update().clone();
+            let render = async {
+                if let Some(Assignment { commit, index }) = &rival
+                    && let Ok(location) = commit.deployer.locate(*index).await
+                {
+                    return drop(commit.deployer.render_unit(*index, &location, &mut Vec::new()).await);
+                }
+                std::future::pending().await
+            };
+            tokio::select! {
+                () = render => return,
+                _ = rivals.changed() => {}
+            }
         }
     }
 

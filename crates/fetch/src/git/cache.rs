@@ -42,16 +42,39 @@ impl Source {
     }
 
     /// Returns the directory of the source's files, which are fetched unless the cache has them. It blocks meanwhile.
-    pub fn check_out(&self) -> Result<PathBuf, Diagnostic> {
+    ///
+    /// `may_go_on` is asked many times a second. Its error kills git, and becomes the result.
+    pub fn check_out(&self, may_go_on: impl Fn() -> Result<(), Diagnostic> + Sync) -> Result<PathBuf, Diagnostic> {
         match dirs::cache_dir() {
-            Some(cache) => self.check_out_in(&cache.join("windlass/git")),
+            Some(cache) => self.check_out_while(&cache.join("windlass/git"), may_go_on),
             None => Err(self.cannot_fetch(Diagnostic::error("there is no cache directory; set XDG_CACHE_HOME"))),
         }
     }
 
     /// Does what [`Source::check_out`] does, with `cache` in place of the user's cache directory.
     pub fn check_out_in(&self, cache: &Path) -> Result<PathBuf, Diagnostic> {
-        let outcome = block_on(self.find_or_fetch(cache)).map_err(io_problem).flatten();
+        self.check_out_while(cache, || Ok(()))
+    }
+
+    fn check_out_while(
+        &self,
+        cache: &Path,
+        may_go_on: impl Fn() -> Result<(), Diagnostic> + Sync,
+    ) -> Result<PathBuf, Diagnostic> {
+        let watch = async {
+            loop {
+                may_go_on()?;
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        let work = async {
+            tokio::select! {
+                biased;
+                refusal = watch => refusal,
+                outcome = self.find_or_fetch(cache) => outcome,
+            }
+        };
+        let outcome = block_on(work).map_err(io_problem).flatten();
         outcome.map_err(|problem| self.cannot_fetch(problem))
     }
 

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 use tokio::time::timeout;
 use windlass_manifest::Diagnostic;
 
-use crate::address;
+use crate::{address, processes};
 
 /// How long one call may take, unless the caller has a limit of its own.
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -96,10 +96,22 @@ impl Git {
     }
 }
 
+/// A call of git. If it is dropped before its end, the helper that hangs on a server is killed with it.
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some(pid) = self.0.id() {
+            processes::kill_family(pid);
+        }
+    }
+}
+
 /// Runs a command until it exits. What git has started, such as a shared SSH connection, may keep its pipes open for
 /// much longer.
 async fn output_of(command: &mut Command) -> io::Result<Output> {
-    let mut child = command.spawn()?;
+    let mut running = Running(command.spawn()?);
+    let child = &mut running.0;
     let mut stdout_pipe = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
     let mut stderr_pipe = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
     let mut stdout = Vec::new();

@@ -7,6 +7,7 @@ mod settings;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use charts::{Outcome, Release, Wishes};
 use futures::FutureExt;
@@ -20,11 +21,14 @@ use windlass_health::HealthRules;
 use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::mirror::Mirror;
 use windlass_plan::{AgentSource, Management, Manifests, ProjectContext};
-use windlass_render::{Cache, Declared, Destination, Options, Past, Rendered, Storage};
+use windlass_render::{Cache, Declared, Destination, Options, Past, Rendered, Stop, Storage};
 
 use crate::{Clusters, Location, Project, Unit};
 
 type Problems = Vec<Diagnostic>;
+
+/// An agent waits at least this long for a render, since a short timeout is meant for the app's health.
+const SHORTEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What the caller says on top of the project's file.
 #[derive(Clone, Default)]
@@ -49,6 +53,17 @@ pub struct Agent {
     pub source: AgentSource,
     /// The commit that the project was read from.
     pub commit: String,
+    /// How long the render of an app that has no timeout of its own may take.
+    pub timeout: Duration,
+}
+
+/// Stops a render once nobody waits for it any more.
+struct Awaited(Stop);
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        self.0.request();
+    }
 }
 
 /// A unit that has been rendered.
@@ -181,16 +196,26 @@ impl Preparer<'_> {
         settings: Settings,
         decrypt: bool,
     ) -> Result<Rendered, Problems> {
+        let awaited = Awaited(Stop::default());
+        let agent = self.overrides.agent.as_ref();
         let options = Options {
+            stop: awaited.0.clone(),
+            has_own_threads: agent.is_some(),
             rerender: self.rerender,
             decrypt,
             cache: self.cache.lock().clone(),
             ..self.options(unit, destination, settings)?
         };
         let base = self.project.base.clone();
-        let unit = unit.clone();
-        let rendering = tokio::task::spawn_blocking(move || render_sources(&unit, &base, &options));
-        rendering.await.map_err(|why| Diagnostic::error(format!("the render has ended abnormally: {why}")))?
+        let own = unit.clone();
+        let rendering = tokio::task::spawn_blocking(move || render_sources(&own, &base, &options));
+        let limit = agent.map_or(Duration::MAX, |agent| unit.timeout.unwrap_or(agent.timeout).max(SHORTEST_TIMEOUT));
+        let ended = tokio::time::timeout(limit, rendering).await.map_err(|_| {
+            Diagnostic::error(format!("the render has not ended within the app's timeout of {} s", limit.as_secs()))
+                .at(unit.position)
+                .hint("look for a repository or a key server that does not answer, or raise the app's `timeout`")
+        })?;
+        ended.map_err(|why| Diagnostic::error(format!("the render has ended abnormally: {why}")))?
     }
 
     fn options(&self, unit: &Unit, destination: Destination, settings: Settings) -> Result<Options, Problems> {

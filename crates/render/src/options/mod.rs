@@ -10,6 +10,7 @@ use std::path::PathBuf;
 pub use windlass_formats::project::Storage;
 use windlass_manifest::Object;
 
+use crate::bounds::Stop;
 use crate::cache::Cache;
 use crate::transforms::variables::Variables;
 pub use cluster::{Answers, ChartRendering, Cluster, Relay, Scene, Serving};
@@ -37,6 +38,10 @@ pub struct Options {
     /// The directory outside which nothing may be read. Messages name files relative to it.
     pub confine_to: Option<PathBuf>,
     pub cache: Cache,
+    /// Ends the render from another thread.
+    pub stop: Stop,
+    /// Use threads that no other render shares, so that a program which hangs holds up only this one.
+    pub has_own_threads: bool,
 }
 
 /// What a source may want to know of where it goes.

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use windlass_manifest::{Diagnostic, Object};
 
+use crate::bounds::Tally;
 use crate::options::Options;
 use crate::sources::detect::Kind;
 use crate::sources::helm::Run;
@@ -48,7 +49,13 @@ pub(crate) fn render(
     on_conflict: OnConflict,
     options: &Options,
 ) -> Result<Rendered, Vec<Diagnostic>> {
-    let parts = all(sources.par_iter().map(PreparedSource::render).collect::<Vec<_>>())?;
+    let size = sources.first().map(|source| Tally::new(&source.reader.guard));
+    let render_and_count = |source: &PreparedSource| {
+        let part = source.render()?;
+        size.iter().try_for_each(|size| size.add_trees(part.objects.iter().map(|object| &object.0)))?;
+        Ok(part)
+    };
+    let parts = all(sources.par_iter().map(render_and_count).collect::<Vec<_>>())?;
     if sources.iter().all(|source| source.helm.used().is_empty()) {
         return join(parts, sources, on_conflict, options);
     }

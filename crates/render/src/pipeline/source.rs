@@ -101,7 +101,7 @@ impl<'a> PreparedSource<'a> {
     /// Runs the module for the source's kind, and applies the overlay.
     fn build(&self) -> Result<Rendered, Vec<Diagnostic>> {
         let Self { options, reader, helm, .. } = self;
-        let builder = kustomize::Builder { options: &options.kustomize, reader, helm };
+        let builder = kustomize::Builder::new(&options.kustomize, reader, helm);
         let rendered = match &self.input {
             Input::Stdin => plain::render_stdin(reader)?,
             Input::Plain(path) => plain::render(path, reader)?,

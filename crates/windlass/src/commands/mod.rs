@@ -32,6 +32,7 @@ pub type Outcome = Result<ExitCode, Vec<Diagnostic>>;
 pub fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
     let runtime = tokio::runtime::Runtime::new().map_err(|why| Diagnostic::error(format!("cannot start: {why}")))?;
     let outcome = runtime.block_on(work);
+    windlass_render::stop_all_renders();
     // A read of standard input may still be blocked; it must not hold up the exit.
     runtime.shutdown_background();
     outcome

@@ -2,6 +2,7 @@
 
 mod health;
 pub mod rig;
+mod runaway;
 
 use std::fs;
 

@@ -15,8 +15,9 @@ use crate::io::files;
 const SCHEMA: &str = "values.schema.json";
 const DESCRIPTIONS: [&str; 3] = ["Chart.yaml", "requirements.yaml", SCHEMA];
 const MAX_NESTED_ARCHIVES: usize = 16;
-/// helm itself unpacks no more than 100 MiB.
+/// What all archives of a chart may hold together. helm itself unpacks no more than 100 MiB of each.
 const MAX_UNPACKED_BYTES: u64 = 256 << 20;
+const HEADER_BYTES: u64 = 512;
 
 pub(super) struct File {
     /// See [`walk`].
@@ -90,8 +91,9 @@ pub(super) fn walk(
     visit: &mut Visit<'_>,
 ) -> Result<(), Diagnostic> {
     fence.check(chart)?;
+    let unpacked = &mut 0;
     if !chart.is_dir() {
-        return in_archive(&files::read_bytes(chart)?, Path::new(""), 0, visit)
+        return in_archive(&files::read_bytes(chart)?, Path::new(""), 0, unpacked, visit)
             .map_err(|why| files::unreadable(chart, why));
     }
     let mut pending = vec![chart.to_owned()];
@@ -108,7 +110,7 @@ pub(super) fn walk(
             }
             if path.is_file() && !skips(within, false) {
                 let mut read = || files::read_all(std::fs::File::open(&path)?, 0);
-                add(within, &mut read, 0, visit).map_err(|why| files::unreadable(&path, why))?;
+                add(within, &mut read, 0, unpacked, visit).map_err(|why| files::unreadable(&path, why))?;
             } else if path.is_dir() && !skips(within, true) && (!is_link || is_new(&directory, &entry.file_name())) {
                 pending.push(path);
             }
@@ -117,17 +119,30 @@ pub(super) fn walk(
     Ok(())
 }
 
-fn in_archive(bytes: &[u8], place: &Path, depth: usize, visit: &mut Visit<'_>) -> io::Result<()> {
+fn in_archive(bytes: &[u8], place: &Path, depth: usize, unpacked: &mut u64, visit: &mut Visit<'_>) -> io::Result<()> {
     if depth > MAX_NESTED_ARCHIVES {
         return Err(io::Error::other("its archives are nested too deeply"));
     }
     for entry in tar::Archive::new(GzDecoder::new(bytes).take(MAX_UNPACKED_BYTES)).entries()? {
         let mut entry = entry?;
+        *unpacked = unpacked.saturating_add(entry.size()).saturating_add(HEADER_BYTES);
+        if *unpacked > MAX_UNPACKED_BYTES {
+            return Err(io::Error::other(format!(
+                "it unpacks to more than the limit of {} MiB",
+                MAX_UNPACKED_BYTES >> 20
+            )));
+        }
         if !entry.header().entry_type().is_dir() {
             let path = PathBuf::from(entry.path()?.to_string_lossy().replace('\\', "/"));
             // An archive has all its files in one directory, whose name does not count.
             let within = path.components().skip(1).filter(|part| matches!(part, Component::Normal(_)));
-            add(&place.join(PathBuf::from_iter(within)), &mut || files::read_all(&mut entry, 0), depth + 1, visit)?;
+            add(
+                &place.join(PathBuf::from_iter(within)),
+                &mut || files::read_all(&mut entry, 0),
+                depth + 1,
+                unpacked,
+                visit,
+            )?;
         }
     }
     Ok(())
@@ -137,10 +152,29 @@ fn add(
     path: &Path,
     read: &mut dyn FnMut() -> io::Result<Vec<u8>>,
     depth: usize,
+    unpacked: &mut u64,
     visit: &mut Visit<'_>,
 ) -> io::Result<()> {
     if files::has_extension(path, &["tgz"]) && path.parent().is_some_and(|parent| parent.ends_with("charts")) {
-        return in_archive(&read()?, &path.with_extension(""), depth, visit);
+        return in_archive(&read()?, &path.with_extension(""), depth, unpacked, visit);
     }
     visit(path, read)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_archives_of_a_chart_share_one_limit() {
+        let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+        let mut header = tar::Header::new_gnu();
+        header.set_size(1000);
+        archive.append_data(&mut header, "chart/file", &[0; 1000][..]).unwrap();
+        let bytes = archive.into_inner().unwrap().finish().unwrap();
+        let mut unpacked = MAX_UNPACKED_BYTES - 2000;
+        let mut unpack = || in_archive(&bytes, Path::new(""), 0, &mut unpacked, &mut |_, _| Ok(()));
+        unpack().unwrap();
+        assert!(unpack().unwrap_err().to_string().contains("limit of 256 MiB"));
+    }
 }

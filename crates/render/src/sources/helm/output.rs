@@ -3,6 +3,7 @@
 use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, FileName, Node, Position};
 
+use crate::bounds;
 use crate::io::files::relocate;
 
 const HEADER: &str = "---\n# Source: ";
@@ -24,6 +25,7 @@ pub(super) fn source_and_body(piece: &str) -> (&str, &str) {
 
 pub(super) fn documents(text: &str, chart: &str, dialect: Dialect) -> Result<Vec<Node>, Diagnostic> {
     let mut documents = Vec::new();
+    let mut bytes = 0;
     for (source, body) in pieces(text).map(source_and_body) {
         // The path starts with the chart's name, which need not be its directory's.
         let within = source.split_once('/').map_or(source, |(_, within)| within);
@@ -34,6 +36,11 @@ pub(super) fn documents(text: &str, chart: &str, dialect: Dialect) -> Result<Vec
             problem.note(format!("on line {line} of a document that this template rendered")).at(position)
         });
         for mut document in parsed? {
+            // Giving a tree its position copies all that its aliases stand for.
+            bytes += bounds::weight(&document);
+            if bytes > bounds::MAX_BYTES {
+                return Err(bounds::too_large().at(position));
+            }
             // The lines of what a template rendered are not the template's own, so only the file is kept.
             relocate(&mut document, Some(position));
             documents.push(document);

@@ -9,12 +9,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use windlass_formats::rendering::Rendering;
-use windlass_manifest::Diagnostic;
+use windlass_manifest::{Diagnostic, Position};
 
 use super::chart::Chart;
 use super::rendering::Run;
+use crate::bounds::{Failure, Program};
 use crate::io::memo::Memo;
-use crate::io::process;
+use crate::io::process::Job;
 use crate::io::secrets::hide;
 use crate::options::{ChartRendering, Cluster, Options};
 use crate::reader::Reader;
@@ -42,6 +43,8 @@ pub(super) struct Call {
     /// The values to hide if helm repeats them.
     pub secrets: Vec<String>,
     pub input: String,
+    /// The chart that is rendered.
+    pub position: Option<Position>,
 }
 
 impl Call {
@@ -49,7 +52,7 @@ impl Call {
         let mut command = Command::new(program.unwrap_or("helm"));
         // In debug mode helm prints rendered templates among its errors.
         command.args(subcommand.split(' ')).env("HELM_DEBUG", "false");
-        Self { command, subcommand, secrets: Vec::new(), input: String::new() }
+        Self { command, subcommand, secrets: Vec::new(), input: String::new(), position: None }
     }
 
     pub fn switch(&mut self, flag: &str, is_on: bool) -> &mut Self {
@@ -114,8 +117,12 @@ impl Helm {
 
     /// Runs helm, and returns its standard output and its warnings.
     pub(super) fn run_quietly(&self, mut call: Call, task: &str) -> Result<(String, Vec<Diagnostic>), Diagnostic> {
-        let output = process::run("helm", call.subcommand, &mut call.command, call.input.as_bytes());
-        let output = output.map_err(|why| cannot_start(call.command.get_program(), why))?;
+        let Call { command, subcommand, input, position, .. } = &mut call;
+        let job = Job { program: Program::Helm, subcommand, command, input: input.as_bytes(), position: *position };
+        let output = job.run(&self.reader.guard).map_err(|failure| match failure {
+            Failure::Ended(problem) => problem,
+            Failure::CannotRun(why) => cannot_start(call.command.get_program(), why),
+        })?;
         let said = String::from_utf8_lossy(&output.stderr);
         let said = hide(&said, &call.secrets);
         let lines = said.lines().filter(|line| !is_noise(line));

@@ -64,6 +64,7 @@ impl Template<'_> {
         }
         // Any value may be secret, and helm repeats values in its errors.
         call.secrets = self.given().iter().flat_map(|(_, text)| text.lines()).map(String::from).collect();
+        call.position = self.shown_as.map(|chart| Position::whole_file(FileName::new(chart)));
         call.option("--set", self.set).option("--set-string", self.set_string);
         call
     }

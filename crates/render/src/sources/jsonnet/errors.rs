@@ -2,37 +2,34 @@
 
 use std::collections::HashMap;
 use std::fmt::Debug;
-use std::path::{Path, PathBuf};
 
 use rsjsonnet_lang::lexer::LexError;
 use rsjsonnet_lang::parser::{ExpectedToken, ParseError};
 use rsjsonnet_lang::program::{AnalyzeError, EvalError, EvalErrorKind, EvalStackTraceItem, LoadError, Program};
 use rsjsonnet_lang::span::{SpanContextId, SpanId};
 use rsjsonnet_lang::token::STokenKind;
-use windlass_manifest::{Diagnostic, Position};
-
-use crate::io::files;
+use windlass_manifest::{Diagnostic, FileName, Position};
 
 const MAX_FRAMES_SHOWN: usize = 20;
 
-/// The user's files that have been loaded, each with the offsets at which its lines end.
+/// The user's files that have been loaded, each with its number, its name, and the offsets at which its lines end.
 #[derive(Default)]
-pub(super) struct Sources(HashMap<SpanContextId, (PathBuf, Vec<usize>)>);
+pub(super) struct Sources(HashMap<SpanContextId, (usize, FileName, Vec<usize>)>);
 
 impl Sources {
-    pub fn add(&mut self, context: SpanContextId, path: &Path, text: &str) {
-        self.0.insert(context, (path.to_owned(), text.match_indices('\n').map(|(at, _)| at).collect()));
+    pub fn add(&mut self, context: SpanContextId, number: usize, name: FileName, text: &str) {
+        self.0.insert(context, (number, name, text.match_indices('\n').map(|(at, _)| at).collect()));
     }
 
-    pub fn path(&self, span: SpanId, program: &Program<'_>) -> Option<&Path> {
-        Some(&self.0.get(&program.span_manager().get_span(span).0)?.0)
+    pub fn number(&self, span: SpanId, program: &Program<'_>) -> Option<usize> {
+        Some(self.0.get(&program.span_manager().get_span(span).0)?.0)
     }
 
     /// Nothing for a place in the standard library.
     pub fn position(&self, span: SpanId, program: &Program<'_>) -> Option<Position> {
         let (context, start, _) = program.span_manager().get_span(span);
-        let (path, line_ends) = self.0.get(&context)?;
-        Some(Position { file: files::name(path), line: line_ends.partition_point(|end| *end < start) as u32 + 1 })
+        let (_, name, line_ends) = self.0.get(&context)?;
+        Some(Position { file: *name, line: line_ends.partition_point(|end| *end < start) as u32 + 1 })
     }
 }
 

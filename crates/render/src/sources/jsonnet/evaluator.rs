@@ -1,84 +1,90 @@
-//! Drives the interpreter, and answers its calls for imports and native functions.
+//! Drives the interpreter, and takes its calls for imports and native functions. It does no I/O, but asks its host.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashMap};
+use std::thread;
 
 use rsjsonnet_lang::arena::Arena;
 use rsjsonnet_lang::interner::InternedStr;
 use rsjsonnet_lang::program::{Callbacks, EvalStackTraceItem, ImportError, NativeError, Program, Thunk, Value};
 use rsjsonnet_lang::span::SpanId;
-use windlass_manifest::{Diagnostic, Map, Node};
+use windlass_manifest::{Diagnostic, FileName, Map, Node};
 
 use super::errors::{self, Sources};
 use super::natives::{self, Natives};
-use super::project::Project;
+use super::protocol::{Answer, Argument, Ask, Code, Form, Import, Question, Task, misunderstood};
 use super::{rewrite, values};
-use crate::io::{alias, fence, files};
-use crate::options::{JsonnetArgument, Options};
-use crate::reader::Reader;
-use crate::sources::helm::Helm;
 
+/// The size of the interpreter's stack. Reading a program recurses, to the depth that [`super::nesting`] allows.
+/// Only the pages that are used cost memory.
+const STACK_BYTES: usize = 256 << 20;
 /// The interpreter keeps its frames on the heap, and counts several for each call.
 const MAX_FRAMES: usize = 200_000;
 
-/// The program's value, and what it traced.
-pub(super) fn evaluate(
-    project: &Project,
-    options: &Options,
-    reader: &Reader,
-    helm: &Helm,
-) -> Result<(Node, Vec<Diagnostic>), Diagnostic> {
+/// The program's value, without positions, and what it traced.
+pub(super) type Outcome = Result<(Node, Vec<Diagnostic>), Diagnostic>;
+
+/// Evaluates on a thread that has a large enough stack.
+pub(super) fn evaluate(task: &Task, mut ask: impl FnMut(Question) -> Result<Answer, Diagnostic> + Send) -> Outcome {
+    let failed = |why: &str| Diagnostic::error(format!("cannot evaluate jsonnet: {why}"));
+    thread::scope(|scope| {
+        let builder = thread::Builder::new().stack_size(STACK_BYTES);
+        let worker = builder
+            .spawn_scoped(scope, || evaluate_here(task, &mut ask))
+            .map_err(|why| failed(&why.to_string()).caused_by(why))?;
+        worker.join().map_err(|_| failed("the interpreter failed"))?
+    })
+}
+
+fn evaluate_here(task: &Task, ask: Ask<'_>) -> Outcome {
     let arena = Arena::new();
     let mut program = Program::new(&arena);
     program.set_max_stack(MAX_FRAMES);
     natives::register(&mut program);
-    let mut host = Host {
-        project,
-        reader,
-        natives: Natives::new(options, reader, helm),
+    let mut evaluator = Evaluator {
+        task,
+        ask,
+        natives: Natives::default(),
         sources: Sources::default(),
+        imports: HashMap::new(),
         loaded: HashMap::new(),
+        amendments: None,
         failure: None,
         traces: Vec::new(),
     };
-    let position = files::whole(&project.entry);
-    let value = host.run(&mut program, options);
-    let node = value.and_then(|value| values::to_node(&value, Some(position)));
-    let node = node.map_err(|problem| Diagnostic { position: problem.position.or(Some(position)), ..problem })?;
-    Ok((node, host.traces))
+    let value = evaluator.run(&mut program)?;
+    Ok((values::to_node(&value)?, evaluator.traces))
 }
 
-struct Host<'a, 'p> {
-    project: &'a Project,
-    reader: &'a Reader,
-    natives: Natives<'a>,
+struct Evaluator<'a, 'p> {
+    task: &'a Task,
+    ask: Ask<'a>,
+    natives: Natives,
     sources: Sources,
-    /// By real path, so that each file is evaluated once.
-    loaded: HashMap<PathBuf, Thunk<'p>>,
+    /// An import in a function is evaluated at each call, and the host is asked only once.
+    imports: HashMap<Import, Answer>,
+    /// By the number of the file.
+    loaded: HashMap<usize, Thunk<'p>>,
+    amendments: Option<Thunk<'p>>,
     /// Why a callback failed: the interpreter's own error cannot carry it.
     failure: Option<Diagnostic>,
     traces: Vec<Diagnostic>,
 }
 
-impl<'p> Host<'_, 'p> {
-    fn run(&mut self, program: &mut Program<'p>, options: &Options) -> Result<Value<'p>, Diagnostic> {
-        let external = &options.jsonnet.external;
-        let top_level = &options.jsonnet.top_level;
-        for (name, argument) in external {
-            let thunk = self.argument(program, name, argument)?;
-            program.add_ext_var(program.intern_str(name), &thunk);
+impl<'p> Evaluator<'_, 'p> {
+    fn run(&mut self, program: &mut Program<'p>) -> Result<Value<'p>, Diagnostic> {
+        let Task { entry, external, top_level, environment } = self.task;
+        for (name, thunk) in self.arguments(program, external)? {
+            program.add_ext_var(name, &thunk);
         }
         let tanka_variable = "tanka.dev/environment";
-        if let Some(environment) = &self.project.environment
+        if let Some(environment) = environment
             && !external.contains_key(tanka_variable)
         {
             let thunk = values::to_thunk(environment, program);
             program.add_ext_var(program.intern_str(tanka_variable), &thunk);
         }
-        let arguments =
-            top_level.iter().map(|(name, it)| Ok((program.intern_str(name), self.argument(program, name, it)?)));
-        let arguments = arguments.collect::<Result<Vec<_>, Diagnostic>>()?;
-        let entry = self.load_file(program, &self.project.entry)?;
+        let arguments = self.arguments(program, top_level)?;
+        let entry = self.load(program, entry)?;
         let value = program.eval_value(&entry, self).and_then(|value| match value.is_function() {
             true => program.eval_call(&entry, &[], &arguments, self),
             false => Ok(value),
@@ -86,77 +92,72 @@ impl<'p> Host<'_, 'p> {
         value.map_err(|error| errors::of_evaluation(&error, self.failure.take(), &self.sources, program))
     }
 
-    fn argument(
+    fn arguments(
         &mut self,
         program: &mut Program<'p>,
-        name: &str,
-        it: &JsonnetArgument,
-    ) -> Result<Thunk<'p>, Diagnostic> {
-        match it {
-            JsonnetArgument::Text(text) => Ok(program.value_to_thunk(&Value::string(text))),
-            JsonnetArgument::Code(code) => {
-                self.load(program, Path::new(&format!("<argument {}>", name.replace('/', "_"))), code)
-            }
+        given: &BTreeMap<String, Argument>,
+    ) -> Result<Vec<(InternedStr<'p>, Thunk<'p>)>, Diagnostic> {
+        let mut arguments = Vec::new();
+        for (name, argument) in given {
+            let thunk = match argument {
+                Argument::Text(text) => program.value_to_thunk(&Value::string(text)),
+                Argument::Code(code) => self.load(program, code)?,
+            };
+            arguments.push((program.intern_str(name), thunk));
         }
+        Ok(arguments)
     }
 
-    fn load_file(&mut self, program: &mut Program<'p>, path: &Path) -> Result<Thunk<'p>, Diagnostic> {
-        let real = path.canonicalize().map_err(|why| files::unreadable(path, why))?;
-        if let Some(thunk) = self.loaded.get(&real) {
+    fn load(&mut self, program: &mut Program<'p>, code: &Code) -> Result<Thunk<'p>, Diagnostic> {
+        if let Some(thunk) = self.loaded.get(&code.id) {
             return Ok(thunk.clone());
         }
-        let text = self.reader.text(path)?.text;
-        let thunk = self.load(program, path, &text.replace("\r\n", "\n").replace('\r', "\n"))?;
-        self.loaded.insert(real, thunk.clone());
-        Ok(thunk)
-    }
-
-    fn load(&mut self, program: &mut Program<'p>, path: &Path, text: &str) -> Result<Thunk<'p>, Diagnostic> {
-        let text = rewrite::rewrite(text, files::name(path))?;
+        let name = FileName::new(&code.name);
+        let text = rewrite::rewrite(&code.text, name)?;
         let (context, _) = program.span_manager_mut().insert_source_context(text.len());
-        let loaded = program.load_source(context, text.as_bytes(), true, &path.to_string_lossy());
-        self.sources.add(context, path, &text);
-        loaded.map_err(|error| errors::of_loading(&error, |span| self.sources.position(span, program)))
+        let loaded = program.load_source(context, text.as_bytes(), true, &code.path);
+        self.sources.add(context, code.id, name, &text);
+        let thunk = loaded.map_err(|error| errors::of_loading(&error, |span| self.sources.position(span, program)))?;
+        self.loaded.insert(code.id, thunk.clone());
+        Ok(thunk)
     }
 
     fn load_import(&mut self, program: &mut Program<'p>, from: SpanId, path: &str) -> Result<Thunk<'p>, Diagnostic> {
         if path == rewrite::AMENDMENTS_NAME {
             return self.load_amendments(program);
         }
-        match &self.project.environment {
-            Some(environment) if path == "tk" => {
-                Ok(values::to_thunk(&Map::from_iter([("env", environment.clone())]).into(), program))
-            }
-            _ => self.load_file(program, &self.find(program, from, path)?),
+        if let Some(environment) = self.task.environment.as_ref().filter(|_| path == "tk") {
+            return Ok(values::to_thunk(&Map::from_iter([("env", environment.clone())]).into(), program));
+        }
+        match self.fetch(program, from, path, Form::Code)? {
+            Answer::Code(code) => self.load(program, &code),
+            _ => Err(misunderstood()),
         }
     }
 
     fn load_amendments(&mut self, program: &mut Program<'p>) -> Result<Thunk<'p>, Diagnostic> {
-        let name = rewrite::AMENDMENTS_NAME;
-        if let Some(thunk) = self.loaded.get(Path::new(name)) {
+        if let Some(thunk) = &self.amendments {
             return Ok(thunk.clone());
         }
         let (context, _) = program.span_manager_mut().insert_source_context(rewrite::AMENDMENTS.len());
-        let loaded = program.load_source(context, rewrite::AMENDMENTS.as_bytes(), true, name);
+        let loaded = program.load_source(context, rewrite::AMENDMENTS.as_bytes(), true, rewrite::AMENDMENTS_NAME);
         let thunk = loaded.map_err(|error| errors::of_loading(&error, |_| None))?;
-        self.loaded.insert(name.into(), thunk.clone());
-        Ok(thunk)
+        Ok(self.amendments.insert(thunk).clone())
     }
 
-    fn find(&self, program: &Program<'p>, from: SpanId, path: &str) -> Result<PathBuf, Diagnostic> {
-        let beside = self.sources.path(from, program).and_then(Path::parent);
-        let directories = || beside.into_iter().chain(self.project.search.iter().map(PathBuf::as_path));
-        let candidates = || directories().map(|directory| directory.join(path));
-        let fence = &self.reader.fence;
-        candidates().find(|file| file.is_file() && fence.admits(file)).ok_or_else(|| {
-            if !candidates().all(|file| fence.admits(&file)) {
-                return fence::outside(path);
-            }
-            let shown = |it: &Path| if it == Path::new("") { ".".into() } else { alias::shown(it).into_owned() };
-            Diagnostic::error(format!("cannot find the import `{path}`"))
-                .note(format!("searched {}", directories().map(shown).collect::<Vec<_>>().join(", ")))
-                .hint("add its directory with -J, or run `jb install` to fill `vendor`")
-        })
+    fn fetch(&mut self, program: &Program<'p>, from: SpanId, path: &str, form: Form) -> Result<Answer, Diagnostic> {
+        let import = Import { from: self.sources.number(from, program), path: path.into(), form };
+        if let Some(known) = self.imports.get(&import) {
+            return Ok(known.clone());
+        }
+        let answer = (self.ask)(Question::Import(import.clone()))?;
+        let kept = match &answer {
+            // Code is loaded once, so its text is not needed again.
+            Answer::Code(code) => Answer::Code(Code { text: String::new(), ..code.clone() }),
+            other => other.clone(),
+        };
+        self.imports.insert(import, kept);
+        Ok(answer)
     }
 
     fn keep_failure<T, E>(&mut self, result: Result<T, Diagnostic>, error: E) -> Result<T, E> {
@@ -167,23 +168,26 @@ impl<'p> Host<'_, 'p> {
     }
 }
 
-impl<'p> Callbacks<'p> for Host<'_, 'p> {
+impl<'p> Callbacks<'p> for Evaluator<'_, 'p> {
     fn import(&mut self, program: &mut Program<'p>, from: SpanId, path: &str) -> Result<Thunk<'p>, ImportError> {
         let loaded = self.load_import(program, from, path);
         self.keep_failure(loaded, ImportError)
     }
 
     fn import_str(&mut self, program: &mut Program<'p>, from: SpanId, path: &str) -> Result<String, ImportError> {
-        self.keep_failure(
-            self.find(program, from, path).and_then(|file| {
-                files::decode(self.reader.bytes(&file)?).map_err(|problem| problem.at(files::whole(&file)))
-            }),
-            ImportError,
-        )
+        let text = self.fetch(program, from, path, Form::Text).and_then(|answer| match answer {
+            Answer::Text(text) => Ok(text),
+            _ => Err(misunderstood()),
+        });
+        self.keep_failure(text, ImportError)
     }
 
     fn import_bin(&mut self, program: &mut Program<'p>, from: SpanId, path: &str) -> Result<Vec<u8>, ImportError> {
-        self.keep_failure(self.find(program, from, path).and_then(|file| self.reader.bytes(&file)), ImportError)
+        let bytes = self.fetch(program, from, path, Form::Bytes).and_then(|answer| match answer {
+            Answer::Bytes(bytes) => Ok(bytes),
+            _ => Err(misunderstood()),
+        });
+        self.keep_failure(bytes, ImportError)
     }
 
     fn trace(&mut self, program: &mut Program<'p>, message: &str, stack: &[EvalStackTraceItem]) {
@@ -197,7 +201,7 @@ impl<'p> Callbacks<'p> for Host<'_, 'p> {
         name: InternedStr<'p>,
         args: &[Value<'p>],
     ) -> Result<Value<'p>, NativeError> {
-        let result = self.natives.call(program, name.value(), args);
+        let result = self.natives.call(program, name.value(), args, self.ask);
         self.keep_failure(result, NativeError)
     }
 }

@@ -1,20 +1,25 @@
-//! Jsonnet, evaluated in process, with Tanka's environments and native functions.
+//! Jsonnet, with Tanka's environments and native functions.
+//!
+//! The [`evaluator`] runs in a child [`process`], and asks its [`host`] in this one for all that it reads.
 
 mod collect;
 mod errors;
 mod evaluator;
+mod host;
 mod natives;
 mod nesting;
 mod numbers;
+mod process;
 mod project;
+mod protocol;
 mod rewrite;
 mod tanka;
 mod tanka_names;
 mod values;
 
 use std::path::Path;
-use std::thread;
 
+pub use process::serve_as_interpreter;
 use windlass_manifest::Diagnostic;
 
 use crate::Rendered;
@@ -23,10 +28,6 @@ use crate::options::{JsonnetArgument, JsonnetOptions, Options};
 use crate::reader::Reader;
 use crate::sources::helm::Helm;
 
-/// The size of the interpreter's stack. Reading a program recurses, to the depth that [`nesting`] allows.
-/// Only the pages that are used cost memory.
-const STACK_BYTES: usize = 256 << 20;
-
 /// Evaluates a program. `path` is a file, or a directory with a `main.jsonnet`.
 pub(crate) fn render(
     path: &Path,
@@ -34,14 +35,7 @@ pub(crate) fn render(
     reader: &Reader,
     helm: &Helm,
 ) -> Result<Rendered, Vec<Diagnostic>> {
-    let failed = |why: &str| Diagnostic::error(format!("cannot evaluate jsonnet: {why}")).at(files::whole(path));
-    let mut result = thread::scope(|scope| {
-        let builder = thread::Builder::new().stack_size(STACK_BYTES);
-        let worker = builder
-            .spawn_scoped(scope, || evaluate(path, options, reader, helm))
-            .map_err(|why| failed(&why.to_string()).caused_by(why))?;
-        worker.join().map_err(|_| failed("the interpreter failed"))?
-    });
+    let mut result = evaluate(path, options, reader, helm);
     match &mut result {
         Ok(rendered) => hide_arguments(&options.jsonnet, &mut rendered.warnings),
         Err(problems) => hide_arguments(&options.jsonnet, problems),
@@ -67,7 +61,11 @@ fn hide_arguments(options: &JsonnetOptions, diagnostics: &mut [Diagnostic]) {
 
 fn evaluate(path: &Path, options: &Options, reader: &Reader, helm: &Helm) -> Result<Rendered, Vec<Diagnostic>> {
     let project = project::Project::find(path, &options.jsonnet, &reader.fence)?;
-    let (value, mut warnings) = evaluator::evaluate(&project, options, reader, helm)?;
+    let position = files::whole(&project.entry);
+    let outcome = process::evaluate(&mut host::Host::new(&project, options, reader, helm), &reader.guard, position);
+    let (mut value, mut warnings) =
+        outcome.map_err(|problem| Diagnostic { position: problem.position.or(Some(position)), ..problem })?;
+    files::relocate(&mut value, Some(position));
     let mut objects = collect::objects(&value)?;
     if options.jsonnet.lists_environments {
         objects.retain(|object| tanka::is_environment(object));

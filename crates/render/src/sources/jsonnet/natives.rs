@@ -1,7 +1,6 @@
 //! What `std.native` offers: Tanka's functions, and those that our amendments to `std` rest on.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 
 use regex::Regex;
 use rsjsonnet_lang::program::{Program, Value};
@@ -9,12 +8,8 @@ use sha2::{Digest, Sha256};
 use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, FileName, Node, from_json};
 
-use super::{numbers, tanka_names, values};
-use crate::io::files;
-use crate::options::Options;
-use crate::reader::Reader;
-use crate::sources::helm::{self, Helm, Template};
-use crate::sources::kustomize;
+use super::protocol::{Answer, Ask, Question, misunderstood, to_line};
+use super::{numbers, values};
 
 const SIGNATURES: [(&str, &[&str]); 14] = [
     ("parseJson", &["json"]),
@@ -40,39 +35,36 @@ pub(super) fn register(program: &mut Program<'_>) {
     }
 }
 
-pub(super) struct Natives<'a> {
-    options: &'a Options,
-    reader: &'a Reader,
-    helm: &'a Helm,
+#[derive(Default)]
+pub(super) struct Natives {
     regexes: HashMap<String, Regex>,
-    /// A method that wraps a chart is called again for each use, and must not give other random values each time.
-    charts: HashMap<String, Node>,
+    /// What the host has built, by the question. A method that wraps a chart is called again for each use, and must
+    /// not give other random values each time.
+    built: HashMap<Vec<u8>, Node>,
 }
 
-impl<'a> Natives<'a> {
-    pub fn new(options: &'a Options, reader: &'a Reader, helm: &'a Helm) -> Self {
-        Self { options, reader, helm, regexes: HashMap::new(), charts: HashMap::new() }
-    }
-
+impl Natives {
     pub fn call<'p>(
         &mut self,
         program: &mut Program<'p>,
         name: &str,
         args: &[Value<'p>],
+        ask: Ask<'_>,
     ) -> Result<Value<'p>, Diagnostic> {
         if name == "windlass.markNumbers"
             && let [value] = args
         {
             return Ok(numbers::mark(value, program).unwrap_or_else(|| value.clone()));
         }
-        let arguments = args.iter().map(|value| values::to_node(value, None)).collect::<Result<Vec<_>, _>>();
-        let result = arguments.and_then(|arguments| self.compute(name, &Arguments(arguments))).map_err(|problem| {
-            Diagnostic { message: format!("{}: {}", name.replace("windlass.", "std."), problem.message), ..problem }
-        })?;
+        let arguments = args.iter().map(values::to_node).collect::<Result<Vec<_>, _>>();
+        let result =
+            arguments.and_then(|arguments| self.compute(name, &Arguments(arguments), ask)).map_err(|problem| {
+                Diagnostic { message: format!("{}: {}", name.replace("windlass.", "std."), problem.message), ..problem }
+            })?;
         Ok(values::to_value(&result, program))
     }
 
-    fn compute(&mut self, name: &str, args: &Arguments) -> Result<Node, Diagnostic> {
+    fn compute(&mut self, name: &str, args: &Arguments, ask: Ask<'_>) -> Result<Node, Diagnostic> {
         let first = args.text(0)?;
         Ok(match name {
             "parseJson" => parse_json(first)?,
@@ -83,8 +75,13 @@ impl<'a> Natives<'a> {
             "regexMatch" => self.regex(first)?.is_match(args.text(1)?).into(),
             "regexSubst" => self.regex(first)?.replace_all(args.text(1)?, args.text(2)?).into_owned().into(),
             "sha256" => hex::encode(Sha256::digest(first)).into(),
-            "helmTemplate" => self.helm_template(first, args.text(1)?, args.map(2)?)?,
-            "kustomizeBuild" => self.kustomize_build(first, args.map(1)?)?,
+            "helmTemplate" => {
+                let (chart, options) = (args.text(1)?.into(), args.map(2)?.clone());
+                self.build(Question::HelmTemplate { release: first.into(), chart, options }, ask)?
+            }
+            "kustomizeBuild" => {
+                self.build(Question::KustomizeBuild { path: first.into(), options: args.map(1)?.clone() }, ask)?
+            }
             "windlass.parseYaml" if first.lines().any(|line| line.starts_with("---")) => parse_yaml(first)?.into(),
             "windlass.parseYaml" => parse_yaml(first)?.pop().unwrap_or_default(),
             "windlass.unmarkNumbers" => numbers::unmark(first).into(),
@@ -105,41 +102,14 @@ impl<'a> Natives<'a> {
         })
     }
 
-    fn helm_template(&mut self, release: &str, chart: &str, options: &Node) -> Result<Node, Diagnostic> {
-        let key = Node::from(vec![release.into(), chart.into(), options.clone()]).to_json();
-        if let Some(known) = self.charts.get(&key) {
+    fn build(&mut self, question: Question, ask: Ask<'_>) -> Result<Node, Diagnostic> {
+        let key = to_line(&question);
+        if let Some(known) = self.built.get(&key) {
             return Ok(known.clone());
         }
-        let text = |field| options.str_at(&[field]).filter(|text| !text.is_empty());
-        let flag = |field| options.get(field).and_then(Node::as_bool);
-        let chart = beside_caller(chart, options, self.reader)?;
-        helm::confine(&chart, &self.reader.fence)?;
-        let defaults = &self.options.helm;
-        let api_versions = options.items_at(&["apiVersions"]).iter().filter_map(Node::as_str);
-        let template = Template {
-            chart,
-            release: Some(release),
-            namespace: text("namespace"),
-            values: options.get("values").cloned().unwrap_or_default(),
-            kube_version: text("kubeVersion").or(defaults.kube_version.as_deref()),
-            api_versions: api_versions.chain(defaults.api_versions.iter().map(String::as_str)).collect(),
-            include_crds: flag("includeCrds").or(flag("includeCRDs")).unwrap_or(true),
-            skip_tests: flag("skipTests").unwrap_or(false),
-            no_hooks: flag("noHooks").unwrap_or(false),
-            is_nested: true,
-            ..Template::default()
-        };
-        let objects =
-            tanka_names::keyed(self.helm.template(&template, Dialect::Kubectl)?, text("nameFormat"), self.helm)?;
-        self.charts.insert(key, objects.clone());
+        let Answer::Objects(objects) = ask(question)? else { return Err(misunderstood()) };
+        self.built.insert(key, objects.clone());
         Ok(objects)
-    }
-
-    fn kustomize_build(&self, path: &str, options: &Node) -> Result<Node, Diagnostic> {
-        let builder = kustomize::Builder { options: &self.options.kustomize, reader: self.reader, helm: self.helm };
-        let built = builder.build(&beside_caller(path, options, self.reader)?, None)?;
-        let objects = built.objects.into_iter().map(|object| object.0).collect();
-        tanka_names::keyed(objects, options.str_at(&["nameFormat"]), self.helm)
     }
 }
 
@@ -158,16 +128,6 @@ impl Arguments {
         let found = self.0.get(index).map_or("absent", Node::type_name);
         Diagnostic::error(format!("argument {} must be {wanted}, not {found}", index + 1))
     }
-}
-
-fn beside_caller(path: &str, options: &Node, reader: &Reader) -> Result<PathBuf, Diagnostic> {
-    let Some(caller) = options.str_at(&["calledFrom"]).filter(|caller| !caller.is_empty()) else {
-        return Err(Diagnostic::error("the option calledFrom is missing").hint("set it to std.thisFile"));
-    };
-    let path = Path::new(caller).with_file_name("").join(path.trim_start_matches("./").trim_start_matches('/'));
-    reader.fence.check(&path)?;
-    path.metadata().map_err(|why| files::unreadable(&path, why))?;
-    Ok(path)
 }
 
 fn parse_json(text: &str) -> Result<Node, Diagnostic> {

@@ -2,14 +2,22 @@
 
 use rsjsonnet_lang::program::{Program, Thunk, Value, ValueKind};
 use windlass_manifest::yaml::MAX_DEPTH;
-use windlass_manifest::{self as manifest, Diagnostic, Node, Number, Position};
+use windlass_manifest::{self as manifest, Diagnostic, Node, Number};
 
-pub(super) fn to_node(value: &Value<'_>, position: Option<Position>) -> Result<Node, Diagnostic> {
-    convert(value, position, MAX_DEPTH)
+use crate::bounds;
+
+pub(super) fn to_node(value: &Value<'_>) -> Result<Node, Diagnostic> {
+    convert(value, 0, &mut 0)
 }
 
-fn convert(value: &Value<'_>, position: Option<Position>, room: usize) -> Result<Node, Diagnostic> {
-    let value = match value.kind() {
+/// `size` adds up the bytes of the result, in which a value that the program shares counts each time.
+fn convert(value: &Value<'_>, depth: usize, size: &mut usize) -> Result<Node, Diagnostic> {
+    let kind = value.kind();
+    *size += bounds::value_weight(depth) + if let ValueKind::String(text) = &kind { text.len() } else { 0 };
+    if *size > bounds::MAX_BYTES {
+        return Err(bounds::too_large());
+    }
+    let value = match kind {
         ValueKind::Null => manifest::Value::Null,
         ValueKind::Bool(flag) => manifest::Value::Bool(flag),
         ValueKind::Number(n) => {
@@ -20,21 +28,22 @@ fn convert(value: &Value<'_>, position: Option<Position>, room: usize) -> Result
             let problem = Diagnostic::error("a function cannot be part of the result");
             return Err(problem.hint("call it, or hide its field by writing `::` for `:`"));
         }
-        _ if room == 0 => {
+        _ if depth == MAX_DEPTH => {
             return Err(Diagnostic::error(format!("the result is nested more than {MAX_DEPTH} levels deep")));
         }
         ValueKind::Array(items) => {
-            manifest::Value::List(items.iter().map(|item| convert(item, position, room - 1)).collect::<Result<_, _>>()?)
+            manifest::Value::List(items.iter().map(|item| convert(item, depth + 1, size)).collect::<Result<_, _>>()?)
         }
         ValueKind::Object(fields) => {
             let entries = fields.iter().map(|(name, field)| {
-                let node = convert(field, position, room - 1).map_err(|problem| within(name.value(), problem))?;
+                *size += name.value().len();
+                let node = convert(field, depth + 1, size).map_err(|problem| within(name.value(), problem))?;
                 Ok((name.value(), node))
             });
             manifest::Value::Map(entries.collect::<Result<_, Diagnostic>>()?)
         }
     };
-    Ok(Node::new(value, position))
+    Ok(Node::new(value, None))
 }
 
 /// Names the innermost fields around a problem.

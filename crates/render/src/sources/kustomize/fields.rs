@@ -62,6 +62,10 @@ impl<'a> Fields<'a> {
         }
         let is_unknown = |key: &str| !known.split(' ').any(|name| name.eq_ignore_ascii_case(key));
         match node.entries_at(&[]).find(|(key, _)| rules != Rules::Plugin && is_unknown(key)) {
+            // It is probably a literal that has lost its list, and that may be a Secret's.
+            Some((key, value)) if key.contains('=') => Err(Diagnostic::error("unknown field with a `=` in its name")
+                .at(value.position)
+                .hint("an entry such as `key=value` belongs in the list `literals`")),
             Some((key, value)) => Err(Diagnostic::error(format!("unknown field `{key}`"))
                 .at(value.position)
                 .hint(format!("the fields here are {}", known.replace(' ', ", ")))

@@ -8,6 +8,7 @@ use windlass_manifest::{Diagnostic, Node, Text};
 
 use super::config::{self, Config};
 use super::fields::{Fields, Rules, Word};
+use super::limits::Repeats;
 use super::loader::{Entry, Loader, Root, located};
 use super::provenance::Origin;
 use super::resource::Resource;
@@ -28,6 +29,8 @@ pub struct Layer {
     pub resources: Resources,
     pub config: Arc<Config>,
     pub vars: Vec<Var>,
+    /// The components that have been applied to these objects.
+    pub applied: Repeats,
 }
 
 impl Layer {
@@ -125,6 +128,7 @@ impl Kustomization {
         for name in fields.words("components")? {
             layer = context.component(&name, layer)?;
         }
+        build.limits.edit_all(&fields, &layer.resources)?;
         transform::run(&context, &layer.config, &mut layer.resources)?;
         plugins::transform(&context, &mut layer.resources)?;
         vars::declare(&fields, &mut layer)?;
@@ -165,13 +169,14 @@ impl Context<'_> {
     }
 
     fn load(&self, name: &Word) -> Result<Layer> {
-        let Build { loader, schemas, metadata, .. } = self.build;
+        let Build { loader, schemas, metadata, limits, .. } = self.build;
         match loader.entry(self.root, name)? {
             Entry::File(file) => {
                 let origin = metadata.origin(|| self.root.origin.join(name));
                 let mut layer = Layer::default();
                 for mut resource in Resource::from_documents(&loader.documents(&file, Dialect::Kustomize)?, schemas)? {
                     resource.history.origin.clone_from(&origin);
+                    limits.admit(&mut resource)?;
                     layer.resources.push(resource)?;
                 }
                 Ok(layer)
@@ -180,17 +185,21 @@ impl Context<'_> {
                 base if base.is_component => {
                     Err(name.error(format!("`{}` is a Component", name.text)).hint("list it under `components`"))
                 }
-                base => base.build(self.build, &root, self.namespace, Layer::default()),
+                base => {
+                    limits.include(loader, &root, name)?;
+                    base.build(self.build, &root, self.namespace, Layer::default())
+                }
             },
         }
     }
 
-    fn component(&self, name: &Word, layer: Layer) -> Result<Layer> {
+    fn component(&self, name: &Word, mut layer: Layer) -> Result<Layer> {
         let apply = || {
             if let Entry::Directory(root) = self.build.loader.entry(self.root, name)?
                 && let component @ Kustomization { is_component: true, .. } =
                     Kustomization::read(self.build.loader, &root)?
             {
+                self.build.limits.apply(self.build.loader, &root, name, &mut layer.applied)?;
                 return component.build(self.build, &root, self.namespace, layer);
             }
             Err(name

@@ -33,7 +33,8 @@ pub struct Root<'a> {
 }
 
 impl Root<'_> {
-    fn chain(&self) -> impl Iterator<Item = &Root<'_>> {
+    /// This directory, and those that include it up to the top.
+    pub fn chain(&self) -> impl Iterator<Item = &Root<'_>> {
         std::iter::successors(Some(self), |root| root.parent)
     }
 }
@@ -179,6 +180,7 @@ impl Loader {
 
     /// Parses a file, once. [`Dialect::Kustomize`] is for a file of objects.
     pub fn documents(&self, file: &File, dialect: Dialect) -> Result<Arc<[Node]>> {
+        self.reader.guard.check()?;
         let open = || match dialect {
             Dialect::Kustomize => self.reader.sops.open_objects(self.text_as_it_stands(file)?, file.name),
             _ => self.text(file),

@@ -12,6 +12,7 @@ mod label_selector;
 mod layer;
 mod limits;
 mod loader;
+mod missed;
 mod overlay;
 mod pattern;
 mod plugins;
@@ -31,19 +32,22 @@ use std::path::Path;
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
-use windlass_manifest::{Diagnostic, Object, yaml};
+use windlass_manifest::{Diagnostic, Object, Severity, yaml};
 
 use crate::Rendered;
 pub use crate::options::KustomizeOptions as Options;
 use crate::reader::Reader;
 use crate::sources::helm::Helm;
+use generate::slips::Slip;
 pub use layer::FILE_NAMES;
 use layer::{Kustomization, Layer};
+use limits::Limits;
 pub use loader::clean;
 use loader::{Loader, Root};
 pub(crate) use overlay::Overlay;
 use provenance::BuildMetadata;
 use resource::Resource;
+use resources::Resources;
 use schema::Schemas;
 
 /// The release of kustomize whose output this module gives.
@@ -53,20 +57,28 @@ type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 
 /// Builds the kustomization in a directory, or at the URL of a git repository.
 pub fn build(target: &Path, options: &Options) -> Result<Rendered> {
-    let helm = Helm::default();
-    let mut rendered = Builder { options, reader: &Reader::default(), helm: &helm }.build(target, None)?;
+    let reader = Reader::default();
+    let helm = Helm::new(&reader, &crate::Options::default());
+    let outcome = Builder { refuses_slips: false, ..Builder::new(options, &reader, &helm) }.build(target, None);
+    let mut rendered = reader.guard.conclude(outcome.map_err(Vec::from)).map_err(|mut all| all.swap_remove(0))?;
     rendered.warnings.extend(helm.take_warnings());
     Ok(rendered)
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Builder<'a> {
-    pub options: &'a Options,
-    pub reader: &'a Reader,
-    pub helm: &'a Helm,
+    options: &'a Options,
+    reader: &'a Reader,
+    helm: &'a Helm,
+    /// Whether a slip in a Secret's generator is an error. For `windlass build` it is a warning, as kustomize takes it.
+    refuses_slips: bool,
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    pub fn new(options: &'a Options, reader: &'a Reader, helm: &'a Helm) -> Self {
+        Self { options, reader, helm, refuses_slips: true }
+    }
+
     pub fn build(&self, target: &Path, overlay: Option<&Overlay>) -> Result<Rendered> {
         self.run(target, &[], |loader, root| Kustomization::read(loader, root)?.with(overlay))
     }
@@ -78,7 +90,7 @@ impl Builder<'_> {
         given: &[Object],
         kustomization: impl FnOnce(&Loader, &Root) -> Result<Kustomization>,
     ) -> Result<Rendered> {
-        let Self { options, reader, helm } = *self;
+        let Self { options, reader, helm, refuses_slips } = *self;
         let loader = Loader::new(options.unrestricted, reader.clone());
         let root = loader.top(target)?;
         let kustomization = kustomization(&loader, &root)?;
@@ -90,6 +102,9 @@ impl Builder<'_> {
             metadata,
             schemas: Schemas::new(in_order),
             warnings: Mutex::default(),
+            limits: Limits::new(&reader.guard),
+            slips: Mutex::default(),
+            refuses_slips,
         };
         let first = attempt(false);
         let result = first.run(&root, &kustomization, given);
@@ -118,6 +133,9 @@ struct Build<'a> {
     metadata: BuildMetadata,
     schemas: Schemas,
     warnings: Mutex<Vec<Diagnostic>>,
+    limits: Limits,
+    slips: Mutex<Vec<Slip>>,
+    refuses_slips: bool,
 }
 
 impl Build<'_> {
@@ -128,11 +146,14 @@ impl Build<'_> {
             let node = overlay::with_quotes(node).unwrap_or_else(|| node.clone());
             layer.resources.push(Resource::new(node, &self.schemas))?;
         }
-        let Layer { mut resources, config, vars } = kustomization.build(self, root, "", layer)?;
+        let Layer { mut resources, config, vars, .. } = kustomization.build(self, root, "", layer)?;
         generate::add_hashes(&mut resources)?;
-        references::update(&mut resources, &config)?;
+        references::update(&mut resources, &config, &self.loader.reader.guard)?;
         vars::expand(self, &vars, &mut resources, &config)?;
         resources.check_unique()?;
+        self.report_slips(&resources)?;
+        let missed = missed::warnings(&resources);
+        self.warnings.lock().extend(missed);
         resources.edit_all(|resource| resource.finish(self))?;
         let mut resources = resources.into_vec();
         for local in resources.iter().filter(|resource| resource.is_local()) {
@@ -142,6 +163,20 @@ impl Build<'_> {
         order.sort(&mut resources);
         let objects = resources.into_iter().map(|resource| Object(resource.node)).collect();
         Ok(Rendered { objects, warnings: self.take_warnings(), ..Rendered::default() })
+    }
+
+    fn report_slips(&self, resources: &Resources) -> Result<()> {
+        let secrets: Vec<_> = resources.iter().filter(|it| it.id.gvk.kind == "Secret" && !it.is_local()).collect();
+        let mut slips = std::mem::take(&mut *self.slips.lock());
+        slips.sort_by_cached_key(|slip| slip.position.map(|at| (at.file.text(), at.line)));
+        slips.dedup();
+        for problem in slips.iter().filter_map(|slip| slip.problem_in(&secrets)) {
+            if self.refuses_slips {
+                return Err(problem);
+            }
+            self.warn(Diagnostic { severity: Severity::Warning, ..problem });
+        }
+        Ok(())
     }
 
     fn warn(&self, warning: Diagnostic) {

@@ -131,6 +131,7 @@ pub fn transform(context: &Context, resources: &mut Resources) -> Result<()> {
 
 fn run(context: &Context, plugin: &Resource, resources: &mut Resources) -> Result<()> {
     let fields = Fields::new(&plugin.node, Rules::Plugin, "")?;
+    context.build.limits.edit_all(&fields, resources)?;
     let specs = FieldSpec::read_all(&fields, "fieldSpecs")?;
     let affix = |affix, field, resources: &mut Resources| match fields.get("fieldSpecs") {
         Some(_) => Affix::apply(affix, context.build, &fields.word(field)?, &specs, resources),

@@ -8,6 +8,7 @@ use super::config::{Config, FieldSpec, Leaf};
 use super::resource::{Gvk, Id, Resource};
 use super::resources::Resources;
 use super::{Result, scalar};
+use crate::bounds::Guard;
 
 /// An object that has had another identity, without its content.
 struct Renamed {
@@ -37,7 +38,7 @@ struct Referrer {
     role: Option<Gvk>,
 }
 
-pub fn update(resources: &mut Resources, config: &Config) -> Result<()> {
+pub fn update(resources: &mut Resources, config: &Config, guard: &Guard) -> Result<()> {
     let index = Index::new(resources);
     let mut by_kind: HashMap<Text, Vec<(&Gvk, &FieldSpec)>> = HashMap::new();
     for resource in resources.iter() {
@@ -50,6 +51,8 @@ pub fn update(resources: &mut Resources, config: &Config) -> Result<()> {
         let Some(specs) = by_kind.get(&resource.original_id().gvk.kind).filter(|specs| !specs.is_empty()) else {
             return Ok(());
         };
+        // With thousands of copies of one base, each reference has thousands of candidates.
+        guard.check()?;
         let referrer = Referrer::new(resource)?;
         for (target, spec) in specs {
             if spec.gvk.selects(&resource.original_id().gvk) {

@@ -90,11 +90,13 @@ pub struct Resource {
     pub history: History,
     /// The vars that take their value from this object.
     pub vars: Vec<Text>,
+    /// The bytes that the build's limits have counted for this object.
+    pub weight: usize,
 }
 
 impl Resource {
     pub fn new(node: Node, schemas: &Schemas) -> Self {
-        let mut resource = Self { node, id: Id::default(), history: History::default(), vars: Vec::new() };
+        let mut resource = Self { node, id: Id::default(), history: History::default(), vars: Vec::new(), weight: 0 };
         resource.refresh(schemas);
         let noted = |name| resource.node.str_at(&["metadata", "annotations", name]);
         resource.history.needs_hash = noted("internal.config.kubernetes.io/needsHashSuffix") == Some("enabled");

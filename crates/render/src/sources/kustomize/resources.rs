@@ -28,6 +28,11 @@ impl Resources {
         self.items.iter().filter(|resource| !resource.node.is_null())
     }
 
+    /// How many objects there are, with those that were deleted lately.
+    pub fn places(&self) -> usize {
+        self.items.len()
+    }
+
     pub fn into_vec(mut self) -> Vec<Resource> {
         self.items.retain(|resource| !resource.node.is_null());
         self.items

@@ -12,6 +12,7 @@ use super::resource::{Gvk, Id, Resource};
 use super::resources::Resources;
 use super::transform::path;
 use super::{Build, Result, scalar, selector};
+use crate::bounds::{Tally, weight};
 
 pub struct Var {
     name: Word,
@@ -68,7 +69,7 @@ pub fn expand(build: &Build, vars: &[Var], resources: &mut Resources, config: &C
         resources.iter().flat_map(|it| it.vars.iter().map(move |name| (name, it))).collect();
     let value =
         |var: &Var| Ok((var.name.text.clone(), (var.value(sources.get(&var.name.text).copied())?, false.into())));
-    let values = Values(vars.iter().map(value).collect::<Result<_>>()?);
+    let values = Values { by_name: vars.iter().map(value).collect::<Result<_>>()?, size: &build.limits.size };
     resources.edit_all(|resource| {
         for spec in config.specs(Use::Vars) {
             spec.visit(resource, Leaf::Existing, |field| values.expand_field(field))?;
@@ -77,7 +78,7 @@ pub fn expand(build: &Build, vars: &[Var], resources: &mut Resources, config: &C
         Ok(())
     })?;
     for Var { name, .. } in
-        vars.iter().filter(|var| values.0.get(&var.name.text).is_some_and(|(_, used)| !used.load(Relaxed)))
+        vars.iter().filter(|var| values.by_name.get(&var.name.text).is_some_and(|(_, used)| !used.load(Relaxed)))
     {
         let warning = Diagnostic::warning(format!("the var `{}` is used nowhere", name.text)).at(name.position);
         build.warn(warning.hint("vars are replaced only in the fields that `varReference` lists"));
@@ -108,15 +109,18 @@ impl Var {
     }
 }
 
-/// Each with whether it has been used.
-struct Values(HashMap<Text, (Node, AtomicBool)>);
+struct Values<'a> {
+    /// Each with whether it has been used.
+    by_name: HashMap<Text, (Node, AtomicBool)>,
+    size: &'a Tally,
+}
 
-impl Values {
+impl Values<'_> {
     fn expand_field(&self, field: &mut Node) -> Result<()> {
         match &mut field.value {
             Value::Map(map) => {
                 for (_, value) in map.iter_mut() {
-                    self.expand_string(value);
+                    self.expand_string(value)?;
                 }
             }
             Value::List(items) => {
@@ -124,27 +128,27 @@ impl Values {
                     return Err(scalar::unexpected("a string", other).hint("with `vars`, put the value in quotes"));
                 }
                 for item in items.make_mut() {
-                    self.expand_string(item);
+                    self.expand_string(item)?;
                 }
             }
-            _ => self.expand_string(field),
+            _ => self.expand_string(field)?,
         }
         Ok(())
     }
 
     fn get(&self, name: &str) -> Option<&Node> {
-        let (value, used) = self.0.get(name)?;
+        let (value, used) = self.by_name.get(name)?;
         used.store(true, Relaxed);
         Some(value).filter(|value| scalar::is_scalar(value))
     }
 
-    fn expand_string(&self, node: &mut Node) {
-        let Some(mut rest) = node.as_str().filter(|text| text.contains('$')) else { return };
+    fn expand_string(&self, node: &mut Node) -> Result<()> {
+        let Some(mut rest) = node.as_str().filter(|text| text.contains('$')) else { return Ok(()) };
         let whole =
             rest.strip_prefix("$(").and_then(|inner| inner.strip_suffix(')')).filter(|name| !name.contains(')'));
         if let Some(value) = whole.and_then(|name| self.get(name)) {
             *node = Node::new(value.value.clone(), node.position);
-            return;
+            return self.size.add(weight(node), node.position);
         }
         let mut expanded = String::new();
         while let Some((before, after)) = rest.split_once('$') {
@@ -152,7 +156,9 @@ impl Values {
             let reference = after.strip_prefix('(').and_then(|inner| inner.split_once(')'));
             rest = match reference {
                 Some((name, after)) => {
-                    expanded.push_str(&self.get(name).map_or_else(|| format!("$({name})").into(), scalar::text));
+                    let text = self.get(name).map_or_else(|| format!("$({name})").into(), scalar::text);
+                    self.size.add(text.len(), node.position)?;
+                    expanded.push_str(&text);
                     after
                 }
                 None => {
@@ -162,5 +168,6 @@ impl Values {
             };
         }
         *node = Node::new(Value::String((expanded + rest).into()), node.position);
+        Ok(())
     }
 }

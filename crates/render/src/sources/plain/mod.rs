@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, FileName, Node, Object};
 
+use crate::bounds::{Guard, Tally};
 use crate::io::fence::Fence;
 use crate::io::files;
 use crate::reader::Reader;
@@ -32,7 +33,11 @@ pub(crate) fn render(path: &Path, reader: &Reader) -> Outcome {
     if !path.is_dir() {
         return read(path);
     }
-    read_each(Walk { root: path, manner: Manner::Plain, filter: &Filter::default(), fence: &reader.fence }, read)
+    read_each(
+        Walk { root: path, manner: Manner::Plain, filter: &Filter::default(), fence: &reader.fence },
+        &reader.guard,
+        read,
+    )
 }
 
 /// Reads a directory as Argo CD does, which runs jsonnet files and passes over those that hold no objects.
@@ -42,7 +47,7 @@ pub(crate) fn render_directory(
     reader: &Reader,
     run_jsonnet: impl Fn(&Path) -> Outcome + Sync,
 ) -> Outcome {
-    read_each(Walk { root, manner: Manner::ArgoCd, filter, fence: &reader.fence }, |file| {
+    read_each(Walk { root, manner: Manner::ArgoCd, filter, fence: &reader.fence }, &reader.guard, |file| {
         if files::has_extension(file, &["jsonnet"]) {
             return run_jsonnet(file);
         }
@@ -86,15 +91,23 @@ pub fn read_as_they_stand(path: Option<&Path>) -> Result<Vec<Object>, Vec<Diagno
         None => parse(files::read_stdin()?, FileName::new(files::STDIN)),
         Some(root) if root.is_dir() => {
             let walk = Walk { root, manner: Manner::Plain, filter: &Filter::default(), fence: &Fence::default() };
-            Ok(read_each(walk, |file| read(file).map(only))?.objects)
+            let guard = Guard::default();
+            Ok(guard.conclude(read_each(walk, &guard, |file| read(file).map(only)))?.objects)
         }
         Some(file) => read(file),
     }
 }
 
-fn read_each(walk: Walk, read: impl Fn(&Path) -> Outcome + Sync) -> Outcome {
+fn read_each(walk: Walk, guard: &Guard, read: impl Fn(&Path) -> Outcome + Sync) -> Outcome {
     let walk::Found { paths, errors, warnings } = walk.run();
-    let mut results: Vec<_> = paths.par_iter().map(|file| read(file)).collect();
+    let size = Tally::new(guard);
+    let read_and_count = |file: &PathBuf| {
+        guard.check()?;
+        let part = read(file)?;
+        size.add_trees(part.objects.iter().map(|object| &object.0))?;
+        Ok(part)
+    };
+    let mut results: Vec<_> = paths.par_iter().map(read_and_count).collect();
     if !errors.is_empty() {
         results.insert(0, Err(errors));
     }

@@ -15,6 +15,7 @@ use base64::engine::general_purpose::STANDARD;
 use parking_lot::Mutex;
 use windlass_manifest::{Diagnostic, FileName, Node, Object, Position, Value, decode_data};
 
+use crate::bounds::Guard;
 use crate::io::files;
 use crate::io::memo::Memo;
 use crate::io::secrets::Secrets;
@@ -47,6 +48,7 @@ pub(crate) struct Sops {
     mode: Mode,
     cleartexts: Arc<Cleartexts>,
     secrets: Secrets,
+    guard: Guard,
     /// A warning or an error for each file that has stayed encrypted.
     unopened: Mutex<Vec<Diagnostic>>,
 }
@@ -61,8 +63,8 @@ pub(crate) fn is_opaque(document: &Node) -> bool {
 }
 
 impl Sops {
-    pub fn new(mode: Mode, cleartexts: Arc<Cleartexts>, secrets: Secrets) -> Self {
-        Self { mode, cleartexts, secrets, unopened: Mutex::default() }
+    pub fn new(mode: Mode, cleartexts: Arc<Cleartexts>, secrets: Secrets, guard: Guard) -> Self {
+        Self { mode, cleartexts, secrets, guard, unopened: Mutex::default() }
     }
 
     pub fn decrypts(&self) -> bool {
@@ -199,7 +201,7 @@ impl Sops {
                 texts.push(part.text.into_bytes());
                 continue;
             };
-            let clear = self.cleartexts.get(part.clone(), || program::decrypt(&part.text, format));
+            let clear = self.cleartexts.get(part.clone(), || program::decrypt(&part.text, format, at, &self.guard));
             let clear = clear.map_err(|problem| problem.at(at))?;
             leaves::collect(format, &part.text, &clear, &self.secrets);
             texts.push(clear.to_vec());

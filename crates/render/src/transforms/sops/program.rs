@@ -3,24 +3,35 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use windlass_manifest::Diagnostic;
+use windlass_manifest::{Diagnostic, Position};
 
 use super::format::Format;
-use crate::io::process;
+use crate::bounds::{Failure, Guard, Program};
+use crate::io::process::Job;
 
 /// Exit codes of sops.
 const MAC_MISMATCH: i32 = 51;
 const NO_KEY: i32 = 128;
 
-pub(super) fn decrypt(text: &str, format: Format) -> Result<Arc<[u8]>, Diagnostic> {
+pub(super) fn decrypt(
+    text: &str,
+    format: Format,
+    position: Option<Position>,
+    guard: &Guard,
+) -> Result<Arc<[u8]>, Diagnostic> {
     let mut command = Command::new("sops");
     // A `.sops.yaml` says how to encrypt. The one that sops would find belongs to the current directory, not the file.
     command.args(["--config", "/dev/null", "--decrypt"]);
     command.args(["--input-type", format.name(), "--output-type", format.name(), "/dev/stdin"]);
-    let output = process::run("sops", "decrypt", &mut command, text.as_bytes()).map_err(|why| {
-        Diagnostic::error(format!("this file is encrypted, and needs `sops`, which cannot be run: {why}"))
-            .hint("install SOPS and put it on PATH: see https://getsops.io")
-            .caused_by(why)
+    let job =
+        Job { program: Program::Sops, subcommand: "decrypt", command: &mut command, input: text.as_bytes(), position };
+    let output = job.run(guard).map_err(|failure| match failure {
+        Failure::Ended(problem) => problem,
+        Failure::CannotRun(why) => {
+            Diagnostic::error(format!("this file is encrypted, and needs `sops`, which cannot be run: {why}"))
+                .hint("install SOPS and put it on PATH: see https://getsops.io")
+                .caused_by(why)
+        }
     })?;
     match output.status.code() {
         Some(0) => Ok(output.stdout.into()),

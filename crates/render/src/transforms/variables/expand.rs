@@ -3,6 +3,7 @@
 use regex::Regex;
 
 use super::Variables;
+use crate::bounds;
 use crate::glob::{self, Flavor};
 
 const MAX_NESTING: usize = 32;
@@ -23,6 +24,8 @@ pub(super) struct Expansion<'a> {
     pub undefined: Vec<&'a str>,
     /// What each use of a secret variable gave.
     pub secrets: Vec<String>,
+    /// The bytes of all values that were read or made on the way.
+    pub cost: usize,
 }
 
 pub(super) fn expand<'a>(text: &'a str, variables: &Variables) -> Result<Expansion<'a>, Fault> {
@@ -79,6 +82,10 @@ impl Expander<'_, '_> {
         self.depth += 1;
         let result = self.operate(operator, &value)?;
         self.depth -= 1;
+        self.found.cost += value.len().max(result.len());
+        if self.found.cost > bounds::MAX_BYTES {
+            return Err(Fault::TooLarge);
+        }
         if name.is_empty() || !self.eat("}") {
             return Err(Fault::Malformed);
         }

@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, FileName, Map, Node, Object, Position, Text, Value};
 
+use crate::bounds;
 use crate::io::files::relocate;
 use crate::io::secrets::Secrets;
 use expand::{Expansion, Fault, expand};
@@ -58,11 +59,13 @@ pub(crate) struct Replacer<'a> {
     /// The secrets that have variables in them, or look as if they had.
     templated_secrets: Vec<String>,
     problems: Vec<Diagnostic>,
+    /// The bytes that variables have given so far. Beyond the limit, no more are replaced.
+    size: usize,
 }
 
 impl<'a> Replacer<'a> {
     pub fn new(variables: &'a Variables, secrets: &'a Secrets) -> Self {
-        Self { variables, secrets, templated_secrets: secrets.matching(has_syntax), problems: Vec::new() }
+        Self { variables, secrets, templated_secrets: secrets.matching(has_syntax), problems: Vec::new(), size: 0 }
     }
 
     pub fn finish(mut self) -> Result<(), Vec<Diagnostic>> {
@@ -141,24 +144,38 @@ impl<'a> Replacer<'a> {
     fn scalar(&mut self, written: &str, at: Option<Position>) -> Option<Value> {
         let (text, is_secret) = self.expanded(written, at)?;
         let node = Node::from(reread(written, &text, at));
+        if node.as_str().is_none() {
+            self.grow(bounds::weight(&node), at);
+        }
         if is_secret && node.as_str() != Some(&text) {
             self.secrets.add_leaves(&node);
         }
         Some(node.value)
     }
 
+    fn grow(&mut self, bytes: usize, at: Option<Position>) {
+        if self.size <= bounds::MAX_BYTES && self.size + bytes > bounds::MAX_BYTES {
+            self.problems.push(bounds::too_large().at(at).note("the values of variables make it grow"));
+        }
+        self.size += bytes;
+    }
+
     /// The new text, and whether anything secret is in it.
     fn expanded(&mut self, text: &str, at: Option<Position>) -> Option<(String, bool)> {
-        if !has_syntax(text) {
+        if !has_syntax(text) || self.size > bounds::MAX_BYTES {
             return None;
         }
         let off = format!("write `$${{` for a literal `${{`, or give the object the annotation {SWITCH}: disabled");
         let expansion = expand(text, self.variables).map_err(|fault| match fault {
             Fault::Malformed => Diagnostic::error("a `${` here starts no variable in any known form").hint(&off),
-            Fault::TooLarge => Diagnostic::error("the variables here are nested too deeply, or give too much text"),
+            Fault::TooLarge => {
+                self.size = bounds::MAX_BYTES + 1;
+                Diagnostic::error("the variables here are nested too deeply, or give too much text")
+            }
         });
-        let Expansion { text: new, undefined, secrets } =
+        let Expansion { text: new, undefined, secrets, cost } =
             expansion.map_err(|problem| self.problems.push(problem.at(at))).ok()?;
+        self.grow(cost, at);
         for secret in &secrets {
             self.secrets.add(secret);
             secrecy::in_text(secret, text, &new).into_iter().for_each(|line| self.secrets.add(line));

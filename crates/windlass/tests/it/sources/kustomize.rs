@@ -256,3 +256,68 @@ fn an_encrypted_resource_is_built_but_never_passes_for_decrypted() {
     build_with_both(&app, "", |run| run);
     windlass(&app).args("render . --decrypt").fails().stderr_has("encrypted with SOPS");
 }
+
+#[test]
+fn a_slip_in_a_secrets_generator_is_refused_and_not_printed() {
+    let app = TestApp::offline();
+    let wrapped = format!("KEY={}\nd2FsbnV0IQ==", "QUJD".repeat(19));
+    let envs = "envs: [db.env]";
+    for (entry, lines, place) in [
+        (envs, "A=1\nPASSWORD: walnut", "db.env:2"),
+        (envs, "A=1\n\nwalnut", "db.env:3"),
+        (envs, "PASSWORD: walnut=1", "db.env:1"),
+        (envs, "A=1\nd2FsbnV0LWhhcmJvdXI=", "db.env:2"),
+        (envs, "SETTINGS=\"one\nwalnut=1\nlast=2\"", "db.env:2"),
+        (envs, &wrapped, "db.env:2"),
+        ("literals: ['PASSWORD: walnut=1']", "", "kustomization.yaml:1"),
+        ("literals: [d2FsbnV0IQ==]", "", "kustomization.yaml:1"),
+        ("files: [PASSWORD=walnut]", "", "kustomization.yaml:1"),
+        ("envs: [PASSWORD=walnut]", "", "kustomization.yaml:1"),
+        ("PASSWORD=walnut", "", "kustomization.yaml:1"),
+    ] {
+        app.write("k/kustomization.yaml", &format!("secretGenerator: [{{name: db, {entry}}}]"));
+        app.write("k/db.env", lines);
+        app.windlass("render k").fails().stderr_has(place).never_says("walnut").never_says("d2FsbnV0");
+    }
+
+    app.write("k/kustomization.yaml", "secretGenerator: [{name: db, envs: [db.env]}]");
+    app.write("k/db.env", "EMPTY=\nQUOTE=\"a\nTOKEN=YQ==\nwalnut");
+    let built = app.windlass("build k").succeeds().stderr_has("this line has no `=`").stderr_has("db.env:4");
+    assert_eq!(built.stdout, app.program("kustomize").args("build k").succeeds().stdout);
+    assert!(!built.stderr.contains("walnut"), "{built}");
+    let filled = "{resources: [../k], secretGenerator: [{name: db, behavior: merge, literals: [walnut=1]}]}";
+    app.write("filled/kustomization.yaml", filled);
+    app.windlass("render filled").succeeds();
+}
+
+#[test]
+fn a_reference_that_misses_its_generated_object_gets_a_warning() {
+    let app = TestApp::offline();
+    let user = |kind: &str, namespace: &str| {
+        let spec = "{containers: [{name: a, envFrom: [{configMapRef: {name: settings}}]}]}";
+        format!(
+            "---\n{{apiVersion: v1, kind: {kind}, metadata: {{name: web, namespace: {namespace}}}, spec: {spec}}}\n"
+        )
+    };
+    let plain = "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: b}}";
+    for (objects, hint) in [
+        (user("Pod", "b"), Some("only within one namespace")),
+        (user("Rollout", "a"), Some("nameReference")),
+        (user("Pod", "a"), None),
+        (user("Pod", "a") + &user("Pod", "b"), None),
+        (user("Pod", "b") + plain, None),
+    ] {
+        app.write("k/objects.yaml", &objects);
+        app.write(
+            "k/kustomization.yaml",
+            "{resources: [objects.yaml], configMapGenerator: [{name: settings, namespace: a}]}",
+        );
+        let built = app.windlass("build k").succeeds();
+        match hint {
+            Some(hint) => {
+                drop(built.stderr_has("the ConfigMap `settings`").stderr_has("objects.yaml:2").stderr_has(hint))
+            }
+            None => assert_eq!(built.stderr, "", "{objects}"),
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! `windlass render` on plain manifests, charts and jsonnet.
 
+pub mod bounds;
 mod chart_cache;
 pub mod chart_server;
 mod confined;

@@ -7,6 +7,8 @@ use base64::engine::general_purpose::STANDARD;
 use windlass_manifest::{Diagnostic, Map, Node, Position, Text, Value};
 
 use super::Generated;
+use super::slips::{self, Slip};
+use crate::bounds::weight;
 use crate::sources::kustomize::fields::{Fields, Word};
 use crate::sources::kustomize::layer::Context;
 use crate::sources::kustomize::loader::located;
@@ -35,6 +37,8 @@ struct Pair {
     key: Text,
     value: Vec<u8>,
     position: Option<Position>,
+    /// Why the key was probably not meant as one.
+    slip: Option<&'static str>,
 }
 
 /// `shared` are the kustomization's `generatorOptions`. A `plugin`'s own name and namespace are the defaults.
@@ -68,7 +72,12 @@ pub fn generate(
         object.set_at(&["type"], if given.is_empty() { "Opaque".into() } else { given.node() });
         object.set_at(&["data"], empty_map());
     }
-    add_data(&mut object, kind, read_pairs(context, entry, plugin.is_none())?)?;
+    let pairs = read_pairs(context, kind, entry, plugin.is_none())?;
+    if kind == Kind::Secret {
+        let slips = pairs.iter().filter_map(|pair| Some(Slip::new(&pair.key, pair.position, pair.slip?)));
+        context.build.slips.lock().extend(slips);
+    }
+    add_data(&mut object, kind, pairs)?;
     let mut needs_hash = true;
     for options in shared.into_iter().chain(&entry.child("options", OPTIONS)?) {
         for field in ["labels", "annotations"] {
@@ -82,6 +91,8 @@ pub fn generate(
         needs_hash &= !options.flag("disableNameSuffixHash")?;
     }
     let mut resource = Resource::new(object, &context.build.schemas);
+    // The data has been counted as it was read.
+    resource.weight = resource.node.get("data").map_or(0, weight);
     resource.history.is_generated = true;
     resource.history.needs_hash = needs_hash;
     Ok(Generated { resource, behavior: entry.word("behavior")? })
@@ -89,7 +100,7 @@ pub fn generate(
 
 fn add_data(object: &mut Node, kind: Kind, pairs: Vec<Pair>) -> Result<()> {
     let mut seen = HashSet::new();
-    for Pair { key, value, position } in pairs {
+    for Pair { key, value, position, .. } in pairs {
         if !seen.insert(key.clone()) {
             return Err(Diagnostic::error("the generator has this key already").at(position));
         }
@@ -112,39 +123,46 @@ fn wrapped_base64(bytes: &[u8]) -> Text {
     lines.map(|byte| char::from(*byte)).collect::<String>().into()
 }
 
-fn read_pairs(context: &Context, entry: &Fields, reads_old_env: bool) -> Result<Vec<Pair>> {
+fn read_pairs(context: &Context, kind: Kind, entry: &Fields, reads_old_env: bool) -> Result<Vec<Pair>> {
     let mut pairs = Vec::new();
     for name in entry
         .words("envs")?
         .into_iter()
         .chain(Some(entry.word("env")?).filter(|name| reads_old_env && !name.is_empty()))
     {
-        let file = context.build.loader.file(context.root, &name)?;
+        let file = context.build.loader.file(context.root, &name).map_err(|it| discreet(it, kind, &name))?;
         let text = context.build.loader.text(&file).map_err(|problem| located(problem, &name))?;
-        for (line, number) in text.text.lines().map(str::trim_start).zip(1..) {
+        let count = text.text.lines().count();
+        context.build.limits.size.add(text.text.len() + count * size_of::<Pair>(), name.position)?;
+        let lines: Vec<&str> = text.text.lines().map(str::trim_start).collect();
+        let quoted = slips::within_quotes(&lines);
+        for (index, line) in lines.iter().enumerate() {
             let (key, value) = line.split_once('=').unwrap_or((line, ""));
             if !key.is_empty() && !key.starts_with('#') {
-                let position = Some(Position { file: file.name, line: number });
+                let position = Some(Position { file: file.name, line: index as u32 + 1 });
                 if let Some(what) = surprise(value) {
                     context
                         .build
                         .warn(Diagnostic::warning(format!("this value includes {what}, as in kustomize")).at(position));
                 }
-                pairs.push(Pair { key: key.into(), value: value.into(), position });
+                let slip = slips::in_line(&lines, index, &quoted);
+                pairs.push(Pair { key: key.into(), value: value.into(), position, slip });
             }
         }
     }
     for literal in entry.words("literals")? {
         let split = literal.split_once('=').filter(|(key, _)| !key.is_empty());
         let (key, value) = split.ok_or_else(|| literal.error("a literal must have the form `key=value`"))?;
+        context.build.limits.size.add(literal.len() + size_of::<Pair>(), literal.position)?;
         pairs.push(Pair {
+            slip: slips::in_pair(key, value),
             key: key.into(),
             value: unquoted(value).unwrap_or(value).into(),
             position: literal.position,
         });
     }
     for source in entry.words("files")? {
-        pairs.push(read_file(context, &source)?);
+        pairs.push(read_file(context, kind, &source)?);
     }
     Ok(pairs)
 }
@@ -165,12 +183,25 @@ fn unquoted(value: &str) -> Option<&str> {
     ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote))
 }
 
-fn read_file(context: &Context, source: &Word) -> Result<Pair> {
+fn read_file(context: &Context, kind: Kind, source: &Word) -> Result<Pair> {
     let (key, path) = source.split_once('=').unwrap_or((source.rsplit('/').next().unwrap_or_default(), source));
     if key.is_empty() || path.is_empty() || path.contains('=') {
         return Err(source.error("a file must be given as `path` or as `key=path`"));
     }
-    let file = context.build.loader.file(context.root, &Word { text: path.into(), position: source.position })?;
+    let file = context
+        .build
+        .loader
+        .file(context.root, &Word { text: path.into(), position: source.position })
+        .map_err(|problem| discreet(problem, kind, source))?;
     let value = context.build.loader.bytes(&file).map_err(|problem| located(problem, source))?;
-    Ok(Pair { key: key.into(), value, position: source.position })
+    context.build.limits.size.add(value.len() + size_of::<Pair>(), source.position)?;
+    Ok(Pair { key: key.into(), value, position: source.position, slip: slips::in_key(key) })
+}
+
+/// Keeps an entry that names no file out of the error, if it may be a Secret's literal in the wrong list.
+fn discreet(problem: Diagnostic, kind: Kind, entry: &Word) -> Diagnostic {
+    let Some(why) = problem.cause.as_ref().filter(|_| kind == Kind::Secret && entry.contains(['=', ':', ' '])) else {
+        return problem;
+    };
+    entry.error(format!("cannot read the file that this entry names: {why}")).hint("a value belongs under `literals`")
 }

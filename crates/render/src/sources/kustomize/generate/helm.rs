@@ -112,7 +112,9 @@ impl Chart<'_> {
             resource.stringify("annotations");
             Generated { resource, behavior: Word::default() }
         };
-        Ok(Resource::from_documents(&documents, &build.schemas)?.into_iter().map(generated).collect())
+        let mut resources = Resource::from_documents(&documents, &build.schemas)?;
+        resources.iter_mut().try_for_each(|resource| build.limits.weigh(resource))?;
+        Ok(resources.into_iter().map(generated).collect())
     }
 
     /// The chart, and the name of its file of values if it is a local one.

@@ -3,6 +3,7 @@
 pub mod data;
 mod hash;
 pub mod helm;
+pub mod slips;
 
 use rayon::prelude::*;
 use windlass_manifest::{Map, Node, Text, Value};
@@ -49,7 +50,8 @@ pub fn run(context: &Context, resources: &mut Resources) -> Result<()> {
 }
 
 pub fn absorb(context: &Context, resources: &mut Resources, generated: Generated) -> Result<()> {
-    let Generated { resource, behavior } = generated;
+    let Generated { mut resource, behavior } = generated;
+    context.build.limits.admit(&mut resource)?;
     let id = &resource.id;
     match (&resources.find_id(id)[..], &*behavior) {
         ([], "merge" | "replace") => Err(behavior

@@ -1,6 +1,6 @@
 //! JSON patches as kustomize applies them, which is more leniently than RFC 6902 says.
 
-use windlass_manifest::{Diagnostic, Map, Node};
+use windlass_manifest::{Diagnostic, Map, Node, yaml};
 use windlass_merge::json_patch;
 
 use crate::sources::kustomize::resource::Resource;
@@ -16,10 +16,14 @@ pub fn apply(build: &Build, resource: &mut Resource, operations: &Node) -> Resul
         let fail = |cause: &dyn std::fmt::Display| {
             Diagnostic::error(format!("cannot patch {}: {cause}", resource.id)).at(operation.position)
         };
+        if operation.str_at(&["path"]).is_some_and(|path| path.matches('/').count() > yaml::MAX_DEPTH) {
+            return Err(fail(&format!("the path has more than {} parts", yaml::MAX_DEPTH)));
+        }
         let standard = vec![standardized(operation, &resource.node)].into();
         json_patch::apply(&mut resource.node, &standard).map_err(|error| fail(&error.cause))?;
-        if operation.str_at(&["op"]) == Some("copy") {
+        if operation.str_at(&["op"]).is_some_and(|op| op == "copy" || op == "move") {
             limits::check_size(&resource.node).map_err(|problem| fail(&problem))?;
+            build.limits.weigh(resource).map_err(|problem| problem.at(operation.position))?;
         }
     }
     if resource.node.as_map().is_none() {
@@ -29,7 +33,7 @@ pub fn apply(build: &Build, resource: &mut Resource, operations: &Node) -> Resul
         resource.stringify("annotations");
     }
     resource.refresh(&build.schemas);
-    Ok(())
+    build.limits.weigh(resource)
 }
 
 /// The operation of the standard that does what kustomize makes of `operation`.

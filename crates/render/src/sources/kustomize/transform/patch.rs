@@ -36,7 +36,7 @@ impl Patch {
     pub fn read(context: &Context, entry: &Fields) -> Result<Self> {
         let source = Source::of_entry(context, entry, "patch", true)?;
         let body = match source.is_list() {
-            true => Body::Operations(source.operations()?),
+            true => Body::Operations(source.operations(context)?),
             false => Body::Merges(source.merges(context)?),
         };
         let target = entry.child("target", selector::FIELDS)?.as_ref().map(Selector::read).transpose()?;
@@ -105,7 +105,7 @@ pub fn apply_old_json(context: &Context, entry: &Fields, inline_field: &str, res
     let target =
         entry.child("target", selector::FIELDS)?.ok_or_else(|| entry.error("a JSON patch needs a `target`"))?;
     target.required("name")?;
-    let operations = Source::of_entry(context, entry, inline_field, false)?.operations()?;
+    let operations = Source::of_entry(context, entry, inline_field, false)?.operations(context)?;
     if operations.items_at(&[]).is_empty() {
         return Err(entry.error("this JSON patch has no operations"));
     }
@@ -190,7 +190,7 @@ fn merge(build: &Build, resource: &mut Resource, patch: &Node, allowed: Allowed)
         resource.history = History::default();
     }
     resource.refresh(&build.schemas);
-    Ok(())
+    build.limits.weigh(resource)
 }
 
 /// The text of a patch.
@@ -227,19 +227,21 @@ impl Source {
         self.text.lines().map(str::trim).find(is_content).is_some_and(|line| line.starts_with(['-', '[']))
     }
 
-    fn parse(&self, dialect: Dialect) -> Result<Vec<Node>> {
-        match &self.file {
+    fn parse(&self, context: &Context, dialect: Dialect) -> Result<Vec<Node>> {
+        let documents = match &self.file {
             Some(file) => file.parse(dialect),
             None => loader::parse_inline(&self.text, &self.word, dialect),
-        }
+        }?;
+        context.build.limits.size.add_trees(&documents)?;
+        Ok(documents)
     }
 
     fn merges(&self, context: &Context) -> Result<Vec<Resource>> {
-        Resource::from_documents(&self.parse(Dialect::Kustomize)?, &context.build.schemas)
+        Resource::from_documents(&self.parse(context, Dialect::Kustomize)?, &context.build.schemas)
     }
 
-    fn operations(&self) -> Result<Node> {
-        let mut operations = self.parse(Dialect::Settings)?.into_iter().next().unwrap_or_default();
+    fn operations(&self, context: &Context) -> Result<Node> {
+        let mut operations = self.parse(context, Dialect::Settings)?.into_iter().next().unwrap_or_default();
         if self.text.starts_with('[') && serde_json::from_str::<Node>(&self.text).is_err() {
             return Err(Diagnostic::error("a patch that starts with `[` must be JSON")
                 .at(operations.position)

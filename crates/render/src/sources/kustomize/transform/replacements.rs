@@ -3,6 +3,7 @@
 use windlass_manifest::{Diagnostic, Node, Number, Text, Value, yaml};
 
 use super::path::{self, Editor};
+use crate::bounds::weight;
 use crate::sources::kustomize::fields::{Fields, Rules, Word};
 use crate::sources::kustomize::layer::Context;
 use crate::sources::kustomize::resource::{Id, Resource};
@@ -156,7 +157,10 @@ fn write_target(build: &Build, target: &Fields, value: &Node, resources: &mut Re
     }
     paths.iter().try_for_each(|path| limits::check_path(path, '.'))?;
     let write = |resource: &mut Resource, path: &Word| {
-        let edit = |field: &mut Node| set(field, value, &options, path);
+        let edit = |field: &mut Node| {
+            set(field, value, &options, path)?;
+            build.limits.size.add(weight(field), path.position)
+        };
         let found = Editor { path, create: options.create, edit: &edit }.run(&mut resource.node, &path::split(path));
         match found
             .map_err(|problem| problem.at(path.position).note(format!("at `{}` of {}", path.text, resource.id)))?
@@ -174,7 +178,8 @@ fn write_target(build: &Build, target: &Fields, value: &Node, resources: &mut Re
                 limits::check_size(&resource.node).map_err(|problem| problem.at(target.node.position))?;
             }
             resource.refresh(&build.schemas);
-            Ok(())
+            // Text that holds a document grows by more than the new value, as its escapes double.
+            build.limits.weigh(resource).map_err(|problem| problem.at(target.node.position))
         })
     })
 }
