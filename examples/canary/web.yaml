@@ -19,7 +19,8 @@ spec:
           httpGet: {path: /healthz, port: http}
         lifecycle:
           preStop:
-            sleep: {seconds: 5}
+            # From Kubernetes 1.30 on, `sleep: {seconds: 5}` does this in an image without the program.
+            exec: {command: [sleep, "5"]}
 ---
 apiVersion: v1
 kind: Service

@@ -43,9 +43,10 @@ impl Cluster {
     pub(super) async fn discover(&self) -> Result<(), Failure> {
         let (core, others) = futures::try_join!(self.groups("/api"), self.groups("/apis"))?;
         if core.str_at(&["kind"]) != Some("APIGroupDiscoveryList") {
-            return Err(
-                local_rejection("it has no aggregated discovery, which takes Kubernetes 1.27 or newer".into()).into()
-            );
+            return Err(local_rejection(
+                "it has no aggregated discovery; Windlass needs Kubernetes 1.29 or newer".into(),
+            )
+            .into());
         }
         let mut catalog = Catalog::default();
         for group in core.items_at(&["items"]).iter().chain(others.items_at(&["items"])) {

@@ -27,6 +27,14 @@ pub struct Cluster {
     pub has_charts: Arc<AtomicBool>,
 }
 
+impl Cluster {
+    /// Whether the server is known to be older than Kubernetes 1.`minor`.
+    pub(crate) fn is_before(&self, minor: u32) -> bool {
+        let own = self.kube_version.strip_prefix("v1.").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
+        own.is_some_and(|own| own < minor)
+    }
+}
+
 impl fmt::Debug for Cluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Cluster").finish_non_exhaustive()

@@ -27,7 +27,6 @@ pub fn main(context: &Context) -> Node {
     let port = |port: &Written<Port>| {
         map! {"name": port_name(port), "containerPort": port.port, "protocol": protocol(port)}.because_of(port)
     };
-    // The sleep action needs no shell in the image.
     let drain = Some(drain_seconds(context)).filter(|seconds| *seconds > 0);
     let mut container = layered([
         common(context, storage::mounts(context, true)),
@@ -37,7 +36,7 @@ pub fn main(context: &Context) -> Node {
             "command": spec.command,
             "args": spec.args,
             "ports": spec.ports.iter().map(port).collect::<Vec<_>>(),
-            "lifecycle": drain.map(|seconds| map! {"preStop": map! {"sleep": map! {"seconds": seconds}}}),
+            "lifecycle": drain.map(|seconds| map! {"preStop": sleep(context, seconds)}),
         },
     ]);
     if let Some(own) = &spec.container {
@@ -47,6 +46,15 @@ pub fn main(context: &Context) -> Node {
         container.remove_at(&["livenessProbe"]);
     }
     container
+}
+
+/// The sleep action needs nothing of the image, but Kubernetes has it only since 1.30. Before that the image's `sleep`
+/// is run, and a container without one stops at once.
+fn sleep(context: &Context, seconds: i64) -> Node {
+    match context.destination.cluster.as_ref().is_some_and(|cluster| cluster.is_before(30)) {
+        true => map! {"exec": map! {"command": vec!["sleep".to_owned(), seconds.to_string()]}},
+        false => map! {"sleep": map! {"seconds": seconds}},
+    }
 }
 
 pub fn for_init(context: &Context, init: &Written<Init>) -> Node {

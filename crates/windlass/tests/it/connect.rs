@@ -1,13 +1,18 @@
 //! Windlass connects as kubectl does. Where kubectl has an answer, it runs beside Windlass as the oracle.
 
+mod certificates;
 mod credentials;
 mod failures;
+mod front;
+mod generated;
 mod kubeconfigs;
 mod mount_namespace;
+mod oidc;
 mod proxies;
 
 use std::fs;
 
+use base64::Engine;
 use serde_json::{Value, json};
 
 use crate::support::{Outcome, Run, TestApp};
@@ -66,6 +71,11 @@ impl Client {
         self.windlass("plan manifests --app $APP")
     }
 
+    /// The cheapest command that needs the user's rights.
+    fn list(&self) -> Run {
+        self.windlass("list")
+    }
+
     fn kubectl(&self) -> Run {
         self.app.program("kubectl").without_env("KUBECONFIG").args("get --raw /api/v1/configmaps?limit=1")
     }
@@ -74,6 +84,12 @@ impl Client {
     fn both_connect(&self, with: impl Fn(Run) -> Run) -> Outcome {
         with(self.kubectl()).succeeds();
         with(self.plan()).succeeds().stdout_has("ConfigMap/flags")
+    }
+
+    #[track_caller]
+    fn both_list(&self, with: impl Fn(Run) -> Run) {
+        with(self.kubectl()).succeeds();
+        with(self.list()).succeeds();
     }
 
     /// Returns what Windlass said.
@@ -93,6 +109,10 @@ fn kubeconfig(cluster: &Value, user: &Value) -> Value {
         "contexts": [{"name": "main", "context": {"cluster": "cluster", "user": "user", "namespace": "$APP"}}],
         "current-context": "main",
     })
+}
+
+fn base64(text: &str) -> String {
+    base64::prelude::BASE64_STANDARD.encode(text)
 }
 
 fn as_is(run: Run) -> Run {

@@ -30,6 +30,7 @@ mod manual;
 mod network;
 mod node;
 mod nulls;
+mod oldest;
 mod one_way;
 mod ownership;
 mod parity;

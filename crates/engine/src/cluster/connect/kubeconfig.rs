@@ -1,20 +1,16 @@
 //! Reads and merges kubeconfig files. Only the entries that the context uses need to be valid.
 
-use std::path::{self, Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use kube::Config;
-use kube::config::{AuthInfo, Cluster, Context, ExecAuthCluster};
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use parking_lot::Mutex;
 use windlass_manifest::yaml::{self, Dialect};
-use windlass_manifest::{Diagnostic, FileName, Node, Position};
+use windlass_manifest::{Diagnostic, FileName, Node};
 
-use super::{describe_error, parse_url, proxy};
+use super::entries::Fields;
 
-/// The fields that hold a path, which is relative to the file it stands in.
-const PATHS: [&str; 4] = ["/certificate-authority", "/client-certificate", "/client-key", "/tokenFile"];
-const COMMAND: &str = "/exec/command";
+const HINT: &str = "correct the kubeconfig, or choose another with --kubeconfig";
 
 /// The kubeconfig files in their order. The first that defines something wins.
 pub struct Kubeconfigs(Vec<KubeconfigFile>);
@@ -34,7 +30,7 @@ impl Kubeconfigs {
         };
         let mut files = Vec::new();
         for path in paths {
-            files.push(KubeconfigFile { content: read(&path)?, path });
+            files.push(KubeconfigFile { content: parse(&read(&path)?, &path)?, path });
         }
         Ok(Self(files))
     }
@@ -43,51 +39,27 @@ impl Kubeconfigs {
         self.0.iter().find_map(|file| file.content.str_at(&["current-context"]).filter(|name| !name.is_empty()))
     }
 
-    /// Builds the configuration of one context.
-    pub fn config(&self, context: &str) -> Result<Config, Diagnostic> {
-        let (context, _) = self.entry::<Context>("context", context)?;
-        let (cluster, position) = self.entry::<Cluster>("cluster", &context.cluster)?;
-        let unusable = |why: String| {
-            let error = Diagnostic::error(format!("cannot use the kubeconfig's cluster {}: {why}", context.cluster));
-            error.at(position).hint("correct it, or get a new kubeconfig")
-        };
-        let details = ExecAuthCluster::try_from(&cluster).map_err(|why| unusable(describe_error(&why)))?;
-        let mut config = server_config(&cluster, details.certificate_authority_data.as_deref()).map_err(unusable)?;
-        config.proxy_url = proxy::choose(cluster.proxy_url.as_deref(), &config.cluster_url)?;
-        config.default_namespace = context.namespace.unwrap_or(config.default_namespace);
-        if let Some(user) = &context.user {
-            config.auth_info = self.entry::<AuthInfo>("user", user)?.0;
-        }
-        if let Some(plugin) = &mut config.auth_info.exec
-            && plugin.provide_cluster_info
-        {
-            plugin.cluster = Some(details);
-        }
-        Ok(config)
-    }
-
-    /// Returns the first entry with this name, and where it stands. `kind` is `context`, `cluster` or `user`.
-    fn entry<T: DeserializeOwned>(&self, kind: &str, name: &str) -> Result<(T, Option<Position>), Diagnostic> {
+    /// Returns the fields of the first entry with this name. `kind` is `context`, `cluster` or `user`.
+    pub fn entry<'a>(&'a self, kind: &'a str, name: &'a str) -> Result<Fields<'a>, Diagnostic> {
         let list = format!("{kind}s");
         let mut entries = Vec::new();
         for file in &self.0 {
             entries.extend(file.content.items_at(&[&list]).iter().map(|entry| (&file.path, entry)));
         }
-        let Some((path, entry)) = entries.iter().find(|(_, entry)| entry.str_at(&["name"]) == Some(name)) else {
-            let error = Diagnostic::error(format!("the kubeconfig has no {kind} {name}"));
+        let Some(&(file, entry)) = entries.iter().find(|(_, entry)| name_of(entry) == Some(name)) else {
+            let missing = if name.is_empty() { "for the context" } else { name };
+            let error = Diagnostic::error(format!("the kubeconfig has no {kind} {missing}"));
             let known = entries.iter().filter_map(|(_, entry)| entry.str_at(&["name"]));
             return Err(error.hint(format!("see `kubectl config get-{list}`")).suggest(name, known));
         };
-        let parsed =
-            serde_json::to_value(entry.get(kind)).and_then(|fields| serde_json::from_value(tidy(fields, path)));
-        parsed.map(|parsed| (parsed, entry.position)).map_err(|why| {
-            // What precedes the expectation quotes the value, so it is cut off, and the error is not kept as the cause.
-            let why = why.to_string();
-            let why = why.rsplit_once(", expected ").map_or(why.clone(), |(_, wanted)| format!("expected {wanted}"));
-            let error = Diagnostic::error(format!("the kubeconfig's {kind} {name} is not valid: {why}"));
-            error.at(entry.position).hint("correct it, or get a new kubeconfig")
-        })
+        let entry = Fields { kind, name, file, position: entry.position, node: entry.clone() };
+        Ok(entry.map(kind)?.unwrap_or(Fields { node: Node::default(), ..entry }))
     }
+}
+
+/// An entry without a name is the one that a context gets by naming none.
+pub fn name_of(entry: &Node) -> Option<&str> {
+    entry.get("name").filter(|name| !name.is_null()).map_or(Some(""), Node::as_str)
 }
 
 /// Returns those of the files in `KUBECONFIG` that exist, or else `~/.kube/config` if that does.
@@ -102,56 +74,30 @@ fn default_paths() -> Vec<PathBuf> {
     paths
 }
 
-fn read(path: &Path) -> Result<Node, Diagnostic> {
-    let hint = "correct the kubeconfig, or choose another with --kubeconfig";
-    let unusable =
-        |why: &str| Diagnostic::error(format!("cannot read the kubeconfig {}: {why}", path.display())).hint(hint);
-    let bytes = fs::read(path).map_err(|why| unusable(&why.to_string()).caused_by(why))?;
-    let documents =
-        yaml::parse(&encoding_rs::UTF_8.decode(&bytes).0, FileName::new(&path.to_string_lossy()), Dialect::Kubectl);
-    match documents.map_err(|why| why.hint(hint))?.into_iter().next() {
-        Some(file) if file.as_map().is_none() => Err(unusable(&format!("it holds {}, not a map", file.type_name()))),
-        file => Ok(file.unwrap_or_default()),
+pub fn read(path: &Path) -> Result<String, Diagnostic> {
+    // A pipe, as in `--kubeconfig <(...)`, can be read only once, and every context needs it.
+    static PIPES: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
+    let mut pipes = PIPES.lock();
+    if let Some(text) = pipes.get(path) {
+        return Ok(text.clone());
     }
+    let bytes = fs::read(path).map_err(|why| unreadable(path, &why.to_string()).caused_by(why))?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+    if !path.is_file() {
+        pipes.insert(path.into(), text.clone());
+    }
+    Ok(text)
 }
 
-/// Drops empty fields, which to kubectl are unset, and makes paths absolute.
-fn tidy(mut fields: Value, file: &Path) -> Value {
-    if fields.is_null() {
-        fields = serde_json::json!({});
+pub fn parse(text: &str, path: &Path) -> Result<Node, Diagnostic> {
+    let documents = yaml::parse(text, FileName::new(&path.to_string_lossy()), Dialect::Kubectl);
+    let file = documents.map_err(|why| why.hint(HINT))?.into_iter().next().unwrap_or_default();
+    if file.as_map().is_none() && !file.is_null() {
+        return Err(unreadable(path, &format!("it holds {}, not a map", file.type_name())));
     }
-    if let Some(fields) = fields.as_object_mut() {
-        fields.retain(|_, value| !value.is_null() && *value != "");
-    }
-    let file = path::absolute(file).unwrap_or_default();
-    for field in PATHS.into_iter().chain([COMMAND]) {
-        // A bare command is looked for on PATH.
-        if let (Some(Value::String(path)), Some(dir)) = (fields.pointer_mut(field), file.parent())
-            && (field != COMMAND || path.contains('/'))
-        {
-            *path = dir.join(&*path).to_string_lossy().into_owned();
-        }
-    }
-    fields
+    Ok(file)
 }
 
-/// Builds the part of the configuration that says where the server is and how it is verified.
-fn server_config(cluster: &Cluster, authority: Option<&[u8]>) -> Result<Config, String> {
-    let server = cluster.server.as_deref().and_then(|server| parse_url(server, "https"));
-    let mut config = Config::new(server.ok_or("its server is missing or is not a URL")?);
-    config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
-    config.disable_compression = cluster.disable_compression == Some(true);
-    config.tls_server_name = cluster.tls_server_name.clone();
-    if let Some(authority) = authority {
-        if config.accept_invalid_certs {
-            return Err("it has both a certificate authority and insecure-skip-tls-verify".into());
-        }
-        let blocks = pem::parse_many(authority).unwrap_or_default().into_iter();
-        let certificates: Vec<_> = blocks.filter(|it| it.tag() == "CERTIFICATE").map(pem::Pem::into_contents).collect();
-        if certificates.is_empty() {
-            return Err("its certificate authority is not a PEM certificate".into());
-        }
-        config.root_cert = Some(certificates);
-    }
-    Ok(config)
+fn unreadable(path: &Path, why: &str) -> Diagnostic {
+    Diagnostic::error(format!("cannot read the kubeconfig {}: {why}", path.display())).hint(HINT)
 }

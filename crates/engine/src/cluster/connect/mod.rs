@@ -1,25 +1,33 @@
 //! Finds the cluster and the credentials as kubectl does.
 //!
-//! kube has a loader of its own, but it differs from kubectl's on proxies, token files and credential plugins, and its
-//! errors quote secrets. So it is handed a finished configuration.
+//! kube has a loader and a TLS client of its own, but they refuse much that kubectl takes, and their errors quote
+//! secrets. So it is handed a finished client.
+//!
+//! `kubeconfig` and `entries` say where to go and as whom. `credentials` gets what proves that, with `plugin` and `oidc`.
+//! `client` sends requests with it, over the connections of `dial` and `tls`.
 
+mod address;
+mod client;
+mod credentials;
+mod dial;
+mod encoding;
+mod entries;
 mod kubeconfig;
+mod oidc;
 mod plugin;
+mod pod;
 mod proxy;
-mod renewal;
+pub(super) mod tls;
 
-use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use http::Uri;
-use kube::Config;
-use kube::config::AuthInfo;
 use windlass_manifest::{Diagnostic, ErrorKind};
 
 use super::Cluster;
-use super::transport::{Failure, describe_error};
+use super::transport::Failure;
 use crate::lease::LockTimings;
+use entries::{Impersonation, Server, User};
 use kubeconfig::Kubeconfigs;
 
 /// The name of the context that stands for a pod's own service account.
@@ -45,6 +53,14 @@ pub struct Endpoint {
     pub default_namespace: String,
 }
 
+/// A context, with the entries that it names.
+struct Context {
+    name: String,
+    namespace: String,
+    server: Server,
+    user: User,
+}
+
 impl Connection {
     /// Connects, and learns which kinds the cluster serves. Every error is of the kind [`ErrorKind::Unreachable`].
     pub async fn open(&self) -> Result<Cluster, Diagnostic> {
@@ -53,66 +69,59 @@ impl Connection {
 
     /// Reads where the connection leads from the kubeconfig alone, with no network and no credential plugin.
     pub fn endpoint(&self) -> Result<Endpoint, Diagnostic> {
-        let (config, _) = self.config()?;
-        Ok(Endpoint { server: without_password(&config.cluster_url), default_namespace: config.default_namespace })
+        let context = self.context()?;
+        Ok(Endpoint { server: context.server.address.to_string(), default_namespace: context.namespace })
     }
 
     async fn connect(&self) -> Result<Cluster, Diagnostic> {
-        let (mut config, context) = self.config()?;
-        self.impersonate(&mut config.auth_info)?;
-        config.connect_timeout = Some(Duration::from_secs(10));
-        // The client's own retries wait for up to 1,000 s, unseen.
-        config.default_retry = false;
-        let server = without_password(&config.cluster_url);
-        let proxy = config.proxy_url.as_ref().map(without_password);
-        let client = renewal::client(config).await.map_err(|why| Diagnostic {
-            message: format!("cannot use the context {context}: {}", why.message),
-            ..why
-        })?;
-        let cluster = Cluster::new(self, client, context, server);
+        let Context { name, namespace, server, mut user } = self.context()?;
+        self.impersonate(&mut user.impersonation)?;
+        let address = server.address.to_string();
+        let proxy = server.proxy.as_ref().map(ToString::to_string);
+        let client = client::build(server, user, namespace)
+            .await
+            .map_err(|why| Diagnostic { message: format!("cannot use the context {name}: {}", why.message), ..why })?;
+        let cluster = Cluster::new(self, client, name, address);
         cluster.discover().await.map_err(|failure| explain(&cluster, proxy, failure))?;
         Ok(cluster)
     }
 
-    /// Returns the configuration of the chosen context, and that context's name.
-    fn config(&self) -> Result<(Config, String), Diagnostic> {
+    fn context(&self) -> Result<Context, Diagnostic> {
         let kubeconfigs = Kubeconfigs::load(self.kubeconfig.as_deref())?;
-        match self.context.as_deref().filter(|name| !name.is_empty()).or(kubeconfigs.current_context()) {
-            Some(context) => Ok((kubeconfigs.config(context)?, context.to_owned())),
-            None => Ok((in_cluster()?, IN_CLUSTER.into())),
-        }
+        let chosen = self.context.as_deref().filter(|name| !name.is_empty()).or(kubeconfigs.current_context());
+        let Some(name) = chosen else { return pod::context() };
+        let context = kubeconfigs.entry("context", name)?;
+        let namespace = context.text("namespace")?;
+        let cluster = context.text("cluster")?.unwrap_or_default();
+        let server = match kubeconfigs.entry("cluster", &cluster) {
+            // In a pod, a context may do no more than choose a namespace.
+            Err(_) if cluster.is_empty() && pod::is_inside() => {
+                let own = pod::context()?;
+                return Ok(Context { namespace: namespace.unwrap_or(own.namespace), ..own });
+            }
+            found => found?.server()?,
+        };
+        let user = context.text("user")?.unwrap_or_default();
+        let user = match kubeconfigs.entry("user", &user) {
+            Err(_) if user.is_empty() || !server.address.has_tls() => User::default(),
+            found => found?.user()?,
+        };
+        Ok(Context { name: name.into(), namespace: namespace.unwrap_or("default".into()), server, user })
     }
 
     /// Applies `--as` and `--as-group`. Each flag replaces its own field of the kubeconfig, and leaves the other.
-    fn impersonate(&self, user: &mut AuthInfo) -> Result<(), Diagnostic> {
+    fn impersonate(&self, whom: &mut Impersonation) -> Result<(), Diagnostic> {
         if let Some(name) = self.as_user.as_ref().filter(|name| !name.is_empty()) {
-            user.impersonate = Some(name.clone());
+            whom.user = Some(name.clone());
         }
         if !self.as_groups.is_empty() {
-            user.impersonate_groups = Some(self.as_groups.clone());
+            whom.groups = self.as_groups.clone();
         }
-        if user.impersonate.is_none() && user.impersonate_groups.as_ref().is_some_and(|groups| !groups.is_empty()) {
+        if whom.user.is_none() && !whom.groups.is_empty() {
             return Err(Diagnostic::error("a group cannot be impersonated without a user").hint("add --as USER"));
         }
         Ok(())
     }
-}
-
-fn in_cluster() -> Result<Config, Diagnostic> {
-    let mut config = Config::incluster().map_err(|why| {
-        let error = Diagnostic::error("no cluster is configured: there is no current context")
-            .hint("set KUBECONFIG, pass --kubeconfig or --context, or start one with `windlass sandbox up`");
-        match env::var_os("KUBERNETES_SERVICE_HOST") {
-            Some(_) => error
-                .note(format!("this pod's service account cannot be used: {}", describe_error(&why)))
-                .caused_by(why),
-            None => error,
-        }
-    })?;
-    let namespace = env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty());
-    config.default_namespace = namespace.unwrap_or_else(|| config.default_namespace.trim().to_owned());
-    config.proxy_url = proxy::choose(None, &config.cluster_url)?;
-    Ok(config)
 }
 
 /// Describes the failure of the first request to a cluster.
@@ -132,15 +141,4 @@ fn explain(cluster: &Cluster, proxy: Option<String>, failure: Failure) -> Diagno
         Diagnostic::error(format!("the context {context} cannot reach the cluster at {server}{route}")).hint(hint)
     };
     Diagnostic { cause: failure.cause, ..error.note(failure.rejection.message) }
-}
-
-/// Writes a URL without the user and the password that it may hold.
-fn without_password(url: &Uri) -> String {
-    let host = url.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
-    format!("{}://{host}{}", url.scheme_str().unwrap_or_default(), url.path().trim_end_matches('/'))
-}
-
-fn parse_url(text: &str, default_scheme: &str) -> Option<Uri> {
-    let text = if text.contains("://") { text.to_owned() } else { format!("{default_scheme}://{text}") };
-    text.parse::<Uri>().ok().filter(|url| url.host().is_some_and(|host| !host.is_empty()))
 }

@@ -7,19 +7,19 @@ use http::Uri;
 use ipnet::IpNet;
 use windlass_manifest::Diagnostic;
 
-use super::parse_url;
+use super::address::{self, Address};
 
 /// Returns the proxy that leads to `server`, if any. The kubeconfig's `proxy-url` always holds, and the environment's
 /// proxy has exceptions.
-pub fn choose(configured: Option<&str>, server: &Uri) -> Result<Option<Uri>, Diagnostic> {
+pub fn choose(configured: Option<&str>, server: &Uri) -> Result<Option<Address>, Diagnostic> {
     let name = if server.scheme_str() == Some("http") { "HTTP_PROXY" } else { "HTTPS_PROXY" };
     let (source, url) = match (configured, variable(name)) {
         (Some(url), _) => ("the kubeconfig's proxy-url", url.to_owned()),
         (None, Some(url)) if !is_exempt(server, &variable("NO_PROXY").unwrap_or_default()) => (name, url),
         _ => return Ok(None),
     };
-    match parse_url(&url, "http") {
-        Some(url) if matches!(url.scheme_str(), Some("http" | "https" | "socks5" | "socks5h")) => Ok(Some(url)),
+    match Address::parse(&url, "http") {
+        Some(url) if matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h") => Ok(Some(url)),
         // The URL is not quoted, since it may hold a password.
         _ => {
             Err(Diagnostic::error(format!("{source} is not an http, https or socks5 URL")).hint("correct or remove it"))
@@ -34,7 +34,7 @@ fn variable(name: &str) -> Option<String> {
 
 /// Whether `server` is reached directly: because it is on this machine, or because `no_proxy` covers it.
 fn is_exempt(server: &Uri, no_proxy: &str) -> bool {
-    let host = server.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
+    let host = address::host(server).to_lowercase();
     let port = server.port_u16().unwrap_or(if server.scheme_str() == Some("http") { 80 } else { 443 });
     host == "localhost"
         || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
@@ -85,7 +85,7 @@ mod tests {
             ("[::1]", "", true),
             ("127.0.0.2", "", true),
         ] {
-            let url = parse_url(server, "https").unwrap();
+            let url = Address::parse(server, "https").unwrap().uri;
             assert_eq!(is_exempt(&url, no_proxy), want, "{server} with {no_proxy}");
         }
     }

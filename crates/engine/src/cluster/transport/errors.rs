@@ -8,6 +8,8 @@ use std::time::Duration;
 use windlass_manifest::Node;
 use windlass_plan::{Cause, Rejection};
 
+use crate::cluster::connect::tls;
+
 /// A failed attempt, with what the policy of retries needs to know beyond the rejection.
 #[derive(Clone, Default)]
 pub(crate) struct Failure {
@@ -34,12 +36,14 @@ impl Failure {
         Self { has_timed_out: true, ..rejection.into() }
     }
 
-    pub(super) fn of_library(error: impl Error + Send + Sync + 'static) -> Self {
+    pub fn of_library(error: impl Error + Send + Sync + 'static) -> Self {
         let could_not_connect = causes::<hyper_util::client::legacy::Error>(&error).any(|cause| cause.is_connect());
         let was_closed = causes::<io::Error>(&error).any(|cause| cause.kind() == io::ErrorKind::UnexpectedEof);
         // The TLS library tells of a closed connection in four lines, with a link to its manual.
         let message = if was_closed && !could_not_connect {
             "connection closed before the answer was complete".into()
+        } else if let Some(refusal) = causes::<rustls::Error>(&error).find_map(tls::explain) {
+            refusal
         } else {
             describe_error(&error)
         };

@@ -2,10 +2,14 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::sync::mpsc;
 
+use rustls::version::TLS13;
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{CONFIG_MAP, Client, as_is};
+use super::front::{make, serve_tls};
+use super::{CONFIG_MAP, Client, as_is, base64};
 
 #[test]
 fn a_client_certificate_is_taken_from_files_or_from_the_kubeconfig() {
@@ -150,7 +154,34 @@ fn a_token_file_beats_a_token_which_beats_a_plugin() {
     client.app.write(".kube/token", client.admin["token"].as_str().unwrap());
     client.configure(&client.cluster, &json!({"token": "stale", "tokenFile": "token"}));
     client.both_connect(as_is);
-    let exec = json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "false"});
+    client.configure(&client.cluster, &json!({"token": client.admin["token"], "tokenFile": "absent"}));
+    client.both_list(as_is);
+    let exec = json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "false", "interactiveMode": ""});
     client.configure(&client.cluster, &json!({"token": client.admin["token"], "exec": exec}));
     client.both_connect(as_is);
+}
+
+#[test]
+fn a_password_is_taken_from_the_user_or_from_the_servers_url() {
+    let client = Client::new();
+    let own = make("proxy", None, &[]);
+    let (sender, sent) = mpsc::channel();
+    let server = serve_tls(&own.pair, &TLS13, move |stream| {
+        let sender = sender.clone();
+        async move {
+            let mut lines = BufReader::new(stream).lines();
+            while let Some(line) = lines.next_line().await.ok().flatten().filter(|line| !line.is_empty()) {
+                sender.send(line).unwrap();
+            }
+        }
+    });
+    for (server, user) in [
+        (server.clone(), json!({"username": "me", "password": "top@secret"})),
+        (server.replace("//", "//me:top%40secret@"), json!({})),
+    ] {
+        client.configure(&json!({"server": server, "certificate-authority-data": base64(&own.pem())}), &user);
+        client.list().arg("-v").fails().never_says("secret");
+        let lines: Vec<_> = sent.try_iter().collect();
+        assert!(lines.contains(&format!("authorization: Basic {}", base64("me:top@secret"))), "{lines:?}");
+    }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::{Client, as_is, kubeconfig};
-use crate::support::TestApp;
+use crate::support::{TestApp, WINDLASS};
 
 #[test]
 fn the_namespace_is_the_flags_else_the_contexts() {
@@ -99,4 +99,12 @@ fn the_servers_url_may_end_in_a_slash_and_empty_fields_are_unset() {
     let cluster = client.cluster_with(json!({"server": server, "proxy-url": "", "tls-server-name": ""}));
     client.configure(&cluster, &json!({"token": client.admin["token"], "tokenFile": "", "as": ""}));
     client.both_connect(as_is);
+}
+
+#[test]
+fn a_kubeconfig_may_come_from_a_pipe() {
+    let client = Client::new();
+    client.app.write("config", &kubeconfig(&client.cluster, &client.admin).to_string());
+    let script = r#"cat config | "$0" plan manifests --app piped --kubeconfig /dev/stdin"#;
+    client.app.program("sh").arg("-c").arg(script).arg(WINDLASS).succeeds().stdout_has("ConfigMap/flags");
 }

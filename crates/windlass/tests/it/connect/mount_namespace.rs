@@ -36,6 +36,9 @@ fn in_a_pod_its_service_account_is_used_unless_there_is_a_kubeconfig() {
     apply_in_pod(&client).succeeds();
     assert_eq!(client.app.get("configmap/flags")["data"]["a"], "b");
 
+    client.app.write(".kube/config", "{current-context: a, contexts: [{name: a, context: {namespace: $APP}}]}");
+    apply_in_pod(&client).env("POD_NAMESPACE", "other").succeeds().says("No changes");
+
     client.configure(&client.cluster, &json!({"token": "wrong"}));
     apply_in_pod(&client).fails().stderr_has("credentials");
 }

@@ -10,7 +10,7 @@ use tokio::runtime::Runtime;
 
 use super::Cluster;
 
-pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 #[derive(Clone)]
 pub struct Api {

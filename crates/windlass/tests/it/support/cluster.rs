@@ -3,6 +3,7 @@
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use windlass_sandbox::{Guard, Programs, Sandbox, Sources};
@@ -32,7 +33,7 @@ impl Cluster {
     /// If WINDLASS_TEST_SANDBOX names a directory, it is the sandbox there instead, which is left running.
     pub fn shared() -> Arc<Self> {
         static SHARED: LazyLock<Arc<Cluster>> = LazyLock::new(|| match env::var_os("WINDLASS_TEST_SANDBOX") {
-            Some(dir) => Cluster::start(Path::new(&dir), None),
+            Some(dir) => Cluster::start(Path::new(&dir), None, &sources()),
             None => Cluster::private(),
         });
         SHARED.clone()
@@ -46,8 +47,23 @@ impl Cluster {
 
     /// Starts a sandbox for a test that breaks its cluster. It costs seconds of CPU, and goes down when dropped.
     pub fn private() -> Arc<Self> {
+        Self::temporary(&sources())
+    }
+
+    /// The sandbox with the oldest Kubernetes that Windlass supports, which starts on first use.
+    pub fn oldest() -> Arc<Self> {
+        static OLDEST: LazyLock<Arc<Cluster>> = LazyLock::new(|| {
+            let mut tools = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/tools"));
+            let tools = tools.env("WINDLASS_KUBERNETES", "oldest").output().unwrap();
+            assert!(tools.status.success(), "{}", String::from_utf8_lossy(&tools.stderr));
+            Cluster::temporary(&Sources { path: String::from_utf8(tools.stdout).unwrap().trim().into(), ..sources() })
+        });
+        OLDEST.clone()
+    }
+
+    fn temporary(sources: &Sources) -> Arc<Self> {
         let dir = tempfile::tempdir().unwrap().keep();
-        Self::start(&dir, Some(Guard::new(Path::new(WINDLASS), &dir).unwrap()))
+        Self::start(&dir, Some(Guard::new(Path::new(WINDLASS), &dir).unwrap()), sources)
     }
 
     /// The cluster with a real kubelet that scripts/test-on-node has started.
@@ -65,8 +81,8 @@ impl Cluster {
         self.sandbox.as_ref().expect("this cluster is no sandbox")
     }
 
-    fn start(dir: &Path, guard: Option<Guard>) -> Arc<Self> {
-        let sandbox = windlass_sandbox::up(dir, Path::new(WINDLASS), &sources(), &drop)
+    fn start(dir: &Path, guard: Option<Guard>, sources: &Sources) -> Arc<Self> {
+        let sandbox = windlass_sandbox::up(dir, Path::new(WINDLASS), sources, &drop)
             .unwrap_or_else(|error| panic!("cannot start a sandbox: {error}\n{error:?}"));
         Arc::new(Self { kubeconfig: sandbox.kubeconfig(), sandbox: Some(sandbox), _guard: guard })
     }

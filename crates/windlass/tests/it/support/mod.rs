@@ -13,7 +13,7 @@ mod run;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-pub use api::Api;
+pub use api::{Api, RUNTIME};
 pub use app::TestApp;
 pub use cluster::{Cluster, Pool, path_with_kubernetes};
 pub use converter::Converter;
