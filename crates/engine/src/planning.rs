@@ -129,6 +129,8 @@ async fn plan_against(
         let mut desired = Desired::new(&settled, app, &catalog, schemas);
         if let Standing::Restated(number) = manifests.charts.standing {
             store.record.restate(number, &desired.digest(&store.key));
+        } else if desired.repeats_env_names() {
+            restate_if_same(cluster, &mut store, &desired, schemas).await?;
         }
         restate_for_masks(cluster, &mut store, &settled, &mut desired, schemas).await?;
         let inputs = CanaryInputs { app, record: &store.record, key: &store.key, catalog: &catalog, schemas };
@@ -256,4 +258,22 @@ async fn send_dry_run(cluster: &Cluster, dry_run: &DryRun) -> DryRunResult {
     let has_moved = result.as_ref().is_ok_and(|after| after.metadata("resourceVersion") != seen_version.as_deref());
     let moved = if has_moved { cluster.get(id, version).await.ok().flatten() } else { None };
     DryRunResult { result, moved, warnings: reply.warnings }
+}
+
+/// Gives the newest revision the digest of `desired`, if it has stored the same manifests. Its own digest may have been
+/// made without the entries of `env` that later ones override, and that is no reason for a release.
+async fn restate_if_same(
+    cluster: &Cluster,
+    store: &mut Store,
+    desired: &Desired,
+    schemas: &Schemas,
+) -> Result<(), Diagnostic> {
+    let digest = desired.digest(&store.key);
+    let Some(newest) = store.record.newest().filter(|newest| !newest.manifests.matches(&digest)) else { return Ok(()) };
+    if let Some(stored) = crate::store::read_manifests(cluster, &store.app, newest).await?
+        && Desired::new(&stored, &store.app, &cluster.catalog(), schemas).digest(&store.key).matches(&digest)
+    {
+        store.record.restate(newest.number, &digest);
+    }
+    Ok(())
 }

@@ -5,6 +5,7 @@ pub mod analysis;
 pub mod canary;
 pub mod container;
 mod duration;
+mod field_types;
 pub mod project;
 mod read;
 pub mod rendering;
@@ -22,6 +23,7 @@ use windlass_manifest::{Diagnostic, FieldPath, Object};
 
 pub use canary::Canary;
 pub use duration::{parse_duration, parse_go_duration};
+pub use field_types::type_of;
 pub use project::Project;
 pub use read::read;
 use values::{DnsLabel, ObjectName};

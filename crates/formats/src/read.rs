@@ -91,7 +91,7 @@ impl<'a> Reader<'a> {
     }
 
     fn feed<'de, S: DeserializeSeed<'de>>(&self, seed: S) -> Result<S::Value, Fault> {
-        written::announce(&Node::new(self.node.value.clone(), self.position));
+        written::announce(&Node { position: self.position, ..self.node.clone() });
         seed.deserialize(self).map_err(|mut fault| {
             if !std::mem::replace(&mut fault.is_located, true) {
                 fault.problem.message = format!("{} {}", self.subject(), fault.problem.message);

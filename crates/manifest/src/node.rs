@@ -170,6 +170,14 @@ impl Node {
         }
     }
 
+    /// How to write this value where a string is wanted.
+    pub fn advice_for_string(&self) -> &'static str {
+        match self.value {
+            Value::List(_) | Value::Map(_) => "give one value; to keep this as text, write it as a block after `|`",
+            _ => "put the value in quotes",
+        }
+    }
+
     /// Compact JSON with sorted keys: equal trees give equal bytes.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 use crate::Text;
 
-/// The spelling of a scalar, in four bytes. Only kustomize's dialect of YAML records one. The default is a scalar
-/// without quotes, in its usual form.
+/// The spelling of a scalar, in four bytes. Only kustomize's dialect of YAML records more than whether a variable
+/// had quotes. The default is a scalar without quotes, in its usual form.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Spelling(u32);
 
@@ -23,7 +23,9 @@ static UNUSUAL: LazyLock<Mutex<Unusual>> = LazyLock::new(Mutex::default);
 const FIRST_UNUSUAL: u32 = 3;
 const TYPED_KEY: u32 = 1 << 31;
 const UNTYPED: u32 = 1 << 30;
-const FLAGS: u32 = TYPED_KEY | UNTYPED;
+const BARE_VARIABLE: u32 = 1 << 29;
+const OPEN_TYPE: u32 = 1 << 28;
+const FLAGS: u32 = TYPED_KEY | UNTYPED | BARE_VARIABLE | OPEN_TYPE;
 
 impl Spelling {
     /// The scalar stood in quotes, or was a block of text.
@@ -64,7 +66,26 @@ impl Spelling {
         self.0 & UNTYPED != 0
     }
 
-    /// Whether both spellings are the same, apart from the marks of a typed key and of an untyped scalar.
+    /// Marks a string that was read without quotes, if `has_variable`.
+    pub fn bare(self, has_variable: bool) -> Self {
+        if has_variable { Self(self.0 | BARE_VARIABLE) } else { self }
+    }
+
+    /// Whether this string may have a variable, and was read without quotes.
+    pub fn has_bare_variable(self) -> bool {
+        self.0 & BARE_VARIABLE != 0
+    }
+
+    /// The spelling of a value that variables have given as `text`, and whose field is yet to decide its type.
+    pub(crate) fn open(text: &str) -> Self {
+        Self(Self::unusual(text).0 | OPEN_TYPE)
+    }
+
+    pub(crate) fn is_open(self) -> bool {
+        self.0 & OPEN_TYPE != 0
+    }
+
+    /// Whether both spellings are the same, apart from their marks.
     pub fn is(self, other: Self) -> bool {
         self.0 & !FLAGS == other.0
     }

@@ -58,6 +58,7 @@ pub enum RepairKind {
     Clash,
     Mirror,
     Emptied,
+    Derived,
 }
 
 impl fmt::Display for Repair {
@@ -66,7 +67,7 @@ impl fmt::Display for Repair {
         match self.kind {
             RepairKind::StringData => write!(f, "send stringData as data"),
             RepairKind::ServerFilled => write!(f, "leave {path} for the cluster to fill"),
-            RepairKind::DuplicateKey => write!(f, "keep only the last {path}"),
+            RepairKind::DuplicateKey => write!(f, "remove a repeat of {path}"),
             RepairKind::Adoption => write!(f, "take over the fields of the tool that applied it before"),
             RepairKind::ApiVersion => write!(f, "move the record of field owners to this apiVersion"),
             RepairKind::Removal => write!(f, "remove {path}, which an apply alone would leave behind"),
@@ -75,6 +76,7 @@ impl fmt::Display for Repair {
             RepairKind::Clash => write!(f, "remove {path}, which clashes with the manifest"),
             RepairKind::Mirror => write!(f, "keep {path} in step with its alias"),
             RepairKind::Emptied => write!(f, "empty {path}, which an apply alone would make null"),
+            RepairKind::Derived => write!(f, "reset {path} to what a new object would have"),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Telling the items of a list apart.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use windlass_manifest::{Map, Node, Segment};
 
@@ -17,7 +17,23 @@ pub struct Keyed<'a> {
 
 impl<'a> Keyed<'a> {
     pub fn new(list: &Schema, items: &'a [Node]) -> Self {
-        let items: Vec<_> = items.iter().map(|item| (id_of(list, item), item)).collect();
+        Self::of(items.iter().map(|item| (id_of(list, item), item)).collect())
+    }
+
+    /// Gives each item an identity of its own, so that the second with some key pairs up with the second of another
+    /// list. The first keeps the identity that its key gives it.
+    pub fn numbered(&self) -> Self {
+        let mut counts: HashMap<&str, usize> = HashMap::new();
+        let mut items = Vec::new();
+        for (id, item) in &self.items {
+            let count = counts.entry(id).or_default();
+            items.push((if *count == 0 { id.clone() } else { format!("{id}#{count}") }, *item));
+            *count += 1;
+        }
+        Self::of(items)
+    }
+
+    fn of(items: Vec<(ItemId, &'a Node)>) -> Self {
         let last = items.iter().enumerate().map(|(index, (id, _))| (id.clone(), index)).collect();
         Self { items, last }
     }
@@ -39,9 +55,10 @@ impl<'a> Keyed<'a> {
         self.last.len() < self.items.len()
     }
 
-    /// Whether a later item has the same identity as the one at `index`.
-    pub fn is_overridden(&self, index: usize) -> bool {
-        self.items.get(index).is_some_and(|(id, _)| self.index_of(id) != Some(index))
+    /// The identities that several items have.
+    pub fn repeated(&self) -> HashSet<&str> {
+        let overridden = self.items.iter().enumerate().filter(|(index, (id, _))| self.index_of(id) != Some(*index));
+        overridden.map(|(_, (id, _))| id.as_str()).collect()
     }
 }
 

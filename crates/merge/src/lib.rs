@@ -22,7 +22,7 @@ mod view;
 pub use diff::{Change, diff};
 pub use findings::{Problem, Repair, RepairKind};
 pub use ownership::{FIELD_MANAGER, Maturity, is_folded_manager, managers, managers_of, maturity, settle_ownership};
-pub use prepare::{Nulls, Prepared, prepare};
+pub use prepare::{Nulls, Prepared, fields_with_repeats, prepare};
 pub use reconcile::{Inputs, Reconciled, reconcile};
 pub use schema::{ListType, OpenApi, OpenApiError, PatchStrategy, Schema};
 pub use stored::compare_quantities;

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::alphabet::STANDARD;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
-use windlass_manifest::{ErrorKind, FieldPath, Map, Node, Segment, Value, nearest};
+use windlass_manifest::{ErrorKind, FieldPath, Map, Node, Segment, Value, nearest, yaml};
 
 use crate::keys::Keyed;
 use crate::schema::Scalar;
@@ -75,8 +75,8 @@ impl Validator {
     }
 
     fn scalar(&mut self, node: &Node, scalar: Scalar, is_native: bool) {
-        let is_integer = matches!(node.value, Value::Number(number) if number.as_f64().fract() == 0.0);
-        let unquote = node.as_str().map(|_| "write it without quotes");
+        let unquoted = node.as_str().and_then(yaml::non_string).map(Node::from);
+        let unquote = unquoted.filter(|it| !it.is_null() && scalar.admits(it)).map(|_| "write it without quotes");
         match (scalar, &node.value) {
             (Scalar::Bytes, Value::String(text)) if is_native && !is_base64(text) => {
                 self.report("is not valid base64".into(), None);
@@ -84,10 +84,7 @@ impl Validator {
             (Scalar::Quantity, Value::String(text)) if !Quantity::is_well_formed(text) => {
                 self.report("is not a quantity".into(), Some("write it like 500m, 2 or 128Mi".into()));
             }
-            (Scalar::String | Scalar::Bytes | Scalar::IntOrString | Scalar::Quantity, Value::String(_))
-            | (Scalar::Number | Scalar::Quantity, Value::Number(_))
-            | (Scalar::Boolean, Value::Bool(_)) => {}
-            (Scalar::Integer | Scalar::IntOrString, _) if is_integer => {}
+            _ if scalar.admits(node) => {}
             (Scalar::String | Scalar::Bytes, Value::Number(_) | Value::Bool(_)) => {
                 self.wrong_type(node, "a string", Some("put it in quotes"));
             }

@@ -20,8 +20,12 @@ fn view(desired: &Node, live: &Node, schema: &Schema) -> Node {
         (Value::List(desired), Value::List(live)) => {
             let desired = Keyed::new(schema, desired);
             let items = schema.items();
-            let live = Keyed::new(schema, live).items.into_iter();
-            live.filter_map(|(id, item)| Some(view(desired.get(&id)?, item, &items))).collect::<Vec<_>>().into()
+            let repeated = desired.repeated();
+            let seen = |(id, item): (String, &Node)| {
+                let wanted = desired.get(&id)?;
+                Some(if repeated.contains(id.as_str()) { item.clone() } else { view(wanted, item, &items) })
+            };
+            Keyed::new(schema, live).items.into_iter().filter_map(seen).collect::<Vec<_>>().into()
         }
         _ => live.clone(),
     }

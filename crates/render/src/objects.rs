@@ -84,7 +84,7 @@ fn require_text(object: &Object, path: &[&str]) -> Result<(), Diagnostic> {
         Some(node) if node.as_str().is_none() && !node.is_null() => {
             Err(Diagnostic::error(format!("{} must be a string, not {}", path.join("."), node.type_name()))
                 .at(node.position.or(object.position))
-                .hint("put the value in quotes"))
+                .hint(node.advice_for_string()))
         }
         _ => Err(Diagnostic::error(format!("this object has no {}", path.join(".")))
             .at(object.position)

@@ -3,9 +3,10 @@
 use http::Method;
 use serde_json::json;
 use windlass_manifest::{Diagnostic, GroupKind, Node, Object, ObjectId, Text};
+use windlass_merge::{Schema, json_patch, three_way};
 use windlass_plan::{FIELD_MANAGER, KIND_NOT_SERVED, Rejection, Write};
 
-use super::transport::{JSON, JSON_PATCH, Reply, escape, local_rejection};
+use super::transport::{JSON, JSON_PATCH, Reply, SERVER_SIDE_APPLY, escape, local_rejection};
 use super::{Call, Cluster};
 
 const PAGE_SIZE: &str = "500";
@@ -14,7 +15,6 @@ pub(super) const FROM_CACHE: (&str, &str) = ("resourceVersion", "0");
 /// How often a list is begun again because its pages have expired.
 const MOST_RESTARTS: usize = 3;
 const MERGE_PATCH: &str = "application/merge-patch+json";
-const SERVER_SIDE_APPLY: &str = "application/apply-patch+yaml";
 pub(super) const METADATA_ONLY: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
@@ -188,6 +188,7 @@ impl Cluster {
     ) -> Result<Reply, Rejection> {
         let url = self.object_url(id, version)?;
         let mut new_object: Node;
+        let patch: Node;
         let call = match write {
             Write::Create(body) => {
                 // The server ignores the version when it creates, and no object that exists has this one.
@@ -202,6 +203,14 @@ impl Cluster {
             Write::Apply { body, force } => {
                 Call::with_body(Method::PATCH, url, SERVER_SIDE_APPLY, body).query("force", &force.to_string())
             }
+            Write::Merge(body) => match self.get(id, version).await? {
+                Some(live) => {
+                    let schema = Schema::builtin(body.api_version(), body.kind());
+                    patch = json_patch::between(&live, &three_way(body, body, &live, &schema));
+                    Call::with_body(Method::PATCH, url, JSON_PATCH, &patch)
+                }
+                None => Call::json(Method::POST, self.collection_url(&Collection::of(id, version))?, body),
+            },
             Write::Patch(patch) => Call::with_body(Method::PATCH, url, JSON_PATCH, patch),
             Write::Delete { uid } => return self.delete_if(id, version, json!({"uid": uid}), mode).await,
             Write::SettleOwnership { .. }

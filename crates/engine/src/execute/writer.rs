@@ -118,7 +118,7 @@ impl<'a> Writer<'a> {
         // A repeated write may be refused for having happened already.
         if rejection.is_repeat
             && (400..500).contains(&rejection.code)
-            && !matches!(write, Write::Apply { .. })
+            && !matches!(write, Write::Apply { .. } | Write::Merge(_))
             && let Some(live) = cluster.get(id, version).await?
             && self.step.has_made(&live)
         {
@@ -127,6 +127,10 @@ impl<'a> Writer<'a> {
         match write {
             Write::Create(body) | Write::Post(body) if rejection.code == 409 => {
                 self.resolve_existing(cluster, body, rejection).await
+            }
+            // The object has been created or changed between the read and the write.
+            Write::Merge(_) if rejection.is_already_exists() || rejection.is_failed_guard() => {
+                Ok(cluster.write(id, version, write, Mode::Real).await?.parse()?)
             }
             Write::Apply { .. } if rejection.is_uid_mismatch() => {
                 Err(WriteError::concurrent_change(self.step, "deleted"))

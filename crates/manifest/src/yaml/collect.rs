@@ -25,7 +25,8 @@ impl<'a> Reader<'a> {
         let (spelling, value) = match content {
             Content::Plain(text) => {
                 let value = self.plain_value(&text);
-                (keeps_spelling.then(|| Spelling::of_plain(&text, &value)), value)
+                let spelling = if keeps_spelling { Spelling::of_plain(&text, &value) } else { Spelling::default() };
+                (Some(spelling.bare(text.as_bytes().contains(&b'$'))), value)
             }
             Content::Quoted(text) => (keeps_spelling.then_some(Spelling::QUOTED), Value::String(Text::from(&*text))),
             Content::Resolved(value) => (None, value),
@@ -107,8 +108,13 @@ impl<'a> Reader<'a> {
             // kubectl keeps only single precision in a key.
             Value::Number(Number::Float(n)) => Ok(resolve::float_text(n as f32).into()),
             other => {
-                let message = format!("a key cannot be {}", Node::from(other).type_name());
-                Err(self.cursor.error_at(line, &message, "put the key in quotes"))
+                let key = Node::from(other);
+                let hint = if key.is_null() {
+                    "put the key in quotes"
+                } else {
+                    "use a string as the key; text that starts with a bracket needs quotes"
+                };
+                Err(self.cursor.error_at(line, &format!("a key cannot be {}", key.type_name()), hint))
             }
         }
     }

@@ -8,6 +8,7 @@ mod collect;
 mod cursor;
 mod flow;
 mod input;
+mod json_writer;
 mod key_order;
 mod properties;
 mod reader;
@@ -21,7 +22,8 @@ mod writer;
 
 pub use crate::spelling::Spelling;
 use crate::{Diagnostic, FileName, Node};
-pub use spelling::{needs_quotes, plain_scalar, reads_as_string, text_of};
+pub use json_writer::write_as_json;
+pub use spelling::{needs_quotes, non_string, plain_scalar, reads_as_string, text_of};
 
 /// How many maps and lists may lie within each other.
 pub const MAX_DEPTH: usize = 200;

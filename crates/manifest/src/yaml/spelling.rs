@@ -54,7 +54,12 @@ pub fn plain_scalar(text: &str) -> Node {
 
 /// Whether `text` without quotes is a string in YAML 1.1 too.
 pub fn reads_as_string(text: &str) -> bool {
-    resolve::non_string(text, Dialect::Kubectl).is_none()
+    non_string(text).is_none()
+}
+
+/// The null, boolean or number that `text` is to kubectl without quotes.
+pub fn non_string(text: &str) -> Option<Value> {
+    resolve::non_string(text, Dialect::Kubectl)
 }
 
 /// Whether `text` is written in quotes or as a block.

@@ -41,8 +41,7 @@ impl Writer<'_> {
 
     fn guard(&mut self, path: &str, old: &Node) {
         match self.version {
-            // The server drops the connection when asked to compare a null item.
-            Some(version) if has_null_item(old) => self.push("test", "/metadata/resourceVersion", Some(version)),
+            Some(version) if cannot_be_tested(old) => self.push("test", "/metadata/resourceVersion", Some(version)),
             _ => self.push("test", path, Some(old)),
         }
     }
@@ -90,15 +89,20 @@ impl Writer<'_> {
 
     fn change_items(&mut self, path: &str, old: &[Node], new: &[Node]) {
         for (index, (old, new)) in old.iter().zip(new).enumerate().filter(|(_, (old, new))| old != new) {
-            self.push("test", &format!("{path}/{index}/name"), old.get("name"));
+            if let Some(name) = old.get("name") {
+                self.guard(&format!("{path}/{index}/name"), name);
+            }
             self.change(&format!("{path}/{index}"), old, new);
         }
     }
 }
 
-fn has_null_item(node: &Node) -> bool {
-    node.items_at(&[]).iter().any(|item| item.is_null() || has_null_item(item))
-        || node.entries_at(&[]).any(|(_, value)| has_null_item(value))
+/// The server drops the connection when asked to compare a null item. It compares strings as JSON text, and how it
+/// spells a backspace or a form feed depends on the version of Go that it was built with.
+fn cannot_be_tested(node: &Node) -> bool {
+    node.as_str().is_some_and(|text| text.contains(['\u{8}', '\u{c}']))
+        || node.items_at(&[]).iter().any(|item| item.is_null() || cannot_be_tested(item))
+        || node.entries_at(&[]).any(|(_, value)| cannot_be_tested(value))
 }
 
 /// Whether each index holds the same item in both lists, and a test of its name can show that it still does.

@@ -10,6 +10,7 @@ use windlass_manifest::{FieldPath, Map, Node, Object, Segment, Value};
 
 use crate::keys::segment_of;
 use crate::{KUBECTL_LAST_APPLIED, Problem, Repair, RepairKind, Schema};
+pub use duplicates::fields_with_repeats;
 pub use filled::{bound_fields, is_filled_by_a_controller};
 pub use nulls::{Nulls, take_nulls};
 
@@ -56,7 +57,7 @@ pub fn prepare_anyway(manifest: &Object, schema: &Schema) -> (Prepared, Vec<Prob
         fold_string_data(&mut prepared, &mut problems);
     }
     filled::leave_out(&mut prepared, &schema);
-    duplicates::resolve(&mut prepared, &schema, &mut problems);
+    duplicates::check(&mut prepared.object, &schema, &mut problems);
     prepared.nulls = take_nulls(&mut prepared.object, &schema);
     prepared.empty_atomic_maps = empty_atomic_maps(&mut prepared.object, &schema);
     (prepared, problems)
@@ -103,7 +104,7 @@ fn fold_string_data(prepared: &mut Prepared, problems: &mut Vec<Problem>) {
             _ => {
                 let path = FieldPath::of(&["stringData"]).join(Segment::Field(key.clone()));
                 let message = format!("must be a string, not {}", value.type_name());
-                problems.push(Problem::new(path, message).hint("put it in quotes"));
+                problems.push(Problem::new(path, message).hint(value.advice_for_string()));
             }
         }
     }

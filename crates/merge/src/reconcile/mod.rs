@@ -1,5 +1,6 @@
 //! What a live object should become, and where a plain server-side apply would not get there.
 
+mod kept;
 mod versions;
 
 use windlass_manifest::{FieldPath, Map, Object};
@@ -30,6 +31,8 @@ pub struct Reconciled {
     /// What the object should become, with the status and server-set metadata of the live object.
     pub merged: Object,
     pub repairs: Vec<Repair>,
+    /// The fields whose change the server would accept and then not make.
+    pub immutable: Vec<FieldPath>,
 }
 
 /// Works out what a live object should become.
@@ -72,9 +75,11 @@ pub fn reconcile(inputs: &Inputs) -> Reconciled {
     let manifests = inputs.recorded.iter().chain(&kubectl_record);
     let recorded: Vec<_> = manifests.map(|manifest| versions::in_version(manifest, live.api_version())).collect();
     let recorded = recorded.iter().collect();
-    let merged = merger.value(&FieldContext { schema, recorded, owners: &owners }, &desired, live);
+    let mut merged = Object(merger.value(&FieldContext { schema, recorded, owners: &owners }, &desired, live));
+    merger.repairs.extend(kept::derive_again(inputs, &mut merged));
     merger.repairs.dedup();
-    Reconciled { merged: Object(merged), repairs: merger.repairs }
+    let immutable = kept::immutable(inputs, &mut merged);
+    Reconciled { merged, repairs: merger.repairs, immutable }
 }
 
 /// The manifest in kubectl's annotation, unless a controller copied that from another object.

@@ -8,7 +8,7 @@ mod table;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use windlass_manifest::{Node, Segment, Text, Value};
+use windlass_manifest::{FieldType, Node, Segment, Text, Value};
 
 pub use openapi::{OpenApi, OpenApiError};
 pub(crate) use table::Scalar;
@@ -53,6 +53,12 @@ impl Schema {
         let versions = crd.items_at(&["spec", "versions"]);
         let found = versions.iter().find(|candidate| candidate.str_at(&["name"]) == Some(version))?;
         Some(openapi::custom_resource(found.at(&["schema", "openAPIV3Schema"])?))
+    }
+
+    /// This schema for a whole object. Even of an unknown kind, the metadata is known.
+    pub fn or_any_object(&self) -> Self {
+        static ANY_OBJECT: LazyLock<Schema> = LazyLock::new(|| openapi::custom_resource(&Node::default()));
+        if self.is_unknown() { ANY_OBJECT.clone() } else { self.clone() }
     }
 
     pub fn is_unknown(&self) -> bool {
@@ -141,12 +147,6 @@ impl Schema {
 
 /// What only this crate asks.
 impl Schema {
-    /// This schema for a whole object. Even of an unknown kind, the metadata is known.
-    pub(crate) fn or_any_object(&self) -> Self {
-        static ANY_OBJECT: LazyLock<Schema> = LazyLock::new(|| openapi::custom_resource(&Node::default()));
-        if self.is_unknown() { ANY_OBJECT.clone() } else { self.clone() }
-    }
-
     /// Whether `node` is an empty list or dictionary of a built-in type, which the server does not store.
     pub(crate) fn omits(&self, node: &Node) -> bool {
         is_empty_collection(node) && self.is_native() && (self.is_list() || self.is_dictionary())
@@ -235,6 +235,24 @@ impl Schema {
 
     fn marks(&self) -> impl Iterator<Item = &Marks> {
         self.chain().map(|entry| &entry.marks)
+    }
+}
+
+impl FieldType for Schema {
+    fn of_field(&self, name: &str) -> Self {
+        self.field(name)
+    }
+
+    fn of_items(&self) -> Self {
+        self.items()
+    }
+
+    fn admits(&self, node: &Node) -> bool {
+        match self.shape() {
+            Some(Shape::Scalar(scalar)) => scalar.admits(node),
+            Some(Shape::List(_) | Shape::Map { .. }) => node.as_str().is_none(),
+            _ => true,
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use windlass_manifest::{Node, Text};
+use windlass_manifest::{Node, Text, Value};
 
 use super::{PatchStrategy, Schema};
 
@@ -57,6 +57,20 @@ pub enum Scalar {
     Boolean,
     IntOrString,
     Quantity,
+}
+
+impl Scalar {
+    /// Whether `node` has this type, whatever its content.
+    pub fn admits(self, node: &Node) -> bool {
+        match (self, &node.value) {
+            (Self::String | Self::Bytes | Self::IntOrString | Self::Quantity, Value::String(_))
+            | (Self::Number | Self::Quantity, Value::Number(_))
+            | (Self::Boolean, Value::Bool(_)) => true,
+            (Self::Integer | Self::IntOrString, Value::Number(number)) => number.as_f64().fract() == 0.0,
+            (_, Value::Null) => !matches!(self, Self::String | Self::Bytes),
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -96,10 +96,13 @@ fn reassigned_fields(fields: &mut Siblings, name: &str, desired: &[Node]) -> Vec
     let schema = fields.schema.field(name);
     let taken: HashSet<_> = desired.iter().flat_map(|item| claims(&schema, item)).collect();
     let declared = Keyed::new(&schema, desired);
+    let repeated = declared.repeated();
     let mut removed = Vec::new();
     let merged = fields.merged.get_mut(name).and_then(Node::as_list_mut);
     for (index, item) in merged.into_iter().flat_map(|items| items.make_mut()).enumerate() {
-        let Some(wanted) = declared.get(&id_of(&schema, item)) else { continue };
+        let id = id_of(&schema, item);
+        // Items that share a key have nothing but what the manifest gives them.
+        let Some(wanted) = declared.get(&id).filter(|_| !repeated.contains(id.as_str())) else { continue };
         for (field, _) in claims(&schema, item).into_iter().filter(|claim| taken.contains(claim)) {
             if wanted.get(field).is_none() && item.remove_at(&[field]).is_some() {
                 let step = segment_of(&schema, item, index);

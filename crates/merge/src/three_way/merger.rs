@@ -153,22 +153,31 @@ impl<'a> Merger<'a> {
             recorded: recorded.iter().filter_map(|list| list.get(id)).collect(),
             owners: context.owners.child(id),
         };
+        let repeated = &desired.repeated() | &live.repeated();
+        let numbered = (!repeated.is_empty()).then(|| (desired.numbered(), live.numbered()));
+        let (each_desired, each_live) = numbered.as_ref().map_or((&desired, &live), |(desired, live)| (desired, live));
         let mut others: Vec<Option<Node>> = Vec::new();
         for (index, (id, found)) in live.items.iter().enumerate() {
             others.push(self.at(segment_of(schema, found, index), |m| {
                 let kept = if desired.contains(id) { None } else { m.leftover(Holder::List, &item_context(id), found) };
                 // The server merges with neither of two items that share a key.
-                if kept.is_none() && live.is_overridden(index) {
+                if kept.is_none() && repeated.contains(id.as_str()) && !each_desired.contains(&each_live.items[index].0)
+                {
                     m.repair(RepairKind::DuplicateKey);
                 }
                 kept
             }));
         }
         let mut merged = Vec::new();
-        for item in self.order(schema, &desired, &live, &others) {
+        for item in self.order(schema, each_desired, each_live, &others) {
             merged.extend(match item {
                 ItemIndex::Live(index) => others[index].take(),
-                ItemIndex::Desired(index) if desired.is_overridden(index) => None,
+                // Nothing tells whose the fields of such items are, so each is one value, as it is to the server.
+                ItemIndex::Desired(index) if repeated.contains(desired.items[index].0.as_str()) => {
+                    let (id, wanted) = &each_desired.items[index];
+                    let is_same = |found: &&Node| is_stored_as(wanted, found, &schema.items(), Zeros::InDoubt);
+                    Some(each_live.get(id).filter(is_same).unwrap_or(wanted).clone())
+                }
                 ItemIndex::Desired(index) => {
                     let (id, wanted) = &desired.items[index];
                     let step = segment_of(schema, wanted, index);

@@ -1,7 +1,7 @@
 //! Preparing and validating a manifest.
 
 use windlass_manifest::{FieldPath, Object};
-use windlass_merge::{Problem, prepare, validate};
+use windlass_merge::{Problem, fields_with_repeats, prepare, validate};
 
 use crate::fixtures::{Wrap, config, container, deployment, object, pod, schema_of, secret, service, widget};
 use crate::yaml;
@@ -113,14 +113,12 @@ fn a_null_in_a_map_of_strings_is_the_empty_string() {
 }
 
 #[test]
-fn the_last_variable_wins_and_other_duplicates_are_refused() {
-    let twice = "env: [{name: A, value: a}, {name: B, value: $$(A)}, {name: A, value: b}, {name: A, value: c}]";
-    check(container, twice, "env: [{name: B, value: $$(A)}, {name: A, value: c}]", "DuplicateKey");
-    let warnings = prepare(&container(twice), &schema_of(&pod(""))).unwrap().warnings;
-    assert_eq!(lines(&warnings), "env[A] is set more than once; the last entry wins (remove the others)");
+fn repeats_stay_unless_the_server_rejects_them() {
+    let twice = "env: [{name: A, value: a}, {name: B}, {name: A, value: $(A)}], ports: [{containerPort: 1}]";
+    check(container, twice, twice, "");
+    let unapplied = fields_with_repeats(&container(twice), &schema_of(&pod("")));
+    assert_eq!(unapplied.iter().map(short).collect::<Vec<_>>(), ["env"]);
 
-    let extended = container("env: [{name: PATH, value: /a}, {name: PATH, value: '$(PATH):/b'}]");
-    assert!(refusal(&extended).starts_with("env[PATH] is set more than once, and an earlier entry is read"));
     assert_eq!(
         refusal(&service("ports: [{port: 53}, {port: 53, protocol: UDP}, {port: 53, protocol: TCP}]")),
         "spec.ports[2] has the same port and protocol as ports[0] (remove one of them, or merge the two)"
@@ -134,6 +132,10 @@ fn validation_names_the_field_and_never_its_value() {
         (container("limits: {}"), "limits unknown field (did you mean to put it under `resources`?)"),
         (config("metadata: {lables: {}}"), "metadata.lables unknown field (did you mean `labels`?)"),
         (deployment("replicas: '2'"), "spec.replicas must be a whole number, not a string (write it without quotes)"),
+        (deployment("replicas: two"), "spec.replicas must be a whole number, not a string"),
+        (deployment("replicas: '1.5'"), "spec.replicas must be a whole number, not a string"),
+        (deployment("paused: '1'"), "spec.paused must be true or false, not a string"),
+        (deployment("paused: 'no'"), "spec.paused must be true or false, not a string (write it without quotes)"),
         (deployment("replicas: 1.5"), "spec.replicas must be a whole number"),
         (container("env: [{name: A, value: 1}]"), "env[A].value must be a string, not a number (put it in quotes)"),
         (container("env: {name: A}"), "env must be a list, not a map (start each item with `- `)"),

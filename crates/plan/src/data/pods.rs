@@ -39,10 +39,15 @@ pub fn makes_pods(id: &ObjectId) -> bool {
 
 /// The spec of a pod, or of the pods that a workload makes.
 pub fn pod_spec(object: &Object) -> Option<&Node> {
+    object.at(pod_spec_path(object))
+}
+
+/// Where an object of this kind has the spec of its pods, if it has any.
+pub(crate) fn pod_spec_path(object: &Object) -> &'static [&'static str] {
     match object.kind() {
-        "Pod" => object.get("spec"),
-        "CronJob" => object.at(&["spec", "jobTemplate", "spec", "template", "spec"]),
-        _ => object.at(&["spec", "template", "spec"]),
+        "Pod" => &["spec"],
+        "CronJob" => &["spec", "jobTemplate", "spec", "template", "spec"],
+        _ => &["spec", "template", "spec"],
     }
 }
 

@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use windlass_manifest::{ErrorKind, ObjectId};
+use windlass_manifest::{ErrorKind, FieldPath, ObjectId};
 
 /// The reason that the engine gives to a request for a kind that discovery does not list.
 pub const KIND_NOT_SERVED: &str = "KindNotServed";
@@ -97,6 +97,18 @@ impl Rejection {
     /// A rejection that a controller has met, and quotes in a status.
     pub(crate) fn quoted(message: &str) -> Self {
         Self { message: message.into(), ..Self::default() }
+    }
+
+    /// What the server would say if it refused to change these fields, rather than keeping them without a word.
+    pub(crate) fn of_immutable(fields: &[FieldPath]) -> Self {
+        let message = String::from("is immutable: the server would keep its present value");
+        let cause = |field: &FieldPath| Cause {
+            reason: "FieldValueInvalid".into(),
+            field: field.to_string(),
+            message: message.clone(),
+        };
+        let causes = fields.iter().map(cause).collect();
+        Self { code: 422, reason: "Invalid".into(), message, causes, is_repeat: false }
     }
 
     fn says(&self, phrase: &str) -> bool {

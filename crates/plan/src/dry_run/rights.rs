@@ -122,7 +122,7 @@ fn unproven_verbs(step: &Step) -> Vec<(&'static str, &'static str)> {
             Write::Post(_) | Write::StatefulSet(StatefulSetWrite::Recreate { .. }) if is_unproven => {
                 verbs.push(("create", "create"))
             }
-            Write::Apply { .. } | Write::Patch(_) if is_unproven => verbs.push(("patch", "update")),
+            Write::Apply { .. } | Write::Merge(_) | Write::Patch(_) if is_unproven => verbs.push(("patch", "update")),
             Write::Claim(_) => verbs.extend([("get", "mirror"), ("create", "mirror"), ("update", "mirror")]),
             Write::Delete { uid: None } => verbs.push(("delete", "run again")),
             _ => {}

@@ -50,6 +50,9 @@ pub enum Write {
         body: Object,
         force: bool,
     },
+    /// Stands in for an apply that the server would not take, where the plan cannot know the live object. That is read
+    /// and then patched, or else created.
+    Merge(Object),
     /// A JSON patch, which guards itself.
     Patch(Node),
     /// Rewrites managedFields after a patch, so that the apply that follows owns what it should.
@@ -162,6 +165,42 @@ impl Payload {
             departures: Vec::new(),
             plural: plural.into(),
         }
+    }
+
+    /// The fields of the body that server-side apply does not take, since a list in them has one key twice.
+    pub fn fields_with_repeats(&self) -> Vec<FieldPath> {
+        windlass_merge::fields_with_repeats(&self.body, &self.schema)
+    }
+
+    fn can_apply(&self, body: &Object) -> bool {
+        windlass_merge::fields_with_repeats(body, &self.schema).is_empty()
+    }
+
+    /// The write that creates the object.
+    pub fn creation(&self, is_server_side: bool) -> Write {
+        let body = self.to_create.clone();
+        if is_server_side && self.can_apply(&body) { Write::Create(body) } else { Write::Post(body) }
+    }
+
+    /// The write that gives the object the fields of `body`, whatever it is by then and even if it is missing.
+    pub fn apply_unseen(&self, body: &Object) -> Write {
+        if self.can_apply(body) { Write::Apply { body: body.clone(), force: true } } else { Write::Merge(body.clone()) }
+    }
+
+    /// The writes that follow a patch, and make the declared fields ours. They change no value. `live` is the object
+    /// that they are for, if that is known.
+    pub fn take_ownership(&self, live: Option<&Object>, adopting: bool) -> [Write; 2] {
+        let mut body = self.body.clone();
+        let mut left_alone = self.left_alone.clone();
+        for path in self.fields_with_repeats() {
+            path.remove_from(&mut body);
+            left_alone.push(path);
+        }
+        let apply = match live {
+            Some(live) => Write::apply_to(live, &body, true),
+            None => Write::Apply { body, force: true },
+        };
+        [Write::SettleOwnership { left_alone, adopting }, apply]
     }
 }
 

@@ -12,7 +12,7 @@ use crate::output::step::Payload;
 use crate::record::marks::{ADOPTED_IN, KUBECTL_LAST_APPLIED};
 use crate::steps::checksum::{CHECKSUM_PATH, Checksum, checksum_of};
 use crate::steps::ignore::{Ignored, copy_field};
-use crate::steps::{canary, crd, repair};
+use crate::steps::{canary, crd, overridden_env, repair};
 
 /// The largest last-applied annotation that is written. All annotations of an object may hold 256 KiB together, so
 /// this leaves room for the others.
@@ -42,6 +42,7 @@ pub(super) fn nulls<'a>(item: &'a Item, inputs: &Inputs) -> &'a [FieldPath] {
 pub(super) fn payload(item: &Item, checksum: &Checksum, inputs: &Inputs, warnings: &mut Vec<Diagnostic>) -> Payload {
     let live = inputs.live(&item.id);
     let mut declared = declared(item, inputs);
+    overridden_env::leave_out(&mut declared, item, inputs);
     if let Some(original) = canary::original_of(&item.id, inputs)
         && let Some(live_original) = inputs.live(&original.id)
     {

@@ -17,6 +17,7 @@ pub(crate) mod ignore;
 pub(crate) mod mirror;
 pub(crate) mod object;
 pub(crate) mod order;
+pub(crate) mod overridden_env;
 mod ownership;
 pub(crate) mod prune;
 pub(crate) mod repair;

@@ -133,8 +133,7 @@ impl ObjectPlanner<'_> {
     }
 
     fn creation(&self) -> Write {
-        let body = self.payload.to_create.clone();
-        if body::is_client_side(self.item, self.inputs) { Write::Post(body) } else { Write::Create(body) }
+        self.payload.creation(!body::is_client_side(self.item, self.inputs))
     }
 
     /// Plans an object that `annotation` forbids updating. At most its marks change.
@@ -204,7 +203,7 @@ impl ObjectPlanner<'_> {
         });
         candidate.step.writes = self.writes(live, &reconciled, takes_over_fields);
         let to_try = match candidate.step.writes.first() {
-            Some(patch @ Write::Patch(_)) => patch.clone(),
+            Some(patch @ (Write::Patch(_) | Write::Merge(_))) => patch.clone(),
             _ => Write::apply_to(live, &payload.body, true),
         };
         candidate.try_write(Purpose::Change, to_try);
@@ -215,6 +214,9 @@ impl ObjectPlanner<'_> {
         }
         self.note_repairs(&mut candidate.step, reconciled.repairs);
         candidate.merge = Some(Merge { predicted: reconciled.merged, recorded: recorded.pop(), adopting });
+        if !reconciled.immutable.is_empty() {
+            candidate.reject_as_immutable(&reconciled.immutable, inputs);
+        }
     }
 
     /// Whether neither the manifest nor a field that it declares has changed since our last write.
@@ -244,16 +246,19 @@ impl ObjectPlanner<'_> {
 
     /// The writes of an update: a plain apply where that is enough, and otherwise a patch first.
     fn writes(&self, live: &Object, reconciled: &Reconciled, takes_over_fields: bool) -> Vec<Write> {
-        let Payload { body, left_alone, .. } = self.payload;
+        let body = &self.payload.body;
         let patch = || Write::Patch(json_patch::between(live, &reconciled.merged));
         // A version that arrives with this plan's CRD could not be read, and a patch means nothing across versions.
         let can_patch = live.api_version() == body.api_version();
         if can_patch && body::is_client_side(self.item, self.inputs) {
             return vec![patch()];
         }
-        if can_patch && !reconciled.repairs.is_empty() {
-            let settle = Write::SettleOwnership { left_alone: left_alone.clone(), adopting: takes_over_fields };
-            return vec![patch(), settle, Write::apply_to(live, body, true)];
+        let has_repeats = !self.payload.fields_with_repeats().is_empty();
+        if can_patch && (has_repeats || !reconciled.repairs.is_empty()) {
+            return [patch()].into_iter().chain(self.payload.take_ownership(Some(live), takes_over_fields)).collect();
+        }
+        if has_repeats {
+            return vec![self.payload.apply_unseen(body)];
         }
         // Conflicts are found in the plan. Leaving force off also catches those that arise before the write.
         let force = !self.inputs.options().fail_on_conflict || has_own_update_entry(live);

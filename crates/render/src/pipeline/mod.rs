@@ -12,7 +12,7 @@ use crate::bounds::Tally;
 use crate::options::Options;
 use crate::sources::detect::Kind;
 use crate::sources::helm::Run;
-use crate::transforms::images;
+use crate::transforms::{images, variables};
 use crate::{Rendered, all, duplicates, workload};
 pub(crate) use source::{Input, PreparedSource, with_default_position};
 
@@ -100,6 +100,7 @@ fn join(
         duplicates::keep_last(all(checked)?, &options.destination, &mut warnings)
     };
     warnings.extend(images::set_all(&mut objects, &options.images));
-    let objects = workload::expand_all(objects, options, &mut warnings)?;
+    let mut objects = workload::expand_all(objects, options, &mut warnings)?;
+    variables::types::fit_to_definitions(&mut objects);
     Ok(Rendered { objects, warnings, ..Rendered::default() })
 }

@@ -25,7 +25,7 @@ use windlass_formats::{self as formats, Workload, Written};
 use windlass_manifest::{Diagnostic, FieldPath, Node, Object};
 
 use crate::options::{Destination, Options, Release, Storage};
-use crate::transforms::sops;
+use crate::transforms::{sops, variables};
 use crate::{all, duplicates};
 use annotations::Annotations;
 use build::{ToNode, layered, map};
@@ -74,6 +74,7 @@ fn expand(
     check::document(&context, warnings)?;
     let mut objects = context.generate()?;
     patch::apply_all(&context, &mut objects)?;
+    objects.iter_mut().for_each(variables::types::fit_to_kind);
     init::settle(&context, &mut objects);
     check::output(&context, &objects)?;
     Ok(objects)

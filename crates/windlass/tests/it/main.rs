@@ -3,6 +3,7 @@
 
 mod agent;
 mod apply;
+mod as_written;
 mod canary;
 mod charts;
 mod connect;

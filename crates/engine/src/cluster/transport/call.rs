@@ -6,7 +6,7 @@ use http::{HeaderMap, Method};
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
-use windlass_manifest::Node;
+use windlass_manifest::{Node, yaml};
 use windlass_merge::json_patch;
 use windlass_plan::Rejection;
 
@@ -14,6 +14,7 @@ use super::errors::local_rejection;
 
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const JSON_PATCH: &str = "application/json-patch+json";
+pub(crate) const SERVER_SIDE_APPLY: &str = "application/apply-patch+yaml";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// Escapes one segment of a path, or one value of a query.
@@ -81,6 +82,9 @@ impl<'a> Call<'a> {
         let request = match self.body {
             Some((JSON_PATCH, patch)) => {
                 builder.header(CONTENT_TYPE, JSON_PATCH).body(json_patch::encode(patch).into())
+            }
+            Some((SERVER_SIDE_APPLY, body)) => {
+                builder.header(CONTENT_TYPE, SERVER_SIDE_APPLY).body(yaml::write_as_json(body).into())
             }
             Some((content_type, body)) => {
                 builder.header(CONTENT_TYPE, content_type).body(body.to_json().into_bytes().into())

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub(crate) use call::Call;
-pub(super) use call::{JSON, JSON_PATCH, Reply, escape};
+pub(super) use call::{JSON, JSON_PATCH, Reply, SERVER_SIDE_APPLY, escape};
 pub(super) use errors::{Failure, describe_error, local_rejection, rejection_of_answer, rejection_of_status};
 use http::header::RETRY_AFTER;
 use kube::client::Body;

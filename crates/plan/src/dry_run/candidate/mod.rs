@@ -6,7 +6,7 @@ mod verdict;
 use std::collections::VecDeque;
 
 pub(crate) use verdict::Rejected;
-use windlass_manifest::{Diagnostic, Object, ObjectId, Severity, Text};
+use windlass_manifest::{Diagnostic, FieldPath, Object, ObjectId, Severity, Text};
 
 use crate::dry_run::allocations::{allocations, hide_allocations};
 use crate::dry_run::compare::{Comparison, is_material};
@@ -154,7 +154,7 @@ impl Candidate {
                 && let Some(payload) = &self.step.payload
             {
                 // The control plane will create the object first, so the step must not conflict with that.
-                self.step.writes = vec![Write::Apply { body: payload.to_create.clone(), force: true }];
+                self.step.writes = vec![payload.apply_unseen(&payload.to_create)];
             }
             self.try_write(Purpose::StandIn, Write::Post(body));
         } else if self.step.live.is_some() {
@@ -253,6 +253,13 @@ impl Candidate {
             Err(rejection) => self.on_rejection(&write, Rejected { purpose, rejection }, inputs),
         }
         self.take_up_later();
+    }
+
+    /// Takes the place of the dry run of an update that the server would accept, and in which it would pass over `fields`.
+    pub fn reject_as_immutable(&mut self, fields: &[FieldPath], inputs: &Inputs) {
+        if let Some(NextDryRun { purpose, write }) = self.next.take() {
+            self.on_rejection(&write, Rejected { purpose, rejection: Rejection::of_immutable(fields) }, inputs);
+        }
     }
 
     fn warn_once(&mut self, message: String) {

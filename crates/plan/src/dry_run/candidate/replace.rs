@@ -86,7 +86,8 @@ impl Candidate {
             return self.refuse(&text, "undo the change, or pass --prune-data");
         }
         stake.announce(&mut self.step);
-        let Some(body) = self.step.payload.as_ref().map(|payload| payload.to_create.clone()) else { return };
+        let is_server_side = self.step.writes.iter().any(|write| matches!(write, Write::Apply { .. }));
+        let Some(creation) = self.step.payload.as_ref().map(|payload| payload.creation(is_server_side)) else { return };
         self.predict_locally();
         // The local merge knows no defaults, so it takes those inside an atomic value for removals.
         let recorded = self.merge.as_ref().and_then(|merge| merge.recorded.as_ref());
@@ -101,8 +102,7 @@ impl Candidate {
             // The module `statefulset` gives the step its writes.
             return;
         }
-        let is_server_side = self.step.writes.iter().any(|write| matches!(write, Write::Apply { .. }));
-        self.recreate(&live, if is_server_side { Write::Create(body) } else { Write::Post(body) });
+        self.recreate(&live, creation);
     }
 
     /// Plans what a PUT does, as a patch that a change of status does not upset.
@@ -112,9 +112,8 @@ impl Candidate {
         };
         let patch = Write::Patch(json_patch::between(live, &overwritten(live, payload)));
         let mut writes = vec![patch.clone()];
-        if let Some(apply @ Write::Apply { .. }) = self.step.writes.pop() {
-            writes.push(Write::SettleOwnership { left_alone: payload.left_alone.clone(), adopting: merge.adopting });
-            writes.push(apply);
+        if let Some(Write::Apply { .. }) = self.step.writes.last() {
+            writes.extend(payload.take_ownership(Some(live), merge.adopting));
         }
         self.step.writes = writes;
         self.step.notes.push("overwritten as a whole (Replace=true)".into());

@@ -114,6 +114,11 @@ impl Desired {
         !self.charts.is_empty()
     }
 
+    /// Whether a container has one name twice in its `env`.
+    pub fn repeats_env_names(&self) -> bool {
+        self.items.iter().any(|item| crate::steps::overridden_env::is_in(&item.prepared.object))
+    }
+
     /// Keeps what a deletion needs of a stored revision.
     pub fn into_delete_hooks(mut self) -> Self {
         self.items.retain(|item| item.role.triggers().iter().any(|trigger| trigger.phase.is_of_deletion()));

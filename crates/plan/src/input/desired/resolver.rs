@@ -98,7 +98,7 @@ impl<'a> Resolver<'a> {
     /// manifest with its generated values settled.
     pub fn item(
         &self,
-        manifest: Object,
+        mut manifest: Object,
         generated: Option<[&Object; 2]>,
         kind: KindInfo,
         warnings: &mut Vec<Diagnostic>,
@@ -107,7 +107,10 @@ impl<'a> Resolver<'a> {
         let role = directives::role(&manifest);
         let schema = self.schema_of(&manifest);
         self.check_name(&manifest, &role)?;
-        let generated = generated.map(|pair| pair.map(|object| self.with_namespace_settled(object, Some(&kind))));
+        let mut generated = generated.map(|pair| pair.map(|object| self.with_namespace_settled(object, Some(&kind))));
+        for object in generated.iter_mut().flatten().chain([&mut manifest]) {
+            object.fit_open_types(&schema);
+        }
         let settled = generated.as_ref().map_or(&manifest, |[_, settled]| settled);
         let mut prepared = match windlass_merge::prepare(settled, &schema) {
             Ok(prepared) => prepared,

@@ -309,7 +309,7 @@ impl HookPlanner<'_> {
                     object::update_hook(candidate, hook, live, self.inputs);
                 }
                 _ => {
-                    let writes = candidate.step.body().map(|body| Write::Apply { body: body.clone(), force: true });
+                    let writes = candidate.step.payload.as_ref().map(|payload| payload.apply_unseen(&payload.body));
                     candidate.step.writes = Vec::from_iter(writes);
                 }
             }

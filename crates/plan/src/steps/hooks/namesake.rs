@@ -15,7 +15,7 @@ use crate::input::directives::{self, HELM_ANNOTATIONS, Phase, Removal, Role, is_
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{is_secret, runs_to_completion};
 use crate::input::request::Goal;
-use crate::output::step::{Action, Step, Write};
+use crate::output::step::{Action, Step};
 use crate::record::marks::HOOK_RUN;
 use crate::steps::checksum::Checksum;
 use crate::steps::ignore::copy_field;
@@ -103,7 +103,7 @@ pub(super) fn borrow(item: &Item, phase: Phase, inputs: &Inputs) -> Candidate {
     }
     keep_values(&mut hook.prepared.object, &item.id, phase, inputs);
     let payload = body::payload(&hook, &Checksum::Keep, inputs, &mut Vec::new());
-    let apply = Write::Apply { body: payload.body.clone(), force: true };
+    let apply = payload.apply_unseen(&payload.body);
     let mut candidate = Candidate::from(Step {
         live: inputs.live(&item.id).cloned(),
         payload: Some(payload),

@@ -65,8 +65,18 @@ impl<'a> Place<'a> {
     pub fn items(&self) -> Vec<Self> {
         let is_atomic = matches!(self.schema.list_type(), ListType::Atomic);
         let mut places = Vec::new();
-        for (index, item) in self.declared.and_then(Node::as_list).unwrap_or_default().iter().enumerate() {
-            let segment = self.schema.key_of(item).unwrap_or(Segment::Index(index));
+        let items = self.declared.and_then(Node::as_list).unwrap_or_default();
+        let keys: Vec<_> = items.iter().map(|item| self.schema.key_of(item)).collect();
+        for (index, (item, key)) in items.iter().zip(&keys).enumerate() {
+            if key.is_some() && keys.iter().filter(|other| *other == key).nth(1).is_some() {
+                // Items that share a key are written whole, and pair up in their order.
+                let earlier = keys[..index].iter().filter(|other| *other == key).count();
+                let live = self.live.and_then(Node::as_list).unwrap_or_default().iter();
+                let live = live.filter(|live| self.schema.key_of(live) == *key).nth(earlier);
+                places.push(Self { live, ..self.child(Segment::Index(index), self.schema.items(), true) });
+                continue;
+            }
+            let segment = key.clone().unwrap_or(Segment::Index(index));
             let mut place = self.child(segment, self.schema.items(), is_atomic);
             if is_atomic && let Some(name) = item.get("name") {
                 place = place.paired_by(|live| live.get("name") == Some(name));

@@ -199,8 +199,7 @@ fn hand_fields_back(set: &Candidate, old: &Object, payload: Payload) -> Vec<Writ
     if is_server_side(set) {
         let adopting =
             set.step.writes.iter().any(|write| matches!(write, Write::SettleOwnership { adopting: true, .. }));
-        writes.push(Write::SettleOwnership { left_alone: payload.left_alone, adopting });
-        writes.push(Write::Apply { body: payload.body, force: true });
+        writes.extend(payload.take_ownership(None, adopting));
     }
     writes
 }

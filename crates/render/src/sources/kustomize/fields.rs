@@ -100,6 +100,7 @@ impl<'a> Fields<'a> {
     fn word_of(&self, name: &str, node: &Node) -> Result<Word> {
         let text = match &node.value {
             Value::String(text) => text.clone(),
+            _ if let Some(text) = node.open_text() => text,
             Value::Null => Text::new(),
             Value::List(_) | Value::Map(_) => return Err(mistyped(name, "a string", node)),
             _ if self.rules == Rules::Kustomization => {

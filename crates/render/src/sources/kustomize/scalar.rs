@@ -77,6 +77,7 @@ fn respelt(node: &Node) -> Option<Node> {
         Value::String(text) if yaml::needs_quotes(text) => Spelling::QUOTED,
         _ => Spelling::default(),
     };
+    let spelling = spelling.bare(node.spelling.has_bare_variable());
     if node.spelling == spelling || node.spelling.has_typed_key() {
         return None;
     }

@@ -125,7 +125,8 @@ impl Values<'_> {
             }
             Value::List(items) => {
                 if let Some(other) = items.iter().find(|item| item.as_str().is_none()) {
-                    return Err(scalar::unexpected("a string", other).hint("with `vars`, put the value in quotes"));
+                    let hint = format!("with `vars`, {}", other.advice_for_string());
+                    return Err(scalar::unexpected("a string", other).hint(hint));
                 }
                 for item in items.make_mut() {
                     self.expand_string(item)?;

@@ -7,6 +7,7 @@ mod expand;
 mod secrecy;
 #[cfg(test)]
 mod tests;
+pub(crate) mod types;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,6 +20,7 @@ use crate::io::secrets::Secrets;
 use expand::{Expansion, Fault, expand};
 
 const SWITCH: &str = "kustomize.toolkit.fluxcd.io/substitute";
+const BLANKS: [char; 3] = [' ', '\t', '\r'];
 
 #[derive(Clone, Debug, Default)]
 pub struct Variables {
@@ -78,7 +80,11 @@ impl<'a> Replacer<'a> {
     pub fn in_object(&mut self, object: &mut Object) -> bool {
         let names = [object.name(), object.namespace()].into_iter().filter(|name| has_syntax(name));
         names.for_each(|name| self.note_secrets_in_name(name));
-        !Variables::is_exempt(object) && self.in_tree(object)
+        let has_changed = !Variables::is_exempt(object) && self.in_tree(object);
+        if has_changed {
+            types::fit_to_kind(object);
+        }
+        has_changed
     }
 
     pub fn in_tree(&mut self, node: &mut Node) -> bool {
@@ -101,7 +107,10 @@ impl<'a> Replacer<'a> {
     fn replaced(&mut self, node: &Node, outer: Option<Position>) -> Option<Node> {
         let at = node.position.or(outer);
         let value = match &node.value {
-            Value::String(text) => self.scalar(text, at)?,
+            Value::String(text) => {
+                let new = self.scalar(text, !node.spelling.has_bare_variable(), at)?;
+                return Some(Node { position: node.position, ..new });
+            }
             Value::List(items) => {
                 let new: Vec<_> = items.iter().map(|item| self.replaced(item, at)).collect();
                 new.iter().any(Option::is_some).then_some(())?;
@@ -141,7 +150,7 @@ impl<'a> Replacer<'a> {
         secrets.iter().flat_map(|secret| secrecy::in_name(secret, &name)).for_each(|part| self.secrets.add(part));
     }
 
-    fn scalar(&mut self, written: &str, at: Option<Position>) -> Option<Value> {
+    fn scalar(&mut self, written: &str, is_quoted: bool, at: Option<Position>) -> Option<Node> {
         let (text, is_secret) = self.expanded(written, at)?;
         let node = Node::from(reread(written, &text, at));
         if node.as_str().is_none() {
@@ -150,7 +159,7 @@ impl<'a> Replacer<'a> {
         if is_secret && node.as_str() != Some(&text) {
             self.secrets.add_leaves(&node);
         }
-        Some(node.value)
+        Some(with_open_type(node, written, text.trim_matches(BLANKS), is_quoted))
     }
 
     fn grow(&mut self, bytes: usize, at: Option<Position>) {
@@ -204,12 +213,27 @@ fn has_syntax(text: &str) -> bool {
     text.contains("${") || text.contains("$$")
 }
 
+/// Leaves it to the field whether `text` is meant as a string or as `read`, which YAML makes of it. Where the field takes
+/// both, quotes keep a text that would come out in another spelling.
+fn with_open_type(mut read: Node, written: &str, text: &str, is_quoted: bool) -> Node {
+    // A bare variable that is empty, or whose default is null, is how a manifest leaves a field out.
+    let is_left_out = read.is_null() && !is_quoted && (text.is_empty() || written.ends_with(&format!("{text}}}")));
+    if read.as_str().is_some() || is_left_out {
+        return read;
+    }
+    if is_quoted && !text.is_empty() && !yaml::reads_as_string(text) && read.to_json() != text {
+        read.value = Value::String(text.into());
+    }
+    read.leave_type_open(text);
+    read
+}
+
 /// What `text` means in the place of `written`. It stays a string wherever Flux would fail on it or cut it short.
 fn reread(written: &str, text: &str, at: Option<Position>) -> Value {
     if yaml::needs_quotes(written) {
         return Value::String(text.into());
     }
-    let text = text.trim_matches([' ', '\t', '\r']);
+    let text = text.trim_matches(BLANKS);
     let is_yaml = text.starts_with(['"', '\'', '[', '{']) || text.starts_with("!!") || !yaml::reads_as_string(text);
     let parse = || yaml::parse(&format!("value: {text}"), FileName::new("variable"), Dialect::Kubectl).ok();
     match is_yaml.then(parse).flatten().and_then(|mut documents| documents.pop()?.remove_at(&["value"])) {

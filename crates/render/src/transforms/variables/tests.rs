@@ -97,6 +97,24 @@ fn the_result_is_read_as_yaml_again() {
 }
 
 #[test]
+fn the_field_and_the_quotes_decide_the_type() {
+    for (spec, want) in [
+        ("hostname: ${n}, subdomain: '${on}'", r#"{"hostname":"3","subdomain":"on"}"#),
+        ("hostname: ${list}, subdomain: ${no:=1.10}", r#"{"hostname":"[a, {b: 1}]","subdomain":"1.10"}"#),
+        ("hostname: ${quote}${n}${quote}", r#"{"hostname":"3"}"#),
+        ("hostname: ${empty}, subdomain: '${empty}'", r#"{"hostname":null,"subdomain":""}"#),
+        ("hostname: ${no:=null}, subdomain: '${no:=null}'", r#"{"hostname":null,"subdomain":"null"}"#),
+        ("priority: '${no:=0644}', hostPID: '${on}'", r#"{"hostPID":true,"priority":420}"#),
+        ("priority: '${empty}', volumes: '${list}'", r#"{"priority":null,"volumes":["a",{"b":1}]}"#),
+        ("free: ['${n}', '${no:=0012}', ${no:=0012}, '${on}', '${no:=true}']", r#"{"free":[3,"0012",10,"on",true]}"#),
+    ] {
+        let text = format!("apiVersion: v1\nkind: Pod\nspec: {{{spec}}}");
+        let pod = replace(&variables(), &Secrets::default(), &text).unwrap();
+        assert_eq!(pod.get("spec").unwrap().to_json(), want, "{spec}");
+    }
+}
+
+#[test]
 fn an_object_can_opt_out() {
     for (place, value) in [("labels", "disabled"), ("annotations", "Disabled")] {
         let text = format!("metadata: {{{place}: {{{SWITCH}: {value}}}}}\na: ${{no}} $$");

@@ -30,7 +30,7 @@ fn variables_are_replaced_after_the_build_and_only_when_given() {
     app.write("other.yaml", &config_map("${NAME}"));
     let outcome = app.windlass("render k other.yaml --var STAGES=x").fails().stderr_has("did you mean `STAGES`?");
     outcome.stderr_has("k/d.yaml:3").stderr_has("k/d.yaml:5").stderr_has("other.yaml:4").stderr_has("`NAME` is not");
-    app.windlass("render other.yaml --var NAME=1").fails().stderr_has("metadata.name must be a string");
+    app.windlass("render other.yaml --var NAME=").fails().stderr_has("has no metadata.name");
     app.windlass("render other.yaml --var A-B=SECRET").fails().stderr_has("NAME=VALUE").never_says("SECRET");
 }
 
