@@ -26,6 +26,7 @@ pub use prepare::{Nulls, Prepared, fields_with_repeats, prepare};
 pub use reconcile::{Inputs, Reconciled, reconcile};
 pub use schema::{ListType, OpenApi, OpenApiError, PatchStrategy, Schema};
 pub use stored::compare_quantities;
+pub use stored::size::{managed_fields_size, stored_size};
 pub use three_way::{conflicts, three_way};
 pub use validate::validate;
 pub use view::declared_view;

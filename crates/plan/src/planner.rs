@@ -7,9 +7,9 @@ use windlass_manifest::{Diagnostic, Object, ObjectId};
 
 use crate::data::{in_use, outliving, scaling};
 use crate::dry_run::candidate::{Candidate, DryRun, DryRunResult, Rejected, is_error};
-use crate::dry_run::checks;
 use crate::dry_run::compare::is_material;
 use crate::dry_run::transient::PendingWrites;
+use crate::dry_run::{checks, coming_crd, size};
 use crate::input::catalog::Catalog;
 use crate::input::desired::Desired;
 use crate::input::directives::Phase;
@@ -173,7 +173,8 @@ impl<'a> Planner<'a> {
 
         let mut steps = Vec::new();
         let mut rejections = HashMap::new();
-        for Candidate { mut step, diagnostics, rejected, .. } in std::mem::take(&mut self.candidates) {
+        for Candidate { mut step, merge, diagnostics, rejected, .. } in std::mem::take(&mut self.candidates) {
+            step.merged = merge.filter(|_| step.is_change()).map(|merge| merge.predicted);
             self.diagnostics.extend(diagnostics);
             if let Some(rejected) = rejected {
                 rejections.insert(StepKey::of(&step), rejected);
@@ -206,6 +207,9 @@ impl<'a> Planner<'a> {
         let mut pending_writes = PendingWrites::of(waves.iter().flat_map(Wave::steps), expected, &self.webhooks);
         pending_writes.study_policies(rejections.values().map(|it| &it.rejection), &self.inputs.snapshot.lookups);
         self.judge(rejections, &mut waves, &pending_writes);
+        self.diagnostics.extend(coming_crd::check(&mut waves, &self.inputs, &self.redactor));
+        let steps: Vec<_> = waves.iter().flat_map(Wave::steps).collect();
+        self.diagnostics.extend(size::check(&steps, &self.inputs));
         self.assemble(waves, pending_writes, canary, exemptions)
     }
 

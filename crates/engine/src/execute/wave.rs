@@ -1,6 +1,6 @@
 //! Executes one wave: writes its batches in order, retries the writes that came too early, and then waits.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -116,8 +116,9 @@ impl<'a> Executor<'a> {
         }
 
         let mut failures = 0;
+        let mut reported = HashMap::new();
         while !deferred.is_empty() && problems.is_empty() {
-            self.report_deferred(&deferred);
+            self.report_deferred(&deferred, &mut reported);
             failures += 1;
             deferred = self.retry(deferred, BACK_OFF.after(failures), &mut problems).await;
         }
@@ -137,11 +138,14 @@ impl<'a> Executor<'a> {
         pending
     }
 
-    fn report_deferred(&self, deferred: &[PendingStep]) {
+    /// Says why each step waits, unless that is the reason which was last `reported` for it.
+    fn report_deferred(&self, deferred: &[PendingStep], reported: &mut HashMap<ObjectId, String>) {
         for PendingStep { writer, deferral } in deferred {
             if let Some(deferral) = deferral {
                 let why = deferral.rejection.summary(&writer.step.id, &self.plan.redactor);
-                self.reporter.waiting(writer.step, format!("will be tried again: {why}"));
+                if reported.insert(writer.step.id.clone(), why.clone()).as_ref() != Some(&why) {
+                    self.reporter.waiting(writer.step, format!("will be tried again: {why}"));
+                }
             }
         }
     }

@@ -5,6 +5,7 @@
 
 mod defaults;
 mod quantity;
+pub(crate) mod size;
 
 use windlass_manifest::{Map, Node, Text, Value};
 

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use windlass_manifest::{Diagnostic, FieldPath, Object};
 
 use crate::dry_run::allocations::allocations;
-use crate::dry_run::constraints::violations;
 use crate::dry_run::diagnose::schema_errors;
 use crate::input::inputs::Inputs;
 use crate::input::kinds::is_namespace;
@@ -71,21 +70,14 @@ fn conflict(step: &Step, field: &FieldChange, redactor: &Redactor) -> Diagnostic
         .hint("put that value in the manifest, or apply without --fail-on-conflict to take the field back")
 }
 
-/// Checks an object against its CRD as this plan leaves it. A dry run answers for the CRD as it is now.
+/// Checks an object's fields and types against its CRD as this plan leaves it. A dry run answers for the CRD as it is now.
 pub(crate) fn against_coming_crd(step: &Step, inputs: &Inputs) -> Vec<Diagnostic> {
-    if !step.is_change() {
-        return Vec::new();
+    match &step.payload {
+        Some(payload) if step.is_change() && inputs.coming_definition(&step.id, &step.version).is_some() => {
+            schema_errors(&step.id, payload)
+        }
+        _ => Vec::new(),
     }
-    let Some(payload) = &step.payload else { return Vec::new() };
-    let Some(schema) = inputs.coming_definition(&step.id, &step.version) else { return Vec::new() };
-    let mut problems = violations(&payload.body, step.live.as_deref(), schema);
-    // A mutating webhook may fill in what is missing, but only the server can ask it.
-    if inputs.desired.items.iter().any(|item| item.id.kind == "MutatingWebhookConfiguration") {
-        problems.retain(|problem| problem.path.find(&payload.body).is_some());
-    }
-    let mut errors = schema_errors(&step.id, payload);
-    errors.extend(problems.into_iter().map(|problem| problem.into_error(&step.id, &payload.body)));
-    errors
 }
 
 /// Refuses manifests that hold nothing. Hooks alone are an app only where there is nothing that they would prune.

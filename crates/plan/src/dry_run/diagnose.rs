@@ -3,10 +3,13 @@
 use windlass_manifest::{Diagnostic, ErrorKind, FieldPath, Node, ObjectId, Segment};
 
 use crate::data::claims::is_stateful_set;
-use crate::dry_run::rejection::{Cause, Rejection};
+use crate::dry_run::rejection::{Cause, Rejection, without_dumps};
+use crate::dry_run::size::HOW_TO_SHRINK;
 use crate::input::kinds::is_secret;
 use crate::output::secrets::Redactor;
 use crate::output::step::{Payload, Step};
+
+const MOST_NAMED: usize = 5;
 
 impl Rejection {
     /// One line that is safe to print. The server echoes values, so for a Secret only the reason is given.
@@ -22,7 +25,7 @@ impl Rejection {
             };
             format!("{reason} (HTTP {}; the server's words are withheld, as they may quote the Secret)", self.code)
         } else {
-            shorten(&redactor.redact(&self.message))
+            shorten(&redactor.redact(&without_dumps(&self.message)))
         }
     }
 
@@ -46,8 +49,13 @@ impl Rejection {
         let mut errors: Vec<_> = causes.map(|cause| diagnose_cause(cause, step, redactor)).collect();
         if errors.is_empty() {
             let error = Diagnostic::error(format!("{id}: {}", self.summary(id, redactor))).at(step.position());
-            let hint = "undo the change of size, or set allowVolumeExpansion on the claim's StorageClass";
-            errors.push(if self.is_about_volume_expansion() { error.hint(hint) } else { error });
+            errors.push(if self.is_about_volume_expansion() {
+                error.hint("undo the change of size, or set allowVolumeExpansion on the claim's StorageClass")
+            } else if self.is_too_large() {
+                error.hint(HOW_TO_SHRINK)
+            } else {
+                error
+            });
         }
         errors.into_iter().map(|error| error.of_kind(self.error_kind())).collect()
     }
@@ -55,14 +63,24 @@ impl Rejection {
 
 fn diagnose_cause(cause: &Cause, step: &Step, redactor: &Redactor) -> Diagnostic {
     let why = if !is_secret(&step.id) {
-        shorten(&redactor.redact(&cause.message))
+        shorten(&redactor.redact(&cause.explanation()))
     } else if cause.is_immutable() {
         "is immutable".into()
     } else {
         cause.reason.clone()
     };
-    let position = step.body().and_then(|body| server_path(&cause.field, body).position_in(body));
-    let error = Diagnostic::error(format!("{}: {}: {why}", step.id, cause.field)).at(position);
+    let changed = changes_behind(cause, step);
+    let position = step.body().and_then(|body| match changed.first() {
+        Some(path) => path.position_in(body),
+        None => server_path(&cause.field, body).position_in(body),
+    });
+    let mut error = Diagnostic::error(format!("{}: {}: {why}", step.id, cause.field)).at(position);
+    if !changed.is_empty() {
+        let names: Vec<_> = changed.iter().take(MOST_NAMED).map(|path| redactor.redact_path(path)).collect();
+        let more = changed.len() - names.len();
+        let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+        error = error.note(format!("the manifest changes {}{more}", names.join(", ")));
+    }
     if cause.is_already_allocated() {
         error.hint("choose another; if a Service that is to be pruned holds it, remove that in an apply of its own")
     } else if cause.is_immutable() && step.live.as_ref().is_some_and(is_stateful_set) {
@@ -72,6 +90,35 @@ fn diagnose_cause(cause: &Cause, step: &Step, redactor: &Redactor) -> Diagnostic
     } else {
         error
     }
+}
+
+/// The changes within an immutable field, where the server only dumps that field or lists what else may change.
+fn changes_behind<'a>(cause: &Cause, step: &'a Step) -> Vec<&'a FieldPath> {
+    let mutable = cause.mutable_fields();
+    let is_vague = cause.explanation() != cause.message || !mutable.is_empty();
+    let Some(live) = step.live.as_ref().filter(|_| cause.is_immutable() && is_vague) else { return Vec::new() };
+    let field = server_path(&cause.field, live);
+    let is_meant = |path: &FieldPath| {
+        let names = path.0.iter().filter_map(|segment| match segment {
+            Segment::Field(name) => Some(name.as_str()),
+            _ => None,
+        });
+        let names: Vec<_> = names.skip(1).collect();
+        let is_within = match cause.field.as_str() {
+            // The source of a volume has no field of its own. It is `csi`, `nfs` or another such map.
+            "spec.persistentvolumesource" => {
+                path.starts_with(&["spec"]) && names.len() > 1 && !["capacity", "claimRef"].contains(&names[0])
+            }
+            _ => path.0.starts_with(&field.0) && *path != field,
+        };
+        is_within && !mutable.iter().any(|fields| names.iter().copied().take(fields.len()).eq(fields))
+    };
+    let mut changes: Vec<_> = step.changes.iter().map(|it| &it.change).filter(|it| is_meant(&it.path)).collect();
+    // The local merge knows no defaults, so it takes those inside an atomic value for removals.
+    if changes.iter().any(|change| change.new.is_some()) {
+        changes.retain(|change| change.new.is_some());
+    }
+    changes.into_iter().map(|change| &change.path).collect()
 }
 
 /// The unknown fields and wrong types in what a step sends.
@@ -102,7 +149,7 @@ fn server_path(field: &str, object: &Node) -> FieldPath {
     path
 }
 
-/// Cuts the middle out of a long message. The server may dump a whole struct there, and the reason stands at the ends.
+/// Cuts the middle out of a long message. The server may quote a long value there, and the reason stands at the ends.
 fn shorten(message: &str) -> String {
     const HEAD: usize = 160;
     const TAIL: usize = 320;

@@ -75,11 +75,82 @@ static SECRETS_QUOTA: LazyLock<Option<Regex>> = LazyLock::new(|| {
     .ok()
 });
 
+/// How the server introduces the value that it rejects.
+static VALUE_LABEL: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(Invalid|Unsupported|Duplicate) value: ").ok());
+
+/// How a value begins that is no string, number or boolean: in JSON, or before Kubernetes 1.34 in Go's syntax.
+static DUMP: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"^([\[{(&]|null\b|map\[|\w+\.\w+[{(])").ok());
+
+/// A diff of two Go values, which ends a cause. Before Kubernetes 1.34, its lines may begin with spaces that do not break.
+static DIFF: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"\n(@@ -.*|[ \x{a0}]{2}&?\w+\.\w+[{(])\n([-+@ \x{a0}].*\n)+").ok());
+
+/// Takes the diffs out of a message, and each struct, map or list with its label.
+pub(super) fn without_dumps(message: &str) -> String {
+    let (Some(label), Some(dump), Some(diff)) = (VALUE_LABEL.as_ref(), DUMP.as_ref(), DIFF.as_ref()) else {
+        return message.into();
+    };
+    let message = diff.replace_all(message, "");
+    let mut text = String::new();
+    let mut rest = &*message;
+    while let Some(found) = label.find(rest) {
+        let value = &rest[found.end()..];
+        text += &rest[..found.start()];
+        rest = match dump.is_match(value).then(|| &value[length_of_value(value)..]) {
+            None => {
+                text += found.as_str();
+                value
+            }
+            Some(tail) if found.as_str().starts_with("Invalid") && tail.starts_with(": ") => &tail[2..],
+            Some(tail) => {
+                text += found.as_str().trim_end_matches([':', ' ']);
+                tail
+            }
+        };
+    }
+    text + rest
+}
+
+/// The bytes of the value with which `text` begins.
+fn length_of_value(text: &str) -> usize {
+    let mut depth = 0usize;
+    let mut is_quoted = false;
+    let mut bytes = text.bytes().enumerate();
+    while let Some((offset, byte)) = bytes.next() {
+        match byte {
+            b'\\' if is_quoted => _ = bytes.next(),
+            b'"' => is_quoted = !is_quoted,
+            _ if is_quoted => {}
+            b':' | b',' | b']' if depth == 0 => return offset,
+            b'{' | b'[' | b'(' => depth += 1,
+            b'}' | b']' | b')' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    text.len()
+}
+
 impl Cause {
     /// Whether the field may not change in an update.
     pub(crate) fn is_immutable(&self) -> bool {
-        let text = self.message.to_lowercase();
+        let text = self.explanation().to_lowercase();
         IMMUTABLE.iter().any(|phrase| text.contains(phrase))
+    }
+
+    /// The message, without the values that the server dumps into it.
+    pub(crate) fn explanation(&self) -> String {
+        without_dumps(&self.message)
+    }
+
+    /// The fields under `spec` that the message names as the only ones which may change.
+    pub(crate) fn mutable_fields(&self) -> Vec<Vec<String>> {
+        let text = self.explanation().replace("[*]", "");
+        let Some((_, list)) = text.split_once(" other than ").or(text.split_once(" except ")) else {
+            return Vec::new();
+        };
+        let words = list.split(|c: char| !c.is_alphanumeric() && c != '.').filter(|word| !word.is_empty());
+        words.map(|word| word.trim_start_matches("spec.").split('.').map(String::from).collect()).collect()
     }
 
     /// Whether a node port or an address is taken.
@@ -154,11 +225,31 @@ impl Rejection {
         self.code == 409 && (self.says("UID in precondition: ") || self.says("the UID in the precondition ("))
     }
 
-    /// Whether this is a 500 that a retry will not cure: the manifest does not fit its schema, or a webhook is down
-    /// or has refused it.
+    /// Whether this is a 500 that a retry will not cure: the manifest does not fit its schema or is too large, or a
+    /// webhook is down or has refused it.
     pub fn is_permanent_server_error(&self) -> bool {
-        self.code == 500
-            && (self.is_schema_mismatch() || self.is_failed_webhook_call() || self.says("admission webhook \""))
+        let is_from_webhook = self.is_failed_webhook_call() || self.says("admission webhook \"");
+        self.code == 500 && (self.is_schema_mismatch() || self.is_too_large() || is_from_webhook)
+    }
+
+    /// Whether the API server or etcd does not take a request of this size.
+    pub(crate) fn is_too_large(&self) -> bool {
+        self.code == 413 || self.says("etcdserver: request is too large") || self.says("send message larger than max")
+    }
+
+    /// Whether the server's own validation has found fault with some of the object's fields.
+    pub(crate) fn is_about_values(&self) -> bool {
+        self.is_failed_validation() && !self.causes.is_empty()
+    }
+
+    /// Whether a server that has given this rejection cannot give the `later` one, until its schema changes.
+    pub(crate) fn rules_out(&self, later: &Self) -> bool {
+        let is_known = |cause: &Cause| self.causes.iter().any(|known| known.field == cause.field);
+        if self.reason == KIND_NOT_SERVED {
+            return later.is_invalid();
+        }
+        let is_about_others = self.is_about_values() && !later.causes.iter().any(is_known);
+        later.is_about_values() && (self.is_schema_mismatch() || is_about_others)
     }
 
     fn is_schema_mismatch(&self) -> bool {
@@ -394,6 +485,8 @@ mod tests {
             (500, "conversion webhook for example.com/v1, Kind=Widget failed", "lasting, webhook call"),
             (500, "failed to create typed patch object: .spec.x: field not declared in schema", "lasting"),
             (500, "etcdserver: leader changed", ""),
+            (500, "etcdserver: request is too large", "lasting"),
+            (500, "rpc error: code = ResourceExhausted desc = trying to send message larger than max", "lasting"),
             (422, "the server rejected our request due to an error in our request", "guard"),
             (422, r#"admission webhook "a" denied the request"#, ""),
             (403, r#"User "u" cannot get resource "pods" in API group "" in the namespace "n""#, "missing right"),
@@ -421,6 +514,28 @@ mod tests {
             let message = format!("secrets \"a\" is forbidden: exceeded quota: few, requested: {figures}");
             assert_eq!(rejection(403, &message).secrets_over_quota(), want, "{figures}");
         }
+    }
+
+    #[test]
+    fn dumps_are_left_out_in_the_spellings_of_old_and_new_servers() {
+        for (message, want) in [
+            (r#"Invalid value: {"Spec":{"A":["}: \"",null]}}: field is immutable"#, "field is immutable"),
+            (r#"Invalid value: core.PodSpec{A:(*int64)(nil), B:map[string]string{"a":"{"}}: no"#, "no"),
+            (r#"Invalid value: map[string]interface {}{"a":1}: no"#, "no"),
+            (r#"Invalid value: []string{"None"}: no"#, "no"),
+            ("Invalid value: []networking.IngressRule(nil): no", "no"),
+            ("Invalid value: null: no", "no"),
+            (r#"[a: Duplicate value: {"b":1}, c: Invalid value: ["d"]: no]"#, "[a: Duplicate value, c: no]"),
+            ("Forbidden: no\n@@ -1,6 +1,6 @@\n {\n-  \"A\": 1\n+  \"A\": 2\n }\n, b: no", "Forbidden: no, b: no"),
+            ("Forbidden: no\n\u{a0}\u{a0}core.PodSpec{\n-\u{a0}\tA: 1,\n\u{a0}\u{a0}}\n", "Forbidden: no"),
+            ("Forbidden: no\n  core.PodSpec{\n+ \tA: 1,\n  }\n", "Forbidden: no"),
+            (r#"Invalid value: "a{": no"#, r#"Invalid value: "a{": no"#),
+            ("Invalid value: 1.5: no", "Invalid value: 1.5: no"),
+        ] {
+            assert_eq!(without_dumps(message), want);
+        }
+        let labels = invalid("metadata.labels", r#"Invalid value: {"a":"immutable"}: they do not match"#);
+        assert!(labels.immutable_fields().is_empty());
     }
 
     #[test]

@@ -10,7 +10,7 @@ use crate::dry_run::policies::PolicyInputs;
 use crate::dry_run::rejection::Rejection;
 use crate::input::catalog::{KindInfo, definition};
 use crate::input::directives::{Phase, SKIP_DRY_RUN, has_option};
-use crate::input::kinds::{defined_by, is_namespace, rolls_pods, runs_to_completion, serves_group};
+use crate::input::kinds::{defined_by, is_mutator, is_namespace, rolls_pods, runs_to_completion, serves_group};
 use crate::input::lookups::Lookups;
 use crate::output::step::{Action, Step};
 use crate::steps::webhooks::Webhook;
@@ -100,8 +100,10 @@ impl PendingWrites {
             return Some(TransientRejection { reason, retry_limit: None });
         }
         let kind_is_missing = rejection.is_kind_missing();
+        let is_from_new_crd = self.is_from_new_crd(step, rejection);
         for write in self.writes.iter().filter(|write| write.precedes(step)) {
-            let provides_api = write.provides_api_of(step, kind_is_missing);
+            let is_answered_by_it = write.redefines.is_some() && is_from_new_crd;
+            let provides_api = write.provides_api_of(step, kind_is_missing) && !is_answered_by_it;
             let reason = || format!("it depends on {}, which this plan writes", write.id);
             if self.changes_denying_webhook(write, rejection) {
                 return Some(TransientRejection { reason: reason(), retry_limit: Some(WEBHOOK_ROLLOUT) });
@@ -119,6 +121,18 @@ impl PendingWrites {
             return Some(TransientRejection { reason: "its kind is not served yet".into(), retry_limit: None });
         }
         None
+    }
+
+    /// Whether the CRD that `step` was dry-run under cannot have given this rejection, so that waiting for the server to
+    /// take up the new one is of no use.
+    fn is_from_new_crd(&self, step: &Step, rejection: &Rejection) -> bool {
+        let may_yet_be_mended = self.writes.iter().any(|write| is_mutator(&write.id) && write.precedes(step));
+        let is_news = match &step.rejection {
+            Some(earlier) => earlier.rules_out(rejection),
+            // Only a dry run that was accepted gives a size.
+            None => step.stored_size.is_some() && rejection.is_about_values(),
+        };
+        rejection.is_too_large() || (is_news && !may_yet_be_mended)
     }
 
     fn is_about_own_webhook(&self, rejection: &Rejection) -> bool {
@@ -141,7 +155,7 @@ impl PendingWrites {
             return write.relabels && (rejection.is_from_policy() || rejection.is_failed_admission_call());
         }
         let is_in_earlier_wave = (write.phase, write.wave) < (step.phase, step.wave);
-        let mutates = id.group == "admissionregistration.k8s.io" && id.kind.starts_with("Mutating");
+        let mutates = is_mutator(id);
         if !rejection.is_from_policy() {
             let is_about_values = rejection.is_about_quota() || rejection.is_about_limit_range();
             return is_in_earlier_wave

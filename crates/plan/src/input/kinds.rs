@@ -19,6 +19,11 @@ pub(crate) fn is_crd(id: &ObjectId) -> bool {
     id.is("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
+/// Whether the object may make the server change others before it validates them.
+pub(crate) fn is_mutator(id: &ObjectId) -> bool {
+    id.group == "admissionregistration.k8s.io" && id.kind.starts_with("Mutating")
+}
+
 /// Whether a label with this value, or its absence, meets one of a selector's `matchExpressions`.
 pub(crate) fn meets_expression(label: Option<&str>, expression: &Node) -> bool {
     let is_listed = label.is_some() && expression.items_at(&["values"]).iter().any(|value| value.as_str() == label);

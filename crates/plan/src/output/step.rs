@@ -10,6 +10,7 @@ use windlass_merge::{Change, Repair, Schema};
 
 use crate::data::in_use::UsageCheck;
 use crate::data::may_be_scratch;
+use crate::dry_run::rejection::Rejection;
 use crate::input::directives::{
     Phase, has_option, is_deleted_after, is_deleted_after_any_failure, is_deleted_after_its_event, wave,
 };
@@ -228,6 +229,8 @@ pub(crate) enum Unverified {
     NewNamespace(Text),
     /// The dry run was rejected for this reason, which an earlier step will cure.
     Transient(String),
+    /// The dry run was under a CRD that this plan changes, and no local check can tell whether this field fits the new one.
+    LeftToNewCrd(String),
     /// A repair of drift leaves the object to the pending revision.
     LeftToPending,
 }
@@ -243,6 +246,7 @@ impl fmt::Display for Unverified {
             Self::ComparedLocally => f.write_str("compared locally"),
             Self::NewNamespace(name) => write!(f, "the namespace {name} does not exist yet"),
             Self::Transient(reason) => f.write_str(reason),
+            Self::LeftToNewCrd(field) => write!(f, "only its new CRD can judge {field}"),
             Self::LeftToPending => f.write_str("it is left to the pending revision"),
         }
     }
@@ -283,6 +287,12 @@ pub struct Step {
     pub(crate) payload: Option<Payload>,
     /// The object as the step will leave it, where it exists already.
     pub(crate) after: Option<Object>,
+    /// The same by the local merge, which adds none of the server's defaults.
+    pub(crate) merged: Option<Object>,
+    /// The bytes that the object will take in etcd, if a dry run has shown it.
+    pub(crate) stored_size: Option<usize>,
+    /// Why the server has rejected the step's dry run.
+    pub(crate) rejection: Option<Rejection>,
     pub(crate) changes: Vec<FieldChange>,
     pub(crate) repairs: Vec<Repair>,
     pub(crate) notes: Vec<String>,
@@ -323,6 +333,9 @@ impl Step {
             goes_first: false,
             payload: None,
             after: None,
+            merged: None,
+            stored_size: None,
+            rejection: None,
             changes: Vec::new(),
             repairs: Vec::new(),
             notes: Vec::new(),
@@ -344,6 +357,20 @@ impl Step {
 
     pub(crate) fn body(&self) -> Option<&Object> {
         self.payload.as_ref().map(|payload| &payload.body)
+    }
+
+    /// The object that the step's writes make, apart from defaults, and the one that they update to it.
+    pub(crate) fn outcome(&self) -> Option<(&Object, Option<&Object>)> {
+        match self.writes.last()? {
+            Write::Create(body) | Write::Post(body) => Some((body, None)),
+            _ if self.action == Action::Replace => Some((&self.payload.as_ref()?.to_create, None)),
+            _ => Some((self.merged.as_ref().or(self.body())?, self.live.as_ref())),
+        }
+    }
+
+    /// Whether the server has rejected the step's dry run for a reason that will stay.
+    pub(crate) fn is_refused(&self) -> bool {
+        self.rejection.is_some() && self.unverified.is_none()
     }
 
     /// Where the step's manifest was written.

@@ -85,3 +85,13 @@ fn an_immutable_change_is_a_replacement_only_when_asked_for() {
         }
     }
 }
+
+#[test]
+fn an_object_beyond_the_usual_limit_of_etcd_shows_that_it_has_been_raised() {
+    let of_size = |kib: usize| format!("Widget/x /spec/size={}", "x".repeat(kib << 10));
+    let mut cluster = Cluster::default();
+    assert_one_refusal(&cluster.refusals(&[&of_size(1700)], Options::default()), &["app.yaml:1", "limit is 1536 KiB"]);
+    cluster.add(object(&of_size(1600)));
+    assert_eq!(cluster.refusals(&[&of_size(1700)], Options::default()), [""; 0]);
+    assert_one_refusal(&cluster.refusals(&[&of_size(2100)], Options::default()), &["limit is 2048 KiB"]);
+}

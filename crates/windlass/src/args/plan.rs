@@ -65,7 +65,7 @@ pub struct OptionArgs {
     #[arg(long, help_heading = "Plan")]
     retry: bool,
 
-    /// With false, leave unknown fields out with a warning, instead of refusing them [default: true]
+    /// With false, warn of unknown fields and leave them out, and warn of objects too large for etcd, instead of refusing them [default: true]
     #[arg(long, help_heading = "Plan", num_args = 0..=1, require_equals = true, value_name = "BOOL",
         default_missing_value = "true")]
     validate: Option<bool>,

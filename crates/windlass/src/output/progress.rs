@@ -1,6 +1,6 @@
 //! One app's run as it happens: a live view on a terminal, and plain lines elsewhere.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
@@ -14,9 +14,9 @@ use super::label::Label;
 use super::terminal::{BAD, GOOD, NOTABLE, STRONG, paint, printable};
 use super::{canary, diagnostics, line, plan};
 
-/// In a log, a wait is mentioned once it has lasted this long, and then as often as its reason changes.
+/// In a log, a wait is mentioned once it has lasted this long, and then once for each new reason.
 const WORTH_A_LINE: Duration = Duration::from_secs(2);
-/// How often a log repeats a wait. One that stays silent for long looks hung, and some CI systems end the job.
+/// How long a log may say nothing of a wait. One that stays silent for long looks hung, and some CI systems end the job.
 const REMINDER: Duration = Duration::from_secs(30);
 const MOST_WAITS_SHOWN: usize = 8;
 const MOST_NAMED: usize = 8;
@@ -39,15 +39,12 @@ pub struct ProgressView {
     wave_began: Instant,
     done: usize,
     total: usize,
-    waits: BTreeMap<ObjectId, Wait>,
+    /// The objects that are being waited for, each with the reason.
+    waits: BTreeMap<ObjectId, String>,
+    /// The reasons that a log has given in this run. A state that comes and goes is told once.
+    logged: HashSet<(ObjectId, String)>,
+    logged_at: Instant,
     bar: Option<ProgressBar>,
-}
-
-/// An object that is being waited for.
-struct Wait {
-    reason: String,
-    /// When a log last mentioned this reason.
-    logged_at: Option<Instant>,
 }
 
 fn is_live_terminal() -> bool {
@@ -81,6 +78,8 @@ impl ProgressView {
             done: 0,
             total: 0,
             waits: BTreeMap::new(),
+            logged: HashSet::new(),
+            logged_at: Instant::now(),
             bar: None,
         }
     }
@@ -102,6 +101,7 @@ impl ProgressView {
             Event::Started { steps } => {
                 self.total = *steps;
                 self.done = 0;
+                self.logged.clear();
                 self.began = Instant::now();
                 self.wave_began = Instant::now();
                 if !self.label.is_shown() && is_live_terminal() {
@@ -114,8 +114,8 @@ impl ProgressView {
                     bar.set_prefix(plan::wave_name(*phase, *wave));
                 }
             }
-            Event::Waiting { object, reason } if self.waits.get(object).is_none_or(|wait| wait.reason != *reason) => {
-                self.waits.insert(object.clone(), Wait { reason: reason.clone(), logged_at: None });
+            Event::Waiting { object, reason } => {
+                self.waits.insert(object.clone(), reason.clone());
             }
             Event::Canary(position) => {
                 self.is_withdrawing = position.phase == CanaryPhase::Withdrawing;
@@ -167,8 +167,8 @@ impl ProgressView {
     fn update_bar(&self) {
         let Some(bar) = &self.bar else { return };
         let mut message = String::new();
-        for (id, wait) in self.waits.iter().take(MOST_WAITS_SHOWN) {
-            message += &format!("\n  {}", printable(format!("{}: {}", line::name(id, &self.app), wait.reason)));
+        for (id, reason) in self.waits.iter().take(MOST_WAITS_SHOWN) {
+            message += &format!("\n  {}", printable(format!("{}: {reason}", line::name(id, &self.app))));
         }
         if self.waits.len() > MOST_WAITS_SHOWN {
             message += &format!("\n  and {} more", self.waits.len() - MOST_WAITS_SHOWN);
@@ -199,14 +199,26 @@ impl ProgressView {
         if self.bar.is_some() || self.wave_began.elapsed() < WORTH_A_LINE {
             return;
         }
-        let mut waits = std::mem::take(&mut self.waits);
-        for (id, wait) in &mut waits {
-            if wait.logged_at.is_none_or(|logged_at| logged_at.elapsed() >= REMINDER) {
-                self.tell(&self.line("", &paint(NOTABLE, "wait  "), id, &wait.reason));
-                wait.logged_at = Some(Instant::now());
+        for line in self.new_wait_lines(Instant::now()) {
+            self.tell(&line);
+        }
+    }
+
+    fn new_wait_lines(&mut self, now: Instant) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (id, reason) in &self.waits {
+            if self.logged.insert((id.clone(), reason.clone())) {
+                lines.push(self.line("", &paint(NOTABLE, "wait  "), id, reason));
             }
         }
-        self.waits = waits;
+        if lines.is_empty() && !self.waits.is_empty() && now - self.logged_at >= REMINDER {
+            let ids: Vec<_> = self.waits.keys().cloned().collect();
+            lines.push(format!("Still waiting for {} after {}.\n", self.names(&ids), seconds(now - self.began)));
+        }
+        if !lines.is_empty() {
+            self.logged_at = now;
+        }
+        lines
     }
 
     fn finish(&mut self, id: &ObjectId, action: Action, succeeded: bool) {
@@ -292,4 +304,31 @@ fn live_bar(steps: usize) -> ProgressBar {
     let bar = ProgressBar::new(steps as u64).with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
     bar.enable_steady_tick(Duration::from_millis(120));
     bar
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_gives_each_reason_once_and_breaks_a_long_silence() {
+        let app = App { name: "shop".into(), namespace: "shop".into() };
+        let app = AppRef { app, target: None, context: String::new(), naming: String::new() };
+        let mut view = ProgressView::new(&app, Label::default());
+        let object = ObjectId::new("apps", "Deployment", "shop", "web");
+        for (second, reason, want) in [
+            (3, "down", Some("down")),
+            (4, "up", Some("up")),
+            (5, "down", None),
+            (33, "up", None),
+            (34, "up", Some("Still waiting for Deployment/web after 34s.")),
+            (35, "down", None),
+            (64, "down", Some("Still waiting for Deployment/web after 64s.")),
+        ] {
+            view.show(&Event::Waiting { object: object.clone(), reason: reason.into() });
+            let lines = view.new_wait_lines(view.began + Duration::from_secs(second));
+            let ends: Vec<_> = lines.iter().filter_map(|line| line.trim_end().rsplit("  ").next()).collect();
+            assert_eq!(ends, Vec::from_iter(want), "at {second}");
+        }
+    }
 }

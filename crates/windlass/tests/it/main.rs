@@ -47,4 +47,5 @@ mod settling;
 mod sources;
 pub mod statefulsets;
 mod support;
+mod validation;
 mod workload;

@@ -159,6 +159,33 @@ fn an_immutable_change_is_a_replacement_only_when_asked_for() {
 }
 
 #[test]
+fn an_immutable_change_is_named_and_nothing_is_dumped() {
+    let app = TestApp::shared();
+    let template = deployment("web", "web:1")["spec"]["template"].clone();
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "one"}, "spec": template["spec"]});
+    let set = deployment("db", "db:1").with("/kind", "StatefulSet").with("/spec/serviceName", "a");
+    let binding = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": {"name": "b"},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "a"}});
+    let objects = [job("once"), deployment("web", "web:1"), pod, set, binding, claim("data")];
+    app.objects(&objects).apply().arg("--no-wait").succeeds();
+
+    let [job, web, pod, set, binding, claim] = objects;
+    let changed = [
+        (job.in_container("image", json!("job:2")), "spec.template.spec.containers[main].image"),
+        (web.with("/spec/selector/matchLabels/app", "other"), "spec.selector.matchLabels.app"),
+        (pod.with("/spec/hostname", "a").with("/spec/containers/0/image", "web:2"), "spec.hostname"),
+        (set.with("/spec/serviceName", "b").with("/spec/replicas", 2), "spec.serviceName"),
+        (binding.with("/roleRef/name", "b"), "roleRef.name"),
+        (claim.with("/spec/accessModes/0", "ReadWriteMany"), "spec.accessModes"),
+    ];
+    let mut refusal = app.objects(&changed.clone().map(|(object, _)| object)).plan().fails();
+    for (_, field) in changed {
+        refusal = refusal.stderr_has(&format!("  the manifest changes {field}\nhint: undo the change"));
+    }
+    refusal.stderr_has("Job/once: spec.template: field is immutable\n").never_says("{").never_says("@@");
+}
+
+#[test]
 fn an_invalid_object_is_not_mistaken_for_an_immutable_one() {
     let app = TestApp::shared();
     app.deploy(&[service("web").argo("sync-options", "Force=true")], "");

@@ -11,6 +11,7 @@ use windlass_manifest::{Diagnostic, FieldPath, Object, ObjectId, Severity, Text}
 use crate::dry_run::allocations::{allocations, hide_allocations};
 use crate::dry_run::compare::{Comparison, is_material};
 use crate::dry_run::rejection::Rejection;
+use crate::dry_run::size;
 use crate::input::inputs::Inputs;
 use crate::input::kinds::comes_with_namespace;
 use crate::output::secrets::Redactor;
@@ -240,6 +241,8 @@ impl Candidate {
                 self.warn_once(format!("{}: {}", self.step.id, redactor.redact(warning)));
             }
         }
+        self.step.stored_size =
+            outcome.result.as_ref().ok().and_then(|result| size::measure(&self.step, &write, result));
         match outcome.result {
             Ok(after) if purpose.predicts_changes() => {
                 self.predict(after, outcome.moved);

@@ -26,6 +26,7 @@ impl Rejected {
         inputs: &Inputs,
         redactor: &Redactor,
     ) -> Vec<Diagnostic> {
+        step.rejection = Some(self.rejection.clone());
         let Some(unverified) = self.why_inconclusive(step, pending_writes, inputs) else {
             return self.rejection.diagnose(step, redactor);
         };
