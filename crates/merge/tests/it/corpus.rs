@@ -80,7 +80,8 @@ fn strategic() {
     let list = types.at(&["mergeItem", "properties", "mergingList"]).unwrap().clone();
     types.set_at(&["mergeItem", "properties", "mergeItemPtr"], list);
     let schema = OpenApi::from_definitions(&types).schema("fake-group", "some-version", "mergeItem").unwrap();
-    run("strategic", 115, &[], |case| {
+    let departures: &[(&str, &[usize])] = &[("items with the same key keep their written places", &[78, 79])];
+    run("strategic", 115, departures, |case| {
         let [recorded, local, remote] = sides(case);
         let (got, want) = (three_way(&recorded, &local, &remote, &schema), case.get("result").unwrap());
         match case.get("ordered").and_then(Node::as_bool) {

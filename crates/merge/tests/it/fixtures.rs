@@ -167,7 +167,7 @@ impl Run {
 
     /// The changes and then the repairs, without the way to the pod and the container.
     pub fn outcome(&self) -> String {
-        let Reconciled { merged, repairs } = self.reconcile();
+        let Reconciled { merged, repairs, .. } = self.reconcile();
         let changes = diff(&self.live, &merged, &schema_of(&self.live));
         let repairs = repairs.iter().map(|repair| format!("{:?}({})", repair.kind, repair.path));
         let all = changes.iter().map(describe).chain(repairs).collect::<Vec<_>>().join(" ");

@@ -50,7 +50,7 @@ fn a_folded_key_keeps_its_line() {
     assert_eq!(prepared.object.at(&["data", "b"]).unwrap().position.unwrap().line, 5);
     assert_eq!(
         refusal(&secret("stringData: {pin: 1234}")),
-        "stringData.pin must be a string, not a number (put it in quotes)"
+        "stringData.pin must be a string, not a number (put the value in quotes)"
     );
 }
 
