@@ -51,7 +51,12 @@ pub fn in_key(key: &str) -> Option<&'static str> {
 
 /// What is wrong with a literal, or with a line that has a `=`.
 pub fn in_pair(key: &str, value: &str) -> Option<&'static str> {
-    let is_encoded = is_padded_base64(key, value) && (value == "=" || (key.len() >= 7 && !reads_as_name(key)));
+    // A short name with an empty value may be valid base64 by chance, but then it hardly stands for text.
+    let is_encoded = as_padded_base64(key, value).is_some_and(|bytes| {
+        let is_text = bytes.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
+        let is_long = bytes.len() >= if is_text { 5 } else { 14 };
+        value == "=" || (is_text && bytes.len() >= 8) || (is_long && !reads_as_name(key))
+    });
     in_key(key).or(is_encoded.then_some("this looks like base64 with no key before it"))
 }
 
@@ -60,7 +65,7 @@ pub fn in_line(lines: &[&str], index: usize, quoted: &[bool]) -> Option<&'static
     let Some((key, value)) = lines[index].split_once('=') else { return Some("this line has no `=`") };
     let before = index.checked_sub(1).map(|index| lines[index]).unwrap_or_default();
     let wraps = before.bytes().rev().take_while(is_base64).count() >= WRAPPED_FROM;
-    if quoted[index] || (wraps && is_padded_base64(key, value) && !reads_as_name(key)) {
+    if quoted[index] || (wraps && as_padded_base64(key, value).is_some() && !reads_as_name(key)) {
         return Some("this line continues the value above it");
     }
     in_pair(key, value)
@@ -86,10 +91,10 @@ fn is_base64(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/')
 }
 
-/// Whether the `=` between the two is the padding of base64, in either of its alphabets.
-fn is_padded_base64(key: &str, value: &str) -> bool {
-    matches!(value.trim_end(), "" | "=")
-        && STANDARD.decode(format!("{key}={}", value.trim_end()).replace('-', "+").replace('_', "/")).is_ok()
+/// What the two stand for if the `=` between them is the padding of base64, in either of its alphabets.
+fn as_padded_base64(key: &str, value: &str) -> Option<Vec<u8>> {
+    let padding = Some(value.trim_end()).filter(|rest| matches!(*rest, "" | "="))?;
+    STANDARD.decode(format!("{key}={padding}").replace('-', "+").replace('_', "/")).ok()
 }
 
 /// Whether a key is made of words, as `API_KEY`, `token` and `dbPassword` are. Base64 changes its case far more often.
@@ -112,10 +117,16 @@ mod tests {
 
     #[test]
     fn an_empty_value_is_told_from_base64() {
-        for key in ["API_KEY", "PASSWORD", "token", "dbUsers", "tls.key", "adminTokens", "ldapBindDNs", "${ENV}_KEY"] {
+        for key in ["API_KEY", "PASSWORD", "token", "dbUsers", "s3Creds", "adminTokens", "ldapBindDNs", "${ENV}_KEY"] {
             assert_eq!(in_pair(key, ""), None, "{key}");
         }
-        for line in ["aHVudGVyMg==", "d2FsbnV0LWhhcmJvdXI=", "bWFybWFsYWRlIHF1YXJ0eiE=", "c2VjcmV0MTI=", "a+b/cdE="] {
+        for line in [
+            "aHVudGVyMg==",
+            "d2FsbnV0LWhhcmJvdXI=",
+            "bWFybWFsYWRlIHF1YXJ0eiE=",
+            "c2VjcmV0MTI=",
+            "q7Zt0XbL9mWc4RkN2vYp8sHdJ3g=",
+        ] {
             let (key, value) = line.split_once('=').unwrap();
             assert!(in_pair(key, value).is_some(), "{line}");
         }
