@@ -51,7 +51,10 @@ pub(crate) fn apply(rule: &Node, subject: &Subject, validator: &mut Validator, b
             let rule = stated.unwrap_or_else(|| on_one_line(source));
             Outcome::Failed(format!("a rule of its CRD fails, as {why}: {rule}"))
         }
-        _ if subject.is_unchanged && !is_transition => Outcome::Passed,
+        Ok(Value::Bool(false)) if subject.is_unchanged && !is_transition => {
+            // The server may not see that a resource is unchanged, since no schema describes its metadata.
+            if subject.schema.is_resource() { Outcome::Undecided } else { Outcome::Passed }
+        }
         Ok(Value::Bool(false)) => {
             let expression = rule.str_at(&["messageExpression"]).and_then(|source| validator.programs.get(source));
             let computed = expression.and_then(|expression| evaluator.message(&expression));

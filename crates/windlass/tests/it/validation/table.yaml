@@ -1,5 +1,5 @@
 # Schemas of one field, each with values that the server and Windlass must judge alike. Those under `open` may be left
-# undecided. `rules` is short for x-kubernetes-validations, and `since` is the first Kubernetes 1.x that takes the schema.
+# undecided. `rules` is short for x-kubernetes-validations, and `since` leaves a row out on an older Kubernetes 1.x.
 
 # Patterns.
 - {schema: {type: string, pattern: '^[0-9]+d$'}, values: [7d, a week, "7d\n", ""]}
@@ -135,8 +135,9 @@
     type: array
     items: {type: integer}
     rules: ["self.isSorted() && self.filter(x, x > 1).map(x, x * 2).sum() < 10 && self.min() != 0 && self.indexOf(2) < 2"]
+  since: 34
   values: [[1, 2], [2, 1], [2, 3], [0], [], [1, 1, 2]]
-- {schema: {type: array, items: {type: string}, rules: ["sets.contains(['a', 'b'], self) && self.join('') != 'ba'"]}, values: [[a], [c], [b, a]]}
+- {schema: {type: array, items: {type: string}, rules: ["sets.contains(['a', 'b'], self) && self.join('') != 'ba'"]}, since: 30, values: [[a], [c], [b, a]]}
 - schema: {type: array, x-kubernetes-list-type: set, items: {type: string}, rules: ["self == ['a', 'b']"]}
   values: [[a, b], [a, c], [a]]
   open: [[b, a]]
