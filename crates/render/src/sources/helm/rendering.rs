@@ -108,8 +108,8 @@ impl Helm {
         let ended = Instant::now();
         let found = secret_inputs::of_secrets(answers.values().flatten());
         let given = secret_inputs::among_values(template, &self.reader.secrets.all());
-        let in_disguise = |group: &Group, is_foreign: &dyn Fn(&Object) -> bool| {
-            let disguised = Disguised::new(group, template, &answers, is_foreign);
+        let in_disguise = |group: &Group| {
+            let disguised = Disguised::new(group, template, &answers);
             attempt_with(&disguised.template(template), disguised.answers.clone(), false).0
         };
         let hiding = |mut problem: Diagnostic| {
@@ -119,7 +119,7 @@ impl Helm {
         let first = first.map_err(|mut problem| {
             let secret = &given | &found;
             if !secret.is_empty()
-                && let Err(other) = in_disguise(&secret.iter().map(String::as_str).collect(), &|_| true)
+                && let Err(other) = in_disguise(&secret.iter().map(String::as_str).collect())
             {
                 hide_dependent_words(&mut problem, other, &secret);
             }
@@ -133,9 +133,9 @@ impl Helm {
         let is_foreign = |live: &Object| disguise::own_manifest(live, &parsed, namespace).is_none();
         let foreign = secret_inputs::of_secrets(answers.values().flatten().filter(|live| is_foreign(live)));
         let given_passwords = secret_inputs::given_passwords(template, &parsed);
-        let secret = BTreeSet::from_iter(given.iter().chain(&foreign).chain(&given_passwords).cloned());
+        let secret = BTreeSet::from_iter(given.iter().chain(&found).chain(&given_passwords).cloned());
         let with_secrets_disguised =
-            || DisguisedRuns::of(&secret, &parsed, |group| in_disguise(group, &is_foreign).ok()?.parsed(template).ok());
+            || DisguisedRuns::of(&secret, &parsed, |group| in_disguise(group).ok()?.parsed(template).ok());
 
         let disguised = disguise::disguised(&answers, &parsed, namespace);
         let copied = disguised.as_ref().map(|disguised| disguise::copied(&answers, disguised)).unwrap_or_default();

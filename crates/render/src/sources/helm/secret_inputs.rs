@@ -86,13 +86,7 @@ pub(super) struct Disguised {
 }
 
 impl Disguised {
-    /// Only the Secrets that `is_foreign` are disguised among the answers.
-    pub fn new(
-        group: &Group,
-        template: &Template<'_>,
-        answers: &Answers,
-        is_foreign: impl Fn(&Object) -> bool,
-    ) -> Self {
+    pub fn new(group: &Group, template: &Template<'_>, answers: &Answers) -> Self {
         let within = Patterns::from_iter(group.iter().filter(|value| counts_in_names(value)));
         let disguise = |text: &str| disguised_text(text, group, &within);
         let in_assignments = |lists: &[String]| {
@@ -105,7 +99,7 @@ impl Disguised {
         let mut values = template.values.clone();
         disguise_leaves(&mut values, &disguise);
         let mut answers = answers.clone();
-        for secret in answers.values_mut().flatten().filter(|live| live.is("", "Secret") && is_foreign(live)) {
+        for secret in answers.values_mut().flatten().filter(|live| live.is("", "Secret")) {
             for (_, value) in secret.get_mut("data").and_then(Node::as_map_mut).into_iter().flat_map(|it| it.iter_mut())
             {
                 let text = value.as_str().and_then(decode_data).and_then(|bytes| String::from_utf8(bytes).ok());
