@@ -74,7 +74,8 @@ fn diagnose_cause(cause: &Cause, step: &Step, redactor: &Redactor) -> Diagnostic
         Some(path) => path.position_in(body),
         None => server_path(&cause.field, body).position_in(body),
     });
-    let mut error = Diagnostic::error(format!("{}: {}: {why}", step.id, cause.field)).at(position);
+    let mut error =
+        Diagnostic::error(format!("{}: {}: {why}", step.id, redactor.redact_key(&cause.field))).at(position);
     if !changed.is_empty() {
         let names: Vec<_> = changed.iter().take(MOST_NAMED).map(|path| redactor.redact_path(path)).collect();
         let more = changed.len() - names.len();

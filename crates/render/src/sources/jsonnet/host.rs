@@ -9,6 +9,7 @@ use windlass_manifest::{Diagnostic, Node};
 
 use super::project::Project;
 use super::protocol::{Answer, Argument, Code, Form, Import, Question, Task};
+use super::secret_inputs::Inputs;
 use super::tanka_names;
 use crate::io::{alias, fence, files};
 use crate::options::{JsonnetArgument, Options};
@@ -21,6 +22,7 @@ pub(super) struct Host<'a> {
     options: &'a Options,
     reader: &'a Reader,
     helm: &'a Helm,
+    pub inputs: Inputs<'a>,
     /// The files of jsonnet that have been sent, in the order of their numbers.
     sent: Vec<PathBuf>,
     /// Their numbers by their real paths, so that each file is evaluated once.
@@ -28,8 +30,14 @@ pub(super) struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    pub fn new(project: &'a Project, options: &'a Options, reader: &'a Reader, helm: &'a Helm) -> Self {
-        Self { project, options, reader, helm, sent: Vec::new(), numbers: HashMap::new() }
+    pub fn new(
+        project: &'a Project,
+        options: &'a Options,
+        reader: &'a Reader,
+        helm: &'a Helm,
+        inputs: Inputs<'a>,
+    ) -> Self {
+        Self { project, options, reader, helm, inputs, sent: Vec::new(), numbers: HashMap::new() }
     }
 
     pub fn task(&mut self) -> Result<Task, Diagnostic> {
@@ -43,27 +51,32 @@ impl<'a> Host<'a> {
     }
 
     pub fn answer(&mut self, question: Question) -> Result<Answer, Diagnostic> {
+        let is_real = !self.inputs.is_disguised();
         Ok(match question {
             Question::Import(import) => {
                 let file = self.find(&import)?;
                 match import.form {
                     Form::Code => Answer::Code(self.read_code(&file)?),
                     Form::Text => Answer::Text(
-                        files::decode(self.reader.bytes(&file)?).map_err(|problem| problem.at(files::whole(&file)))?,
+                        files::decode(self.read_bytes(&file)?).map_err(|problem| problem.at(files::whole(&file)))?,
                     ),
-                    Form::Bytes => Answer::Bytes(self.reader.bytes(&file)?),
+                    Form::Bytes => Answer::Bytes(self.read_bytes(&file)?),
                 }
             }
             Question::HelmTemplate { release, chart, options } => {
-                Answer::Objects(self.helm_template(&release, &chart, &options)?)
+                let built = is_real.then(|| self.helm_template(&release, &chart, &options)).transpose()?;
+                Answer::Objects(self.inputs.built(&options, built)?)
             }
-            Question::KustomizeBuild { path, options } => Answer::Objects(self.kustomize_build(&path, &options)?),
+            Question::KustomizeBuild { path, options } => {
+                let built = is_real.then(|| self.kustomize_build(&path, &options)).transpose()?;
+                Answer::Objects(self.inputs.built(&options, built)?)
+            }
         })
     }
 
     fn arguments(&mut self, given: &BTreeMap<String, JsonnetArgument>) -> BTreeMap<String, Argument> {
         let mut argument = |name: &str, given: &JsonnetArgument| match given {
-            JsonnetArgument::Text(text) => Argument::Text(text.clone()),
+            JsonnetArgument::Text(text) => Argument::Text(self.inputs.argument(text)),
             JsonnetArgument::Code(code) => {
                 Argument::Code(self.number(Path::new(&format!("<argument {}>", name.replace('/', "_"))), code.clone()))
             }
@@ -76,10 +89,19 @@ impl<'a> Host<'a> {
         if let Some(&id) = self.numbers.get(&real) {
             return Ok(describe(id, path, String::new()));
         }
-        let text = self.reader.text(path)?.text;
+        let file = self.reader.text(path)?;
+        let text = if file.was_encrypted() { self.inputs.decrypted(file.text) } else { file.text };
         let code = self.number(path, text.replace("\r\n", "\n").replace('\r', "\n"));
         self.numbers.insert(real, code.id);
         Ok(code)
+    }
+
+    fn read_bytes(&mut self, path: &Path) -> Result<Vec<u8>, Diagnostic> {
+        Ok(match String::from_utf8(self.reader.bytes(path)?) {
+            Ok(text) if self.reader.secrets.contains(&text) => self.inputs.decrypted(text).into(),
+            Ok(text) => text.into(),
+            Err(other) => other.into_bytes(),
+        })
     }
 
     fn number(&mut self, path: &Path, text: String) -> Code {

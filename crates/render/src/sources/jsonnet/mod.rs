@@ -13,16 +13,21 @@ mod process;
 mod project;
 mod protocol;
 mod rewrite;
+mod secret_inputs;
 mod tanka;
 mod tanka_names;
 mod values;
 
 use std::path::Path;
 
+use host::Host;
 pub use process::serve_as_interpreter;
-use windlass_manifest::Diagnostic;
+use project::Project;
+use secret_inputs::{Inputs, given_passwords};
+use windlass_manifest::{Diagnostic, Node};
 
 use crate::Rendered;
+use crate::disguised_runs::{DisguisedRuns, Group, hide_dependent_words};
 use crate::io::{files, secrets};
 use crate::options::{JsonnetArgument, JsonnetOptions, Options};
 use crate::reader::Reader;
@@ -35,7 +40,7 @@ pub(crate) fn render(
     reader: &Reader,
     helm: &Helm,
 ) -> Result<Rendered, Vec<Diagnostic>> {
-    let mut result = evaluate(path, options, reader, helm);
+    let mut result = evaluate_noting_secrets(path, options, reader, helm);
     match &mut result {
         Ok(rendered) => hide_arguments(&options.jsonnet, &mut rendered.warnings),
         Err(problems) => hide_arguments(&options.jsonnet, problems),
@@ -59,10 +64,51 @@ fn hide_arguments(options: &JsonnetOptions, diagnostics: &mut [Diagnostic]) {
     }
 }
 
-fn evaluate(path: &Path, options: &Options, reader: &Reader, helm: &Helm) -> Result<Rendered, Vec<Diagnostic>> {
-    let project = project::Project::find(path, &options.jsonnet, &reader.fence)?;
+/// Evaluates a program, and if its result is to be planned, notes what it has made of its secret inputs.
+fn evaluate_noting_secrets(
+    path: &Path,
+    options: &Options,
+    reader: &Reader,
+    helm: &Helm,
+) -> Result<Rendered, Vec<Diagnostic>> {
+    let project = Project::find(path, &options.jsonnet, &reader.fence)?;
+    let mut host = Host::new(&project, options, reader, helm, Inputs::default());
+    let mut outcome = evaluate(&mut host, &project, options, reader);
+    if options.destination.cluster.is_none() {
+        return outcome;
+    }
+    let documents = |rendered: &Rendered, inputs: &Inputs| -> Vec<Node> {
+        rendered.objects.iter().map(|object| &object.0).chain(&inputs.passed_on).cloned().collect()
+    };
+    let in_disguise = |group: &Group| {
+        let mut other = Host::new(&project, options, reader, helm, Inputs::disguised(group, &host.inputs));
+        evaluate(&mut other, &project, options, reader).map(|rendered| documents(&rendered, &other.inputs))
+    };
+    let read = host.inputs.among(&reader.secrets);
+    match &mut outcome {
+        Ok(rendered) => {
+            let real = documents(rendered, &host.inputs);
+            let secret = &read | &given_passwords(&options.jsonnet, &real);
+            let runs = DisguisedRuns::of(&secret, &real, |group| in_disguise(group).ok());
+            runs.dependents(&read, &real, &[]).iter().for_each(|text| reader.secrets.add(text));
+        }
+        Err(problems) if !read.is_empty() => {
+            let others = in_disguise(&read.iter().map(String::as_str).collect()).err().unwrap_or_default();
+            problems.iter_mut().zip(others).for_each(|(problem, other)| hide_dependent_words(problem, other, &read));
+        }
+        Err(_) => {}
+    }
+    outcome
+}
+
+fn evaluate(
+    host: &mut Host,
+    project: &Project,
+    options: &Options,
+    reader: &Reader,
+) -> Result<Rendered, Vec<Diagnostic>> {
     let position = files::whole(&project.entry);
-    let outcome = process::evaluate(&mut host::Host::new(&project, options, reader, helm), &reader.guard, position);
+    let outcome = process::evaluate(host, &reader.guard, position);
     let (mut value, mut warnings) =
         outcome.map_err(|problem| Diagnostic { position: problem.position.or(Some(position)), ..problem })?;
     files::relocate(&mut value, Some(position));
@@ -79,7 +125,7 @@ fn evaluate(path: &Path, options: &Options, reader: &Reader, helm: &Helm) -> Res
             objects = inline.get("data").map_or(Ok(Vec::new()), collect::objects)?;
             Some(inline)
         }
-        None => project.environment,
+        None => project.environment.clone(),
     };
     if let Some(environment) = &environment {
         for object in &mut objects {

@@ -128,7 +128,7 @@ impl Shop {
         self.encrypt("generated/sealed.env", &format!("C={}\n", value("sopsEnv")), "");
 
         self.encrypt("program/sealed.json", &json!({"v": value("sopsJsonnet")}).to_string(), "");
-        let data = "{a: v, level: 'debug'}";
+        let data = "{a: std.asciiUpper(v), b: std.join('', std.reverse(std.stringChars(v))), level: 'debug'}";
         let object = format!("{{apiVersion: 'v1', kind: 'ConfigMap', metadata: {{name: 'program'}}, data: {data}}}");
         self.app.write("program/main.jsonnet", &format!("local v = (import 'sealed.json').v; {object}"));
 
