@@ -32,7 +32,7 @@ jobs:
           # Every write on the weekly run and for a release; otherwise a fifth of them, which changes from run to run.
           WINDLASS_KILLS: ${{ (github.event_name == 'schedule' || github.ref_type == 'tag') && 'all' || github.run_number }}
 
-  # Every run has the tests of the module `oldest`. The weekly one runs all others on that version too.
+  # Every run has the tests of the module `oldest`. The weekly one runs the others on that version too.
   oldest-kubernetes:
     if: github.event_name == 'schedule'
     runs-on: ubuntu-24.04
