@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::agent::rig::Agent;
 use crate::fixtures::*;
+use crate::sources::sops::Vault;
 use crate::support::{Outcome, TestApp, seeds};
 
 const WAYS: &str = "plain url settings literal envfile file sopsSecret sopsMap sopsEnv sopsJsonnet sopsValues \
@@ -63,29 +64,14 @@ fn value_for(way: &str, random: &mut Rng) -> String {
 }
 
 struct Shop {
-    app: TestApp,
-    recipient: String,
+    vault: Vault,
     forbidden: Vec<(&'static str, String)>,
     seed: u64,
 }
 
 impl Shop {
     fn new(seed: u64) -> Self {
-        let app = TestApp::shared();
-        app.program("age-keygen").args("-o .key").succeeds();
-        let recipient = app.program("age-keygen").args("-y .key").succeeds().stdout.trim().to_owned();
-        Self { app, recipient, forbidden: Vec::new(), seed }
-    }
-
-    fn encrypt(&self, path: &str, text: &str, flags: &str) {
-        self.app.write(path, text);
-        self.app
-            .program("sops")
-            .args("--encrypt --in-place --age")
-            .arg(&self.recipient)
-            .args(flags)
-            .arg(path)
-            .succeeds();
+        Self { vault: Vault::new(TestApp::shared()), forbidden: Vec::new(), seed }
     }
 
     /// Writes the project, and the Secrets that it reads from the cluster.
@@ -94,7 +80,7 @@ impl Shop {
         let value = |way: &str| planted.0[way].as_str();
         let with_data = |name: &str, data: Value| secret(name, "").with("/stringData", data);
         let variables = ["varsFrom", "varName", "varKey", "varValues"].map(|way| (way.to_owned(), json!(value(way))));
-        self.app.kubectl_apply(&documents(&[
+        self.vault.app.kubectl_apply(&documents(&[
             with_data("vars", Value::Object(variables.into_iter().collect())),
             with_data("values", json!({"values.yaml": json!({"valuesFrom": value("valuesFrom")}).to_string()})),
             secret("one-value", value("targetPath")),
@@ -104,7 +90,7 @@ impl Shop {
         let url = format!("postgres://shop:{}@db:5432/shop", value("url"));
         let settings = format!("[db]\nhost = db\npassword = {}\n", value("settings"));
         let args = json!([format!("-p{}", value("plain")), "--pin=1${varsFrom}1", "--level=debug"]);
-        self.app.source(
+        self.vault.app.source(
             "plain",
             &[
                 with_data("login", json!({"key": value("plain"), "url": url, "settings.ini": settings})),
@@ -112,34 +98,38 @@ impl Shop {
                 config_map("for-${varName}", "x").with("/data/of-${varKey}", "${varsFrom^^}"),
             ],
         );
-        self.encrypt(
+        self.vault.encrypt(
             "plain/secret.yaml",
             &secret("sealed", value("sopsSecret")).to_string(),
             "--encrypted-regex ^stringData$",
         );
-        self.encrypt("plain/map.yaml", &config_map("sealed", value("sopsMap")).to_string(), "--encrypted-regex ^data$");
+        self.vault.encrypt(
+            "plain/map.yaml",
+            &config_map("sealed", value("sopsMap")).to_string(),
+            "--encrypted-regex ^data$",
+        );
 
         let generators = json!({"generatorOptions": {"disableNameSuffixHash": true},
             "secretGenerator": [{"name": "made", "literals": [format!("a={}", value("literal"))], "envs": ["a.env"], "files": ["file"]}],
             "configMapGenerator": [{"name": "made", "envs": ["sealed.env"]}]});
-        self.app.write("generated/kustomization.yaml", &generators.to_string());
-        self.app.write("generated/a.env", &format!("B={}\n", value("envfile")));
-        self.app.write("generated/file", &format!("{}\n", value("file")));
-        self.encrypt("generated/sealed.env", &format!("C={}\n", value("sopsEnv")), "");
+        self.vault.app.write("generated/kustomization.yaml", &generators.to_string());
+        self.vault.app.write("generated/a.env", &format!("B={}\n", value("envfile")));
+        self.vault.app.write("generated/file", &format!("{}\n", value("file")));
+        self.vault.encrypt("generated/sealed.env", &format!("C={}\n", value("sopsEnv")), "");
 
-        self.encrypt("program/sealed.json", &json!({"v": value("sopsJsonnet")}).to_string(), "");
+        self.vault.encrypt("program/sealed.json", &json!({"v": value("sopsJsonnet")}).to_string(), "");
         let data = "{a: std.asciiUpper(v), b: std.join('', std.reverse(std.stringChars(v))), level: 'debug'}";
         let object = format!("{{apiVersion: 'v1', kind: 'ConfigMap', metadata: {{name: 'program'}}, data: {data}}}");
-        self.app.write("program/main.jsonnet", &format!("local v = (import 'sealed.json').v; {object}"));
+        self.vault.app.write("program/main.jsonnet", &format!("local v = (import 'sealed.json').v; {object}"));
 
-        self.encrypt("sealed-values.yaml", &json!({"sopsValues": value("sopsValues")}).to_string(), "");
+        self.vault.encrypt("sealed-values.yaml", &json!({"sopsValues": value("sopsValues")}).to_string(), "");
         self.write_chart();
         let chart = json!({"path": "chart", "valuesFiles": ["sealed-values.yaml"], "varsIn": "values",
             "values": {"password": value("given"), "varValues": "${varValues}"},
             "valuesFrom": [{"kind": "Secret", "name": "values"},
                 {"kind": "Secret", "name": "one-value", "valuesKey": "key", "targetPath": "targetPath"}]});
         let sources = json!(["plain", "generated", "program", chart]);
-        self.app.project(&[json!({"name": "shop", "source": null, "sources": sources, "varsFrom": [{"kind": "Secret", "name": "vars"}]})]);
+        self.vault.app.project(&[json!({"name": "shop", "source": null, "sources": sources, "varsFrom": [{"kind": "Secret", "name": "vars"}]})]);
     }
 
     fn write_chart(&self) {
@@ -153,14 +143,17 @@ impl Shop {
             .map(|(n, field)| format!("  f{n}-{{{{ $index }}}}: {{{{ {field} | toJson }}}}\n"));
         let each = |body: &str| format!("{{{{- range $index, $value := {values} }}}}\n{body}{{{{- end }}}}\n");
         let head = |kind: &str| format!("apiVersion: v1\nkind: {kind}\nmetadata: {{name: chart}}\n");
-        self.app.write("chart/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}");
-        self.app.write(
+        self.vault.app.write("chart/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}");
+        self.vault.app.write(
             "chart/templates/map.yaml",
             &format!("{}data:\n{}", head("ConfigMap"), each(&String::from_iter(fields))),
         );
-        self.app
+        self.vault
+            .app
             .write("chart/templates/secret.yaml", &(head("Secret") + "stringData: {a: {{ toJson .Values.password }}}"));
-        self.app.write("chart/templates/NOTES.txt", &each("Log in with {{ $value }},\nor with {{ upper $value }}.\n"));
+        self.vault
+            .app
+            .write("chart/templates/NOTES.txt", &each("Log in with {{ $value }},\nor with {{ upper $value }}.\n"));
     }
 
     /// Adds a Job that fails, and that logs each value in several ways.
@@ -169,7 +162,7 @@ impl Shop {
             planted.0.values().map(|value| format!("code={value} -p{value} x{value}x {}", STANDARD.encode(value)));
         let log = Vec::from_iter(Vec::from_iter(lines).chunks(3).map(|some| some.join("; "))).join("\n");
         let leaky = job("leaky").simulating("exit-code", "1").simulating("log", &log);
-        self.app.write("plain/job.yaml", &leaky.to_string());
+        self.vault.app.write("plain/job.yaml", &leaky.to_string());
     }
 
     #[track_caller]
@@ -182,7 +175,7 @@ impl Shop {
 
     #[track_caller]
     fn run(&self, command: &str, code: i32) -> Outcome {
-        let run = self.app.windlass(command).env("SOPS_AGE_KEY_FILE", self.app.dir().join(".key"));
+        let run = self.vault.windlass(command);
         let outcome = run.env("WINDLASS_LOG", "debug").run();
         self.check(command, &format!("{}\n{}", outcome.stdout, outcome.stderr));
         outcome.exits(code)
@@ -206,7 +199,7 @@ fn no_command_prints_a_planted_value() {
         {
             shop.run(command, code).stdout_has("program");
         }
-        shop.check("the saved plan", &std::fs::read_to_string(shop.app.dir().join(".saved")).unwrap());
+        shop.check("the saved plan", &std::fs::read_to_string(shop.vault.app.dir().join(".saved")).unwrap());
 
         shop.add_failure(&rotated);
         shop.run("apply --yes -o json", 1).stdout_has("log: code=*** -p***");
@@ -215,15 +208,25 @@ fn no_command_prints_a_planted_value() {
             shop.run(command, 0);
         }
 
-        shop.app.push();
-        let run = shop.app.agent().env("SOPS_AGE_KEY_FILE", shop.app.dir().join(".key")).env("WINDLASS_LOG", "debug");
-        let agent = Agent::start(&shop.app, run);
+        shop.vault.app.push();
+        let run = shop
+            .vault
+            .app
+            .agent()
+            .env("SOPS_AGE_KEY_FILE", shop.vault.app.dir().join("key"))
+            .env("WINDLASS_LOG", "debug");
+        let agent = Agent::start(&shop.vault.app, run);
         agent.says("Failed", "leaky");
         shop.check("agent", &(agent.log() + &agent.get("/metrics").1));
         agent.stop();
         shop.check(
             "the Events",
-            &shop.app.kubectl("get events --field-selector involvedObject.kind=ConfigMap -o yaml").succeeds().stdout,
+            &shop
+                .vault
+                .app
+                .kubectl("get events --field-selector involvedObject.kind=ConfigMap -o yaml")
+                .succeeds()
+                .stdout,
         );
 
         shop.run("rollback shop --yes", 0).stdout_has("program");

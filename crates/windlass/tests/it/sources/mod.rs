@@ -10,7 +10,7 @@ mod helm;
 mod jsonnet;
 mod kustomize;
 mod plain;
-mod sops;
+pub mod sops;
 mod tanka;
 mod variables;
 

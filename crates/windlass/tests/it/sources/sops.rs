@@ -14,20 +14,20 @@ use crate::support::{Run, TestApp};
 
 const ONLY_DATA: &str = "--encrypted-regex ^(data|stringData)$";
 
-struct Vault {
-    app: TestApp,
+pub struct Vault {
+    pub app: TestApp,
     recipient: String,
 }
 
 impl Vault {
-    fn new(app: TestApp) -> Self {
+    pub fn new(app: TestApp) -> Self {
         app.program("age-keygen").args("-o key").succeeds();
         let recipient = app.program("age-keygen").args("-y key").succeeds().stdout.trim().to_owned();
         Self { app, recipient }
     }
 
     /// Writes the file, and returns its text.
-    fn encrypt(&self, path: &str, text: &str, flags: &str) -> String {
+    pub fn encrypt(&self, path: &str, text: &str, flags: &str) -> String {
         let file = self.app.write(path, text);
         self.app
             .program("sops")
@@ -39,7 +39,7 @@ impl Vault {
         fs::read_to_string(file).unwrap()
     }
 
-    fn windlass(&self, line: &str) -> Run {
+    pub fn windlass(&self, line: &str) -> Run {
         self.app.windlass(line).env("SOPS_AGE_KEY_FILE", self.app.dir().join("key"))
     }
 
