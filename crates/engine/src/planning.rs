@@ -72,17 +72,18 @@ pub(crate) async fn plan_canary_step(
     plan_against(store, cluster, request, manifests, schemas, Some(canary_step)).await
 }
 
-/// Recognises the newest revision in manifests of which more is masked, or less.
+/// Gives the newest revision the digest of `desired`, if it has stored the same manifests.
 ///
-/// The public half of a digest covers the objects as they are masked, so it follows what is known to be secret.
-async fn restate_for_masks(
+/// The same manifests may have had another digest. Its public half covers the objects as they are masked, and may lack
+/// the entries of `env` that later ones override. Neither is a reason for a release.
+async fn restate_if_same(
     cluster: &Cluster,
     store: &mut Store,
     manifests: &Manifests,
     desired: &mut Desired,
     schemas: &Schemas,
 ) -> Result<(), Diagnostic> {
-    if manifests.secret_values.is_empty() {
+    if manifests.secret_values.is_empty() && !desired.repeats_env_names() {
         return Ok(());
     }
     let digest = desired.digest(&store.key);
@@ -95,7 +96,8 @@ async fn restate_for_masks(
         let stored = Manifests { secret_values: manifests.secret_values.clone(), ..stored };
         if Desired::new(&stored, &store.app, &cluster.catalog(), schemas).digest(&store.key).matches(&digest) {
             store.record.restate(revision.number, &digest);
-            desired.has_other_masks |= store.record.newest().is_some_and(|newest| newest.number == revision.number);
+            let is_newest = store.record.newest().is_some_and(|newest| newest.number == revision.number);
+            desired.has_other_masks |= is_newest && !manifests.secret_values.is_empty();
         }
     }
     Ok(())
@@ -129,10 +131,8 @@ async fn plan_against(
         let mut desired = Desired::new(&settled, app, &catalog, schemas);
         if let Standing::Restated(number) = manifests.charts.standing {
             store.record.restate(number, &desired.digest(&store.key));
-        } else if desired.repeats_env_names() {
-            restate_if_same(cluster, &mut store, &desired, schemas).await?;
         }
-        restate_for_masks(cluster, &mut store, &settled, &mut desired, schemas).await?;
+        restate_if_same(cluster, &mut store, &settled, &mut desired, schemas).await?;
         let inputs = CanaryInputs { app, record: &store.record, key: &store.key, catalog: &catalog, schemas };
         desired.with_canaries(canary_step, inputs)
     } else {
@@ -258,22 +258,4 @@ async fn send_dry_run(cluster: &Cluster, dry_run: &DryRun) -> DryRunResult {
     let has_moved = result.as_ref().is_ok_and(|after| after.metadata("resourceVersion") != seen_version.as_deref());
     let moved = if has_moved { cluster.get(id, version).await.ok().flatten() } else { None };
     DryRunResult { result, moved, warnings: reply.warnings }
-}
-
-/// Gives the newest revision the digest of `desired`, if it has stored the same manifests. Its own digest may have been
-/// made without the entries of `env` that later ones override, and that is no reason for a release.
-async fn restate_if_same(
-    cluster: &Cluster,
-    store: &mut Store,
-    desired: &Desired,
-    schemas: &Schemas,
-) -> Result<(), Diagnostic> {
-    let digest = desired.digest(&store.key);
-    let Some(newest) = store.record.newest().filter(|newest| !newest.manifests.matches(&digest)) else { return Ok(()) };
-    if let Some(stored) = crate::store::read_manifests(cluster, &store.app, newest).await?
-        && Desired::new(&stored, &store.app, &cluster.catalog(), schemas).digest(&store.key).matches(&digest)
-    {
-        store.record.restate(newest.number, &digest);
-    }
-    Ok(())
 }

@@ -31,8 +31,10 @@ pub struct Rendering {
     /// The longer ones among those values, as they are.
     pub copied: BTreeSet<String>,
     pub notes: String,
-    /// The values of others' Secrets that `lookup` has brought into the output.
+    /// The values of others' Secrets that `lookup` has brought into the output, and the lines that depend on a secret.
     pub secret_values: BTreeSet<String>,
+    /// Whether some of the values that the chart was given were secret.
+    pub has_secret_values: bool,
     /// Whether `lookup` has found a Secret.
     pub has_read_secrets: bool,
     /// The inputs that a salted hash may cover, the most likely first. Only a new rendering has them.

@@ -75,6 +75,11 @@ impl Reader {
         Self { fence, ..self.clone() }
     }
 
+    /// Returns a reader for a run that the render can do without.
+    pub fn apart(&self) -> Self {
+        Self { guard: self.guard.apart(), ..self.clone() }
+    }
+
     /// Reads a text file, which is decrypted if SOPS has encrypted it.
     pub fn text(&self, path: &Path) -> Result<Cleartext, Diagnostic> {
         self.sops.open(self.text_as_it_stands(path)?, files::name(path))

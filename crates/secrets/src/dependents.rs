@@ -142,7 +142,11 @@ impl Differences {
             ) => {
                 let [real, disguised, repeated] =
                     [real, disguised, repeated].map(|it| it.as_str().map_or_else(|| it.to_json().into(), Text::from));
-                self.values.push(Difference { real, disguised, repeated });
+                if real.lines().count() == disguised.lines().count() {
+                    self.values.push(Difference { real, disguised, repeated });
+                } else {
+                    self.is_partial = true;
+                }
             }
             (Value::Bool(_) | Value::Null, _) => {}
             _ => self.is_partial = true,
@@ -176,16 +180,11 @@ impl Difference {
         if ours.mask(&self.real) == others {
             return Vec::new();
         }
-        let other_lines = Vec::from_iter(self.disguised.lines());
         let repeated_lines = Vec::from_iter(self.repeated.lines());
         let count = self.real.lines().count();
-        let all_other_lines: HashSet<&str> = other_lines.iter().copied().collect();
         let mut texts = Vec::new();
-        for (index, line) in self.real.lines().enumerate() {
-            let other = if other_lines.len() == count { other_lines[index] } else { "" };
-            if line == other || (other_lines.len() != count && all_other_lines.contains(line)) {
-                continue;
-            }
+        let pairs = self.real.lines().zip(self.disguised.lines()).enumerate();
+        for (index, (line, other)) in pairs.filter(|(_, (line, other))| line != other) {
             let again = if repeated_lines.len() == count { repeated_lines[index] } else { line };
             let [masked, other, again] = [ours.mask(line), theirs.mask(other), ours.mask(again)];
             if masked != other && (masked == again || has_steady_difference(&masked, &other, &again)) {
@@ -230,13 +229,12 @@ mod tests {
 
     #[test]
     fn only_what_no_search_finds_is_named() {
-        let cases: [(Value, Value, &[&str]); 9] = [
+        let cases: [(Value, Value, &[&str]); 8] = [
             (json!("u:lemon@db"), json!("u:mfnpo@db"), &[]),
             (json!("u:LEMON@db"), json!("u:MFNPO@db"), &["u:LEMON@db"]),
             (json!("a: 1\n  b: nomel\nc: lemon"), json!("a: 1\n  b: opnfm\nc: mfnpo"), &["b: nomel"]),
             (json!("sum 0a1b2c3d4e, lemon"), json!("sum ffee001122, mfnpo"), &["0a1b2c3d4e", "sum 0a1b2c3d4e, lemon"]),
             (json!("a\nle\nb"), json!("a\nmf\nb"), &["a\nle\nb"]),
-            (json!("a\nlem\nb"), json!("a\nb"), &["lem"]),
             (json!([1, 108]), json!([1, 109]), &["108"]),
             (json!({"x-lemon": 1}), json!({"x-mfnpo": 1}), &["-lemon"]),
             (json!(true), json!(false), &[]),

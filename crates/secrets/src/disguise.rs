@@ -17,11 +17,18 @@ pub fn disguise(bytes: &[u8]) -> Vec<u8> {
     }
 }
 
-/// A value in disguise, for a place in a file. Escapes stay valid, and so does a number.
+/// A value in disguise, for a place in a file. Escapes, numbers, hexadecimal digits and PEM's frame stay valid.
 pub fn disguise_in_text(text: &str) -> String {
-    if text.starts_with("-----BEGIN ") || encoded_text(text).is_some() {
-        return String::from_utf8_lossy(&disguise(text.as_bytes())).into();
+    if let Some(inner) = encoded_text(text) {
+        return STANDARD.encode(disguise_in_text(&String::from_utf8_lossy(&inner)));
     }
+    if text.starts_with("-----BEGIN ") && text.trim().contains('\n') {
+        let lines = text.split_inclusive('\n');
+        return lines
+            .map(|line| if line.starts_with("-----") { line.into() } else { disguise_in_text(line) })
+            .collect();
+    }
+    let is_hex = text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
     let mut disguised = String::new();
     let mut characters = text.chars();
     while let Some(character) = characters.next() {
@@ -31,13 +38,15 @@ pub fn disguise_in_text(text: &str) -> String {
                 disguised.extend([character].into_iter().chain(characters.by_ref().take(length)));
             }
             '9' => disguised.push('1'),
+            'f' if is_hex => disguised.push('a'),
+            'F' if is_hex => disguised.push('A'),
             _ if character.is_ascii() => disguised.push(shifted(character as u8).into()),
             'é' => disguised.push('è'),
             _ => disguised.push('é'),
         }
     }
     // A value of nothing but punctuation must differ too.
-    if disguised == text { "x".repeat(text.len()) } else { disguised }
+    if disguised == text && !text.trim().is_empty() { "x".repeat(text.len()) } else { disguised }
 }
 
 /// `text` with what stands at each of the places in disguise.
@@ -67,9 +76,15 @@ mod tests {
 
     #[test]
     fn a_disguise_differs_and_stays_valid() {
-        for (text, want) in
-            [("Zz9-a", "Aa1-b"), ("905", "116"), (r"a\nb\u0026c", r"b\nc\u0026d"), ("!?#", "xxx"), ("жé", "éè")]
-        {
+        for (text, want) in [
+            ("Zz9-a", "Aa1-b"),
+            ("905", "116"),
+            ("0f-9F", "1a-1A"),
+            ("-----BEGIN A-----\nxy\n-----END A-----", "-----BEGIN A-----\nyz\n-----END A-----"),
+            (r"a\nb\u0026c", r"b\nc\u0026d"),
+            ("!?#", "xxx"),
+            ("жé", "éè"),
+        ] {
             assert_eq!(disguise_in_text(text), want);
         }
     }

@@ -168,7 +168,7 @@ mod tests {
         let secret: Node = json!({"apiVersion": "v1", "kind": "Secret",
             "data": {"a": STANDARD.encode("hunter2-hunter2\n"), "z": "/v8AAQIDBAU="},
             "stringData": {"b": "root", "c": "say \"friend\"", "d": "first line\nsecond line", "e": 123456, "f": "on",
-                           "g": "hunter2-extended", "h": "Tr0ub4dor&3", "i": "it's a long phrase", "j": 48151623429_u64}})
+                           "g": "hunter2-extended", "k": "Päss/w+rd", "h": "Tr0ub4dor&3", "i": "it's a long phrase", "j": 48151623429_u64}})
         .into();
         let mut finder = Finder::default();
         finder.add_secret(&secret);
@@ -183,6 +183,7 @@ mod tests {
             (r"Tr0ub4dor\u00263", "***"),
             ("Basic dXNlcjpodW50ZXIyLWh1bnRlcjI=, then", "Basic ***, then"),
             ("/v2/dXNlcjpodW50ZXIyLWh1bnRlcjI=", "***"),
+            (r"P\u00e4ss\/w+rd P%c3%a4ss/w%2brd", "*** ***"),
             ("<p>Tr0ub4dor&amp;3</p>", "<p>***</p>"),
             ("db://u:Tr0ub4dor%263@host", "db://u:***@host"),
             ("a  b   p: 'it''s a long\n  phrase'  c", "a  b   p: '***'  c"),
@@ -202,6 +203,7 @@ mod tests {
             ("mysql -uroot -pzq7Kx2m", "mysql -u*** -p***"),
             ("app.kubernetes.io/name", "app.kubernetes.io/name"),
             ("code=739 pin739x at 17391 after 130s", "code=*** pin***x at 17391 after 130s"),
+            ("cpu: 739m", "cpu: 739m"),
             ("1zq7Kx2m1", "1***1"),
             ("-pqzx in theqzxword", "-p*** in ***"),
             ("caféé!", "café***"),

@@ -14,6 +14,7 @@ mod finder;
 mod names;
 mod parts;
 mod patterns;
+mod resemblance;
 mod short;
 mod spellings;
 
@@ -23,7 +24,8 @@ pub use finder::{Finder, secret_data};
 pub use names::{counts_in_names, name_part};
 pub use parts::{is_named_like_a_secret, parts};
 pub use patterns::{Patterns, replace_ranges};
-pub use short::is_ordinary;
+pub use resemblance::resembling_lines;
+pub use short::{is_ordinary, is_plain};
 pub use spellings::spellings;
 
 /// What is shown in the place of a whole value that is secret by where it stands.

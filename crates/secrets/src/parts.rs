@@ -37,15 +37,25 @@ pub fn is_named_like_a_secret(name: &str) -> bool {
             && !points_elsewhere.iter().any(|word| name.ends_with(word)))
 }
 
+/// Whether a name says that its value is an address or a choice, which a plan shows elsewhere too.
+fn is_named_like_a_setting(name: &str) -> bool {
+    let ends = "host port user name db database env level mode region size count workers timeout";
+    let name = name.to_ascii_lowercase();
+    ends.split(' ').any(|end| name.ends_with(end))
+}
+
 /// The parts of `value` that are secrets by themselves.
 pub fn parts(value: &str) -> BTreeSet<String> {
     let mut parts = BTreeSet::new();
     let mut unread = vec![value.trim().to_owned()];
     for _ in 0..DEEPEST {
-        let found = Vec::from_iter(unread.iter().flat_map(|text| direct_parts(text)));
-        let is_worth_it = |part: &String| part.len() >= SHORTEST && part != value.trim();
-        unread = found.into_iter().filter(|part| is_worth_it(part) && parts.insert(part.clone())).collect();
+        let mut found = Vec::from_iter(unread.iter().flat_map(|text| direct_parts(text)));
+        found.extend(Vec::from_iter(found.iter().filter_map(|part| last_field(part)).map(String::from)));
+        // Only what a decoding brings to light has not been read yet.
+        unread = unread.iter().chain(&found).filter_map(|text| decoded(text)).collect();
+        parts.extend(found.into_iter().chain(unread.clone()));
     }
+    parts.retain(|part| part.len() >= SHORTEST && part != value.trim());
     parts
 }
 
@@ -58,7 +68,7 @@ pub(crate) fn lines(value: &str) -> impl Iterator<Item = &str> {
 }
 
 fn direct_parts(text: &str) -> Vec<String> {
-    let mut found = Vec::from_iter(decoded(text));
+    let mut found = Vec::new();
     if text.bytes().all(|byte| byte.is_ascii_alphanumeric()) || text.starts_with("-----BEGIN ") {
         return found;
     }
@@ -73,9 +83,11 @@ fn direct_parts(text: &str) -> Vec<String> {
 /// What a text means if it is in base64, or escaped for a URL or for JSON.
 fn decoded(text: &str) -> Option<String> {
     let is_text = |text: &String| !text.contains(|c: char| c.is_control() && !c.is_whitespace());
-    if text.contains(char::is_whitespace) {
+    if text.contains('\n') {
         None
-    } else if text.contains('%') {
+    } else if text.contains("''") {
+        Some(text.replace("''", "'"))
+    } else if text.contains('%') && !text.contains(' ') {
         percent_decode_str(text).decode_utf8().ok().map(String::from)
     } else if text.contains('\\') {
         from_json::<Node>(format!("\"{text}\"").as_bytes()).ok()?.as_str().map(String::from)
@@ -89,7 +101,8 @@ fn passwords_of_addresses(line: &str) -> impl Iterator<Item = &str> {
     let addresses = line.split([' ', '\t', '"']).flat_map(|word| word.split("://"));
     addresses.filter_map(|address| {
         let (credentials, _) = address.rsplit_once('@')?;
-        match credentials.split_once(':') {
+        // Oracle parts the user from the password with a slash.
+        match credentials.split_once(':').or(credentials.split_once('/').filter(|(user, _)| !user.contains('.'))) {
             Some((_, password)) => Some(password),
             None => Some(credentials).filter(|token| is_unusual(token)),
         }
@@ -114,7 +127,7 @@ fn settings(line: &str) -> Vec<String> {
         let (name, sign) = (&line[name.range()], line[sign.range()].trim());
         let is_credential = is_named_like_a_secret(name);
         // Each line of an env file is what a key of a Secret would be.
-        let is_variable = opens_line && sign == "=" && !name.contains(|c: char| c.is_ascii_lowercase());
+        let is_variable = opens_line && sign == "=" && !line.contains(" =") && !is_named_like_a_setting(name);
         for value in readings(rest, opens_line && !sign.is_empty()) {
             let counts = if sign.is_empty() {
                 // A comment may speak of a password too.
@@ -135,8 +148,15 @@ fn settings(line: &str) -> Vec<String> {
 fn readings(rest: &str, may_fill_line: bool) -> Vec<&str> {
     if let Some(quote) = rest.chars().next().filter(|first| QUOTES.contains(first)) {
         let within = &rest[1..];
-        let end = within.match_indices(quote).find(|(at, _)| !within[..*at].ends_with('\\'));
+        let is_escaped = |at: usize| within[..at].ends_with(['\\', quote]) || within[at + 1..].starts_with(quote);
+        let end = within.match_indices(quote).find(|(at, _)| *at == 0 || !is_escaped(*at));
         return vec![end.map_or(within, |(at, _)| &within[..at])];
+    }
+    // A connection string has a password with a semicolon in braces.
+    if let Some((braced, _)) =
+        rest.strip_prefix('{').and_then(|it| it.split_once('}')).filter(|(it, _)| !it.contains(['"', ':']))
+    {
+        return vec![braced];
     }
     if rest.starts_with(['{', '[']) || rest.starts_with("//") {
         return Vec::from_iter(may_fill_line.then_some(rest).filter(|rest| !rest.starts_with("//")));
@@ -144,6 +164,9 @@ fn readings(rest: &str, may_fill_line: bool) -> Vec<&str> {
     let up_to = |ends: &[char]| rest.split(ends).next().unwrap_or_default().trim_end();
     let mut readings = vec![up_to(&[' ', '\t']), up_to(&[' ', '\t', ';', ',', '&', '<', '"', '}']), up_to(&[';', '<'])];
     readings.truncate(if rest.contains([';', '<']) { 3 } else { 2 });
+    // What goes on with other settings is no value.
+    let shortest = readings[1];
+    readings.retain(|reading| *reading == shortest || reading.matches('=').count() < 3);
     readings.extend(may_fill_line.then_some(rest));
     readings
 }
@@ -164,7 +187,9 @@ fn is_unusual(value: &str) -> bool {
 /// Whether a word changes between letters and digits more often than a name such as `oauth2proxy` does.
 fn is_random(word: &str) -> bool {
     let changes = word.as_bytes().windows(2).filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit());
-    word.len() >= DISTINCT && changes.count() >= if word.len() >= 2 * DISTINCT { 1 } else { 3 }
+    let capitals = word.bytes().filter(u8::is_ascii_uppercase).count();
+    let has_mixed_case = word.len() >= 2 * DISTINCT && (word.len() / 3..word.len()).contains(&capitals);
+    has_mixed_case || word.len() >= DISTINCT && changes.count() >= if word.len() >= 2 * DISTINCT { 1 } else { 3 }
 }
 
 #[cfg(test)]
@@ -196,6 +221,13 @@ mod tests {
             (r#"<add name="password" value="lemon"/>"#, "lemon"),
             ("define('DB_PASSWORD', 'lemon');", "lemon"),
             ("requirepass lemon", "lemon"),
+            ("A=1\nlicense=papayafruit", "papayafruit"),
+            ("password: 'it''s mine'", "it's mine"),
+            (r#"password: "quo\"ted pw""#, "quo\"ted pw"),
+            ("scott/lemon@db:1521/orcl", "lemon"),
+            ("user=a;password={semi;colon}", "semi;colon"),
+            ("https://hooks.test/TAAAA/xKqmWzRabcdefGHIJKLmnop", "xKqmWzRabcdefGHIJKLmnop"),
+            ("LOGIN_AUTH=shop:lemon", "lemon"),
             ("machine git.test login shop password lemon", "lemon"),
             ("Bearer lemon.tree", "lemon.tree"),
             ("db:5432:shop:shop:lemon", "lemon"),
@@ -209,6 +241,7 @@ mod tests {
         for value in [
             "postgres://shop@shop-db-1.prod.svc:5432/shop?sslmode=require",
             "redis-0:6379",
+            "WORKERS=100\nDB_HOST=postgres",
             "level: debug\ninterval: 30s\nsecretName: shop-tls\ntoken_file: /run/token\nuse_token: true",
             "# The password must be long.\nproxy_pass http://oauth2proxy;",
         ] {

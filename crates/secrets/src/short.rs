@@ -10,6 +10,8 @@ const ORDINARY: &str = "admin all amqp any api app apps auth auto bar basic cach
     off on one opaque open ops pass path port prod public read redis require root secret server smtp sql ssh ssl stage \
     staging stg svc system tcp test tls token true type udp url user utf8 v1 v2 value warn web write www yes";
 
+const UNITS: [&str; 8] = ["m", "ms", "s", "h", "Ki", "Mi", "Gi", "Ti"];
+
 /// Whether a value is a common word, which does not count as a part of another.
 pub fn is_ordinary(value: &[u8]) -> bool {
     value.len() < DISTINCT && ORDINARY.split(' ').any(|word| word.as_bytes().eq_ignore_ascii_case(value))
@@ -20,6 +22,13 @@ pub(crate) fn is_quantity(value: &[u8]) -> bool {
     let digits = value.iter().take_while(|byte| byte.is_ascii_digit() || **byte == b'.').count();
     let unit = &value[digits..];
     digits > 0 && unit.len() <= 2 && unit.iter().all(u8::is_ascii_alphabetic)
+}
+
+/// Whether a value looks like a setting: a word such as `internal` or `ClusterIP`, or a small number.
+pub fn is_plain(value: &str) -> bool {
+    let value = value.as_bytes();
+    (value.len() < 2 * DISTINCT && value.iter().all(u8::is_ascii_alphabetic))
+        || (value.len() < DISTINCT && is_quantity(value))
 }
 
 /// What is to be masked for a value that stands at `place`. None if it is there by chance.
@@ -36,7 +45,9 @@ pub(crate) fn extent(text: &[u8], place: Range<usize>) -> Option<Range<usize>> {
     } else if is_quantity(value) {
         let is_digit = |neighbour: Option<&u8>| neighbour.is_some_and(u8::is_ascii_digit);
         let goes_on = is_digit(before.last()) || (is_digit(value.last()) && is_digit(after.first()));
-        (!goes_on).then_some(place)
+        let unit = &after[..after.iter().take(3).take_while(|byte| byte.is_ascii_alphanumeric()).count()];
+        let has_unit = !is_joined(before.last()) && UNITS.iter().any(|known| known.as_bytes() == unit);
+        (!goes_on && !has_unit).then_some(place)
     } else if value.iter().all(u8::is_ascii_alphabetic) {
         Some(whole_words(text, place))
     } else {

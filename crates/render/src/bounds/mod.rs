@@ -32,6 +32,11 @@ impl Guard {
         Self { stop, cause: Arc::default() }
     }
 
+    /// A guard for a run that the render can do without. A limit that it passes ends only that run.
+    pub fn apart(&self) -> Self {
+        Self::new(self.stop.clone())
+    }
+
     /// Fails, with the kind [`ErrorKind::Interrupted`], once the render is to end.
     pub fn check(&self) -> Result<(), Diagnostic> {
         if self.cause.get().is_some() || self.stop.is_requested() { Err(given_up()) } else { Ok(()) }

@@ -7,6 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use crate::fixtures::*;
+use crate::sources::sops::Vault;
 use crate::support::{Outcome, TestApp};
 
 const OLD: &str = "old-marker-7391";
@@ -165,4 +166,31 @@ fn a_piece_that_a_replacement_cuts_from_a_secret_is_masked() {
     let kustomization = json!({"resources": ["app.yaml"], "replacements": [{"source": source, "targets": [target]}]});
     app.write("manifests/kustomization.yaml", &kustomization.to_string());
     app.windlass("diff manifests --app $APP -n $APP").run().exits(1).stdout_has("key: '***'").never_says("melon");
+}
+
+#[test]
+fn a_secret_in_the_key_of_a_list_is_masked_in_paths() {
+    let app = TestApp::shared();
+    app.kubectl_apply(&secret("vars", OLD).with("/stringData/pin", "48151").to_string());
+    app.project(&[json!({"name": "a", "varsFrom": [{"kind": "Secret", "name": "vars"}]})]);
+    let with_port =
+        |name: &str, port: &str| [service("web").with("/spec/ports", json!([{"name": name, "port": port}]))];
+    app.source("a", &with_port("a", "${pin}")).deploy_project();
+    app.source("a", &with_port("b", "${pin}")).windlass("plan").succeeds().stdout_has("spec.ports[***/TCP].name");
+    discreet(app.source("a", &with_port("b", "${key}")).windlass("plan").fails()).stderr_has("spec.ports[***");
+}
+
+#[test]
+fn values_that_are_encrypted_after_their_release_are_followed_too() {
+    let vault = Vault::new(TestApp::shared());
+    let app = &vault.app;
+    app.write("manifests/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}");
+    app.write("manifests/templates/c.yaml", &config_map("c", "{{ upper .Values.license }}").to_string());
+    let run = |command: &str| vault.windlass(&format!("{command} manifests --app $APP -n $APP --values v.yaml"));
+    app.write("v.yaml", &format!("license: {OLD}"));
+    run("apply --yes").succeeds();
+    vault.encrypt("v.yaml", &format!("license: {OLD}"), "");
+    run("apply --yes").succeeds().never_says("revision 2");
+    app.patch("configmap/c", json!({"data": {"key": "x"}}));
+    run("plan -v").succeeds().stdout_has("-> ***").never_says(&OLD.to_uppercase()).never_says("helm sub");
 }

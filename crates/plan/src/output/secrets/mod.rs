@@ -159,6 +159,7 @@ impl Redactor {
     pub(crate) fn redact_path(&self, path: &FieldPath) -> String {
         let redact_key_value = |value: &Node| match value.as_str() {
             Some(text) => self.redact_key(text).into(),
+            None if self.substituted.contains(&value.to_json()) => MASK.into(),
             None => value.clone(),
         };
         let redacted = path.0.iter().map(|segment| match segment {

@@ -58,5 +58,10 @@ fn collect_from_keys(node: &Node, patterns: &Patterns, found: &mut Patterns) {
         found_in(key, patterns).for_each(|value| found.add(value.as_bytes()));
         collect_from_keys(child, patterns, found);
     }
-    node.items_at(&[]).iter().for_each(|item| collect_from_keys(item, patterns, found));
+    for item in node.items_at(&[]) {
+        // Any field of an item may be its key.
+        let fields = item.entries_at(&[]).filter_map(|(_, field)| field.as_str());
+        fields.flat_map(|text| found_in(text, patterns)).for_each(|value| found.add(value.as_bytes()));
+        collect_from_keys(item, patterns, found);
+    }
 }

@@ -89,6 +89,11 @@ impl Helm {
         Self { reader: reader.clone(), cluster: options.destination.cluster.clone(), ..Self::default() }
     }
 
+    /// A helm for a run that the render can do without.
+    pub(super) fn apart(&self) -> Self {
+        Self { reader: self.reader.apart(), ..Self::default() }
+    }
+
     /// The renderings that the source has used so far.
     pub fn used(&self) -> Vec<ChartRendering> {
         self.used.lock().clone()

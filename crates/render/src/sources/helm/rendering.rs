@@ -54,7 +54,11 @@ impl Helm {
             Sha256::new().chain_update(chart.digest).chain_update(namespace).chain_update(&settings).finalize(),
         );
         let rendering = self.renderings.get(key.clone(), || {
-            let used = match cluster.stored.iter().find(|stored| stored.key == key) {
+            // Values that have been encrypted since the rendering was stored are yet to be followed.
+            let is_followed = |stored: &Rendering| {
+                stored.has_secret_values || secret_inputs::among_values(template, &self.reader.secrets.all()).is_empty()
+            };
+            let used = match cluster.stored.iter().find(|stored| stored.key == key && is_followed(stored)) {
                 Some(stored) => ChartRendering { rendering: stored.clone(), answers: None },
                 None => self.render_anew(key.clone(), &chart, template, cluster)?,
             };
@@ -98,11 +102,11 @@ impl Helm {
             allows_lookups: !template.is_nested,
             answers: Answers::new(),
         };
-        let attempt_with = |template: &Template<'_>, answers: Answers, shifts_clock| {
+        let attempt_with = |helm: &Helm, template: &Template<'_>, answers: Answers, shifts_clock| {
             let scene = sees_cluster.then(|| Scene { answers, ..scene.clone() });
-            Attempt { helm: self, template, cluster, stage, scene, shifts_clock }.run()
+            Attempt { helm, template, cluster, stage, scene, shifts_clock }.run()
         };
-        let attempt = |answers, shifts_clock| attempt_with(template, answers, shifts_clock);
+        let attempt = |answers, shifts_clock| attempt_with(self, template, answers, shifts_clock);
 
         let (first, answers) = attempt(Answers::new(), false);
         let ended = Instant::now();
@@ -110,7 +114,7 @@ impl Helm {
         let given = secret_inputs::among_values(template, &self.reader.secrets.all());
         let in_disguise = |group: &Group| {
             let disguised = Disguised::new(group, template, &answers);
-            attempt_with(&disguised.template(template), disguised.answers.clone(), false).0
+            attempt_with(&self.apart(), &disguised.template(template), disguised.answers.clone(), false).0
         };
         let hiding = |mut problem: Diagnostic| {
             hide_in(&found, std::slice::from_mut(&mut problem));
@@ -134,8 +138,9 @@ impl Helm {
         let foreign = secret_inputs::of_secrets(answers.values().flatten().filter(|live| is_foreign(live)));
         let given_passwords = secret_inputs::given_passwords(template, &parsed);
         let secret = BTreeSet::from_iter(given.iter().chain(&found).chain(&given_passwords).cloned());
+        let named = &secret_inputs::named_like_passwords(template) | &found;
         let with_secrets_disguised =
-            || DisguisedRuns::of(&secret, &parsed, |group| in_disguise(group).ok()?.parsed(template).ok());
+            || DisguisedRuns::of(&secret, &named, &parsed, |group| in_disguise(group).ok()?.parsed(template).ok());
 
         let disguised = disguise::disguised(&answers, &parsed, namespace);
         let copied = disguised.as_ref().map(|disguised| disguise::copied(&answers, disguised)).unwrap_or_default();
@@ -169,6 +174,7 @@ impl Helm {
             repeated: repeated.and_then(|other| pieces(other, &documents)),
             disguised: disguised.and_then(|other| pieces(other, &documents)),
             secret_values,
+            has_secret_values: !given.is_empty(),
             has_read_secrets: !found.is_empty(),
             passwords: passwords(&needs, chart, template, &foreign),
             copied,

@@ -40,10 +40,13 @@ pub(super) fn among_values(template: &Template<'_>, secrets: &BTreeSet<String>) 
     found
 }
 
+pub(super) fn named_like_passwords(template: &Template<'_>) -> BTreeSet<String> {
+    template.given().into_iter().filter(|(key, _)| is_named_like_a_secret(key)).map(|(_, text)| text).collect()
+}
+
 /// The chart's values that are named like passwords, and that it has put into a Secret.
 pub(super) fn given_passwords(template: &Template<'_>, documents: &[Node]) -> BTreeSet<String> {
-    let named = template.given().into_iter().filter(|(key, _)| is_named_like_a_secret(key));
-    let named = BTreeSet::from_iter(named.map(|(_, text)| text));
+    let named = named_like_passwords(template);
     let data = Vec::from_iter(documents.iter().flat_map(secret_data));
     let mut found = landed(&named, &data.join("\n"));
     found.retain(|text| named.contains(text));
@@ -103,8 +106,8 @@ impl Disguised {
             for (_, value) in secret.get_mut("data").and_then(Node::as_map_mut).into_iter().flat_map(|it| it.iter_mut())
             {
                 let text = value.as_str().and_then(decode_data).and_then(|bytes| String::from_utf8(bytes).ok());
-                if let Some(text) = text.filter(|text| group.contains(text.as_str())) {
-                    *value = STANDARD.encode(disguised_document(&text)).into();
+                if let Some(text) = text {
+                    *value = STANDARD.encode(disguise(&text)).into();
                 }
             }
         }

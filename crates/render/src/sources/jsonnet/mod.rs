@@ -81,22 +81,24 @@ fn evaluate_noting_secrets(
         rendered.objects.iter().map(|object| &object.0).chain(&inputs.passed_on).cloned().collect()
     };
     let in_disguise = |group: &Group| {
+        let reader = &reader.apart();
         let mut other = Host::new(&project, options, reader, helm, Inputs::disguised(group, &host.inputs));
-        evaluate(&mut other, &project, options, reader).map(|rendered| documents(&rendered, &other.inputs))
+        evaluate(&mut other, &project, options, reader).map(|it| (documents(&it, &other.inputs), it.warnings))
     };
     let read = host.inputs.among(&reader.secrets);
-    match &mut outcome {
+    let messages = match &mut outcome {
         Ok(rendered) => {
             let real = documents(rendered, &host.inputs);
-            let secret = &read | &given_passwords(&options.jsonnet, &real);
-            let runs = DisguisedRuns::of(&secret, &real, |group| in_disguise(group).ok());
+            let named = given_passwords(&options.jsonnet, &real);
+            let runs = DisguisedRuns::of(&(&read | &named), &named, &real, |group| Some(in_disguise(group).ok()?.0));
             runs.dependents(&read, &real, &[]).iter().for_each(|text| reader.secrets.add(text));
+            &mut rendered.warnings
         }
-        Err(problems) if !read.is_empty() => {
-            let others = in_disguise(&read.iter().map(String::as_str).collect()).err().unwrap_or_default();
-            problems.iter_mut().zip(others).for_each(|(problem, other)| hide_dependent_words(problem, other, &read));
-        }
-        Err(_) => {}
+        Err(problems) => problems,
+    };
+    if !read.is_empty() && !messages.is_empty() {
+        let others = in_disguise(&read.iter().map(String::as_str).collect()).map_or_else(|errors| errors, |it| it.1);
+        messages.iter_mut().zip(others).for_each(|(message, other)| hide_dependent_words(message, other, &read));
     }
     outcome
 }
