@@ -192,5 +192,6 @@ fn values_that_are_encrypted_after_their_release_are_followed_too() {
     vault.encrypt("v.yaml", &format!("license: {OLD}"), "");
     run("apply --yes").succeeds().never_says("revision 2");
     app.patch("configmap/c", json!({"data": {"key": "x"}}));
-    run("plan -v").succeeds().stdout_has("-> ***").never_says(&OLD.to_uppercase()).never_says("helm sub");
+    let plan = run("plan").env("WINDLASS_LOG", "debug").succeeds().stdout_has("data.key: changed (hidden)");
+    plan.never_says(&OLD.to_uppercase()).stderr_has("sops subcommand").never_says("helm subcommand");
 }
