@@ -2,7 +2,7 @@
 
 use rcgen::{
     BasicConstraints, CertificateParams, CustomExtension, ExtendedKeyUsagePurpose, GeneralSubtree, IsCa,
-    NameConstraints, SanType, date_time_ymd,
+    KeyUsagePurpose, NameConstraints, SanType, date_time_ymd,
 };
 use rustls::version::{TLS12, TLS13};
 use serde_json::json;
@@ -40,10 +40,29 @@ fn confined_to_loopback(params: &mut CertificateParams) {
     params.name_constraints = Some(NameConstraints { permitted_subtrees, excluded_subtrees: Vec::new() });
 }
 
-fn with_unknown_demand(params: &mut CertificateParams) {
-    let mut extension = CustomExtension::from_oid_content(&[2, 999, 1], vec![5, 0]);
+fn not_for_signing(params: &mut CertificateParams) {
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+}
+
+fn add_critical(params: &mut CertificateParams, oid: &[u64], content: &[u8]) {
+    let mut extension = CustomExtension::from_oid_content(oid, content.into());
     extension.set_criticality(true);
     params.custom_extensions.push(extension);
+}
+
+fn with_unknown_demand(params: &mut CertificateParams) {
+    add_critical(params, &[1, 3, 9999, 1], &[5, 0]);
+}
+
+/// Names the policy 1.2.3.4.
+fn with_policy(params: &mut CertificateParams) {
+    add_critical(params, &[2, 5, 29, 32], &[0x30, 7, 0x30, 5, 6, 3, 42, 3, 4]);
+}
+
+/// Inhibits both the mapping of policies and the policy that stands for any.
+fn with_policy_limits(params: &mut CertificateParams) {
+    add_critical(params, &[2, 5, 29, 36], &[0x30, 3, 0x81, 1, 0]);
+    add_critical(params, &[2, 5, 29, 54], &[2, 1, 0]);
 }
 
 /// What a server presents and the authority that a kubeconfig names, for servers that are to be trusted.
@@ -55,7 +74,10 @@ pub fn trusted_servers() -> Vec<(&'static str, Pair, String)> {
     let plain = make("plain", None, &[]);
     let stale_bundle = make("root", None, &[authority, expired]).pem() + &root.pem();
     let confined = make("confined", None, &[authority, confined_to_loopback]);
+    let ruled = make("ruled", Some(&root), &[authority, with_policy, with_policy_limits]);
     vec![
+        ("an intermediate with policies", make("leaf", Some(&ruled), &[]).followed_by(&ruled), root.pem()),
+        ("an authority with policies", make("leaf", Some(&ruled), &[]).pair, ruled.pem()),
         ("an authority with name constraints", make("leaf", Some(&confined), &[]).pair, confined.pem()),
         ("a chain", leaf.followed_by(&between), root.pem()),
         ("an intermediate as the authority", leaf.pair.clone(), between.pem()),
@@ -76,7 +98,7 @@ pub fn untrusted_servers() -> Vec<(&'static str, Pair, String)> {
         ("not valid before", early),
         ("not valid for name", elsewhere),
         ("server", for_clients),
-        ("CriticalExtension", with_unknown_demand),
+        ("has the critical extension 1.3.9999.1", with_unknown_demand),
     ];
     for (cause, fault) in faults {
         let own = make("own", None, &[authority, fault]);
@@ -88,12 +110,16 @@ pub fn untrusted_servers() -> Vec<(&'static str, Pair, String)> {
     let barred = make("barred", None, &[authority, barred_from_loopback]);
     let last = make("last", None, &[last_authority]);
     let too_deep = make("deep", Some(&last), &[authority]);
+    let unfit = make("unfit", Some(&root), &[authority, not_for_signing]);
+    let demanding = make("demanding", None, &[authority, with_unknown_demand]);
     for marks in [&[][..], &[authority as fn(&mut CertificateParams)]] {
         let signed_by = |signer| make("server", Some(signer), marks);
         servers.extend([
             ("certificate", signed_by(&forger).followed_by(&forger), root.pem()),
             ("unknown authority", signed_by(&leaf).pair, leaf.pem()),
             ("certificate", signed_by(&leaf).followed_by(&leaf), root.pem()),
+            ("unknown authority", signed_by(&unfit).followed_by(&unfit), root.pem()),
+            ("demanding\" has the critical extension", signed_by(&demanding).pair, demanding.pem()),
             ("expired", signed_by(&old).pair, old.pem()),
             ("certificate", signed_by(&barred).pair, barred.pem()),
             ("certificate", signed_by(&too_deep).followed_by(&too_deep), last.pem()),
@@ -161,6 +187,23 @@ fn without_an_authority_the_systems_are_trusted() {
         client.both_list(|run| run.env("SSL_CERT_FILE", "system.crt"));
     }
     client.both_fail(as_is).stderr_has("certificate");
+
+    let (leaf, old) = (make("leaf", Some(&root), &[]), make("old", None, &[authority, expired]));
+    for (signer, cause) in [(leaf, "unknown authority"), (old, "expired")] {
+        client.app.write("system.crt", &signer.pem());
+        let server = client.front(&make("server", Some(&signer), &[]).pair, &TLS13);
+        client.configure(&json!({"server": server}), &client.admin);
+        client.both_fail(|run| run.env("SSL_CERT_FILE", "system.crt")).stderr_has(cause);
+    }
+}
+
+#[test]
+fn a_critical_extension_that_only_kubectl_takes_is_named() {
+    let client = Client::new();
+    let root = make("root", None, &[authority]);
+    trust(&client, client.front(&make("leaf", Some(&root), &[with_policy]).pair, &TLS13), &root.pem());
+    client.kubectl().succeeds();
+    client.plan().fails().stderr_has("has the critical extension certificatePolicies");
 }
 
 fn present(client: &Client, pair: &Pair) {

@@ -13,7 +13,7 @@ use rustls::{CertificateError, Error};
 use webpki::{EndEntityCert, KeyUsage, VerifiedPath, anchor_from_trusted_cert};
 use x509_parser::prelude::{ParsedExtension, X509Certificate, X509Version};
 
-use super::{limits, parse, refusal};
+use super::{extensions, limits, parse, refusal};
 
 /// The most authorities above a server's certificate, and the most that it may send along, in a chain that is walked here.
 const LONGEST_CHAIN: usize = 8;
@@ -33,12 +33,16 @@ pub struct Presented<'a> {
 }
 
 impl Authorities {
+    pub fn of_system() -> Self {
+        Self(rustls_native_certs::load_native_certs().certs)
+    }
+
     pub fn verify(&self, presented: &Presented) -> Result<(), Error> {
         let own = parse(presented.own).ok_or(CertificateError::BadEncoding)?;
         if !matches!(own.subject_alternative_name(), Ok(Some(_))) {
             return Err(refusal("it has no subject alternative name, and so is valid for no server"));
         }
-        // This refuses critical extensions that are unknown.
+        extensions::check_server(&own)?;
         let parsed = ParsedCertificate::try_from(presented.own)?;
         if !self.satisfies_webpki(presented) {
             let explained = |why| self.name_limit(presented).or_else(|| self.name_lapse(presented)).unwrap_or(why);
@@ -56,22 +60,29 @@ impl Authorities {
         self.0.iter().any(|trusted| trusted.as_ref() == der.as_ref())
     }
 
-    /// webpki lets a trusted certificate sign anything at any time, so its own restrictions are checked here.
+    /// webpki lets a trusted certificate sign anything at any time, and reads no key usage of an intermediate. So those
+    /// restrictions are checked here.
     fn satisfies_webpki(&self, presented: &Presented) -> bool {
         let &Presented { own, others, now, algorithms, .. } = presented;
         let Ok(own) = EndEntityCert::try_from(own) else { return false };
         self.0.iter().any(|der| {
             let (Some(root), Ok(anchor)) = (parse(der), anchor_from_trusted_cert(der)) else { return false };
-            let check_length =
-                |path: &VerifiedPath| match allows_between(&root, path.intermediate_certificates().count()) {
+            let check_path = |path: &VerifiedPath| {
+                if !allows_between(&root, path.intermediate_certificates().count()) {
+                    return Err(webpki::Error::PathLenConstraintViolated);
+                }
+                let mut between = path.intermediate_certificates().map(|certificate| certificate.der());
+                match between.all(|der| parse(&der).is_some_and(|signer| may_sign(&signer, false))) {
                     true => Ok(()),
-                    false => Err(webpki::Error::PathLenConstraintViolated),
-                };
+                    false => Err(webpki::Error::UnknownIssuer),
+                }
+            };
             let (anchors, usage) = ([anchor], KeyUsage::server_auth());
             may_sign(&root, true)
                 && is_for_servers(&root)
+                && extensions::check_authority(&root, true).is_ok()
                 && check_time(&root, now).is_ok()
-                && own.verify_for_usage(algorithms, &anchors, others, now, usage, None, Some(&check_length)).is_ok()
+                && own.verify_for_usage(algorithms, &anchors, others, now, usage, None, Some(&check_path)).is_ok()
         })
     }
 
@@ -81,7 +92,8 @@ impl Authorities {
         for between in 0..=LONGEST_CHAIN {
             let certificate = parse(current).ok_or(CertificateError::BadEncoding)?;
             check_time(&certificate, presented.now).map_err(|why| refusal(format!("it {why}")))?;
-            check_extensions(&certificate)?;
+            extensions::check_authority(&certificate, self.contains(current))?;
+            check_restrictions(&certificate)?;
             if self.contains(current) {
                 return Ok(());
             }
@@ -167,8 +179,8 @@ fn check_time(certificate: &X509Certificate, now: UnixTime) -> Result<(), String
     }
 }
 
-/// Refuses every restriction that is not met, or that is not checked here.
-fn check_extensions(certificate: &X509Certificate) -> Result<(), Error> {
+/// Refuses the known restrictions that are not met, or that a walk does not check.
+fn check_restrictions(certificate: &X509Certificate) -> Result<(), Error> {
     for extension in certificate.extensions() {
         match extension.parsed_extension() {
             ParsedExtension::ExtendedKeyUsage(_) if !is_for_servers(certificate) => {
@@ -180,11 +192,6 @@ fn check_extensions(certificate: &X509Certificate) -> Result<(), Error> {
                 ));
             }
             ParsedExtension::ParseError { .. } => return Err(CertificateError::BadEncoding.into()),
-            ParsedExtension::BasicConstraints(_)
-            | ParsedExtension::KeyUsage(_)
-            | ParsedExtension::ExtendedKeyUsage(_)
-            | ParsedExtension::SubjectAlternativeName(_) => {}
-            _ if extension.critical => return Err(CertificateError::UnhandledCriticalExtension.into()),
             _ => {}
         }
     }

@@ -1,6 +1,7 @@
 //! TLS with the certificates that kubectl takes. rustls by itself takes only those that are fit for the public web.
 
 mod authorities;
+mod extensions;
 mod identity;
 mod limits;
 mod verifier;

@@ -15,7 +15,9 @@ use super::{certificates, limits, parse, refusal};
 pub enum Trust {
     Authorities(Authorities),
     /// The system's authorities, which are read when they are first needed.
-    System(OnceLock<Result<rustls_platform_verifier::Verifier, Error>>),
+    SystemFiles(OnceLock<Authorities>),
+    /// Whatever macOS or Windows believes. kubectl, too, leaves the judgement to those.
+    Platform(OnceLock<Result<rustls_platform_verifier::Verifier, Error>>),
     /// The kubeconfig says `insecure-skip-tls-verify`.
     Anyone,
 }
@@ -23,7 +25,12 @@ pub enum Trust {
 impl Trust {
     /// Trusts the certificates in `pem`, or without it the system's.
     pub fn of(pem: Option<&[u8]>) -> Result<Self, String> {
-        let Some(pem) = pem else { return Ok(Self::System(OnceLock::new())) };
+        let Some(pem) = pem else {
+            return Ok(match cfg!(any(windows, target_vendor = "apple")) {
+                true => Self::Platform(OnceLock::new()),
+                false => Self::SystemFiles(OnceLock::new()),
+            });
+        };
         let readable: Vec<_> = certificates(pem).into_iter().filter(|der| parse(der).is_some()).collect();
         if readable.is_empty() {
             return Err("its certificate authority is not a PEM certificate".into());
@@ -65,12 +72,13 @@ impl ServerCertVerifier for Verifier {
         let presented = Presented { own, others, name, now, algorithms };
         match &self.trust {
             Trust::Authorities(authorities) => authorities.verify(&presented)?,
-            Trust::System(system) => {
+            Trust::SystemFiles(authorities) => authorities.get_or_init(Authorities::of_system).verify(&presented)?,
+            Trust::Platform(system) => {
                 let system = system.get_or_init(|| rustls_platform_verifier::Verifier::new(self.provider.clone()));
                 let system = system.as_ref().map_err(Clone::clone);
                 if let Err(why) = system.and_then(|system| system.verify_server_cert(own, others, name, ocsp, now)) {
                     // The system may trust this very certificate, or one that calls itself an authority.
-                    let authorities = Authorities(rustls_native_certs::load_native_certs().certs);
+                    let authorities = Authorities::of_system();
                     if !authorities.needs_walk(own) {
                         return Err(authorities.name_limit(&presented).unwrap_or(why));
                     }
