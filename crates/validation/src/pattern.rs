@@ -6,37 +6,64 @@
 //! | `[`, `&&`, `--` and `~~` in a class are characters | they nest and combine classes |
 //! | a `{` that begins no count is a character, and so is `\<` | the one is an error, and the other begins a word |
 //! | `\Q...\E` quotes, and `\012` is octal | neither exists |
+//!
+//! `regex` also makes a copy of a class for each repetition, and so refuses `\pL{1,256}` as too large. Therefore a Unicode
+//! class is cut down to ASCII and the other characters of the text at hand, which changes no match in that text.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use regex::Regex;
 
 use crate::is_match;
 
-/// The expressions that have been asked for. One that cannot be spelt with certainty has no `Regex`.
+/// The expressions that have been asked for, each as it was last compiled.
 #[derive(Default)]
-pub(crate) struct Patterns(HashMap<String, Option<Regex>>);
+pub(crate) struct Patterns(HashMap<String, Compiled>);
+
+struct Compiled {
+    /// None if the expression cannot be spelt with certainty.
+    regex: Option<Regex>,
+    /// The characters beyond ASCII that its Unicode classes know.
+    alphabet: BTreeSet<char>,
+}
 
 impl Patterns {
-    pub fn get(&mut self, pattern: &str) -> Option<&Regex> {
-        let compile = || Regex::new(&Speller { rest: pattern, out: String::new() }.spell()?).ok();
-        self.0.entry(pattern.into()).or_insert_with(compile).as_ref()
+    /// Gives an expression that is right for `text`, and perhaps for no other.
+    pub fn get(&mut self, pattern: &str, text: &str) -> Option<&Regex> {
+        if !self.has_compiled(pattern, text) {
+            let alphabet = alphabet(pattern, text).collect();
+            let spelt = Speller { rest: pattern, out: String::new(), alphabet: &alphabet }.spell();
+            let regex = spelt.and_then(|spelt| Regex::new(&spelt).ok());
+            self.0.insert(pattern.into(), Compiled { regex, alphabet });
+        }
+        self.0.get(pattern)?.regex.as_ref()
     }
 
-    pub fn has_compiled(&self, pattern: &str) -> bool {
-        self.0.contains_key(pattern)
+    pub fn has_compiled(&self, pattern: &str, text: &str) -> bool {
+        self.0.get(pattern).is_some_and(|compiled| alphabet(pattern, text).all(|it| compiled.alphabet.contains(&it)))
     }
+}
+
+/// The characters beyond ASCII that the Unicode classes of `pattern` must know to judge `text`.
+fn alphabet(pattern: &str, text: &str) -> impl Iterator<Item = char> {
+    let has_classes = pattern.contains(r"\p") || pattern.contains(r"\P");
+    (if has_classes { text } else { "" }).chars().filter(|character| !character.is_ascii())
 }
 
 struct Speller<'a> {
     rest: &'a str,
     out: String,
+    alphabet: &'a BTreeSet<char>,
 }
 
 /// What an escape, or a character within a class, stands for.
 enum Atom {
     Character(char),
     Class(String),
+}
+
+fn literal(character: char) -> String {
+    format!(r"\x{{{:x}}}", u32::from(character))
 }
 
 impl<'a> Speller<'a> {
@@ -60,7 +87,7 @@ impl<'a> Speller<'a> {
 
     fn push(&mut self, atom: Atom) {
         self.out += &match atom {
-            Atom::Character(character) => format!(r"\x{{{:x}}}", u32::from(character)),
+            Atom::Character(character) => literal(character),
             Atom::Class(class) => class,
         };
     }
@@ -138,8 +165,10 @@ impl<'a> Speller<'a> {
             'p' | 'P' => {
                 let name = if self.skip("{") { self.until("}")?.to_owned() } else { self.next()?.to_string() };
                 let (escape, name) = name.strip_prefix('^').map_or(('p', name.as_str()), |name| ('P', name));
+                let others: String = self.alphabet.iter().copied().map(literal).collect();
+                let members = format!(r"\{escape}{{{name}}}&&[\x00-\x7f{others}]");
                 // Go's versions disagree on whether the category C has the characters that are not assigned.
-                return if name == "C" { None } else { class(&format!(r"\{escape}{{{name}}}")) };
+                return if name == "C" { None } else { class(&members) };
             }
             'x' => {
                 let digits = match self.skip("{") {

@@ -77,7 +77,7 @@ impl Objections {
             self.require(Some(length <= most), || format!("must be at most {} long", count(most, "character")));
         }
         if let Some(pattern) = schema.text("pattern") {
-            let matches = patterns.get(pattern).map(|regex| regex.is_match(text));
+            let matches = patterns.get(pattern, text).map(|regex| regex.is_match(text));
             self.require(matches, || format!("must match the pattern {pattern}"));
         }
         if let Some(format) = schema.text("format") {

@@ -54,9 +54,9 @@ pub(super) fn call<'a>(
 
 /// Compiles a pattern, and pays for running it over `text`.
 fn compile<'p>(pattern: &str, text: &str, patterns: &'p mut Patterns, budget: &mut Budget) -> Result<&'p Regex, Stop> {
-    budget.spend(if patterns.has_compiled(pattern) { 0 } else { STEPS_TO_COMPILE })?;
+    budget.spend(if patterns.has_compiled(pattern, text) { 0 } else { STEPS_TO_COMPILE })?;
     budget.spend_on_text(text.len().saturating_mul(pattern.len()) / 16)?;
-    patterns.get(pattern).ok_or(Stop::Unknown)
+    patterns.get(pattern, text).ok_or(Stop::Unknown)
 }
 
 fn slice<'a>(text: &str, start: i64, end: i64) -> Outcome<'a> {

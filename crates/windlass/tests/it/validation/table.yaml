@@ -12,6 +12,9 @@
 - {schema: {type: string, pattern: '^a{,2}{x}\<b{2}$'}, values: ['a{,2}{x}<bb', aa]}
 - {schema: {type: string, pattern: '^\Qa.b\E+\101\x42\/$'}, values: [a.bbAB/, axbAB/]}
 - {schema: {type: string, pattern: '^(?i)(?P<n>k)[[:digit:]]\pL\p{^Greek}$'}, values: [K1éa, k1éα, kaaa]}
+- {schema: {type: string, pattern: '^[\p{L}\p{Z}\p{N}_.:/=+@-]{1,256}$'}, values: ['a,b', a b, é ٣, 日本, 日€, '']}
+- {schema: {type: string, pattern: '^\pL{1,1000}[^\pN]\PL$'}, values: [aa1, éé€, é٣1, aaé]}
+- {schema: {type: string, pattern: '^(?i)\p{Lu}{1,500}$'}, values: [aB, éÉ, 日, '1']}
 - {schema: {type: string, pattern: '(?m)^b.$'}, values: ["a\nb\r", "b\n", ab.]}
 
 # Formats.
