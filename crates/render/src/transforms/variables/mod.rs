@@ -159,7 +159,7 @@ impl<'a> Replacer<'a> {
         if is_secret && node.as_str() != Some(&text) {
             self.secrets.add_leaves(&node);
         }
-        Some(with_open_type(node, written, text.trim_matches(BLANKS), is_quoted))
+        Some(with_open_type(node, &text, is_quoted))
     }
 
     fn grow(&mut self, bytes: usize, at: Option<Position>) {
@@ -215,16 +215,21 @@ fn has_syntax(text: &str) -> bool {
 
 /// Leaves it to the field whether `text` is meant as a string or as `read`, which YAML makes of it. Where the field takes
 /// both, quotes keep a text that would come out in another spelling.
-fn with_open_type(mut read: Node, written: &str, text: &str, is_quoted: bool) -> Node {
-    // A bare variable that is empty, or whose default is null, is how a manifest leaves a field out.
-    let is_left_out = read.is_null() && !is_quoted && (text.is_empty() || written.ends_with(&format!("{text}}}")));
-    if read.as_str().is_some() || is_left_out {
+fn with_open_type(mut read: Node, text: &str, is_quoted: bool) -> Node {
+    let trimmed = text.trim_matches(BLANKS);
+    if let Some(string) = read.as_str() {
+        let has_own_quotes = trimmed.starts_with(['"', '\'']) && string != trimmed;
+        return if is_quoted && !has_own_quotes { Node::from(Value::String(text.into())) } else { read };
+    }
+    // A bare variable that is empty or null is how a manifest leaves a field out.
+    if read.is_null() && !is_quoted {
         return read;
     }
-    if is_quoted && !text.is_empty() && !yaml::reads_as_string(text) && read.to_json() != text {
+    // A text with blanks at its ends could not be read as a number later, so it stays one until a field asks for a string.
+    if is_quoted && text == trimmed && !text.is_empty() && !yaml::reads_as_string(text) && read.to_json() != text {
         read.value = Value::String(text.into());
     }
-    read.leave_type_open(text);
+    read.leave_type_open(if is_quoted { text } else { trimmed });
     read
 }
 
