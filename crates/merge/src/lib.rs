@@ -28,7 +28,7 @@ pub use schema::{ListType, OpenApi, OpenApiError, PatchStrategy, Schema};
 pub use stored::compare_quantities;
 pub use stored::size::{managed_fields_size, stored_size};
 pub use three_way::{conflicts, three_way};
-pub use validate::validate;
+pub use validate::{overflows, validate};
 pub use view::declared_view;
 
 /// The annotation in which kubectl keeps the manifest that it last applied.

@@ -10,12 +10,35 @@ use crate::schema::Scalar;
 use crate::stored::Quantity;
 use crate::{ListType, Problem, Schema};
 
+const OUT_OF_RANGE: &str = "must be between -2147483648 and 2147483647";
+
 /// The unknown fields and wrong types in `object`. It finds only what the server would refuse, and not all of
 /// that: required fields, ranges and rules are the server's to check.
 pub fn validate(object: &Node, schema: &Schema) -> Vec<Problem> {
     let mut validator = Validator::default();
     validator.value(object, schema);
     validator.problems
+}
+
+/// The numbers in `object` that are too large for their fields. Server-side apply would store their lower bits without a
+/// word, so no dry run shows them.
+pub fn overflows(object: &Node, schema: &Schema) -> Vec<Problem> {
+    let mut problems = if has_large_number(object) { validate(object, schema) } else { Vec::new() };
+    problems.retain(|problem| problem.message == OUT_OF_RANGE);
+    problems
+}
+
+fn has_large_number(node: &Node) -> bool {
+    match &node.value {
+        Value::Map(map) => map.iter().any(|(_, value)| has_large_number(value)),
+        Value::List(items) => items.iter().any(has_large_number),
+        _ => exceeds_32_bits(node),
+    }
+}
+
+fn exceeds_32_bits(node: &Node) -> bool {
+    let range = f64::from(i32::MIN)..=f64::from(i32::MAX);
+    matches!(&node.value, Value::Number(number) if !range.contains(&number.as_f64()))
 }
 
 #[derive(Default)]
@@ -84,13 +107,14 @@ impl Validator {
             (Scalar::Quantity, Value::String(text)) if !Quantity::is_well_formed(text) => {
                 self.report("is not a quantity".into(), Some("write it like 500m, 2 or 128Mi".into()));
             }
+            (Scalar::Int32, _) if exceeds_32_bits(node) => self.report(OUT_OF_RANGE.into(), None),
             _ if scalar.admits(node) => {}
             (Scalar::String | Scalar::Bytes, Value::Number(_) | Value::Bool(_)) => {
                 self.wrong_type(node, "a string", Some("put it in quotes"));
             }
             (Scalar::String | Scalar::Bytes, _) => self.wrong_type(node, "a string", None),
-            (Scalar::Integer, Value::Number(_)) => self.report("must be a whole number".into(), None),
-            (Scalar::Integer, _) => self.wrong_type(node, "a whole number", unquote),
+            (Scalar::Integer | Scalar::Int32, Value::Number(_)) => self.report("must be a whole number".into(), None),
+            (Scalar::Integer | Scalar::Int32, _) => self.wrong_type(node, "a whole number", unquote),
             (Scalar::Number, _) => self.wrong_type(node, "a number", unquote),
             (Scalar::Boolean, _) => self.wrong_type(node, "true or false", unquote),
             (Scalar::IntOrString, _) => self.wrong_type(node, "a whole number or a string", None),

@@ -113,6 +113,7 @@ impl<'a> Planner<'a> {
     fn follow_up(&mut self) {
         if !self.has_followed_up && !self.candidates.iter().any(Candidate::needs_dry_run) {
             self.has_followed_up = true;
+            coming_crd::replace_immutable(&mut self.candidates, &self.inputs, &self.redactor);
             statefulset::follow_up(&mut self.candidates, &mut self.record, &self.inputs);
         }
         self.probe_when_due();

@@ -77,6 +77,7 @@ impl Reader {
             "s" => Scalar::String,
             "y" => Scalar::Bytes,
             "i" => Scalar::Integer,
+            "j" => Scalar::Int32,
             "n" => Scalar::Number,
             "b" => Scalar::Boolean,
             "is" => Scalar::IntOrString,

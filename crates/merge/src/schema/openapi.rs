@@ -125,6 +125,7 @@ impl Reader<'_> {
         match schema.str_at(&["type"]) {
             Some("string") if format == Some("byte") => Shape::Scalar(Scalar::Bytes),
             Some("string") => Shape::Scalar(Scalar::String),
+            Some("integer") if self.native && format == Some("int32") => Shape::Scalar(Scalar::Int32),
             Some("integer") => Shape::Scalar(Scalar::Integer),
             Some("number") => Shape::Scalar(Scalar::Number),
             Some("boolean") => Shape::Scalar(Scalar::Boolean),

@@ -53,6 +53,8 @@ pub enum Scalar {
     /// Base64.
     Bytes,
     Integer,
+    /// An integer of a built-in type, of which the server keeps 32 bits.
+    Int32,
     Number,
     Boolean,
     IntOrString,
@@ -66,7 +68,7 @@ impl Scalar {
             (Self::String | Self::Bytes | Self::IntOrString | Self::Quantity, Value::String(_))
             | (Self::Number | Self::Quantity, Value::Number(_))
             | (Self::Boolean, Value::Bool(_)) => true,
-            (Self::Integer | Self::IntOrString, Value::Number(number)) => number.as_f64().fract() == 0.0,
+            (Self::Integer | Self::Int32 | Self::IntOrString, Value::Number(number)) => number.as_f64().fract() == 0.0,
             (_, Value::Null) => !matches!(self, Self::String | Self::Bytes),
             _ => false,
         }

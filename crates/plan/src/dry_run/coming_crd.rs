@@ -1,17 +1,19 @@
 //! Checks the values of custom objects against a CRD that is written before them. A dry run answers for the CRD as it
 //! is now, if there is one.
 
-use windlass_manifest::{Diagnostic, FieldPath, Node, Object, ObjectId, Position, Segment, Severity};
+use windlass_manifest::{Diagnostic, FieldPath, GroupKind, Node, Object, ObjectId, Position, Segment, Severity};
 use windlass_validation::{Fault, Findings, Validator};
 
-use crate::dry_run::diagnose::schema_errors;
+use crate::dry_run::candidate::{Candidate, is_error};
+use crate::dry_run::diagnose::{HOW_TO_REPLACE, schema_errors};
+use crate::dry_run::rejection::says_immutable;
 use crate::input::catalog::definition;
 use crate::input::directives::Phase;
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{defined_by, is_mutator};
 use crate::input::lookups::Query;
 use crate::output::secrets::Redactor;
-use crate::output::step::{Step, Unverified, Wave};
+use crate::output::step::{Action, Step, Unverified, Wave};
 
 /// A CRD as it will be once this plan, or that of an earlier app, has written it.
 struct Coming {
@@ -22,28 +24,65 @@ struct Coming {
     turn: Option<(Phase, i64)>,
 }
 
-/// Gives the errors of the objects that the server will reject, and marks those that only it can judge.
-pub(crate) fn check(waves: &mut [Wave], inputs: &Inputs, redactor: &Redactor) -> Vec<Diagnostic> {
+/// The CRDs that earlier apps and `steps` write, in that order.
+fn coming_crds<'a>(steps: impl Iterator<Item = &'a Step>, inputs: &Inputs) -> Vec<(GroupKind, Coming)> {
     let of_others = inputs.desired.expected.iter().map(|crd| Coming { crd: crd.clone(), live: None, turn: None });
-    let own = waves.iter().flat_map(Wave::steps).filter(|step| step.is_change()).filter_map(|step| {
+    let own = steps.filter(|step| step.is_change()).filter_map(|step| {
         Some(Coming { crd: step.body()?.clone(), live: step.live.clone(), turn: Some((step.phase, step.wave)) })
     });
-    let crds: Vec<_> = of_others.chain(own).filter_map(|coming| Some((defined_by(&coming.crd)?, coming))).collect();
+    of_others.chain(own).filter_map(|coming| Some((defined_by(&coming.crd)?, coming))).collect()
+}
 
+/// The one of `crds` that is in force when `step` is written.
+fn in_force<'a>(crds: &'a [(GroupKind, Coming)], step: &Step) -> Option<&'a Coming> {
+    let precedes = |coming: &Coming| coming.turn <= Some((step.phase, step.wave));
+    let found = crds.iter().rfind(|(kind, coming)| step.id.is(&kind.group, &kind.kind) && precedes(coming));
+    found.map(|(_, coming)| coming)
+}
+
+/// Turns the updates of fields that a coming CRD calls immutable into replacements, where those are allowed.
+pub(crate) fn replace_immutable(candidates: &mut [Candidate], inputs: &Inputs, redactor: &Redactor) {
+    let is_open = |candidate: &Candidate| {
+        matches!(candidate.step.action, Action::Update | Action::Adopt)
+            && !candidate.diagnostics.iter().any(is_error)
+            && candidate.leave_to_replace(inputs).is_some()
+    };
+    if !candidates.iter().any(is_open) {
+        return;
+    }
+    let crds = coming_crds(candidates.iter().map(|candidate| &candidate.step), inputs);
+    let mut validator = Validator::default();
+    for candidate in candidates.iter_mut().filter(|candidate| is_open(candidate)) {
+        let step = &candidate.step;
+        let (Some(coming), Some(merge)) = (in_force(&crds, step), &candidate.merge) else { continue };
+        let outcome = (&merge.predicted, step.live.as_ref());
+        let Some(findings) = judge(step, outcome, coming, &mut validator, inputs) else { continue };
+        let immutable = findings.faults.iter().filter(|fault| says_immutable(&fault.message));
+        let fields: Vec<_> = immutable.map(|fault| name_of(&fault.path, redactor)).collect();
+        // Nothing is deleted for a fault that a webhook may yet mend.
+        if !fields.is_empty() && mutator_of(step, inputs).is_none() {
+            candidate.replace_for_immutable(&fields.join(", "), inputs);
+        }
+    }
+}
+
+/// Gives the errors of the objects that the server will reject, and marks those that only it can judge.
+pub(crate) fn check(waves: &mut [Wave], inputs: &Inputs, redactor: &Redactor) -> Vec<Diagnostic> {
+    let crds = coming_crds(waves.iter().flat_map(Wave::steps), inputs);
     let mut validator = Validator::default();
     let mut diagnostics = Vec::new();
     for step in waves.iter_mut().flat_map(Wave::steps_mut).filter(|step| step.is_change() && !step.is_refused()) {
-        let precedes = |coming: &Coming| coming.turn <= Some((step.phase, step.wave));
-        let coming = crds.iter().rfind(|(kind, coming)| step.id.is(&kind.group, &kind.kind) && precedes(coming));
-        let Some((_, coming)) = coming else { continue };
-        let Some(findings) = judge(step, coming, &mut validator, inputs) else { continue };
+        let (Some(coming), Some(outcome)) = (in_force(&crds, step), step.outcome()) else { continue };
+        let Some(findings) = judge(step, outcome, coming, &mut validator, inputs) else { continue };
+        let is_update = outcome.1.is_some();
 
         let mut undecided = findings.undecided;
         let mutator = findings.faults.first().and_then(|_| mutator_of(step, inputs));
         for fault in findings.faults {
             let (error, is_stated) = describe(step, &fault, redactor);
             let Some(mutator) = &mutator else {
-                diagnostics.push(error);
+                let is_immutable = is_update && says_immutable(&fault.message);
+                diagnostics.push(if is_immutable { error.hint(HOW_TO_REPLACE) } else { error });
                 continue;
             };
             // Filling in what is missing is what such a webhook is for. It seldom changes what is stated.
@@ -54,21 +93,29 @@ pub(crate) fn check(waves: &mut [Wave], inputs: &Inputs, redactor: &Redactor) ->
             undecided.get_or_insert(fault.path);
         }
         if let Some(path) = undecided.filter(|_| step.unverified.is_none()) {
-            let field = if path.0.is_empty() { "it".into() } else { redactor.redact_path(&path) };
-            step.unverified = Some(Unverified::LeftToNewCrd(field));
+            step.unverified = Some(Unverified::LeftToNewCrd(name_of(&path, redactor)));
         }
     }
     diagnostics
 }
 
+fn name_of(path: &FieldPath, redactor: &Redactor) -> String {
+    if path.0.is_empty() { "it".into() } else { redactor.redact_path(path) }
+}
+
 /// What the coming CRD makes of the step. None if a dry run, or the check of fields and types, says all there is to say.
-fn judge(step: &Step, coming: &Coming, validator: &mut Validator, inputs: &Inputs) -> Option<Findings> {
+fn judge(
+    step: &Step,
+    (object, old): (&Object, Option<&Object>),
+    coming: &Coming,
+    validator: &mut Validator,
+    inputs: &Inputs,
+) -> Option<Findings> {
     let present = coming.live.as_ref().and_then(|live| definition(live, &step.version));
     definition(&coming.crd, &step.version).filter(|schema| Some(*schema) != present)?;
     if !schema_errors(&step.id, step.payload.as_ref()?).is_empty() {
         return None;
     }
-    let (object, old) = step.outcome()?;
     let is_converted = old.is_some_and(|old| old.version() != step.version)
         && coming.crd.str_at(&["spec", "conversion", "strategy"]) == Some("Webhook");
     if is_converted || inputs.snapshot.unreadable.contains_key(&step.id) {

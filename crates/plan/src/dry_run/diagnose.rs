@@ -10,6 +10,8 @@ use crate::output::secrets::Redactor;
 use crate::output::step::{Payload, Step};
 
 const MOST_NAMED: usize = 5;
+pub(super) const HOW_TO_REPLACE: &str =
+    "undo the change, or pass --replace-immutable to delete the object and create it again";
 
 impl Rejection {
     /// One line that is safe to print. The server echoes values, so for a Secret only the reason is given.
@@ -87,7 +89,7 @@ fn diagnose_cause(cause: &Cause, step: &Step, redactor: &Redactor) -> Diagnostic
     } else if cause.is_immutable() && step.live.as_ref().is_some_and(is_stateful_set) {
         error.hint("undo the change, or pass --replace-immutable to create it again around its pods and claims")
     } else if cause.is_immutable() && step.live.is_some() {
-        error.hint("undo the change, or pass --replace-immutable to delete the object and create it again")
+        error.hint(HOW_TO_REPLACE)
     } else {
         error
     }

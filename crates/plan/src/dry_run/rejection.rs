@@ -86,6 +86,12 @@ static DUMP: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"^([\[{(&]|n
 static DIFF: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"\n(@@ -.*|[ \x{a0}]{2}&?\w+\.\w+[{(])\n([-+@ \x{a0}].*\n)+").ok());
 
+/// Whether the words of the server, or of a CRD's rule, say that a field may not change in an update.
+pub(super) fn says_immutable(message: &str) -> bool {
+    let text = message.to_lowercase();
+    IMMUTABLE.iter().any(|phrase| text.contains(phrase))
+}
+
 /// Takes the diffs out of a message, and each struct, map or list with its label.
 pub(super) fn without_dumps(message: &str) -> String {
     let (Some(label), Some(dump), Some(diff)) = (VALUE_LABEL.as_ref(), DUMP.as_ref(), DIFF.as_ref()) else {
@@ -134,8 +140,7 @@ fn length_of_value(text: &str) -> usize {
 impl Cause {
     /// Whether the field may not change in an update.
     pub(crate) fn is_immutable(&self) -> bool {
-        let text = self.explanation().to_lowercase();
-        IMMUTABLE.iter().any(|phrase| text.contains(phrase))
+        says_immutable(&self.explanation())
     }
 
     /// The message, without the values that the server dumps into it.

@@ -15,6 +15,8 @@ const LARGEST_REQUEST: usize = 3072 << 10;
 const LARGEST_ANNOTATIONS: usize = 256 << 10;
 pub(super) const HOW_TO_SHRINK: &str =
     "move the large content out of it, as into an image, a volume or several objects";
+const HOW_TO_DROP_THE_LIST: &str = "it fits without that list: pass --client-side, or give it the annotation \
+    argocd.argoproj.io/sync-options: ServerSideApply=false";
 
 /// What `step` will store, going by the `result` of a dry run of `write`.
 pub(super) fn measure(step: &Step, write: &Write, result: &Object) -> Option<usize> {
@@ -30,12 +32,16 @@ pub(super) fn measure(step: &Step, write: &Write, result: &Object) -> Option<usi
 fn estimate(step: &Step, payload: &Payload, object: &Object) -> usize {
     let mut object = object.clone();
     object.remove_at(&["metadata", "managedFields"]);
-    let managed = match step.writes.last() {
+    stored_size(&object, &payload.schema) + managed_size(step, payload)
+}
+
+/// What the managedFields of the step's last write add to the stored object.
+fn managed_size(step: &Step, payload: &Payload) -> usize {
+    match step.writes.last() {
         Some(Write::Create(body) | Write::Apply { body, .. }) => managed_fields_size(body, &payload.schema),
         // Any other write is stored without managedFields if it is too large with them.
         _ => 0,
-    };
-    stored_size(&object, &payload.schema) + managed
+    }
 }
 
 pub(crate) fn check(steps: &[&Step], inputs: &Inputs) -> Vec<Diagnostic> {
@@ -82,7 +88,8 @@ fn too_large_to_store(step: &Step, size: usize, limit: usize, is_lenient: bool) 
     }
     let way_past =
         "if this cluster stores more, pass --validate=false, or set `validate: false` for an app of a project";
-    error.note(way_past).hint(HOW_TO_SHRINK)
+    let managed = step.payload.as_ref().map_or(0, |payload| managed_size(step, payload));
+    error.note(way_past).hint(if size.saturating_sub(managed) <= limit { HOW_TO_DROP_THE_LIST } else { HOW_TO_SHRINK })
 }
 
 /// Checks the limits of the API server itself, which a dry run would have shown.

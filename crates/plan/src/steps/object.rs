@@ -1,5 +1,7 @@
 //! Plans an object that is not a hook: create it, leave it, or bring the live one in line.
 
+use std::collections::HashSet;
+
 use windlass_manifest::{Diagnostic, FieldPath, Object};
 use windlass_merge::{FIELD_MANAGER, Reconciled, Repair, RepairKind, json_patch};
 
@@ -274,7 +276,9 @@ impl ObjectPlanner<'_> {
             // Letting go of an ignored field changes no value, and the user has asked not to hear of it.
             repairs.retain(|repair| repair.kind != RepairKind::LeftAlone);
         }
-        step.repairs.extend(repairs);
+        // The items of a list that share a key also share their path.
+        let mut seen = HashSet::new();
+        step.repairs.extend(repairs.into_iter().filter(|repair| seen.insert((repair.kind, repair.path.to_string()))));
     }
 }
 

@@ -203,3 +203,13 @@ fn an_autoscaler_goes_before_the_replica_count_comes_back() {
     let taken_back = app.deploy(&[deployment("web", "web:1").with("/spec/replicas", 1)], "-o json");
     assert_eq!(events(&taken_back, "done"), ["HorizontalPodAutoscaler/web", "Deployment/web"]);
 }
+
+#[test]
+fn a_repair_of_items_that_share_a_key_is_shown_once() {
+    let app = TestApp::shared();
+    let web = deployment("web", "web:1").with("/spec/replicas", 0);
+    let twice = json!([{"name": "A", "value": "1"}, {"name": "A", "value": "2"}]);
+    app.objects(&[web.clone().in_container("env", twice)]).apply().arg("--no-wait").succeeds();
+    let plan = app.objects(&[web]).plan().succeeds().stdout;
+    assert_eq!(plan.matches("repair: remove a repeat of").count(), 1, "{plan}");
+}

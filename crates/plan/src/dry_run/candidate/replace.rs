@@ -27,19 +27,26 @@ impl Candidate {
         self.manifest_and_live().find_map(|object| flux_setting(object, "force", "enabled"))
     }
 
+    /// If an immutable field may be changed by a replacement, gives what the plan's note says of who allows that.
+    pub fn leave_to_replace(&self, inputs: &Inputs) -> Option<String> {
+        let annotation = self.has_option("Force=true").then(|| "Force=true".into()).or_else(|| self.flux_force());
+        annotation.map(|it| format!(" ({it})")).or_else(|| inputs.options().replace_immutable.then(String::new))
+    }
+
+    /// Plans a replacement in place of an update that changes the immutable `fields`, if that is allowed.
+    pub fn replace_for_immutable(&mut self, fields: &str, inputs: &Inputs) {
+        if let Some(leave) = self.leave_to_replace(inputs) {
+            self.rejected = None;
+            self.replace(format!("{fields} is immutable{leave}"), inputs);
+        }
+    }
+
     /// Looks for another way to an update that has failed the server's validation.
     pub(super) fn consider_replacing(&mut self, rejected: Rejected, inputs: &Inputs) {
         let fields = rejected.rejection.immutable_fields().join(", ");
         if !fields.is_empty() {
-            if self.has_option("Force=true") {
-                self.replace(format!("{fields} is immutable (Force=true)"), inputs);
-            } else if let Some(annotation) = self.flux_force() {
-                self.replace(format!("{fields} is immutable ({annotation})"), inputs);
-            } else if inputs.options().replace_immutable {
-                self.replace(format!("{fields} is immutable"), inputs);
-            } else {
-                self.rejected = Some(rejected);
-            }
+            self.rejected = Some(rejected);
+            self.replace_for_immutable(&fields, inputs);
         } else if inputs.coming_definition(&self.step.id, &self.step.version).is_some() {
             // The server has judged by a CRD that this plan changes, and may well accept the update afterwards.
             self.rejected = Some(rejected);

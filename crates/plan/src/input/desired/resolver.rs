@@ -118,6 +118,10 @@ impl<'a> Resolver<'a> {
                 return Err(problems.into_iter().map(|problem| problem.into_error(&id, &manifest)).collect());
             }
         };
+        let overflows = windlass_merge::overflows(&prepared.object, &schema);
+        if !overflows.is_empty() {
+            return Err(overflows.into_iter().map(|problem| problem.into_error(&id, &manifest)).collect());
+        }
         warnings.extend(prepared.warnings.drain(..).map(|problem| problem.into_warning(&id, &manifest)));
         if self.no_validate || has_option(&manifest, "Validate=false") {
             let note = if self.no_validate { "it is left out" } else { "it is left out, under Validate=false" };

@@ -67,6 +67,28 @@ fn an_update_is_judged_by_the_crd_that_is_in_force_when_it_is_written() {
 }
 
 #[test]
+fn a_field_that_the_coming_crd_calls_immutable_is_changed_by_a_replacement() {
+    let app = TestApp::shared();
+    app.deploy(&[crd_with_keep(json!({})), keeping("a week")], "");
+    let fixed = with_rule(json!({"rule": "self == oldSelf", "message": "is immutable"}));
+    app.objects(&[fixed.clone(), keeping("a week").with("/spec/size", "large")]);
+    app.plan().arg("--replace-immutable").succeeds().never_says("spec.keep is immutable");
+
+    app.objects(&[fixed, keeping("7d")]).plan().fails().stderr_has("pass --replace-immutable");
+    app.plan().args("--replace-immutable --only Widget/orders").succeeds().never_says("spec.keep is immutable");
+    app.apply().args("--replace-immutable --no-wait").succeeds().says("spec.keep is immutable");
+}
+
+#[test]
+fn a_number_that_the_server_would_cut_down_to_32_bits_is_refused() {
+    let app = TestApp::shared();
+    let lasting = job("load").with("/spec/activeDeadlineSeconds", 4_294_967_297_i64);
+    app.objects(&[lasting.clone().with("/spec/backoffLimit", i32::MAX)]).plan().succeeds();
+    let refusal = app.objects(&[lasting.with("/spec/backoffLimit", 4_294_967_297_i64)]).plan().fails();
+    refusal.stderr_has("spec.backoffLimit: must be between -2147483648 and 2147483647");
+}
+
+#[test]
 fn what_a_mutating_webhook_may_mend_is_not_refused() {
     let app = TestApp::shared();
     let rule = json!({"apiGroups": ["$APP.test"], "apiVersions": ["*"], "operations": ["*"], "resources": ["widgets"]});
@@ -108,7 +130,9 @@ fn an_object_that_is_too_large_to_store_is_refused_and_one_that_just_fits_is_not
     assert_eq!(app.record(), None);
 
     app.objects(&[crd.clone(), heavy(1532), wide(473)]).apply().arg("--no-wait").succeeds();
-    app.objects(&[crd, wide(481)]).plan().fails().stderr_has("Widget/wide is too large to store");
+    let refusal = app.objects(&[crd, wide(481)]).plan().fails();
+    refusal.stderr_has("Widget/wide is too large to store").stderr_has("pass --client-side");
     let outcome = app.apply().arg("--validate=false").fails().says("warning: Widget/wide is too large");
     outcome.stderr_has("etcdserver: request is too large");
+    app.apply().args("--client-side --no-wait").succeeds();
 }
