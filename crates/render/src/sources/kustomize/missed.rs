@@ -12,9 +12,11 @@ use super::resource::Resource;
 use super::resources::{CHUNK, Resources};
 
 /// Each kind, with the ends of the names of the fields that mean one, in lower case.
+///
+/// In the Gateway API, a reference to a certificate means a Secret unless it states another kind.
 const FIELDS: [(&str, &[&str]); 2] = [
     ("ConfigMap", &["configmap", "configmaps", "configmapname", "configmapref", "configmapkeyref"]),
-    ("Secret", &["secret", "secrets", "secretname", "secretref", "secretkeyref"]),
+    ("Secret", &["secret", "secrets", "secretname", "secretref", "secretkeyref", "certificateref", "certificaterefs"]),
 ];
 
 struct Reference<'a> {

@@ -288,6 +288,26 @@ fn a_slip_in_a_secrets_generator_is_refused_and_not_printed() {
     let filled = "{resources: [../k], secretGenerator: [{name: db, behavior: merge, literals: [walnut=1]}]}";
     app.write("filled/kustomization.yaml", filled);
     app.windlass("render filled").succeeds();
+
+    app.write("k/db.env", "USER=shop\nSMTP_PASSWORD");
+    let rendered = app.windlass("render k").succeeds();
+    assert!(rendered.stdout.contains("SMTP_PASSWORD:"), "{rendered}");
+    assert_eq!(app.windlass("build k").succeeds().stderr, "");
+}
+
+#[test]
+fn a_gateway_means_a_secret_unless_it_states_another_kind() {
+    let app = TestApp::offline();
+    app.write("k/kustomization.yaml", "{resources: [gateway.yaml], secretGenerator: [{name: t, literals: [a=b]}]}");
+    for (reference, warns) in [("{name: t}", true), ("{name: t, kind: Vault}", false)] {
+        let head = "apiVersion: gateway.networking.k8s.io/v1\nkind: Gateway\nmetadata: {name: g}";
+        app.write(
+            "k/gateway.yaml",
+            &format!("{head}\nspec: {{listeners: [{{tls: {{certificateRefs: [{reference}]}}}}]}}"),
+        );
+        let built = app.windlass("build k").succeeds();
+        assert_eq!(built.stderr.contains("refers to the Secret `t`"), warns, "{built}");
+    }
 }
 
 #[test]

@@ -11,6 +11,8 @@ use crate::sources::kustomize::resource::Resource;
 const MAX_KEY: usize = 253;
 /// Tools wrap base64 at 60 columns or more.
 const WRAPPED_FROM: usize = 60;
+/// The words of a name are shorter than this, and keys in base32 or hex are not.
+const TOKEN_FROM: usize = 16;
 
 /// A key that was probably not meant as one.
 #[derive(PartialEq)]
@@ -62,9 +64,15 @@ pub fn in_pair(key: &str, value: &str) -> Option<&'static str> {
 
 /// What is wrong with the line at `index` of an env file, which is neither blank nor a comment.
 pub fn in_line(lines: &[&str], index: usize, quoted: &[bool]) -> Option<&'static str> {
-    let Some((key, value)) = lines[index].split_once('=') else { return Some("this line has no `=`") };
     let before = index.checked_sub(1).map(|index| lines[index]).unwrap_or_default();
     let wraps = before.bytes().rev().take_while(is_base64).count() >= WRAPPED_FROM;
+    let line = lines[index];
+    let Some((key, value)) = line.split_once('=') else {
+        let is_inside_value = quoted[index] || before.ends_with('\\');
+        // A single word could as well be the rest of the line above.
+        let may_end_value = !line.contains('_') && (wraps || before.trim_end().ends_with('='));
+        return (is_inside_value || may_end_value || !is_variable_name(line)).then_some("this line has no `=`");
+    };
     if quoted[index] || (wraps && as_padded_base64(key, value).is_some() && !reads_as_name(key)) {
         return Some("this line continues the value above it");
     }
@@ -85,6 +93,18 @@ pub fn within_quotes(lines: &[&str]) -> Vec<bool> {
         }
     }
     quoted
+}
+
+/// Whether a line is a name in capitals, as `DEBUG` and `S3_ACCESS_KEY` are, and unlike a password or a token.
+fn is_variable_name(line: &str) -> bool {
+    let is_letters = |text: &str| text.bytes().all(|byte| byte.is_ascii_uppercase());
+    let is_word = |word: &str| {
+        let digits = word.trim_matches(|c: char| c.is_ascii_uppercase());
+        let longest = if digits == word { 2 } else { TOKEN_FROM - 1 };
+        word.len() <= longest && digits.bytes().all(|byte| byte.is_ascii_digit())
+    };
+    let is_hex = line.bytes().all(|byte| byte.is_ascii_hexdigit());
+    line.len() <= MAX_KEY && line.split('_').all(is_word) && (line.contains('_') || (is_letters(line) && !is_hex))
 }
 
 fn is_base64(byte: &u8) -> bool {
@@ -114,6 +134,25 @@ fn reads_as_name(key: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_bare_name_is_told_from_a_piece_of_a_secret() {
+        let slip_in_second_line = |text: &str| {
+            let lines: Vec<_> = text.lines().collect();
+            in_line(&lines, 1, &within_quotes(&lines))
+        };
+        let long = format!("KEY={}", "QUJD".repeat(16));
+        for name in ["SMTP_PASSWORD", "DEBUG", "PGPASSWORD", "S3_KEY", "K8S_TOKEN", "DB_2_URL", "APP__OAUTH2_ID"] {
+            assert_eq!(slip_in_second_line(&format!("A=1\n{name}")), None, "{name}");
+        }
+        assert_eq!(slip_in_second_line(&format!("{long}\nSMTP_PASSWORD")), None);
+        for piece in ["walnut", "Wal_Nut", "HUNTER2", "DEADBEEF", "JBSWYADPEHPKAPXP", "A1B2_C3D4", "WALNUT_5520"] {
+            assert!(slip_in_second_line(&format!("A=1\n{piece}")).is_some(), "{piece}");
+        }
+        for text in ["A=\"one\nTWO_MORE\nend\"", "A=one\\\nTWO_MORE", "PASSWORD=\nWALNUT", &format!("{long}\nQUJD")] {
+            assert!(slip_in_second_line(text).is_some(), "{text}");
+        }
+    }
 
     #[test]
     fn an_empty_value_is_told_from_base64() {
