@@ -42,7 +42,7 @@ pub(crate) struct Control {
     pub halt: Halt,
     /// The same unit in a later commit, or with other inputs. The reconcile gives way to that if its manifests differ.
     pub(super) newer: watch::Sender<Option<Assignment>>,
-    /// The same unit in a later commit. A render that is slow gives way if that one's ends first.
+    /// The same unit in a later commit. A render or a plan that is slow gives way if that one's ends first.
     pub(super) rival: watch::Sender<Option<Assignment>>,
     /// The reconcile has begun a run, which has a lock to give back when it is stopped.
     pub(super) has_begun_run: Cell<bool>,

@@ -2,6 +2,7 @@
 
 mod control;
 mod gate;
+mod overtaking;
 mod ownership;
 mod report;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 pub(crate) use control::{Assignment, Commit, Control};
 use futures::{FutureExt, StreamExt};
 pub(crate) use gate::UnhealthyUnit;
+use overtaking::{Step, race};
 pub(crate) use report::{Conclusion, Findings};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
@@ -37,9 +39,6 @@ const BETWEEN_OFFERS: Duration = Duration::from_secs(1);
 
 /// How often a run that is to give way looks whether the units before its successor are healthy.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(5);
-
-/// How long a render has to itself before that of a later commit is begun beside it.
-const HEAD_START: Duration = Duration::from_secs(2);
 
 /// What all reconciles share.
 pub(crate) struct Environment {
@@ -118,11 +117,11 @@ impl Reconcile<'_> {
 
     async fn sync(&self, task: Task, location: &Location, findings: &mut Findings) -> Result<Conclusion, Problems> {
         let deployer = self.deployer();
-        let mut rendered = tokio::select! {
-            biased;
-            rendered = deployer.render_unit(self.assignment.index, location, &mut findings.inputs) => rendered?,
-            () = self.overtaken().boxed_local() => return Ok(Conclusion::GaveWay),
+        let rendering = deployer.render_unit(self.assignment.index, location, &mut findings.inputs);
+        let Some(rendered) = self.unless_overtaken(Step::Render, rendering).await else {
+            return Ok(Conclusion::GaveWay);
         };
+        let mut rendered = rendered?;
         let digest = rendered.digest();
         let is_changed = self.before.digest != Some(digest);
         if task == Task::Compare && !is_changed {
@@ -132,14 +131,21 @@ impl Reconcile<'_> {
         if is_changed && !self.have_earlier_stages_had(&findings.inputs) {
             return Ok(Conclusion::NeedsEarlierStages);
         }
-        if deployer.schedule_unit(&rendered).await {
-            return Ok(Conclusion::HasNewWaits);
+        match self.unless_overtaken(Step::Schedule, deployer.schedule_unit(&rendered)).await {
+            None => return Ok(Conclusion::GaveWay),
+            Some(true) => return Ok(Conclusion::HasNewWaits),
+            Some(false) => {}
         }
         findings.digest = Some(digest);
         self.claim(&mut rendered, location, findings).await?;
 
         let is_observed = !self.is_ours || rendered.record().suspension.is_some();
-        let plan = match deployer.plan_unit(&rendered, is_observed, &self.before.earlier_mirrors).await {
+        let planning = deployer.plan_unit(&rendered, is_observed, &self.before.earlier_mirrors);
+        let Some(planned) = self.unless_overtaken(Step::Plan, planning).await else {
+            findings.digest = None;
+            return Ok(Conclusion::GaveWay);
+        };
+        let plan = match planned {
             Ok(plan) => plan,
             Err(refusal) if deployer.schedule_after_owners(&rendered, &refusal).await => {
                 return Ok(Conclusion::HasNewWaits);
@@ -187,7 +193,11 @@ impl Reconcile<'_> {
             findings.record = Some(failed.record());
             return Ok(Conclusion::RolledBack);
         }
-        let rollback = self.deployer().plan_rest_of_rollback(&failed).await?;
+        let planning = self.deployer().plan_rest_of_rollback(&failed);
+        let Some(rollback) = self.unless_overtaken(Step::Plan, planning).await.transpose()? else {
+            findings.digest = None;
+            return Ok(Conclusion::GaveWay);
+        };
         findings.warnings = rollback.warnings();
         Ok(match self.apply(rollback, Approval::Unattended, findings).await {
             Conclusion::Ran { summary, .. } if summary.outcome == Outcome::Succeeded => {
@@ -345,27 +355,11 @@ impl Reconcile<'_> {
         }
     }
 
-    /// Completes once the unit's render at a later commit has ended, however it has.
-    ///
-    /// A new commit alone would not do: a render that is merely slow would never end while commits keep coming.
-    async fn overtaken(&self) {
-        sleep(HEAD_START).await;
+    /// Does `work`, unless the unit comes through the same `step` at a later commit first.
+    fn unless_overtaken<T>(&self, step: Step, work: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
         let mut rivals = self.control.rival.subscribe();
-        loop {
-            let rival = rivals.borrow_and_update().clone();
-            let render = async {
-                if let Some(Assignment { commit, index }) = &rival
-                    && let Ok(location) = commit.deployer.locate(*index).await
-                {
-                    return drop(commit.deployer.render_unit(*index, &location, &mut Vec::new()).await);
-                }
-                std::future::pending().await
-            };
-            tokio::select! {
-                () = render => return,
-                _ = rivals.changed() => {}
-            }
-        }
+        rivals.mark_changed();
+        race(step, work, rivals)
     }
 
     /// Completes once a later commit, or a changed input, gives the unit other manifests that can be applied.
@@ -377,7 +371,9 @@ impl Reconcile<'_> {
         while offers.changed().await.is_ok() {
             let Some(newer) = offers.borrow_and_update().clone() else { continue };
             let mut inputs = Vec::new();
-            if self.is_replaced_by(&newer, applying, &mut inputs).await {
+            let looking = self.is_replaced_by(&newer, applying, &mut inputs);
+            let Some(is_replaced) = race(Step::Plan, looking, offers.clone()).await else { continue };
+            if is_replaced {
                 return self.control.activity.between_hooks().await;
             }
             sleep(BETWEEN_OFFERS).await;

@@ -1,5 +1,7 @@
 //! A render that runs away costs its own app, and nothing else.
 
+use std::time::{Duration, Instant};
+
 use serde_json::json;
 
 use super::rig::Agent;
@@ -63,5 +65,27 @@ fn a_render_that_hangs_is_given_up_at_the_timeout_and_holds_up_no_other_app() {
     assert_eq!(agent.says("Refused", "the app's timeout of 10 s")["app"], "sealed");
     wait_until_ended(&hanging);
     app.wait_for("configmap/settings", "/data/key", "1");
+    assert_eq!(agent.stop(), Some(0));
+}
+
+#[test]
+fn an_app_that_waits_for_the_render_of_another_goes_on_to_the_commit_that_mends_it() {
+    // An app learns the objects of an earlier one when it is planned.
+    let app = TestApp::shared();
+    app.project(&[json!({"name": "sealed", "source": "sealed"}), json!({"name": "shop"})]);
+    let path = hanging_sops(&app, "sealed/a.yaml");
+    app.source("shop", &[config_map("settings", "1")]).push();
+    let agent = Agent::start(&app, app.agent().args("--timeout 1h").env("PATH", path));
+    let mut hanging = hanging_processes(&app);
+
+    app.write("sealed/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: mended}}");
+    app.source("shop", &[config_map("settings", "2")]).push();
+    let pushed = Instant::now();
+    app.wait_for("configmap/mended", "/metadata/name", "mended");
+    app.wait_for("configmap/settings", "/data/key", "2");
+    let later = std::fs::read_to_string(app.dir().join(".pids")).unwrap_or_default();
+    hanging.extend(later.split_whitespace().map(String::from));
+    wait_until_ended(&hanging);
+    assert!(pushed.elapsed() < Duration::from_secs(25), "the app has waited its 30 s for the other");
     assert_eq!(agent.stop(), Some(0));
 }
