@@ -30,7 +30,9 @@ fn main() -> ExitCode {
         }
     };
     let format = cli.command.format();
-    let outcome = output::log::start(cli.verbose).map_err(Vec::from).and_then(|()| cli.command.run());
+    let outcome = output::log::start(cli.verbose)
+        .map_err(Vec::from)
+        .and_then(|()| signals::without_orphans(|| cli.command.run()));
     outcome.unwrap_or_else(|problems| {
         output::report_failure(&problems, format);
         ExitCode::FAILURE

@@ -1,16 +1,74 @@
-//! The first Ctrl-C or SIGTERM asks the run to stop; the second ends the process.
+//! A signal ends the process only once the programs of its renders are killed.
+//!
+//! In a command that writes to a cluster, the first Ctrl-C or SIGTERM asks the run to stop; the second ends the process.
 
-use tokio::signal::unix::{SignalKind, signal};
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::{fs, process, thread};
+
+use parking_lot::Mutex;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use windlass_deploy::CancellationToken;
 use windlass_manifest::Diagnostic;
 
 use crate::output::terminal;
 
-/// Catches the two signals from now on. The first one cancels the token.
+/// The command has its own answer to Ctrl-C and SIGTERM.
+static IS_LEFT_TO_COMMAND: AtomicBool = AtomicBool::new(false);
+/// Held from the arrival of a signal until the process has ended by it.
+static ENDING: Mutex<()> = Mutex::new(());
+
+/// Runs a command so that a signal which ends the process stops its renders first.
+pub fn without_orphans<T>(command: impl FnOnce() -> Result<T, Vec<Diagnostic>>) -> Result<T, Vec<Diagnostic>> {
+    let mut signals = Signals::new(fatal_signals()).map_err(cannot_catch)?;
+    let watch = move || {
+        if let Some(signal) = signals.forever().find(|signal| *signal == SIGHUP || !IS_LEFT_TO_COMMAND.load(SeqCst)) {
+            end_by(signal);
+        }
+    };
+    thread::Builder::new().stack_size(256 << 10).spawn(watch).map_err(cannot_catch)?;
+    let outcome = command();
+    // A render that a signal has stopped is no failure to report.
+    drop(ENDING.lock());
+    outcome
+}
+
+/// The signals that would end the process. One that the parent has set to be ignored, as `nohup` does, stays so.
+fn fatal_signals() -> Vec<c_int> {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    // Only Linux tells. Elsewhere SIGHUP is left alone, since `nohup` may be at work.
+    let ignored = mask.unwrap_or(1 << (SIGHUP - 1));
+    [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|signal| ignored & (1 << (signal - 1)) == 0).collect()
+}
+
+fn end_by(signal: c_int) -> ! {
+    let _ending = ENDING.lock();
+    windlass_render::stop_all_renders();
+    // A shell stops its script only if the command has died of the signal. The first process of a container cannot.
+    if process::id() != 1 {
+        let _ = signal_hook::low_level::emulate_default_handler(signal);
+    }
+    process::exit(128 + signal)
+}
+
+fn cannot_catch(why: std::io::Error) -> Diagnostic {
+    Diagnostic::error(format!("cannot catch signals: {why}"))
+}
+
+/// Leaves Ctrl-C and SIGTERM to the caller from now on, which gets a stream of each.
+pub fn take_over() -> Result<[Signal; 2], Diagnostic> {
+    let catch = |kind| signal(kind).map_err(cannot_catch);
+    let streams = [catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?];
+    IS_LEFT_TO_COMMAND.store(true, SeqCst);
+    Ok(streams)
+}
+
+/// Catches Ctrl-C and SIGTERM from now on. The first one cancels the token.
 pub fn catch() -> Result<CancellationToken, Diagnostic> {
-    let catch = |kind| signal(kind).map_err(|why| Diagnostic::error(format!("cannot catch signals: {why}")));
-    let mut interrupt = catch(SignalKind::interrupt())?;
-    let mut terminate = catch(SignalKind::terminate())?;
+    let [mut interrupt, mut terminate] = take_over()?;
     let stop = CancellationToken::new();
     let token = stop.clone();
     tokio::spawn(async move {
@@ -19,7 +77,7 @@ pub fn catch() -> Result<CancellationToken, Diagnostic> {
             if stop.is_cancelled() {
                 terminal::tell("Stopped at once. The same command finishes the job, once the lock has run out.\n");
                 windlass_render::stop_all_renders();
-                std::process::exit(1);
+                process::exit(1);
             }
             // The run may end the process as soon as it is cancelled. Holding the stream keeps this line ahead of that.
             let _stream = std::io::stderr().lock();

@@ -33,7 +33,7 @@ pub fn stop_all_renders() {
     }
 }
 
-/// Stands for a child process that [`stop_all_renders`] has to wait for, until it is dropped.
+/// Stands for a child process or a directory that [`stop_all_renders`] has to wait for, until it is dropped.
 pub(crate) struct AtWork(());
 
 impl AtWork {

@@ -150,7 +150,7 @@ pub fn answer_as_kustomize() -> Option<ExitCode> {
         return None;
     }
     let outcome = match Kustomize::try_parse() {
-        Ok(Kustomize::Build(args)) => run(*args),
+        Ok(Kustomize::Build(args)) => crate::signals::without_orphans(|| run(*args)),
         Ok(Kustomize::Version { output, .. }) => print_version(output.as_deref()),
         Err(usage) => {
             let _ = usage.print();

@@ -8,7 +8,6 @@ use std::time::Duration;
 use std::{env, fs, io};
 
 use tokio::process::Command;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 use windlass_manifest::Diagnostic;
 use windlass_sandbox::{Guard, Sandbox};
@@ -168,12 +167,12 @@ fn write_canary_release(dir: &Path, version: &str, pod_metadata: &str) -> io::Re
 }
 
 async fn interruption() -> Diagnostic {
-    match (signal(SignalKind::interrupt()), signal(SignalKind::terminate())) {
-        (Ok(mut interrupt), Ok(mut terminate)) => {
+    match crate::signals::take_over() {
+        Ok([mut interrupt, mut terminate]) => {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
             Diagnostic::error("the demo was interrupted")
         }
-        (Err(why), _) | (_, Err(why)) => cannot("listen for signals")(why),
+        Err(problem) => problem,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use windlass_manifest::{Diagnostic, Position};
 
 use super::chart::Chart;
 use super::rendering::Run;
-use crate::bounds::{Failure, Program};
+use crate::bounds::{AtWork, Failure, Program};
 use crate::io::memo::Memo;
 use crate::io::process::Job;
 use crate::io::secrets::hide;
@@ -145,12 +145,25 @@ impl Helm {
     }
 }
 
-/// Makes a directory that only this user can read, and that is removed when it is dropped.
-pub(crate) fn scratch() -> Result<TempDir, Diagnostic> {
+/// A directory that is removed when it is dropped. A process that is stopped waits for that.
+pub(crate) struct Scratch {
+    directory: TempDir,
+    _at_work: AtWork,
+}
+
+impl Scratch {
+    pub fn path(&self) -> &Path {
+        self.directory.path()
+    }
+}
+
+/// Makes a directory that only this user can read.
+pub(crate) fn scratch() -> Result<Scratch, Diagnostic> {
+    let _at_work = AtWork::begin();
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder.prefix("windlass-helm-").tempdir().map_err(no_scratch)
+    Ok(Scratch { directory: builder.prefix("windlass-helm-").tempdir().map_err(no_scratch)?, _at_work })
 }
 
 pub(crate) fn no_scratch(why: io::Error) -> Diagnostic {

@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
 use windlass_fetch::address;
 use windlass_manifest::yaml::Dialect;
 use windlass_manifest::{Diagnostic, Node};
 
 use super::dependencies::Completer;
-use super::program::scratch;
+use super::program::{Scratch, scratch};
 use super::{Helm, Remote, Template, values};
 use crate::io::{alias, files};
 use crate::options::{HelmOptions, Options};
@@ -36,7 +35,7 @@ pub(crate) struct ChartSource {
     chart: PathBuf,
     shown_as: String,
     values: Node,
-    _scratch: TempDir,
+    _scratch: Scratch,
 }
 
 impl ChartSource {

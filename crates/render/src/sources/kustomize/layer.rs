@@ -125,6 +125,7 @@ impl Kustomization {
         context.configure(&mut layer.config)?;
         generate::run(&context, &mut layer.resources)?;
         plugins::generate(&context, &mut layer.resources)?;
+        let work_before_components = layer.resources.take_work();
         for name in fields.words("components")? {
             layer = context.component(&name, layer)?;
         }
@@ -132,6 +133,7 @@ impl Kustomization {
         transform::run(&context, &layer.config, &mut layer.resources)?;
         plugins::transform(&context, &mut layer.resources)?;
         vars::declare(&fields, &mut layer)?;
+        build.limits.work(root, &fields, work_before_components + layer.resources.take_work())?;
         Ok(layer)
     }
 }

@@ -23,6 +23,8 @@ const MAX_INCLUSIONS: usize = 50_000;
 const COUNT_AHEAD_AT: usize = 64;
 /// How often one component may be applied to the objects of one kustomization.
 const MAX_APPLICATIONS: usize = 1_000;
+/// How many steps of work, as [`Resources`] counts them, may go into using bases and components again.
+const MAX_REPEATED_WORK: usize = 10_000_000;
 
 /// The fields of a kustomization that may name others.
 const INCLUDING: [&str; 6] = ["resources", "bases", "components", "generators", "transformers", "validators"];
@@ -53,6 +55,10 @@ pub struct Limits {
     by_directory: Mutex<Repeats>,
     /// How many inclusions each directory leads to, as far as that has been counted ahead.
     forecasts: Mutex<HashMap<PathBuf, usize>>,
+    /// The steps that the costliest use of each directory has taken.
+    costliest: Mutex<HashMap<PathBuf, usize>>,
+    /// The steps of all other uses.
+    repeated_work: AtomicUsize,
 }
 
 /// How often each directory has been included.
@@ -69,8 +75,16 @@ impl Repeats {
 
 impl Limits {
     pub fn new(guard: &Guard) -> Self {
-        let (size, by_directory, forecasts) = (Tally::new(guard), Mutex::default(), Mutex::default());
-        Self { guard: guard.clone(), size, objects: 0.into(), inclusions: 0.into(), by_directory, forecasts }
+        Self {
+            guard: guard.clone(),
+            size: Tally::new(guard),
+            objects: 0.into(),
+            inclusions: 0.into(),
+            by_directory: Mutex::default(),
+            forecasts: Mutex::default(),
+            costliest: Mutex::default(),
+            repeated_work: 0.into(),
+        }
     }
 
     /// Counts a base or a component, which `name` includes.
@@ -98,6 +112,25 @@ impl Limits {
         let component = root.shown.display();
         let message = format!("the component {component} is applied too many times: the limit is {MAX_APPLICATIONS}");
         Err(self.guard.refuse(name.error(message).hint(MULTIPLIES)))
+    }
+
+    /// Counts the steps that one use of a kustomization has taken, without those of its bases and components.
+    ///
+    /// One use of each is free, so a build is refused only for what multiplies, and never for being large. It is the
+    /// costliest one, which makes the sum the same in whatever order the threads come.
+    pub fn work(&self, root: &Root, fields: &Fields, steps: usize) -> Result<()> {
+        let repeated = {
+            let mut all = self.costliest.lock();
+            let costliest = all.entry(root.real.clone()).or_default();
+            std::mem::replace(costliest, steps.max(*costliest)).min(steps)
+        };
+        if self.repeated_work.fetch_add(repeated, Relaxed).saturating_add(repeated) <= MAX_REPEATED_WORK {
+            return Ok(());
+        }
+        let message = format!(
+            "bases and components go over their objects too many times: the limit is {MAX_REPEATED_WORK} steps"
+        );
+        Err(self.guard.refuse(fields.error(message).hint(MULTIPLIES)))
     }
 
     /// Counts an object that is loaded or generated.

@@ -10,7 +10,7 @@ use super::generate::{self, Generated, helm};
 use super::layer::{Context, Layer};
 use super::provenance::Origin;
 use super::resource::Resource;
-use super::resources::Resources;
+use super::resources::{EDIT_STEPS, Resources};
 use super::transform::names::{Affix, Namespace};
 use super::transform::{images, metadata, patch, replacements, value_add};
 use super::{Result, loader};
@@ -120,8 +120,10 @@ pub fn transform(context: &Context, resources: &mut Resources) -> Result<()> {
         context.build.metadata.trace(resources, || origin)?;
     }
     for Plugin { object, .. } in read(context, "validators")? {
+        let earlier_work = resources.take_work();
         let mut checked = resources.clone();
         run(context, &object, &mut checked)?;
+        resources.add_work(earlier_work + checked.take_work() + EDIT_STEPS * checked.places());
         if !checked.iter().map(|it| &it.node).eq(resources.iter().map(|it| &it.node)) {
             return Err(object.error("a validator may not change objects").hint("list it under `transformers`"));
         }

@@ -11,12 +11,21 @@ use super::resource::{Id, Resource};
 /// Fewer objects than this are not worth another thread.
 pub const CHUNK: usize = 32;
 
+/// The steps of work that it takes to edit an object, besides those for its size. Looking at one of its names is one.
+pub const EDIT_STEPS: usize = 20;
+/// A patch works through every value of its target, at one step for so many bytes.
+const PATCHED_PER_STEP: usize = 16;
+/// A transformer of all objects at most glances at their values.
+const PASSED_PER_STEP: usize = 256;
+
 #[derive(Clone, Default)]
 pub struct Resources {
     /// A deleted object keeps its place until [`Resources::edit_all`], so that the index stays true.
     items: Vec<Resource>,
     /// Built when first asked. It may list too much, never too little.
     by_name: Option<HashMap<Text, Vec<usize>>>,
+    /// The steps that searches and edits have taken since [`Resources::take_work`].
+    work: usize,
 }
 
 impl Resources {
@@ -33,6 +42,15 @@ impl Resources {
         self.items.len()
     }
 
+    /// Counts steps that the searches and edits here do not see.
+    pub fn add_work(&mut self, steps: usize) {
+        self.work = self.work.saturating_add(steps);
+    }
+
+    pub fn take_work(&mut self) -> usize {
+        std::mem::take(&mut self.work)
+    }
+
     pub fn into_vec(mut self) -> Vec<Resource> {
         self.items.retain(|resource| !resource.node.is_null());
         self.items
@@ -41,7 +59,10 @@ impl Resources {
     /// The places of the objects that pass `test`. `name` narrows the search to those that ever had it.
     pub fn find(&mut self, name: Option<&str>, test: impl Fn(&Resource) -> bool) -> Vec<usize> {
         let items = &self.items;
-        let passes = |index: &usize| !items[*index].node.is_null() && test(&items[*index]);
+        let passes = |index: &usize| {
+            self.work += 1 + items[*index].history.ids.len();
+            !items[*index].node.is_null() && test(&items[*index])
+        };
         let name = match name {
             Some(name) if items.len() > CHUNK => name,
             _ => return (0..items.len()).filter(passes).collect(),
@@ -75,6 +96,7 @@ impl Resources {
     pub fn edit(&mut self, index: usize, edit: impl FnOnce(&mut Resource) -> Result<()>) -> Result<()> {
         let resource = &mut self.items[index];
         edit(resource)?;
+        self.work += EDIT_STEPS + resource.history.ids.len() + resource.weight / PATCHED_PER_STEP;
         if let Some(by_name) = &mut self.by_name {
             enter(by_name, index, resource);
         }
@@ -85,6 +107,7 @@ impl Resources {
     pub fn edit_all(&mut self, edit: impl Fn(&mut Resource) -> Result<()> + Sync) -> Result<()> {
         self.by_name = None;
         self.items.retain(|resource| !resource.node.is_null());
+        self.add_work(self.items.iter().map(|resource| EDIT_STEPS + resource.weight / PASSED_PER_STEP).sum());
         if self.items.len() <= CHUNK {
             return self.items.iter_mut().try_for_each(edit);
         }

@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
 
 use super::config_map;
-use crate::support::{Run, TestApp, child_running, eventually, signal, wait_until_ended};
+use crate::support::{Run, TestApp, child_running, eventually, is_alive, signal, wait_until_ended};
 
 const BRANCHING: &str = "local f(n) = if n == 0 then 1 else f(n - 1) + f(n - 1); f(60)";
 
@@ -119,6 +120,24 @@ fn bases_and_components_that_multiply_are_refused() {
 }
 
 #[test]
+fn components_that_multiply_under_the_counts_are_refused_for_their_work() {
+    let app = TestApp::offline();
+    for level in 0..9 {
+        let component = format!("kind: Component\ncomponents: [../c{0}, ../c{0}]", level + 1);
+        app.write(&format!("c{level}/kustomization.yaml"), &component);
+    }
+    let patch = "{target: {kind: ConfigMap}, patch: '{kind: ConfigMap, metadata: {name: any}, data: {a: b}}'}";
+    app.write("c9/kustomization.yaml", &format!("kind: Component\npatches: [{patch}]"));
+    // Long texts count for many steps, and cost the test little.
+    let object = |n| format!("---\n{}spec: {}\n", config_map(&format!("m{n}")), "x".repeat(10_000));
+    app.write("top/objects.yaml", &(0..100).map(object).collect::<String>());
+    app.write("top/kustomization.yaml", "{resources: [objects.yaml], components: [../c0]}");
+    app.windlass("build top").fails().stderr_has("go over their objects too many times").stderr_has("c9/kustomization");
+    app.write("top/kustomization.yaml", "{resources: [objects.yaml], components: [../c5]}");
+    app.windlass("build top").succeeds();
+}
+
+#[test]
 fn copies_that_multiply_are_refused() {
     let app = TestApp::offline();
     let text = "x".repeat(1_000_000);
@@ -165,5 +184,46 @@ fn ctrl_c_ends_a_render_that_hangs_and_all_its_processes() {
     let hanging = hanging_processes(&app);
     signal("INT", &apply.id().to_string());
     assert!(!apply.wait().unwrap().success());
+    wait_until_ended(&hanging);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_signal_leaves_no_helm_and_no_directory_behind() {
+    let app = TestApp::shared();
+    chart(&app, "{{ range until 100000 }}{{ range until 100000 }}{{ end }}{{ end }}");
+    app.write("chart/values.yaml", "{}");
+    app.write("kustomization.yaml", "{helmGlobals: {chartHome: .}, helmCharts: [{name: chart}]}");
+    let temporary = app.dir().join(".temporary");
+    fs::create_dir(&temporary).unwrap();
+    for (command, name, number) in [
+        ("render chart", "TERM", 15),
+        ("build --enable-helm .", "HUP", 1),
+        ("plan chart --app chart", "INT", 2),
+        ("apply chart --app chart --yes", "HUP", 1),
+    ] {
+        // The tests may have been started with signals ignored, which a child would inherit.
+        let run = app.program("env").arg("--default-signal").arg(env!("CARGO_BIN_EXE_windlass")).args(command);
+        let mut parent = run.env("TMPDIR", &temporary).spawn();
+        let pid = parent.id().to_string();
+        let runs = || ["template", "install", "upgrade"].iter().find_map(|word| child_running(&pid, word));
+        let helm = eventually("helm runs", runs);
+        signal(name, &pid);
+        assert_eq!(parent.wait().unwrap().signal(), Some(number), "{command}");
+        assert!(!is_alive(&helm), "{command}");
+        assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0, "{command}");
+    }
+}
+
+#[test]
+fn a_hangup_stays_ignored_under_nohup() {
+    let app = TestApp::offline();
+    let path = hanging_sops(&app, "sealed.yaml");
+    let run = app.program("nohup").arg(env!("CARGO_BIN_EXE_windlass")).args("render sealed.yaml --decrypt");
+    let mut parent = run.env("PATH", path).spawn();
+    let hanging = hanging_processes(&app);
+    signal("HUP", &parent.id().to_string());
+    signal("TERM", &parent.id().to_string());
+    assert_eq!(parent.wait().unwrap().signal(), Some(15));
     wait_until_ended(&hanging);
 }

@@ -8,7 +8,7 @@ use crate::sources::kustomize::fields::{Fields, Word};
 use crate::sources::kustomize::layer::Context;
 use crate::sources::kustomize::loader::{self, located};
 use crate::sources::kustomize::resource::{History, Resource};
-use crate::sources::kustomize::resources::Resources;
+use crate::sources::kustomize::resources::{EDIT_STEPS, Resources};
 use crate::sources::kustomize::selector::{self, Selector};
 use crate::sources::kustomize::{Build, Result, scalar};
 use crate::transforms::sops::Cleartext;
@@ -53,7 +53,9 @@ impl Patch {
             (Body::Operations(operations), _) if operations.items_at(&[]).is_empty() => Ok(()),
             (Body::Operations(_), None) => error("a JSON patch needs a `target`"),
             (Body::Operations(operations), Some(selector)) => {
-                targets(selector, resources).into_iter().try_for_each(|index| {
+                let targets = targets(selector, resources);
+                count_operations(&operations, &targets, resources);
+                targets.into_iter().try_for_each(|index| {
                     resources.edit(index, |resource| {
                         resource.remember_id();
                         json_patch::apply(build, resource, &operations)
@@ -110,9 +112,15 @@ pub fn apply_old_json(context: &Context, entry: &Fields, inline_field: &str, res
         return Err(entry.error("this JSON patch has no operations"));
     }
     let targets = select(context.build, &Selector::read(&target)?, entry.node.position, resources);
+    count_operations(&operations, &targets, resources);
     targets
         .into_iter()
         .try_for_each(|index| resources.edit(index, |it| json_patch::apply(context.build, it, &operations)))
+}
+
+/// Counts each operation as an edit of each target, since operations that undo each other leave the object small.
+fn count_operations(operations: &Node, targets: &[usize], resources: &mut Resources) {
+    resources.add_work(EDIT_STEPS * operations.items_at(&[]).len() * targets.len());
 }
 
 fn select(build: &Build, selector: &Selector, position: Option<Position>, resources: &mut Resources) -> Vec<usize> {
