@@ -197,12 +197,13 @@ mod tests {
 
     #[test]
     fn a_short_value_is_masked_unless_it_stands_there_by_chance() {
-        let finder = Finder::from_iter(["root", "app", "739", "30s", "zq7Kx2m", "qzx", "é!"]);
+        let finder = Finder::from_iter(["root", "app", "739", "30s", "y33\n", "zq7Kx2m", "qzx", "é!"]);
         for (text, want) in [
             ("user root, not rooted or chroot", "user ***, not rooted or chroot"),
             ("mysql -uroot -pzq7Kx2m", "mysql -u*** -p***"),
             ("app.kubernetes.io/name", "app.kubernetes.io/name"),
             ("code=739 pin739x at 17391 after 130s", "code=*** pin***x at 17391 after 130s"),
+            ("got eTMz", "got ***"),
             ("cpu: 739m", "cpu: 739m"),
             ("1zq7Kx2m1", "1***1"),
             ("-pqzx in theqzxword", "-p*** in ***"),

@@ -12,7 +12,7 @@ const IN_A_FORM: &AsciiSet = &IN_A_QUERY.remove(b'*').add(b'~');
 /// The spellings of a value: as it is, encoded, and quoted by the server or by a template.
 pub fn spellings(plain: &str) -> Vec<String> {
     let trimmed = plain.trim();
-    let mut spellings = vec![trimmed.to_owned(), STANDARD.encode(plain)];
+    let mut spellings = vec![trimmed.to_owned(), STANDARD.encode(plain), STANDARD.encode(trimmed)];
     if !trimmed.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
         spellings.extend(quoted(trimmed));
         for escapes in [IN_A_QUERY, IN_A_FORM, IN_A_PATH] {
