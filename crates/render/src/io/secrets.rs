@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, FileName, Node, Value};
-use windlass_secrets::{Finder, HIDDEN, SHORTEST, is_ordinary, replace_ranges, spellings};
+use windlass_secrets::{Finder, HIDDEN, Patterns, SHORTEST, is_ordinary, replace_ranges, spellings};
 
 /// The values that came from SOPS or from a Secret during one render. Clones share them.
 #[derive(Clone, Default)]
@@ -69,10 +69,14 @@ impl Secrets {
 
 pub(crate) fn hide_in(secrets: &BTreeSet<String>, diagnostics: &mut [Diagnostic]) {
     let finder = Finder::from_iter(secrets);
-    let unsought = Vec::from_iter(secrets.iter().filter(|value| value.len() <= SHORTEST).cloned());
+    // A message is short, so each line of a secret is hidden anywhere in it, even one that a plan would take for chance.
+    let lines = secrets.iter().flat_map(|secret| secret.lines()).map(|line| line.trim().to_owned());
+    let (long, short): (Vec<_>, Vec<_>) = lines.partition(|line| line.len() > SHORTEST);
+    let long = Patterns::from_iter(long);
     for Diagnostic { message, notes, hint, .. } in diagnostics {
         for text in notes.iter_mut().chain(hint).chain([message]) {
-            *text = hide(&replace_ranges(text, finder.find(text), HIDDEN), &unsought);
+            let places = [finder.find(text), long.find(text.as_bytes())].concat();
+            *text = hide(&replace_ranges(text, places, HIDDEN), &short);
         }
     }
 }
@@ -109,11 +113,10 @@ mod tests {
     #[test]
     fn a_secret_is_hidden_however_a_message_spells_it() {
         let secrets = Secrets::default();
-        for secret in ["a\"b\nsecond-line", "pa55", "x1"] {
+        for secret in ["a\"b\nsecond", "pass", "x1"] {
             secrets.add(secret);
         }
-        let mut problems =
-            [Diagnostic::error(r#"bad/pa55x "a\"b\nsecond-line" cGE1NQ=="#).note("second-line").hint("`x1` x12")];
+        let mut problems = [Diagnostic::error(r#"bad/passx "a\"b\nsecond" cGFzcw=="#).note("second").hint("`x1` x12")];
         secrets.hide_in(&mut problems);
         let want = Diagnostic::error(r#"bad/(hidden)x "(hidden)" (hidden)"#).note("(hidden)").hint("`(hidden)` x12");
         assert_eq!(problems, [want]);
