@@ -44,9 +44,7 @@ fn what_kubectl_takes_is_taken() {
     let stock = Stock { provider: Provider::start(&token, false), client, token, certificate, proxies };
     let Stock { client, token, certificate, .. } = &stock;
 
-    let seeds = std::env::var("WINDLASS_SEEDS").unwrap_or("0..16".into());
-    let (first, end) = seeds.split_once("..").expect("WINDLASS_SEEDS is a range such as 0..200");
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
+    for seed in crate::support::seeds(0..16) {
         // Each program gets a fresh file, since either may spend its refresh token.
         let write = || Generator { stock: &stock, rng: Rng::with_seed(seed) }.write();
         let is_trusted = write();

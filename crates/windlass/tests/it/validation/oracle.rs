@@ -8,7 +8,9 @@ use windlass_manifest::{FileName, Node};
 use windlass_validation::{Findings, Validator};
 
 use crate::fixtures::{Edit, items, text, widget, widget_crd};
-use crate::support::{Api, TestApp, eventually};
+use crate::support::{Api, TestApp, eventually, seeds};
+
+const SEEDS: std::ops::Range<u64> = 0..2;
 
 /// A CRD whose version v1 has a field for each row of a table. Its version v0 takes anything, to store invalid objects.
 struct Oracle {
@@ -109,12 +111,6 @@ fn table() -> Vec<Value> {
     serde_json::from_str(&documents[0].to_json()).unwrap()
 }
 
-fn seeds() -> std::ops::Range<u64> {
-    let seeds = std::env::var("WINDLASS_SEEDS").unwrap_or_else(|_| "0..2".into());
-    let (first, end) = seeds.split_once("..").unwrap();
-    first.parse().unwrap()..end.parse().unwrap()
-}
-
 fn spec(field: usize, value: &Value) -> Value {
     json!({format!("f{field}"): value})
 }
@@ -136,7 +132,7 @@ fn values_are_judged_as_the_server_judges_them() {
     }
 
     // Every value replaces every other where rules see both, or a part may stay as it is. Elsewhere a few do.
-    let mut rngs: Vec<_> = seeds().map(Rng::with_seed).collect();
+    let mut rngs: Vec<_> = seeds(SEEDS).map(Rng::with_seed).collect();
     for (field, row) in rows.iter().enumerate() {
         let schema = row["schema"].to_string();
         let is_about_updates = ["oldSelf", "list-type", "allOf"].iter().any(|word| schema.contains(word));
@@ -175,7 +171,7 @@ fn generated_patterns_match_what_they_match_in_go() {
     };
     let characters: Vec<_> = CHARACTERS.chars().collect();
     let mut rows = Vec::new();
-    for rng in &mut seeds().map(Rng::with_seed).collect::<Vec<_>>() {
+    for rng in &mut seeds(SEEDS).map(Rng::with_seed).collect::<Vec<_>>() {
         for _ in 0..6 {
             let pattern: String = (0..rng.usize(1..3)).map(|_| term(rng)).collect();
             let mut text = || (0..rng.usize(..4)).map(|_| characters[rng.usize(..characters.len())]).collect();
