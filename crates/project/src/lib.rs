@@ -19,3 +19,4 @@ mod prepare;
 pub use clusters::{Clusters, Location};
 pub use model::{Project, Unit};
 pub use prepare::{Agent, Input, Overrides, Prepared, Preparer, preview, read_mirrors};
+pub use windlass_import as import;

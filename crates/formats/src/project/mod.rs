@@ -2,6 +2,8 @@
 
 mod check;
 mod health;
+mod include;
+mod oci;
 mod pattern;
 mod source;
 
@@ -15,6 +17,8 @@ use windlass_manifest::{Diagnostic, FieldPath, Node};
 use crate::values::{AnyMap, DnsLabel, Duration, Image, ObjectName, Scalar, Whole};
 use crate::{ApiVersion, Written, choices, read};
 pub use health::{HealthEntry, HealthSource};
+pub use include::{Cluster, Include, Labels};
+pub use oci::{Oci, Verify};
 pub use pattern::{PatternPart, field_pattern};
 pub use source::{Directory, Git, LoadRestrictor, Selector, Source, SourceOrPath, ValuesFrom, VarsIn};
 
@@ -43,6 +47,18 @@ pub struct Project {
     /// Rules that say when an object is healthy, for every app.
     #[serde(default)]
     pub health: Vec<Written<HealthEntry>>,
+    #[serde(default)]
+    pub clusters: Vec<Written<Cluster>>,
+    /// The documents of Flux, Argo CD or helmfile, which are read at every run.
+    #[serde(default)]
+    pub include: Vec<Written<Include>>,
+    /// Repositories that the files here stand for, beside the remotes of the checkout.
+    #[serde(default)]
+    pub working_tree: Vec<Git>,
+    /// Delete an app that is no longer declared. Its data stays.
+    #[serde(default)]
+    pub prune_apps: bool,
+    #[serde(default)]
     pub apps: Vec<Written<App>>,
 }
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use windlass_manifest::Diagnostic;
 
-use super::SettingsKind;
+use super::{Oci, SettingsKind};
 use crate::values::{AnyMap, DnsLabel, ObjectName};
 use crate::{MapOr, Written};
 
@@ -21,6 +21,8 @@ pub struct Source {
     pub path: Option<String>,
     /// Another repository, in which `path` lies.
     pub git: Option<Git>,
+    /// An artifact, in which `path` lies.
+    pub oci: Option<Oci>,
     /// The name of a chart in `repo`, or its oci:// address.
     pub chart: Option<String>,
     pub repo: Option<String>,
@@ -82,13 +84,15 @@ pub struct Source {
     pub vars_in: Option<VarsIn>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Git {
     pub url: String,
     /// A branch, tag or commit. Default: the remote's HEAD.
     #[serde(rename = "ref")]
     pub reference: Option<String>,
+    /// In place of `ref`, a range of versions. The highest tag in it is taken.
+    pub semver: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -44,7 +44,8 @@ impl Project {
             (None, Some(own_name)) if !Self::is_file_name(file) => format!("{place}/{}", own_name.to_string_lossy()),
             (None, _) => place.into(),
         };
-        Ok(Self { health_rules, ..Self::new(name, file.parent().unwrap_or(Path::new("")), units) })
+        let base = file.parent().unwrap_or(Path::new(""));
+        Ok(Self { health_rules, prunes_apps: written.prune_apps, ..Self::new(name, base, units) })
     }
 }
 

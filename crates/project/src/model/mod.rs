@@ -1,6 +1,7 @@
 //! A project as data: its file, its units and their order. Nothing here talks to a cluster.
 
 mod file;
+mod includes;
 mod order;
 mod project;
 mod unit;

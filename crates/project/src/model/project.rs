@@ -29,6 +29,12 @@ pub struct Project {
     pub(crate) contexts: BTreeSet<String>,
     /// The project is one app that the command line has named. Its record names no project.
     pub is_standalone: bool,
+    /// An app that is no longer declared is deleted.
+    pub prunes_apps: bool,
+    /// What reading the includes has had to say, apart from the problems of single apps.
+    pub warnings: Vec<Diagnostic>,
+    /// The cache that the includes were read with. A run goes on with it, so that a branch stands for one commit.
+    pub cache: Cache,
     /// The rules for every app. Each unit has them too, after those of its own app.
     pub(crate) health_rules: DeclaredRules,
 }

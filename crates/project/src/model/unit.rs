@@ -30,6 +30,8 @@ pub struct Unit {
     pub settle: Option<Duration>,
     pub rolls_back_on_failure: bool,
     pub position: Option<Position>,
+    /// What an included document says of the unit. It is `None` for an app of the project's own.
+    pub included: Option<Arc<windlass_import::App>>,
     /// The same app has a target in a later stage.
     pub(crate) has_later_stage: bool,
     /// Sources from the command line, which stand in place of all the fields below.

@@ -1,0 +1,138 @@
+//! An app that an included document gives.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+use windlass_formats::Written;
+use windlass_formats::project::{HealthEntry, IgnoreDifferences, Source, VarsFrom};
+use windlass_manifest::{Diagnostic, Object, Position};
+
+/// The longest name of an app, which is a DNS label.
+const LONGEST_NAME: usize = 63;
+/// How many digits of a hash end a name that was cut.
+const HASH_DIGITS: usize = 8;
+
+#[derive(Clone, Default)]
+pub struct App {
+    /// It follows from the app's own document alone, since a changed name is another app.
+    pub name: String,
+    pub from: Document,
+    /// The ApplicationSet that has generated the document.
+    pub set: Option<Document>,
+    /// The name of the cluster that the app goes to. It is `None` for the current context.
+    pub cluster: Option<String>,
+    /// The context of that cluster.
+    pub context: Option<String>,
+    /// Where the record lives. It is `None` for the namespace of the context.
+    pub namespace: Option<String>,
+    /// The step of RollingSync, counted from 1. It is 0 for an app that is in none.
+    pub step: usize,
+    /// The apps that go first, by their index in the same reading. They form no cycle.
+    pub after: Vec<usize>,
+    pub hold: Option<Hold>,
+    /// Why the app cannot be deployed. Any of the other fields may then be incomplete.
+    pub problems: Vec<Diagnostic>,
+
+    pub sources: Vec<Written<Source>>,
+    /// The document has no objects of its own, only other documents or nothing. This is told before any render.
+    pub is_empty: bool,
+    /// The controller prunes the last object of an app, as it does any other.
+    pub may_be_empty: bool,
+    pub vars: BTreeMap<String, String>,
+    pub vars_from: Vec<Written<VarsFrom>>,
+    /// The ConfigMaps and Secrets that the app reads, as far as the project itself renders them.
+    pub settings: Vec<Object>,
+    /// The secret values that may have reached the document or its settings, and must be masked.
+    pub secret_values: BTreeSet<String>,
+    pub behaviour: Behaviour,
+    /// Whom to impersonate for all that is done to the app's objects.
+    pub service_account: Option<ServiceAccount>,
+    pub ignore_differences: Vec<Written<IgnoreDifferences>>,
+    pub health: Arc<[Written<HealthEntry>]>,
+}
+
+/// The identity of a document, and where it is written.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Document {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub position: Option<Position>,
+}
+
+/// Why an app is not deployed as usual. Each has its reason, in words that follow "held: ".
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Hold {
+    /// Nothing deploys the app. Whatever it has deployed stays, and its dependents go on.
+    Suspended(String),
+    /// `apply` deploys the app, and the agent only reports it.
+    ByHand(String),
+}
+
+/// How the app is applied. The default is that of a project's own apps.
+#[derive(Clone, Debug, Default)]
+pub struct Behaviour {
+    pub no_prune: bool,
+    pub no_wait: bool,
+    pub no_validate: bool,
+    pub no_hooks_on_install: bool,
+    pub no_hooks_on_upgrade: bool,
+    /// An upgrade leaves the CRDs of a chart's `crds` directory as they are.
+    pub keeps_crds_on_upgrade: bool,
+    /// The agent deploys what changes in the sources, and leaves drift alone.
+    pub leaves_drift: bool,
+    pub replace_immutable: bool,
+    pub rollback_on_failure: bool,
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ServiceAccount {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Document {
+    pub fn of(object: &Object) -> Self {
+        Self {
+            kind: object.kind().into(),
+            namespace: object.namespace().into(),
+            name: object.name().into(),
+            position: object.position,
+        }
+    }
+}
+
+/// A document is shown as `HelmRelease shop/web`.
+impl fmt::Display for Document {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{} {}", self.kind, self.name),
+            namespace => write!(f, "{} {namespace}/{}", self.kind, self.name),
+        }
+    }
+}
+
+impl Hold {
+    pub fn reason(&self) -> &str {
+        match self {
+            Self::Suspended(reason) | Self::ByHand(reason) => reason,
+        }
+    }
+}
+
+/// The name of the app for a document of this name. One that is too long is cut, and ends in a hash.
+pub fn app_name(name: &str) -> String {
+    let as_label = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
+    let label: String = name.chars().map(as_label).collect();
+    let label = label.trim_matches('-');
+    if (1..=LONGEST_NAME).contains(&label.len()) {
+        return label.to_owned();
+    }
+    let start = &label[..label.len().min(LONGEST_NAME - HASH_DIGITS - 1)];
+    let hash = hex::encode(Sha256::digest(name));
+    format!("{start}-{}", &hash[..HASH_DIGITS]).trim_start_matches('-').to_owned()
+}
