@@ -2,10 +2,24 @@
 //!
 //! This crate is pure: clusters and repositories reach it through a [`World`].
 
+mod application;
+mod fields;
+mod generators;
+mod limits;
+mod rolling;
+mod selector;
+mod template;
+#[cfg(test)]
+mod tests;
+mod value;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use windlass_manifest::{Diagnostic, Object};
+
+use crate::generators::Generators;
+use crate::template::Renderer;
 
 /// What generators can ask for. An error fails the whole set, and is never taken for an empty answer.
 pub trait World {
@@ -50,6 +64,36 @@ pub enum Sync {
 }
 
 /// The Applications of `set`, sorted by name.
-pub fn generate(set: &Object, _world: &dyn World) -> Result<Vec<Generated>, Diagnostic> {
-    Err(Diagnostic::error("ApplicationSets are not read").at(set.position))
+pub fn generate(set: &Object, world: &dyn World) -> Result<Vec<Generated>, Diagnostic> {
+    applications(set, world).map_err(|error| {
+        let position = error.position.or(set.position);
+        error.at(position)
+    })
+}
+
+fn applications(set: &Object, world: &dyn World) -> Result<Vec<Generated>, Diagnostic> {
+    let spec = fields::required(set, "spec")?;
+    let renderer = Renderer::new(spec)?;
+    let generators = Generators::new(world, &renderer);
+    let steps = rolling::Steps::read(spec)?;
+    fields::required(spec, "generators")?;
+
+    let mut by_name = BTreeMap::new();
+    for entry in fields::list(spec, "generators")? {
+        for generator in generators::read(entry)? {
+            let template = application::template(set, generator.settings.get("template"))?;
+            for parameters in generators.run(&generator, entry.get("selector"))? {
+                let application = application::make(set, &template, &parameters, &renderer)?;
+                let name = application.name().to_owned();
+                if by_name.contains_key(&name) {
+                    return Err(Diagnostic::error(format!("two Applications are named {name:?}"))
+                        .at(template.at(&["metadata", "name"]).and_then(|name| name.position))
+                        .hint("put a parameter that tells them apart into the template's name"));
+                }
+                by_name.insert(name, Generated { sync: steps.sync_of(&application), application });
+                limits::check_count(by_name.len())?;
+            }
+        }
+    }
+    Ok(by_name.into_values().collect())
 }
