@@ -60,6 +60,14 @@ pub(crate) fn host(address: &str) -> &str {
     Parts::of(address).host
 }
 
+/// Whether git takes the address for a repository on this machine.
+pub fn is_local(address: &str) -> bool {
+    match address.split_once(':') {
+        Some((start, _)) => address.starts_with("file://") || start.contains('/'),
+        None => true,
+    }
+}
+
 /// Returns the address without its credentials.
 pub fn without_password(address: &str) -> String {
     match Parts::of(address).credentials() {

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use windlass_formats::project::Git;
+use windlass_formats::project::{Git, Oci};
 use windlass_manifest::Diagnostic;
 
 use crate::cache::Cache;
-use crate::declared::repository;
 use crate::io::fence::Fence;
 use crate::io::files;
+use crate::origin::Origin;
 use crate::reader::Reader;
 
 /// A directory that paths are relative to, with the fence that reading must keep within.
@@ -23,17 +23,22 @@ pub struct Folder {
 impl Folder {
     /// Nothing outside `confine_to` may be read, if that is given.
     pub fn new(directory: &Path, confine_to: Option<&Path>, cache: Cache) -> Result<Self, Diagnostic> {
-        let fence = match confine_to {
-            Some(root) => Fence::around(root, "")?,
-            None => Fence::default(),
-        };
+        let fence = Fence::of_project(confine_to, &cache)?;
         let reader = Reader { fence, cache, ..Reader::default() };
         Ok(Self { directory: directory.to_owned(), project: reader.clone(), reader })
     }
 
-    /// The root of another repository, outside which nothing may then be read.
     pub fn check_out(&self, git: &Git) -> Result<Self, Diagnostic> {
-        let (directory, fence) = self.reader.checkout(&repository(git, &self.directory))?;
+        self.fetch(Origin::Git(git))
+    }
+
+    pub fn unpack(&self, oci: &Oci, plain_http: bool) -> Result<Self, Diagnostic> {
+        self.fetch(Origin::Oci { oci, plain_http })
+    }
+
+    /// The root of another repository or of an artifact, outside which nothing may then be read.
+    pub fn fetch(&self, origin: Origin) -> Result<Self, Diagnostic> {
+        let (directory, fence) = self.reader.fetch(origin, &self.directory)?;
         Ok(Self { directory, reader: self.project.within(fence), project: self.project.clone() })
     }
 

@@ -15,8 +15,10 @@ mod glob;
 mod io;
 mod objects;
 mod options;
+mod origin;
 mod pipeline;
 mod reader;
+mod revisions;
 mod sources;
 mod transforms;
 mod workload;
@@ -36,8 +38,10 @@ pub use options::{
     Answers, ChartRendering, Cluster, Destination, HelmOptions, JsonnetArgument, JsonnetOptions, Options, Past, Relay,
     Scene, Serving, Storage,
 };
+pub use origin::Origin;
 use pipeline::{OnConflict, PreparedSource};
 use reader::Reader;
+pub use revisions::{Hints, Known, Revisions};
 pub use sources::detect::{Kind, kind_of};
 pub use sources::jsonnet::serve_as_interpreter;
 pub use sources::kustomize;

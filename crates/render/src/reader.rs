@@ -1,13 +1,12 @@
 //! The one way from a source's path to its contents: within the fence, and through SOPS.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use windlass_fetch::git;
 use windlass_manifest::Diagnostic;
 
 use crate::Rendered;
-use crate::bounds::{AtWork, Guard};
+use crate::bounds::Guard;
 use crate::cache::Cache;
 use crate::io::fence::Fence;
 use crate::io::files;
@@ -52,10 +51,7 @@ impl Reader {
     }
 
     fn new(options: &Options) -> Result<Self, Diagnostic> {
-        let fence = match &options.confine_to {
-            Some(root) => Fence::around(root, "")?,
-            None => Fence::default(),
-        };
+        let fence = Fence::of_project(options.confine_to.as_deref(), &options.cache)?;
         let secrets = Secrets::default();
         if let Some(variables) = &options.variables {
             variables.note_secrets(&secrets);
@@ -95,17 +91,6 @@ impl Reader {
     pub fn bytes(&self, path: &Path) -> Result<Vec<u8>, Diagnostic> {
         self.fence.check(path)?;
         self.sops.open_bytes(files::read_bytes(path)?, files::name(path))
-    }
-
-    /// Checks a repository out, and returns the directory of its files and the fence around that.
-    pub fn checkout(&self, repository: &git::Source) -> Result<(PathBuf, Fence), Diagnostic> {
-        self.fence.check_address(&repository.url)?;
-        let directory = self.cache.checkouts.get(repository.clone(), || {
-            let _at_work = AtWork::begin();
-            repository.check_out(|| self.guard.check())
-        })?;
-        let fence = Fence::around(&directory, &format!("{}//", repository.shown()))?;
-        Ok((directory, fence))
     }
 }
 

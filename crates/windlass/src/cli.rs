@@ -53,6 +53,8 @@ pub enum Command {
     Resume(commands::suspension::Args),
     /// Follow a git repository: apply each commit, repair drift, and carry canaries on
     Agent(commands::agent::Args),
+    /// Publish manifests as an OCI artifact, which Flux and Argo CD read too
+    Push(commands::push::Args),
     /// Build a kustomization as `kustomize build` does, with its flags
     Build(commands::build::Args),
     /// Start or stop a local Kubernetes control plane with a simulated node
@@ -86,6 +88,7 @@ impl Command {
             Self::Suspend(args) => commands::suspension::suspend(args),
             Self::Resume(args) => commands::suspension::resume(args),
             Self::Agent(args) => commands::agent::run(args),
+            Self::Push(args) => commands::push::run(args),
             Self::Build(args) => commands::build::run(args),
             Self::Sandbox(args) => commands::sandbox::run(args),
             Self::Demo(args) => commands::demo::run(args),
@@ -114,6 +117,7 @@ impl Command {
             Self::Suspend(args) => args.common.output.format,
             Self::Resume(args) => args.output.format,
             Self::Agent(args) => args.output.format,
+            Self::Push(args) => args.output.format,
             Self::Build(_) => Format::Text,
             Self::Sandbox(args) => args.format(),
             Self::Demo(args) => args.output.format,

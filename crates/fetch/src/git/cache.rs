@@ -2,21 +2,19 @@
 //!
 //! A checkout is kept under its commit and never changed, so only the meaning of a reference is asked again.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 use std::{fs, io};
 
 use sha2::{Digest, Sha256};
 use windlass_manifest::Diagnostic;
 
+use super::listing::{highest_tag, revision_in};
 use super::program::{DEFAULT_TIMEOUT, Failure, Git, block_on};
 use super::store::{FETCHED, check_reference};
 use super::transfer::{self, is_commit};
-use crate::address;
-
-/// How long a checkout is kept after its last use. An agent that follows a branch would otherwise fill its disk.
-const KEPT_UNUSED_FOR: Duration = Duration::from_secs(24 * 3600);
+use crate::versions::Range;
+use crate::{Revision, address, directories};
 
 /// A repository at one reference, as an app or a kustomization names it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -25,6 +23,8 @@ pub struct Source {
     pub url: String,
     /// A branch, a tag or a full commit. It is empty for the default branch.
     pub reference: String,
+    /// In place of `reference`, a range of versions. The highest tag in it is taken.
+    pub range: Option<String>,
     /// Whether the submodules are checked out too.
     pub submodules: bool,
     /// How long each call of git may take.
@@ -33,7 +33,7 @@ pub struct Source {
 
 impl Source {
     pub fn new(url: String, reference: String) -> Self {
-        Self { url, reference, submodules: true, timeout: DEFAULT_TIMEOUT }
+        Self { url, reference, range: None, submodules: true, timeout: DEFAULT_TIMEOUT }
     }
 
     /// Returns the address without its secrets, for messages.
@@ -41,26 +41,46 @@ impl Source {
         address::shown(&self.url)
     }
 
-    /// Returns the directory of the source's files, which are fetched unless the cache has them. It blocks meanwhile.
+    /// Whether the reference is a commit, which never moves.
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.range.is_none() && is_commit(&self.reference)
+    }
+
+    /// Asks what the reference or the range stands for now. It blocks meanwhile.
     ///
     /// `may_go_on` is asked many times a second. Its error kills git, and becomes the result.
-    pub fn check_out(&self, may_go_on: impl Fn() -> Result<(), Diagnostic> + Sync) -> Result<PathBuf, Diagnostic> {
-        match dirs::cache_dir() {
-            Some(cache) => self.check_out_while(&cache.join("windlass/git"), may_go_on),
-            None => Err(self.cannot_fetch(Diagnostic::error("there is no cache directory; set XDG_CACHE_HOME"))),
-        }
-    }
-
-    /// Does what [`Source::check_out`] does, with `cache` in place of the user's cache directory.
-    pub fn check_out_in(&self, cache: &Path) -> Result<PathBuf, Diagnostic> {
-        self.check_out_while(cache, || Ok(()))
-    }
-
-    fn check_out_while(
+    pub(crate) fn resolve(
         &self,
-        cache: &Path,
+        may_go_on: impl Fn() -> Result<(), Diagnostic> + Sync,
+    ) -> Result<Revision, Diagnostic> {
+        self.run_while(async { self.look_up(&self.checkouts_in(&directories::cache("git")?)?).await }, may_go_on)
+    }
+
+    /// Returns the directory of the files at `revision`, which are fetched unless the cache has them.
+    /// It blocks, and asks `may_go_on`, as resolving does.
+    pub fn check_out(
+        &self,
+        revision: &Revision,
         may_go_on: impl Fn() -> Result<(), Diagnostic> + Sync,
     ) -> Result<PathBuf, Diagnostic> {
+        let work = async { self.find_or_fetch(&self.checkouts_in(&directories::cache("git")?)?, revision).await };
+        self.run_while(work, may_go_on)
+    }
+
+    /// Resolves the reference and checks it out, with `cache` in place of the user's cache directory.
+    pub fn check_out_in(&self, cache: &Path) -> Result<PathBuf, Diagnostic> {
+        let work = async {
+            let checkouts = self.checkouts_in(cache)?;
+            self.find_or_fetch(&checkouts, &self.look_up(&checkouts).await?).await
+        };
+        self.run_while(work, || Ok(()))
+    }
+
+    fn run_while<T: Send>(
+        &self,
+        work: impl Future<Output = Result<T, Diagnostic>> + Send,
+        may_go_on: impl Fn() -> Result<(), Diagnostic> + Sync,
+    ) -> Result<T, Diagnostic> {
         let watch = async {
             loop {
                 may_go_on()?;
@@ -71,7 +91,7 @@ impl Source {
             tokio::select! {
                 biased;
                 refusal = watch => refusal,
-                outcome = self.find_or_fetch(cache) => outcome,
+                outcome = work => outcome,
             }
         };
         let outcome = block_on(work).map_err(io_problem).flatten();
@@ -83,69 +103,70 @@ impl Source {
         Diagnostic { message: format!("cannot fetch `{}` of {}: {why}", self.wanted(), self.shown()), ..problem }
     }
 
-    fn wanted(&self) -> &str {
-        if self.reference.is_empty() { "HEAD" } else { &self.reference }
+    /// The range or the reference, as messages name it.
+    pub(crate) fn wanted(&self) -> &str {
+        match &self.range {
+            Some(range) => range,
+            None if self.reference.is_empty() => "HEAD",
+            None => &self.reference,
+        }
     }
 
-    async fn find_or_fetch(&self, cache: &Path) -> Result<PathBuf, Diagnostic> {
-        check_reference(self.wanted())?;
+    /// Makes the directory in `cache` that holds this repository's checkouts.
+    fn checkouts_in(&self, cache: &Path) -> Result<PathBuf, Diagnostic> {
         let checkouts = cache.join(hex::encode(Sha256::digest(format!("{} {}", self.submodules, self.url))));
         fs::create_dir_all(&checkouts).map_err(io_problem)?;
-        let checkouts = fs::canonicalize(checkouts).map_err(io_problem)?;
-        if let Some(commit) = self.resolve(&checkouts).await.map_err(git_problem)? {
-            let checkout = checkouts.join(commit);
-            if checkout.is_dir() {
-                // A cache that cannot be written is not pruned either.
-                let _ = fs::File::open(&checkout).and_then(|directory| directory.set_modified(SystemTime::now()));
-                return Ok(checkout);
-            }
-        }
-        self.fetch(&checkouts).await
+        fs::canonicalize(checkouts).map_err(io_problem)
     }
 
-    /// Returns the commit that the reference stands for now, if the repository lists it. Git runs in `directory`.
-    async fn resolve(&self, directory: &Path) -> Result<Option<String>, Failure> {
-        let wanted = self.wanted();
-        if is_commit(wanted) {
-            return Ok(Some(wanted.to_lowercase()));
-        }
+    /// Asks the repository for its references. Git runs in `directory`.
+    async fn look_up(&self, directory: &Path) -> Result<Revision, Diagnostic> {
         let git = Git::new(directory, self.timeout).hiding(&self.url);
-        let listing = git.run("ls-remote", &["--", &self.url, wanted, &format!("{wanted}^{{}}")]).await?;
-        let commits: HashMap<_, _> =
-            listing.lines().filter_map(|line| line.split_once('\t')).map(|(commit, name)| (name, commit)).collect();
-        // These are in git's own order of preference. For a tag, the suffix `^{}` gives what it points to.
-        for prefix in ["", "refs/", "refs/tags/", "refs/heads/"] {
-            for suffix in ["^{}", ""] {
-                if let Some(commit) = commits.get(format!("{prefix}{wanted}{suffix}").as_str()) {
-                    return Ok(is_commit(commit).then(|| commit.to_string()));
-                }
-            }
+        if let Some(range) = &self.range {
+            let range: Range = range.parse()?;
+            let listing = git.run("ls-remote", &["--tags", "--", &self.url]).await.map_err(git_problem)?;
+            return highest_tag(&listing, &range);
         }
-        Ok(None)
+        let wanted = self.wanted();
+        check_reference(wanted)?;
+        if is_commit(wanted) {
+            return Ok(Revision { name: wanted.into(), id: wanted.to_lowercase() });
+        }
+        let arguments = ["--", &self.url, wanted, &format!("{wanted}^{{}}")];
+        Ok(revision_in(&git.run("ls-remote", &arguments).await.map_err(git_problem)?, wanted))
     }
 
-    /// Fetches the reference, and adds its files to `checkouts` once they are complete.
-    async fn fetch(&self, checkouts: &Path) -> Result<PathBuf, Diagnostic> {
-        let work = tempfile::tempdir_in(checkouts).map_err(io_problem)?;
-        let commit = self.clone_into(work.path()).await.map_err(git_problem)?;
-        remove_git_files(work.path()).map_err(io_problem)?;
-        // The render does not depend on the pruning.
-        let _ = prune(checkouts);
-        let checkout = checkouts.join(commit);
-        match fs::rename(work.path(), &checkout) {
-            // If the checkout is there all the same, another run was quicker.
-            Err(why) if !checkout.is_dir() => Err(io_problem(why)),
-            _ => Ok(checkout),
+    async fn find_or_fetch(&self, checkouts: &Path, revision: &Revision) -> Result<PathBuf, Diagnostic> {
+        if revision.id.is_empty() {
+            return self.fetch(checkouts, &revision.name).await;
         }
+        let checkout = checkouts.join(&revision.id);
+        if directories::is_kept(&checkout) {
+            return Ok(checkout);
+        }
+        // Not every server gives a commit by its hash, so that is asked for only if the name has moved on meanwhile.
+        let fetched = self.fetch(checkouts, &revision.name).await?;
+        if fetched == checkout || is_commit(&revision.name) {
+            return Ok(fetched);
+        }
+        self.fetch(checkouts, &revision.id).await
+    }
+
+    /// Fetches a reference, and adds its files to `checkouts` once they are complete.
+    async fn fetch(&self, checkouts: &Path, reference: &str) -> Result<PathBuf, Diagnostic> {
+        let work = tempfile::tempdir_in(checkouts).map_err(io_problem)?;
+        let commit = self.clone_into(work.path(), reference).await.map_err(git_problem)?;
+        remove_git_files(work.path()).map_err(io_problem)?;
+        directories::keep(work.path(), checkouts, &commit).map_err(io_problem)
     }
 
     /// Makes the empty `directory` a clone with the reference checked out, and returns the commit.
-    async fn clone_into(&self, directory: &Path) -> Result<String, Failure> {
+    async fn clone_into(&self, directory: &Path, reference: &str) -> Result<String, Failure> {
         let git = Git::new(directory, self.timeout).hiding(&self.url);
         git.run("init", &["--quiet"]).await?;
         // Git LFS and submodules with relative addresses need the remote.
         git.run("remote", &["add", "--", "origin", &self.url]).await?;
-        transfer::fetch(&git, "origin", self.wanted(), FETCHED).await?;
+        transfer::fetch(&git, "origin", reference, FETCHED).await?;
         git.run("checkout", &["--quiet", FETCHED, "--"]).await?;
         if self.submodules {
             update_submodules(&git).await?;
@@ -181,19 +202,6 @@ fn remove_git_files(clone: &Path) -> io::Result<()> {
                 (false, true) => directories.push(entry.path()),
                 (false, false) => {}
             }
-        }
-    }
-    Ok(())
-}
-
-/// Removes the checkouts that have not been used for long.
-/// Each is moved aside first, so that nobody renders half of one.
-fn prune(checkouts: &Path) -> io::Result<()> {
-    let trash = tempfile::tempdir_in(checkouts)?;
-    for entry in fs::read_dir(checkouts)? {
-        let entry = entry?;
-        if entry.metadata()?.modified()?.elapsed().is_ok_and(|unused_for| unused_for > KEPT_UNUSED_FOR) {
-            fs::rename(entry.path(), trash.path().join(entry.file_name()))?;
         }
     }
     Ok(())

@@ -78,3 +78,14 @@ pub fn remotes_of(directory: &Path) -> Remotes {
     };
     block_on(read).unwrap_or_default()
 }
+
+/// Lists the files and directories below `directory` that git ignores, by their relative paths. It blocks meanwhile.
+///
+/// There are none outside a repository, without `git`, or if all of the directory is ignored, as a build's output is.
+pub fn ignored_in(directory: &Path) -> Vec<PathBuf> {
+    let git = Git::new(directory, DEFAULT_TIMEOUT);
+    let arguments = ["-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+    let listing = block_on(git.run("ls-files", &arguments)).ok().and_then(Result::ok).unwrap_or_default();
+    let paths: Vec<_> = listing.split_terminator('\0').collect();
+    if paths.contains(&"./") { Vec::new() } else { paths.into_iter().map(PathBuf::from).collect() }
+}

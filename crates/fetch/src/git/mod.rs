@@ -7,6 +7,7 @@
 //! Invariant: a checkout holds the commit's files and nothing of git's own, so no render can reach a credential.
 
 mod cache;
+mod listing;
 mod local;
 mod program;
 mod repository;
@@ -15,5 +16,5 @@ mod submodules;
 mod transfer;
 
 pub use cache::Source;
-pub use local::{Remotes, abbreviate, commit_of, place_of, remotes_of};
+pub use local::{Remotes, abbreviate, commit_of, ignored_in, place_of, remotes_of};
 pub use repository::Repository;

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use windlass_manifest::Diagnostic;
 
 /// At most one of `tag`, `digest` and `semver`. Default: the tag `latest`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
@@ -33,4 +34,21 @@ pub struct Verify {
     /// The public keys of an included document, in PEM. They take the place of `key`, and any one of them will do.
     #[serde(skip)]
     pub given_keys: Vec<String>,
+}
+
+impl Oci {
+    /// What is wrong with the fields together. Each one by itself is checked when the artifact is fetched.
+    pub(super) fn problems(&self) -> Vec<Diagnostic> {
+        let mut problems = Vec::new();
+        if [&self.tag, &self.digest, &self.semver].into_iter().flatten().count() > 1 {
+            problems.push(Diagnostic::error("`oci` takes at most one of `tag`, `digest` and `semver`"));
+        }
+        if self.semver_filter.is_some() && self.semver.is_none() {
+            problems.push(Diagnostic::error("`semverFilter` narrows the tags under `semver`, which is not given"));
+        }
+        if self.verify.as_ref().is_some_and(|verify| verify.key.is_empty()) {
+            problems.push(Diagnostic::error("`verify` needs the file of a public key as its `key`"));
+        }
+        problems
+    }
 }

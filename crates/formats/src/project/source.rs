@@ -13,7 +13,7 @@ use crate::{MapOr, Written};
 /// A path, or a map that says more.
 pub type SourceOrPath = Written<MapOr<Box<Source>, String>>;
 
-/// Exactly one of `path` and `chart`. Paths are relative to the project's file.
+/// Exactly one of `path` and `chart`, though `oci` needs neither. Paths are relative to the project's file.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Source {
@@ -21,7 +21,7 @@ pub struct Source {
     pub path: Option<String>,
     /// Another repository, in which `path` lies.
     pub git: Option<Git>,
-    /// An artifact, in which `path` lies.
+    /// An artifact, in which `path` lies. That is its root by default.
     pub oci: Option<Oci>,
     /// The name of a chart in `repo`, or its oci:// address.
     pub chart: Option<String>,
@@ -159,9 +159,19 @@ pub enum VarsIn {
     Values,
 }
 
+impl Source {
+    /// Whether `path` lies in another repository or in an artifact.
+    pub fn is_elsewhere(&self) -> bool {
+        self.git.is_some() || self.oci.is_some()
+    }
+}
+
 impl Written<MapOr<Box<Source>, String>> {
     pub fn spelt_out(&self) -> Written<Source> {
         let value = match &self.value {
+            MapOr::Map(source) if source.oci.is_some() && source.path.is_none() => {
+                Source { path: Some(".".into()), ..(**source).clone() }
+            }
             MapOr::Map(source) => (**source).clone(),
             MapOr::Other(path) => Source { path: Some(path.clone()), ..Source::default() },
         };
@@ -170,7 +180,20 @@ impl Written<MapOr<Box<Source>, String>> {
 
     pub(super) fn problems(&self) -> Vec<Diagnostic> {
         let MapOr::Map(source) = &self.value else { return Vec::new() };
-        let mut problems: Vec<_> = self.exactly_one("a source", &["path", "chart"]).err().into_iter().collect();
+        let mut problems = Vec::new();
+        if let Some(oci) = &source.oci {
+            let at = self.node.get("oci").and_then(|node| node.position);
+            problems.extend(oci.problems().into_iter().map(|problem| problem.at(at)));
+            if source.git.is_some() || source.chart.is_some() {
+                let problem = self.error("a source with `oci` can have neither `git` nor `chart`");
+                problems.push(problem.hint("for a chart that is the artifact, `oci` alone will do"));
+            }
+        } else {
+            problems.extend(self.exactly_one("a source", &["path", "chart"]).err());
+        }
+        if source.git.as_ref().is_some_and(|git| git.reference.is_some() && git.semver.is_some()) {
+            problems.push(self.error("`git` takes either `ref` or `semver`"));
+        }
         if source.chart.is_none() && !self.given(&["repo", "version"]).is_empty() {
             problems.push(self.error("`repo` and `version` are those of a `chart`, and this source has none"));
         }

@@ -164,7 +164,7 @@ impl Unit {
             return Some(given.options.helm.release_name.as_deref().unwrap_or(&self.app));
         }
         let may_be_chart = |source: &&Written<Source>| {
-            source.git.is_some() || source.path.as_ref().is_none_or(|path| kind_of(&base.join(path)) == Kind::Chart)
+            source.is_elsewhere() || source.path.as_ref().is_none_or(|path| kind_of(&base.join(path)) == Kind::Chart)
         };
         self.sources.iter().find(may_be_chart).map(|source| source.release_name.as_deref().unwrap_or(&self.app))
     }

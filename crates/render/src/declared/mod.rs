@@ -9,13 +9,13 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use windlass_fetch::git;
 use windlass_formats::Written;
-use windlass_formats::project::{self, Git, VarsIn};
+use windlass_formats::project::{self, VarsIn};
 use windlass_manifest::{Diagnostic, Node};
 
 use crate::io::files;
 use crate::options::Options;
+use crate::origin::Origin;
 use crate::pipeline::{self, Input, OnConflict, PreparedSource, with_default_position};
 use crate::reader::Reader;
 use crate::sources::detect::{self, Kind};
@@ -78,9 +78,9 @@ impl<'a> Entry<'a> {
         options: &'a Options,
         project: &'a Reader,
     ) -> Result<Self, Vec<Diagnostic>> {
-        let (root, reader) = match &source.git {
-            Some(git) => {
-                let (root, fence) = project.checkout(&repository(git, app.base))?;
+        let (root, reader) = match Origin::of(source) {
+            Some(origin) => {
+                let (root, fence) = project.fetch(origin, app.base)?;
                 (root, project.within(fence))
             }
             None => (app.base.to_owned(), project.clone()),
@@ -162,15 +162,4 @@ impl<'a> Entry<'a> {
 
 fn or_current(path: PathBuf) -> PathBuf {
     if path == Path::new("") { ".".into() } else { path }
-}
-
-pub(crate) fn repository(written: &Git, base: &Path) -> git::Source {
-    let mut url = written.url.clone();
-    // git runs elsewhere, so a repository on disk needs its full path.
-    if !url.contains(':')
-        && let Ok(path) = std::path::absolute(base.join(&url))
-    {
-        url = path.to_string_lossy().into_owned();
-    }
-    git::Source::new(url, written.reference.clone().unwrap_or_default())
 }

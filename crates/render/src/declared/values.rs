@@ -40,7 +40,7 @@ impl Entry<'_> {
 
     fn values_file(&self, name: &str) -> Layer {
         let in_project = self.app.base.join(name);
-        let beside_chart = if self.source.git.is_some() { self.directory().map(|it| it.join(name)) } else { None };
+        let beside_chart = if self.source.is_elsewhere() { self.directory().map(|it| it.join(name)) } else { None };
         let is_in_project = self.project.fence.admits(&in_project) && in_project.exists();
         let mut text = match beside_chart.filter(|it| !is_in_project && self.reader.fence.admits(it) && it.exists()) {
             Some(path) => self.reader.text(&path)?,

@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use windlass_fetch::address;
 use windlass_manifest::Diagnostic;
 
 use super::alias::{Alias, shown};
 use super::files;
+use crate::cache::Cache;
 
 /// The directory that a render may read in. The default lets everything pass.
 #[derive(Clone, Default)]
@@ -15,16 +17,26 @@ pub(crate) struct Fence(Option<Arc<Enclosure>>);
 struct Enclosure {
     /// The directory's absolute path, without links.
     root: PathBuf,
+    admits_local_git: bool,
     _aliases: [Alias; 2],
 }
 
 impl Fence {
     /// Puts a fence around `directory`. Messages name the files within by `prefix` and their relative path.
     pub fn around(directory: &Path, prefix: &str) -> Result<Self, Diagnostic> {
+        Self::new(directory, prefix, false)
+    }
+
+    /// The fence for a project's own files. There is none unless `confine_to` is given.
+    pub fn of_project(confine_to: Option<&Path>, cache: &Cache) -> Result<Self, Diagnostic> {
+        confine_to.map_or(Ok(Self::default()), |root| Self::new(root, "", cache.admits_local_git))
+    }
+
+    fn new(directory: &Path, prefix: &str, admits_local_git: bool) -> Result<Self, Diagnostic> {
         let directory = if directory == Path::new("") { Path::new(".") } else { directory };
         let root = directory.canonicalize().map_err(|why| files::unreadable(directory, why))?;
         let _aliases = [Alias::new(directory, prefix), Alias::new(&root, prefix)];
-        Ok(Self(Some(Arc::new(Enclosure { root, _aliases }))))
+        Ok(Self(Some(Arc::new(Enclosure { root, admits_local_git, _aliases }))))
     }
 
     /// Whether reading is confined at all.
@@ -56,6 +68,12 @@ impl Fence {
             return Ok(());
         }
         Err(outside(address).hint("name a repository on a server"))
+    }
+
+    /// Does the same for git, unless the project itself has come from a repository on this machine.
+    pub fn check_git_address(&self, url: &str) -> Result<(), Diagnostic> {
+        let is_admitted = self.0.as_ref().is_some_and(|enclosure| enclosure.admits_local_git) && address::is_local(url);
+        if is_admitted { Ok(()) } else { self.check_address(url) }
     }
 }
 

@@ -15,6 +15,7 @@ pub mod init;
 pub mod list;
 pub mod manual;
 pub mod plan;
+pub mod push;
 pub mod render;
 pub mod rollback;
 pub mod sandbox;

@@ -31,6 +31,7 @@ mod manual;
 mod network;
 mod node;
 mod nulls;
+mod oci;
 mod oldest;
 mod one_way;
 mod ownership;
