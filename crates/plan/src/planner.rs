@@ -30,7 +30,9 @@ use crate::steps::webhooks::obstacles;
 use crate::steps::webhooks::outage::{self, Findings};
 use crate::steps::webhooks::probes::Probes;
 use crate::steps::webhooks::{Webhook, own_policies, own_webhooks};
-use crate::steps::{canary, crd, hooks, mirror, object, order, prune, repair, rollback, settling, statefulset};
+use crate::steps::{
+    canary, crd, hooks, mirror, object, order, ownership, prune, repair, rollback, settling, statefulset,
+};
 
 /// A plan in the making.
 ///
@@ -80,6 +82,7 @@ impl<'a> Planner<'a> {
             }
         }
         diagnostics.extend(mirror::warnings(&inputs));
+        diagnostics.extend(ownership::returned_controllers(&inputs));
         diagnostics.extend(checks::unknown_in_scope(&inputs));
         candidates.extend(canary::scalings(&inputs));
         candidates.extend(pruning.candidates);

@@ -20,7 +20,7 @@ use windlass_deploy::{
     AppPlan, AppRun, Approval, Clusters, Deployer, EarlierUnits, Ending, Event, Input, Location, Outcome, PriorTrouble,
     RunPolicy,
 };
-use windlass_manifest::Diagnostic;
+use windlass_manifest::{Diagnostic, ErrorKind};
 use windlass_plan::AgentSource;
 
 use crate::drift::Watched;
@@ -230,9 +230,12 @@ impl Reconcile<'_> {
         if plan.record() != record || plan.begins_revision() {
             return Ok(Conclusion::Unchanged);
         }
-        if !plan.mirror_waits.is_empty() {
+        findings.warnings = plan.warnings();
+        if plan.mirror_waits.is_empty() {
+            // The sync has reported the others. That a controller has marked an object again may be news.
+            findings.warnings.retain(|warning| warning.kind == ErrorKind::OwnedByAnother);
+        } else {
             findings.mirror_waits = plan.mirror_waits.clone();
-            findings.warnings = plan.warnings();
         }
         if !plan.has_changes() {
             findings.objects = Some(plan.objects());

@@ -38,7 +38,9 @@ fn argo_cd(live: &Object) -> Option<Controller> {
     // An Application outside Argo CD's own namespace is written NAMESPACE_NAME.
     let app = argo_application(live)?.replace('_', "/");
     let detach = vec![
-        "make any app of apps or ApplicationSet above it let go first, or it is made again or pruned".into(),
+        "for each app of apps above it, from the top: argocd app delete PARENT --cascade=false".into(),
+        // `argocd appset delete` has no such flag, and deletes the objects of all the set's Applications.
+        "if an ApplicationSet makes it: kubectl delete applicationset SET -n NAMESPACE --cascade=orphan".into(),
         format!("argocd app delete {} --cascade=false", shell_word(&app)),
     ];
     Some(Controller { name: format!("Argo CD's application {app}"), detach })

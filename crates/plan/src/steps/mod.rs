@@ -18,7 +18,7 @@ pub(crate) mod mirror;
 pub(crate) mod object;
 pub(crate) mod order;
 pub(crate) mod overridden_env;
-mod ownership;
+pub(crate) mod ownership;
 pub(crate) mod prune;
 pub(crate) mod repair;
 pub(crate) mod rollback;

@@ -12,11 +12,11 @@ use crate::input::directives::{Phase, flux_setting, freeze};
 use crate::input::inputs::Inputs;
 use crate::input::kinds::{REPLICAS, is_crd, is_custom, is_namespace, runs_to_completion};
 use crate::output::step::{Action, Payload, Step, Unverified, Wait, Write};
-use crate::record::handover::{self, controller_of};
+use crate::record::handover;
 use crate::record::helm_release;
 use crate::steps::checksum::{Checksum, Configuration};
 use crate::steps::hooks::namesake;
-use crate::steps::ownership::check_owner;
+use crate::steps::ownership::{check_owner, is_adopted};
 use crate::steps::statefulset::sizes;
 use crate::steps::{body, crd, sharing};
 
@@ -141,7 +141,7 @@ impl ObjectPlanner<'_> {
     /// Plans an object that `annotation` forbids updating. At most its marks change.
     fn leave_as_it_is(&self, candidate: &mut Candidate, live: &Object, annotation: &str) {
         candidate.step.repairs.clear();
-        if self.inputs.owns(&self.item.id, live) {
+        if !is_adopted(self.item, live, self.inputs) {
             candidate.step.action = Action::Unchanged;
             return;
         }
@@ -163,7 +163,7 @@ impl ObjectPlanner<'_> {
     /// Brings the live object in line, and adopts it if the app does not own it yet.
     fn update(&self, candidate: &mut Candidate, live: &Object) {
         let Self { item, inputs, .. } = *self;
-        let adopting = !inputs.owns(&item.id, live);
+        let adopting = is_adopted(item, live, inputs);
         if !adopting && self.has_recorded_fingerprint(live) {
             candidate.step.action = Action::Unchanged;
             candidate.step.repairs.clear();
@@ -175,7 +175,6 @@ impl ObjectPlanner<'_> {
             candidate.diagnostics.extend(helm_release::retirement(live, inputs));
         } else {
             candidate.step.action = Action::Update;
-            candidate.diagnostics.extend(self.warn_of_old_controller(live));
         }
         self.merge(candidate, live, adopting);
     }
@@ -188,7 +187,8 @@ impl ObjectPlanner<'_> {
         let mut recorded = Vec::new();
         if adopting {
             nulls.extend(handover::old_marks(live, &payload.body));
-        } else {
+        }
+        if inputs.owns(&item.id, live) {
             recorded = inputs.recorded(item);
         }
 
@@ -225,18 +225,6 @@ impl ObjectPlanner<'_> {
     fn has_recorded_fingerprint(&self, live: &Object) -> bool {
         let recorded = self.inputs.entry(&self.item.id).and_then(|entry| entry.fingerprint.as_ref());
         recorded.is_some() && fingerprint(self.payload, live, &self.inputs.snapshot.key).as_ref() == recorded
-    }
-
-    /// A warning if Argo CD or Flux has put its marks on an object of the app again.
-    fn warn_of_old_controller(&self, live: &Object) -> Option<Diagnostic> {
-        let controller = controller_of(live)?;
-        if controller_of(&self.payload.body).is_some() {
-            return None;
-        }
-        let warning = Diagnostic::warning(format!("{} has applied {:#} again", controller.name, self.item.id))
-            .at(self.item.manifest.position)
-            .hint("take those steps, or the two will undo each other's changes");
-        Some(Diagnostic { notes: controller.detach, ..warning })
     }
 
     /// Whether what another tool has applied to the object stays that tool's, as it does under Flux's `ssa: Merge`.

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::agent::rig::Agent;
 use crate::fixtures::*;
 use crate::support::TestApp;
 
@@ -69,7 +70,7 @@ fn from_argo_cd() {
     is_handed_over_and_back(
         "apply --field-manager argocd-controller",
         tracked_by_argo,
-        &["app delete shop --cascade=false"],
+        &["kubectl delete applicationset SET -n NAMESPACE --cascade=orphan", "app delete shop --cascade=false"],
     );
 }
 
@@ -101,6 +102,41 @@ fn from_a_helm_release_of_flux() {
     };
     let says = ["flux suspend helmrelease shop", "kubectl delete secret -n $APP -l owner=helm,name=shop"];
     is_handed_over_and_back("create --field-manager helm-controller", mark, &says);
+}
+
+#[test]
+fn a_controller_that_marks_objects_again_is_named_until_they_are_taken_over() {
+    let app = TestApp::shared();
+    let once = config_map("once", "1").flux("ssa", "IfNotPresent");
+    let labelled = config_map("labelled", "1").labelled("app.kubernetes.io/instance", "old");
+    let objects = [config_map("a", "1"), config_map("b", "1"), once, labelled];
+    app.deploy(&objects, "");
+    let [a, b, once, labelled] = objects;
+    let of_flux = once.labelled(&format!("{FLUX}/name"), "apps");
+    app.write("theirs.yaml", &documents(&[tracked_by_argo(a), tracked_by_argo(b), of_flux, labelled]));
+    app.kubectl("apply --field-manager argocd-controller -f theirs.yaml").succeeds();
+
+    for run in [app.plan().arg("--exit-code"), app.apply()] {
+        let outcome = run.succeeds();
+        let says = format!("{}{}", outcome.stdout, outcome.stderr);
+        for words in ["shop has applied ConfigMap", "and 1 more again", "Kustomization apps has", "application old has"]
+        {
+            assert!(says.contains(words), "{words}\n{outcome}");
+        }
+    }
+    app.apply().arg("--take-over").succeeds();
+    app.plan().arg("--exit-code").succeeds().never_says("warning");
+}
+
+#[test]
+fn the_agent_names_a_controller_that_marks_an_object_again() {
+    let app = TestApp::shared();
+    app.project(&[json!({"name": "web"})]);
+    app.source("web", &[config_map("flags", "1")]).push();
+    let agent = Agent::start(&app, app.agent());
+    agent.says("Applied", "web");
+    app.kubectl("annotate configmap/flags argocd.argoproj.io/tracking-id=shop:/ConfigMap:$APP/flags").succeeds();
+    agent.says("Warning", "Argo CD's application shop has applied");
 }
 
 #[test]
