@@ -95,6 +95,8 @@ pub(crate) enum ClusterNews {
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct WatchKey {
     server: String,
+    /// One account may not see what another may.
+    account: Option<String>,
     scope: WatchScope,
 }
 
@@ -125,7 +127,11 @@ impl DriftWatcher {
         let is_narrow = matches!(filter, WatchFilter::Named(_))
             || self.watched_by_namespace.contains(&(server.clone(), id.group_kind()));
         let namespace = if is_narrow { id.namespace.clone() } else { Text::new() };
-        WatchKey { server, scope: WatchScope { kind: id.group_kind(), namespace, filter: filter.clone() } }
+        WatchKey {
+            server,
+            account: cluster.account().map(Into::into),
+            scope: WatchScope { kind: id.group_kind(), namespace, filter: filter.clone() },
+        }
     }
 
     /// The watch that covers an object. It is started if there is none.
@@ -208,7 +214,7 @@ impl DriftWatcher {
                 }
             }
             Change::Failed { is_forbidden, message } => {
-                let WatchKey { server, scope } = key;
+                let WatchKey { server, scope, .. } = key;
                 if is_forbidden && self.watched_by_namespace.insert((server.clone(), scope.kind.clone())) {
                     // The next comparisons start a watch in each namespace.
                     return Some(ClusterNews::Listed);

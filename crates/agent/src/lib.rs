@@ -24,6 +24,7 @@ mod metrics;
 mod notice;
 mod notifier;
 mod reconcile;
+mod remotes;
 mod replicas;
 mod schedule;
 mod settings;
@@ -51,7 +52,7 @@ pub async fn run(
     stop: CancellationToken,
 ) -> Result<(), Diagnostic> {
     let metrics = Arc::new(Metrics::new());
-    let poller = GitPoller::new(settings.clone()).await?;
+    let poller = GitPoller::new(settings.clone(), clusters.clone()).await?;
     http::start(socket, metrics.clone())?;
     let home = clusters.get(None).await?;
     let namespace = clusters.namespace.as_deref().unwrap_or(home.default_namespace());

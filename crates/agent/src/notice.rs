@@ -28,6 +28,7 @@ pub enum Reason {
     Orphaned,
     WatchFailed,
     Applied,
+    Deleted,
     DriftRepaired,
     InSync,
     Warning,
@@ -57,6 +58,7 @@ impl Reason {
             Self::Orphaned => "Orphaned",
             Self::WatchFailed => "WatchFailed",
             Self::Applied => "Applied",
+            Self::Deleted => "Deleted",
             Self::DriftRepaired => "DriftRepaired",
             Self::InSync => "InSync",
             Self::Warning => "Warning",
@@ -77,8 +79,10 @@ impl Reason {
     /// Whether the reason means trouble.
     pub fn is_warning(self) -> bool {
         use Reason::*;
-        let is_normal =
-            matches!(self, Replicas | NewCommit | FetchRecovered | Applied | DriftRepaired | InSync | Suspended);
+        let is_normal = matches!(
+            self,
+            Replicas | NewCommit | FetchRecovered | Applied | Deleted | DriftRepaired | InSync | Suspended
+        );
         !is_normal && !self.is_progress() && !matches!(self, CanaryPaused | Recovered | Waiting)
     }
 

@@ -1,6 +1,6 @@
 //! One project, its connections, and what has been learnt of its units.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -44,7 +44,7 @@ impl Deployer {
             clusters: clusters.masking(&mask),
             declarations: Declarations::new(&project),
             scheduler: Mutex::new(Arc::new(Scheduler::new(&project.units))),
-            cache: Mutex::default(),
+            cache: Mutex::new(project.cache.clone()),
             changed_at: Mutex::default(),
             commit: OnceCell::new(),
             project,
@@ -63,9 +63,9 @@ impl Deployer {
         self.shared.scheduler.lock().clone()
     }
 
-    /// Makes later renders fetch and decrypt anew, so that they see what has changed in unpinned sources.
+    /// Makes later renders fetch charts and decrypt anew. A branch or a tag still stands for the same commit.
     pub fn clear_cache(&self) {
-        *self.shared.cache.lock() = Cache::default();
+        *self.shared.cache.lock() = self.project().cache.renewed();
     }
 
     /// Masks a diagnostic that the caller has made from an object's identity.
@@ -153,6 +153,15 @@ impl Deployer {
     pub(crate) fn ambiguous(&self, indexes: impl Iterator<Item = usize>) -> Diagnostic {
         let units: Vec<_> = indexes.map(|index| self.unit(index)).collect();
         let Some(first) = units.first() else { return Diagnostic::error("the project has no apps") };
+        if units.iter().any(|unit| unit.app != first.app) {
+            let name = |unit: &&Unit| match &unit.included {
+                Some(app) => format!("{}/{}", app.from.kind.to_lowercase(), app.from.name),
+                None => unit.app.clone(),
+            };
+            let names: BTreeSet<String> = units.iter().map(name).collect();
+            let problem = Diagnostic::error("several apps have this name");
+            return problem.hint(format!("say which: {}", choices(names.iter().map(String::as_str))));
+        }
         let targets = choices(units.iter().filter_map(|unit| unit.target.as_deref()));
         Diagnostic::error(format!("the app {} has several targets", first.app))
             .hint(format!("choose one with --target: {targets}"))

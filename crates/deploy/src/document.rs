@@ -24,8 +24,18 @@ pub struct ProjectDocument {
     pub only: Vec<String>,
     /// One entry for each unit, in the order in which they run.
     pub plans: Vec<ProjectEntry>,
+    /// The included apps that nothing deploys.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held: Vec<HeldEntry>,
     #[serde(skip_deserializing)]
     pub warnings: Vec<Diagnostic>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HeldEntry {
+    pub app: String,
+    pub target: Option<String>,
+    pub reason: String,
 }
 
 /// The part of a project's plan that is about one unit.
@@ -35,7 +45,11 @@ pub struct ProjectEntry {
     pub target: Option<String>,
     pub stage: i64,
     pub plan: Option<PlanDocument>,
+    /// There is no plan, and the apps that do not wait for this one go on without it.
     pub unreachable: bool,
+    /// That is not for want of its cluster, but of something else that an included document needs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unknown: bool,
     /// Why there is no plan.
     #[serde(skip_deserializing)]
     pub diagnostics: Vec<Diagnostic>,
@@ -114,7 +128,7 @@ impl ProjectDocument {
         let mut problems = Vec::new();
         let mut outages = Vec::new();
         for entry in &self.plans {
-            if entry.unreachable {
+            if entry.unreachable && !entry.unknown {
                 if outages.contains(&&entry.diagnostics) {
                     continue;
                 }
@@ -129,7 +143,9 @@ impl ProjectDocument {
     }
 
     pub(crate) fn masked(mut self, mask: &NameMask) -> Self {
-        for ProjectEntry { plan, diagnostics, app: _, target: _, stage: _, unreachable: _ } in &mut self.plans {
+        for ProjectEntry { plan, diagnostics, app: _, target: _, stage: _, unreachable: _, unknown: _ } in
+            &mut self.plans
+        {
             *plan = plan.as_ref().map(|plan| plan.masked(mask));
             *diagnostics = diagnostics.iter().map(|it| mask.diagnostic(it)).collect();
         }

@@ -145,6 +145,9 @@ pub struct UnitResult {
     pub stage: i64,
     pub outcome: UnitOutcome,
     pub revision: Option<u64>,
+    /// The app was no longer declared, and the run was to delete it.
+    #[serde(rename = "deletion", skip_serializing_if = "std::ops::Not::not")]
+    pub is_deletion: bool,
     /// Whether the run has changed any object.
     #[serde(skip)]
     pub has_changed: bool,
@@ -154,7 +157,11 @@ pub struct UnitResult {
 pub enum UnitOutcome {
     Ran(Outcome),
     Unreachable,
-    NotStarted { reason: String },
+    /// An included app could not be planned.
+    Unknown,
+    NotStarted {
+        reason: String,
+    },
 }
 
 impl AppRef {
@@ -279,6 +286,7 @@ impl Serialize for UnitOutcome {
         match self {
             Self::Ran(outcome) => outcome.serialize(serializer),
             Self::Unreachable => serializer.serialize_str("unreachable"),
+            Self::Unknown => serializer.serialize_str("unknown"),
             Self::NotStarted { .. } => serializer.serialize_str("notStarted"),
         }
     }

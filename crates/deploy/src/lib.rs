@@ -27,7 +27,7 @@ mod run;
 mod stages;
 
 pub use deployer::Deployer;
-pub use document::{Document, ProjectDocument, ProjectEntry};
+pub use document::{Document, HeldEntry, ProjectDocument, ProjectEntry};
 pub use event::{AppRef, Envelope, Event, ReplanCause, UnitOutcome, UnitResult};
 pub use plan::{
     AppPlan, AppliedObject, Choices, EarlierUnits, Intent, MirrorFacts, ObjectDiff, PriorTrouble, Proposal,
@@ -42,7 +42,9 @@ pub use windlass_engine::{
     LockTimings, ObjectStatus, Outcome, Presence, Recheck, RecordSummary, Reread, RevisionSummary, SettlingFor, State,
     Summary, TrackedObject,
 };
-pub use windlass_project::{Agent, Clusters, Input, Location, Overrides, Project, Unit};
+pub use windlass_project::checks::add_departed;
+pub use windlass_project::import::{Access, Hold, WorkingTree};
+pub use windlass_project::{Agent, Clusters, Inclusion, Input, LiveInputs, Location, Overrides, Project, Unit};
 
 /// All that is wrong, warnings included.
 type Problems = Vec<windlass_manifest::Diagnostic>;

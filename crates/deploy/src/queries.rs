@@ -66,6 +66,9 @@ impl Deployer {
         tracker: &mut HealthTracker,
         reread: &Reread,
     ) -> (AppHealth, Option<Location>) {
+        if self.unit(index).deploys_nothing() {
+            return (AppHealth::of_nothing(), None);
+        }
         let mut location = None;
         let look = async {
             let Location { cluster, app } = location.insert(self.locate(index).await?);

@@ -25,7 +25,7 @@ pub use canary::Canary;
 pub use duration::{parse_duration, parse_go_duration};
 pub use field_types::type_of;
 pub use project::Project;
-pub use read::read;
+pub use read::{read, read_known};
 use values::{DnsLabel, ObjectName};
 pub use workload::Workload;
 pub use written::{MapOr, Written};

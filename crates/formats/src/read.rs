@@ -14,7 +14,7 @@ use super::{choices, written};
 /// Reports every unknown field up to the first fault of another sort. `path` is where `node` lies in its document.
 pub fn read<T: DeserializeOwned>(node: &Node, path: FieldPath) -> Result<T, Vec<Diagnostic>> {
     let unknown_fields = RefCell::default();
-    let reader = Reader { node, path, position: node.position, unknown_fields: &unknown_fields };
+    let reader = Reader { node, path, position: node.position, unknown_fields: Some(&unknown_fields) };
     let result = reader.feed(std::marker::PhantomData::<T>);
     let mut problems: Vec<Diagnostic> = unknown_fields.into_inner();
     match result {
@@ -26,6 +26,12 @@ pub fn read<T: DeserializeOwned>(node: &Node, path: FieldPath) -> Result<T, Vec<
     }
     problems.sort_by_key(|problem| problem.position.map(|position| position.line));
     Err(problems)
+}
+
+/// Reads a document of another tool, of which the type has only the fields that matter here.
+pub fn read_known<T: DeserializeOwned>(node: &Node, path: FieldPath) -> Result<T, Diagnostic> {
+    let reader = Reader { node, path, position: node.position, unknown_fields: None };
+    reader.feed(std::marker::PhantomData::<T>).map_err(|fault| *fault.problem)
 }
 
 /// Until it is located, its message is a predicate that lacks a subject.
@@ -77,7 +83,7 @@ struct Reader<'a> {
     node: &'a Node,
     path: FieldPath,
     position: Option<Position>,
-    unknown_fields: &'a RefCell<Vec<Diagnostic>>,
+    unknown_fields: Option<&'a RefCell<Vec<Diagnostic>>>,
 }
 
 impl<'a> Reader<'a> {
@@ -117,12 +123,13 @@ impl<'a> Reader<'a> {
     }
 
     fn note_unknown_fields(&self, known: &'static [&'static str]) {
+        let Some(unknown_fields) = self.unknown_fields else { return };
         for (key, value) in self.node.entries_at(&[]).filter(|(key, _)| !known.contains(&key.as_str())) {
             let problem = Diagnostic::error(format!("{} has no field `{}`", self.subject(), key.escape_debug()))
                 .at(value.position.or(self.position))
                 .hint(format!("use {}", choices(known.iter().copied())))
                 .suggest(key, known.iter().copied());
-            self.unknown_fields.borrow_mut().push(problem);
+            unknown_fields.borrow_mut().push(problem);
         }
     }
 }

@@ -24,13 +24,18 @@ pub(super) fn current() -> Node {
     CURRENT.with_borrow(Node::clone)
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Written<T> {
     pub value: T,
     pub node: Node,
 }
 
 impl<T> Written<T> {
+    /// A value that was worked out from what stands at `position`.
+    pub fn at(value: T, position: Option<Position>) -> Self {
+        Self { value, node: Node { position, ..Node::default() } }
+    }
+
     pub fn position(&self) -> Option<Position> {
         self.node.position
     }
@@ -53,6 +58,13 @@ impl<T> Written<T> {
             1 => Ok(()),
             _ => Err(self.error(format!("{subject} needs exactly one of {}", choices(fields.iter().copied())))),
         }
+    }
+}
+
+/// A value that stands in no file.
+impl<T> From<T> for Written<T> {
+    fn from(value: T) -> Self {
+        Self { value, node: Node::default() }
     }
 }
 

@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 use windlass_formats::Written;
 use windlass_formats::project::{HealthEntry, IgnoreDifferences, Source, VarsFrom};
-use windlass_manifest::{Diagnostic, Object, Position};
+use windlass_manifest::{Diagnostic, Node, Object, ObjectId, Position};
+
+use crate::{Limits, Tool};
 
 /// The longest name of an app, which is a DNS label.
 const LONGEST_NAME: usize = 63;
@@ -19,9 +22,10 @@ const HASH_DIGITS: usize = 8;
 pub struct App {
     /// It follows from the app's own document alone, since a changed name is another app.
     pub name: String,
+    pub tool: Tool,
     pub from: Document,
-    /// The ApplicationSet that has generated the document.
-    pub set: Option<Document>,
+    /// The document that has rendered or generated this one. It is `None` for those of the entry itself.
+    pub parent: Option<Document>,
     /// The name of the cluster that the app goes to. It is `None` for the current context.
     pub cluster: Option<String>,
     /// The context of that cluster.
@@ -35,8 +39,15 @@ pub struct App {
     pub hold: Option<Hold>,
     /// Why the app cannot be deployed. Any of the other fields may then be incomplete.
     pub problems: Vec<Diagnostic>,
+    pub(crate) warnings: Vec<Diagnostic>,
+    /// The controller would leave the app's objects running if its document were removed.
+    pub outlives_its_document: bool,
 
+    /// The directory that the paths of the sources start in.
+    pub base: PathBuf,
     pub sources: Vec<Written<Source>>,
+    /// A Namespace that the controller would create with metadata. One that the sources have wins.
+    pub managed_namespace: Option<Object>,
     /// The document has no objects of its own, only other documents or nothing. This is told before any render.
     pub is_empty: bool,
     /// The controller prunes the last object of an app, as it does any other.
@@ -50,8 +61,14 @@ pub struct App {
     pub behaviour: Behaviour,
     /// Whom to impersonate for all that is done to the app's objects.
     pub service_account: Option<ServiceAccount>,
+    /// What the accounts of the documents above must be allowed, for this one to exist under the controller.
+    pub grants: Vec<Grant>,
+    /// What its AppProject allows.
+    pub limits: Option<Arc<Limits>>,
     pub ignore_differences: Vec<Written<IgnoreDifferences>>,
-    pub health: Arc<[Written<HealthEntry>]>,
+    pub health: Vec<Written<HealthEntry>>,
+    /// The keys of Argo CD's ConfigMap that hold health scripts. The apps of one reading share them.
+    pub health_scripts: Option<Arc<Node>>,
 }
 
 /// The identity of a document, and where it is written.
@@ -95,7 +112,50 @@ pub struct ServiceAccount {
     pub name: String,
 }
 
+/// An account that would have to create a document.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grant {
+    pub account: ServiceAccount,
+    /// The context of the cluster that the document would lie in.
+    pub context: Option<String>,
+    pub document: ObjectId,
+}
+
+impl App {
+    pub fn is_suspended(&self) -> bool {
+        matches!(self.hold, Some(Hold::Suspended(_)))
+    }
+
+    /// What must be allowed for a document among the app's objects to exist.
+    pub(crate) fn grants_for(&self, document: &Object) -> Vec<Grant> {
+        let grant = |account| Grant { account, context: self.context.clone(), document: document.id() };
+        self.grants.iter().cloned().chain(self.service_account.clone().map(grant)).collect()
+    }
+
+    /// Makes the problems fit to be shown. An app that nothing deploys has none.
+    pub(crate) fn conclude(&mut self) {
+        if self.is_suspended() {
+            self.problems.clear();
+        }
+        for problem in self.problems.iter_mut().chain(&mut self.warnings) {
+            problem.position = problem.position.or(self.from.position);
+        }
+        windlass_render::hide_secrets_in(&self.secret_values, &mut self.problems);
+    }
+}
+
+impl ServiceAccount {
+    /// The name by which the API server knows it.
+    pub fn user(&self) -> String {
+        format!("system:serviceaccount:{}:{}", self.namespace, self.name)
+    }
+}
+
 impl Document {
+    pub fn is_set(&self) -> bool {
+        self.kind == "ApplicationSet"
+    }
+
     pub fn of(object: &Object) -> Self {
         Self {
             kind: object.kind().into(),

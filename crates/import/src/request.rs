@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use windlass_fetch::{address, git};
 use windlass_formats::Written;
 use windlass_formats::project::{Cluster, Git};
 use windlass_manifest::{Object, ObjectId};
+use windlass_render::kustomize::clean;
 use windlass_render::{Cache, Stop};
 
 /// The surroundings of a project's includes.
@@ -24,19 +26,17 @@ pub struct Request<'a> {
     pub stop: Stop,
 }
 
-/// How far a reading goes for what is not in the working tree.
+/// Whether a reading may use secret values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Full,
     /// Nothing is decrypted, and a variable from a Secret is `hidden`. The apps are only fit to be printed.
     Concealed,
-    /// Nothing is fetched or decrypted, and no cluster is asked. What needs any of that has a problem.
-    Offline,
 }
 
 /// The clusters, as far as a reading needs them.
 pub trait Live: Sync {
-    /// Reads a ConfigMap or a Secret. The error says why it cannot be read, as a sentence.
+    /// Reads a ConfigMap, a Secret or a source. The error says why it cannot be read, as a sentence.
     fn read(&self, context: Option<&str>, id: &ObjectId) -> Result<Option<Object>, String>;
 }
 
@@ -47,4 +47,78 @@ pub struct WorkingTree {
     pub root: PathBuf,
     /// Each repository and reference that the files stand for. One without a reference is the default branch.
     pub stands_for: Vec<Git>,
+    /// The commit that the files are from, if they are in a repository.
+    pub commit: Option<String>,
+    /// The checkout does not say which branch is its remote's default.
+    pub lacks_default_branch: bool,
+}
+
+impl WorkingTree {
+    /// The tree around `directory`, which stands for the default and the current branch of each remote.
+    pub fn around(directory: &Path) -> Self {
+        let directory = if directory == Path::new("") { Path::new(".") } else { directory };
+        let git::Remotes { urls, default_branches, current_branch, commit, root } = git::remotes_of(directory);
+        let lacks_default_branch = default_branches.is_empty();
+        let branches: Vec<_> = default_branches.into_iter().chain(current_branch).map(Some).chain([None]).collect();
+        let mut stands_for = Vec::new();
+        for url in urls {
+            stands_for.extend(branches.iter().cloned().map(|reference| Git {
+                url: url.clone(),
+                reference,
+                semver: None,
+            }));
+        }
+        Self { root: shortened(directory.join(root)), stands_for, commit, lacks_default_branch }
+    }
+
+    /// Whether the files stand for this branch, as they never do for a range of tags.
+    pub fn is(&self, wanted: &Git) -> bool {
+        let is_it = |own: &Git| is_same_repository(&own.url, &wanted.url) && branch(own) == branch(wanted);
+        wanted.semver.is_none() && self.stands_for.iter().any(is_it)
+    }
+
+    /// Whether the files are from this repository, at whatever revision.
+    pub fn is_of(&self, url: &str) -> bool {
+        self.stands_for.iter().any(|own| is_same_repository(&own.url, url))
+    }
+}
+
+/// Takes the `..` out of a path, unless a link gives them another meaning.
+fn shortened(path: PathBuf) -> PathBuf {
+    let short = clean(&path);
+    if short.canonicalize().ok() == path.canonicalize().ok() { short } else { path }
+}
+
+fn branch(git: &Git) -> &str {
+    match git.reference.as_deref().unwrap_or_default() {
+        "" => "HEAD",
+        reference => reference.strip_prefix("refs/heads/").unwrap_or(reference),
+    }
+}
+
+/// Whether two addresses lead to one repository. The large hosts of repositories ignore letter case.
+pub fn is_same_repository(one: &str, other: &str) -> bool {
+    address::place(one, Path::new("")).eq_ignore_ascii_case(&address::place(other, Path::new("")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tree_stands_only_for_its_own_branches() {
+        let git = |url: &str, at: Option<&str>| Git { url: url.into(), reference: at.map(Into::into), semver: None };
+        let own = "git@example.test:org/fleet.git";
+        let tree = WorkingTree { stands_for: vec![git(own, None), git(own, Some("dev"))], ..WorkingTree::default() };
+        for (url, reference, want) in [
+            ("https://example.test/Org/fleet", Some("HEAD"), true),
+            ("ssh://git@example.test/org/fleet.git", Some("refs/heads/dev"), true),
+            (own, Some("main"), false),
+            (own, Some("refs/tags/dev"), false),
+            ("https://example.test/fork/fleet", None, false),
+        ] {
+            assert_eq!(tree.is(&git(url, reference)), want, "{url} {reference:?}");
+        }
+        assert!(!tree.is(&Git { semver: Some("*".into()), ..git(own, None) }));
+    }
 }

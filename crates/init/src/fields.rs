@@ -1,7 +1,6 @@
-//! Reading the fields of a controller's document, and building those of a project.
+//! Reading the fields of a document, and building those of a project.
 
 use windlass_manifest::{Map, Node, Value};
-use windlass_render::SOPS_MARK;
 
 /// Null, or an empty string, list or map.
 pub fn is_blank(node: &Node) -> bool {
@@ -22,15 +21,6 @@ pub fn map<const N: usize>(entries: [(&str, Node); N]) -> Node {
 /// The value if the condition holds, else null, which [`map`] and [`Fields::put`] leave out.
 pub fn when(condition: bool, value: impl Into<Node>) -> Node {
     if condition { value.into() } else { Node::default() }
-}
-
-/// Whether any string or key in the tree has `text` in it.
-pub fn mentions(node: &Node, text: &str) -> bool {
-    node.to_json().contains(text)
-}
-
-pub fn is_encrypted(node: &Node) -> bool {
-    mentions(node, SOPS_MARK)
 }
 
 /// Paths are keys with dots between them.

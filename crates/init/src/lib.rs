@@ -1,17 +1,14 @@
 //! Drafts a project for what a repository holds.
 //!
-//! [`repository`] reads the files. [`flux`], [`argocd`] and [`plain`] each make apps of them, one for each cluster,
-//! and [`draft`] joins those into the apps and targets of one file.
+//! [`repository`] reads the files. [`includes`] finds the documents of Flux, Argo CD and helmfile, which the project
+//! then includes. Without those, [`plain`] makes apps for each cluster, and [`draft`] joins them into one file.
 //!
 //! Invariant: nothing is fetched, nothing is decrypted, and the repository is only read.
 
 mod app;
-mod argocd;
-mod controller;
 mod draft;
-mod entries;
 mod fields;
-mod flux;
+mod includes;
 mod notes;
 mod paths;
 mod plain;
@@ -26,7 +23,6 @@ use windlass_formats::project::FILE_NAME;
 use windlass_manifest::Diagnostic;
 
 use app::{Found, State};
-use controller::Controller;
 use repository::Repository;
 
 /// A project's file, and what there is to say about it.
@@ -52,15 +48,11 @@ pub struct DraftedApp {
 /// The project for a file in `directory`. With a `cluster`, only that one's apps, for the current context.
 pub fn draft(directory: &Path, cluster: Option<&str>) -> Result<Draft, Vec<Diagnostic>> {
     let repository = Repository::read(directory)?;
-    let mut found = Found::default();
-    found.absorb(entries::follow(&repository, Controller::Flux, flux::walk));
-    found.absorb(entries::follow(&repository, Controller::ArgoCd, argocd::walk));
-    if found.apps.iter().any(|app| app.state != State::Empty && !app.is_for_controller) {
-        plain::list_unused(&repository, &mut found);
-    } else {
-        found.absorb(plain::find(&repository));
+    if let Some(draft) = includes::draft(&repository, cluster)? {
+        return Ok(draft);
     }
-    found.notes.not_carried_over.extend(repository.unreadable.iter().chain(&repository.scan.unconverted).cloned());
+    let mut found = plain::find(&repository);
+    found.notes.not_carried_over.extend(repository.unreadable.iter().cloned());
     if let Some(cluster) = cluster {
         choose(&mut found, cluster)?;
     }
@@ -74,18 +66,22 @@ pub fn draft(directory: &Path, cluster: Option<&str>) -> Result<Draft, Vec<Diagn
 }
 
 fn choose(found: &mut Found, cluster: &str) -> Result<(), Diagnostic> {
-    let known: BTreeSet<&str> = found.apps.iter().filter_map(|app| app.cluster.as_deref()).collect();
-    if !known.contains(cluster) {
-        let hint = match known.len() {
-            0 => "leave out --cluster: everything here goes to one cluster".to_owned(),
-            _ => format!("choose {}", choices(known)),
-        };
-        return Err(Diagnostic::error(format!("there is no cluster or environment `{cluster}` here")).hint(hint));
-    }
+    check_choice(cluster, found.apps.iter().filter_map(|app| app.cluster.as_deref()).collect())?;
     for app in &mut found.apps {
         if app.cluster.take().is_some_and(|other| other != cluster) {
             app.state = State::Elsewhere;
         }
     }
     Ok(())
+}
+
+fn check_choice(cluster: &str, known: BTreeSet<&str>) -> Result<(), Diagnostic> {
+    if known.contains(cluster) {
+        return Ok(());
+    }
+    let hint = match known.len() {
+        0 => "leave out --cluster: everything here starts from one place".to_owned(),
+        _ => format!("choose {}", choices(known)),
+    };
+    Err(Diagnostic::error(format!("there is no cluster or environment `{cluster}` here")).hint(hint))
 }

@@ -28,6 +28,8 @@ pub enum ErrorKind {
     UnknownField,
     /// The cluster does not serve an object's kind, or not in that version.
     KindNotServed,
+    /// An object's namespace does not exist, and nothing before it creates that.
+    NamespaceMissing,
     /// The API server could not call an admission webhook.
     WebhookUnavailable,
     /// The cluster gave no answer, or refused the credentials, when the connection was opened.
@@ -36,6 +38,10 @@ pub enum ErrorKind {
     OwnedByAnother,
     /// The caller asked the work to stop.
     Interrupted,
+    /// An included document goes to a cluster that the project does not list.
+    UnknownCluster,
+    /// Something lies elsewhere, and the caller has asked that nothing be fetched.
+    NotLookedAt,
 }
 
 /// An error or a warning. Its JSON is a public format, and has neither the kind nor the cause.

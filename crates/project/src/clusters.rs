@@ -22,9 +22,12 @@ pub struct Clusters {
     connection: Connection,
     /// The namespace of the targets that name none, if the user has given one.
     pub namespace: Option<String>,
-    contexts: Arc<Mutex<HashMap<Option<String>, Arc<Context>>>>,
+    contexts: Arc<Mutex<HashMap<Key, Arc<Context>>>>,
     mask: NameMask,
 }
+
+/// A context, and the user that is impersonated in it.
+type Key = (Option<String>, Option<String>);
 
 /// What is known of one context of the kubeconfig.
 #[derive(Default)]
@@ -73,17 +76,23 @@ impl Clusters {
         Connection { context: context.or(self.given_context()).map(String::from), ..self.connection.clone() }
     }
 
-    fn context(&self, name: Option<&str>) -> Arc<Context> {
+    fn context(&self, name: Option<&str>, account: Option<&str>) -> Arc<Context> {
         let name = name.or(self.given_context()).map(String::from);
-        self.contexts.lock().entry(name).or_default().clone()
+        self.contexts.lock().entry((name, account.map(String::from))).or_default().clone()
     }
 
     pub async fn get(&self, context: Option<&str>) -> Result<Cluster, Diagnostic> {
-        let known = self.context(context);
+        self.get_as(context, None).await
+    }
+
+    /// Connects as `account`, if that is given.
+    pub(crate) async fn get_as(&self, context: Option<&str>, account: Option<&str>) -> Result<Cluster, Diagnostic> {
+        let known = self.context(context, account);
+        let connection = Connection { account: account.map(String::from), ..self.connection(context) };
         let mut last = known.last_attempt.lock().await;
         let attempt = match last.take() {
             Some(attempt) if attempt.result.is_ok() || attempt.ended.elapsed() < FAILURE_STANDS_FOR => attempt,
-            _ => Attempt { result: self.connection(context).open().await, ended: Instant::now() },
+            _ => Attempt { result: connection.open().await, ended: Instant::now() },
         };
         let cluster = last.insert(attempt).result.clone()?;
         Ok(cluster.masking(&self.mask))
@@ -91,7 +100,7 @@ impl Clusters {
 
     /// Connects to the unit's cluster, and names its app there.
     pub async fn locate(&self, unit: &Unit) -> Result<Location, Diagnostic> {
-        let cluster = self.get(unit.context.as_deref()).await?;
+        let cluster = self.get_as(unit.context.as_deref(), unit.account.as_deref()).await?;
         let app = self.app_of(unit, cluster.default_namespace())?;
         Ok(Location { cluster, app })
     }
@@ -103,7 +112,7 @@ impl Clusters {
 
     /// Where the kubeconfig sends the unit. This makes no request, so a cluster that is away does not delay it.
     pub(crate) fn endpoint(&self, unit: &Unit) -> Option<Endpoint> {
-        let known = self.context(unit.context.as_deref());
+        let known = self.context(unit.context.as_deref(), None);
         let mut endpoint = known.endpoint.lock();
         if endpoint.is_none() {
             *endpoint = self.connection(unit.context.as_deref()).endpoint().ok();

@@ -5,6 +5,7 @@
 //! | module | job |
 //! |---|---|
 //! | `model` | reads `windlass.yaml` into units, in the order in which they run |
+//! | `includes` | adds the units of the documents that the project includes |
 //! | `clusters` | opens one connection for each context |
 //! | `health_rules` | reads users' health rules, in the forms of Flux and Argo CD |
 //! | `prepare` | reads what a unit takes from clusters, and renders it |
@@ -13,10 +14,12 @@
 pub mod checks;
 mod clusters;
 mod health_rules;
+mod includes;
 mod model;
 mod prepare;
 
 pub use clusters::{Clusters, Location};
+pub use includes::{Inclusion, LiveInputs};
 pub use model::{Project, Unit};
 pub use prepare::{Agent, Input, Overrides, Prepared, Preparer, preview, read_mirrors};
 pub use windlass_import as import;

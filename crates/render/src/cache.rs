@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use windlass_fetch::{Remote, Revision, git, oci};
-use windlass_manifest::Diagnostic;
+use windlass_manifest::{Diagnostic, ErrorKind};
 
 use crate::io::memo::Memo;
 use crate::revisions::Revisions;
@@ -20,6 +20,8 @@ pub struct Cache {
     pub revisions: Revisions,
     /// A confined project may name git repositories on this machine.
     pub(crate) admits_local_git: bool,
+    /// Nothing is fetched.
+    is_offline: bool,
     pub(crate) checkouts: Arc<Memo<git::Source, PathBuf>>,
     pub(crate) artifacts: Arc<Memo<(oci::Source, oci::Selection), PathBuf>>,
     /// The archives of charts, by all that helm was told to fetch them.
@@ -33,6 +35,11 @@ impl Cache {
         Self { revisions, admits_local_git: windlass_fetch::address::is_local(followed), ..Self::default() }
     }
 
+    /// A cache with which whatever would have to be fetched is an error.
+    pub fn offline() -> Self {
+        Self { is_offline: true, ..Self::default() }
+    }
+
     /// A cache that fetches and decrypts anew, but in which each branch, tag and range stands for what it does here.
     pub fn renewed(&self) -> Self {
         Self { revisions: self.revisions.renewed(), admits_local_git: self.admits_local_git, ..Self::default() }
@@ -43,7 +50,16 @@ impl Cache {
         remote: &Remote,
         may_go_on: impl Fn() -> Result<(), Diagnostic> + Sync,
     ) -> Result<Revision, Diagnostic> {
+        self.check_online(&remote.to_string())?;
         self.revisions.get(remote, may_go_on)
+    }
+
+    /// `wanted` says what is about to be fetched.
+    pub(crate) fn check_online(&self, wanted: &str) -> Result<(), Diagnostic> {
+        if self.is_offline {
+            return Err(Diagnostic::error(format!("{wanted} would have to be fetched")).of_kind(ErrorKind::NotLookedAt));
+        }
+        Ok(())
     }
 }
 

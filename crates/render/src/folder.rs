@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use windlass_formats::project::{Git, Oci};
 use windlass_manifest::Diagnostic;
 
+use crate::bounds::{Guard, Stop};
 use crate::cache::Cache;
 use crate::io::fence::Fence;
 use crate::io::files;
@@ -40,6 +41,34 @@ impl Folder {
     pub fn fetch(&self, origin: Origin) -> Result<Self, Diagnostic> {
         let (directory, fence) = self.reader.fetch(origin, &self.directory)?;
         Ok(Self { directory, reader: self.project.within(fence), project: self.project.clone() })
+    }
+
+    /// The commit that a branch, tag or range stands for.
+    pub fn commit_of(&self, git: &Git) -> Result<String, Diagnostic> {
+        self.reader.commit_of(git, &self.directory)
+    }
+
+    /// The same folder, in which fetching ends when `stop` asks for it.
+    pub fn until(mut self, stop: Stop) -> Self {
+        self.reader.guard = Guard::new(stop);
+        self.project = self.reader.clone();
+        self
+    }
+
+    /// The paths of all files below the folder, relative to it and sorted. What git ignores is left out.
+    pub fn all_files(&self) -> Result<Vec<String>, Diagnostic> {
+        let root = self.locate(Path::new(""))?;
+        let mut walk = ignore::WalkBuilder::new(&root);
+        walk.hidden(false).ignore(false).git_global(false).filter_entry(|entry| entry.file_name() != ".git");
+        let mut found = Vec::new();
+        for entry in walk.build() {
+            let entry = entry.map_err(|why| files::unreadable(&root, std::io::Error::other(why)))?;
+            if !entry.file_type().is_some_and(|it| it.is_dir()) {
+                found.push(entry.path().strip_prefix(&root).unwrap_or(entry.path()).to_string_lossy().into_owned());
+            }
+        }
+        found.sort();
+        Ok(found)
     }
 
     /// The folder that holds `file`, within the same fence.

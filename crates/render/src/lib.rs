@@ -34,19 +34,22 @@ pub use cache::Cache;
 pub use declared::Declared;
 pub use folder::Folder;
 pub use io::files;
+pub use io::secrets::hide_in as hide_secrets_in;
 pub use options::{
     Answers, ChartRendering, Cluster, Destination, HelmOptions, JsonnetArgument, JsonnetOptions, Options, Past, Relay,
-    Scene, Serving, Storage,
+    Scene, Search, Serving, Storage,
 };
 pub use origin::Origin;
 use pipeline::{OnConflict, PreparedSource};
 use reader::Reader;
 pub use revisions::{Hints, Known, Revisions};
 pub use sources::detect::{Kind, kind_of};
+pub use sources::helm::values::merged as merged_values;
+pub use sources::helmfile;
 pub use sources::jsonnet::serve_as_interpreter;
 pub use sources::kustomize;
 pub use sources::plain::read_as_they_stand;
-pub use transforms::sops::MARK as SOPS_MARK;
+pub use transforms::sops::{MARK as SOPS_MARK, is_still_encrypted};
 pub use transforms::variables::Variables;
 
 /// A source as a command line names it.

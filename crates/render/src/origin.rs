@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use windlass_fetch::oci::{self, PublicKey, Repository, Selection, Wanted};
 use windlass_fetch::{Remote, git};
-use windlass_formats::project::{Git, Oci, Source, Verify};
+use windlass_formats::project::{Git, Oci, Place, Source, Verify};
 use windlass_manifest::Diagnostic;
 
 use crate::bounds::AtWork;
@@ -20,6 +20,14 @@ pub enum Origin<'a> {
 }
 
 impl<'a> Origin<'a> {
+    pub fn at(place: &'a Place) -> Option<Self> {
+        match place {
+            Place::Git(git) => Some(Self::Git(git)),
+            Place::Oci { oci, plain_http } => Some(Self::Oci { oci, plain_http: *plain_http }),
+            Place::Base | Place::Chart => None,
+        }
+    }
+
     pub fn of(source: &'a Source) -> Option<Self> {
         let artifact = source.oci.as_ref().map(|oci| Self::Oci { oci, plain_http: source.plain_http });
         source.git.as_ref().map(Self::Git).or(artifact)
@@ -47,6 +55,12 @@ impl Reader {
         })?;
         let fence = Fence::around(&directory, &format!("{}//", repository.shown()))?;
         Ok((directory, fence))
+    }
+
+    pub fn commit_of(&self, git: &Git, base: &Path) -> Result<String, Diagnostic> {
+        let repository = repository(git, base);
+        self.fence.check_git_address(&repository.url)?;
+        Ok(self.cache.revision(&Remote::Git(repository), || self.guard.check())?.id)
     }
 
     fn unpack(&self, written: &Oci, plain_http: bool, base: &Path) -> Result<(PathBuf, Fence), Diagnostic> {

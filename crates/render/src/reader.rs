@@ -53,6 +53,9 @@ impl Reader {
     fn new(options: &Options) -> Result<Self, Diagnostic> {
         let fence = Fence::of_project(options.confine_to.as_deref(), &options.cache)?;
         let secrets = Secrets::default();
+        for value in &options.secret_values {
+            secrets.add(value);
+        }
         if let Some(variables) = &options.variables {
             variables.note_secrets(&secrets);
         }

@@ -21,6 +21,8 @@ pub struct Cli {
 pub enum Command {
     /// Write a first windlass.yaml for what a repository holds; needs no cluster
     Init(commands::init::Args),
+    /// List the project's apps and where each is declared; needs no cluster unless a variable comes from one
+    Apps(commands::apps::Args),
     /// Print the objects that sources give; needs no cluster
     Render(commands::render::Args),
     /// Show what an apply would do; never writes
@@ -72,6 +74,7 @@ impl Command {
     pub fn run(self) -> Outcome {
         match self {
             Self::Init(args) => commands::init::run(args),
+            Self::Apps(args) => commands::apps::run(args),
             Self::Render(args) => commands::render::run(args),
             Self::Plan(args) => commands::plan::run(args),
             Self::Diff(args) => commands::diff::run(args),
@@ -101,6 +104,7 @@ impl Command {
     pub fn format(&self) -> Format {
         match self {
             Self::Init(args) => args.output.format,
+            Self::Apps(args) => args.output.format,
             Self::Render(args) => args.output.format,
             Self::Plan(args) => args.format(),
             Self::Diff(args) => args.output.format,

@@ -25,7 +25,11 @@ enum Occasion {
 }
 
 impl Controller<'_> {
-    pub(super) fn on_fetch(&mut self, Fetch { began, result }: Fetch) {
+    pub(super) fn on_fetch(&mut self, Fetch { began, result, troubles }: Fetch) {
+        for trouble in troubles {
+            let notice = Notice::new(Reason::FetchFailed, "the apps that need it stay as they are");
+            self.notifier.about_agent(notice.because(trouble));
+        }
         let has_failed = matches!(result, FetchResult::Unreachable(_));
         self.metrics.count_fetch(has_failed);
         if !has_failed {
@@ -38,8 +42,12 @@ impl Controller<'_> {
 
         match result {
             FetchResult::SameCommit => self.confirmed_at = Some(began),
-            FetchResult::NewCommit { id, project, checkout } => {
-                self.notifier.about_agent(Notice::new(Reason::NewCommit, "following it").at(&id));
+            FetchResult::NewCommit { id, occasion, project, checkout } => {
+                self.notifier.about_agent(Notice::new(Reason::NewCommit, occasion).at(&id));
+                for warning in project.warnings.iter().cloned() {
+                    self.notifier
+                        .about_agent(Notice::new(Reason::Warning, "the project has a warning").because(warning));
+                }
                 self.metrics.set_commit(&id);
                 self.confirmed_at = Some(began);
                 self.follow(id, *project, checkout);
@@ -163,7 +171,8 @@ async fn deployed_apps(Environment { settings, clusters, .. }: &Environment) -> 
     let mut apps = Vec::new();
     for summary in deployed {
         let is_wanted = settings.apps.is_empty() || settings.apps.contains(&summary.app.name);
-        if is_wanted && summary.agent == Some(settings.name()) {
+        // Only its document says whether an included app may be repaired, and by whom.
+        if is_wanted && summary.included.is_none() && summary.agent == Some(settings.name()) {
             apps.push(summary.app);
         }
     }

@@ -111,7 +111,7 @@ impl Controller<'_> {
         for (key, unit) in &self.units {
             progress[unit.index] = match self.running.get(key) {
                 Some(running) if unit.schedule.is_behind => {
-                    let is_current = running.assignment.commit.id == commit.id && !unit.schedule.needs_compare();
+                    let is_current = running.assignment.is_at(&commit) && !unit.schedule.needs_compare();
                     running.progress(is_current)
                 }
                 _ => unit.progress(),

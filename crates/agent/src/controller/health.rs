@@ -156,7 +156,7 @@ impl Controller<'_> {
         let earlier = &assignment.commit.deployer.project().units[awaited.index];
         let key = UnitKey::of(earlier);
         // A commit that has come meanwhile may have changed what the unit waits for.
-        if self.commit.as_ref().is_none_or(|followed| followed.id != assignment.commit.id) {
+        if self.commit.as_ref().is_none_or(|followed| !assignment.is_at(followed)) {
             return None;
         }
         self.units.get_mut(&key)?.health.look_at_everything(now);

@@ -42,7 +42,11 @@ impl Controller<'_> {
 
         let may_have_changed_health = matches!(
             conclusion,
-            Conclusion::Ran { .. } | Conclusion::FoundUnhealthy(_) | Conclusion::Observed { .. } | Conclusion::GaveWay
+            Conclusion::Ran { .. }
+                | Conclusion::FoundUnhealthy(_)
+                | Conclusion::Observed { .. }
+                | Conclusion::HeldByDocument { .. }
+                | Conclusion::GaveWay
         );
         if may_have_changed_health || !unit.health.has_begun() {
             unit.health.look_soon(now);
@@ -98,7 +102,7 @@ impl Controller<'_> {
         began: Instant,
     ) -> Option<Notice> {
         let schedule = &mut unit.schedule;
-        schedule.on_rendered(self.commit.as_ref().is_some_and(|followed| followed.id != assignment.commit.id));
+        schedule.on_rendered(self.commit.as_ref().is_some_and(|followed| !assignment.is_at(followed)));
         unit.inputs = findings.inputs.iter().map(Watched::input).collect();
         let Assessment { state, is_complete, notice } = assess(conclusion, findings)?;
 
@@ -189,6 +193,11 @@ fn assess(conclusion: Conclusion, findings: &Findings) -> Option<Assessment> {
     }
     let (state, notice) = match conclusion {
         Conclusion::Refused(why) => (State::Refused, Some(Notice::refused(why))),
+        Conclusion::HeldByDocument { reason, is_complete } => {
+            let notice = Notice::new(Reason::Suspended, format!("left alone, since {reason}"));
+            return Some(Assessment { state: State::Suspended, is_complete, notice: Some(notice) });
+        }
+        Conclusion::Deleted => (State::Synced, Some(Notice::new(Reason::Deleted, "it is no longer declared"))),
         Conclusion::Observed { is_complete: true } => (State::Synced, None),
         Conclusion::Observed { is_complete: false } => (State::Waiting, None),
         Conclusion::CanaryUnmoved(State::Withdrawn) => {

@@ -30,6 +30,11 @@ pub(crate) struct Assignment {
 }
 
 impl Assignment {
+    /// Whether it is at this very reading of a commit. Another reading may give other manifests.
+    pub fn is_at(&self, commit: &Rc<Commit>) -> bool {
+        Rc::ptr_eq(&self.commit, commit)
+    }
+
     pub fn unit(&self) -> &Unit {
         &self.commit.deployer.project().units[self.index]
     }
@@ -70,15 +75,15 @@ pub(crate) struct Activity {
 impl Control {
     /// Offers the reconcile the followed commit, if that or an input is new to it.
     pub fn offer(&self, current: &Assignment, followed: Assignment) {
-        let known = self.newer.borrow().as_ref().unwrap_or(current).commit.id.clone();
-        if self.has_new_inputs.take() || known != followed.commit.id {
+        let is_new = !self.newer.borrow().as_ref().unwrap_or(current).is_at(&followed.commit);
+        if self.has_new_inputs.take() || is_new {
             self.newer.send_replace(Some(followed));
         }
     }
 
     /// Tells a reconcile that may still be rendering of the followed commit, if that is new to it.
     pub fn offer_to_render(&self, current: &Assignment, followed: Assignment) {
-        let is_new = self.rival.borrow().as_ref().unwrap_or(current).commit.id != followed.commit.id;
+        let is_new = !self.rival.borrow().as_ref().unwrap_or(current).is_at(&followed.commit);
         if is_new && !self.has_begun_run.get() {
             self.rival.send_replace(Some(followed));
         }

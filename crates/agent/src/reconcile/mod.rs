@@ -17,8 +17,8 @@ pub(crate) use report::{Conclusion, Findings};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use windlass_deploy::{
-    AppPlan, AppRun, Approval, Clusters, Deployer, EarlierUnits, Ending, Event, Input, Location, Outcome, PriorTrouble,
-    RunPolicy,
+    AppPlan, AppRun, Approval, Clusters, Deployer, EarlierUnits, Ending, Event, Hold, Input, Location, Outcome,
+    PriorTrouble, RunPolicy,
 };
 use windlass_manifest::{Diagnostic, ErrorKind};
 use windlass_plan::AgentSource;
@@ -90,8 +90,15 @@ impl Reconcile<'_> {
 
     async fn conclude(&self, task: Task) -> (Conclusion, Findings) {
         let mut findings = Findings::default();
+        let unit = self.assignment.unit();
+        if let Some(Hold::Suspended(reason)) = unit.hold() {
+            let held = Conclusion::HeldByDocument { reason: reason.clone(), is_complete: true };
+            return (if task == Task::Repair { Conclusion::Unchanged } else { held }, findings);
+        }
         let location = match self.deployer().locate(self.assignment.index).await {
             Ok(location) => location,
+            Err(_) if !unit.problems().is_empty() && task == Task::Repair => return (Conclusion::Unchanged, findings),
+            Err(_) if !unit.problems().is_empty() => return (Conclusion::Refused(unit.problems().to_vec()), findings),
             Err(why) => return (Conclusion::Refused(why.into()), findings),
         };
         findings.location = Some(location.clone());
@@ -137,9 +144,14 @@ impl Reconcile<'_> {
             Some(false) => {}
         }
         findings.digest = Some(digest);
+        if rendered.is_idle() {
+            findings.record = Some(rendered.record().clone());
+            return Ok(Conclusion::Observed { is_complete: true });
+        }
         self.claim(&mut rendered, location, findings).await?;
 
-        let is_observed = !self.is_ours || rendered.record().suspension.is_some();
+        let unit = self.assignment.unit();
+        let is_observed = !self.is_ours || rendered.record().suspension.is_some() || unit.hold().is_some();
         let planning = deployer.plan_unit(&rendered, is_observed, &self.before.earlier_mirrors);
         let Some(planned) = self.unless_overtaken(Step::Plan, planning).await else {
             findings.digest = None;
@@ -158,10 +170,19 @@ impl Reconcile<'_> {
         findings.mirror_waits = plan.mirror_waits.clone();
         findings.positions = Some(plan.positions());
         let record = plan.record();
-        if is_observed {
-            let is_complete = !plan.has_changes() && !record.is_unfinished;
+        let has_only_drift =
+            !unit.is_departed && plan.has_changes() && !plan.begins_revision() && !record.is_unfinished;
+        let leaves_drift = has_only_drift && unit.leaves_drift();
+        if is_observed || leaves_drift {
+            let is_complete = (!plan.has_changes() || leaves_drift) && !record.is_unfinished;
             findings.record = Some(record);
-            return Ok(Conclusion::Observed { is_complete });
+            return Ok(match unit.hold().filter(|_| plan.has_changes()) {
+                Some(hold) => {
+                    let reason = format!("{}; `windlass apply --app {}` deploys what differs", hold.reason(), unit.app);
+                    Conclusion::HeldByDocument { reason, is_complete }
+                }
+                None => Conclusion::Observed { is_complete },
+            });
         }
         if record.suspension.is_some() {
             return Ok(Conclusion::GaveWay);
@@ -183,7 +204,13 @@ impl Reconcile<'_> {
             findings.record = Some(record);
             return Ok(Conclusion::Held(awaited));
         }
-        Ok(self.apply(plan, Approval::Unattended, findings).await)
+        Ok(match self.apply(plan, Approval::Unattended, findings).await {
+            Conclusion::Ran { summary, .. } if unit.is_departed && summary.outcome == Outcome::Succeeded => {
+                (findings.record, findings.objects) = (None, None);
+                Conclusion::Deleted
+            }
+            conclusion => conclusion,
+        })
     }
 
     /// Sees that the rollback from the manifests of `failed` is complete.
@@ -218,6 +245,11 @@ impl Reconcile<'_> {
 
     async fn repair(&self, location: &Location, findings: &mut Findings) -> Result<Conclusion, Problems> {
         let deployer = self.deployer();
+        let unit = self.assignment.unit();
+        // What a document that cannot be read would allow is not known.
+        if unit.leaves_drift() || unit.deploys_nothing() || (unit.included.is_some() && !unit.problems().is_empty()) {
+            return Ok(Conclusion::Unchanged);
+        }
         let record = deployer.record(location).await?;
         findings.record = Some(record.clone());
         let may_repair = self.is_ours && record.suspension.is_none() && record.has_completed_revision;

@@ -38,6 +38,13 @@ pub(crate) enum Conclusion {
     NeedsEarlierStages,
     /// The release has not begun, since a unit that it comes after is not healthy.
     Held(UnhealthyUnit),
+    /// An included document keeps the agent from deploying the unit. `is_complete` lets its dependents go on.
+    HeldByDocument {
+        reason: String,
+        is_complete: bool,
+    },
+    /// The app was no longer declared, and is gone.
+    Deleted,
     /// The run was stopped, or has yielded to somebody else's.
     GaveWay,
 }

@@ -8,18 +8,19 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::join_all;
 use windlass_manifest::{Diagnostic, ErrorKind, Object, Severity};
-use windlass_plan::{Goal, Options, PLAN_FORMAT, Request, Scope, Step, names_object};
+use windlass_plan::{Options, PLAN_FORMAT, Request, Scope, Step, names_object};
 use windlass_project::{Prepared, checks};
 
-use super::unit::NeighbourCache;
+use super::unit::{NeighbourCache, goal_of};
 use super::{Choices, Plans, Proposal, UnitPlan};
 use crate::stages::{FailureScope, Progress, Scheduler, Turn};
-use crate::{Deployer, Problems, ProjectDocument, ProjectEntry};
+use crate::{Deployer, HeldEntry, Problems, ProjectDocument, ProjectEntry, Unit};
 
 /// How many units are rendered or planned at once. More would only queue for the same processors and connections.
 const AT_ONCE: usize = 16;
 
-type Rendering = Result<Arc<Prepared>, Problems>;
+/// It is `None` for a unit that has nothing to do.
+type Rendering = Result<Option<Arc<Prepared>>, Problems>;
 
 impl Deployer {
     pub(super) async fn plan_project(&self, choices: &Choices) -> Result<Proposal, Problems> {
@@ -31,7 +32,7 @@ impl Deployer {
         if self.project().is_standalone {
             match units.pop() {
                 Some(UnitPlan::Ready(plan)) => return Ok(Proposal::from(*plan)),
-                Some(UnitPlan::Refused(problems)) => return Err(problems),
+                Some(UnitPlan::Refused(problems) | UnitPlan::Unknown(problems)) => return Err(problems),
                 Some(UnitPlan::Unreachable(why)) => {
                     // What is wrong with the sources can be told even so.
                     return Err([self.preparer().problems_offline(self.unit(0)).await, why].concat());
@@ -49,26 +50,33 @@ impl Deployer {
         let scheduler = self.scheduler();
         let start = |Turn { index, .. }, _, renderings: &[Option<Rendering>]| {
             let ancestors = scheduler.ancestors(index).into_iter();
-            let earlier = ancestors.filter_map(|at| renderings[at].as_ref()?.as_ref().ok().cloned()).collect();
+            let earlier = ancestors.filter_map(|at| renderings[at].as_ref()?.as_ref().ok()?.clone()).collect();
             self.render_after(index, earlier, given).boxed()
         };
         scheduler.run_all(FailureScope::Dependents, AT_ONCE, |_| Progress::Complete, start).await
     }
 
     async fn render_after(&self, index: usize, earlier: Vec<Arc<Prepared>>, given: Options) -> Rendering {
+        let unit = self.unit(index);
+        if !unit.problems().is_empty() {
+            return Err(unit.problems().to_vec());
+        }
+        if unit.is_suspended() {
+            return Ok(None);
+        }
         let location = self.locate(index).await?;
         let earlier: Vec<&Prepared> = earlier.iter().map(Arc::as_ref).collect();
         let mut prepared = self.prepare_unit(index, location, &earlier, given, &mut Vec::new()).await?;
-        if let Some(overruled) = checks::overruled_flag(&self.shared.clusters, self.unit(index)) {
+        if let Some(overruled) = checks::overruled_flag(&self.shared.clusters, unit) {
             prepared.warnings.push(Diagnostic { severity: Severity::Warning, ..overruled });
         }
-        Ok(Arc::new(prepared))
+        Ok((!prepared.is_idle).then(|| Arc::new(prepared)))
     }
 
     async fn find_all_implied_waits(&self, renderings: &[Rendering]) {
         let mut searches = Vec::new();
         for (index, rendering) in renderings.iter().enumerate() {
-            if let Ok(prepared) = rendering {
+            if let Ok(Some(prepared)) = rendering {
                 let waits = checks::implied_waits(&self.shared.declarations, self.preparer(), index, prepared);
                 searches.push(waits.map(move |waits| (index, waits)));
             }
@@ -85,22 +93,29 @@ impl Deployer {
         let neighbours = NeighbourCache::default();
         let start = |Turn { index, .. }, _, plans: &[Option<UnitPlan>]| {
             let prepared = match &renderings[index] {
-                Ok(prepared) => prepared,
-                Err(problems) => return std::future::ready(unrendered(problems)).boxed(),
+                Ok(Some(prepared)) => prepared,
+                Ok(None) => return std::future::ready(UnitPlan::LeftOut).boxed(),
+                Err(problems) => return std::future::ready(unrendered(self.unit(index), problems)).boxed(),
             };
             let Some(request) = self.request(&scheduler, index, prepared, choices) else {
                 return std::future::ready(UnitPlan::LeftOut).boxed();
             };
             let mut expected = Vec::new();
+            let mut is_behind_unknown = false;
             for at in scheduler.ancestors(index) {
-                if let (Ok(other), Some(plan)) = (&renderings[at], &plans[at])
+                is_behind_unknown |= matches!(plans[at], Some(UnitPlan::Unknown(_)));
+                if let (Ok(Some(other)), Some(plan)) = (&renderings[at], &plans[at])
                     && other.location.cluster.server() == prepared.location.cluster.server()
                 {
                     expected.extend(written_by(other, plan));
                 }
             }
             let planning = self.plan_prepared(index, prepared, request, expected, &neighbours);
-            planning.map(|result| result.map_or_else(UnitPlan::Refused, |plan| UnitPlan::Ready(Box::new(plan)))).boxed()
+            let judge = move |result| match result {
+                Ok(plan) => UnitPlan::Ready(Box::new(plan)),
+                Err(problems) => refused(self.unit(index), problems, is_behind_unknown),
+            };
+            planning.map(judge).boxed()
         };
         scheduler.run_all(FailureScope::Dependents, AT_ONCE, |_| Progress::Complete, start).await
     }
@@ -120,7 +135,7 @@ impl Deployer {
         let scope = Scope::of_only(only);
         let no_wait = choices.options.no_wait && !scheduler.is_awaited(index);
         let options = self.unit(index).options(Options { no_wait, ..choices.options });
-        let request = Request::new(prepared.location.app.clone(), Goal::Apply, options);
+        let request = Request::new(prepared.location.app.clone(), goal_of(self.unit(index)), options);
         Some(Request { scope, preview: choices.preview, ..request })
     }
 
@@ -130,7 +145,9 @@ impl Deployer {
         for (unit, unit_plan) in project.units.iter().zip(units) {
             let (plan, diagnostics) = match unit_plan {
                 UnitPlan::Ready(plan) => (Some(plan.unmasked.clone()), Vec::new()),
-                UnitPlan::Refused(problems) | UnitPlan::Unreachable(problems) => (None, problems.clone()),
+                UnitPlan::Refused(problems) | UnitPlan::Unreachable(problems) | UnitPlan::Unknown(problems) => {
+                    (None, problems.clone())
+                }
                 UnitPlan::LeftOut => continue,
             };
             plans.push(ProjectEntry {
@@ -138,7 +155,8 @@ impl Deployer {
                 target: unit.target.clone(),
                 stage: unit.stage,
                 plan,
-                unreachable: matches!(unit_plan, UnitPlan::Unreachable(_)),
+                unreachable: matches!(unit_plan, UnitPlan::Unreachable(_) | UnitPlan::Unknown(_)),
+                unknown: matches!(unit_plan, UnitPlan::Unknown(_)),
                 diagnostics,
             });
         }
@@ -149,17 +167,38 @@ impl Deployer {
             options: choices.options,
             only: choices.only.clone(),
             plans,
-            warnings: self.orphans().await,
+            held: project.units.iter().filter_map(held).collect(),
+            warnings: [project.warnings.clone(), self.orphans().await].concat(),
         };
         document.masked(&self.shared.mask)
     }
 }
 
-fn unrendered(problems: &Problems) -> UnitPlan {
-    if problems.iter().any(|problem| problem.kind == ErrorKind::Unreachable) {
+fn held(unit: &Unit) -> Option<HeldEntry> {
+    let reason = unit.hold().filter(|_| unit.is_suspended())?.reason().into();
+    Some(HeldEntry { app: unit.app.clone(), target: unit.target.clone(), reason })
+}
+
+/// Under their controllers, included documents fail one by one. So one that does not render stops no other.
+fn unrendered(unit: &Unit, problems: &Problems) -> UnitPlan {
+    if unit.problems().is_empty() && problems.iter().any(|problem| problem.kind == ErrorKind::Unreachable) {
         UnitPlan::Unreachable(problems.clone())
+    } else if unit.included.is_some() || !unit.problems().is_empty() {
+        UnitPlan::Unknown(problems.clone())
     } else {
         UnitPlan::Refused(problems.clone())
+    }
+}
+
+/// A refusal stops the whole run, unless it may be only for want of what has yet to come.
+fn refused(unit: &Unit, problems: Problems, is_behind_unknown: bool) -> UnitPlan {
+    let is_early = |it: &Diagnostic| {
+        matches!(it.kind, ErrorKind::KindNotServed | ErrorKind::WebhookUnavailable | ErrorKind::NamespaceMissing)
+    };
+    if is_behind_unknown || unit.is_departed || (unit.included.is_some() && problems.iter().any(is_early)) {
+        UnitPlan::Unknown(problems)
+    } else {
+        UnitPlan::Refused(problems)
     }
 }
 
@@ -172,7 +211,7 @@ fn written_by(prepared: &Prepared, plan: &UnitPlan) -> Vec<Object> {
             changes.chain(plan.own_new_namespace()).collect()
         }
         // A refused unit counts with all that it renders, so that its faults are not told again as those of others.
-        UnitPlan::Refused(_) => prepared.manifests.objects.clone(),
+        UnitPlan::Refused(_) | UnitPlan::Unknown(_) => prepared.manifests.objects.clone(),
         UnitPlan::Unreachable(_) | UnitPlan::LeftOut => Vec::new(),
     }
 }
@@ -183,7 +222,7 @@ fn refuse_unmatched(only: &[String], units: &[UnitPlan]) -> Result<(), Problems>
     for text in only {
         let may_match = |unit: &UnitPlan| match unit {
             UnitPlan::Ready(ready) => ready.planned.plan.only.contains(text),
-            UnitPlan::Refused(_) | UnitPlan::Unreachable(_) => true,
+            UnitPlan::Refused(_) | UnitPlan::Unreachable(_) | UnitPlan::Unknown(_) => true,
             UnitPlan::LeftOut => false,
         };
         if !units.iter().any(may_match) {

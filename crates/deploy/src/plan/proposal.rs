@@ -25,7 +25,9 @@ pub(crate) enum UnitPlan {
     Ready(Box<AppPlan>),
     Refused(Problems),
     Unreachable(Problems),
-    /// `--only` names none of the unit's objects.
+    /// An included app lacks something that it needs. It counts like one whose cluster is away.
+    Unknown(Problems),
+    /// The unit has nothing to do, or `--only` names none of its objects.
     LeftOut,
 }
 

@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 use windlass_engine::{RecordSummary, RollbackTarget};
 use windlass_manifest::{Diagnostic, ErrorKind};
-use windlass_plan::{AgentSource, Goal, Management, Options, ProjectContext, Request, Scope};
+use windlass_plan::{AgentSource, Management, Options, ProjectContext, Request, Scope};
 use windlass_project::{Input, Location, Prepared, checks, read_mirrors};
 
-use super::unit::NeighbourCache;
+use super::unit::{NeighbourCache, goal_of};
 use super::{AppPlan, EarlierUnits, PlanInput, plan_patiently};
 use crate::{Deployer, Problems};
 
@@ -23,12 +23,19 @@ pub struct RenderedUnit {
     index: usize,
     prepared: Prepared,
     options: Options,
+    /// What else decides how the agent treats the unit.
+    rules: String,
 }
 
 impl RenderedUnit {
     /// The app's record as it was before the render.
     pub fn record(&self) -> &RecordSummary {
         &self.prepared.record
+    }
+
+    /// Whether there is nothing to do, and no record to make for that.
+    pub fn is_idle(&self) -> bool {
+        self.prepared.is_idle
     }
 
     /// A hash of all that a commit decides for the unit, apart from where in its files that stands.
@@ -39,7 +46,7 @@ impl RenderedUnit {
         let mut hasher = DefaultHasher::new();
         location.cluster.server().hash(&mut hasher);
         let management = manifests.project_context.as_ref().map(|context| &context.management);
-        serde_json::json!([location.app, self.options, management]).to_string().hash(&mut hasher);
+        serde_json::json!([location.app, self.options, management, self.rules]).to_string().hash(&mut hasher);
         manifests.health_rules.hash_meaning(&mut hasher);
         for object in &manifests.objects {
             object.to_json().hash(&mut hasher);
@@ -69,7 +76,11 @@ impl Deployer {
     ) -> Result<RenderedUnit, Problems> {
         location.cluster.refresh(KINDS_FRESH_FOR).await;
         match self.prepare_unit(index, location.clone(), &[], Options::default(), inputs).await {
-            Ok(prepared) => Ok(RenderedUnit { index, prepared, options: self.unit(index).options(Options::default()) }),
+            Ok(prepared) => {
+                let unit = self.unit(index);
+                let rules = format!("{:?}", (unit.hold(), unit.leaves_drift(), unit.is_departed));
+                Ok(RenderedUnit { index, prepared, options: unit.options(Options::default()), rules })
+            }
             Err(problems) => Err(self.masked_all(&problems)),
         }
     }
@@ -101,7 +112,8 @@ impl Deployer {
         let RenderedUnit { index, options, .. } = *rendered;
         let mut prepared = rendered.prepared.clone();
         let mirror_waits = self.hold_mirrors(index, &prepared.location, &mut prepared.manifests, earlier).await;
-        let request = Request { preview, ..Request::new(prepared.location.app.clone(), Goal::Apply, options) };
+        let request =
+            Request { preview, ..Request::new(prepared.location.app.clone(), goal_of(self.unit(index)), options) };
         let deadline = self.ancestors_changed_at(index).map_or_else(Instant::now, |changed| changed + ARRIVES_WITHIN);
         let neighbours = NeighbourCache::default();
         let plan = || self.plan_prepared(index, &prepared, request.clone(), Vec::new(), &neighbours);

@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 use windlass_manifest::{Diagnostic, ErrorKind, Object};
-use windlass_plan::{Options, Phase, Request};
+use windlass_plan::{Goal, Options, Phase, Request};
 use windlass_project::checks::{self, DeclaredObjects};
-use windlass_project::{Input, Location, Prepared, Preparer};
+use windlass_project::{Input, Location, Prepared, Preparer, Unit};
 
 use super::{AppPlan, PlanInput};
 use crate::{Deployer, Problems};
@@ -106,6 +106,11 @@ impl Deployer {
         // The app's own other targets do not count: whoever deploys to staging may well lack the keys of production.
         let other_app = unrendered.iter().find(|unit| unit.app != plan.input.location.app.name);
         let Some(other_app) = other_app else { return Ok(plan) };
+        if self.unit(plan.input.index).is_departed {
+            let text =
+                format!("it is not deleted while {other_app} does not render, since an object may have moved there");
+            return Err(Diagnostic::error(text).into());
+        }
         let mut without_prunes = plan.input.clone();
         without_prunes.request.options.no_prune = true;
         let text = format!("nothing is pruned while {other_app} does not render, since an object may have moved there");
@@ -118,6 +123,10 @@ impl Deployer {
         }
         Ok(plan)
     }
+}
+
+pub(super) fn goal_of(unit: &Unit) -> Goal {
+    if unit.is_departed { Goal::Delete } else { Goal::Apply }
 }
 
 fn count_prunes(plan: &AppPlan) -> usize {

@@ -29,7 +29,12 @@ impl RunContext {
 
     async fn run_unit(&self, plan: UnitPlan, turn: Turn, obstacle: Option<Obstacle>, gates: &StageGates) -> Ending {
         match (plan, obstacle) {
+            // What comes after a unit with nothing to do also comes after all that it waits for.
+            (UnitPlan::LeftOut, Some(obstacle)) if self.deployer.unit(turn.index).included.is_some() => {
+                Ending::NotStarted(obstacle)
+            }
             (UnitPlan::LeftOut, _) => Ending::LeftOut,
+            (UnitPlan::Unknown(_), _) => Ending::Unknown,
             (UnitPlan::Unreachable(_), _) => Ending::Unreachable,
             (UnitPlan::Refused(problems), _) => self.emitter.refuse(problems),
             (UnitPlan::Ready(_), Some(obstacle)) => Ending::NotStarted(obstacle),
@@ -50,6 +55,7 @@ impl RunContext {
     fn result_of(&self, index: usize, ending: &Ending) -> Option<UnitResult> {
         let outcome = match ending {
             Ending::Unreachable => UnitOutcome::Unreachable,
+            Ending::Unknown => UnitOutcome::Unknown,
             Ending::NotStarted(Obstacle::Stage(stage)) => {
                 UnitOutcome::NotStarted { reason: format!("stage {stage} is not through") }
             }
@@ -66,6 +72,7 @@ impl RunContext {
             stage: unit.stage,
             outcome,
             revision: summary.and_then(|summary| summary.revision),
+            is_deletion: unit.is_departed,
             has_changed: summary.is_some_and(|summary| !summary.changed.is_empty()),
         })
     }

@@ -25,8 +25,10 @@ pub enum Ending {
     /// A canary's command was carried out by another process, or by Argo Rollouts.
     HandedOver,
     Unreachable,
+    /// An included app could not be planned.
+    Unknown,
     NotStarted(Obstacle),
-    /// `--only` names none of the unit's objects.
+    /// The unit has nothing to do, or `--only` names none of its objects.
     LeftOut,
 }
 
@@ -65,7 +67,7 @@ impl Ending {
     pub fn outcome(&self) -> Option<Outcome> {
         match self {
             Self::Ran(run) => Some(run.summary.outcome),
-            Self::Refused(_) | Self::Unreachable => Some(Outcome::Failed),
+            Self::Refused(_) | Self::Unreachable | Self::Unknown => Some(Outcome::Failed),
             Self::Interrupted | Self::Yielded => Some(Outcome::Interrupted),
             Self::HandedOver => Some(Outcome::Succeeded),
             Self::NotStarted(_) | Self::LeftOut => None,

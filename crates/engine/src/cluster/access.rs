@@ -28,6 +28,12 @@ impl Cluster {
         errors
     }
 
+    /// Whether the credentials may create objects of a resource in a namespace. It is `None` if the cluster does not say.
+    pub async fn may_create(&self, group: &str, resource: &str, namespace: &str) -> Option<bool> {
+        let (group, resource, namespace) = (group.into(), resource.into(), namespace.into());
+        self.allows(&Right { verb: "create", group, resource, namespace, name: "".into() }).await
+    }
+
     /// Returns who the cluster takes the credentials for, or else who is logged in.
     pub(crate) async fn author(&self) -> Option<String> {
         self.shared.user.get(self.user()).await.or_else(|| std::env::var("USER").ok())

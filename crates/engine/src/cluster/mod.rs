@@ -51,6 +51,7 @@ struct Shared {
     /// Whether the user chose the context, rather than taking the kubeconfig's current one.
     is_context_named: bool,
     server: String,
+    account: Option<String>,
     catalog: RwLock<Arc<Catalog>>,
     discovered_at: Mutex<Instant>,
     schema_index: Memo<Node>,
@@ -69,6 +70,7 @@ impl Cluster {
             context,
             is_context_named: connection.context.is_some(),
             server,
+            account: connection.account.clone(),
             catalog: RwLock::default(),
             discovered_at: Mutex::new(Instant::now()),
             schema_index: Memo::default(),
@@ -98,6 +100,11 @@ impl Cluster {
     /// The API server's URL, which two contexts may share.
     pub fn server(&self) -> &str {
         &self.shared.server
+    }
+
+    /// The service account that an included document has the handle impersonate.
+    pub fn account(&self) -> Option<&str> {
+        self.shared.account.as_deref()
     }
 
     pub fn default_namespace(&self) -> &str {

@@ -59,6 +59,11 @@ impl AppHealth {
         Self { reason, recheck: Recheck::Always, ..Self::of(Status::Unknown, Concern::Unseen) }
     }
 
+    /// The health of an app that deploys no object.
+    pub fn of_nothing() -> Self {
+        Self::of(Status::Healthy, Concern::None)
+    }
+
     fn of(status: Status, concern: Concern) -> Self {
         Self {
             status,

@@ -54,6 +54,8 @@ pub struct AppSummary {
     pub agent: Option<String>,
     #[serde(skip)]
     pub project_contexts: BTreeSet<String>,
+    #[serde(skip)]
+    pub included: Option<windlass_plan::Included>,
 }
 
 impl AppSummary {
@@ -73,6 +75,7 @@ impl AppSummary {
             project: management.map(|it| it.project.clone()),
             agent: management.and_then(|it| it.agent.clone()),
             project_contexts: management.map(|it| it.contexts.clone()).unwrap_or_default(),
+            included: management.and_then(|it| it.included.clone()),
         }
     }
 }

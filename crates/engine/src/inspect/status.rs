@@ -155,6 +155,7 @@ fn masked_summary(summary: &AppSummary, mask: &NameMask) -> AppSummary {
         project,
         agent,
         project_contexts,
+        included: _,
     } = summary;
     let masked = |text: &Option<String>| text.as_deref().map(|text| mask.text(text));
     AppSummary {
@@ -174,5 +175,6 @@ fn masked_summary(summary: &AppSummary, mask: &NameMask) -> AppSummary {
         project: masked(project),
         agent: masked(agent),
         project_contexts: project_contexts.iter().map(|context| mask.text(context)).collect(),
+        included: None,
     }
 }

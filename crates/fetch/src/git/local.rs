@@ -58,8 +58,12 @@ fn directory_of(path: &Path) -> Option<PathBuf> {
 pub struct Remotes {
     /// The address of each remote, with any credentials.
     pub urls: Vec<String>,
-    /// The remotes' default branches, and the branch that is checked out.
-    pub branches: Vec<String>,
+    /// The remotes' default branches, as far as the clone has noted them.
+    pub default_branches: Vec<String>,
+    pub current_branch: Option<String>,
+    pub commit: Option<String>,
+    /// The way up to the top of the clone, such as `../..`.
+    pub root: PathBuf,
 }
 
 /// Reads the remotes of the clone that holds `directory`, and blocks meanwhile. There are none outside a repository,
@@ -70,10 +74,15 @@ pub fn remotes_of(directory: &Path) -> Remotes {
         let settings = git.run("config", &["--local", "--get-regexp", r"^remote\..*\.url$"]).await.unwrap_or_default();
         let arguments = ["--format=%(symref:lstrip=3)", "refs/remotes/*/HEAD"];
         let defaults = git.run("for-each-ref", &arguments).await.unwrap_or_default();
-        let current = git.run("symbolic-ref", &["--short", "HEAD"]).await.unwrap_or_default();
+        let current = git.run("symbolic-ref", &["--short", "HEAD"]).await.ok();
+        let commit = git.run("rev-parse", &["--verify", "HEAD"]).await.ok();
+        let root = git.run("rev-parse", &["--show-cdup"]).await.unwrap_or_default();
         Remotes {
             urls: settings.lines().filter_map(|line| line.split_once(' ')).map(|(_, url)| url.to_owned()).collect(),
-            branches: defaults.lines().chain(current.lines()).map(str::to_owned).collect(),
+            default_branches: defaults.lines().map(str::to_owned).collect(),
+            current_branch: current.map(|branch| branch.trim().to_owned()),
+            commit: commit.map(|commit| commit.trim().to_owned()),
+            root: root.trim().into(),
         }
     };
     block_on(read).unwrap_or_default()

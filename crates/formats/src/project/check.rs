@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use windlass_manifest::Diagnostic;
 
-use super::{App, Project, SourceOrPath, Vars, field_pattern, is_variable_name};
+use super::{App, Cluster, Project, SourceOrPath, Target, Vars, field_pattern, is_variable_name};
 use crate::Written;
 
 pub(super) fn problems(project: &Project) -> Vec<Diagnostic> {
@@ -16,8 +16,13 @@ pub(super) fn problems(project: &Project) -> Vec<Diagnostic> {
             problems.push(problem.hint("rename one, or make the two `targets` of one app"));
         }
         problems.extend(of_app(app));
+        problems.extend(of_chosen_clusters(app, &project.clusters));
     }
-    for wanted in project.apps.iter().flat_map(|app| &app.depends_on).filter(|it| !apps.contains_key(it.as_str())) {
+    problems.extend(of_clusters(&project.clusters));
+    problems.extend(project.include.iter().flat_map(|include| include.problems(&project.clusters)));
+    // The apps of includes are known only once those are read.
+    let is_unknown = |name: &str| project.include.is_empty() && !apps.contains_key(name);
+    for wanted in project.apps.iter().flat_map(|app| &app.depends_on).filter(|it| is_unknown(it)) {
         let problem = wanted.error(format!("dependsOn names {}, which is no app of this project", wanted.as_str()));
         problems.push(problem.suggest(wanted, apps.keys().copied()));
     }
@@ -40,8 +45,12 @@ pub(super) fn of_app(app: &Written<App>) -> Vec<Diagnostic> {
         if !has_source && target.source.is_none() && target.sources.is_empty() {
             problems.push(target.error("this target needs a `source`, as its app has none"));
         }
-        if !names.insert(target.name.as_str()) {
-            problems.push(target.name.error(format!("the app has two targets named {}", target.name.as_str())));
+        problems.extend(target.exactly_one("a target", &["name", "clusters"]).err());
+        if target.clusters.is_some() && target.context.is_some() {
+            problems.push(target.error("a target with `clusters` goes to their contexts, and takes no `context`"));
+        }
+        if let Some(name) = target.name.as_ref().filter(|name| !names.insert(name.as_str())) {
+            problems.push(name.error(format!("the app has two targets named {}", name.as_str())));
         }
     }
     let mut mirrored = HashSet::new();
@@ -59,6 +68,44 @@ pub(super) fn of_app(app: &Written<App>) -> Vec<Diagnostic> {
                 .error("this is neither a JSON pointer nor a plain jq path")
                 .hint("write /spec/replicas, or fields, indexes, `[]` and `select(.name == \"a\")`, up to 64 deep")
         }));
+    }
+    problems
+}
+
+fn of_clusters(clusters: &[Written<Cluster>]) -> Vec<Diagnostic> {
+    let mut problems = Vec::new();
+    let mut names = HashSet::new();
+    let mut servers = HashSet::new();
+    for cluster in clusters {
+        problems.extend(misnamed(&cluster.vars));
+        if cluster.name.is_empty() || cluster.name.contains(char::is_control) {
+            problems.push(cluster.name.error("a cluster's name must be one line of text"));
+        } else if !names.insert(cluster.name.as_str()) {
+            problems.push(cluster.name.error(format!("there are two clusters named {}", cluster.name.as_str())));
+        }
+        if cluster.server.as_ref().is_some_and(|server| !servers.insert(server.trim_end_matches('/'))) {
+            let problem = cluster.error("an earlier cluster has this `server` too");
+            problems.push(problem.hint("Applications find their cluster by it, so give each cluster its own"));
+        }
+    }
+    problems
+}
+
+/// A target that chooses no cluster is most likely misspelt, and would make its app vanish from the project.
+fn of_chosen_clusters(app: &App, clusters: &[Written<Cluster>]) -> Vec<Diagnostic> {
+    let mut problems = Vec::new();
+    let named = app.targets.iter().filter_map(|target| target.name.as_ref());
+    let mut names: HashSet<&str> = named.map(|name| name.as_str()).collect();
+    for target in app.targets.iter().filter(|target| target.clusters.is_some()) {
+        let chosen = Target::chosen(target, clusters);
+        if chosen.is_empty() {
+            let problem = target.error("none of the project's `clusters` has these labels");
+            problems.push(problem.hint("give them to a cluster, or remove the target"));
+        }
+        for cluster in chosen.into_iter().filter(|cluster| !names.insert(&cluster.name)) {
+            let problem = target.error(format!("the app has two targets named {}", cluster.name.as_str()));
+            problems.push(problem.hint("a target is named after its cluster, so let only one of them choose it"));
+        }
     }
     problems
 }

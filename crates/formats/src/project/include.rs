@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use windlass_manifest::Diagnostic;
 
 use super::{Selector, SourceOrPath, Vars};
 use crate::Written;
@@ -63,4 +64,21 @@ pub struct Include {
     /// Documents to leave out, with all that they lead to.
     #[serde(default)]
     pub skip: Vec<Written<Selector>>,
+}
+
+impl Written<Include> {
+    pub(super) fn problems(&self, clusters: &[Written<Cluster>]) -> Vec<Diagnostic> {
+        let mut problems = Vec::from_iter(self.exactly_one("an include", &["flux", "argocd", "helmfile"]).err());
+        problems.extend(self.argocd.iter().flat_map(SourceOrPath::problems));
+        if self.environment.is_some() && self.helmfile.is_none() {
+            problems.push(self.error("`environment` is that of a `helmfile`, and this include has none"));
+        }
+        let names = || clusters.iter().map(|cluster| cluster.name.as_str());
+        if let Some(wanted) = self.cluster.as_ref().filter(|wanted| names().all(|name| name != wanted.as_str())) {
+            let problem = wanted.error(format!("`{}` is none of the project's `clusters`", wanted.escape_debug()));
+            problems.push(problem.hint("add it there, with its context").suggest(wanted, names()));
+        }
+        problems.extend(self.skip.iter().filter_map(Written::problem));
+        problems
+    }
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod health;
+mod imported;
 mod include;
 mod oci;
 mod pattern;
@@ -17,6 +18,7 @@ use windlass_manifest::{Diagnostic, FieldPath, Node};
 use crate::values::{AnyMap, DnsLabel, Duration, Image, ObjectName, Scalar, Whole};
 use crate::{ApiVersion, Written, choices, read};
 pub use health::{HealthEntry, HealthSource};
+pub use imported::{Imported, Place, ReadAs, ValuesFile};
 pub use include::{Cluster, Include, Labels};
 pub use oci::{Oci, Verify};
 pub use pattern::{PatternPart, field_pattern};
@@ -135,10 +137,13 @@ pub struct App {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Target {
-    pub name: Written<ObjectName>,
+    /// It is needed unless `clusters` is given.
+    pub name: Option<Written<ObjectName>>,
+    /// In place of `name` and `context`: one target for each of the project's clusters that has these labels.
+    pub clusters: Option<Written<Labels>>,
     pub context: Option<String>,
     pub namespace: Option<DnsLabel>,
-    /// A stage starts when those with lower numbers are healthy. Default: 1.
+    /// A stage starts when those with lower numbers are healthy. Default: the cluster's, or 1.
     pub stage: Option<Whole<0>>,
     pub storage: Option<Vec<Storage>>,
     /// Takes the place of the app's.
@@ -156,6 +161,14 @@ pub struct Target {
     pub vars_from: Vec<Written<VarsFrom>>,
     #[serde(default)]
     pub images: BTreeMap<String, Written<Image>>,
+}
+
+impl Target {
+    /// The clusters that have the target's labels. A target without `clusters` chooses none.
+    pub fn chosen<'a>(&self, clusters: &'a [Written<Cluster>]) -> Vec<&'a Written<Cluster>> {
+        let is_chosen = |cluster: &&Written<Cluster>| self.clusters.as_ref().is_some_and(|it| cluster.has_labels(it));
+        clusters.iter().filter(is_chosen).collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use windlass_manifest::Diagnostic;
 
-use super::{Oci, SettingsKind};
+use super::{Imported, Oci, SettingsKind};
 use crate::values::{AnyMap, DnsLabel, ObjectName};
 use crate::{MapOr, Written};
 
@@ -82,6 +82,9 @@ pub struct Source {
     pub skip: Vec<Written<Selector>>,
     /// Where variables are replaced. Default: objects.
     pub vars_in: Option<VarsIn>,
+
+    #[serde(skip)]
+    pub imported: Imported,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
@@ -150,6 +153,13 @@ impl Selector {
     }
 }
 
+impl Written<Selector> {
+    pub(super) fn problem(&self) -> Option<Diagnostic> {
+        let is_blank = self.given(&["group", "kind", "namespace", "name"]).is_empty();
+        is_blank.then(|| self.error("this would skip every object").hint("give a kind or a name"))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum VarsIn {
@@ -200,8 +210,7 @@ impl Written<MapOr<Box<Source>, String>> {
         if source.git.is_some() && source.chart.is_some() {
             problems.push(self.error("a chart in a git repository is named by `path`, not by `chart`"));
         }
-        let blank = source.skip.iter().filter(|it| it.given(&["group", "kind", "namespace", "name"]).is_empty());
-        problems.extend(blank.map(|it| it.error("this would skip every object").hint("give a kind or a name")));
+        problems.extend(source.skip.iter().filter_map(Written::problem));
         problems
     }
 }

@@ -1,6 +1,6 @@
 //! Makes one app, with a target for each cluster, of the apps that came from the same place.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use windlass_manifest::{Map, Node};
 
@@ -9,14 +9,13 @@ use crate::fields::{Fields, map, when};
 use crate::paths::label;
 
 /// What a target may have of its own, besides its source.
-const PER_TARGET: [&str; 3] = ["namespace", "vars", "varsFrom"];
+const PER_TARGET: [&str; 1] = ["namespace"];
 
 pub struct Joined {
     pub name: String,
     pub is_active: bool,
     /// Indexes of the apps, of which there is at least one.
     pub members: Vec<usize>,
-    pub depends_on: BTreeSet<String>,
 }
 
 pub fn all(apps: &[App]) -> Vec<Joined> {
@@ -24,12 +23,9 @@ pub fn all(apps: &[App]) -> Vec<Joined> {
     for (index, app) in apps.iter().enumerate().filter(|(_, it)| matches!(it.state, State::Active | State::Disabled)) {
         match joined.iter_mut().find(|it| it.members.iter().all(|member| can_join(&apps[*member], app))) {
             Some(other) => other.members.push(index),
-            None => joined.push(Joined {
-                name: String::new(),
-                is_active: app.state == State::Active,
-                members: vec![index],
-                depends_on: BTreeSet::new(),
-            }),
+            None => {
+                joined.push(Joined { name: String::new(), is_active: app.state == State::Active, members: vec![index] })
+            }
         }
     }
     name(&mut joined, apps);
@@ -38,10 +34,7 @@ pub fn all(apps: &[App]) -> Vec<Joined> {
 
 fn can_join(one: &App, other: &App) -> bool {
     let settings = |app: &App| {
-        let entries = app
-            .fields
-            .entries_at(&[])
-            .filter(|(key, _)| !PER_TARGET.contains(&key.as_str()) && *key != "undefinedVars");
+        let entries = app.fields.entries_at(&[]).filter(|(key, _)| !PER_TARGET.contains(&key.as_str()));
         entries.map(|(key, value)| (key.clone(), value.clone())).collect::<Map>()
     };
     let are_apart = || one.cluster.as_ref().zip(other.cluster.as_ref()).is_some_and(|(a, b)| label(a) != label(b));
@@ -50,7 +43,7 @@ fn can_join(one: &App, other: &App) -> bool {
 
 fn name(joined: &mut [Joined], apps: &[App]) {
     let mut order: Vec<&mut Joined> = joined.iter_mut().collect();
-    order.sort_by_key(|it| (!it.is_active, apps[it.members[0]].yields_name));
+    order.sort_by_key(|it| !it.is_active);
     let mut taken = HashSet::new();
     let mut origins = HashSet::new();
     for app in order {
@@ -83,15 +76,13 @@ impl Joined {
                 if is_shared { &mut whole } else { &mut *target }.put(key, value.clone());
             }
         }
-        whole.put("dependsOn", self.depends_on.iter().map(|it| it.as_str().into()).collect::<Vec<Node>>());
         whole.put("targets", when(members.iter().any(|it| it.cluster.is_some()), targets));
         whole
     }
 
-    /// Without what goes without saying, or is said for the whole project.
+    /// Without what goes without saying.
     fn shortened(&self, app: &App) -> App {
         let mut app = App { objects: Vec::new(), ..app.clone() };
-        app.fields.remove_at(&["undefinedVars"]);
         for source in app.sources.iter_mut().filter(|source| source.text("releaseName") == self.name) {
             source.remove_at(&["releaseName"]);
         }

@@ -1,10 +1,8 @@
 //! From the apps of each cluster to one file.
 
 mod clashes;
-mod guesses;
 mod join;
-mod order;
-mod text;
+pub mod text;
 mod write;
 
 use std::collections::HashSet;
@@ -17,7 +15,6 @@ use crate::fields::Fields;
 use crate::notes::Notes;
 use crate::repository::Repository;
 use crate::{Draft, DraftedApp};
-pub use guesses::seems_to_define;
 
 pub fn of(found: Found, repository: &Repository) -> Draft {
     let Found { mut apps, mut notes, .. } = found;
@@ -26,11 +23,7 @@ pub fn of(found: Found, repository: &Repository) -> Draft {
     }
     clashes::settle(&mut apps);
     let mut joined = join::all(&apps);
-    let is_partial = guesses::open_charts(&mut apps, repository);
-    order::add_needs(&mut apps);
-    guesses::add(&mut apps, &is_partial);
-    order::link(&mut joined, &mut apps);
-    let joined = order::sorted(joined);
+    joined.sort_by_key(|it| !it.is_active);
     for app in apps.iter().filter(|app| app.state != State::Elsewhere) {
         notes.absorb(app.notes.clone());
     }
@@ -44,7 +37,7 @@ pub fn of(found: Found, repository: &Repository) -> Draft {
         contexts: it.members.iter().filter_map(|member| apps[*member].cluster.clone()).collect(),
     });
     Draft {
-        text: write::project(&joined, &apps, &notes, repository),
+        text: write::project(&joined, &apps, &notes),
         apps: drafted.collect(),
         not_carried_over: notes.not_carried_over,
         assumptions: notes.assumptions,
@@ -64,7 +57,7 @@ fn check(app: &mut App) {
 }
 
 /// Sorts notes by file and line, and keeps each once: at each place, or only at the first.
-fn tidy(notes: Vec<Diagnostic>, repository: &Repository, at_each_place: bool) -> Vec<Diagnostic> {
+pub fn tidy(notes: Vec<Diagnostic>, repository: &Repository, at_each_place: bool) -> Vec<Diagnostic> {
     let mut notes: Vec<Diagnostic> = notes.into_iter().map(|note| repository.localize(note)).collect();
     notes.sort_by_cached_key(|note| (note.position.map(|at| (at.file.text(), at.line)), note.message.clone()));
     let mut seen = HashSet::new();

@@ -7,10 +7,8 @@ use windlass_manifest::{FileName, Map, Node, Text, Value};
 
 const WIDTH: usize = 116;
 /// The order of a project's keys. Others follow, by the alphabet.
-const ORDER: &str = "group kind name context namespace url ref git path chart repo version plainHttp releaseName \
-    tankaEnv directory loadRestrictor enableHelm skipCrds varsIn dependsOn prune wait hooks replaceImmutable timeout \
-    vars varsFrom source sources valuesFiles valuesFrom values set setString kustomize skip ignoreDifferences health \
-    targets";
+const ORDER: &str = "flux argocd helmfile environment cluster name context server namespace url ref path releaseName \
+    tankaEnv directory loadRestrictor enableHelm source sources valuesFiles values targets";
 /// Maps whose keys are not a project's.
 const FOREIGN: [&str; 2] = ["values", "kustomize"];
 
@@ -77,7 +75,8 @@ fn is_flat(node: &Node) -> bool {
     children.all(|it| it.as_map().is_none() && it.as_list().is_none())
 }
 
-fn flow(node: &Node) -> String {
+/// The value on one line.
+pub fn flow(node: &Node) -> String {
     match &node.value {
         Value::String(text) => string(text),
         Value::List(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", ")),

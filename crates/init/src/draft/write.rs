@@ -1,28 +1,21 @@
 //! The file: a head, the apps with where each came from, and what could not be carried over.
 
-use std::collections::BTreeSet;
-
 use super::join::Joined;
 use super::text::{self, comment};
 use crate::app::App;
-use crate::fields::Fields;
 use crate::notes::Notes;
-use crate::repository::Repository;
 
-pub fn project(joined: &[Joined], apps: &[App], notes: &Notes, repository: &Repository) -> String {
+pub fn project(joined: &[Joined], apps: &[App], notes: &Notes) -> String {
     let members = || joined.iter().flat_map(|it| &it.members).map(|member| &apps[*member]);
     let mut out = comment("Written by `windlass init`. See what it would do with `windlass plan`.");
     if members().any(|app| app.cluster.is_some()) {
         out += &comment("Each `context` is named after a cluster or environment; make it match your kubeconfig.");
     }
     out += "apiVersion: windlass.dev/v1\nkind: Project\n";
-    if members().any(|app| app.fields.has("undefinedVars")) {
-        out += "undefinedVars: empty\n";
-    }
     out += "apps:\n";
     for (index, app) in joined.iter().enumerate() {
         out += if index == 0 { "" } else { "\n" };
-        out += &comment(&origin(app, apps, repository));
+        out += &comment(&origin(app, apps));
         let mut lines = String::new();
         text::item(&app.to_node(apps), 0, &mut lines);
         out += &if app.is_active { lines } else { lines.lines().map(comment).collect() };
@@ -36,10 +29,6 @@ pub fn project(joined: &[Joined], apps: &[App], notes: &Notes, repository: &Repo
     out
 }
 
-fn origin(app: &Joined, apps: &[App], repository: &Repository) -> String {
-    let first = &apps[app.members[0]];
-    let positions = app.members.iter().filter_map(|member| apps[*member].position).filter(|_| !first.is_guess);
-    let places: BTreeSet<String> = positions.map(|position| repository.place(position).to_string()).collect();
-    let places = if places.is_empty() { String::new() } else { format!(" ({})", Vec::from_iter(places).join(", ")) };
-    format!("From {}{places}{}", first.from, if app.is_active { "" } else { "; see below for why it is off" })
+fn origin(app: &Joined, apps: &[App]) -> String {
+    format!("From {}{}", apps[app.members[0]].from, if app.is_active { "" } else { "; see below for why it is off" })
 }

@@ -32,7 +32,7 @@ pub fn find(repository: &Repository) -> Vec<(PathBuf, Vec<Node>)> {
             let is_variant = |below: &PathBuf| below != directory && paths::is_environment(&paths::file_name(below));
             reach.files.is_subset(&loose)
                 && !reach.directories.iter().any(is_variant)
-                && (reach.directories.len() == 1 || repository.look(source, "", None).problem.is_none())
+                && (reach.directories.len() == 1 || repository.look(source, "").problem.is_none())
         };
         // The project's own file is about to lie there, and is no manifest.
         let can_be_named = directory != repository.directory;

@@ -14,7 +14,6 @@ use windlass_render::files;
 
 use crate::app::{App, Found, State};
 use crate::fields::{Fields, map};
-use crate::notes::note;
 use crate::paths;
 use crate::repository::{Reach, Repository, children, settings};
 pub use charts::values_by_environment;
@@ -46,22 +45,12 @@ pub fn find(repository: &Repository) -> Found {
             }
         }
     }
-    let is_generated = repository.scan.has_application_sets;
-    for app in found.apps.iter_mut().filter(|app| is_generated && app.state == State::Active) {
-        app.assume("if an ApplicationSet deploys it, take the cluster, the namespace and any release name from there");
-    }
     found
 }
 
-/// Where a controller says what is deployed, the rest is only named.
-pub fn list_unused(repository: &Repository, found: &mut Found) {
-    for (path, _) in units(repository) {
-        let is_used = found.used.range(path.clone()..).next().is_some_and(|file| file.starts_with(&path));
-        if !is_used {
-            let text = "no Kustomization, HelmRelease or Application that was carried over deploys it";
-            found.notes.not_carried_over.push(note(&repository.name(&path), None, text));
-        }
-    }
+/// The directories and files that would be apps if no document said what is deployed.
+pub fn paths(repository: &Repository) -> Vec<PathBuf> {
+    units(repository).into_keys().collect()
 }
 
 /// Without those that hold a controller's documents.
@@ -124,7 +113,6 @@ fn app_at(repository: &Repository, path: &Path, unit: &Unit) -> App {
         names,
         cluster,
         sources: vec![map([("path", repository.name(path).into())])],
-        is_guess: true,
         ..App::default()
     }
 }
@@ -147,8 +135,8 @@ fn looked_at(repository: &Repository, mut app: App) -> App {
         app.objects.extend(sight.objects.iter().cloned());
         is_whole &= sight.is_whole();
     }
-    if is_whole {
-        crate::controller::drop_if_idle(&mut app);
+    if is_whole && app.objects.is_empty() {
+        app.state = State::Empty;
     }
     app.fields.put("namespace", sole_namespace(&app.objects));
     app

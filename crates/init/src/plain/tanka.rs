@@ -10,6 +10,7 @@ use windlass_render::{JsonnetOptions, Options, Source, render};
 use super::sole_namespace;
 use crate::app::{App, first_line};
 use crate::fields::{Fields, or};
+use crate::notes::note;
 use crate::paths;
 use crate::repository::{Repository, settings};
 
@@ -81,7 +82,7 @@ impl<'a> Environments<'a> {
             }
             let context =
                 app.cluster.as_ref().map_or("the current context".to_owned(), |it| format!("a context named {it}"));
-            app.assume_once(&server, None, &format!("taken to be the cluster of {context}"));
+            app.notes.assumptions.push(note(&server, None, &format!("taken to be the cluster of {context}")));
         }
         // Those for the current context must not overwrite each other, which only their objects can tell.
         if app.cluster.is_none() {

@@ -2,29 +2,26 @@
 
 mod offline;
 mod reach;
-mod remotes;
 mod scan;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use windlass_formats::project::Source;
 use windlass_formats::{Written, read};
+use windlass_import::WorkingTree;
 use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, FieldPath, Node, Object, Position};
 pub use windlass_render::kustomize::FILE_NAMES as KUSTOMIZATIONS;
-use windlass_render::{Declared, Destination, Options, Variables, files};
+use windlass_render::{Declared, Destination, Options, files};
 
 use crate::fields::{Fields, map, when};
 use crate::paths;
 use offline::OfflineCopy;
 pub use reach::Reach;
-pub use remotes::Remotes;
 pub use scan::Scan;
-
-const GENERATORS: [&str; 2] = ["configMapGenerator", "secretGenerator"];
 
 /// All paths are absolute.
 pub struct Repository {
@@ -33,7 +30,7 @@ pub struct Repository {
     /// Where the paths in the controllers' documents start: the directory, or one above it.
     pub root: PathBuf,
     pub scan: Scan,
-    pub remotes: Remotes,
+    pub tree: WorkingTree,
     pub unreadable: Vec<Diagnostic>,
     /// Those that no other uses, with what each reads.
     pub top_kustomizations: BTreeMap<PathBuf, Reach>,
@@ -51,11 +48,6 @@ pub struct Sight {
 }
 
 impl Sight {
-    /// For a source that is not in this repository.
-    pub fn remote() -> Self {
-        Self { reach: Reach { is_remote: true, ..Reach::default() }, ..Self::default() }
-    }
-
     /// Whether it renders no more than was seen.
     pub fn is_whole(&self) -> bool {
         self.problem.is_none() && !self.reach.is_remote
@@ -63,8 +55,7 @@ impl Sight {
 
     /// Adds the settings without which the source would be refused.
     pub fn permit(&self, source: &mut Node, repository: &Repository) {
-        let is_restricted = !source.is_on("directory.flux");
-        source.put("loadRestrictor", when(self.reach.leaves_directory && is_restricted, "LoadRestrictionsNone"));
+        source.put("loadRestrictor", when(self.reach.leaves_directory, "LoadRestrictionsNone"));
         source.put("enableHelm", when(self.reach.inflates_charts, true));
         let home = &repository.directory;
         if source.has("directory") && self.reach.directories.contains(home) && kustomization_in(home).is_none() {
@@ -94,7 +85,7 @@ impl Repository {
         let unreadable = |why| Diagnostic::error(format!("cannot read the directory {}: {why}", directory.display()));
         directory.read_dir().map_err(unreadable)?;
         let directory = directory.canonicalize().map_err(unreadable)?;
-        let (scan, unreadable) = Scan::of(&directory);
+        let (mut scan, unreadable) = Scan::of(&directory);
         let mut tops: BTreeMap<_, _> = scan.kustomizations.iter().map(|it| (it.clone(), Reach::of(it))).collect();
         let used: Vec<PathBuf> = tops
             .iter()
@@ -104,9 +95,11 @@ impl Repository {
         for base in used {
             tops.remove(&base);
         }
+        scan.add_outside(&directory, tops.values());
+        let tree = WorkingTree::around(&directory);
         Ok(Self {
-            root: root_of(&directory, &scan),
-            remotes: Remotes::of(&directory),
+            root: tree.root.clone(),
+            tree,
             copy: OfflineCopy::new()?,
             top_kustomizations: tops,
             sights: RefCell::default(),
@@ -122,13 +115,13 @@ impl Repository {
     }
 
     /// Renders a local source of a project as an apply would, but for what is remote or encrypted.
-    pub fn look(&self, source: &Node, namespace: &str, variables: Option<Variables>) -> Rc<Sight> {
-        let key = format!("{source:?} {namespace} {variables:?}");
+    pub fn look(&self, source: &Node, namespace: &str) -> Rc<Sight> {
+        let key = format!("{source:?} {namespace}");
         if let Some(known) = self.sights.borrow().get(&key) {
             return known.clone();
         }
         let reach = Reach::of_source(&self.directory, source);
-        let sight = Rc::new(match self.render(source, &reach, namespace, variables) {
+        let sight = Rc::new(match self.render(source, &reach, namespace) {
             Ok(objects) => Sight { objects, reach, problem: None },
             Err(problems) => Sight { objects: Vec::new(), reach, problem: problems.into_iter().next() },
         });
@@ -136,13 +129,7 @@ impl Repository {
         sight
     }
 
-    fn render(
-        &self,
-        source: &Node,
-        reach: &Reach,
-        namespace: &str,
-        variables: Option<Variables>,
-    ) -> Result<Vec<Object>, Vec<Diagnostic>> {
+    fn render(&self, source: &Node, reach: &Reach, namespace: &str) -> Result<Vec<Object>, Vec<Diagnostic>> {
         let mut source = source.clone();
         source.put("loadRestrictor", when(reach.leaves_directory, "LoadRestrictionsNone"));
         let source: Written<Source> = read(&source, FieldPath::default())?;
@@ -150,23 +137,18 @@ impl Repository {
         let namespace = Some(namespace.to_owned()).filter(|it| !it.is_empty());
         let destination = Destination { app: Some("app".to_owned()), namespace, ..Destination::default() };
         let declared = Declared { base: &base, sources: &[source], values_files: &[], values: None };
-        let mut objects = declared.render(&Options { destination, variables, ..Options::default() })?.objects;
+        let mut objects = declared.render(&Options { destination, ..Options::default() })?.objects;
         objects.retain(|object| !offline::is_stand_in(object));
         Ok(objects)
     }
 
-    /// The files and kustomizations of a directory that do not build alone, each as a pattern for `exclude`.
+    /// The files of a directory that do not build alone, each as a pattern for `exclude`.
     pub fn broken_parts(&self, source: &Node, reach: &Reach) -> Vec<(String, Diagnostic)> {
         let top = paths::join(&self.directory, source.text("path"));
-        let part_of = |file: &'_ PathBuf| {
-            let above = file.ancestors().take_while(|it| it.starts_with(&top) && source.is_on("directory.flux"));
-            above.filter(|it| kustomization_in(it).is_some()).last().unwrap_or(file).to_owned()
-        };
-        let parts: BTreeSet<PathBuf> = reach.files.iter().filter(|it| it.starts_with(&top)).map(part_of).collect();
-        let broken = parts.iter().filter(|part| **part != top).filter_map(|part| {
-            let problem = self.look(&map([("path", self.name(part).into())]), "", None).problem.clone()?;
-            let pattern = pattern_for(&paths::relative(&top, part));
-            Some((if part.is_dir() { pattern + "/**" } else { pattern }, problem))
+        let parts = reach.files.iter().filter(|it| it.starts_with(&top));
+        let broken = parts.filter_map(|part| {
+            let problem = self.look(&map([("path", self.name(part).into())]), "").problem.clone()?;
+            Some((pattern_for(&paths::relative(&top, part)), problem))
         });
         broken.collect()
     }
@@ -174,36 +156,6 @@ impl Repository {
     /// Whether any file that the source reads has a document that makes a controller deploy something.
     pub fn holds_controller_documents(&self, reach: &Reach) -> bool {
         self.scan.deploying.iter().any(|(file, _)| reach.files.contains(file))
-    }
-
-    /// Whether the documents name a remote of this checkout, and `url` is of a repository with another name. One of the
-    /// same name may be what this one was forked from.
-    pub fn is_foreign(&self, url: &str) -> bool {
-        let addresses = self.scan.controller_documents().flat_map(|it| {
-            let several = it.list("spec.sources").iter().map(|source| source.text("repoURL"));
-            several.chain([it.text("spec.source.repoURL"), it.text("spec.url")])
-        });
-        let own: Vec<String> = addresses.filter(|it| self.remotes.has(it)).collect();
-        !own.is_empty() && !own.iter().any(|it| Remotes::are_namesakes(it, url))
-    }
-
-    /// The file from which a generator took the value of `key`.
-    pub fn generator_input(&self, key: &str, value: &Node) -> Option<PathBuf> {
-        let position = value.position?;
-        let file = PathBuf::from(&*position.file.text());
-        let kustomization = settings(&file);
-        let generators = GENERATORS.into_iter().flat_map(|it| kustomization.list(it));
-        let entries = generators.flat_map(|generator| generator.list("files"));
-        entries.filter(|entry| entry.position == value.position).find_map(|entry| {
-            let entry = entry.as_str()?;
-            let (given, path) = entry.split_once('=').unwrap_or((entry.rsplit('/').next()?, entry));
-            Some(paths::join(paths::parent(&self.copy.original(&file)), path)).filter(|it| given == key && it.is_file())
-        })
-    }
-
-    /// The repository's file in which a node was written.
-    pub fn file_of(&self, node: &Node) -> Option<PathBuf> {
-        Some(self.copy.original(&paths::join(Path::new("/"), &*node.position?.file.text())))
     }
 
     /// The position as the project's file would name it.
@@ -229,7 +181,7 @@ pub fn settings(file: &Path) -> Node {
     documents(file).into_iter().next().unwrap_or_default()
 }
 
-fn documents(file: &Path) -> Vec<Node> {
+pub fn documents(file: &Path) -> Vec<Node> {
     let text = file.is_file().then(|| files::read_text(file).ok()).flatten();
     text.and_then(|text| yaml::parse(&text, files::name(file), Dialect::Settings).ok()).unwrap_or_default()
 }
@@ -247,21 +199,4 @@ pub fn children(directory: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> = directory.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect();
     paths.sort();
     paths
-}
-
-/// Of the directory and those above it in its checkout, the nearest from which most declared paths exist.
-fn root_of(directory: &Path, scan: &Scan) -> PathBuf {
-    let top = directory.ancestors().position(|it| it.join(".git").exists()).unwrap_or(0);
-    let mut declared = Vec::new();
-    for document in scan.controller_documents() {
-        let sources = document.list("spec.sources").iter();
-        declared.extend(["spec.path", "spec.source.path", "spec.chart.spec.chart"].map(|path| document.text(path)));
-        declared.extend(sources.clone().map(|source| source.text("path")));
-        let values = sources.flat_map(|source| source.list("helm.valueFiles"));
-        declared
-            .extend(values.filter_map(|file| Some(file.as_str()?.strip_prefix('$')?.split_once('/')?.1.to_owned())));
-    }
-    let score = |root: &&Path| declared.iter().filter(|path| paths::within(root, path).exists()).count();
-    let candidates = directory.ancestors().take(top + 1);
-    candidates.min_by_key(|root| std::cmp::Reverse(score(root))).unwrap_or(directory).to_owned()
 }

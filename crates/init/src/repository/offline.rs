@@ -12,10 +12,11 @@ use windlass_manifest::{Diagnostic, Node, Object, Value, yaml};
 use windlass_render::files;
 
 use super::reach::{LAYERS, is_address, must_be_fetched};
-use super::{GENERATORS, KUSTOMIZATIONS, Reach, settings};
+use super::{KUSTOMIZATIONS, Reach, settings};
 use crate::fields::Fields;
 use crate::paths;
 
+const GENERATORS: [&str; 2] = ["configMapGenerator", "secretGenerator"];
 const STAND_IN: &str = "windlass-stand-in";
 
 pub struct OfflineCopy {

@@ -1,16 +1,15 @@
 //! One pass over the directory, which says what kind of thing lies where.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use windlass_import::Tool;
 use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, Object};
 use windlass_render::files;
 
 use super::{KUSTOMIZATIONS, children, is_chart, kustomization_in, settings};
-use crate::controller::Controller;
-use crate::fields::{Fields, or};
-use crate::notes::note;
+use crate::fields::Fields;
 use crate::paths;
 
 #[derive(Default)]
@@ -25,13 +24,10 @@ pub struct Scan {
     /// The files that hold objects and nothing else, outside charts.
     pub manifests: Vec<PathBuf>,
     /// The files, templates too, that have a controller deploy something.
-    pub deploying: Vec<(PathBuf, Controller)>,
+    pub deploying: Vec<(PathBuf, Tool)>,
     /// The controllers' documents as they are written.
     pub documents: BTreeMap<PathBuf, Vec<Object>>,
-    /// Among those, or in the values of a chart.
-    pub has_application_sets: bool,
-    /// What says how to deploy, in a form that is not read.
-    pub unconverted: Vec<Diagnostic>,
+    pub helmfiles: Vec<PathBuf>,
 }
 
 impl Scan {
@@ -54,6 +50,19 @@ impl Scan {
         (scan, problems)
     }
 
+    /// Adds the controllers' documents that the kustomizations here bring in from outside `directory`.
+    pub fn add_outside<'a>(&mut self, directory: &Path, reaches: impl Iterator<Item = &'a super::Reach>) {
+        let files: BTreeSet<_> =
+            reaches.flat_map(|reach| &reach.files).filter(|it| !it.starts_with(directory)).collect();
+        let mut outside = Self::default();
+        for file in files {
+            // Whoever builds with the file reports what is wrong with it.
+            let _ = outside.add_file(file);
+        }
+        self.deploying.append(&mut outside.deploying);
+        self.documents.append(&mut outside.documents);
+    }
+
     pub fn controller_documents(&self) -> impl Iterator<Item = &Object> {
         self.documents.values().flatten()
     }
@@ -64,15 +73,22 @@ impl Scan {
             let kustomization = Object(settings(&file));
             if kustomization.kind() == "Component" {
                 self.components.push(directory.to_owned());
-            } else if Controller::of(&kustomization).is_none() {
+            } else if Tool::of(&kustomization).is_none() {
                 self.kustomizations.push(directory.to_owned());
             }
         } else if is_chart(directory) {
             self.charts.push(directory.to_owned());
-            self.add_applications_in_values(directory);
+            // The chart `argocd-apps` makes documents of its values.
+            if settings(&directory.join("Chart.yaml"))
+                .list("dependencies")
+                .iter()
+                .any(|it| it.text("name") == "argocd-apps")
+            {
+                self.deploying.push((directory.join("values.yaml"), Tool::ArgoCd));
+            }
             let templates = super::Reach::of(directory).files;
             let templates = templates.into_iter().filter(|file| file.starts_with(directory.join("templates")));
-            self.deploying.extend(templates.filter(|it| writes_applications(it)).map(|it| (it, Controller::ArgoCd)));
+            self.deploying.extend(templates.filter(|it| writes_applications(it)).map(|it| (it, Tool::ArgoCd)));
             return false;
         } else if directory.join("main.jsonnet").is_file() {
             self.programs.push(directory.to_owned());
@@ -80,27 +96,9 @@ impl Scan {
         true
     }
 
-    /// The chart `argocd-apps` makes documents of its values.
-    fn add_applications_in_values(&mut self, chart: &Path) {
-        let (file, own) = (chart.join("values.yaml"), settings(&chart.join("Chart.yaml")));
-        for dependency in own.list("dependencies").iter().filter(|it| it.text("name") == "argocd-apps") {
-            let values = settings(&file).field(&or(dependency.text("alias"), "argocd-apps"));
-            self.has_application_sets |= values.has("applicationsets");
-            for (field, kind) in [("applications", "Application"), ("applicationsets", "ApplicationSet")] {
-                let listed = values.list(field).iter().map(|it| (it.text("name"), it));
-                for (name, it) in values.entries_at(&[field]).map(|(name, it)| (name.to_string(), it)).chain(listed) {
-                    let text = "left to Argo CD, since only the chart argocd-apps makes it of these values";
-                    self.unconverted.push(note(&format!("{kind} {name}"), it.position, text));
-                }
-            }
-        }
-    }
-
     fn add_file(&mut self, file: &Path) -> Result<(), Diagnostic> {
         if is_helmfile(file) {
-            let text =
-                "a helmfile is not read; write its releases as apps with `chart`, `releaseName` and `valuesFiles`";
-            self.unconverted.push(Diagnostic::warning(text).at(files::whole(file)));
+            self.helmfiles.push(file.to_owned());
             return Ok(());
         }
         if !paths::is_manifest(file) {
@@ -120,10 +118,9 @@ impl Scan {
         if !objects.is_empty() && !is_kustomization && objects.iter().all(is_object) {
             self.manifests.push(file.to_owned());
         }
-        objects.retain(|object| Controller::of(object).is_some());
-        self.has_application_sets |= objects.iter().any(|object| object.kind() == "ApplicationSet");
-        for controller in [Controller::Flux, Controller::ArgoCd] {
-            if objects.iter().any(|object| controller.deploys(object)) {
+        objects.retain(|object| Tool::of(object).is_some());
+        for controller in [Tool::Flux, Tool::ArgoCd] {
+            if objects.iter().any(|object| Tool::deploys(object) && Tool::of(object) == Some(controller)) {
                 self.deploying.push((file.to_owned(), controller));
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use windlass_manifest::{Diagnostic, FieldPath, Object};
+use windlass_manifest::{Diagnostic, ErrorKind, FieldPath, Object};
 
 use crate::dry_run::allocations::allocations;
 use crate::dry_run::diagnose::schema_errors;
@@ -44,6 +44,7 @@ pub(crate) fn missing_namespaces(steps: &[Step], inputs: &Inputs) -> Vec<Diagnos
         if step.recheck && accounted_for.insert(&step.id.namespace) {
             let position = step.body().and_then(|body| FieldPath::of(&["metadata", "namespace"]).position_in(body));
             let error = Diagnostic::error(format!("{}: the namespace {} does not exist", step.id, step.id.namespace));
+            let error = error.of_kind(ErrorKind::NamespaceMissing);
             errors.push(error.at(position).hint("add its Namespace to the manifests, or create it first"));
         }
     }
@@ -84,7 +85,7 @@ pub(crate) fn against_coming_crd(step: &Step, inputs: &Inputs) -> Vec<Diagnostic
 pub(crate) fn empty_render(inputs: &Inputs) -> Option<Diagnostic> {
     let had_objects = inputs.snapshot.record.inventory.values().any(|entry| !entry.hook && !entry.mirror);
     let has_objects = inputs.desired.ordinary_items().next().is_some();
-    if !inputs.desired.items.is_empty() && (has_objects || !had_objects) {
+    if inputs.desired.may_be_empty || (!inputs.desired.items.is_empty() && (has_objects || !had_objects)) {
         return None;
     }
     let error =

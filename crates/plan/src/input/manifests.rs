@@ -33,6 +33,9 @@ pub struct Manifests {
     /// A chart's `crds` folder was left out, so what has come from there is not pruned.
     #[serde(default, rename = "skipsCrds", skip_serializing_if = "std::ops::Not::not")]
     pub skips_crds: bool,
+    /// The sources are meant to give nothing if they do, so the last object is pruned like any other.
+    #[serde(default, rename = "mayBeEmpty", skip_serializing_if = "std::ops::Not::not")]
+    pub may_be_empty: bool,
     #[serde(default, skip_serializing_if = "Charts::is_empty")]
     pub charts: Charts,
     #[serde(skip)]

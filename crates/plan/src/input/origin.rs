@@ -13,7 +13,7 @@ pub fn is_from_chart(manifest: &Object) -> bool {
         || is_in_crds_folder(manifest)
 }
 
-pub(crate) fn is_in_crds_folder(manifest: &Object) -> bool {
+pub fn is_in_crds_folder(manifest: &Object) -> bool {
     let Some(file) = file_of(manifest) else { return false };
     let Some((before, after)) = file.rsplit_once("/crds/") else { return false };
     !before.ends_with("/templates") && after.split('/').all(|folder| folder != "templates")

@@ -23,6 +23,23 @@ pub struct Management {
     pub originals: Vec<Original>,
     /// All contexts that the project has had, so that it still looks for its apps in one that has left the file.
     pub contexts: BTreeSet<String>,
+    /// It is `None` for an app that the project's file lists itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub included: Option<Included>,
+}
+
+/// What must be known of an included app once its document is gone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Included {
+    /// The document that has rendered or generated the app's own, such as `ApplicationSet argocd/shops`.
+    pub parent: Option<String>,
+    /// The name of the app's cluster among the project's.
+    pub cluster: Option<String>,
+    /// The user that is impersonated for the app.
+    pub account: Option<String>,
+    /// The controller would leave the app's objects running, so `pruneApps` does too.
+    pub outlives_its_document: bool,
 }
 
 /// What tells one agent from another.

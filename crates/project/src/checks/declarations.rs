@@ -36,6 +36,7 @@ pub(super) struct Declaration {
     pub mirrors: HashMap<ObjectId, MirrorSource>,
     /// The Namespaces and CRDs among the manifests.
     pub shared: BTreeSet<Prerequisite>,
+    is_idle: bool,
 }
 
 /// Something that must exist before an object can be created.
@@ -66,6 +67,7 @@ impl Declaration {
             exclusive: HashSet::new(),
             mirrors: HashMap::new(),
             shared: unit.manifests.objects.iter().filter_map(prerequisite_in).collect(),
+            is_idle: unit.is_idle,
         };
         for object in &unit.manifests.objects {
             for namespace in [object.namespace_or(&app.namespace), ""] {
@@ -87,7 +89,7 @@ impl Declaration {
     /// Whether applying the unit creates `prerequisite`. An app's own namespace is created if it is missing.
     pub fn brings(&self, prerequisite: &Prerequisite) -> bool {
         let is_own_namespace = matches!(prerequisite, Prerequisite::Namespace(name) if *name == *self.app.namespace);
-        is_own_namespace || self.shared.contains(prerequisite)
+        (is_own_namespace && !self.is_idle) || self.shared.contains(prerequisite)
     }
 }
 

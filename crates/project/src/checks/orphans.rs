@@ -1,4 +1,4 @@
-//! Finds the apps that have left the project's file. They are reported, and never deleted.
+//! Finds the apps that have left the project's file. They are reported, and deleted only under `pruneApps`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use windlass_engine::{AppSummary, Cluster};
 use windlass_manifest::Diagnostic;
 use windlass_plan::App;
 
-use crate::{Clusters, Project};
+use crate::{Clusters, Project, Unit};
 
 /// How long a cluster that has left the file is waited for. It may well be gone.
 const FORMER_WITHIN: Duration = Duration::from_secs(2);
@@ -17,6 +17,8 @@ const FORMER_WITHIN: Duration = Duration::from_secs(2);
 /// A cluster, and the apps that the run has there.
 struct Reached {
     cluster: Cluster,
+    /// The first context that leads there.
+    context: Option<String>,
     apps: BTreeSet<App>,
 }
 
@@ -25,11 +27,14 @@ pub async fn orphans(project: &Project, clusters: &Clusters) -> Vec<Diagnostic> 
     let reached = reach(project, clusters).await;
     let mut warnings = Vec::new();
     let mut former_contexts = BTreeSet::new();
-    for Reached { cluster, apps } in reached.values() {
+    for Reached { cluster, apps, .. } in reached.values() {
         for summary in deployed(project, cluster, apps).await {
-            let is_left_out = project.is_narrowed() && project.apps.contains(&summary.app.name);
-            if !apps.contains(&summary.app) && !is_left_out {
-                warnings.push(orphan(&summary.app, cluster));
+            if is_undeclared(project, &summary, apps) {
+                let warning = orphan(&summary.app, cluster);
+                warnings.push(match reason_to_stay(project, &summary).filter(|_| project.prunes_apps) {
+                    Some(reason) => warning.note(format!("pruneApps leaves it, since {reason}")),
+                    None => warning,
+                });
             }
             former_contexts.extend(&summary.project_contexts - &project.contexts);
         }
@@ -43,16 +48,94 @@ pub async fn orphans(project: &Project, clusters: &Clusters) -> Vec<Diagnostic> 
         let Ok(Ok(cluster)) = timeout(FORMER_WITHIN, clusters.get(Some(&context))).await else { continue };
         if servers.insert(cluster.server().into()) {
             for summary in deployed(project, &cluster, &BTreeSet::new()).await {
-                warnings.push(orphan(&summary.app, &cluster));
+                if is_undeclared(project, &summary, &BTreeSet::new()) {
+                    warnings.push(orphan(&summary.app, &cluster));
+                }
             }
         }
     }
     warnings
 }
 
+/// Under `pruneApps`, adds a unit in a last stage for each app that is to be deleted. Call it after any narrowing.
+pub async fn add_departed(project: &mut Project, clusters: &Clusters) {
+    if !project.prunes_apps {
+        return;
+    }
+    let stage = project.units.iter().map(|unit| unit.stage).max().unwrap_or_default() + 1;
+    let mut departed: Vec<Unit> = Vec::new();
+    for Reached { cluster, context, apps } in reach(project, clusters).await.into_values() {
+        for summary in deployed(project, &cluster, &apps).await {
+            if !is_undeclared(project, &summary, &apps) || reason_to_stay(project, &summary).is_some() {
+                continue;
+            }
+            let App { name, namespace } = summary.app;
+            let is_namesake = project.apps.contains(&name) || departed.iter().any(|unit| unit.app == name);
+            let place = Vec::from_iter(context.iter().chain(is_namesake.then_some(&namespace)).cloned());
+            departed.push(Unit {
+                target: (!place.is_empty()).then(|| place.join(".")),
+                context: context.clone(),
+                namespace: Some(namespace),
+                stage,
+                is_departed: true,
+                account: summary.included.and_then(|included| included.account),
+                ..Unit::named(&name)
+            });
+        }
+    }
+    project.units.extend(departed);
+}
+
+/// Whether the project is known not to have the app. `declared` are those that the run has on the app's cluster.
+fn is_undeclared(project: &Project, summary: &AppSummary, declared: &BTreeSet<App>) -> bool {
+    let is_left_out = project.is_narrowed() && project.apps.contains(&summary.app.name);
+    let is_unread = summary.included.is_some() && may_be_unread(project, summary);
+    !(declared.contains(&summary.app) || is_left_out || is_unread)
+}
+
+/// Whether a document that has not been read could declare the app.
+fn may_be_unread(project: &Project, summary: &AppSummary) -> bool {
+    let partial_on = &project.includes.partial_on;
+    match summary.included.as_ref().and_then(|included| included.cluster.clone()) {
+        Some(cluster) => partial_on.contains(&None) || partial_on.contains(&Some(cluster)),
+        None => !partial_on.is_empty(),
+    }
+}
+
+/// Why `pruneApps` must not delete an app that the project no longer has.
+fn reason_to_stay(project: &Project, summary: &AppSummary) -> Option<String> {
+    let declared = || project.units.iter().chain(&project.left_out).filter(|unit| !unit.is_departed);
+    let included = || declared().filter_map(|unit| unit.included.as_deref());
+    if declared().next().is_none() {
+        return Some("the project has no app left".into());
+    }
+    if summary.suspended.is_some() {
+        return Some("it is suspended".into());
+    }
+    if may_be_unread(project, summary) {
+        return Some("a document that has not been read may declare it".into());
+    }
+    let stored = summary.included.as_ref()?;
+    if stored.outlives_its_document {
+        return Some("its document has asked that its objects outlive it".into());
+    }
+    let parent = stored.parent.as_ref()?;
+    let has_siblings = included().any(|app| app.parent.as_ref().is_some_and(|own| own.to_string() == *parent));
+    if parent.starts_with("ApplicationSet ") && !has_siblings {
+        return Some(format!("no app of the {parent} is left"));
+    }
+    let is_held =
+        included().any(|app| app.is_suspended() && app.from.to_string() == *parent && app.cluster == stored.cluster);
+    is_held.then(|| format!("it came from the {parent}, which is held"))
+}
+
 /// The clusters of the run that answer, by their servers. A project with no apps has the current one.
 async fn reach(project: &Project, clusters: &Clusters) -> BTreeMap<String, Reached> {
     let mut contexts: BTreeSet<_> = project.units.iter().map(|unit| unit.context.clone()).collect();
+    if project.prunes_apps && !project.is_narrowed() && project.includes.partial_on.is_empty() {
+        // The last app of a cluster may have gone.
+        contexts.extend(project.includes.clusters.iter().map(|cluster| Some(cluster.context().to_owned())));
+    }
     if contexts.is_empty() {
         contexts.insert(None);
     }
@@ -61,7 +144,8 @@ async fn reach(project: &Project, clusters: &Clusters) -> BTreeMap<String, Reach
         let Ok(cluster) = clusters.get(context.as_deref()).await else { continue };
         let units = project.units.iter().filter(|unit| unit.context == context);
         let apps: Vec<_> = units.flat_map(|unit| clusters.app_of(unit, cluster.default_namespace())).collect();
-        let entry = reached.entry(cluster.server().into()).or_insert(Reached { cluster, apps: BTreeSet::new() });
+        let entry =
+            reached.entry(cluster.server().into()).or_insert(Reached { cluster, context, apps: BTreeSet::new() });
         entry.apps.extend(apps);
     }
     reached

@@ -24,7 +24,7 @@ use text::FileText;
 use windlass_formats::project::{HealthEntry, HealthSource};
 use windlass_formats::{MapOr, Written};
 use windlass_health::HealthRules;
-use windlass_manifest::Diagnostic;
+use windlass_manifest::{Diagnostic, FileName, Node};
 use windlass_render::{Cache, Folder, files};
 
 use crate::Overrides;
@@ -49,7 +49,22 @@ pub(crate) struct DeclaredRules {
 /// One `health` list. It is compiled when a plan needs it, so that a broken rule stops only the apps that it is for.
 struct DeclaredList {
     entries: Vec<Written<HealthEntry>>,
+    /// The keys of Argo CD's ConfigMap, which stand in place of the entries.
+    scripts: Option<Arc<Node>>,
     compiled: Compiled,
+}
+
+impl DeclaredList {
+    fn new(entries: &[Written<HealthEntry>], scripts: Option<Arc<Node>>) -> Arc<Self> {
+        Arc::new(Self { entries: entries.to_vec(), scripts, compiled: OnceLock::new() })
+    }
+
+    fn compile(&self, text: FileText) -> Result<List, Problems> {
+        match &self.scripts {
+            Some(scripts) => argocd::read_settings(scripts, text, FileName::new("argocd-cm")).map(List::of_rules),
+            None => List::compile(&self.entries, text),
+        }
+    }
 }
 
 impl DeclaredRules {
@@ -61,8 +76,25 @@ impl DeclaredRules {
     pub fn under(&self, entries: &[Written<HealthEntry>]) -> Self {
         let mut declared = self.clone();
         if !entries.is_empty() {
-            declared.lists.insert(0, Arc::new(DeclaredList { entries: entries.to_vec(), compiled: OnceLock::new() }));
+            declared.lists.insert(0, DeclaredList::new(entries, None));
         }
+        declared
+    }
+
+    /// These rules, with `entries` after them and before any scripts.
+    pub fn over(&self, entries: &[Written<HealthEntry>]) -> Self {
+        let mut declared = self.clone();
+        if !entries.is_empty() {
+            let place = declared.lists.iter().take_while(|list| list.scripts.is_none()).count();
+            declared.lists.insert(place, DeclaredList::new(entries, None));
+        }
+        declared
+    }
+
+    /// These rules, with the scripts in the keys of Argo CD's ConfigMap after them.
+    pub fn over_scripts(&self, scripts: Option<Arc<Node>>) -> Self {
+        let mut declared = self.clone();
+        declared.lists.extend(scripts.map(|scripts| DeclaredList::new(&[], Some(scripts))));
         declared
     }
 
@@ -89,8 +121,7 @@ impl DeclaredRules {
         if !self.lists.is_empty() {
             let folder = Folder::new(base, overrides.confine_to.as_deref(), cache.clone())?;
             for declared in &self.lists {
-                let list =
-                    declared.compiled.get_or_init(|| List::compile(&declared.entries, FileText::new(&self.text)));
+                let list = declared.compiled.get_or_init(|| declared.compile(FileText::new(&self.text)));
                 self.add_list(&list.clone()?, &folder, 0, &mut layers)?;
             }
         }

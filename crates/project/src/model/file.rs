@@ -8,7 +8,7 @@ use windlass_manifest::yaml::{self, Dialect};
 use windlass_manifest::{Diagnostic, FileName, Node, Position};
 use windlass_render::files;
 
-use super::{Project, Unit, order, verbatim};
+use super::{Includes, Project, Unit, order, verbatim};
 use crate::health_rules::DeclaredRules;
 
 impl Project {
@@ -45,7 +45,13 @@ impl Project {
             (None, _) => place.into(),
         };
         let base = file.parent().unwrap_or(Path::new(""));
-        Ok(Self { health_rules, prunes_apps: written.prune_apps, ..Self::new(name, base, units) })
+        let includes = Includes {
+            entries: written.include,
+            clusters: written.clusters,
+            working_tree: written.working_tree,
+            ..Includes::default()
+        };
+        Ok(Self { health_rules, includes, prunes_apps: written.prune_apps, ..Self::new(name, base, units) })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
-use windlass_formats::project::Project;
+use windlass_formats::project::{App, Project};
 
 use super::Unit;
 
@@ -25,36 +25,56 @@ pub(super) fn units(project: &Project) -> Vec<Unit> {
                 }
             }
             for dependency in app.depends_on.iter().filter_map(|name| ranges.get(name.as_str())) {
-                after.extend(awaited_targets(unit, dependency.clone(), &units));
+                after.extend(awaited_targets(unit, dependency.clone().collect(), &units));
             }
             let has_later_stage = targets.iter().any(|other| other.stage > unit.stage);
-            units.push(Unit { after, has_later_stage, ..unit.clone() });
+            let included_dependencies =
+                app.depends_on.iter().filter(|name| !ranges.contains_key(name.as_str())).cloned().collect();
+            units.push(Unit { after, has_later_stage, included_dependencies, ..unit.clone() });
         }
         ranges.insert(&app.name, first..units.len());
     }
+    sorted(units)
+}
+
+/// Sorts units that may wait for any other, though not in a cycle.
+pub(crate) fn sorted(mut units: Vec<Unit>) -> Vec<Unit> {
+    let mut order = topological(&Vec::from_iter(units.iter().map(|unit| unit.after.clone())));
     // A unit moves into the stage of the latest one that it waits for.
-    for index in 0..units.len() {
+    for &index in &order {
         units[index].stage = units[index].after.iter().map(|at| units[*at].stage).fold(units[index].stage, i64::max);
     }
-    let mut order: Vec<usize> = (0..units.len()).collect();
     order.sort_by_key(|index| units[*index].stage);
-    select(&units, &order)
+    let new_indexes: HashMap<usize, usize> = order.iter().copied().zip(0..).collect();
+    let moved = |index: &usize| {
+        let unit = std::mem::take(&mut units[*index]);
+        let after: BTreeSet<_> = unit.after.iter().map(|at| new_indexes[at]).collect();
+        Unit { after: after.into_iter().collect(), ..unit }
+    };
+    order.iter().map(moved).collect()
 }
 
 /// The indexes of the apps, each after its dependencies and otherwise in the order of the file.
 fn dependencies_first(project: &Project) -> Vec<usize> {
-    let mut dependents: HashMap<&str, Vec<usize>> = HashMap::new();
-    for (index, app) in project.apps.iter().enumerate() {
-        for name in &app.depends_on {
-            dependents.entry(name).or_default().push(index);
+    let indexes: HashMap<&str, usize> = project.apps.iter().map(|app| app.name.as_str()).zip(0..).collect();
+    let waits_of = |app: &App| app.depends_on.iter().filter_map(|name| indexes.get(name.as_str()).copied()).collect();
+    topological(&Vec::from_iter(project.apps.iter().map(|app| waits_of(app))))
+}
+
+/// The indexes of `waits`, each after those that it lists and otherwise in their order. There must be no cycle.
+fn topological(waits: &[Vec<usize>]) -> Vec<usize> {
+    let mut dependents = vec![Vec::new(); waits.len()];
+    for (index, earlier) in waits.iter().enumerate() {
+        for &at in earlier {
+            dependents[at].push(index);
         }
     }
-    let mut missing: Vec<_> = project.apps.iter().map(|app| app.depends_on.len()).collect();
+    let mut missing: Vec<_> = waits.iter().map(Vec::len).collect();
     let mut free: BTreeSet<_> = (0..missing.len()).filter(|index| missing[*index] == 0).collect();
     let mut order = Vec::new();
     while let Some(index) = free.pop_first() {
         order.push(index);
-        for &dependent in dependents.get(project.apps[index].name.as_str()).unwrap_or(&Vec::new()) {
+        for &dependent in &dependents[index] {
             missing[dependent] -= 1;
             if missing[dependent] == 0 {
                 free.insert(dependent);
@@ -68,8 +88,7 @@ fn dependencies_first(project: &Project) -> Vec<usize> {
 ///
 /// Only the targets in the unit's own context count, if there are any. A unit in stage 2 then waits for those in stages
 /// 1 and 2. If the dependency begins in stage 3, the unit waits for that one.
-fn awaited_targets(unit: &Unit, dependency: Range<usize>, units: &[Unit]) -> Vec<usize> {
-    let mut targets: Vec<_> = dependency.collect();
+pub(crate) fn awaited_targets(unit: &Unit, mut targets: Vec<usize>, units: &[Unit]) -> Vec<usize> {
     if targets.iter().any(|at| units[*at].context == unit.context) {
         targets.retain(|at| units[*at].context == unit.context);
     }

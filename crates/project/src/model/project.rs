@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use windlass_formats::choices;
+use windlass_formats::project::{Cluster, Git, Include};
+use windlass_formats::{Written, choices};
 use windlass_health::HealthRules;
 use windlass_manifest::Diagnostic;
 use windlass_plan::App;
@@ -37,13 +38,24 @@ pub struct Project {
     pub cache: Cache,
     /// The rules for every app. Each unit has them too, after those of its own app.
     pub(crate) health_rules: DeclaredRules,
+    pub(crate) includes: Includes,
+}
+
+/// What the project's file says of its includes, and how far they have been read.
+#[derive(Default)]
+pub(crate) struct Includes {
+    pub entries: Vec<Written<Include>>,
+    pub clusters: Vec<Written<Cluster>>,
+    pub working_tree: Vec<Git>,
+    /// The clusters that may have included apps of which the project does not know. `None` stands for any cluster.
+    pub partial_on: BTreeSet<Option<String>>,
 }
 
 impl Project {
     pub(super) fn new(name: String, base: &Path, units: Vec<Unit>) -> Self {
-        let apps = units.iter().map(|unit| unit.app.clone()).collect();
-        let contexts = units.iter().filter_map(|unit| unit.context.clone()).collect();
-        Self { name, base: base.into(), units, apps, contexts, ..Self::default() }
+        let mut project = Self { name, base: base.into(), ..Self::default() };
+        project.set_units(units);
+        project
     }
 
     /// A project of one app, whose sources and their flags come from the command line.
@@ -85,14 +97,14 @@ impl Project {
     pub async fn health_rules(&self, app: Option<&str>, overrides: &Overrides) -> Result<HealthRules, Vec<Diagnostic>> {
         let unit = match app {
             Some(app) => {
-                refuse_unknown("app", &[app.to_owned()], self.apps.iter().map(String::as_str).collect())?;
-                self.units.iter().find(|unit| unit.app == app)
+                self.refuse_unknown_apps(&[app.to_owned()])?;
+                self.units.iter().filter(|unit| unit.is_named(app)).min_by_key(|unit| unit.app != app)
             }
             None if self.apps.len() == 1 => self.units.first(),
             None => None,
         };
         let declared = unit.map_or(&self.health_rules, |unit| &unit.health_rules);
-        declared.read(&self.base, overrides, Cache::default()).await
+        declared.read(&self.base, overrides, self.cache.clone()).await
     }
 
     pub fn is_narrowed(&self) -> bool {
@@ -101,15 +113,37 @@ impl Project {
 
     /// Narrows the run to these apps and targets. An empty list leaves nothing out.
     pub fn narrow(&mut self, apps: &[String], targets: &[String]) -> Result<(), Vec<Diagnostic>> {
-        refuse_unknown("app", apps, self.units.iter().map(|unit| unit.app.as_str()).collect())?;
+        self.refuse_unknown_apps(apps)?;
         if !apps.is_empty() {
-            self.retain(|unit| apps.contains(&unit.app));
+            self.retain(|unit| apps.iter().any(|name| unit.is_named(name)));
         }
-        refuse_unknown("target", targets, self.units.iter().filter_map(|unit| unit.target.as_deref()).collect())?;
+        let unknown = targets.iter().filter(|name| !self.units.iter().any(|unit| unit.is_at(name)));
+        refuse_unknown("target", unknown, self.units.iter().filter_map(|unit| unit.target.as_deref()).collect())?;
         if !targets.is_empty() {
-            self.retain(|unit| unit.target.as_ref().is_some_and(|target| targets.contains(target)));
+            self.retain(|unit| targets.iter().any(|name| unit.is_at(name)));
         }
         Ok(())
+    }
+
+    fn refuse_unknown_apps(&self, names: &[String]) -> Result<(), Vec<Diagnostic>> {
+        let unknown = names.iter().filter(|name| !self.units.iter().any(|unit| unit.is_named(name)));
+        refuse_unknown("app", unknown, self.units.iter().map(|unit| unit.app.as_str()).collect()).map_err(
+            |mut problems| {
+                if self.units.iter().any(|unit| !unit.problems.is_empty()) {
+                    let note = "it may come from a document that cannot be read; `windlass apps` says which those are";
+                    problems = problems.into_iter().map(|problem| problem.note(note)).collect();
+                }
+                problems
+            },
+        )
+    }
+
+    /// Takes the units as all that the project has.
+    pub(crate) fn set_units(&mut self, units: Vec<Unit>) {
+        self.apps = units.iter().map(|unit| unit.app.clone()).collect();
+        self.contexts =
+            units.iter().filter(|unit| unit.problems.is_empty()).filter_map(|unit| unit.context.clone()).collect();
+        self.units = units;
     }
 
     /// Narrows the run to the units for which `keep` holds.
@@ -131,10 +165,14 @@ impl Project {
     }
 }
 
-fn refuse_unknown(what: &str, given: &[String], known: BTreeSet<&str>) -> Result<(), Vec<Diagnostic>> {
+fn refuse_unknown<'a>(
+    what: &str,
+    unknown: impl Iterator<Item = &'a String>,
+    known: BTreeSet<&str>,
+) -> Result<(), Vec<Diagnostic>> {
     const MOST_LISTED: usize = 10;
     let mut problems = Vec::new();
-    for name in given.iter().filter(|name| !known.contains(name.as_str())) {
+    for name in unknown {
         let mut problem = Diagnostic::error(format!("the project has no {what} `{}` to run", name.escape_debug()));
         if (1..=MOST_LISTED).contains(&known.len()) {
             problem = problem.hint(format!("use {}", choices(known.iter().copied())));

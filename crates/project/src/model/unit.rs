@@ -9,7 +9,9 @@ use std::time::Duration;
 use windlass_formats::Written;
 use windlass_formats::parse_duration;
 use windlass_formats::project::{self, IgnoreDifferences, Mirror, Source, UndefinedVars, VarsFrom};
-use windlass_manifest::{Node, Position};
+use windlass_formats::values::DnsLabel;
+use windlass_import::Hold;
+use windlass_manifest::{Diagnostic, Node, Position};
 use windlass_plan::{IgnoreRule, Options, Original};
 use windlass_render::{Kind, Storage, kind_of};
 
@@ -32,6 +34,14 @@ pub struct Unit {
     pub position: Option<Position>,
     /// What an included document says of the unit. It is `None` for an app of the project's own.
     pub included: Option<Arc<windlass_import::App>>,
+    /// The app is no longer declared, and is to be deleted.
+    pub is_departed: bool,
+    /// The user that is impersonated for all that is done to the app.
+    pub(crate) account: Option<String>,
+    /// Why the unit cannot be deployed, as far as reading the project has shown.
+    pub(crate) problems: Vec<Diagnostic>,
+    /// The names under `dependsOn` that are none of the project's own apps.
+    pub(crate) included_dependencies: Vec<Written<DnsLabel>>,
     /// The same app has a target in a later stage.
     pub(crate) has_later_stage: bool,
     /// Sources from the command line, which stand in place of all the fields below.
@@ -64,7 +74,7 @@ pub(crate) struct MirrorEntry {
 }
 
 impl Unit {
-    pub(super) fn named(app: &str) -> Self {
+    pub(crate) fn named(app: &str) -> Self {
         Self { app: app.into(), stage: 1, ..Self::default() }
     }
 
@@ -76,7 +86,15 @@ impl Unit {
 
     pub(crate) fn all_of(project: &project::Project, app: &Written<project::App>) -> Vec<Self> {
         let base = Self::of_app(project, app);
-        let mut units: Vec<_> = app.targets.iter().map(|target| base.clone().at(target)).collect();
+        let mut units = Vec::new();
+        for target in &app.targets {
+            units.extend(
+                target.name.as_ref().map(|name| Self { target: Some(name.0.clone()), ..base.clone() }.at(target)),
+            );
+            units.extend(
+                target.chosen(&project.clusters).into_iter().map(|cluster| base.clone().on(cluster).at(target)),
+            );
+        }
         units.sort_by_key(|unit| unit.stage);
         if units.is_empty() { vec![base] } else { units }
     }
@@ -116,23 +134,105 @@ impl Unit {
         }
     }
 
+    /// The unit of an app that an included document gives. `stage` is that of its cluster.
+    pub(crate) fn of_included(app: windlass_import::App, stage: i64, health_rules: DeclaredRules) -> Self {
+        let behaviour = &app.behaviour;
+        Self {
+            app: app.name.clone(),
+            target: app.cluster.clone(),
+            context: app.context.clone(),
+            namespace: app.namespace.clone(),
+            stage: stage + app.step.saturating_sub(1) as i64,
+            timeout: behaviour.timeout,
+            rolls_back_on_failure: behaviour.rollback_on_failure,
+            position: app.from.position,
+            account: app.service_account.as_ref().map(|account| account.user()),
+            problems: app.problems.clone(),
+            options: Options {
+                no_prune: behaviour.no_prune,
+                no_wait: behaviour.no_wait || app.is_suspended(),
+                no_hooks: behaviour.no_hooks_on_install && behaviour.no_hooks_on_upgrade,
+                no_validate: behaviour.no_validate,
+                replace_immutable: behaviour.replace_immutable,
+                ..Options::default()
+            },
+            sources: app.sources.clone(),
+            vars: app.vars.clone(),
+            vars_from: app.vars_from.clone(),
+            is_lenient: true,
+            ignored: app.ignore_differences.iter().map(|entry| rule(entry)).collect(),
+            health_rules,
+            included: Some(Arc::new(app)),
+            ..Self::default()
+        }
+    }
+
+    fn on(mut self, cluster: &project::Cluster) -> Self {
+        self.vars.extend(cluster.vars.iter().map(|(name, value)| (name.clone(), value.0.clone())));
+        let context = Some(cluster.context().to_owned());
+        Self { target: Some(cluster.name.value.clone()), context, stage: cluster.stage(), ..self }
+    }
+
     fn at(mut self, target: &Written<project::Target>) -> Self {
         let sources: Vec<_> = target.source.iter().chain(&target.sources).map(|source| source.spelt_out()).collect();
         self.vars.extend(target.vars.iter().map(|(name, value)| (name.clone(), value.0.clone())));
         self.vars_from.extend(target.vars_from.iter().cloned());
         self.images.extend(target.images.iter().map(|(name, image)| (name.clone(), image.0.clone())));
         Self {
-            target: Some(target.name.0.clone()),
             context: target.context.clone().or(self.context),
             namespace: target.namespace.as_ref().map(|name| name.0.clone()).or(self.namespace),
-            stage: target.stage.map_or(1, |stage| stage.0),
-            position: target.name.position(),
+            stage: target.stage.map_or(self.stage, |stage| stage.0),
+            position: target.name.as_ref().map_or(target.position(), Written::position),
             sources: if sources.is_empty() { self.sources } else { sources },
             values_files: target.values_files.clone(),
             values: target.values.as_ref().map(|values| values.node.clone()),
             storage: target.storage.clone().or(self.storage),
             ..self
         }
+    }
+
+    /// Why the unit cannot be deployed, as far as reading the project has shown.
+    pub fn problems(&self) -> &[Diagnostic] {
+        &self.problems
+    }
+
+    pub fn hold(&self) -> Option<&Hold> {
+        self.included.as_ref()?.hold.as_ref()
+    }
+
+    /// Whether its document keeps anything from deploying the unit.
+    pub fn is_suspended(&self) -> bool {
+        matches!(self.hold(), Some(Hold::Suspended(_)))
+    }
+
+    /// Whether the unit is known to deploy no object, without a render.
+    pub fn deploys_nothing(&self) -> bool {
+        self.is_departed || self.is_suspended() || self.included.as_ref().is_some_and(|app| app.is_empty)
+    }
+
+    /// Whether an agent must leave alone what differs in the cluster.
+    pub fn leaves_drift(&self) -> bool {
+        self.is_departed || self.included.as_ref().is_some_and(|app| app.behaviour.leaves_drift || app.hold.is_some())
+    }
+
+    /// Whether a name selects the unit: that of its app, or of its document as `NAME` or `KIND/NAME`.
+    pub fn is_named(&self, name: &str) -> bool {
+        let Some(app) = &self.included else { return self.app == name };
+        match name.split_once('/') {
+            Some((kind, name)) => app.from.kind.eq_ignore_ascii_case(kind) && app.from.name == name,
+            None => self.app == name || app.from.name == name,
+        }
+    }
+
+    /// Whether a name selects the unit's target. That of its cluster does so too.
+    pub fn is_at(&self, target: &str) -> bool {
+        let cluster = self.included.as_ref().and_then(|app| app.cluster.as_deref());
+        self.target.as_deref() == Some(target) || cluster == Some(target)
+    }
+
+    /// The directory that the paths of the sources start in. `of_project` is that of the project's file.
+    pub(crate) fn base<'a>(&'a self, of_project: &'a Path) -> &'a Path {
+        self.included.as_ref().map_or(of_project, |app| &app.base)
     }
 
     /// The objects that the unit mirrors.
@@ -164,7 +264,10 @@ impl Unit {
             return Some(given.options.helm.release_name.as_deref().unwrap_or(&self.app));
         }
         let may_be_chart = |source: &&Written<Source>| {
-            source.is_elsewhere() || source.path.as_ref().is_none_or(|path| kind_of(&base.join(path)) == Kind::Chart)
+            let is_no_chart = source.directory.is_some() && source.imported.read_as.is_some();
+            !is_no_chart
+                && (source.is_elsewhere()
+                    || source.path.as_ref().is_none_or(|path| kind_of(&self.base(base).join(path)) == Kind::Chart))
         };
         self.sources.iter().find(may_be_chart).map(|source| source.release_name.as_deref().unwrap_or(&self.app))
     }

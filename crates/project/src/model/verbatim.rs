@@ -18,7 +18,7 @@ pub(super) fn keep_vars_as_written(project: &mut Node, spelt: &Node) {
         vars.value =
             Value::Map(written.iter().map(|(name, value)| (name.clone(), as_text(name, value))).collect::<Map>());
     }
-    for list in ["apps", "targets"] {
+    for list in ["apps", "targets", "clusters"] {
         let items = project.get_mut(list).and_then(Node::as_list_mut).into_iter().flat_map(|items| items.make_mut());
         for (item, spelt) in items.zip(spelt.items_at(&[list])) {
             keep_vars_as_written(item, spelt);

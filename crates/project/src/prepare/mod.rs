@@ -1,6 +1,7 @@
 //! Makes the manifests of a unit: reads what it takes from clusters, and then renders its sources.
 
 mod charts;
+mod included;
 mod inputs;
 mod preview;
 mod settings;
@@ -18,9 +19,9 @@ pub use preview::preview;
 use settings::Settings;
 use windlass_engine::{Deployed, RecordSummary};
 use windlass_health::HealthRules;
-use windlass_manifest::{Diagnostic, ObjectId};
+use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::mirror::Mirror;
-use windlass_plan::{AgentSource, Management, Manifests, ProjectContext};
+use windlass_plan::{AgentSource, Included, Management, Manifests, ProjectContext};
 use windlass_render::{Cache, Declared, Destination, Options, Past, Rendered, Stop, Storage};
 
 use crate::{Clusters, Location, Project, Unit};
@@ -58,7 +59,14 @@ pub struct Agent {
 }
 
 /// Stops a render once nobody waits for it any more.
-struct Awaited(Stop);
+#[derive(Default)]
+pub(crate) struct Awaited(Stop);
+
+impl Awaited {
+    pub fn stop(&self) -> Stop {
+        self.0.clone()
+    }
+}
 
 impl Drop for Awaited {
     fn drop(&mut self) {
@@ -76,6 +84,8 @@ pub struct Prepared {
     pub record: RecordSummary,
     /// The objects that the record listed then, without the hooks.
     pub inventory: Vec<ObjectId>,
+    /// There is nothing to do, and no record to make for that: the unit is suspended, or has never had an object.
+    pub is_idle: bool,
 }
 
 impl Prepared {
@@ -109,10 +119,17 @@ impl Preparer<'_> {
         earlier: &[&Prepared],
         inputs: &mut Vec<Input>,
     ) -> Result<Prepared, Problems> {
+        if !unit.problems.is_empty() {
+            return Err(unit.problems.clone());
+        }
+        if unit.deploys_nothing() {
+            return self.prepare_nothing(unit, location).boxed().await;
+        }
+        self.check_grants(unit).await?;
         let Location { cluster, app } = &location;
         let release_name = unit.release_name(&self.project.base);
         let (settings, deployed, version) = tokio::join!(
-            read_settings(unit, &location, earlier, inputs),
+            self.read_settings(unit, &location, earlier, inputs),
             windlass_engine::deployed(cluster, app, release_name),
             cluster.version(),
         );
@@ -144,14 +161,35 @@ impl Preparer<'_> {
                 .render(&mut deployed, release_name)
                 .boxed()
                 .await?;
+        included::check_limits(unit, &location, &manifests.objects)?;
         warnings.extend(health_rules.near_misses(&manifests.objects));
         manifests.health_rules = health_rules.narrowed_to(&manifests.objects);
         manifests.project_context = project_context;
         manifests.skips_crds = unit.skips_crds();
+        manifests.may_be_empty = unit.included.as_ref().is_some_and(|app| app.may_be_empty);
         manifests.helm_release = deployed.helm_release.clone();
         self.clusters.mask().learn(manifests.secrets_in_names(app));
         let Deployed { record_summary: record, inventory, .. } = deployed;
-        Ok(Prepared { location, manifests, warnings, record, inventory })
+        let is_idle = manifests.may_be_empty && manifests.objects.is_empty() && record.newest_revision.is_none();
+        Ok(Prepared { location, manifests, warnings, record, inventory, is_idle })
+    }
+
+    /// Prepares a unit that has no objects. It may have had some, and then they are to be pruned.
+    async fn prepare_nothing(&self, unit: &Unit, location: Location) -> Result<Prepared, Problems> {
+        let mut deployed = Deployed::default();
+        if !unit.is_suspended() {
+            // An account that has only ever had to create documents may have no right to read a record.
+            let cluster = self.clusters.get(unit.context.as_deref()).await?;
+            deployed = windlass_engine::deployed(&cluster, &location.app, None).await?;
+        }
+        let Deployed { record_summary: record, inventory, .. } = deployed;
+        let management =
+            record.management.clone().filter(|_| unit.is_departed).unwrap_or_else(|| self.management(unit));
+        let context = ProjectContext { management, mirrors: Vec::new(), neighbours: Default::default() };
+        let manifests = Manifests { may_be_empty: true, project_context: Some(context), ..Manifests::default() };
+        // An app of the same name that this project has not deployed is none of its business.
+        let is_idle = record.management.as_ref().is_none_or(|stored| stored.project != self.project.name);
+        Ok(Prepared { location, manifests, warnings: Vec::new(), record, inventory, is_idle })
     }
 
     /// What is wrong with the sources of a unit, as far as that can be told without its cluster.
@@ -186,6 +224,12 @@ impl Preparer<'_> {
             ignore_differences: unit.ignored.clone(),
             originals: unit.originals().cloned().collect(),
             contexts: self.project.contexts.clone(),
+            included: unit.included.as_ref().map(|app| Included {
+                parent: app.parent.as_ref().map(ToString::to_string),
+                cluster: app.cluster.clone(),
+                account: unit.account.clone(),
+                outlives_its_document: app.outlives_its_document,
+            }),
         }
     }
 
@@ -196,17 +240,17 @@ impl Preparer<'_> {
         settings: Settings,
         decrypt: bool,
     ) -> Result<Rendered, Problems> {
-        let awaited = Awaited(Stop::default());
+        let awaited = Awaited::default();
         let agent = self.overrides.agent.as_ref();
         let options = Options {
-            stop: awaited.0.clone(),
+            stop: awaited.stop(),
             has_own_threads: agent.is_some(),
             rerender: self.rerender,
             decrypt,
             cache: self.cache.lock().clone(),
             ..self.options(unit, destination, settings)?
         };
-        let base = self.project.base.clone();
+        let base = unit.base(&self.project.base).to_owned();
         let own = unit.clone();
         let rendering = tokio::task::spawn_blocking(move || render_sources(&own, &base, &options));
         let limit = agent.map_or(Duration::MAX, |agent| unit.timeout.unwrap_or(agent.timeout).max(SHORTEST_TIMEOUT));
@@ -229,33 +273,42 @@ impl Preparer<'_> {
             images: unit.images.clone().into_iter().chain(images).collect(),
             storage: unit.storage.clone().unwrap_or(storage),
             destination: Destination { settings: settings.into_values().collect(), ..destination },
+            secret_values: unit.included.as_ref().map(|app| app.secret_values.clone()).unwrap_or_default(),
             confine_to,
             ..Options::default()
         })
     }
-}
 
-/// Reads the ConfigMaps and Secrets that the unit's `varsFrom` and `valuesFrom` name.
-async fn read_settings(
-    unit: &Unit,
-    location: &Location,
-    earlier: &[&Prepared],
-    inputs: &mut Vec<Input>,
-) -> Result<Settings, Diagnostic> {
-    let ids = settings::wanted(unit, &location.app.namespace);
-    let mut reads = Vec::new();
-    for id in &ids {
-        let unreadable = move |why| Diagnostic::error(format!("{id:#}, which the app reads, {why}")).at(unit.position);
-        reads.push(async move { inputs::read(&location.cluster, id, earlier).await.map_err(unreadable) });
-    }
-    let mut settings = Settings::new();
-    for (id, found) in ids.iter().zip(try_join_all(reads).await?) {
-        inputs.push(Input::of(&location.cluster, id, found.as_ref()));
-        if let Some(object) = found {
-            settings.insert(id.clone(), object);
+    /// Reads the ConfigMaps and Secrets that the unit's `varsFrom` and `valuesFrom` name.
+    async fn read_settings(
+        &self,
+        unit: &Unit,
+        location: &Location,
+        earlier: &[&Prepared],
+        inputs: &mut Vec<Input>,
+    ) -> Result<Settings, Diagnostic> {
+        let mut ids = settings::wanted(unit, &location.app.namespace);
+        let mut settings = settings::rendered(unit, &ids);
+        ids.retain(|id| !settings.contains_key(id));
+        // As in Flux, they are read with the controller's own rights. A document can name only those beside it.
+        let cluster = &match unit.account {
+            Some(_) if !ids.is_empty() => self.clusters.get(unit.context.as_deref()).await?,
+            _ => location.cluster.clone(),
+        };
+        let mut reads = Vec::new();
+        for id in &ids {
+            let unreadable =
+                move |why| Diagnostic::error(format!("{id:#}, which the app reads, {why}")).at(unit.position);
+            reads.push(async move { inputs::read(cluster, id, earlier).await.map_err(unreadable) });
         }
+        for (id, found) in ids.iter().zip(try_join_all(reads).await?) {
+            inputs.push(Input::of(cluster, id, found.as_ref()));
+            if let Some(object) = found {
+                settings.insert(id.clone(), object);
+            }
+        }
+        Ok(settings)
     }
-    Ok(settings)
 }
 
 fn render_sources(unit: &Unit, base: &Path, options: &Options) -> Result<Rendered, Problems> {
@@ -264,14 +317,18 @@ fn render_sources(unit: &Unit, base: &Path, options: &Options) -> Result<Rendere
     }
     let Unit { sources, values_files, values, .. } = unit;
     let mut rendered = Declared { base, sources, values_files, values: values.as_ref() }.render(options)?;
-    remove_projects(&mut rendered);
+    // A directory of manifests may hold the project's own file.
+    remove_objects(&mut rendered, |object| object.is(windlass_formats::GROUP, "Project"));
+    if let Some(app) = &unit.included {
+        included::adjust(app, &mut rendered);
+    }
     Ok(rendered)
 }
 
-/// Removes Project documents, since a directory of manifests may hold the project's own file.
-fn remove_projects(rendered: &mut Rendered) {
-    while let Some(index) = rendered.objects.iter().position(|it| it.is(windlass_formats::GROUP, "Project")) {
+fn remove_objects(rendered: &mut Rendered, is_unwanted: impl Fn(&Object) -> bool) {
+    while let Some(index) = rendered.objects.iter().position(&is_unwanted) {
         rendered.objects.remove(index);
+        rendered.alternates.remove(&index);
         // Alternates are kept by the index of their object, and the later objects have moved up.
         for (at, alternate) in std::mem::take(&mut rendered.alternates) {
             rendered.alternates.insert(if at > index { at - 1 } else { at }, alternate);

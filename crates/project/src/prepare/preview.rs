@@ -20,10 +20,17 @@ pub async fn preview(preparer: Preparer<'_>, reveal: bool) -> Vec<Result<Rendere
     let mut results: Vec<Result<Rendered, _>> = Vec::new();
     for (index, unit) in units.iter().enumerate() {
         let namespace = namespace_of(unit).unwrap_or_else(|| "default".into());
+        if !unit.problems.is_empty() || unit.deploys_nothing() {
+            results.push(without_render(unit));
+            continue;
+        }
         let mut unit = unit.clone();
-        let mut settings = Settings::new();
+        let mut wanted = settings::wanted(&unit, &namespace);
+        let mut settings = settings::rendered(&unit, &wanted);
+        wanted.retain(|id| !settings.contains_key(id));
         let mut warnings = Vec::new();
-        for id in settings::wanted(&unit, &namespace) {
+        let mut problems = Vec::new();
+        for id in wanted {
             let mut earlier = preparer.project.ancestors(index).into_iter().rev();
             let rendered = earlier.find_map(|at| {
                 let home = namespace_of(&units[at]).unwrap_or_else(|| "default".into());
@@ -38,12 +45,22 @@ pub async fn preview(preparer: Preparer<'_>, reveal: bool) -> Vec<Result<Rendere
                     settings.insert(id, object);
                 }
                 Ok(None) => {}
+                // Reading the includes has seen to it that no object of a Kustomization needs what is left out.
+                Err(why) if unit.included.is_some() && unit.vars_from.is_empty() => {
+                    problems.push(
+                        Diagnostic::error(format!("its values in {id:#} are not known")).at(unit.position).note(why),
+                    );
+                }
                 Err(why) => {
                     let text = format!("{id:#} is left out, so what {unit} takes from it is empty");
                     warnings.push(Diagnostic::warning(text).at(unit.position).note(why));
                     do_without(&mut unit, &id);
                 }
             }
+        }
+        if !problems.is_empty() {
+            results.push(Err(problems));
+            continue;
         }
         if !reveal && settings.keys().any(is_secret) {
             let text = format!("what {unit} takes from Secrets is left out or shown as `{PLACEHOLDER}`");
@@ -55,6 +72,15 @@ pub async fn preview(preparer: Preparer<'_>, reveal: bool) -> Vec<Result<Rendere
         results.push(rendered.map(|it| Rendered { warnings: [warnings, it.warnings].concat(), ..it }));
     }
     results
+}
+
+fn without_render(unit: &Unit) -> Result<Rendered, Vec<Diagnostic>> {
+    if !unit.problems.is_empty() {
+        return Err(unit.problems.clone());
+    }
+    let reason = unit.hold().filter(|_| unit.is_suspended()).map(|hold| hold.reason());
+    let warning = reason.map(|reason| Diagnostic::warning(format!("it is left out, since {reason}")).at(unit.position));
+    Ok(Rendered { warnings: Vec::from_iter(warning), ..Rendered::default() })
 }
 
 async fn read(preparer: Preparer<'_>, unit: &Unit, id: &ObjectId) -> Result<Option<Object>, String> {

@@ -29,6 +29,12 @@ pub(super) fn wanted(unit: &Unit, namespace: &str) -> Vec<ObjectId> {
     ids
 }
 
+/// Those of `ids` that the project's includes render themselves.
+pub(super) fn rendered(unit: &Unit, ids: &[ObjectId]) -> Settings {
+    let objects = unit.included.as_ref().map_or(&[][..], |app| &app.settings);
+    ids.iter().filter_map(|id| Some((id.clone(), among(objects, "", id)?))).collect()
+}
+
 /// The object `id` among another app's manifests, whose namespace is `namespace` where they name none.
 pub(super) fn among<'a>(
     manifests: impl IntoIterator<Item = &'a Object>,
@@ -91,6 +97,9 @@ pub(super) fn variables(
     for (name, value) in unit.vars.iter().chain(given) {
         set(name, value.clone(), false);
     }
-    let is_on = !(unit.vars.is_empty() && unit.vars_from.is_empty() && given.is_empty());
+    let has_own = !(unit.vars.is_empty() && unit.vars_from.is_empty());
+    // Flux replaces nothing unless the document asks for it, and then only if there is a variable.
+    let is_on =
+        if unit.included.is_some() { has_own && !variables.values.is_empty() } else { has_own || !given.is_empty() };
     if problems.is_empty() { Ok(is_on.then_some(variables)) } else { Err(problems) }
 }

@@ -16,6 +16,7 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(300);
 pub(crate) enum Program {
     Jsonnet,
     Helm,
+    Helmfile,
     Sops,
 }
 
@@ -24,6 +25,7 @@ impl Program {
         match self {
             Self::Jsonnet => "jsonnet",
             Self::Helm => "helm",
+            Self::Helmfile => "helmfile",
             Self::Sops => "sops",
         }
     }
@@ -32,13 +34,14 @@ impl Program {
         Duration::from_secs(match self {
             Self::Jsonnet => 5,
             Self::Helm | Self::Sops => 8,
+            Self::Helmfile => 60,
         })
     }
 
     fn suspect(self) -> &'static str {
         match self {
             Self::Jsonnet => "look for a recursion that branches, a huge range, or a value that keeps doubling",
-            Self::Helm => "look for a template with a huge loop, or with a value that keeps doubling",
+            Self::Helm | Self::Helmfile => "look for a template with a huge loop, or with a value that keeps doubling",
             Self::Sops => "see whether `sops --decrypt FILE` works",
         }
     }

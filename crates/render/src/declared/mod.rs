@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use windlass_formats::Written;
-use windlass_formats::project::{self, VarsIn};
+use windlass_formats::project::{self, Place, ReadAs, VarsIn};
 use windlass_manifest::{Diagnostic, Node};
 
 use crate::io::files;
@@ -21,7 +21,7 @@ use crate::reader::Reader;
 use crate::sources::detect::{self, Kind};
 use crate::sources::helm::{ChartSource, Helm};
 use crate::sources::kustomize::Overlay;
-use crate::sources::plain::Filter;
+use crate::sources::plain::{Filter, Ignored};
 use crate::transforms::variables::{Replacer, Variables};
 use crate::{Rendered, all};
 
@@ -98,10 +98,10 @@ impl<'a> Entry<'a> {
         for path in &options.jsonnet.library_paths {
             self.reader.fence.check(path)?;
         }
-        let mut overlay = self.source.kustomize.as_ref().map(|fields| Overlay {
-            fields: fields.node.clone(),
-            directory: or_current(self.directory().unwrap_or(&self.root).to_owned()),
-        });
+        let directory = or_current(self.directory().unwrap_or(&self.root).to_owned());
+        let as_overlay = |fields: &Node| Overlay { fields: fields.clone(), directory: directory.clone() };
+        let mut overlay = self.source.kustomize.as_ref().map(|fields| as_overlay(&fields.node));
+        let post_renderers = self.source.imported.post_renderers.iter().map(as_overlay).collect();
         if let Some(variables) = self.variables_in_values() {
             let mut replacer = Replacer::new(variables, &self.reader.secrets);
             if let Some(overlay) = &mut overlay {
@@ -111,7 +111,7 @@ impl<'a> Entry<'a> {
             options.helm.version = options.helm.version.map(|version| replacer.in_text(&version, at));
             options.variables = None;
             if let Err(problems) = replacer.finish() {
-                return Err([problems, self.values().err().unwrap_or_default()].concat());
+                return Err([problems, self.values(None).err().unwrap_or_default()].concat());
             }
         }
         let helm = Helm::new(&self.reader, &options);
@@ -124,30 +124,59 @@ impl<'a> Entry<'a> {
             reader,
             helm,
             overlay,
+            post_renderers,
             skip: &source.skip,
             position: source.position(),
         })
     }
 
     fn input(&self, options: &Options, helm: &Helm) -> Result<Input, Vec<Diagnostic>> {
-        let Some(path) = &self.path else {
-            let name = self.source.chart.as_deref().unwrap_or_default();
-            let repo = if name.contains("://") { None } else { self.source.repo.as_deref() };
-            return Ok(Input::Chart(ChartSource::remote(name, repo, self.values()?, &options.helm, helm)?));
-        };
+        let Some(path) = &self.path else { return self.chart(options, helm).map(Input::Chart) };
+        let kind = detect::kind_of(path);
         if let Some(directory) = &self.source.directory
             && path.is_dir()
         {
             let filter = Filter::new(directory, &self.source.node)?;
             let picks_files = directory.include.is_some() || directory.exclude.is_some();
-            match (detect::kind_of(path), directory.flux) {
-                (Kind::Kustomization, true) => {}
-                (_, true) => return Ok(Input::FluxDirectory(path.clone(), filter)),
-                (Kind::Kustomization | Kind::Chart, false) if !picks_files => {}
-                (_, false) => return Ok(Input::Directory(path.clone(), filter)),
+            match (&self.source.imported.read_as, kind, directory.flux) {
+                (Some(ReadAs::Files), ..) => return Ok(Input::Directory(path.clone(), filter.with_hidden())),
+                (_, Kind::Kustomization, true) => {}
+                (Some(ReadAs::Flux { ignore }), ..) => {
+                    let filter = filter.with_hidden().ignoring(Ignored::new(&self.root, ignore, &self.reader));
+                    return Ok(Input::FluxDirectory(path.clone(), filter));
+                }
+                (.., true) => return Ok(Input::FluxDirectory(path.clone(), filter)),
+                (_, Kind::Kustomization | Kind::Chart, false) if !picks_files => {}
+                (.., false) => return Ok(Input::Directory(path.clone(), filter)),
             }
         }
-        Input::detect(path, || Ok(ChartSource::local(path, self.values()?, &options.helm, helm)?))
+        if self.source.imported.read_as == Some(ReadAs::Chart) {
+            return self.chart(options, helm).map(Input::Chart);
+        }
+        Input::detect(path, || self.chart(options, helm))
+    }
+
+    fn chart(&self, options: &Options, helm: &Helm) -> Result<ChartSource, Vec<Diagnostic>> {
+        let with = |values: Node| match &self.path {
+            Some(path) => ChartSource::local(path, values, &options.helm, helm),
+            None => {
+                let name = self.source.chart.as_deref().unwrap_or_default();
+                let repo = if name.contains("://") { None } else { self.source.repo.as_deref() };
+                ChartSource::remote(name, repo, values, &options.helm, helm)
+            }
+        };
+        let imported = &self.source.imported;
+        let mut files = imported.values_files.iter().chain(&imported.strongest_files);
+        if !imported.drops_default_values && files.all(|file| file.place != Place::Chart) {
+            return Ok(with(self.values(None)?)?);
+        }
+        let mut chart = with(Node::default())?;
+        let unpacked = chart.unpack(helm)?;
+        let values = self.values(Some(&unpacked))?;
+        if imported.drops_default_values {
+            chart.drop_default_values()?;
+        }
+        Ok(chart.with_values(values))
     }
 
     /// Returns the source itself, or the directory that holds it.

@@ -45,6 +45,7 @@ pub(super) fn options(source: &Source, root: &Path, shared: &Options) -> Options
                 .load_restrictor
                 .map_or(is_read_as_flux, |it| it == LoadRestrictor::LoadRestrictionsNone),
             enable_helm: source.enable_helm,
+            forbids_remote: source.imported.forbids_remote_bases,
             ..Default::default()
         },
         ..shared.clone()

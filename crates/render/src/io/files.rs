@@ -74,7 +74,7 @@ pub fn whole(path: &Path) -> Position {
 }
 
 /// Gives a whole tree one position, for text whose lines are not those of any file.
-pub(crate) fn relocate(node: &mut Node, position: Option<Position>) {
+pub fn relocate(node: &mut Node, position: Option<Position>) {
     node.position = position;
     match &mut node.value {
         Value::List(items) => {

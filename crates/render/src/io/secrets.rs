@@ -67,7 +67,8 @@ impl Secrets {
     }
 }
 
-pub(crate) fn hide_in(secrets: &BTreeSet<String>, diagnostics: &mut [Diagnostic]) {
+/// Takes each of the secrets out of the messages.
+pub fn hide_in(secrets: &BTreeSet<String>, diagnostics: &mut [Diagnostic]) {
     let finder = Finder::from_iter(secrets);
     // A message is short, so each line of a secret is hidden anywhere in it, even one that a plan would take for chance.
     let lines = secrets.iter().flat_map(|secret| secret.lines()).map(|line| line.trim().to_owned());

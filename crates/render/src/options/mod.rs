@@ -4,8 +4,10 @@ mod cluster;
 mod past;
 mod sources;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 pub use windlass_formats::project::Storage;
 use windlass_manifest::Object;
@@ -35,6 +37,10 @@ pub struct Options {
     pub images: BTreeMap<String, String>,
     /// Decrypt what SOPS has encrypted. Otherwise it stays so with a warning, or is refused if there is a cluster.
     pub decrypt: bool,
+    /// Secret values that have reached the sources' settings before the render, and must be masked like its own.
+    pub secret_values: BTreeSet<String>,
+    /// Render only the charts that may give what is searched for.
+    pub search: Option<Arc<Search>>,
     /// The directory outside which nothing may be read. Messages name files relative to it.
     pub confine_to: Option<PathBuf>,
     pub cache: Cache,
@@ -42,6 +48,15 @@ pub struct Options {
     pub stop: Stop,
     /// Use threads that no other render shares, so that a program which hangs holds up only this one.
     pub has_own_threads: bool,
+}
+
+/// A render that is only after certain objects.
+#[derive(Debug)]
+pub struct Search {
+    /// A chart is passed over unless its templates or its values match this.
+    pub pattern: regex::bytes::Regex,
+    /// A chart has been passed over, so the source has more objects than the render gives.
+    pub has_passed_over: AtomicBool,
 }
 
 /// What a source may want to know of where it goes.

@@ -69,6 +69,8 @@ impl JsonnetOptions {
 pub struct KustomizeOptions {
     /// Let a local kustomization read files outside its directory.
     pub unrestricted: bool,
+    /// Refuse resources and components in other repositories and on the web.
+    pub forbids_remote: bool,
     /// Keep the order of loading, unless the kustomization has `sortOptions`.
     pub keep_order: bool,
     pub managed_by_label: bool,

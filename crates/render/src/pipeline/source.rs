@@ -25,6 +25,8 @@ pub(crate) struct PreparedSource<'a> {
     pub helm: Helm,
     /// The fields of a kustomization that a project applies on top of the source.
     pub overlay: Option<Overlay>,
+    /// Further ones, each of which is applied to the result of those before.
+    pub post_renderers: Vec<Overlay>,
     /// The objects to leave out.
     pub skip: &'a [Written<Selector>],
     /// Where a project names the source.
@@ -87,7 +89,8 @@ impl<'a> PreparedSource<'a> {
             }
         };
         let options = Cow::Borrowed(options);
-        Ok(Self { input, options, reader: reader.clone(), helm, overlay: None, skip: &[], position: None })
+        let reader = reader.clone();
+        Ok(Self { input, options, reader, helm, overlay: None, post_renderers: Vec::new(), skip: &[], position: None })
     }
 
     pub fn render(&self) -> Result<Rendered, Vec<Diagnostic>> {
@@ -98,11 +101,11 @@ impl<'a> PreparedSource<'a> {
         Ok(Rendered { objects, warnings: locate(warnings), ..Rendered::default() })
     }
 
-    /// Runs the module for the source's kind, and applies the overlay.
+    /// Runs the module for the source's kind, and applies the overlays.
     fn build(&self) -> Result<Rendered, Vec<Diagnostic>> {
         let Self { options, reader, helm, .. } = self;
         let builder = kustomize::Builder::new(&options.kustomize, reader, helm);
-        let rendered = match &self.input {
+        let mut rendered = match &self.input {
             Input::Stdin => plain::render_stdin(reader)?,
             Input::Plain(path) => plain::render(path, reader)?,
             Input::Directory(path, filter) => {
@@ -117,9 +120,14 @@ impl<'a> PreparedSource<'a> {
                 return Ok(Rendered { warnings: [warnings, built.warnings].concat(), ..built });
             }
         };
-        let Some(overlay) = &self.overlay else { return Ok(rendered) };
-        let built = builder.build_upon(duplicates::deduplicate(rendered.objects)?, overlay)?;
-        Ok(Rendered { warnings: [rendered.warnings, built.warnings].concat(), ..built })
+        for overlay in self.overlay.iter().chain(&self.post_renderers) {
+            if rendered.objects.is_empty() && options.search.is_some() {
+                break;
+            }
+            let built = builder.build_upon(duplicates::deduplicate(rendered.objects)?, overlay)?;
+            rendered = Rendered { warnings: [rendered.warnings, built.warnings].concat(), ..built };
+        }
+        Ok(rendered)
     }
 
     /// Leaves out the skipped objects, decrypts the files in Secrets, and replaces variables.

@@ -2,6 +2,7 @@
 
 pub(crate) mod detect;
 pub(crate) mod helm;
+pub mod helmfile;
 pub(crate) mod jsonnet;
 pub mod kustomize;
 pub(crate) mod plain;

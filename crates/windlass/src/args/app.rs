@@ -1,6 +1,6 @@
 //! The arguments that name a deployed app, for the commands that need no sources.
 
-use windlass_deploy::{Clusters, Deployer, Overrides, Project};
+use windlass_deploy::{Clusters, Deployer, Overrides, Project, Unit};
 use windlass_manifest::Diagnostic;
 
 use super::ClusterArgs;
@@ -8,7 +8,7 @@ use super::project::ProjectArgs;
 
 #[derive(clap::Args)]
 pub struct AppArgs {
-    /// The app's name
+    /// The app's name, or in a project that of its document
     app: String,
 
     #[command(flatten)]
@@ -33,10 +33,19 @@ impl AppArgs {
         }
         let Some(mut project) = self.project.open(None).await? else { return Ok(None) };
         let targets = &self.project.targets;
-        if targets.is_empty() && !project.apps.contains(&self.app) {
+        // One of the project's own apps is found without fetching what its includes name.
+        if !project.apps.contains(&self.app) {
+            self.project.look_into(&mut project, clusters).await?;
+        }
+        if targets.is_empty() && !project.units.iter().any(|unit| unit.is_named(&self.app)) {
             return Ok(None);
         }
         project.narrow(std::slice::from_ref(&self.app), targets)?;
+        // A Kustomization that holds only its HelmRelease is no app to ask about.
+        let is_empty = |unit: &Unit| unit.included.as_ref().is_some_and(|app| app.is_empty);
+        if !project.units.iter().all(is_empty) {
+            project.retain(|unit| !is_empty(unit));
+        }
         if targets.is_empty()
             && let Some(context) = clusters.given_context()
         {

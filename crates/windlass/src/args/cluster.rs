@@ -63,6 +63,7 @@ impl ClusterArgs {
             context: self.context.clone(),
             as_user: self.as_user.clone(),
             as_groups: self.as_groups.clone(),
+            account: None,
             request_timeout: self.request_timeout,
             lock_timings: self.lock_duration.map(LockTimings::lasting).unwrap_or_default(),
         };

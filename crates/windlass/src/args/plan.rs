@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use windlass_deploy::{Choices, Deployer, Document, Intent, Overrides, Project, Proposal};
+use windlass_deploy::{
+    Access, Choices, Clusters, Deployer, Document, Intent, Overrides, Project, Proposal, add_departed,
+};
 use windlass_manifest::Diagnostic;
 use windlass_plan::Options;
 
@@ -141,14 +143,24 @@ impl PlanArgs {
         }
     }
 
-    pub fn deployer(&self, project: Project) -> Deployer {
+    /// The project with its includes, and with the apps that `pruneApps` is to delete.
+    pub async fn project(&self, clusters: &Clusters) -> Result<Project, Vec<Diagnostic>> {
+        let mut project = self.subject.project(clusters, Access::Full).await?;
+        if !self.subject.names_apps() && self.only.is_empty() && !self.options.no_prune {
+            add_departed(&mut project, clusters).await;
+        }
+        Ok(project)
+    }
+
+    pub fn deployer(&self, project: Project, clusters: &Clusters) -> Deployer {
         let overrides = Overrides { health_rules: self.health_rules.paths.clone(), ..self.subject.overrides() };
-        Deployer::new(project, &self.cluster.clusters(), overrides)
+        Deployer::new(project, clusters, overrides)
     }
 
     /// Makes a plan that is only to be shown.
     pub async fn preview(&self) -> Result<Proposal, Vec<Diagnostic>> {
-        let deployer = self.deployer(self.subject.project().await?);
+        let clusters = self.cluster.clusters();
+        let deployer = self.deployer(self.project(&clusters).await?, &clusters);
         deployer.plan(Intent::Apply(Choices { preview: true, ..self.choices() })).await
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use windlass_deploy::{Overrides, Project};
+use windlass_deploy::{Access, Clusters, Inclusion, Overrides, Project};
 use windlass_fetch::git;
 use windlass_manifest::Diagnostic;
 use windlass_render::Kind;
@@ -24,6 +24,12 @@ impl ProjectArgs {
     /// The arguments of a command that has no `--target`.
     pub fn of_file(project: Option<PathBuf>) -> Self {
         Self { project, targets: Vec::new() }
+    }
+
+    /// Reads the includes of a project for a command that applies none of their apps.
+    pub async fn look_into(&self, project: &mut Project, clusters: &Clusters) -> Result<(), Vec<Diagnostic>> {
+        let inclusion = Inclusion { targets: self.targets.clone(), ..Inclusion::new(clusters, Access::Concealed) };
+        project.include(inclusion).await.map(drop)
     }
 
     pub fn is_given(&self) -> bool {
@@ -79,9 +85,9 @@ impl SubjectArgs {
     }
 
     /// The project that the arguments describe. A PATH is a project of one app.
-    pub async fn project(&self) -> Result<Project, Vec<Diagnostic>> {
+    pub async fn project(&self, clusters: &Clusters, access: Access) -> Result<Project, Vec<Diagnostic>> {
         if self.is_project() {
-            return self.project_from_file().await;
+            return self.project_from_file(clusters, access).await;
         }
         let Some(name) = self.app()? else {
             let hint = "pass --app NAME; a guessed name could prune another app";
@@ -90,7 +96,7 @@ impl SubjectArgs {
         Ok(Project::of_sources(name, self.sources.sources(), self.sources.options()?))
     }
 
-    async fn project_from_file(&self) -> Result<Project, Vec<Diagnostic>> {
+    async fn project_from_file(&self, clusters: &Clusters, access: Access) -> Result<Project, Vec<Diagnostic>> {
         let mut project = self.project.open(self.project_path()).await?.ok_or_else(|| {
             Diagnostic::error("there is nothing to render: no PATH is given, and there is no windlass.yaml here")
                 .hint("name a file or a directory, or write a project with `windlass init`")
@@ -99,8 +105,17 @@ impl SubjectArgs {
             let problem = Diagnostic::error("flags for kustomize, Helm and jsonnet do not apply to a project");
             return Err(problem.hint("write them under the app's `source`").into());
         }
+        let targets = self.project.targets.clone();
+        project
+            .include(Inclusion { vars: self.sources.variables(), targets, ..Inclusion::new(clusters, access) })
+            .await?;
         project.narrow(&self.apps, &self.project.targets)?;
         Ok(project)
+    }
+
+    /// Whether `--app` leaves out some of a project.
+    pub fn names_apps(&self) -> bool {
+        !self.apps.is_empty()
     }
 
     /// What the flags say on top of a project's file.

@@ -32,7 +32,8 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> Outcome {
     block_on(async {
-        let mut project = args.plan.subject.project().await?;
+        let clusters = args.plan.cluster.clusters();
+        let mut project = args.plan.project(&clusters).await?;
         let mut choices = args.plan.choices();
         let mut policy = args.run.policy();
         policy.settle = args.settle.settle;
@@ -46,7 +47,7 @@ pub fn run(mut args: Args) -> Outcome {
         if args.rollback_on_failure {
             policy.on_failure = OnFailure::RollBack;
         }
-        args.run.plan_and_run(&args.plan.deployer(project), Intent::Apply(choices), policy).await
+        args.run.plan_and_run(&args.plan.deployer(project, &clusters), Intent::Apply(choices), policy).await
     })
 }
 

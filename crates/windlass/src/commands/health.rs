@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde::Serialize;
-use windlass_deploy::{Overrides, Project};
+use windlass_deploy::{Clusters, Connection, Overrides, Project};
 use windlass_health::{Basis, HealthRules, Status};
 use windlass_manifest::{Diagnostic, Object};
 use windlass_plan::Redactor;
@@ -74,8 +74,12 @@ pub fn run(args: Args) -> Outcome {
 
 /// The project that is named or that the current directory has, or else an empty one.
 async fn open_project(args: &Args) -> Result<Project, Vec<Diagnostic>> {
-    match ProjectArgs::of_file(args.project.clone()).open(None).await? {
-        Some(project) => Ok(project),
+    let project_args = ProjectArgs::of_file(args.project.clone());
+    match project_args.open(None).await? {
+        Some(mut project) => {
+            project_args.look_into(&mut project, &Clusters::new(Connection::default(), None)).await?;
+            Ok(project)
+        }
         None if args.app.is_some() => {
             let problem = Diagnostic::error("--app names an app of a project, and there is no windlass.yaml here");
             Err(problem.hint("name the project's file with --project").into())

@@ -79,7 +79,8 @@ fn summary(draft: &Draft, file: &Path) -> String {
     let apps = if draft.apps.len() == 1 { "1 app".to_owned() } else { format!("{} apps", draft.apps.len()) };
     let file = printable(file.strip_prefix(".").unwrap_or(file).display());
     let table = table::aligned(["APP", "CONTEXTS", "FROM"], rows);
-    format!("{table}{}\nWrote {file} with {apps}. Read it, then run `windlass plan` in its directory.\n", notes(draft))
+    let (table, count) = if draft.apps.is_empty() { Default::default() } else { (table, format!(" with {apps}")) };
+    format!("{table}{}\nWrote {file}{count}. Read it, then run `windlass plan` in its directory.\n", notes(draft))
 }
 
 fn notes(draft: &Draft) -> String {

@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod apply;
+pub mod apps;
 pub mod build;
 pub mod canary;
 pub mod completions;

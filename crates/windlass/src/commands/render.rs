@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use windlass_deploy::{Clusters, Connection, Deployer};
+use windlass_deploy::{Access, Clusters, Connection, Deployer};
 use windlass_manifest::{Diagnostic, Map, Node, Object, yaml};
 use windlass_render::{Destination, Options};
 
@@ -45,7 +45,10 @@ pub fn run(args: Args) -> Outcome {
 
 async fn of_project(args: &Args) -> Outcome {
     let clusters = Clusters::new(Connection::default(), args.namespace.clone());
-    let deployer = Deployer::new(args.subject.project().await?, &clusters, args.subject.overrides());
+    let access = if args.decrypt { Access::Full } else { Access::Concealed };
+    let project = args.subject.project(&clusters, access).await?;
+    output::report(&project.warnings);
+    let deployer = Deployer::new(project, &clusters, args.subject.overrides());
     let mut objects = Vec::new();
     let mut problems = Vec::new();
     for (unit, result) in deployer.project().units.iter().zip(deployer.preview(args.decrypt).await) {

@@ -26,7 +26,7 @@ pub fn comment(document: &PlanDocument) -> String {
     text + &steps(name, document, room)
 }
 
-/// The comment for a project. The names of apps and targets are DNS names, so they can stand outside a code block.
+/// The comment for a project.
 pub fn project_comment(document: &ProjectDocument) -> String {
     let mut text = format!("### Plan\n\n**{}**\n{}", project::summary(document), problems(&document.problems()));
     let is_notable = |entry: &&ProjectEntry| entry.plan.as_ref().is_none_or(|plan| !plan::lines(plan).is_empty());
@@ -38,9 +38,11 @@ pub fn project_comment(document: &ProjectDocument) -> String {
                 + &format!("\n{} more do not fit in a comment; `windlass plan` shows them.\n", notable.len() - index);
         }
         let stage = if project::has_stages(document) { format!("Stage {}: ", entry.stage) } else { String::new() };
-        text += &format!("\n#### {stage}`{}`\n\n{}\n", entry.name(), project::entry_summary(entry));
+        // The name of a cluster may be any text, and must not end its span of code.
+        let name = entry.name().replace(|c: char| "`<>".contains(c) || c.is_control(), "?");
+        text += &format!("\n#### {stage}`{name}`\n\n{}\n", project::entry_summary(entry));
         let room = (left / (notable.len() - index)).max(LEAST_ROOM);
-        text.extend(entry.plan.iter().map(|plan| steps(&entry.name(), plan, room)));
+        text.extend(entry.plan.iter().map(|plan| steps(&name, plan, room)));
     }
     text
 }

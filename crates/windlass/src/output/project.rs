@@ -1,8 +1,8 @@
 //! A project's plan, and the results of its run, in words.
 
-use windlass_deploy::{Outcome, ProjectDocument, ProjectEntry, UnitOutcome, UnitResult};
+use windlass_deploy::{HeldEntry, Outcome, ProjectDocument, ProjectEntry, UnitOutcome, UnitResult};
 
-use super::terminal::{BAD, STRONG, paint};
+use super::terminal::{BAD, STRONG, paint, printable};
 use super::{plan, table};
 
 pub fn text(document: &ProjectDocument) -> String {
@@ -19,6 +19,10 @@ pub fn text(document: &ProjectDocument) -> String {
             };
         }
     }
+    for HeldEntry { app, target, reason } in &document.held {
+        let name = target.as_ref().map_or_else(|| app.clone(), |target| format!("{app}/{target}"));
+        text += &format!("{}: Held, since {}.\n", paint(STRONG, name), printable(reason));
+    }
     format!("{text}{}\n", summary(document))
 }
 
@@ -29,6 +33,7 @@ pub fn has_stages(document: &ProjectDocument) -> bool {
 pub fn entry_summary(entry: &ProjectEntry) -> String {
     match &entry.plan {
         Some(plan) => plan::summary(plan),
+        None if entry.unknown => "Not planned: it lacks something that it needs.".into(),
         None if entry.unreachable => "Not planned: its cluster cannot be reached.".into(),
         None => "Refused.".into(),
     }
@@ -40,7 +45,9 @@ pub fn summary(document: &ProjectDocument) -> String {
         (count(ProjectEntry::has_changes), "with changes"),
         (count(|entry| entry.plan.is_some() && !entry.has_changes()), "unchanged"),
         (count(|entry| entry.plan.is_none() && !entry.unreachable), "refused"),
-        (count(|entry| entry.unreachable), "unreachable"),
+        (count(|entry| entry.unreachable && !entry.unknown), "unreachable"),
+        (count(|entry| entry.unknown), "not planned"),
+        (document.held.len(), "held"),
     ];
     let counts: Vec<_> = counts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{n} {what}")).collect();
     if counts.is_empty() { "The project has no apps.".into() } else { format!("Project: {}.", counts.join(", ")) }
@@ -63,6 +70,7 @@ pub fn results(results: &[UnitResult]) -> String {
 
 fn describe(result: &UnitResult) -> String {
     match &result.outcome {
+        UnitOutcome::Ran(Outcome::Succeeded) if result.is_deletion => "deleted".into(),
         UnitOutcome::Ran(Outcome::Succeeded) if !result.has_changed => "unchanged".into(),
         UnitOutcome::Ran(Outcome::Succeeded) => match result.revision {
             Some(number) => format!("applied revision {number}"),
@@ -73,6 +81,7 @@ fn describe(result: &UnitResult) -> String {
         UnitOutcome::Ran(Outcome::Paused) => "paused: its canary waits for a promotion".into(),
         UnitOutcome::Ran(Outcome::Withdrawn) => "its canary was withdrawn".into(),
         UnitOutcome::Unreachable => "its cluster cannot be reached".into(),
+        UnitOutcome::Unknown => "not planned".into(),
         UnitOutcome::NotStarted { reason } => format!("not started: {reason}"),
     }
 }

@@ -40,6 +40,8 @@ pub struct Connection {
     pub context: Option<String>,
     pub as_user: Option<String>,
     pub as_groups: Vec<String>,
+    /// A service account's user. It is impersonated alone, without the groups that a flag or the kubeconfig names.
+    pub account: Option<String>,
     /// How long a request may go unanswered. The default is 15 s.
     pub request_timeout: Option<Duration>,
     pub lock_timings: LockTimings,
@@ -111,6 +113,10 @@ impl Connection {
 
     /// Applies `--as` and `--as-group`. Each flag replaces its own field of the kubeconfig, and leaves the other.
     fn impersonate(&self, whom: &mut Impersonation) -> Result<(), Diagnostic> {
+        if let Some(account) = &self.account {
+            *whom = Impersonation { user: Some(account.clone()), ..Impersonation::default() };
+            return Ok(());
+        }
         if let Some(name) = self.as_user.as_ref().filter(|name| !name.is_empty()) {
             whom.user = Some(name.clone());
         }

@@ -42,6 +42,8 @@ pub struct Desired {
     no_validate: bool,
     /// See [`Manifests::skips_crds`].
     pub(crate) skips_crds: bool,
+    /// See [`Manifests::may_be_empty`].
+    pub(crate) may_be_empty: bool,
     /// The release that the app is taking over. Only a chart does that: other sources may have its name by chance.
     pub(crate) helm_release: Option<Arc<HelmRelease>>,
     pub(crate) charts: Charts,
@@ -63,6 +65,7 @@ impl Desired {
             may_have_looked_up: manifests.may_have_looked_up,
             no_validate: manifests.no_validate,
             skips_crds: manifests.skips_crds,
+            may_be_empty: manifests.may_be_empty,
             helm_release: manifests.helm_release.clone().filter(|_| manifests.objects.iter().any(is_from_chart)),
             charts: manifests.charts.clone(),
             generated_names: manifests.generated_names(),
@@ -170,6 +173,7 @@ impl Desired {
             may_have_looked_up: self.may_have_looked_up,
             no_validate: self.no_validate,
             skips_crds: self.skips_crds,
+            may_be_empty: self.may_be_empty,
             helm_release: self.helm_release.clone(),
             charts: self.charts.clone(),
             project_context: self.project_context.clone(),

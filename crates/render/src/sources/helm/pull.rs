@@ -33,6 +33,7 @@ impl Helm {
         } else if chart.contains(':') {
             self.reader.fence.check_address(chart)?;
         }
+        self.reader.cache.check_online(&format!("the chart {}", address::shown(chart)))?;
         let key = format!("{:?}", (program, chart, repo, version, plain_http));
         let bytes = self.reader.cache.charts.get(key, || self.find_or_download(program, remote))?;
         let archive = TempDir::new_in(directory).map_err(no_scratch)?.keep().join("chart.tgz");

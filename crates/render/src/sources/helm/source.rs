@@ -1,16 +1,20 @@
 //! A chart that is named as a source.
 
+use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 
 use windlass_fetch::address;
 use windlass_manifest::yaml::Dialect;
 use windlass_manifest::{Diagnostic, Node};
 
+use super::chart::{Chart, is_crd_file};
 use super::dependencies::Completer;
-use super::program::{Scratch, scratch};
-use super::{Helm, Remote, Template, values};
+use super::program::{Scratch, no_scratch, scratch};
+use super::{Helm, Remote, Template, contents, values};
+use crate::io::fence::Fence;
 use crate::io::{alias, files};
-use crate::options::{HelmOptions, Options};
+use crate::options::{HelmOptions, Options, Search};
 use crate::reader::Reader;
 use crate::{Rendered, objects};
 
@@ -35,7 +39,7 @@ pub(crate) struct ChartSource {
     chart: PathBuf,
     shown_as: String,
     values: Node,
-    _scratch: Scratch,
+    scratch: Scratch,
 }
 
 impl ChartSource {
@@ -50,7 +54,7 @@ impl ChartSource {
         let scratch = scratch()?;
         let remote = Remote { chart: name, repo, version: options.version.as_deref(), plain_http: options.plain_http };
         let chart = helm.pull(None, remote, scratch.path())?;
-        Ok(Self { chart, shown_as: address::shown(name), values, _scratch: scratch })
+        Ok(Self { chart, shown_as: address::shown(name), values, scratch })
     }
 
     pub fn local(path: &Path, values: Node, options: &HelmOptions, helm: &Helm) -> Result<Self, Diagnostic> {
@@ -63,10 +67,48 @@ impl ChartSource {
         let scratch = scratch()?;
         let chart = Completer { helm, scratch: scratch.path(), plain_http: options.plain_http }.complete(path)?;
         let values = values::merged(encrypted_defaults(path, &helm.reader)?.into_iter().chain([values]));
-        Ok(Self { chart, shown_as: alias::shown(path).into_owned(), values, _scratch: scratch })
+        Ok(Self { chart, shown_as: alias::shown(path).into_owned(), values, scratch })
+    }
+
+    /// Makes the chart a copy whose files can be read and changed, and returns the directory of that.
+    pub fn unpack(&mut self, helm: &Helm) -> Result<PathBuf, Diagnostic> {
+        let copy = self.scratch.path().join("unpacked");
+        let is_copy_already = self.chart.starts_with(self.scratch.path());
+        let fence = if is_copy_already { Fence::default() } else { helm.reader.fence.clone() };
+        contents::walk(&self.chart, &fence, &|path, _| path.ends_with(".git"), &mut |path, read| {
+            let file = copy.join(path);
+            fs::create_dir_all(file.parent().unwrap_or(&copy))?;
+            fs::write(file, read()?)
+        })?;
+        self.chart = copy.clone();
+        Ok(copy)
+    }
+
+    /// Empties the `values.yaml` of a chart that has been unpacked.
+    pub fn drop_default_values(&mut self) -> Result<(), Diagnostic> {
+        self.values = Node::default();
+        fs::write(self.scratch.path().join("unpacked/values.yaml"), "").map_err(no_scratch)
+    }
+
+    pub fn with_values(self, values: Node) -> Self {
+        Self { values: values::merged([self.values, values]), ..self }
+    }
+
+    /// Whether the chart's text or its values have what is searched for. A chart's `crds` do not count.
+    fn may_give(&self, search: &Search, flags: &HelmOptions) -> Result<bool, Diagnostic> {
+        let given = format!("{} {}", self.values.to_json(), [&flags.set[..], &flags.set_string].concat().join(" "));
+        let chart = Chart::read(&self.chart, &given)?;
+        let texts = chart.files.iter().filter(|(path, _)| !is_crd_file(path) && !path.ends_with(".md"));
+        Ok(texts.map(|(_, text)| text.as_slice()).chain([given.as_bytes()]).any(|text| search.pattern.is_match(text)))
     }
 
     pub fn render(&self, options: &Options, helm: &Helm) -> Result<Rendered, Vec<Diagnostic>> {
+        if let Some(search) = &options.search
+            && !self.may_give(search, &options.helm)?
+        {
+            search.has_passed_over.store(true, Ordering::Relaxed);
+            return Ok(Rendered::default());
+        }
         let flags = &options.helm;
         let destination = &options.destination;
         let template = Template {

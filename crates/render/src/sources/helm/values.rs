@@ -44,7 +44,7 @@ pub(crate) fn of_documents(documents: Vec<Node>) -> Result<Node, Diagnostic> {
 }
 
 /// As helm merges its files, weakest first: maps key by key, and anything else whole. A null stays, to remove a default.
-pub(crate) fn merged(layers: impl IntoIterator<Item = Node>) -> Node {
+pub fn merged(layers: impl IntoIterator<Item = Node>) -> Node {
     let mut values = Node::from(Map::new());
     for layer in layers {
         if !layer.is_null() {

@@ -57,14 +57,16 @@ pub enum Entry<'a> {
 
 pub struct Loader {
     unrestricted: bool,
+    forbids_remote: bool,
     pub reader: Reader,
     documents: Memo<(Location, bool), Arc<[Node]>>,
     downloads: Memo<String, Arc<[u8]>>,
 }
 
 impl Loader {
-    pub fn new(unrestricted: bool, reader: Reader) -> Self {
-        Self { unrestricted, reader, documents: Memo::default(), downloads: Memo::default() }
+    pub fn new(options: &super::Options, reader: Reader) -> Self {
+        let super::Options { unrestricted, forbids_remote, .. } = *options;
+        Self { unrestricted, forbids_remote, reader, documents: Memo::default(), downloads: Memo::default() }
     }
 
     /// Frees the files that were read in the background, since that need not hold up the caller.
@@ -92,6 +94,10 @@ impl Loader {
     /// Finds what an item of `resources` or `components` stands for.
     pub fn entry<'a>(&self, root: &'a Root<'a>, name: &Word) -> Result<Entry<'a>> {
         let repository = remote::parse(name);
+        if self.forbids_remote && (remote::is_web(name) || (repository.is_some() && resolve(root, name).is_err())) {
+            let problem = Diagnostic::error("Flux is set up with --no-remote-bases, and this lies elsewhere");
+            return Err(problem.at(name.position).hint("give it a source and a Kustomization of its own"));
+        }
         if remote::is_web(name) {
             let file = web_file(name);
             // A repository's address often serves a web page, so only objects make it a file.
@@ -165,6 +171,7 @@ impl Loader {
         match &file.location {
             Location::Disk(path) => files::read_bytes(path),
             Location::Web(url) => {
+                self.reader.cache.check_online(&address::shown(url))?;
                 Ok(self.downloads.get(url.clone(), || remote::download(url).map(Arc::from))?.to_vec())
             }
         }

@@ -91,7 +91,7 @@ impl<'a> Builder<'a> {
         kustomization: impl FnOnce(&Loader, &Root) -> Result<Kustomization>,
     ) -> Result<Rendered> {
         let Self { options, reader, helm, refuses_slips } = *self;
-        let loader = Loader::new(options.unrestricted, reader.clone());
+        let loader = Loader::new(options, reader.clone());
         let root = loader.top(target)?;
         let kustomization = kustomization(&loader, &root)?;
         let metadata = BuildMetadata::read(&kustomization.fields()?)?;

@@ -38,8 +38,8 @@ impl Overlay {
                     let is_named = BY_NAME.iter().any(|name| key.eq_ignore_ascii_case(name));
                     for entry in new {
                         match old.iter().position(|it| is_named && it.get("name") == entry.get("name")) {
-                            Some(index) => old.make_mut()[index] = entry.clone(),
-                            None => old.push(entry.clone()),
+                            Some(index) => old.make_mut()[index] = with_kept_fields(entry, &old[index]),
+                            None => old.push(with_kept_fields(entry, &Node::default())),
                         }
                     }
                 }
@@ -48,6 +48,20 @@ impl Overlay {
         }
         Node::new(Value::Map(merged), document.position.or(self.fields.position))
     }
+}
+
+/// In an entry of `images`, `*` keeps what the entry that it replaces has, as in `kustomize edit set image`.
+fn with_kept_fields(entry: &Node, replaced: &Node) -> Node {
+    let mut entry = entry.clone();
+    for field in ["newName", "newTag", "digest"] {
+        if entry.str_at(&[field]) == Some("*") {
+            entry.remove_at(&[field]);
+            if let Some(kept) = replaced.get(field) {
+                entry.set_at(&[field], kept.clone());
+            }
+        }
+    }
+    entry
 }
 
 impl Builder<'_> {

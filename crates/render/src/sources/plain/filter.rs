@@ -6,12 +6,16 @@ use regex::Regex;
 use windlass_formats::project::Directory;
 use windlass_manifest::{Diagnostic, Node};
 
+use super::Ignored;
 use crate::glob::{self, Flavor};
 
 /// The default takes all.
 #[derive(Default)]
 pub(crate) struct Filter {
     pub(super) is_shallow: bool,
+    /// Hidden files and directories are read too, as the controllers read them.
+    pub(super) takes_hidden: bool,
+    pub(super) ignored: Option<Ignored>,
     include: Option<Regex>,
     exclude: Option<Regex>,
 }
@@ -32,7 +36,16 @@ impl Filter {
             is_shallow: directory.recurse == Some(false),
             include: compile("include", &directory.include)?,
             exclude: compile("exclude", &directory.exclude)?,
+            ..Self::default()
         })
+    }
+
+    pub fn with_hidden(self) -> Self {
+        Self { takes_hidden: true, ..self }
+    }
+
+    pub fn ignoring(self, ignored: Ignored) -> Self {
+        Self { ignored: Some(ignored), ..self }
     }
 
     pub(super) fn takes(&self, relative: &Path) -> bool {

@@ -1,6 +1,7 @@
 //! Manifests as they are: files, directories of them, and standard input.
 
 mod filter;
+mod ignored;
 mod walk;
 
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ use crate::sources::detect;
 use crate::transforms::sops;
 use crate::{Rendered, all, objects};
 pub(crate) use filter::Filter;
+pub(crate) use ignored::Ignored;
 use walk::{Manner, Walk};
 
 /// Argo CD passes over a file that has this anywhere.

@@ -45,7 +45,7 @@ impl Walk<'_> {
         let mut pending = vec![self.root.to_owned()];
         while let Some(path) = pending.pop() {
             let is_root = path == self.root;
-            let is_hidden = !is_root && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+            let is_hidden = !is_root && self.is_hidden(&path);
             if !path.is_dir() {
                 self.consider_file(path, is_hidden, &mut found);
             } else if is_hidden || (self.filter.is_shallow && !is_root) {
@@ -67,8 +67,14 @@ impl Walk<'_> {
         found
     }
 
+    fn is_hidden(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default();
+        if self.filter.takes_hidden { name == ".git" } else { name.as_encoded_bytes().starts_with(b".") }
+    }
+
     fn takes(&self, path: &Path) -> bool {
         self.filter.takes(path.strip_prefix(self.root).unwrap_or(path))
+            && !self.filter.ignored.as_ref().is_some_and(|ignored| ignored.has(path))
     }
 
     /// Nothing for a directory that a link has led to before.
@@ -98,7 +104,7 @@ impl Walk<'_> {
         if !files::has_extension(&path, extensions) || !self.takes(&path) {
             return;
         }
-        if SETTINGS.iter().any(|name| path.ends_with(name)) {
+        if SETTINGS.iter().any(|name| path.ends_with(name)) || (self.filter.takes_hidden && is_for_a_tool(&path)) {
             return;
         }
         let reason = if files::has_extension(&path, &["jsonnet"]) && self.manner == Manner::Plain {
@@ -119,4 +125,10 @@ impl Walk<'_> {
             .warnings
             .push(Diagnostic::warning(reason).at(files::whole(&path)).hint("to render it, name it as a source"));
     }
+}
+
+/// Whether a file in a controller's directory is the project's own, or holds Argo CD's settings for one Application.
+fn is_for_a_tool(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    name == windlass_formats::project::FILE_NAME || name.starts_with(".argocd-source-")
 }

@@ -57,6 +57,11 @@ pub(crate) fn is_encrypted(document: &Node) -> bool {
     ["mac", "version", "lastmodified"].iter().any(|field| document.at(&["sops", field]).is_some())
 }
 
+/// Whether any value of an object is a ciphertext, also within a file that a Secret holds.
+pub fn is_still_encrypted(object: &Node) -> bool {
+    is_encrypted(object) || find_text(object, &holds_ciphertext).is_some()
+}
+
 /// Whether a document is a whole file that was encrypted as one value, and so may be anything.
 pub(crate) fn is_opaque(document: &Node) -> bool {
     is_encrypted(document) && document.str_at(&["data"]).is_some() && document.entries_at(&[]).count() == 2

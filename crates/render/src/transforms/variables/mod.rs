@@ -38,6 +38,28 @@ impl Variables {
         switches.iter().flatten().any(|value| value.eq_ignore_ascii_case("disabled"))
     }
 
+    /// Whether any variables could change the object.
+    pub fn could_change(object: &Object) -> bool {
+        !Self::is_exempt(object) && has_syntax(&object.to_json())
+    }
+
+    /// Replaces the variables in an object that has been rendered. `secret_values` gains all that must be masked.
+    pub fn replace_in(&self, object: &mut Object, secret_values: &mut BTreeSet<String>) -> Result<(), Vec<Diagnostic>> {
+        let secrets = Secrets::default();
+        for value in secret_values.iter() {
+            secrets.add(value);
+        }
+        self.note_secrets(&secrets);
+        let mut replacer = Replacer::new(self, &secrets);
+        replacer.in_object(object);
+        let mut outcome = replacer.finish();
+        if let Err(problems) = &mut outcome {
+            secrets.hide_in(problems);
+        }
+        *secret_values = secrets.all();
+        outcome
+    }
+
     fn value(&self, name: &str) -> Option<String> {
         self.values.get(name).map(|value| value.replace(['\r', '\n'], ""))
     }

@@ -1,0 +1,81 @@
+//! Which of Flux's documents go first: a parent before its children, and whatever `dependsOn` names.
+
+use std::collections::HashMap;
+
+use windlass_formats::Written;
+use windlass_manifest::{Diagnostic, FieldPath, Node, ObjectId};
+
+use super::source::Reference;
+use super::{Grants, HELM};
+use crate::nodes;
+use crate::walk::{Branch, Tree};
+
+pub fn link(tree: &mut Tree<Grants>) {
+    let ids = tree.branches.iter().map(|branch| branch.child.document().id());
+    let indexes: HashMap<ObjectId, usize> = ids.zip(0..).collect();
+    for index in 0..tree.branches.len() {
+        let mut after = Vec::from_iter(tree.branches[index].parent);
+        let mut problems = Vec::new();
+        for entry in tree.branches[index].child.document().items_at(&["spec", "dependsOn"]) {
+            match dependency(tree, index, entry, &indexes) {
+                Ok(found) => after.extend(found.into_iter().flat_map(|found| awaited(&tree.branches, found))),
+                Err(problem) => problems.push(problem),
+            }
+        }
+        let branch = &mut tree.branches[index];
+        branch.app.after = after;
+        // A name may still have its variables in a document that could not be read.
+        if branch.child.given.problems.is_empty() {
+            branch.app.problems.extend(problems);
+        }
+        // Flux applies the children along with the other objects, which may get healthy only through them.
+        branch.app.behaviour.no_wait |= !branch.children.is_empty();
+    }
+}
+
+/// The branch that an entry of `dependsOn` names. There is none for a document that the include skips.
+fn dependency(
+    tree: &Tree<Grants>,
+    index: usize,
+    entry: &Node,
+    indexes: &HashMap<ObjectId, usize>,
+) -> Result<Option<usize>, Diagnostic> {
+    let document = tree.branches[index].child.document();
+    let reference: Written<Reference> = windlass_formats::read_known(entry, FieldPath::of(&["spec", "dependsOn"]))?;
+    nodes::refuse(entry, "readyExpr", "it asks about Flux's own objects, which are not in the cluster")?;
+    let id = ObjectId { kind: document.kind().into(), ..reference.id(document.group(), document) };
+    if indexes.contains_key(&id) || tree.skipped.contains(&id) {
+        return Ok(indexes.get(&id).copied());
+    }
+    let names = indexes.keys().filter(|it| it.kind == id.kind && it.name != id.name).map(|it| it.name.as_str());
+    let problem = reference.error(format!("dependsOn names {id:#}, which is not among the documents that were read"));
+    Err(problem.hint("Flux would wait for it for ever; add it, or remove the dependency").suggest(&id.name, names))
+}
+
+/// A document, and those below it that must be ready for it to be ready.
+fn awaited(branches: &[Branch<Grants>], top: usize) -> Vec<usize> {
+    let mut found = vec![top];
+    let mut next = 0;
+    while let Some(branch) = found.get(next).map(|index| &branches[*index]) {
+        found.extend(branch.children.iter().filter(|child| waits_for(branch, &branches[**child])));
+        next += 1;
+    }
+    found
+}
+
+fn waits_for(parent: &Branch<Grants>, child: &Branch<Grants>) -> bool {
+    let (document, child) = (parent.child.document(), child.child.document());
+    let names = |check: &Node, object: &windlass_manifest::Object| {
+        check.str_at(&["kind"]) == Some(object.kind()) && check.str_at(&["name"]) == Some(object.name())
+    };
+    // A check of an object that the Kustomization does not hold can only be meant for what its releases make.
+    let is_for_a_release = |check: &Node| {
+        !check.str_at(&["apiVersion"]).unwrap_or_default().contains(".fluxcd.io/")
+            && !matches!(check.str_at(&["kind"]), Some("HelmRelease" | "Kustomization"))
+            && !parent.own.iter().any(|own| names(check, own))
+    };
+    let mut checks = document.items_at(&["spec", "healthChecks"]).iter();
+    document.group() == HELM
+        || document.at(&["spec", "wait"]).and_then(Node::as_bool) == Some(true)
+        || checks.any(|check| names(check, child) || (child.group() == HELM && is_for_a_release(check)))
+}
