@@ -10,7 +10,7 @@ use regex::bytes::Regex;
 use windlass_fetch::address;
 use windlass_formats::Written;
 use windlass_formats::project::{Cluster, Git, Include, Place, Source};
-use windlass_manifest::{Diagnostic, ErrorKind, Object, ObjectId};
+use windlass_manifest::{Diagnostic, ErrorKind, Object, ObjectId, Severity};
 use windlass_render::kustomize::clean;
 use windlass_render::{Declared, Destination, Folder, Options, Origin, Search};
 
@@ -161,7 +161,8 @@ impl<'a> Reader<'a> {
             ..Options::default()
         };
         let declared = Declared { base: &app.base, sources: &app.sources, values_files: &[], values: None };
-        let mut rendered = declared.render(&options)?;
+        let is_error = |problem: &Diagnostic| problem.severity == Severity::Error;
+        let mut rendered = declared.render(&options).map_err(|all| Vec::from_iter(all.into_iter().filter(is_error)))?;
         rendered.objects.retain(|object| !object.is(windlass_formats::GROUP, "Project"));
         Ok(Sight {
             objects: rendered.objects,

@@ -74,13 +74,13 @@ pub fn remotes_of(directory: &Path) -> Remotes {
         let settings = git.run("config", &["--local", "--get-regexp", r"^remote\..*\.url$"]).await.unwrap_or_default();
         let arguments = ["--format=%(symref:lstrip=3)", "refs/remotes/*/HEAD"];
         let defaults = git.run("for-each-ref", &arguments).await.unwrap_or_default();
-        let current = git.run("symbolic-ref", &["--short", "HEAD"]).await.ok();
+        let current = git.run("symbolic-ref", &["HEAD"]).await.ok();
         let commit = git.run("rev-parse", &["--verify", "HEAD"]).await.ok();
         let root = git.run("rev-parse", &["--show-cdup"]).await.unwrap_or_default();
         Remotes {
             urls: settings.lines().filter_map(|line| line.split_once(' ')).map(|(_, url)| url.to_owned()).collect(),
             default_branches: defaults.lines().map(str::to_owned).collect(),
-            current_branch: current.map(|branch| branch.trim().to_owned()),
+            current_branch: current.map(|branch| branch.trim().trim_start_matches("refs/heads/").to_owned()),
             commit: commit.map(|commit| commit.trim().to_owned()),
             root: root.trim().into(),
         }

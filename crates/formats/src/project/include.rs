@@ -24,6 +24,8 @@ pub struct Cluster {
     pub server: Option<String>,
     /// The stage of the apps that go to it. Default: 1.
     pub stage: Option<Whole<0>>,
+    /// If false, Argo CD has no Secret for it. Only an Argo CD that runs there knows it, as `in-cluster`. Default: true.
+    pub registered: Option<bool>,
     #[serde(default)]
     pub labels: Labels,
     #[serde(default)]

@@ -13,9 +13,12 @@ pub enum PatternPart {
     Each,
     /// Goes on only if the value at this path is this text.
     Having(Vec<String>, String),
+    /// Goes on only if the value at this path starts with this text.
+    StartingWith(Vec<String>, String),
 }
 
-/// Parses a JSON pointer, or a jq path of fields, `[]`, indexes and `select(.a == "b")`. Anything else gives None.
+/// Parses a JSON pointer, or a jq path of fields, `[]`, indexes, `select(.a == "b")` and
+/// `select(.a | startswith("b"))`. Anything else gives None.
 pub fn field_pattern(text: &str) -> Option<Vec<PatternPart>> {
     let parts = match text.strip_prefix('/') {
         Some(pointer) => pointer.split('/').map(pointer_part).collect(),
@@ -32,7 +35,10 @@ fn jq_path(mut rest: &str) -> Option<Vec<PatternPart>> {
     static STEP: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
         Regex::new(
             r#"(?x)^\s*\|?\s*(?:
-                select\(\s*(?<subject>(?:\.\w+\??)+)\s*==\s*(?:"(?<text>[^"\\]*)"|(?<bare>[-\w.]+))\s*\)
+                select\(\s*(?<subject>(?:\.\w+\??)+)\s*(?:
+                    ==\s*(?:"(?<text>[^"\\]*)"|(?<bare>[-\w.]+))
+                  | \|\s*startswith\(\s*"(?<start>[^"\\]*)"\s*\)
+                )\s*\)
               | \.?\[\s*(?:"(?<key>[^"\\]*)"|(?<index>\d+))?\s*\]
               | \.(?:"(?<quoted>[^"\\]*)"|(?<word>\w+))
             )\??"#,
@@ -45,7 +51,10 @@ fn jq_path(mut rest: &str) -> Option<Vec<PatternPart>> {
         parts.push(match (first(&["subject"]), first(&["key", "index", "quoted", "word"])) {
             (Some(subject), _) => {
                 let path = subject.replace('?', "").split('.').skip(1).map(String::from).collect();
-                PatternPart::Having(path, first(&["text", "bare"])?)
+                match first(&["start"]) {
+                    Some(start) => PatternPart::StartingWith(path, start),
+                    None => PatternPart::Having(path, first(&["text", "bare"])?),
+                }
             }
             (None, name) => name.map_or(PatternPart::Each, PatternPart::Name),
         });
@@ -64,6 +73,7 @@ mod tests {
             PatternPart::Name(name) => name,
             PatternPart::Each => "[]".into(),
             PatternPart::Having(path, text) => format!("{}={text}", path.join(".")),
+            PatternPart::StartingWith(path, text) => format!("{}={text}...", path.join(".")),
         };
         for (text, want) in [
             ("/spec/replicas", Some("spec replicas")),
@@ -75,6 +85,7 @@ mod tests {
             (".rules[0] | .verbs", Some("rules 0 verbs")),
             (r#".containers[] | select(.name == "a") | .image"#, Some("containers [] name=a image")),
             (".ports[] | select(.a.port == 80).name", Some("ports [] a.port=80 name")),
+            (r#".secrets[] | select(.name | startswith("a-"))"#, Some("secrets [] name=a-...")),
             (".spec | keys", None),
             ("spec.replicas", None),
             (r#".a[] | select(.b != "c")"#, None),

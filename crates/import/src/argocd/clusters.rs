@@ -34,7 +34,8 @@ pub struct Clusters {
 impl Clusters {
     pub fn of(reader: &Reader, pool: &Pool, written: &[Object]) -> Self {
         let is_home = |cluster: &project::Cluster| reader.home.is_some_and(|home| *home.name == *cluster.name);
-        let all = reader.request.clusters.iter().map(|cluster| declared(cluster, is_home(cluster))).collect();
+        let registered = reader.request.clusters.iter().filter(|cluster| cluster.registered != Some(false));
+        let all = registered.map(|cluster| declared(cluster, is_home(cluster))).collect();
         let mut clusters = Self { all, doubt: None };
         let is_cluster = |secret: &&Object| secret.is("", "Secret") && secret.label(SECRET_TYPE) == Some("cluster");
         clusters.add_secrets(pool.objects().filter(is_cluster));

@@ -7,7 +7,7 @@ use std::path::Path;
 use windlass_formats::project::Place;
 use windlass_manifest::Object;
 use windlass_manifest::yaml::{self, Dialect};
-use windlass_render::{Folder, files};
+use windlass_render::{Folder, Kind, files, kind_of};
 
 use super::{GROUP, SECRET_TYPE, is_setting, settings};
 use crate::reader::Reader;
@@ -28,5 +28,8 @@ fn in_file(root: &Folder, path: &str) -> Option<Vec<Object>> {
         return None;
     }
     let documents = yaml::parse(&text, files::name(&file), Dialect::Kubectl).ok()?.into_iter().map(Object);
+    // A cluster adds Applications, and one that a kustomization holds may well be for another installation.
+    let is_loose = file.parent().is_some_and(|directory| kind_of(directory) == Kind::Plain);
+    let documents = documents.filter(|it| is_loose || it.label(SECRET_TYPE) != Some("cluster"));
     Some(documents.filter(|it| it.is(GROUP, "AppProject") || (is_setting(it) && it.group().is_empty())).collect())
 }

@@ -14,15 +14,16 @@ const MOST_ROUNDS: usize = 4;
 pub fn add_destinations(trials: &Trials, lines: &mut Lines) -> Vec<Reading> {
     let mut readings = trials.read(&lines.include, &lines.clusters);
     for _ in 0..MOST_ROUNDS {
-        let before = lines.clusters.len();
+        let before = lines.clusters.clone();
         let apps = readings.iter().flat_map(|reading| &reading.apps);
         let lost = apps.filter(|app| app.problems.iter().any(|problem| problem.kind == ErrorKind::UnknownCluster));
         for line in lost.filter_map(|app| app.cluster.as_deref()).map(line_for) {
-            if lines.clusters.iter().all(|known| known.text("name") != line.text("name")) {
-                lines.clusters.push(line);
+            match lines.clusters.iter_mut().find(|known| known.text("name") == line.text("name")) {
+                Some(known) => *known = line,
+                None => lines.clusters.push(line),
             }
         }
-        if lines.clusters.len() == before {
+        if lines.clusters == before {
             break;
         }
         readings = trials.read(&lines.include, &lines.clusters);

@@ -5,12 +5,13 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use windlass_import::Tool;
+use windlass_import::{Document, Tool};
 use windlass_manifest::{Node, Object};
 
 use super::candidates::{self, Candidate, cluster_steps};
+use super::report;
 use super::trial::{Trials, named_paths};
-use crate::notes::{Notes, note};
+use crate::notes::Notes;
 use crate::paths;
 use crate::repository::{Reach, Repository};
 
@@ -36,7 +37,10 @@ struct Followed {
     entry: Entry,
     /// The documents that stand in the candidate itself. No cluster can have one twice.
     first_documents: BTreeSet<String>,
-    holds_kustomizations: bool,
+    /// Its documents lead to further ones.
+    is_root: bool,
+    /// It looks like a part that some root is meant to deploy.
+    may_be_leftover: bool,
 }
 
 impl Entry {
@@ -56,9 +60,9 @@ pub fn find(trials: &Trials, tool: Tool, others: &[Entry], notes: &mut Notes) ->
     let certain: Vec<_> = candidates.extract_if(.., |it| tool == Tool::Flux && is_in_clusters(it)).collect();
     let mut followed =
         outermost(trials, tool, if certain.is_empty() { std::mem::take(&mut candidates) } else { certain });
-    if followed.iter().any(|it| it.holds_kustomizations) {
-        let leftovers = followed.extract_if(.., |it| !it.holds_kustomizations && !is_in_clusters(&it.candidate));
-        candidates.extend(leftovers.map(|it| it.candidate));
+    if followed.iter().any(|it| it.is_root) {
+        let is_leftover = |it: &mut Followed| it.may_be_leftover && !is_in_clusters(&it.candidate);
+        candidates.extend(followed.extract_if(.., is_leftover).map(|it| it.candidate));
     }
     let is_of_other = |it: &Followed| {
         others.iter().find(|other| it.candidate.files.iter().all(|file| other.covers(repository, file)))
@@ -70,10 +74,14 @@ pub fn find(trials: &Trials, tool: Tool, others: &[Entry], notes: &mut Notes) ->
     for (it, cluster) in followed.iter_mut().zip(clusters) {
         it.entry.cluster = cluster;
     }
-    for candidate in candidates.iter().filter(|it| !followed.iter().any(|other| leads_to(repository, other, it))) {
-        let text = "it is not included, since nothing that Flux syncs leads to it";
-        notes.not_carried_over.push(note(&repository.name(&candidate.path), None, text));
+    // Beside clusters that have names, the current context is no safe guess.
+    if followed.iter().any(|it| it.entry.cluster.is_some()) {
+        candidates.extend(followed.extract_if(.., |it| it.entry.cluster.is_none()).map(|it| it.candidate));
     }
+    candidates.retain(|it| !followed.iter().any(|other| leads_to(repository, other, it)));
+    let text =
+        format!("it has documents of {}, and is not included, since no cluster is seen to start there", tool.name());
+    report::list(repository, &Vec::from_iter(candidates.into_iter().map(|it| it.path)), &text, notes);
     joined(repository, followed)
 }
 
@@ -107,15 +115,26 @@ fn follow(trials: &Trials, tool: Tool, candidate: Candidate) -> Followed {
     let written = own.iter().filter_map(|file| repository.scan.documents.get(file)).flatten();
     let documents: Vec<&Object> = reading.documents.iter().chain(written).collect();
     entry.places = documents.iter().flat_map(|document| named_paths(repository, document)).collect();
+    // The root of another repository, or a path whose end is a variable, would seem to hold all other clusters.
+    entry.places.retain(|place| *place == candidate.path || !candidate.path.starts_with(place));
     entry.files = entry.places.iter().flat_map(|place| Reach::of(place).files).chain(own).collect();
     if !candidate.is_loose() || tool == Tool::Flux {
         entry.places.insert(candidate.path.clone());
     }
-    let first =
-        reading.apps.iter().filter(|app| app.parent.is_none() || app.parent.as_ref().is_some_and(|it| it.is_set()));
+    let first = reading.apps.iter().filter_map(|app| match &app.parent {
+        Some(parent) => parent.is_set().then_some(parent),
+        None => Some(&app.from),
+    });
+    // Each installation of Argo CD may have a namespace of its own.
+    let has_namespace = candidate.is_loose() || tool == Tool::Flux;
+    let name = |document: &Document| if has_namespace { document.to_string() } else { document.name.clone() };
+    let is_root = reading.apps.iter().any(|app| app.parent.as_ref().is_some_and(|parent| !parent.is_set()));
+    let has_own_objects = reading.apps.iter().any(|app| app.from.kind == "Include");
+    let holds_kustomizations = documents.iter().any(|document| document.kind() == "Kustomization");
     Followed {
-        first_documents: first.map(|app| app.parent.as_ref().unwrap_or(&app.from).to_string()).collect(),
-        holds_kustomizations: documents.iter().any(|document| document.kind() == "Kustomization"),
+        first_documents: first.filter(|document| document.kind != "Include").map(name).collect(),
+        is_root: is_root || holds_kustomizations,
+        may_be_leftover: if tool == Tool::Flux { !holds_kustomizations } else { has_own_objects && !is_root },
         candidate,
         entry,
     }
@@ -141,8 +160,15 @@ fn cluster_of(repository: &Repository, own: &Followed, all: &[Followed]) -> Opti
             first.clone()
         });
     }
+    let last = steps(own).pop();
     if rivals.is_empty() {
-        return own.candidate.values.as_ref().map(|(environment, _)| environment.clone());
+        let is_named = all.iter().any(|it| {
+            it.candidate.path != own.candidate.path && steps(it).last().is_some_and(|it| paths::is_environment(it))
+        });
+        return last.filter(|last| own.candidate.values.is_some() || (is_named && paths::is_environment(last)));
+    }
+    if last.is_some() && rivals.iter().all(|rival| steps(rival).pop() != last) {
+        return last;
     }
     let mut telling = steps(own);
     telling.retain(|step| !rivals.iter().all(|rival| steps(rival).contains(step)));

@@ -51,14 +51,22 @@ pub fn draft(repository: &Repository, cluster: Option<&str>) -> Result<Option<Dr
     choose(&mut found, cluster)?;
 
     let homes: BTreeSet<&String> = found.iter().flat_map(|entry| &entry.cluster).collect();
+    // Otherwise each Argo CD would generate Applications for the clusters of all the others.
+    let has_argocd = found.iter().any(|entry| entry.tool == Tool::ArgoCd);
+    let home = |name: &String| map([("name", name.as_str().into()), ("registered", when(has_argocd, false))]);
     let mut lines = Lines {
         working_tree: trials.working_tree.clone(),
-        clusters: homes.into_iter().map(|name| map([("name", name.as_str().into())])).collect(),
+        clusters: homes.into_iter().map(home).collect(),
         include: found.iter().map(Entry::line).collect(),
     };
     let readings = clusters::add_destinations(&trials, &mut lines);
     report::of_readings(&readings, &mut notes);
-    notes.not_carried_over.extend(repository.unreadable.iter().cloned());
+    // A file that cannot be read may hold a document. Where an include reads it, that is its problem already.
+    let mentions_a_document = |problem: &&Diagnostic| {
+        let text = problem.position.and_then(|at| windlass_render::files::read_text((*at.file.text()).as_ref()).ok());
+        text.is_none_or(|text| text.contains(".toolkit.fluxcd.io/") || text.contains("argoproj.io/v1alpha1"))
+    };
+    notes.not_carried_over.extend(repository.unreadable.iter().filter(mentions_a_document).cloned());
     Ok(Some(Draft {
         text: text(&lines),
         apps: drafted_apps(&readings),

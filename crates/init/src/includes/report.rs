@@ -1,6 +1,7 @@
 //! What the includes cannot cover.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use windlass_import::{Reading, Tool};
 use windlass_manifest::{Diagnostic, ErrorKind, Object};
@@ -12,7 +13,7 @@ use crate::notes::{Notes, note};
 use crate::plain;
 use crate::repository::Repository;
 
-const MOST_LISTED: usize = 10;
+const MOST_LISTED: usize = 5;
 
 /// Lists what could be deployed, and that no document names.
 pub fn unused(repository: &Repository, entries: &[Entry], notes: &mut Notes) {
@@ -25,12 +26,16 @@ pub fn unused(repository: &Repository, entries: &[Entry], notes: &mut Notes) {
             |entry: &Entry| entry.files.range(path.clone()..).next().is_some_and(|file| file.starts_with(path));
         !entries.iter().any(|entry| entry.covers(repository, path) || is_read(entry))
     });
-    for path in unused.iter().take(MOST_LISTED) {
-        notes.not_carried_over.push(note(&repository.name(path), None, "no included document is seen to deploy it"));
-    }
-    if unused.len() > MOST_LISTED {
-        let text = format!("the same holds for {} more directories", unused.len() - MOST_LISTED);
-        notes.not_carried_over.push(Diagnostic::warning(text));
+    list(repository, &unused, "no included document is seen to deploy it", notes);
+}
+
+/// Says the same of each path. Past the first few, they are only counted.
+pub fn list(repository: &Repository, paths: &[PathBuf], text: &str, notes: &mut Notes) {
+    let (named, others) = paths.split_at(paths.len().min(MOST_LISTED));
+    for (index, path) in named.iter().enumerate() {
+        let is_last = index + 1 == named.len() && !others.is_empty();
+        let more = if is_last { format!(" and {} more", others.len()) } else { String::new() };
+        notes.not_carried_over.push(note(&(repository.name(path) + &more), None, text));
     }
 }
 

@@ -6,14 +6,15 @@ use std::path::PathBuf;
 use windlass_fetch::address::without_password;
 use windlass_formats::project::{Cluster, Git, Include};
 use windlass_formats::{Written, read};
-use windlass_import::{Access, Live, Reading, Request, WorkingTree};
+use windlass_import::{Access, Live, Reading, Request, Tool, WorkingTree};
 use windlass_manifest::{Node, Object, ObjectId};
 use windlass_render::{Cache, Stop};
 
+use super::candidates;
 use crate::fields::{Fields, map, or, when};
 use crate::notes::{Notes, note};
 use crate::paths;
-use crate::repository::Repository;
+use crate::repository::{Repository, is_chart};
 
 pub struct Trials<'a> {
     pub repository: &'a Repository,
@@ -33,7 +34,11 @@ impl Live for NoCluster {
 impl<'a> Trials<'a> {
     pub fn new(repository: &'a Repository, notes: &mut Notes) -> Self {
         let mut trials = Self { repository, working_tree: Vec::new(), tree: repository.tree.clone() };
-        for git in own_repositories(repository) {
+        // What a chart gives is seen only by rendering it.
+        let charts = candidates::all(repository, Tool::ArgoCd).into_iter().filter(|it| is_chart(&it.path));
+        let charts: Vec<_> = charts.map(|chart| map([("argocd", chart.source(repository, Tool::ArgoCd))])).collect();
+        let rendered: Vec<_> = trials.read(&charts, &[]).into_iter().flat_map(|reading| reading.documents).collect();
+        for git in own_repositories(repository, repository.scan.controller_documents().chain(&rendered).collect()) {
             let text = "no remote of this checkout, but taken to be this repository, since its paths exist here";
             notes.assumptions.push(note(&git.url, None, text));
             let reference = git.reference.clone().unwrap_or_default();
@@ -101,8 +106,7 @@ fn sources_of(document: &Object) -> Vec<Node> {
 /// Where the documents name no remote of the checkout, the repositories whose paths exist here.
 ///
 /// Only the usual names of a default branch count. A tag or another branch is meant to differ from the files here.
-fn own_repositories(repository: &Repository) -> Vec<Git> {
-    let documents: Vec<&Object> = repository.scan.controller_documents().collect();
+fn own_repositories(repository: &Repository, documents: Vec<&Object>) -> Vec<Git> {
     let exists = |path: &str| {
         let start = path.split(['{', '$']).next().unwrap_or_default();
         let path = paths::within(&repository.root, start);

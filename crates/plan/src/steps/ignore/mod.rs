@@ -95,8 +95,13 @@ impl Ignored {
                 }
             }
             PatternPart::Name(name) => self.add_matches(rest, &place.field(name)),
-            PatternPart::Having(path, text) => {
-                let is_selected = |item: &Node| has_text_at(item, path, text);
+            PatternPart::Having(path, text) | PatternPart::StartingWith(path, text) => {
+                let is_selected = |item: &Node| match part {
+                    PatternPart::Having(..) => has_text_at(item, path, text),
+                    _ => item
+                        .str_at(&Vec::from_iter(path.iter().map(String::as_str)))
+                        .is_some_and(|it| it.starts_with(text)),
+                };
                 if is_selected(value) {
                     let selected = if place.is_enclosed { place.clone().paired_by(is_selected) } else { place.clone() };
                     self.add_matches(rest, &selected);
