@@ -223,7 +223,7 @@ async fn a_clone_tells_its_commit_and_its_remotes() {
     fs::create_dir(clone.join("prod")).unwrap();
     assert_eq!(git::place_of(&clone.join("prod")).await, "git.example.test/team/app/prod");
     let remotes = git::remotes_of(&clone);
-    assert_eq!([remotes.urls, remotes.branches], [[url], ["main"]]);
+    assert_eq!((remotes.urls, remotes.current_branch.as_deref()), (vec![url.to_owned()], Some("main")));
 }
 
 #[tokio::test]

@@ -123,7 +123,7 @@ fn the_flag_wins_over_the_app_the_project_and_its_sources() {
 }
 
 #[test]
-fn init_carries_fluxs_expressions_over() {
+fn the_expressions_of_an_included_kustomization_hold() {
     let app = TestApp::offline();
     app.source("shop", &[config_map("settings", "one")]);
     let rule = json!({"apiVersion": "db.test/v1", "kind": "Database", "current": "status.phase == 'Ready'"});

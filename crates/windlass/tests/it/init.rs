@@ -1,9 +1,7 @@
 //! `windlass init`: the command itself here, and what it makes of each kind of repository in the modules.
 
-mod argocd;
+mod controllers;
 mod examples;
-mod flux;
-mod habits;
 mod plain;
 
 use std::fs;
@@ -23,9 +21,7 @@ fn repository(files: &str) -> TestApp {
 }
 
 fn add(app: &TestApp, files: &str) {
-    for (path, text) in files.split("=== ").skip(1).filter_map(|file| file.split_once('\n')) {
-        app.write(&format!("repo/{path}"), text);
-    }
+    app.files(&files.replace("=== ", "=== repo/"));
 }
 
 fn config_map(name: &str) -> String {

@@ -22,6 +22,7 @@ mod helm_takeover;
 mod history;
 mod hooks;
 mod incidents;
+mod includes;
 mod init;
 mod inspection;
 mod library;

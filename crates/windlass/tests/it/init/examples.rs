@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::add;
-use super::flux::{document, kustomization};
+use crate::includes::{document, kustomization};
 use crate::sources::chart_server::ChartServer;
 use crate::support::{Cluster, Pool, TestApp};
 
@@ -21,7 +21,7 @@ pub fn copy(name: &str, app: TestApp) -> TestApp {
 /// `init` gets neither the cluster nor a key.
 #[track_caller]
 fn move_in(app: &TestApp) {
-    app.windlass("init repo").without_env("KUBECONFIG").succeeds().never_says("Not carried over");
+    app.windlass("init repo").without_env("KUBECONFIG").succeeds();
     let with_key = |line: &str| {
         app.windlass(line).args("--project repo/windlass.yaml").env("SOPS_AGE_KEY_FILE", app.dir().join("key"))
     };
@@ -79,7 +79,7 @@ fn remote_charts_get_values_and_variables_from_encrypted_files() {
             "chartRef: {kind: OCIRepository, name: service}, valuesFrom: [{kind: Secret, name: values}]",
         ),
     ];
-    let parent = "decryption: {provider: sops}, commonMetadata: {annotations: {team: shop}}, \
+    let parent = "wait: true, decryption: {provider: sops}, commonMetadata: {annotations: {team: shop}}, \
                   postBuild: {substituteFrom: [{kind: Secret, name: settings}]}";
     add(
         &app,

@@ -131,13 +131,11 @@ fn inline_environments_go_to_the_contexts_that_they_name() {
 #[test]
 fn what_says_how_to_deploy_a_chart_is_used_or_listed() {
     let app = repository(&format!(
-        "=== helmfile.yaml.gotmpl\n{{{{ range . }}}}\n=== speed-test/a.yaml\n{}\
+        "=== speed-test/a.yaml\n{}\
          === api/Chart.yaml\n{}=== api/values.yaml\n{{}}\n=== api/environments/prod/values.yaml\n{{}}\n\
-         === api/values-eu.yaml\n{{}}\n=== api/secrets-prod.yaml\n{{}}\n\
-         === root/Chart.yaml\n{}=== root/values.yaml\nargocd-apps: {{applicationsets: {{all: {{}}}}}}\n",
+         === api/values-eu.yaml\n{{}}\n=== api/secrets-prod.yaml\n{{}}\n",
         config_map("a"),
         chart("api", ""),
-        chart("root", "dependencies: [{name: argocd-apps, repository: 'https://charts.example.com'}]"),
     ));
     let draft = drafted(&app, "");
     assert_eq!(draft.app("speed-test"), json!({"source": "speed-test"}));
@@ -145,8 +143,5 @@ fn what_says_how_to_deploy_a_chart_is_used_or_listed() {
     draft.lists(&[
         "api/secrets-prod.yaml: values that no app is given",
         "api/values-eu.yaml: values that no app is given",
-        "helmfile.yaml.gotmpl: a helmfile is not read",
-        "root/values.yaml:1: ApplicationSet all: left to Argo CD",
     ]);
-    assert_eq!(draft.text().matches("if an ApplicationSet deploys it").count(), 3);
 }

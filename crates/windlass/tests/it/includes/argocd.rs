@@ -1,0 +1,109 @@
+//! Applications, apps of apps, and the settings of Argo CD.
+
+use serde_json::json;
+
+use super::{CHART, URL, application, application_spec, config_map, set};
+use crate::sources::chart_server::ChartServer;
+use crate::support::TestApp;
+
+fn offline(documents: &[String], files: &str) -> TestApp {
+    let app = TestApp::offline();
+    let web = format!("=== web/a.yaml\n{}", config_map("a", "x"));
+    app.including("include: [{argocd: argo}]")
+        .files(&format!("=== argo/all.yaml\n{}{CHART}{web}{files}", documents.concat()));
+    app
+}
+
+#[test]
+fn waves_order_applications_with_all_that_they_lead_to() {
+    let children = [application("late@1", "path: web", ""), application("early@-1", "path: nested", "")].concat();
+    let files = format!("=== root/a.yaml\n{children}=== nested/a.yaml\n{}", application("inner", "path: web", ""));
+    let app = offline(&[application("root", "path: root", "")], &files);
+    assert_eq!(app.outline(), ["root", "early<root", "inner<early", "late<root<early<inner"]);
+}
+
+#[test]
+fn the_version_that_a_parent_gives_wins_over_the_file_in_the_entry() {
+    let patch = r#"kustomize: {patches: [{target: {name: shop}, patch: '[{op: add, path: /spec/source/helm, value: {values: "by: root"}}]'}]}"#;
+    let documents = [application("root", &format!("path: argo, {patch}"), ""), application("shop", "path: chart", "")];
+    let app = offline(&documents, "=== argo/kustomization.yaml\nresources: [all.yaml]\n");
+    assert_eq!(app.outline(), ["root", "shop<root"]);
+    assert_eq!(app.values_of("shop"), json!({"by": "root"}));
+}
+
+#[test]
+fn an_app_of_apps_may_be_a_chart_in_a_repository() {
+    let app = offline(
+        &[],
+        "=== apps/Chart.yaml\n{apiVersion: v2, name: apps, version: 1.0.0}\n=== apps/templates/a.yaml\n{{ toYaml .Values.a }}\n",
+    );
+    let server = ChartServer::start(&app);
+    server.publish(&app, "apps", "apps", "1.0.0");
+    let child = application("child", "path: web", "").replace("---\n", "");
+    let source = format!(
+        "repoURL: '{}', chart: apps, targetRevision: 1.x, helm: {{valuesObject: {{a: {child}}}}}",
+        server.url()
+    );
+    app.write("argo/all.yaml", &application("root", &source, ""));
+    assert_eq!(app.outline(), ["root", "child<root"]);
+}
+
+#[test]
+fn a_charts_values_come_from_all_their_places_in_argo_cds_order() {
+    let app = offline(
+        &[],
+        "=== other/live/b.yaml\n{b: other, c: other}\n=== chart/a.yaml\n{a: file, b: file}\n=== top.yaml\ntop: 1\n=== chart/text\nline\n",
+    );
+    let other = app.commit_in("other");
+    let helm = "helm: {valueFiles: [a.yaml, $other/live/*.yaml, /top.yaml], valuesObject: {c: object, d: object}, \
+        parameters: [{name: d, value: '$ARGOCD_APP_NAME,$NO'}, {name: e, value: '1', forceString: true}], \
+        fileParameters: [{name: f, path: text}]}";
+    let sources = format!("sources: [{{repoURL: '{URL}', path: chart, {helm}}}, {{repoURL: '{other}', ref: other}}]");
+    app.write("argo/all.yaml", &application("shop", "path: unused", &sources));
+    let want = json!({"a": "file", "b": "other", "c": "object", "d": "shop,", "e": "1", "f": "line\n", "top": 1});
+    assert_eq!(app.values_of("shop"), want);
+    app.write("chart/.argocd-source-shop.yaml", "helm: {parameters: [{name: d, value: updated}]}");
+    assert_eq!(app.values_of("shop")["d"], "updated");
+}
+
+#[test]
+fn what_cannot_be_honoured_fails_only_its_own_application() {
+    let documents = [
+        application("fine", "path: web", ""),
+        application("plugin", "path: web, plugin: {name: cue}", ""),
+        application("lost", "path: web", "destination: {server: 'https://me:secret@far.example.com', namespace: a}"),
+        application("fields", "path: web", "ignoreDifferences: [{kind: A, jqPathExpressions: ['.a | keys']}]"),
+        application("outside", "path: chart, helm: {valueFiles: [../../a.yaml]}", ""),
+        set("{pullRequest: {github: {owner: a, repo: b}}}", "{name: a}", &application_spec("path: web", ""), ""),
+    ];
+    let app = offline(&documents, "");
+    for (name, words) in [
+        ("plugin", "rendered by a plugin cue"),
+        ("lost", "https://far.example.com is none of the project's clusters"),
+        ("fields", "no plain jq path"),
+        ("outside", "leads out of the repository"),
+        ("all", "pullRequest"),
+    ] {
+        app.has_problem(name, words);
+    }
+    app.windlass("apps").fails().never_says("secret");
+    assert_eq!(app.rendered("fine").len(), 1);
+}
+
+#[test]
+fn the_health_scripts_of_the_repository_hold_below_the_projects_rules() {
+    let settings = "=== install/cm.yaml\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: argocd-cm}\ndata:\n  \
+        resource.customizations.health.db.test_Database: 'return {status = \"Degraded\", message = \"by script\"}'\n\
+        === live.yaml\n{apiVersion: db.test/v1, kind: Database, metadata: {name: a}}\n";
+    let app = offline(&[application("shop", "path: web", "")], settings);
+    app.windlass("health live.yaml --app shop").succeeds().stdout_has("by script").stdout_has("install/cm.yaml:5");
+    app.including("include: [{argocd: argo}]\nhealth: [{group: db.test, current: 'true'}]");
+    app.windlass("health live.yaml --app shop").succeeds().stdout_has("Healthy");
+}
+
+#[test]
+fn a_namespace_gets_the_metadata_that_its_application_manages() {
+    let policy = "syncPolicy: {syncOptions: [CreateNamespace=true], managedNamespaceMetadata: {labels: {tier: gold}}}";
+    let app = offline(&[application("shop", "path: web", policy)], "");
+    assert_eq!(app.rendered("shop")[1]["metadata"]["labels"], json!({"tier": "gold"}));
+}
