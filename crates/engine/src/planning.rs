@@ -136,7 +136,7 @@ async fn plan_against(
         let inputs = CanaryInputs { app, record: &store.record, key: &store.key, catalog: &catalog, schemas };
         desired.with_canaries(canary_step, inputs)
     } else {
-        desired_for_removal(cluster, &store, request.goal, &catalog, &mut warnings).await?
+        desired_for_removal(cluster, &store, request.goal, manifests, &catalog, &mut warnings).await?
     };
     store.record.settle_scopes(&catalog);
     if !store.exists() {
@@ -223,6 +223,7 @@ async fn desired_for_removal(
     cluster: &Cluster,
     store: &Store,
     goal: Goal,
+    given: &Manifests,
     catalog: &Catalog,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Desired, Diagnostic> {
@@ -244,6 +245,8 @@ async fn desired_for_removal(
             ))),
         }
     }
+    // What has moved to another app of the project outlives this one.
+    stored.project_context = given.project_context.clone();
     Ok(Desired::new(&stored, app, catalog, &Schemas::new()).into_delete_hooks())
 }
 

@@ -30,7 +30,7 @@ pub trait Controller: Sync {
     fn enter(&self, setup: &Self::Setup) -> Visit<Self::Heritage>;
 
     /// The app for a document, with only its name and its place. It is all that a document with problems gets.
-    fn app_of(&self, child: &Child<Self::Heritage>) -> App;
+    fn app_of(&self, child: &Child<Self::Heritage>, setup: &Self::Setup) -> App;
 
     /// Fills in the rest of the app, and finds its children.
     fn visit(
@@ -240,7 +240,7 @@ impl<'a, C: Controller> Walk<'a, C> {
 
     fn visit(&self, index: usize, setup: &C::Setup, is_too_much: bool) -> Visit<C::Heritage> {
         let Branch { child, parent, .. } = &self.tree.branches[index];
-        let mut visit = Visit { app: self.controller.app_of(child), ..Visit::default() };
+        let mut visit = Visit { app: self.controller.app_of(child, setup), ..Visit::default() };
         visit.app.secret_values = occurring(&child.given);
         visit.app.problems = child.given.problems.clone();
         if is_too_much {

@@ -17,8 +17,14 @@ pub struct Imported {
     pub strongest_files: Vec<ValuesFile>,
     /// The chart's own `values.yaml` does not count.
     pub drops_default_values: bool,
+    /// What the chart sees as its namespace, if that is not the app's.
+    pub release_namespace: Option<String>,
+    /// An object may come twice. The last one counts, with a warning.
+    pub may_repeat_objects: bool,
     /// Fields of kustomizations, which are applied one after another.
     pub post_renderers: Vec<Node>,
+    /// What each object gets last of all, in its own metadata only.
+    pub common_metadata: Vec<Mark>,
     /// A kustomization may name nothing in another repository or on the web.
     pub forbids_remote_bases: bool,
 }
@@ -32,6 +38,15 @@ pub enum ReadAs {
     Flux {
         ignore: String,
     },
+}
+
+/// A label or an annotation.
+#[derive(Clone, Debug)]
+pub struct Mark {
+    /// It is `labels` or `annotations`.
+    pub field: &'static str,
+    pub key: String,
+    pub value: String,
 }
 
 #[derive(Clone, Debug)]

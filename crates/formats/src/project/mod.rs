@@ -18,7 +18,7 @@ use windlass_manifest::{Diagnostic, FieldPath, Node};
 use crate::values::{AnyMap, DnsLabel, Duration, Image, ObjectName, Scalar, Whole};
 use crate::{ApiVersion, Written, choices, read};
 pub use health::{HealthEntry, HealthSource};
-pub use imported::{Imported, Place, ReadAs, ValuesFile};
+pub use imported::{Imported, Mark, Place, ReadAs, ValuesFile};
 pub use include::{Cluster, Include, Labels};
 pub use oci::{Oci, Verify};
 pub use pattern::{PatternPart, field_pattern};

@@ -10,6 +10,7 @@ use windlass_formats::values::AnyMap;
 use windlass_manifest::{Diagnostic, Node, Object, ObjectId};
 use windlass_render::kustomize::is_cluster_scoped;
 
+use super::clusters::Clusters;
 use super::projects::{Claim, Limits};
 use super::source::{Sources, Wanted};
 use super::{ArgoCd, Heritage, Setup};
@@ -65,6 +66,24 @@ struct Automated {
 }
 
 impl ArgoCd<'_> {
+    /// Gives the app the cluster of its destination, whatever else may be wrong with the document.
+    pub(super) fn place(&self, app: &mut App, child: &Child<Heritage>, clusters: &Clusters) {
+        let text = |field| child.document().str_at(&["spec", "destination", field]).unwrap_or_default();
+        let Ok(cluster) = clusters.find(text("name"), text("server"), child.elsewhere.as_deref()) else {
+            // Its place is not known, so it must not seem to be on Argo CD's own cluster.
+            app.cluster = given(text("name")).or(given(&windlass_fetch::address::shown(text("server"))));
+            app.context = app.cluster.clone();
+            return;
+        };
+        if cluster.context.is_some() {
+            (app.cluster, app.context) = (Some(cluster.known_as.name.clone()), cluster.context.clone());
+        } else if app.cluster.is_none() {
+            let declared = self.reader.request.clusters.iter().find(|it| *it.name == cluster.known_as.name);
+            (app.cluster, app.context) =
+                declared.map_or((None, None), |it| (Some(it.name.value.clone()), it.context.clone()));
+        }
+    }
+
     pub(super) fn application(
         &self,
         child: &Child<Heritage>,
@@ -79,20 +98,9 @@ impl ArgoCd<'_> {
         spec.sync_policy.apply_to(app, child.heritage.sync);
 
         let Destination { name, server, namespace } = &spec.destination.value;
-        let cluster = clusters.find(name, server, child.elsewhere.as_deref()).map_err(|problem| {
-            // Its place is not known, so it must not seem to be on Argo CD's own cluster.
-            app.cluster = given(name).or(given(&windlass_fetch::address::shown(server)));
-            app.context = app.cluster.clone();
-            problem.at(spec.destination.position())
-        })?;
+        let cluster = clusters.find(name, server, child.elsewhere.as_deref());
+        let cluster = cluster.map_err(|problem| problem.at(spec.destination.position()))?;
         let elsewhere = cluster.context.as_ref().map(|_| cluster.known_as.name.clone());
-        if elsewhere.is_some() {
-            (app.cluster, app.context) = (elsewhere.clone(), cluster.context.clone());
-        } else if app.cluster.is_none() {
-            let declared = self.reader.request.clusters.iter().find(|it| *it.name == cluster.known_as.name);
-            (app.cluster, app.context) =
-                declared.map_or((None, None), |it| (Some(it.name.value.clone()), it.context.clone()));
-        }
 
         let wanted = spec.wanted()?;
         let repositories = wanted.iter().map(|source| source.repo_url.as_str()).collect();

@@ -21,7 +21,7 @@ use crate::reader::within;
 #[serde(default, rename_all = "camelCase")]
 pub struct Helm {
     release_name: String,
-    namespace: Written<String>,
+    namespace: String,
     value_files: Vec<Written<String>>,
     ignore_missing_value_files: bool,
     values: Written<String>,
@@ -45,11 +45,7 @@ struct Parameter {
 impl Helm {
     pub fn apply_to(&self, source: &mut Source, environment: &Environment) -> Result<(), Diagnostic> {
         let sources = environment.sources;
-        if !self.namespace.is_empty() && *self.namespace != sources.spec.destination.namespace {
-            let problem =
-                self.namespace.error("a chart cannot be rendered for another namespace than its destination's");
-            return Err(problem.hint("make this the destination's namespace"));
-        }
+        source.imported.release_namespace = given(&self.namespace);
         source.imported.read_as = Some(ReadAs::Chart);
         source.release_name = given(&self.release_name).or_else(|| Some(sources.document.name().into()));
         source.skip_crds = self.skip_crds;
@@ -57,8 +53,8 @@ impl Helm {
         source.api_versions = self.api_versions.clone();
         source.values = self.values()?;
         for name in &self.value_files {
-            let found = self.files_named(name, environment).map_err(|problem| problem.at(name.position()))?;
-            source.imported.values_files.extend(found);
+            let files = &mut source.imported.values_files;
+            files.extend(self.files_named(name, files, environment).map_err(|problem| problem.at(name.position()))?);
         }
         for parameter in &self.file_parameters {
             let (place, path) = locate(&environment.expand(&parameter.path)?, environment)?;
@@ -80,11 +76,12 @@ impl Helm {
             return Ok(self.values_object.clone());
         }
         let position = self.values.position();
-        let documents =
-            yaml::parse(&self.values, FileName::new("helm.values"), Dialect::Settings).map_err(|problem| {
-                let line = problem.position.map_or(0, |at| at.line);
-                problem.note(format!("on line {line} of helm.values")).at(position)
-            })?;
+        // Helm ends the last line of a file, which shows in a block of text.
+        let text = format!("{}\n", self.values.strip_suffix('\n').unwrap_or(&self.values));
+        let documents = yaml::parse(&text, FileName::new("helm.values"), Dialect::Settings).map_err(|problem| {
+            let line = problem.position.map_or(0, |at| at.line);
+            problem.note(format!("on line {line} of helm.values")).at(position)
+        })?;
         let mut values: Node = documents.into_iter().next().unwrap_or_default();
         if !values.is_null() && values.as_map().is_none() {
             return Err(self.values.error(format!("helm.values must hold a map, not {}", values.type_name())));
@@ -94,7 +91,12 @@ impl Helm {
     }
 
     /// The files that an entry of `valueFiles` stands for. Those of a pattern come in the order of their names.
-    fn files_named(&self, name: &str, environment: &Environment) -> Result<Vec<ValuesFile>, Diagnostic> {
+    fn files_named(
+        &self,
+        name: &str,
+        earlier: &[ValuesFile],
+        environment: &Environment,
+    ) -> Result<Vec<ValuesFile>, Diagnostic> {
         // This is the mark of the plugin helm-secrets. Here an encrypted file needs none.
         let name = name.strip_prefix("secrets://").unwrap_or(name);
         let (place, path) = locate(name, environment)?;
@@ -116,8 +118,9 @@ impl Helm {
         if found.is_empty() && !is_optional {
             return Err(Diagnostic::error(format!("no file of values matches {name}")));
         }
-        // A file that is also named by itself keeps that place in the order.
-        let named: Vec<_> = self.value_files.iter().filter_map(|other| locate(other, environment).ok()).collect();
+        // A file that is also named by itself, or by an earlier pattern, keeps that place in the order.
+        let mut named: Vec<_> = self.value_files.iter().filter_map(|other| locate(other, environment).ok()).collect();
+        named.extend(earlier.iter().map(|file| (file.place.clone(), file.path.clone())));
         found.retain(|file| !named.contains(&(place.clone(), file.clone())));
         Ok(found.into_iter().map(file_at).collect())
     }

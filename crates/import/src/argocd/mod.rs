@@ -122,10 +122,13 @@ impl Controller for ArgoCd<'_> {
         visit
     }
 
-    fn app_of(&self, child: &Child<Heritage>) -> App {
+    fn app_of(&self, child: &Child<Heritage>, setup: &Setup) -> App {
         let document = child.document();
         let mut app = self.reader.app(Tool::ArgoCd, document.name(), Document::of(document));
         app.namespace = document.str_at(&["spec", "destination", "namespace"]).and_then(nodes::given).or(app.namespace);
+        if !app.from.is_set() {
+            self.place(&mut app, child, &setup.clusters);
+        }
         app.grants = child.heritage.grants.clone();
         app.outlives_its_document = child.heritage.is_preserved
             || sync_options(document)

@@ -78,10 +78,11 @@ impl Sources<'_> {
         let is_only_for_values = |it: &Wanted| self.all.len() > 1 && it.path.is_empty() && it.chart.is_empty();
         let mut converted = Vec::new();
         for wanted in self.all.iter().filter(|it| !is_only_for_values(it) || it.repo_url.starts_with("oci://")) {
-            let source = self.source(wanted).map_err(|problem| {
+            let mut source = self.source(wanted).map_err(|problem| {
                 let position = problem.position.or(wanted.position());
                 problem.at(position)
             })?;
+            source.imported.may_repeat_objects = true;
             converted.push(Written::at(source, wanted.position()));
         }
         Ok(converted)

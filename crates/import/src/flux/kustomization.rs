@@ -25,6 +25,7 @@ struct Spec {
     source_ref: Written<Reference>,
     path: String,
     target_namespace: String,
+    common_metadata: overlay::CommonMetadata,
     components: Vec<Written<String>>,
     ignore_missing_components: bool,
     post_build: PostBuild,
@@ -78,6 +79,7 @@ impl Flux<'_> {
         let artifact = self.artifact(document, &spec.source_ref, &spec.path, around, app)?;
         let mut source = read_as_flux(source_at(&artifact.place, &artifact.path), artifact.ignore.clone());
         source.kustomize = nodes::any_map(self.overlay_of(&spec, &artifact)?);
+        spec.common_metadata.apply_to(&mut source);
         source.imported.forbids_remote_bases = around.setup.forbids_remote_bases();
         let position = spec.node.get("path").and_then(|path| path.position);
         app.sources = vec![Written::at(source, position.or(document.position))];
@@ -105,7 +107,6 @@ impl Flux<'_> {
         for (key, value) in added.entries_at(&[]) {
             overlay.set_at(&[key], value.clone());
         }
-        overlay::add_metadata(&mut overlay, &spec.node);
         Ok(overlay)
     }
 }

@@ -87,7 +87,7 @@ impl Controller for Flux<'_> {
         visit
     }
 
-    fn app_of(&self, child: &Child<Grants>) -> App {
+    fn app_of(&self, child: &Child<Grants>, _: &Lockdown) -> App {
         let document = child.document();
         let name =
             if document.group() == HELM { format!("{}-release", document.name()) } else { document.name().into() };

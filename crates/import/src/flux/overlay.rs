@@ -1,5 +1,10 @@
-//! What a Kustomization or a post-renderer lays over its objects, as the fields of a kustomization.
+//! What a Kustomization or a post-renderer lays over its objects.
 
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use windlass_formats::project::{Mark, Source};
+use windlass_formats::values::Scalar;
 use windlass_manifest::{Node, yaml};
 
 use crate::nodes::{field, is_blank, map};
@@ -15,35 +20,29 @@ pub fn patches_and_images(owner: &Node) -> Node {
     Node { position: owner.position, ..map([("patches", patches.into()), ("images", images.into())]) }
 }
 
-/// Flux merges an entry into the kustomization's own field by field, so what it leaves out is kept.
+/// Flux keeps the name of the kustomization's own entry if this one gives none, and likewise its tag and digest, as one.
 fn image(written: &Node) -> Node {
     let mut entry = written.clone();
-    for name in ["newName", "newTag", "digest"] {
-        if is_blank(&field(written, name)) {
-            entry.set_at(&[name], "*");
+    for names in [&["newName"][..], &["newTag", "digest"]] {
+        if names.iter().all(|name| is_blank(&field(written, name))) {
+            names.iter().for_each(|name| entry.set_at(&[name], "*"));
         }
     }
     entry
 }
 
-/// Adds `commonMetadata`, which is for the objects' own metadata. `commonAnnotations` would reach the pods too.
-pub fn add_metadata(overlay: &mut Node, spec: &Node) {
-    let metadata = field(spec, "commonMetadata");
-    let mut transformers = Vec::new();
-    for (kind, name) in [("LabelTransformer", "labels"), ("AnnotationsTransformer", "annotations")] {
-        if is_blank(&field(&metadata, name)) {
-            continue;
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct CommonMetadata {
+    labels: BTreeMap<String, Scalar>,
+    annotations: BTreeMap<String, Scalar>,
+}
+
+impl CommonMetadata {
+    pub fn apply_to(&self, source: &mut Source) {
+        for (field, entries) in [("labels", &self.labels), ("annotations", &self.annotations)] {
+            let entries = entries.iter().map(|(key, value)| Mark { field, key: key.clone(), value: value.0.clone() });
+            source.imported.common_metadata.extend(entries);
         }
-        let transformer = map([
-            ("apiVersion", "builtin".into()),
-            ("kind", kind.into()),
-            ("metadata", map([("name", "common-metadata".into())])),
-            (name, field(&metadata, name)),
-            ("fieldSpecs", vec![map([("path", format!("metadata/{name}").into()), ("create", true.into())])].into()),
-        ]);
-        transformers.push(Node::from(yaml::write_all([&transformer])));
-    }
-    if !transformers.is_empty() {
-        overlay.set_at(&["transformers"], transformers);
     }
 }

@@ -29,6 +29,7 @@ struct Spec {
     chart_ref: Option<Written<Reference>>,
     release_name: String,
     target_namespace: String,
+    common_metadata: overlay::CommonMetadata,
     values: Option<Written<AnyMap>>,
     values_from: Vec<Written<ValuesFrom>>,
     timeout: Option<Written<String>>,
@@ -110,6 +111,7 @@ impl Flux<'_> {
         }
         source.imported.read_as = Some(ReadAs::Chart);
         source.imported.post_renderers = post_renderers(&spec.node);
+        spec.common_metadata.apply_to(&mut source);
         source.release_name = Some(spec.release_name(document.name()));
         source.skip_crds = (spec.install.crds == "Skip" || spec.install.skip_crds) && spec.upgrade_skips_crds();
         source.values = spec.values.clone();
@@ -214,9 +216,7 @@ impl DriftDetection {
 
 fn post_renderers(spec: &Node) -> Vec<Node> {
     let written = spec.items_at(&["postRenderers"]).iter().filter_map(|renderer| renderer.get("kustomize"));
-    let mut metadata = Node::default();
-    overlay::add_metadata(&mut metadata, spec);
-    written.map(overlay::patches_and_images).chain([metadata]).filter(|it| !nodes::is_blank(it)).collect()
+    written.map(overlay::patches_and_images).filter(|it| !nodes::is_blank(it)).collect()
 }
 
 fn installs_flux(source: &Source) -> bool {

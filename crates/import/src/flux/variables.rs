@@ -48,7 +48,7 @@ impl Flux<'_> {
     }
 
     pub(super) fn variables(&self, pool: &Pool, app: &mut App) -> Substitution {
-        let mut variables = Variables { lenient: true, ..Variables::default() };
+        let mut variables = Variables { lenient: true, as_flux: true, ..Variables::default() };
         let mut problems = Vec::new();
         for from in app.vars_from.clone() {
             let id = ObjectId::new("", from.kind.name(), &app.from.namespace, &from.name);
@@ -90,7 +90,7 @@ impl Substitution {
     /// Flux replaces nothing where there is no variable, so that `$$` then stays as it is.
     pub fn replace_in(&self, given: &mut Given) {
         let is_off = self.variables.values.is_empty() && self.problems.is_empty();
-        if is_off || !Variables::could_change(&given.object) {
+        if is_off || !self.variables.could_change(&given.object) {
             return;
         }
         if !self.problems.is_empty() {
@@ -107,7 +107,9 @@ impl Substitution {
     /// Says why the Kustomization cannot be deployed. A cluster that is away does not matter to objects without variables.
     pub fn check(self, own: &[Object]) -> Result<(), Problems> {
         let is_away = |problem: &Diagnostic| problem.kind == ErrorKind::Unreachable;
-        if self.problems.iter().all(is_away) && (self.problems.is_empty() || !own.iter().any(Variables::could_change)) {
+        if self.problems.iter().all(is_away)
+            && (self.problems.is_empty() || !own.iter().any(|it| self.variables.could_change(it)))
+        {
             return Ok(());
         }
         Err(self.problems)

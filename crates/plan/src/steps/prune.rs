@@ -312,11 +312,11 @@ impl<'a> PrunePlanner<'a> {
         }
     }
 
-    /// The first object of another app that would go along, in a run that does not render the project's other apps.
-    /// A deletion and a rollback are such runs. They go by the marks, and by the records in a Namespace.
+    /// The first object of another app that would go along, in a deletion or a rollback.
+    /// These need not have rendered the project's other apps. They go by the marks, and by the records in a Namespace.
     fn first_of_another_app(&self, id: &ObjectId, stake: &Stake) -> Option<(ObjectId, App)> {
         let Inputs { request, desired, snapshot, .. } = *self.inputs;
-        if snapshot.record.management.is_none() || desired.project_context.is_some() {
+        if snapshot.record.management.is_none() || (desired.project_context.is_some() && request.goal == Goal::Apply) {
             return None;
         }
         let mut held: Vec<_> =

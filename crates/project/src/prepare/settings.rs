@@ -68,7 +68,8 @@ pub(super) fn variables(
     settings: &Settings,
     given: &BTreeMap<String, String>,
 ) -> Result<Option<Variables>, Vec<Diagnostic>> {
-    let mut variables = Variables { lenient: unit.is_lenient, ..Variables::default() };
+    let mut variables =
+        Variables { lenient: unit.is_lenient, as_flux: unit.included.is_some(), ..Variables::default() };
     let mut set = |name: &str, value: String, is_secret: bool| {
         variables.values.insert(name.into(), value);
         if is_secret {

@@ -125,6 +125,8 @@ impl<'a> Entry<'a> {
             helm,
             overlay,
             post_renderers,
+            may_repeat_objects: source.imported.may_repeat_objects,
+            common_metadata: &source.imported.common_metadata,
             skip: &source.skip,
             position: source.position(),
         })

@@ -28,6 +28,7 @@ pub(super) fn options(source: &Source, root: &Path, shared: &Options) -> Options
             repo: source.repo.clone(),
             version: source.version.clone(),
             release_name: source.release_name.clone(),
+            release_namespace: source.imported.release_namespace.clone(),
             kube_version: source.kube_version.clone(),
             api_versions: source.api_versions.clone(),
             plain_http: source.plain_http,

@@ -17,6 +17,8 @@ pub struct HelmOptions {
     pub repo: Option<String>,
     pub version: Option<String>,
     pub release_name: Option<String>,
+    /// What the chart sees as its namespace, if that is not the destination's.
+    pub release_namespace: Option<String>,
     pub kube_version: Option<String>,
     pub api_versions: Vec<String>,
     /// Reach OCI registries without TLS.

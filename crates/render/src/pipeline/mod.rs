@@ -95,6 +95,10 @@ fn join(
         let checked = objects_by_source.into_iter().zip(sources).map(|(objects, source)| match source.input.kind() {
             // A kustomization has its own rule for duplicates, under which two versions of one object may both stay.
             Kind::Kustomization => Ok(objects),
+            _ if source.may_repeat_objects => {
+                let each_alone = objects.into_iter().map(|object| vec![object]).collect();
+                Ok(duplicates::keep_last(each_alone, &options.destination, &mut warnings))
+            }
             _ => duplicates::deduplicate(objects),
         });
         duplicates::keep_last(all(checked)?, &options.destination, &mut warnings)

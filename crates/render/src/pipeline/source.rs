@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use windlass_formats::Written;
-use windlass_formats::project::Selector;
+use windlass_formats::project::{Mark, Selector};
 use windlass_manifest::{Diagnostic, Object, Position};
 
 use crate::options::Options;
@@ -27,6 +27,8 @@ pub(crate) struct PreparedSource<'a> {
     pub overlay: Option<Overlay>,
     /// Further ones, each of which is applied to the result of those before.
     pub post_renderers: Vec<Overlay>,
+    pub common_metadata: &'a [Mark],
+    pub may_repeat_objects: bool,
     /// The objects to leave out.
     pub skip: &'a [Written<Selector>],
     /// Where a project names the source.
@@ -90,7 +92,18 @@ impl<'a> PreparedSource<'a> {
         };
         let options = Cow::Borrowed(options);
         let reader = reader.clone();
-        Ok(Self { input, options, reader, helm, overlay: None, post_renderers: Vec::new(), skip: &[], position: None })
+        Ok(Self {
+            input,
+            options,
+            reader,
+            helm,
+            overlay: None,
+            post_renderers: Vec::new(),
+            common_metadata: &[],
+            may_repeat_objects: false,
+            skip: &[],
+            position: None,
+        })
     }
 
     pub fn render(&self) -> Result<Rendered, Vec<Diagnostic>> {
@@ -130,7 +143,7 @@ impl<'a> PreparedSource<'a> {
         Ok(rendered)
     }
 
-    /// Leaves out the skipped objects, decrypts the files in Secrets, and replaces variables.
+    /// Leaves out the skipped objects, decrypts the files in Secrets, replaces variables, and adds the common metadata.
     fn transform(&self, objects: &mut Vec<Object>) -> Result<(), Vec<Diagnostic>> {
         // What is skipped needs neither a key nor its variables.
         objects.retain(|object| !self.skips(object));
@@ -139,6 +152,9 @@ impl<'a> PreparedSource<'a> {
             self.replace_variables(objects, variables)?;
             // A name may be known only once its variables are replaced.
             objects.retain(|object| !self.skips(object));
+        }
+        for Mark { field, key, value } in self.common_metadata {
+            objects.iter_mut().for_each(|object| object.set_at(&["metadata", field, key], value.as_str()));
         }
         Ok(())
     }

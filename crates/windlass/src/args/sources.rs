@@ -204,6 +204,7 @@ struct HelmArgs {
 impl HelmArgs {
     fn options(&self) -> HelmOptions {
         HelmOptions {
+            release_namespace: None,
             values: self.values.clone(),
             set: self.set.clone(),
             set_string: self.set_string.clone(),

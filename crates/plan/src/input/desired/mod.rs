@@ -129,6 +129,7 @@ impl Desired {
             items: self.items,
             secret_values: self.secret_values,
             health_rules: self.health_rules,
+            project_context: self.project_context,
             ..Self::default()
         }
     }

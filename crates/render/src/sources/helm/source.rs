@@ -115,7 +115,7 @@ impl ChartSource {
             chart: self.chart.clone(),
             shown_as: Some(&self.shown_as),
             release: flags.release_name.as_deref().or(destination.app.as_deref()),
-            namespace: destination.namespace.as_deref(),
+            namespace: flags.release_namespace.as_deref().or(destination.namespace.as_deref()),
             values: self.values.clone(),
             set: &flags.set,
             set_string: &flags.set_string,

@@ -28,6 +28,9 @@ impl Overlay {
         for (key, new) in self.fields.entries_at(&[]).filter(|(_, value)| !value.is_null()) {
             let key = merged.keys().rfind(|known| known.eq_ignore_ascii_case(key)).unwrap_or(key).clone();
             let old = merged.entry(&key);
+            if new.as_list().is_some() && old.as_list().is_none() {
+                *old = Node { position: new.position, ..Vec::<Node>::new().into() };
+            }
             match (&mut old.value, &new.value) {
                 (Value::Map(old), Value::Map(new)) => {
                     for (key, value) in new.iter() {

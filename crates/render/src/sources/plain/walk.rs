@@ -104,6 +104,10 @@ impl Walk<'_> {
         if !files::has_extension(&path, extensions) || !self.takes(&path) {
             return;
         }
+        // The controllers know these extensions in small letters only.
+        if self.filter.takes_hidden && !path.extension().is_some_and(|found| extensions.iter().any(|it| found == *it)) {
+            return;
+        }
         if SETTINGS.iter().any(|name| path.ends_with(name)) || (self.filter.takes_hidden && is_for_a_tool(&path)) {
             return;
         }

@@ -29,18 +29,23 @@ pub struct Variables {
     pub secret: BTreeSet<String>,
     /// An undefined variable is empty, and no error.
     pub lenient: bool,
+    /// The objects are those of Flux's own documents. Quotes then keep no spelling, and only `disabled` exempts one.
+    pub as_flux: bool,
 }
 
 impl Variables {
     /// Whether the object asks that no variable be replaced in it.
-    pub fn is_exempt(object: &Object) -> bool {
+    fn is_exempt(&self, object: &Object) -> bool {
         let switches = [object.label(SWITCH), object.annotation(SWITCH)];
-        switches.iter().flatten().any(|value| value.eq_ignore_ascii_case("disabled"))
+        switches
+            .iter()
+            .flatten()
+            .any(|value| *value == "disabled" || (!self.as_flux && value.eq_ignore_ascii_case("disabled")))
     }
 
     /// Whether any variables could change the object.
-    pub fn could_change(object: &Object) -> bool {
-        !Self::is_exempt(object) && has_syntax(&object.to_json())
+    pub fn could_change(&self, object: &Object) -> bool {
+        !self.is_exempt(object) && has_syntax(&object.to_json())
     }
 
     /// Replaces the variables in an object that has been rendered. `secret_values` gains all that must be masked.
@@ -102,7 +107,7 @@ impl<'a> Replacer<'a> {
     pub fn in_object(&mut self, object: &mut Object) -> bool {
         let names = [object.name(), object.namespace()].into_iter().filter(|name| has_syntax(name));
         names.for_each(|name| self.note_secrets_in_name(name));
-        let has_changed = !Variables::is_exempt(object) && self.in_tree(object);
+        let has_changed = !self.variables.is_exempt(object) && self.in_tree(object);
         if has_changed {
             types::fit_to_kind(object);
         }
@@ -181,7 +186,7 @@ impl<'a> Replacer<'a> {
         if is_secret && node.as_str() != Some(&text) {
             self.secrets.add_leaves(&node);
         }
-        Some(with_open_type(node, &text, is_quoted))
+        Some(with_open_type(node, &text, is_quoted, !self.variables.as_flux))
     }
 
     fn grow(&mut self, bytes: usize, at: Option<Position>) {
@@ -236,8 +241,8 @@ fn has_syntax(text: &str) -> bool {
 }
 
 /// Leaves it to the field whether `text` is meant as a string or as `read`, which YAML makes of it. Where the field takes
-/// both, quotes keep a text that would come out in another spelling.
-fn with_open_type(mut read: Node, text: &str, is_quoted: bool) -> Node {
+/// both, quotes may keep a text that would come out in another spelling.
+fn with_open_type(mut read: Node, text: &str, is_quoted: bool, keeps_spelling: bool) -> Node {
     let trimmed = text.trim_matches(BLANKS);
     if let Some(string) = read.as_str() {
         let has_own_quotes = trimmed.starts_with(['"', '\'']) && string != trimmed;
@@ -248,7 +253,8 @@ fn with_open_type(mut read: Node, text: &str, is_quoted: bool) -> Node {
         return read;
     }
     // A text with blanks at its ends could not be read as a number later, so it stays one until a field asks for a string.
-    if is_quoted && text == trimmed && !text.is_empty() && !yaml::reads_as_string(text) && read.to_json() != text {
+    let is_respelled = text == trimmed && !text.is_empty() && !yaml::reads_as_string(text) && read.to_json() != text;
+    if is_quoted && keeps_spelling && is_respelled {
         read.value = Value::String(text.into());
     }
     read.leave_type_open(if is_quoted { text } else { trimmed });

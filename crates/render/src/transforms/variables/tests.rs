@@ -21,7 +21,7 @@ fn variables() -> Variables {
     Variables {
         values: values.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
         secret: ["token".into(), "pin".into()].into(),
-        lenient: false,
+        ..Variables::default()
     }
 }
 

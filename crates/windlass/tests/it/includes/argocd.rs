@@ -24,7 +24,7 @@ fn waves_order_applications_with_all_that_they_lead_to() {
 
 #[test]
 fn the_version_that_a_parent_gives_wins_over_the_file_in_the_entry() {
-    let patch = r#"kustomize: {patches: [{target: {name: shop}, patch: '[{op: add, path: /spec/source/helm, value: {values: "by: root"}}]'}]}"#;
+    let patch = r#"kustomize: {patches: [{target: {name: shop}, patch: '- {op: add, path: /spec/source/helm, value: {values: "by: root"}}'}]}"#;
     let documents = [application("root", &format!("path: argo, {patch}"), ""), application("shop", "path: chart", "")];
     let app = offline(&documents, "=== argo/kustomization.yaml\nresources: [all.yaml]\n");
     assert_eq!(app.outline(), ["root", "shop<root"]);
@@ -64,6 +64,29 @@ fn a_charts_values_come_from_all_their_places_in_argo_cds_order() {
     assert_eq!(app.values_of("shop"), want);
     app.write("chart/.argocd-source-shop.yaml", "helm: {parameters: [{name: d, value: updated}]}");
     assert_eq!(app.values_of("shop")["d"], "updated");
+}
+
+#[test]
+fn a_file_of_values_keeps_the_place_of_the_first_pattern_that_matches_it() {
+    let documents = [application("shop", "path: chart, helm: {valueFiles: ['env/**/*.yaml', 'env/*.yaml']}", "")];
+    let app = offline(&documents, "=== chart/env/2.yaml\nlast: two\n=== chart/env/deep/z.yaml\nlast: z\n");
+    assert_eq!(app.values_of("shop"), json!({"last": "z"}));
+}
+
+#[test]
+fn what_argo_cd_lets_pass_gives_its_result() {
+    let documents = [
+        application("twice", "path: web", ""),
+        application("text", r#"path: chart, helm: {values: "a: |\n  one"}"#, ""),
+        application("elsewhere", "path: place, helm: {namespace: other}", ""),
+    ];
+    let place = "=== place/Chart.yaml\n{apiVersion: v2, name: place, version: 1.0.0}\n=== place/templates/a.yaml\n";
+    let files =
+        format!("=== web/z.yaml\n{}{place}{}", config_map("a", "z"), config_map("a", "in-{{ .Release.Namespace }}"));
+    let app = offline(&documents, &files);
+    assert_eq!(Vec::from_iter(app.rendered("twice").iter().map(|it| &it["data"]["key"])), ["z"]);
+    assert_eq!(app.values_of("text"), json!({"a": "one\n"}));
+    assert_eq!(app.rendered("elsewhere")[0]["data"]["key"], "in-other");
 }
 
 #[test]

@@ -102,6 +102,34 @@ fn variables_come_from_wherever_the_project_renders_them() {
 }
 
 #[test]
+fn an_image_keeps_of_the_kustomizations_own_entry_what_flux_keeps() {
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: 'web:1'}]}}";
+    for (own, given, want) in [
+        ("", "newTag: '2'", "web:2"),
+        ("", "newName: mirror", "mirror:1"),
+        ("images: [{name: web, newTag: '3'}]", "newName: mirror", "mirror:3"),
+        ("images: [{name: web, newName: mirror, digest: 'sha256:aa'}]", "newTag: '2'", "mirror:2"),
+        ("images: [{name: web, newTag: '3'}]", "digest: 'sha256:aa'", "web@sha256:aa"),
+    ] {
+        let files = format!("=== web/a.yaml\n{pod}\n=== web/kustomization.yaml\nresources: [a.yaml]\n{own}\n");
+        let app = offline(&[kustomization("web", "web", &format!("images: [{{name: web, {given}}}]"))], &files);
+        assert_eq!(app.rendered("web")[0]["spec"]["containers"][0]["image"], want, "{given} over {own}");
+    }
+}
+
+#[test]
+fn variables_are_replaced_by_the_rules_of_flux() {
+    let spec = "postBuild: {substitute: {V: '1.10'}}, commonMetadata: {annotations: {word: '${V}'}}";
+    let thing = "{apiVersion: example.com/v1, kind: Thing, spec: {a: '${V}'}, \
+        metadata: {name: a, labels: {kustomize.toolkit.fluxcd.io/substitute: Disabled}}}";
+    let files = format!("=== web/a.yaml\n{thing}\n=== web/B.YAML\n{}", config_map("b", "x"));
+    let rendered = offline(&[kustomization("web", "web", spec)], &files).rendered("web");
+    assert_eq!(rendered.len(), 1);
+    assert_eq!(rendered[0]["spec"], json!({"a": 1.1}));
+    assert_eq!(rendered[0]["metadata"]["annotations"], json!({"word": "${V}"}));
+}
+
+#[test]
 fn files_are_left_out_as_flux_leaves_them_out() {
     let source =
         document("GitRepository", "own", &format!("url: '{}', ref: {{name: HEAD}}, ignore: '/web/b.yaml'", super::URL));

@@ -84,7 +84,8 @@ fn remote_charts_get_values_and_variables_from_encrypted_files() {
     add(
         &app,
         &format!(
-            "=== clusters/main/apps.yaml\n{}=== clusters/main/settings.yaml\n\
+            "=== clusters/main/apps.yaml\n{}=== clusters/main/namespace.yaml\n\
+             {{apiVersion: v1, kind: Namespace, metadata: {{name: $APP}}}}\n=== clusters/main/settings.yaml\n\
              {{apiVersion: v1, kind: Secret, metadata: {{name: settings, namespace: $APP}}, stringData: {{WORD: sesame-one}}}}\n\
              === apps/releases.yaml\n{}=== apps/values.yaml\nenv: {{A: sesame-two}}\n\
              === apps/kustomization.yaml\nnamespace: $APP\nresources: [releases.yaml]\nconfigurations: [names.yaml]\n\
