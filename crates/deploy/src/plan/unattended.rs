@@ -163,6 +163,6 @@ impl Deployer {
 
     async fn project_context_of(&self, management: Management, inputs: &mut Vec<Input>) -> ProjectContext {
         let mirrors = read_mirrors(&management.originals, &self.shared.clusters, &[], inputs).await;
-        ProjectContext { management, mirrors, neighbours: Default::default() }
+        ProjectContext::new(management, mirrors)
     }
 }

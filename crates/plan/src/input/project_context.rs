@@ -17,6 +17,15 @@ pub struct ProjectContext {
     pub management: Management,
     pub mirrors: Vec<Mirror>,
     pub neighbours: Neighbours,
+    /// The apps on this cluster that the project is about to delete. Any other may take their objects.
+    pub departed: Vec<App>,
+}
+
+impl ProjectContext {
+    /// A context that says nothing of other apps.
+    pub fn new(management: Management, mirrors: Vec<Mirror>) -> Self {
+        Self { management, mirrors, neighbours: Neighbours::default(), departed: Vec::new() }
+    }
 }
 
 /// The objects that the project's apps declare on one cluster, their records too, each with the app that does.

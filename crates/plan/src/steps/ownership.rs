@@ -81,7 +81,8 @@ fn other_owner(id: &ObjectId, live: &Object, inputs: &Inputs) -> Option<Owner> {
         if marked == *app {
             return None;
         }
-        if !inputs.snapshot.abandoned.contains(id) {
+        let is_departed = inputs.desired.project_context.as_ref().is_some_and(|it| it.departed.contains(&marked));
+        if !is_departed && !inputs.snapshot.abandoned.contains(id) {
             let name = format!("the app {} in {}", marked.name, marked.namespace);
             return Some(Owner { name, detach: vec!["remove it from that app's manifests".into()] });
         }

@@ -146,8 +146,8 @@ impl Preparer<'_> {
         let mut project_context = None;
         if !self.project.is_standalone {
             let mirrors = self.mirrors(unit, earlier, inputs).await;
-            project_context =
-                Some(ProjectContext { management: self.management(unit), mirrors, neighbours: Default::default() });
+            let departed = self.departed_on(location.cluster.server());
+            project_context = Some(ProjectContext { departed, ..ProjectContext::new(self.management(unit), mirrors) });
         }
         let health_rules = self.health_rules(unit).await?;
         let wishes = Wishes {
@@ -174,6 +174,14 @@ impl Preparer<'_> {
         Ok(Prepared { location, manifests, warnings, record, inventory, is_idle })
     }
 
+    fn departed_on(&self, server: &str) -> Vec<windlass_plan::App> {
+        let app_there = |unit: &Unit| {
+            let endpoint = self.clusters.endpoint(unit).filter(|endpoint| endpoint.server == server)?;
+            self.clusters.app_of(unit, &endpoint.default_namespace).ok()
+        };
+        self.project.units.iter().filter(|unit| unit.is_departed).filter_map(app_there).collect()
+    }
+
     /// Prepares a unit that has no objects. It may have had some, and then they are to be pruned.
     async fn prepare_nothing(&self, unit: &Unit, location: Location) -> Result<Prepared, Problems> {
         let mut deployed = Deployed::default();
@@ -185,7 +193,7 @@ impl Preparer<'_> {
         let Deployed { record_summary: record, inventory, .. } = deployed;
         let management =
             record.management.clone().filter(|_| unit.is_departed).unwrap_or_else(|| self.management(unit));
-        let context = ProjectContext { management, mirrors: Vec::new(), neighbours: Default::default() };
+        let context = ProjectContext::new(management, Vec::new());
         let manifests = Manifests { may_be_empty: true, project_context: Some(context), ..Manifests::default() };
         // An app of the same name that this project has not deployed is none of its business.
         let is_idle = record.management.as_ref().is_none_or(|stored| stored.project != self.project.name);

@@ -84,6 +84,13 @@ fn a_new_directory_and_a_new_cluster_are_deployed_and_what_has_left_is_deleted()
     app.push();
     agent.says("Deleted", "no longer declared");
     gone(&app, "a");
+
+    let uid = app.uid("configmap/b");
+    fs::rename(app.dir().join("services/b"), app.dir().join("services/renamed")).unwrap();
+    app.push();
+    gone(&app, "windlass.b");
+    assert_eq!(app.uid("configmap/b"), uid);
+    app.get("configmap/windlass.renamed");
     agent.fetches(3);
     assert!(app.try_get("configmap/gate").is_none() && app.try_get("configmap/windlass.a").is_none());
     assert!(

@@ -61,7 +61,7 @@ fn a_renamed_document_keeps_its_objects_and_one_that_does_not_prune_stays() {
     let uid = app.uid("configmap/moved");
     app.write("sync/a.yaml", &kustomization("new", "web", ""));
     fs::remove_file(app.dir().join("web/b.yaml")).unwrap();
-    app.windlass("apply --yes --take-over").succeeds().stderr_has("its objects outlive it");
+    app.windlass("apply --yes").succeeds().stderr_has("its objects outlive it");
     assert_eq!(app.uid("configmap/moved"), uid);
     assert!(exists(&app, "kept") && !exists(&app, "dropped") && !exists(&app, "windlass.old"));
 }
