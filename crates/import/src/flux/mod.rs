@@ -36,8 +36,9 @@ pub fn is_document(object: &Object) -> bool {
     GROUPS.contains(&object.group())
 }
 
+/// A misspelled kind counts too, so that its app has a problem and does not seem to have gone.
 pub fn deploys(object: &Object) -> bool {
-    object.is(KUSTOMIZE, "Kustomization") || object.is(HELM, "HelmRelease") || object.is(OPERATOR, "ResourceSet")
+    [KUSTOMIZE, HELM].contains(&object.group()) || object.is(OPERATOR, "ResourceSet")
 }
 
 /// Whether the object is a part of Flux itself. Its Namespace is not, since other objects may lie there.
@@ -115,9 +116,13 @@ impl Controller for Flux<'_> {
         visit: &mut Visit<Grants>,
     ) -> Result<(), Problems> {
         let document = child.document();
-        match document.group() {
-            KUSTOMIZE => self.kustomization(document, &around, visit),
-            HELM => self.release(document, &around, visit),
+        match (document.group(), document.kind()) {
+            (KUSTOMIZE, "Kustomization") => self.kustomization(document, &around, visit),
+            (HELM, "HelmRelease") => self.release(document, &around, visit),
+            (group @ (KUSTOMIZE | HELM), kind) => {
+                let known = if group == HELM { "HelmRelease" } else { "Kustomization" };
+                Err(Diagnostic::error(format!("{group} has no kind `{kind}`")).hint(format!("write `{known}`")).into())
+            }
             _ => {
                 let problem = Diagnostic::error("the templates of a ResourceSet are not expanded");
                 Err(problem.hint("write its objects as a Kustomization, or name it under the include's `skip`").into())

@@ -12,6 +12,10 @@ const ARGO_TRACKING: &str = "argocd.argoproj.io/tracking-id";
 const INSTANCE: &str = "app.kubernetes.io/instance";
 const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+/// Without this patch, Argo CD runs an Application's delete hooks even under `--cascade=false`. The annotation keeps it
+/// from adding the finalizers again.
+const WITHOUT_FINALIZERS: &str =
+    r#"{"metadata":{"finalizers":null,"annotations":{"argocd.argoproj.io/skip-reconcile":"true"}}}"#;
 
 /// A controller that would fight us for an object.
 pub(crate) struct Controller {
@@ -37,10 +41,13 @@ fn argo_application(live: &Object) -> Option<&str> {
 fn argo_cd(live: &Object) -> Option<Controller> {
     // An Application outside Argo CD's own namespace is written NAMESPACE_NAME.
     let app = argo_application(live)?.replace('_', "/");
+    let (namespace, name) = app.split_once('/').unwrap_or(("NAMESPACE", &app));
+    let which = format!("{} -n {}", shell_word(name), shell_word(namespace));
     let detach = vec![
-        "for each app of apps above it, from the top: argocd app delete PARENT --cascade=false".into(),
+        "take these steps first for each app of apps above it, from the top".into(),
         // `argocd appset delete` has no such flag, and deletes the objects of all the set's Applications.
         "if an ApplicationSet makes it: kubectl delete applicationset SET -n NAMESPACE --cascade=orphan".into(),
+        format!("kubectl patch application {which} --type merge -p '{WITHOUT_FINALIZERS}'"),
         format!("argocd app delete {} --cascade=false", shell_word(&app)),
     ];
     Some(Controller { name: format!("Argo CD's application {app}"), detach })

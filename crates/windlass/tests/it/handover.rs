@@ -70,7 +70,11 @@ fn from_argo_cd() {
     is_handed_over_and_back(
         "apply --field-manager argocd-controller",
         tracked_by_argo,
-        &["kubectl delete applicationset SET -n NAMESPACE --cascade=orphan", "app delete shop --cascade=false"],
+        &[
+            "kubectl delete applicationset SET -n NAMESPACE --cascade=orphan",
+            "kubectl patch application shop -n NAMESPACE",
+            "app delete shop --cascade=false",
+        ],
     );
 }
 

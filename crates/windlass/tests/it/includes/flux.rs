@@ -64,6 +64,7 @@ fn what_cannot_be_honoured_fails_only_its_own_document() {
         from("OCIRepository", "keyless"),
         from("Bucket", "bucket"),
         from("GitRepository", "undefined"),
+        kustomization("small", "web", "").replace("kind: Kustomization", "kind: kustomization"),
     ];
     let app = offline(&documents, &format!("=== web/a.yaml\n{}", config_map("a", "${A:=default}")));
     for (name, words) in [
@@ -78,6 +79,7 @@ fn what_cannot_be_honoured_fails_only_its_own_document() {
         ("keyless", "only with the provider cosign and a key"),
         ("bucket", "buckets are not read"),
         ("undefined", "GitRepository/undefined"),
+        ("small", "has no kind `kustomization`"),
     ] {
         app.has_problem(name, words);
     }
