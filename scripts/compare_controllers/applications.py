@@ -213,7 +213,7 @@ def expected(case: Case) -> Object:
             return by_identity([json.loads(it) for it in body.get("manifests") or []], NAMESPACE)
         # 403 is the answer until the server has seen the Application.
         if answer.status != 403:
-            raise Refusal(body["message"][-600:])
+            raise Refusal(" ".join(body["message"].split())[:1000])
         time.sleep(0.1)
     raise Failure(f"Argo CD does not see the Application {case.name}")
 

@@ -30,7 +30,7 @@ def run(*command: str | Path, cwd: Path | None = None, text: str = "") -> str:
     done = subprocess.run(command, cwd=cwd, env=env, input=text, capture_output=True, text=True, check=False)
     if done.returncode == 0:
         return done.stdout
-    message = " ".join((done.stderr or done.stdout).split())[:600]
+    message = " ".join((done.stderr or done.stdout).split())[:1000]
     # `argocd` exits with 20 at every error.
     if done.returncode == (20 if command[0] == "argocd" else 1):
         raise Refusal(message)
