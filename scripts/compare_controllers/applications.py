@@ -8,7 +8,16 @@ from contextlib import closing
 from pathlib import Path
 
 from . import manifests
-from .case import OWN_SERVER, Case, Failure, Object, Refusal, by_identity, require, stream
+from .case import (
+    OWN_SERVER,
+    Case,
+    Failure,
+    Object,
+    Refusal,
+    by_identity,
+    require,
+    stream,
+)
 
 DOCUMENT = "control/application.yaml"
 NAMESPACE = "demo"

@@ -68,7 +68,7 @@ def judge(case: Case, theirs: Object | Refusal, ours: Object | Refusal) -> Verdi
     if lines := [f"{it.at}: expected {shown(it.theirs)}, got {shown(it.ours)}" for it, name in found if not name]:
         return Verdict(Outcome.DIFFERENT, lines=lines)
     if departures := {name for _, name in found if name}:
-        return Verdict(Outcome.DEPARTS, lines=sorted(departures), departures=departures)
+        return Verdict(Outcome.DEPARTS, len(theirs), sorted(departures), departures)
     return Verdict(Outcome.SAME if theirs else Outcome.EMPTY, compared=len(theirs))
 
 
@@ -76,11 +76,11 @@ def summarize(part: str, unit: str, verdicts: list[Verdict]) -> bool:
     """Prints the counts, and says whether the part has passed."""
     counts = Counter(it.outcome for it in verdicts)
     outcomes = ", ".join(f"{counts[it]} {it.value}" for it in Outcome)
-    print(f"{part}: {len(verdicts)} cases: {outcomes}; {sum(it.compared for it in verdicts)} {unit} agree", flush=True)
+    print(f"{part}: {len(verdicts)} cases: {outcomes}; {sum(it.compared for it in verdicts)} {unit} compared", flush=True)
     for departure, count in Counter(name for it in verdicts for name in it.departures).most_common():
         print(f"    {count} x {departure}")
     least = LEAST_SHARE_WITH_OBJECTS * len(verdicts) if len(verdicts) >= LEAST_CASES_FOR_SHARE else 0
-    if counts[Outcome.SAME] + counts[Outcome.DIFFERENT] < max(least, 1):
+    if sum(it.compared > 0 for it in verdicts) + counts[Outcome.DIFFERENT] < max(least, 1):
         print(f"{part}: too few cases gave anything to compare")
         return False
     return counts[Outcome.DIFFERENT] == 0
