@@ -12,7 +12,7 @@ LENIENCIES = {
     r"error calling dig: .* is map\[string\]string, not": "`dig` takes a generator's values, which Argo CD refuses",
     r'label selector: key: Invalid value: \\"[\w.]*path\[0\]': "a selector may name `path[0]`, which Argo CD refuses",
     r'source referenced "\$ARGOCD_': "a values file may start with a variable beside `sources`, which Argo CD refuses",
-    r"label \w+ already in kustomization file": "a common label replaces the kustomization's without being forced to",
+    r"(label|annotation) \w+ already in kustomization file": "a common label or annotation needs no force to replace",
 }
 
 
