@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::Stream;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
-use windlass_deploy::{Access, Clusters, Inclusion, LiveInputs, Project, WorkingTree, add_departed};
+use windlass_deploy::{Access, Clusters, Inclusion, LiveInputs, Project, Runner, WorkingTree, add_departed};
 use windlass_fetch::git::Repository;
 use windlass_fetch::{BackOff, address};
 use windlass_formats::project::Git;
@@ -197,7 +197,7 @@ impl GitPoller {
         })??;
         project.narrow(apps, targets)?;
         if apps.is_empty() {
-            add_departed(&mut project, &self.clusters).await;
+            add_departed(&mut project, &self.clusters, Runner::Agent).await;
         }
         Ok((project, live))
     }

@@ -42,7 +42,7 @@ pub use windlass_engine::{
     LockTimings, ObjectStatus, Outcome, Presence, Recheck, RecordSummary, Reread, RevisionSummary, SettlingFor, State,
     Summary, TrackedObject,
 };
-pub use windlass_project::checks::add_departed;
+pub use windlass_project::checks::{Runner, add_departed};
 pub use windlass_project::import::{Access, Hold, WorkingTree};
 pub use windlass_project::{Agent, Clusters, Inclusion, Input, LiveInputs, Location, Overrides, Project, Unit};
 

@@ -24,8 +24,10 @@ pub struct App {
     pub name: String,
     pub tool: Tool,
     pub from: Document,
-    /// The document that has rendered or generated this one. It is `None` for those of the entry itself.
-    pub parent: Option<Document>,
+    /// The documents that have rendered or generated this one, the nearest first. Those of the entry itself have none.
+    pub ancestors: Vec<Ancestor>,
+    /// The name of the cluster where the controller would run.
+    pub controller: Option<String>,
     /// The name of the cluster that the app goes to. It is `None` for the current context.
     pub cluster: Option<String>,
     /// The context of that cluster.
@@ -58,6 +60,8 @@ pub struct App {
     pub settings: Vec<Object>,
     /// The secret values that may have reached the document or its settings, and must be masked.
     pub secret_values: BTreeSet<String>,
+    /// Its sources have secret values in the clear, whatever the access. It is rendered only with decryption.
+    pub is_decrypted: bool,
     pub behaviour: Behaviour,
     /// Whom to impersonate for all that is done to the app's objects.
     pub service_account: Option<ServiceAccount>,
@@ -80,6 +84,15 @@ pub struct Document {
     pub position: Option<Position>,
 }
 
+/// A document above an app.
+#[derive(Clone, Debug)]
+pub struct Ancestor {
+    pub document: Document,
+    /// The controller would go on syncing it, or leave what it has given, if it were removed.
+    pub is_kept: bool,
+    pub is_by_hand: bool,
+}
+
 /// Why an app is not deployed as usual. Each has its reason, in words that follow "held: ".
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Hold {
@@ -93,6 +106,8 @@ pub enum Hold {
 #[derive(Clone, Debug, Default)]
 pub struct Behaviour {
     pub no_prune: bool,
+    /// A person may prune all the same, by asking for it.
+    pub prunes_if_confirmed: bool,
     pub no_wait: bool,
     pub no_validate: bool,
     pub no_hooks_on_install: bool,
@@ -106,14 +121,14 @@ pub struct Behaviour {
     pub timeout: Option<Duration>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ServiceAccount {
     pub namespace: String,
     pub name: String,
 }
 
-/// An account that would have to create a document.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// An account that would have to create a document, or an object that one refers to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Grant {
     pub account: ServiceAccount,
     /// The context of the cluster that the document would lie in.
@@ -126,10 +141,30 @@ impl App {
         matches!(self.hold, Some(Hold::Suspended(_)))
     }
 
+    pub fn parent(&self) -> Option<&Document> {
+        self.ancestors.first().map(|ancestor| &ancestor.document)
+    }
+
+    pub fn as_ancestor(&self) -> Ancestor {
+        let is_by_hand = matches!(self.hold, Some(Hold::ByHand(_)));
+        Ancestor { document: self.from.clone(), is_kept: self.outlives_its_document, is_by_hand }
+    }
+
+    /// The app's own document and those above it, the nearest first.
+    pub fn lineage(&self) -> impl Iterator<Item = Ancestor> {
+        [self.as_ancestor()].into_iter().chain(self.ancestors.iter().cloned())
+    }
+
+    /// Whether the text has a secret value in it.
+    pub fn has_secret_in(&self, text: &str) -> bool {
+        self.secret_values.iter().any(|secret| !secret.is_empty() && text.contains(secret))
+    }
+
     /// What must be allowed for a document among the app's objects to exist.
     pub(crate) fn grants_for(&self, document: &Object) -> Vec<Grant> {
         let grant = |account| Grant { account, context: self.context.clone(), document: document.id() };
-        self.grants.iter().cloned().chain(self.service_account.clone().map(grant)).collect()
+        let own = self.service_account.clone().map(grant);
+        BTreeSet::from_iter(self.grants.iter().cloned().chain(own)).into_iter().collect()
     }
 
     /// Makes the problems fit to be shown. An app that nothing deploys has none.

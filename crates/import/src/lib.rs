@@ -25,7 +25,7 @@ use windlass_formats::Written;
 use windlass_formats::project::Include;
 use windlass_manifest::{Diagnostic, Object};
 
-pub use app::{App, Behaviour, Document, Grant, Hold, ServiceAccount, app_name};
+pub use app::{Ancestor, App, Behaviour, Document, Grant, Hold, ServiceAccount, app_name};
 pub use argocd::Limits;
 pub use reader::within;
 pub use request::{Access, Live, Request, WorkingTree, is_same_repository};
@@ -47,6 +47,9 @@ pub struct Reading {
     pub is_partial: bool,
     /// The documents of the controller that were met, whether or not they are apps.
     pub documents: Vec<Object>,
+    /// The documents that the include's `skip` has left out.
+    pub skipped: Vec<Document>,
+    has_met_side_branch: bool,
 }
 
 /// The tool whose documents an include reads.
@@ -84,7 +87,16 @@ impl Tool {
 pub fn read_all(includes: &[Written<Include>], request: &Request) -> Result<Vec<Reading>, Diagnostic> {
     let threads = rayon::ThreadPoolBuilder::new().num_threads(THREADS).build();
     let threads = threads.map_err(|why| Diagnostic::error(format!("cannot start to read: {why}")).caused_by(why))?;
-    threads.install(|| includes.iter().map(|include| read(include, request)).collect())
+    let read_with = |request: &Request| -> Result<Vec<Reading>, _> {
+        threads.install(|| includes.iter().map(|include| read(include, request)).collect())
+    };
+    let readings = read_with(request)?;
+    if !readings.iter().any(|reading| reading.has_met_side_branch) {
+        return Ok(readings);
+    }
+    // A branch that documents name is an environment's own, and no change that is proposed for the default branch.
+    let tree = WorkingTree { under_review: Vec::new(), ..request.tree.clone() };
+    read_with(&Request { tree: &tree, cache: request.cache.clone(), stop: request.stop.clone(), ..*request })
 }
 
 fn read(include: &Written<Include>, request: &Request) -> Result<Reading, Diagnostic> {
@@ -95,6 +107,7 @@ fn read(include: &Written<Include>, request: &Request) -> Result<Reading, Diagno
         (.., path) => helmfile::read(&reader, path.as_deref().unwrap_or_default()),
     };
     reading.warnings.extend(reader.warnings());
+    reading.has_met_side_branch = reader.has_met_side_branch.into_inner();
     for app in &mut reading.apps {
         reading.is_partial |= !app.problems.is_empty();
         app.conclude();

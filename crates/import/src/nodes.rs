@@ -15,9 +15,19 @@ pub fn spec<T: DeserializeOwned>(document: &Object) -> Result<Written<T>, Diagno
 
 /// Warns of each field of `spec` that is not among `known`, which has them with spaces between.
 pub fn unknown_fields(document: &Object, known: &'static str) -> Vec<Diagnostic> {
-    let unknown = document.entries_at(&["spec"]).filter(|(key, _)| known.split(' ').all(|it| it != key.as_str()));
+    unknown_at(document, &["spec"], known)
+}
+
+/// Does the same for the fields at `path`.
+pub fn unknown_at(document: &Object, path: &[&str], known: &'static str) -> Vec<Diagnostic> {
+    let unknown = document.entries_at(path).filter(|(key, _)| known.split(' ').all(|it| it != key.as_str()));
     let warn = |(key, value): (&windlass_manifest::Text, &Node)| {
-        let text = format!("spec.{} of a {} is not known, and has no effect", key.escape_debug(), document.kind());
+        let text = format!(
+            "{}.{} of this {} is not known, and has no effect",
+            path.join("."),
+            key.escape_debug(),
+            document.kind()
+        );
         Diagnostic::warning(text).at(value.position).suggest(key, known.split(' '))
     };
     unknown.map(warn).collect()

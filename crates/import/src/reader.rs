@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use regex::bytes::Regex;
 use windlass_fetch::address;
 use windlass_formats::Written;
-use windlass_formats::project::{Cluster, Git, Include, Place, Source};
+use windlass_formats::project::{Cluster, Git, Imported, Include, Place, Source};
 use windlass_manifest::{Diagnostic, ErrorKind, Object, ObjectId, Severity};
 use windlass_render::kustomize::clean;
 use windlass_render::{Declared, Destination, Folder, Options, Origin, Search};
@@ -33,6 +33,8 @@ pub struct Reader<'a> {
     /// The cluster is asked only once it is clear what the documents themselves do not give.
     may_ask: AtomicBool,
     has_wanted_to_ask: AtomicBool,
+    /// A document names the branch that is checked out, which is not the default one.
+    pub has_met_side_branch: AtomicBool,
     /// The branches of the working tree's own repository that are fetched, although one may be its default.
     doubtful_branches: Mutex<BTreeSet<String>>,
 }
@@ -65,6 +67,7 @@ impl<'a> Reader<'a> {
             live: Mutex::default(),
             may_ask: AtomicBool::new(false),
             has_wanted_to_ask: AtomicBool::new(false),
+            has_met_side_branch: AtomicBool::new(false),
             doubtful_branches: Mutex::default(),
         })
     }
@@ -76,6 +79,7 @@ impl<'a> Reader<'a> {
             tool,
             namespace: crate::nodes::given(&from.namespace),
             from,
+            controller: self.home.map(|cluster| cluster.name.value.clone()),
             cluster: self.home.map(|cluster| cluster.name.value.clone()),
             context: self.home.map(|cluster| cluster.context().to_owned()),
             base: self.request.tree.root.clone(),
@@ -94,6 +98,9 @@ impl<'a> Reader<'a> {
     /// Where a revision of a repository lies.
     pub fn place_of(&self, git: Git) -> Place {
         let tree = self.request.tree;
+        if tree.is_side_branch(&git) {
+            self.has_met_side_branch.store(true, Ordering::Relaxed);
+        }
         if tree.is(&git) {
             return Place::Base;
         }
@@ -172,15 +179,15 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// An object of a sight, in the namespace that it would get.
-    pub fn given(&self, object: &Object, sight: &Sight, default_namespace: &str) -> Given {
+    /// An object of a sight of `app`, in the namespace that it would get.
+    pub fn given(&self, object: &Object, sight: &Sight, app: &App) -> Given {
         let mut object = object.clone();
         if object.namespace().is_empty() {
-            object.set_at(&["metadata", "namespace"], default_namespace);
+            object.set_at(&["metadata", "namespace"], app.namespace.clone().unwrap_or_default());
         }
         let is_sealed = !sight.why_sealed.is_empty() && windlass_render::is_still_encrypted(&object);
         let problems = if is_sealed { sight.why_sealed.clone() } else { Vec::new() };
-        Given { object, secret_values: sight.secret_values.clone(), problems }
+        Given { grants: app.grants_for(&object), object, secret_values: sight.secret_values.clone(), problems }
     }
 
     /// Reads an object of the controller's cluster.
@@ -221,7 +228,8 @@ pub fn within(path: impl AsRef<Path>) -> PathBuf {
 
 /// A source for a path in a place.
 pub fn source_at(place: &Place, path: impl AsRef<Path>) -> Source {
-    let source = Source { path: Some(within(path).to_string_lossy().into_owned()), ..Source::default() };
+    let imported = Imported { is_confined: true, ..Imported::default() };
+    let source = Source { path: Some(within(path).to_string_lossy().into_owned()), imported, ..Source::default() };
     match place.clone() {
         Place::Git(git) => Source { git: Some(git), ..source },
         Place::Oci { oci, plain_http } => Source { oci: Some(oci), plain_http, ..source },

@@ -47,6 +47,8 @@ pub struct WorkingTree {
     pub root: PathBuf,
     /// Each repository and reference that the files stand for. One without a reference is the default branch.
     pub stands_for: Vec<Git>,
+    /// The default branches, while another is checked out. The files stand for them so that a pull request can be planned.
+    pub under_review: Vec<Git>,
     /// The commit that the files are from, if they are in a repository.
     pub commit: Option<String>,
     /// The checkout does not say which branch is its remote's default.
@@ -59,22 +61,37 @@ impl WorkingTree {
         let directory = if directory == Path::new("") { Path::new(".") } else { directory };
         let git::Remotes { urls, default_branches, current_branch, commit, root } = git::remotes_of(directory);
         let lacks_default_branch = default_branches.is_empty();
-        let branches: Vec<_> = default_branches.into_iter().chain(current_branch).map(Some).chain([None]).collect();
-        let mut stands_for = Vec::new();
-        for url in urls {
-            stands_for.extend(branches.iter().cloned().map(|reference| Git {
-                url: url.clone(),
-                reference,
-                semver: None,
-            }));
+        let is_aside =
+            !lacks_default_branch && current_branch.as_ref().is_some_and(|it| !default_branches.contains(it));
+        let at_each_remote = |references: Vec<Option<String>>| -> Vec<Git> {
+            let at = |url: &String| {
+                Vec::from_iter(references.iter().map(|it| Git {
+                    url: url.clone(),
+                    reference: it.clone(),
+                    semver: None,
+                }))
+            };
+            urls.iter().flat_map(at).collect()
+        };
+        let mut stands_for = at_each_remote(Vec::from_iter(current_branch.map(Some)));
+        let mut under_review = at_each_remote(default_branches.into_iter().map(Some).chain([None]).collect());
+        if !is_aside {
+            stands_for.append(&mut under_review);
         }
-        Self { root: shortened(directory.join(root)), stands_for, commit, lacks_default_branch }
+        Self { root: shortened(directory.join(root)), stands_for, under_review, commit, lacks_default_branch }
+    }
+
+    /// Whether this is the branch that is checked out in place of the default one.
+    pub(crate) fn is_side_branch(&self, wanted: &Git) -> bool {
+        !self.under_review.is_empty()
+            && self.stands_for.first().is_some_and(|own| branch(own) == branch(wanted))
+            && self.is(wanted)
     }
 
     /// Whether the files stand for this branch, as they never do for a range of tags.
     pub fn is(&self, wanted: &Git) -> bool {
         let is_it = |own: &Git| is_same_repository(&own.url, &wanted.url) && branch(own) == branch(wanted);
-        wanted.semver.is_none() && self.stands_for.iter().any(is_it)
+        wanted.semver.is_none() && self.stands_for.iter().chain(&self.under_review).any(is_it)
     }
 
     /// Whether the files are from this repository, at whatever revision.

@@ -6,11 +6,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use rayon::prelude::*;
-use windlass_manifest::{Diagnostic, Node, Object, ObjectId};
+use windlass_manifest::{Diagnostic, Object, ObjectId};
 
 use crate::pool::{Given, Pool};
 use crate::reader::Reader;
-use crate::{App, Hold, Problems};
+use crate::{App, Document, Hold, Problems};
 
 /// With variables in their names, or through a chart, documents can give new ones without end.
 const DEEPEST: usize = 20;
@@ -128,8 +128,19 @@ impl<H> Tree<H> {
         deploying.chain(self.pool.objects().filter(|it| crate::Tool::of(it).is_some())).cloned().collect()
     }
 
-    fn leads_to(&self, ancestor: usize, branch: usize) -> bool {
-        std::iter::successors(Some(branch), |at| self.branches[*at].parent).any(|at| at == ancestor)
+    pub fn skipped_documents(&self) -> Vec<Document> {
+        let document = |id: &ObjectId| Document {
+            kind: id.kind.to_string(),
+            namespace: id.namespace.to_string(),
+            name: id.name.to_string(),
+            position: None,
+        };
+        self.skipped.iter().map(document).collect()
+    }
+
+    /// A branch and those above it.
+    fn upwards(&self, branch: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(branch), |at| self.branches[*at].parent)
     }
 }
 
@@ -218,13 +229,20 @@ impl<'a, C: Controller> Walk<'a, C> {
     }
 
     fn meet_again(&mut self, first: usize, parent: usize, again: &Child<C::Heritage>) {
-        if self.tree.leads_to(first, parent) {
+        if self.tree.upwards(parent).any(|at| at == first) {
             return;
         }
         let other = self.tree.branches[parent].app.from.clone();
+        let is_given_by_declared = self.tree.upwards(parent).any(|at| {
+            let branch = &self.tree.branches[at];
+            branch.parent == Some(0) && self.tree.declared.contains(&branch.child.key())
+        });
         let branch = &mut self.tree.branches[first];
         if branch.parent == Some(0) && parent != 0 {
-            self.tree.declared.insert(again.key());
+            // Of documents that give one another, one must stay in the entry.
+            if !is_given_by_declared {
+                self.tree.declared.insert(again.key());
+            }
         } else if branch.child.document().get("spec") != again.document().get("spec") {
             let problem = Diagnostic::error(format!("{other} gives this document too, with another spec"))
                 .hint("the controller would change between the two; remove or rename one");
@@ -241,8 +259,12 @@ impl<'a, C: Controller> Walk<'a, C> {
     fn visit(&self, index: usize, setup: &C::Setup, is_too_much: bool) -> Visit<C::Heritage> {
         let Branch { child, parent, .. } = &self.tree.branches[index];
         let mut visit = Visit { app: self.controller.app_of(child, setup), ..Visit::default() };
-        visit.app.secret_values = occurring(&child.given);
+        visit.app.secret_values = child.given.own_secret_values();
+        visit.app.grants = child.given.grants.clone();
         visit.app.problems = child.given.problems.clone();
+        if let Some(parent) = parent.filter(|parent| *parent > 0).map(|parent| &self.tree.branches[parent].app) {
+            inherit(&mut visit.app, parent);
+        }
         if is_too_much {
             let text = format!("no more than {MOST_DOCUMENTS} documents are followed, {DEEPEST} deep");
             visit.app.problems.push(Diagnostic::error(text).hint("look for a document that gives ever new ones"));
@@ -251,12 +273,6 @@ impl<'a, C: Controller> Walk<'a, C> {
             && let Err(problems) = self.controller.visit(child, Around { pool: &self.known, setup }, &mut visit)
         {
             visit.app.problems.extend(problems);
-        }
-        if let Some(parent) = parent.filter(|parent| *parent > 0).map(|parent| &self.tree.branches[parent].app) {
-            visit.app.parent = Some(parent.from.clone());
-            if parent.is_suspended() {
-                visit.app.hold = Some(Hold::Suspended(format!("it comes from {}, which is held", parent.from)));
-            }
         }
         visit
     }
@@ -275,15 +291,11 @@ impl<'a, C: Controller> Walk<'a, C> {
     }
 }
 
-/// The secret values of a rendering that have reached this object of it.
-pub fn occurring(given: &Given) -> BTreeSet<String> {
-    if given.secret_values.is_empty() {
-        return BTreeSet::new();
+fn inherit(app: &mut App, parent: &App) {
+    app.ancestors = parent.lineage().collect();
+    if parent.is_suspended() {
+        app.hold = Some(Hold::Suspended(format!("it comes from {}, which is held", parent.from)));
     }
-    let text = given.object.to_json();
-    let occurs = |value: &&String| {
-        let mut lines = value.lines().map(|line| Node::from(line.trim()).to_json());
-        lines.any(|quoted| quoted.len() > 2 && text.contains(&quoted[1..quoted.len() - 1]))
-    };
-    given.secret_values.iter().filter(occurs).cloned().collect()
+    // A parent that does not prune leaves a removed document in place. One that is synced by hand leaves that to a person.
+    app.outlives_its_document |= parent.behaviour.no_prune && !parent.as_ancestor().is_by_hand;
 }

@@ -42,6 +42,8 @@ pub enum ErrorKind {
     UnknownCluster,
     /// Something lies elsewhere, and the caller has asked that nothing be fetched.
     NotLookedAt,
+    /// The target of a patch matches no object.
+    UnusedPatch,
 }
 
 /// An error or a warning. Its JSON is a public format, and has neither the kind nor the cause.

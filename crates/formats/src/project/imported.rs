@@ -19,6 +19,10 @@ pub struct Imported {
     pub drops_default_values: bool,
     /// What the chart sees as its namespace, if that is not the app's.
     pub release_namespace: Option<String>,
+    /// The values are not checked against the chart's schema.
+    pub skips_schema: bool,
+    /// Nothing outside the directory in which its path starts may be read.
+    pub is_confined: bool,
     /// An object may come twice. The last one counts, with a warning.
     pub may_repeat_objects: bool,
     /// Fields of kustomizations, which are applied one after another.

@@ -11,15 +11,21 @@ use windlass_manifest::{Diagnostic, Node, Object, ObjectId};
 use windlass_render::kustomize::is_cluster_scoped;
 
 use super::clusters::Clusters;
-use super::projects::{Claim, Limits};
+use super::projects::{self, Claim, Limits};
 use super::source::{Sources, Wanted};
 use super::{ArgoCd, Heritage, Setup};
 use crate::nodes::{self, given};
 use crate::walk::{Around, Child, Visit};
 use crate::{App, Hold, Problems};
 
-const FIELDS: &str =
-    "source sources sourceHydrator destination project syncPolicy ignoreDifferences revisionHistoryLimit info";
+const KNOWN_FIELDS: [(&[&str], &str); 3] = [
+    (
+        &["spec"],
+        "source sources sourceHydrator destination project syncPolicy ignoreDifferences revisionHistoryLimit info",
+    ),
+    (&["spec", "syncPolicy"], "automated syncOptions managedNamespaceMetadata retry"),
+    (&["spec", "syncPolicy", "automated"], "enabled prune selfHeal allowEmpty"),
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -76,9 +82,9 @@ impl ArgoCd<'_> {
             return;
         };
         if cluster.context.is_some() {
-            (app.cluster, app.context) = (Some(cluster.known_as.name.clone()), cluster.context.clone());
+            (app.cluster, app.context) = (Some(cluster.name.clone()), cluster.context.clone());
         } else if app.cluster.is_none() {
-            let declared = self.reader.request.clusters.iter().find(|it| *it.name == cluster.known_as.name);
+            let declared = self.reader.request.clusters.iter().find(|it| *it.name == cluster.name);
             (app.cluster, app.context) =
                 declared.map_or((None, None), |it| (Some(it.name.value.clone()), it.context.clone()));
         }
@@ -94,17 +100,17 @@ impl ArgoCd<'_> {
         let spec: Written<Spec> = nodes::spec(document)?;
         let Setup { clusters, settings } = around.setup;
         let app = &mut visit.app;
-        app.warnings = nodes::unknown_fields(document, FIELDS);
+        app.warnings = KNOWN_FIELDS.iter().flat_map(|(path, known)| nodes::unknown_at(document, path, known)).collect();
         spec.sync_policy.apply_to(app, child.heritage.sync);
 
         let Destination { name, server, namespace } = &spec.destination.value;
         let cluster = clusters.find(name, server, child.elsewhere.as_deref());
         let cluster = cluster.map_err(|problem| problem.at(spec.destination.position()))?;
-        let elsewhere = cluster.context.as_ref().map(|_| cluster.known_as.name.clone());
+        let elsewhere = cluster.context.as_ref().map(|_| cluster.name.clone());
 
         let wanted = spec.wanted()?;
         let repositories = wanted.iter().map(|source| source.repo_url.as_str()).collect();
-        self.apply_project(&spec, &Claim { application: document, repositories, cluster, namespace }, around, app)?;
+        self.apply_project(&Claim { application: document, repositories, cluster, namespace }, around, app)?;
         app.ignore_differences = ignored(&spec.ignore_differences, settings.ignored_differences()?)?;
         app.sources = Sources { reader: self.reader, settings, document, spec: &spec, all: wanted }.convert()?;
 
@@ -123,10 +129,12 @@ impl ArgoCd<'_> {
         Ok(checked?)
     }
 
-    fn apply_project(&self, spec: &Spec, claim: &Claim, around: &Around<Setup>, app: &mut App) -> Result<(), Problems> {
-        let name = if spec.project.is_empty() { "default" } else { &spec.project };
-        let Some(mut limits) = Limits::of(name, claim.cluster, around.pool, self.written())? else { return Ok(()) };
-        limits.admit(claim, around.pool)?;
+    fn apply_project(&self, claim: &Claim, around: &Around<Setup>, app: &mut App) -> Result<(), Problems> {
+        let name = projects::named_by(claim.application);
+        let Some(mut limits) = Limits::of(name, claim.cluster, around.pool, &self.written().objects)? else {
+            return Ok(());
+        };
+        app.warnings.extend(limits.admit(claim, around.pool)?);
         if limits.has_window(claim) {
             app.hold.get_or_insert(Hold::ByHand("its AppProject has a sync window".into()));
         }
@@ -166,8 +174,10 @@ impl SyncPolicy {
         };
         app.hold = app.hold.take().or(by_hand.map(|reason| Hold::ByHand(reason.into())));
         app.may_be_empty = automated.allow_empty;
-        app.outlives_its_document |= has("Delete=false") || has("Delete=confirm");
+        app.outlives_its_document |=
+            ["Delete=false", "Delete=confirm", "Prune=false", "Prune=confirm"].into_iter().any(has);
         app.behaviour.no_prune = !automated.prune || has("Prune=false") || has("Prune=confirm");
+        app.behaviour.prunes_if_confirmed = app.behaviour.no_prune && !has("Prune=false");
         app.behaviour.leaves_drift = !automated.self_heal;
         app.behaviour.no_validate = has("Validate=false");
         app.behaviour.replace_immutable = has("Force=true");

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use windlass_fetch::address;
+use windlass_formats::Written;
 use windlass_formats::project::{self, Labels};
 use windlass_manifest::{Diagnostic, ErrorKind, Object};
 use windlass_render::SOPS_MARK;
@@ -19,6 +20,8 @@ pub const NO_SERVER: &str = "https://server-not-given.invalid/";
 
 #[derive(Clone)]
 pub struct Destination {
+    /// What the project calls it. Its Secret may have another name for it.
+    pub name: String,
     /// The cluster as generators see it.
     pub known_as: windlass_appset::Cluster,
     /// Its context. It is `None` for the cluster where Argo CD runs, whose context is the include's.
@@ -33,17 +36,25 @@ pub struct Clusters {
 
 impl Clusters {
     pub fn of(reader: &Reader, pool: &Pool, written: &[Object]) -> Self {
-        let is_home = |cluster: &project::Cluster| reader.home.is_some_and(|home| *home.name == *cluster.name);
-        let registered = reader.request.clusters.iter().filter(|cluster| cluster.registered != Some(false));
-        let all = registered.map(|cluster| declared(cluster, is_home(cluster))).collect();
-        let mut clusters = Self { all, doubt: None };
         let is_cluster = |secret: &&Object| secret.is("", "Secret") && secret.label(SECRET_TYPE) == Some("cluster");
-        clusters.add_secrets(pool.objects().filter(is_cluster));
-        clusters.add_secrets(written.iter().filter(is_cluster));
+        let sources: [Vec<&Object>; 2] =
+            [pool.objects().filter(is_cluster).collect(), written.iter().filter(is_cluster).collect()];
+        let registered = reader.request.clusters.iter().filter(|cluster| cluster.registered != Some(false));
+        let describe = |cluster: &Written<project::Cluster>| {
+            let mut listed = declared(cluster, reader.home);
+            if let Some(secret) = sources.iter().find_map(|secrets| listed.secret_among(secrets)) {
+                listed.fill_in(secret, cluster.server.is_some());
+            }
+            listed
+        };
+        let mut clusters = Self { all: registered.map(describe).collect(), doubt: None };
+        for secrets in sources {
+            clusters.add_secrets(secrets.into_iter());
+        }
         if clusters.all.iter().all(|cluster| cluster.context.is_some()) {
             let known_as =
                 windlass_appset::Cluster { name: OWN_NAME.into(), server: OWN_SERVER.into(), ..Default::default() };
-            clusters.all.push(Destination { known_as, context: None });
+            clusters.all.push(Destination { name: OWN_NAME.into(), known_as, context: None });
         }
         clusters
     }
@@ -86,10 +97,10 @@ impl Clusters {
         }
         let is_own = name == OWN_NAME || is_own_server(server);
         let is_it = |cluster: &&Destination| match (is_own, within) {
-            (true, Some(within)) => cluster.known_as.name == within,
+            (true, Some(within)) => cluster.name == within,
             (true, None) => cluster.context.is_none(),
             (false, _) if name.is_empty() => cluster.known_as.server == server.trim_end_matches('/'),
-            (false, _) => cluster.known_as.name == name,
+            (false, _) => cluster.known_as.name == name || cluster.name == name,
         };
         self.all.iter().find(is_it).ok_or_else(|| {
             let (shown, entry) = match name {
@@ -104,9 +115,36 @@ impl Clusters {
 
 impl Destination {
     fn is_same_as(&self, other: &Self) -> bool {
-        self.known_as.name == other.known_as.name
+        self.name == other.name
+            || self.known_as.name == other.known_as.name
             || self.known_as.server == other.known_as.server
             || (self.context.is_none() && other.context.is_none())
+    }
+
+    /// What the Secrets say of this cluster, if they say one thing. A Secret of its name counts before any other.
+    fn secret_among(&self, secrets: &[&Object]) -> Option<windlass_appset::Cluster> {
+        let mut same: Vec<_> =
+            secrets.iter().map(|secret| of_secret(secret)).filter(|it| self.is_same_as(it)).collect();
+        if same.iter().any(|it| it.name == self.name) {
+            same.retain(|it| it.name == self.name);
+        }
+        let last = same.pop()?.known_as;
+        same.iter().all(|it| it.known_as == last).then_some(last)
+    }
+
+    /// Takes from its Secret what the project's entry leaves out, so that listing a cluster changes no Application.
+    fn fill_in(&mut self, mut secret: windlass_appset::Cluster, has_server: bool) {
+        let own = &mut self.known_as;
+        secret.labels.append(&mut own.labels);
+        secret.annotations.append(&mut own.annotations);
+        let is_usable = secret.server.starts_with("http") && is_own_server(&secret.server) == self.context.is_none();
+        if has_server || !is_usable {
+            secret.server = std::mem::take(&mut own.server);
+        }
+        if secret.name.contains(SOPS_MARK) {
+            secret.name = self.name.clone();
+        }
+        *own = secret;
     }
 
     /// Each name and server by which an AppProject may know the cluster.
@@ -121,9 +159,12 @@ fn is_own_server(server: &str) -> bool {
     host == OWN_SERVER || host == "https://kubernetes.default"
 }
 
-fn declared(cluster: &project::Cluster, is_home: bool) -> Destination {
-    let is_own = is_home || *cluster.name == OWN_NAME || cluster.server.as_deref().is_some_and(is_own_server);
-    let server = match &cluster.server {
+/// `home` is the cluster where Argo CD runs, if the include names one.
+fn declared(cluster: &project::Cluster, home: Option<&project::Cluster>) -> Destination {
+    let says_own = cluster.server.as_deref().is_some_and(is_own_server);
+    let is_own = *cluster.name == OWN_NAME || home.map_or(says_own, |home| *home.name == *cluster.name);
+    // That address is how another cluster's own Argo CD would name it, and would lead to the wrong one here.
+    let server = match cluster.server.as_ref().filter(|_| is_own || !says_own) {
         Some(server) => server.trim_end_matches('/').to_owned(),
         None if is_own => OWN_SERVER.into(),
         None => format!("{NO_SERVER}{}", *cluster.name),
@@ -137,7 +178,7 @@ fn declared(cluster: &project::Cluster, is_home: bool) -> Destination {
         annotations: texts(&cluster.annotations),
         has_secret: true,
     };
-    Destination { known_as, context: (!is_own).then(|| cluster.context().to_owned()) }
+    Destination { name: known_as.name.clone(), known_as, context: (!is_own).then(|| cluster.context().to_owned()) }
 }
 
 /// The credentials of the Secret are never used. The cluster is reached through the context of its name.
@@ -155,5 +196,9 @@ fn of_secret(secret: &Object) -> Destination {
         annotations: texts("annotations"),
         has_secret: true,
     };
-    Destination { context: (!is_own_server(&known_as.server)).then(|| known_as.name.clone()), known_as }
+    Destination {
+        name: known_as.name.clone(),
+        context: (!is_own_server(&known_as.server)).then(|| known_as.name.clone()),
+        known_as,
+    }
 }

@@ -29,6 +29,7 @@ pub struct Helm {
     parameters: Vec<Parameter>,
     file_parameters: Vec<Parameter>,
     skip_crds: bool,
+    skip_schema_validation: bool,
     kube_version: String,
     api_versions: Vec<String>,
 }
@@ -49,12 +50,18 @@ impl Helm {
         source.imported.read_as = Some(ReadAs::Chart);
         source.release_name = given(&self.release_name).or_else(|| Some(sources.document.name().into()));
         source.skip_crds = self.skip_crds;
+        source.imported.skips_schema = self.skip_schema_validation;
         source.kube_version = given(&self.kube_version);
         source.api_versions = self.api_versions.clone();
         source.values = self.values()?;
         for name in &self.value_files {
             let files = &mut source.imported.values_files;
-            files.extend(self.files_named(name, files, environment).map_err(|problem| problem.at(name.position()))?);
+            for file in self.files_named(name, environment).map_err(|problem| problem.at(name.position()))? {
+                // A file is read once, at its first place.
+                if files.iter().all(|earlier| (&earlier.place, &earlier.path) != (&file.place, &file.path)) {
+                    files.push(file);
+                }
+            }
         }
         for parameter in &self.file_parameters {
             let (place, path) = locate(&environment.expand(&parameter.path)?, environment)?;
@@ -75,6 +82,9 @@ impl Helm {
         if self.values_object.is_some() {
             return Ok(self.values_object.clone());
         }
+        if self.values.starts_with(windlass_render::SOPS_MARK) {
+            return Err(self.values.error("helm.values is encrypted").hint("`plan` and `render --decrypt` read it"));
+        }
         let position = self.values.position();
         // Helm ends the last line of a file, which shows in a block of text.
         let text = format!("{}\n", self.values.strip_suffix('\n').unwrap_or(&self.values));
@@ -91,12 +101,7 @@ impl Helm {
     }
 
     /// The files that an entry of `valueFiles` stands for. Those of a pattern come in the order of their names.
-    fn files_named(
-        &self,
-        name: &str,
-        earlier: &[ValuesFile],
-        environment: &Environment,
-    ) -> Result<Vec<ValuesFile>, Diagnostic> {
+    fn files_named(&self, name: &str, environment: &Environment) -> Result<Vec<ValuesFile>, Diagnostic> {
         // This is the mark of the plugin helm-secrets. Here an encrypted file needs none.
         let name = name.strip_prefix("secrets://").unwrap_or(name);
         let (place, path) = locate(name, environment)?;
@@ -118,9 +123,8 @@ impl Helm {
         if found.is_empty() && !is_optional {
             return Err(Diagnostic::error(format!("no file of values matches {name}")));
         }
-        // A file that is also named by itself, or by an earlier pattern, keeps that place in the order.
-        let mut named: Vec<_> = self.value_files.iter().filter_map(|other| locate(other, environment).ok()).collect();
-        named.extend(earlier.iter().map(|file| (file.place.clone(), file.path.clone())));
+        // A file that is also named by itself keeps that place in the order.
+        let named: Vec<_> = self.value_files.iter().filter_map(|other| locate(other, environment).ok()).collect();
         found.retain(|file| !named.contains(&(place.clone(), file.clone())));
         Ok(found.into_iter().map(file_at).collect())
     }

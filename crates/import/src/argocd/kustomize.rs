@@ -43,7 +43,12 @@ pub fn overlay(written: &Node, environment: &Environment, root: &Folder) -> Resu
         let entries = texts.iter().map(|(key, text)| Ok((key.as_str(), value(&text.0)?.into())));
         entries.collect::<Result<Map, Diagnostic>>().map(Node::from)
     };
-    let images = settings.images.iter().map(|text| environment.expand(text).map(|text| image(&text)));
+    let mut images: Vec<Node> = Vec::new();
+    for text in &settings.images {
+        let entry = image(&environment.expand(text)?);
+        images.retain(|earlier| earlier.get("name") != entry.get("name"));
+        images.push(entry);
+    }
     let replicas = settings.replicas.iter().map(|Replicas { name, count }| {
         let number = count.0.parse::<i64>().map_err(|_| count.error("a count of replicas must be a whole number"))?;
         Ok(map([("name", name.as_str().into()), ("count", number.into())]))
@@ -57,7 +62,7 @@ pub fn overlay(written: &Node, environment: &Environment, root: &Folder) -> Resu
         ("nameSuffix", field(written, "nameSuffix")),
         ("patches", field(written, "patches")),
         ("components", Vec::from_iter(components.map(|name| name.node.clone())).into()),
-        ("images", images.collect::<Result<Vec<_>, _>>()?.into()),
+        ("images", images.into()),
         ("replicas", replicas.collect::<Result<Vec<_>, Diagnostic>>()?.into()),
         ("commonAnnotations", pairs(&settings.common_annotations, settings.common_annotations_envsubst)?),
     ]);

@@ -27,7 +27,7 @@ use windlass_render::{Kind, kind_of};
 use crate::pool::Pool;
 use crate::reader::{Reader, Sight};
 use crate::walk::{self, Around, Child, Controller, Visit};
-use crate::{App, Document, Grant, Hold, Problems, Reading, Tool, nodes};
+use crate::{App, Document, Hold, Problems, Reading, Tool, nodes};
 
 const GROUP: &str = "argoproj.io";
 const KINDS: [&str; 3] = ["Application", "ApplicationSet", "AppProject"];
@@ -43,7 +43,6 @@ struct Heritage {
     sync: Option<Sync>,
     /// Its set never deletes its Applications, or not their objects.
     is_preserved: bool,
-    grants: Vec<Grant>,
 }
 
 /// What Argo CD is set up with.
@@ -71,19 +70,27 @@ pub fn read(reader: &Reader, entry: Written<Source>) -> Reading {
     let argocd = ArgoCd { reader, entry, listings: Listings::default(), written: OnceLock::new() };
     let mut tree = walk::walk(&argocd, reader);
     order::link(&mut tree.branches);
-    let documents = tree.documents();
-    let scripts = Settings::of(&tree.pool, argocd.written()).health_scripts().map(Arc::new);
+    projects::mind_unknown(&mut tree, argocd.written());
+    let (documents, skipped) = (tree.documents(), tree.skipped_documents());
+    let settings = Settings::of(&tree.pool, &argocd.written().objects);
+    let scripts = settings.health_scripts().map(Arc::new);
     let apps = tree.branches.into_iter().map(|branch| App { health_scripts: scripts.clone(), ..branch.app }).collect();
     let has_nothing_to_say = |app: &App| app.is_empty && app.problems.is_empty();
     let stays = |index, app: &App| !(has_nothing_to_say(app) && (index == 0 || app.from.is_set()));
-    Reading { apps: crate::order::settle(apps, stays), documents, ..Reading::default() }
+    Reading {
+        apps: crate::order::settle(apps, stays),
+        documents,
+        skipped,
+        warnings: settings.warnings,
+        ..Reading::default()
+    }
 }
 
 struct ArgoCd<'a> {
     reader: &'a Reader<'a>,
     entry: Written<Source>,
     listings: Listings,
-    written: OnceLock<Vec<Object>>,
+    written: OnceLock<written::Found>,
 }
 
 impl Controller for ArgoCd<'_> {
@@ -91,7 +98,7 @@ impl Controller for ArgoCd<'_> {
     type Setup = Setup;
 
     fn setup(&self, pool: &Pool) -> Setup {
-        let written = self.written();
+        let written = &self.written().objects;
         Setup { clusters: Clusters::of(self.reader, pool, written), settings: Settings::of(pool, written) }
     }
 
@@ -129,7 +136,6 @@ impl Controller for ArgoCd<'_> {
         if !app.from.is_set() {
             self.place(&mut app, child, &setup.clusters);
         }
-        app.grants = child.heritage.grants.clone();
         app.outlives_its_document = child.heritage.is_preserved
             || sync_options(document)
                 .any(|option| matches!(option.split_once('='), Some(("Prune" | "Delete", "false" | "confirm"))));
@@ -165,7 +171,7 @@ impl Controller for ArgoCd<'_> {
 
 impl ArgoCd<'_> {
     /// Argo CD's settings as they are written anywhere in the working tree.
-    fn written(&self) -> &[Object] {
+    fn written(&self) -> &written::Found {
         self.written.get_or_init(|| written::settings(self.reader))
     }
 
@@ -174,17 +180,15 @@ impl ArgoCd<'_> {
     /// `elsewhere` is the app's cluster, if that is not the one where Argo CD runs.
     fn take_apart(&self, sight: &Sight, elsewhere: Option<String>, visit: &mut Visit<Heritage>) {
         let app = &mut visit.app;
-        let namespace = app.namespace.clone().unwrap_or_default();
         for object in &sight.objects {
             if !is_document(object) {
                 visit.own.push(object.clone());
             }
             if deploys(object) {
-                let given = self.reader.given(object, sight, &namespace);
-                let heritage = Heritage { grants: app.grants_for(&given.object), ..Heritage::default() };
-                visit.children.push(Child { given, elsewhere: elsewhere.clone(), heritage });
+                let given = self.reader.given(object, sight, app);
+                visit.children.push(Child { given, elsewhere: elsewhere.clone(), heritage: Heritage::default() });
             } else if is_document(object) || (is_setting(object) && elsewhere.is_none()) {
-                visit.referable.push(self.reader.given(object, sight, &namespace));
+                visit.referable.push(self.reader.given(object, sight, app));
             }
         }
         let holds_documents = visit.own.len() < sight.objects.len();

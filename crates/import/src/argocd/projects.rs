@@ -6,9 +6,13 @@ use windlass_formats::Written;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 
 use super::clusters::Destination;
-use super::{GROUP, fits};
+use super::{GROUP, Heritage, fits, written};
 use crate::pool::Pool;
+use crate::walk::{Branch, Tree};
 use crate::{Problems, ServiceAccount, nodes};
+
+/// The project that Argo CD makes itself, which allows everything.
+const DEFAULT: &str = "default";
 
 /// What an Application may deploy.
 pub struct Limits {
@@ -71,6 +75,35 @@ pub struct Claim<'a> {
     pub namespace: &'a str,
 }
 
+/// The project that an Application names.
+pub(super) fn named_by(application: &Object) -> &str {
+    application.str_at(&["spec", "project"]).filter(|name| !name.is_empty()).unwrap_or(DEFAULT)
+}
+
+/// A project that the repository lacks limits nothing. That cannot be told while a source that may hold it has failed.
+pub(super) fn mind_unknown(tree: &mut Tree<Heritage>, written: &written::Found) {
+    let has_failed =
+        |it: &&Branch<Heritage>| !it.app.problems.is_empty() && !it.app.sources.is_empty() && it.own.is_empty();
+    let failed = tree.branches.iter().find(has_failed).map(|it| format!("{}, which does not render", it.app.from));
+    let unread =
+        failed.or(written.problem.as_ref().and_then(|it| Some(format!("{}, which cannot be read", it.position?))));
+    let known = tree.pool.objects().chain(&written.objects).filter(|it| it.is(GROUP, "AppProject"));
+    let known: Vec<_> = known.map(Object::name).collect();
+    for Branch { child, app, .. } in tree.branches.iter_mut().filter(|it| it.app.from.kind == "Application") {
+        let name = named_by(child.document());
+        if name == DEFAULT || known.contains(&name) || !app.problems.is_empty() {
+            continue;
+        }
+        if let Some(unread) = &unread {
+            let problem = Diagnostic::error(format!("its AppProject {name} is not known, and may lie in {unread}"));
+            app.problems.push(problem.hint("mend or skip that, or add the AppProject to the repository"));
+        } else if !known.is_empty() {
+            let warning = Diagnostic::warning(format!("the repository has no AppProject {name}, so none limits this"));
+            app.warnings.push(warning.suggest(name, known.iter().copied()));
+        }
+    }
+}
+
 impl Limits {
     /// The limits of the project `name`. There are none if the repository does not have it.
     pub(super) fn of(
@@ -96,8 +129,8 @@ impl Limits {
         Ok((!copies.is_empty()).then(|| Self { name: name.into(), copies, cluster: cluster.aliases() }))
     }
 
-    /// Refuses an Application that its project does not allow.
-    pub(super) fn admit(&mut self, claim: &Claim, pool: &Pool) -> Result<(), Diagnostic> {
+    /// Refuses an Application that its project does not allow. It warns of one that only some copies allow.
+    pub(super) fn admit(&mut self, claim: &Claim, pool: &Pool) -> Result<Option<Diagnostic>, Diagnostic> {
         let mut refusals = Vec::new();
         for project in std::mem::take(&mut self.copies) {
             match self.check_claim(&project, claim, pool) {
@@ -105,7 +138,10 @@ impl Limits {
                 Err(refusal) => refusals.push(refusal),
             }
         }
-        refusals.into_iter().next().filter(|_| self.copies.is_empty()).map_or(Ok(()), Err)
+        let Some(refusal) = refusals.into_iter().next() else { return Ok(None) };
+        let Some(allowing) = self.copies.first() else { return Err(refusal) };
+        let text = format!("only some copies of the AppProject {} allow {}", self.name, claim.application.name());
+        Ok(Some(allowing.warning(text).note(refusal.message).hint("remove the copies that are not in use")))
     }
 
     fn check_claim(&self, project: &Written<Project>, claim: &Claim, pool: &Pool) -> Result<(), Diagnostic> {

@@ -44,7 +44,7 @@ impl ArgoCd<'_> {
                 let problem = Diagnostic::error("it uses the address of a cluster for which the project gives none");
                 given.problems.push(problem.hint("give the cluster its `server`"));
             }
-            let heritage = Heritage { sync: Some(generated.sync), is_preserved, ..set.heritage.clone() };
+            let heritage = Heritage { sync: Some(generated.sync), is_preserved };
             visit.children.push(Child { given, elsewhere: set.elsewhere.clone(), heritage });
         }
         if visit.children.is_empty() {

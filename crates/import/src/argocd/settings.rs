@@ -16,6 +16,7 @@ pub const CONFIG_MAP: &str = "argocd-cm";
 const CUSTOMIZATIONS: &str = "resource.customizations";
 const HEALTH: &str = "resource.customizations.health.";
 const IGNORED: &str = "resource.customizations.ignoreDifferences.";
+const FILTERS: [&str; 2] = ["resource.exclusions", "resource.inclusions"];
 const BUILD_OPTIONS: &str = "kustomize.buildOptions";
 
 pub struct Settings {
@@ -23,6 +24,10 @@ pub struct Settings {
     keys: Map,
     /// The registries that the Secrets of repositories say are reached without TLS.
     without_tls: Vec<String>,
+    /// The exclusions and the inclusions of each copy of the ConfigMap that has either.
+    filters: Vec<[Option<Node>; 2]>,
+    /// The keys on which the copies disagree.
+    pub warnings: Vec<Diagnostic>,
 }
 
 #[derive(Default, Deserialize)]
@@ -44,13 +49,26 @@ impl Settings {
         }
         // Copies for several installations may disagree, and then nothing says which one is meant.
         let mut keys: BTreeMap<Text, Option<Node>> = BTreeMap::new();
-        for (key, value) in found.into_iter().flat_map(keys_of) {
-            let known = keys.entry(key).or_insert_with(|| Some(value.clone()));
-            known.take_if(|known| *known != value);
+        let mut warnings = Vec::new();
+        let copies: Vec<Map> = found.into_iter().map(|it| keys_of(it).into_iter().collect()).collect();
+        for (key, value) in copies.iter().flat_map(Map::iter) {
+            let known = keys.entry(key.clone()).or_insert_with(|| Some(value.clone()));
+            if known.take_if(|known| known != value).is_some() && key.starts_with("resource.") {
+                let effect = if FILTERS.contains(&key.as_str()) {
+                    "only what all leave out is left out"
+                } else {
+                    "it has no effect"
+                };
+                let warning = Diagnostic::warning(format!("copies of {CONFIG_MAP} differ in {key}, so {effect}"));
+                warnings.push(warning.at(value.position).hint("remove the copies that are not in use"));
+            }
         }
+        let filters = copies.iter().map(|copy| FILTERS.map(|key| copy.get(key).cloned()));
         let secrets = pool.objects().chain(written).filter(|it| it.kind() == "Secret");
         let insecure = secrets.filter(|it| text_under(it, "insecureOCIForceHttp").as_deref() == Some("true"));
         Self {
+            filters: filters.filter(|lists| lists.iter().any(Option::is_some)).collect(),
+            warnings,
             keys: keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect(),
             without_tls: insecure.filter_map(|secret| text_under(secret, "url")).collect(),
         }
@@ -98,19 +116,22 @@ impl Settings {
 
     /// The objects of `objects` that Argo CD would neither watch nor apply on this server.
     pub fn excluded(&self, objects: &[Object], server: &str) -> Result<Vec<Written<Selector>>, Diagnostic> {
-        let list =
-            |key: &str| self.keys.get(key).map_or(Ok(None), parse::<Vec<Exclusion>>).map(Option::unwrap_or_default);
-        let (exclusions, inclusions) = (list("resource.exclusions")?, list("resource.inclusions")?);
+        let list = |text: &Option<Node>| {
+            text.as_ref().map_or(Ok(None), parse::<Vec<Exclusion>>).map(Option::unwrap_or_default)
+        };
         let any = |patterns: &[String], name: &str| patterns.is_empty() || patterns.iter().any(|it| fits(it, name));
         let is_in = |entries: &[Exclusion], object: &Object| {
             entries.iter().any(|it| {
                 any(&it.clusters, server) && any(&it.api_groups, object.group()) && any(&it.kinds, object.kind())
             })
         };
-        let has_inclusions = inclusions.iter().any(|it| any(&it.clusters, server));
-        let left_out =
-            objects.iter().filter(|it| is_in(&exclusions, it) || (has_inclusions && !is_in(&inclusions, it)));
-        Ok(left_out.map(|object| crate::nodes::every(object.group(), Some(object.kind()))).collect())
+        let mut left_out = Vec::from_iter(objects.iter().filter(|_| !self.filters.is_empty()));
+        for [exclusions, inclusions] in &self.filters {
+            let (exclusions, inclusions) = (list(exclusions)?, list(inclusions)?);
+            let has_inclusions = inclusions.iter().any(|it| any(&it.clusters, server));
+            left_out.retain(|it| is_in(&exclusions, it) || (has_inclusions && !is_in(&inclusions, it)));
+        }
+        Ok(left_out.into_iter().map(|object| crate::nodes::every(object.group(), Some(object.kind()))).collect())
     }
 }
 

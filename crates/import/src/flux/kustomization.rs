@@ -9,7 +9,7 @@ use windlass_formats::values::{DnsLabel, Scalar};
 use windlass_manifest::{Node, Object};
 
 use super::source::{Artifact, Reference};
-use super::{Flux, Grants, Lockdown, duration, overlay, read_as_flux};
+use super::{Flux, Lockdown, duration, overlay, read_as_flux};
 use crate::reader::{source_at, within};
 use crate::walk::{Around, Visit};
 use crate::{Problems, nodes};
@@ -54,7 +54,7 @@ impl Flux<'_> {
         &self,
         document: &Object,
         around: &Around<Lockdown>,
-        visit: &mut Visit<Grants>,
+        visit: &mut Visit<()>,
     ) -> Result<(), Problems> {
         let spec: Written<Spec> = nodes::spec(document)?;
         let app = &mut visit.app;

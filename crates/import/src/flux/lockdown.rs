@@ -1,5 +1,6 @@
 //! The flags by which Flux is locked down for tenants, as far as the project renders Flux itself.
 
+use regex::Regex;
 use windlass_manifest::{Diagnostic, Node, Object};
 
 use super::{HELM, OPERATOR};
@@ -12,7 +13,7 @@ pub struct Lockdown {
     helm_controller: Flags,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default, PartialEq)]
 struct Flags {
     default_service_account: Option<String>,
     no_cross_namespace_refs: bool,
@@ -21,11 +22,13 @@ struct Flags {
 
 impl Lockdown {
     pub fn of(pool: &Pool) -> Self {
-        let of_operator = pool.of_kind(OPERATOR, "FluxInstance").find_map(|it| Flags::of_instance(&it.object));
-        let of_controller = |name: &str| {
-            let deployment = pool.of_kind("apps", "Deployment").find(|it| it.object.name() == name);
-            deployment.map(|it| Flags::of_deployment(&it.object)).or(of_operator.clone()).unwrap_or_default()
-        };
+        // Any document may hold a copy, so each can only add to what is locked down. The one behind the fewest accounts
+        // names the default account.
+        let deployments = pool.of_kind("apps", "Deployment");
+        let mut all: Vec<_> = deployments.chain(pool.of_kind(OPERATOR, "FluxInstance")).collect();
+        all.sort_by_key(|given| given.count_accounts());
+        let of_controller =
+            |name: &str| all.iter().map(|it| Flags::of(&it.object, name)).fold(Flags::default(), Flags::or);
         Self {
             kustomize_controller: of_controller("kustomize-controller"),
             helm_controller: of_controller("helm-controller"),
@@ -55,28 +58,105 @@ impl Lockdown {
     }
 }
 
-impl Flags {
-    fn of_deployment(deployment: &Object) -> Self {
-        let containers = deployment.items_at(&["spec", "template", "spec", "containers"]);
-        let arguments: Vec<_> =
-            containers.iter().flat_map(|it| it.items_at(&["args"])).filter_map(Node::as_str).collect();
-        let value = |flag: &str| {
-            let rest = arguments.iter().rev().find_map(|argument| argument.strip_prefix(flag))?;
-            if rest.is_empty() { Some("true") } else { rest.strip_prefix('=') }
-        };
-        Self {
-            default_service_account: value("--default-service-account").and_then(nodes::given),
-            no_cross_namespace_refs: value("--no-cross-namespace-refs") == Some("true"),
-            no_remote_bases: value("--no-remote-bases") == Some("true"),
-        }
-    }
+/// Whether the object is the Deployment of a controller that is locked down in any way.
+pub fn locks_down(object: &Object) -> bool {
+    object.kind() == "Deployment" && Flags::of(object, object.name()) != Flags::default()
+}
 
-    fn of_instance(instance: &Object) -> Option<Self> {
-        let cluster = instance.at(&["spec", "cluster"])?;
-        cluster.get("multitenant")?.as_bool()?.then(|| Self {
+/// The FluxInstance that a release of one of Flux's charts amounts to, as far as it locks Flux down.
+pub fn instance_of(release: &Object, values: &Node) -> Object {
+    let tenancy = nodes::field(values, "multitenancy");
+    let cluster = values.at(&["instance", "cluster"]).cloned().unwrap_or_else(|| {
+        let account = nodes::field(&tenancy, "defaultServiceAccount");
+        nodes::map([("multitenant", nodes::field(&tenancy, "enabled")), ("tenantDefaultServiceAccount", account)])
+    });
+    let kustomize = values.at(&["instance", "kustomize"]).cloned().unwrap_or_default();
+    Object(nodes::map([
+        ("apiVersion", format!("{OPERATOR}/v1").into()),
+        ("kind", "FluxInstance".into()),
+        ("metadata", nodes::map([("name", format!("{}-release", release.name()).into())])),
+        ("spec", nodes::map([("cluster", cluster), ("kustomize", kustomize)])),
+    ]))
+}
+
+impl Flags {
+    /// What a Deployment or a FluxInstance says of one controller.
+    fn of(object: &Object, controller: &str) -> Self {
+        if object.kind() == "Deployment" {
+            let containers = object.items_at(&["spec", "template", "spec", "containers"]);
+            let arguments = containers.iter().flat_map(|it| it.items_at(&["args"])).filter_map(Node::as_str);
+            return Self::of_arguments(&Vec::from_iter(arguments.filter(|_| object.name() == controller)));
+        }
+        let is_for_it = |patch: &&Node| {
+            patch.str_at(&["target", "name"]).is_none_or(|it| Regex::new(it).is_ok_and(|it| it.is_match(controller)))
+        };
+        let patches = object.items_at(&["spec", "kustomize", "patches"]).iter().filter(is_for_it);
+        let words =
+            patches.filter_map(|it| it.str_at(&["patch"])).flat_map(|it| it.split(|c: char| " \n\"',[]{}".contains(c)));
+        let of_patches = Self::of_arguments(&Vec::from_iter(words.filter(|word| word.starts_with("--"))));
+        let cluster = object.at(&["spec", "cluster"]).cloned().unwrap_or_default();
+        if cluster.get("multitenant").and_then(Node::as_bool) != Some(true) {
+            return of_patches;
+        }
+        of_patches.or(Self {
             default_service_account: Some(cluster.str_at(&["tenantDefaultServiceAccount"]).unwrap_or("default").into()),
             no_cross_namespace_refs: true,
             no_remote_bases: true,
         })
+    }
+
+    fn of_arguments(arguments: &[&str]) -> Self {
+        // It gives the value after `=`, or else the argument that follows.
+        let last = |flag: &str| {
+            let index = arguments.iter().rposition(|it| it.split('=').next() == Some(flag))?;
+            Some((arguments[index].split_once('=').map(|(_, value)| value), arguments.get(index + 1).copied()))
+        };
+        let is_on = |flag| last(flag).is_some_and(|(value, _)| value.is_none_or(|it| it.starts_with(['t', 'T', '1'])));
+        let account = last("--default-service-account").and_then(|(value, next)| value.or(next));
+        Self {
+            default_service_account: account.and_then(nodes::given),
+            no_cross_namespace_refs: is_on("--no-cross-namespace-refs"),
+            no_remote_bases: is_on("--no-remote-bases"),
+        }
+    }
+
+    fn or(self, other: Self) -> Self {
+        Self {
+            default_service_account: self.default_service_account.or(other.default_service_account),
+            no_cross_namespace_refs: self.no_cross_namespace_refs || other.no_cross_namespace_refs,
+            no_remote_bases: self.no_remote_bases || other.no_remote_bases,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_default_account_is_found_however_flux_is_installed() {
+        let deployment = |args: &[&str]| {
+            let spec = json!({"template": {"spec": {"containers": [{"args": args}]}}});
+            Object::from(json!({"kind": "Deployment", "metadata": {"name": "helm-controller"}, "spec": spec}))
+        };
+        let release = |values| instance_of(&Object::default(), &Object::from(values));
+        let patched = |target: &str| {
+            let patch = "- op: add\n  path: /a\n  value: '--default-service-account=a'";
+            release(json!({"instance": {"kustomize": {"patches": [{"target": {"name": target}, "patch": patch}]}}}))
+        };
+        for (object, want) in [
+            (deployment(&["--default-service-account=a"]), Some("a")),
+            (deployment(&["--default-service-account", "a"]), Some("a")),
+            (deployment(&["--default-service-account-other=a"]), None),
+            (release(json!({"instance": {"cluster": {"multitenant": true}}})), Some("default")),
+            (release(json!({"multitenancy": {"enabled": true, "defaultServiceAccount": "a"}})), Some("a")),
+            (release(json!({"multitenancy": {"enabled": false, "defaultServiceAccount": "a"}})), None),
+            (patched("(kustomize|helm)-controller"), Some("a")),
+            (patched("source-controller"), None),
+        ] {
+            assert_eq!(Flags::of(&object, "helm-controller").default_service_account.as_deref(), want, "{object:?}");
+        }
     }
 }

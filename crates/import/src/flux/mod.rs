@@ -17,7 +17,7 @@ use windlass_manifest::{Diagnostic, Object};
 use crate::pool::{Given, Pool};
 use crate::reader::{Reader, Sight};
 use crate::walk::{self, Around, Child, Controller, Visit};
-use crate::{App, Document, Grant, Hold, Problems, Reading, Tool, nodes};
+use crate::{App, Document, Hold, Problems, Reading, Tool, nodes};
 
 const KUSTOMIZE: &str = "kustomize.toolkit.fluxcd.io";
 const HELM: &str = "helm.toolkit.fluxcd.io";
@@ -26,11 +26,9 @@ const GENERATOR: &str = "source.extensions.fluxcd.io";
 const OPERATOR: &str = "fluxcd.controlplane.io";
 const GROUPS: [&str; 7] =
     [KUSTOMIZE, HELM, SOURCE, GENERATOR, OPERATOR, "notification.toolkit.fluxcd.io", "image.toolkit.fluxcd.io"];
+const OWN_ROLES: [&str; 4] = ["crd-controller", "cluster-reconciler", "flux-edit", "flux-view"];
 /// The namespace in which Flux runs, and the name of the source that `flux bootstrap` makes.
 const BOOTSTRAP: &str = "flux-system";
-
-/// What the accounts above a document must be allowed.
-type Grants = Vec<Grant>;
 
 pub fn is_document(object: &Object) -> bool {
     GROUPS.contains(&object.group())
@@ -45,16 +43,25 @@ pub fn deploys(object: &Object) -> bool {
 fn is_component(object: &Object) -> bool {
     object.label("app.kubernetes.io/part-of") == Some("flux")
         && object.label("app.kubernetes.io/instance").is_some()
-        && !object.is("", "Namespace")
+        && match object.kind() {
+            "CustomResourceDefinition"
+            | "Deployment"
+            | "Service"
+            | "ServiceAccount"
+            | "NetworkPolicy"
+            | "ResourceQuota" => true,
+            "ClusterRole" | "ClusterRoleBinding" => OWN_ROLES.iter().any(|start| object.name().starts_with(start)),
+            _ => false,
+        }
 }
 
 pub fn read(reader: &Reader, directory: &str) -> Reading {
     let mut tree = walk::walk(&Flux { reader, directory }, reader);
     order::link(&mut tree);
-    let documents = tree.documents();
+    let (documents, skipped) = (tree.documents(), tree.skipped_documents());
     let apps = tree.branches.into_iter().map(|branch| branch.app).collect();
     let apps = crate::order::settle(apps, |index, app| index > 0 || !app.is_empty);
-    Reading { apps, documents, ..Reading::default() }
+    Reading { apps, documents, skipped, ..Reading::default() }
 }
 
 struct Flux<'a> {
@@ -64,14 +71,14 @@ struct Flux<'a> {
 }
 
 impl Controller for Flux<'_> {
-    type Heritage = Grants;
+    type Heritage = ();
     type Setup = Lockdown;
 
     fn setup(&self, pool: &Pool) -> Lockdown {
         Lockdown::of(pool)
     }
 
-    fn enter(&self, _: &Lockdown) -> Visit<Grants> {
+    fn enter(&self, _: &Lockdown) -> Visit<()> {
         let source = read_as_flux(Source { path: Some(self.directory.into()), ..Source::default() }, String::new());
         let sources = vec![Written::at(source, self.reader.include.position())];
         let app = App { sources, ..self.reader.app_of_entry(Tool::Flux, self.directory, BOOTSTRAP) };
@@ -88,13 +95,12 @@ impl Controller for Flux<'_> {
         visit
     }
 
-    fn app_of(&self, child: &Child<Grants>, _: &Lockdown) -> App {
+    fn app_of(&self, child: &Child<()>, _: &Lockdown) -> App {
         let document = child.document();
         let name =
             if document.group() == HELM { format!("{}-release", document.name()) } else { document.name().into() };
         let mut app = self.reader.app(Tool::Flux, &name, Document::of(document));
         app.namespace = document.str_at(&["spec", "targetNamespace"]).and_then(nodes::given).or(app.namespace);
-        app.grants = child.heritage.clone();
         app.may_be_empty = true;
         app.outlives_its_document = is_switched_off(document, "kustomize.toolkit.fluxcd.io/prune");
         if is_suspended(document) {
@@ -109,12 +115,7 @@ impl Controller for Flux<'_> {
         app
     }
 
-    fn visit(
-        &self,
-        child: &Child<Grants>,
-        around: Around<Lockdown>,
-        visit: &mut Visit<Grants>,
-    ) -> Result<(), Problems> {
+    fn visit(&self, child: &Child<()>, around: Around<Lockdown>, visit: &mut Visit<()>) -> Result<(), Problems> {
         let document = child.document();
         match (document.group(), document.kind()) {
             (KUSTOMIZE, "Kustomization") => self.kustomization(document, &around, visit),
@@ -146,9 +147,8 @@ impl Flux<'_> {
     /// Sorts the objects of a sight into children, what documents refer to, and what the app deploys itself.
     ///
     /// `finish` replaces the variables of an object.
-    fn take_apart(&self, sight: &Sight, visit: &mut Visit<Grants>, finish: impl Fn(&mut Given)) {
+    fn take_apart(&self, sight: &Sight, visit: &mut Visit<()>, finish: impl Fn(&mut Given)) {
         let app = &mut visit.app;
-        let namespace = app.namespace.clone().unwrap_or_default();
         let mut skip = Vec::from_iter(GROUPS.map(|group| nodes::every(group, None)));
         for object in &sight.objects {
             if is_component(object) {
@@ -157,15 +157,18 @@ impl Flux<'_> {
                 visit.own.push(object.clone());
             }
             let is_setting = object.is("", "ConfigMap") || object.is("", "Secret");
-            if !(is_document(object) || is_setting || (is_component(object) && object.kind() == "Deployment")) {
+            if !(is_document(object) || is_setting || (is_component(object) && lockdown::locks_down(object))) {
                 continue;
             }
-            let mut given = self.reader.given(object, sight, &namespace);
+            let mut given = self.reader.given(object, sight, app);
             finish(&mut given);
             if deploys(object) {
-                let heritage = app.grants_for(&given.object);
-                visit.children.push(Child { given, elsewhere: None, heritage });
+                visit.children.push(Child { given, elsewhere: None, heritage: () });
             } else {
+                // What git says of a revision is held back, and no cluster has the one before.
+                if app.is_suspended() && object.group() == SOURCE && object.kind() != "HelmRepository" {
+                    given.object.set_at(&["spec", "suspend"], true);
+                }
                 visit.referable.push(given);
             }
         }

@@ -3,25 +3,33 @@
 use std::collections::HashMap;
 
 use windlass_formats::Written;
-use windlass_manifest::{Diagnostic, FieldPath, Node, ObjectId};
+use windlass_formats::project::HealthEntry;
+use windlass_manifest::{Diagnostic, FieldPath, Node, Object, ObjectId};
 
 use super::source::Reference;
-use super::{Grants, HELM};
+use super::{BOOTSTRAP, HELM, OPERATOR};
 use crate::nodes;
 use crate::walk::{Branch, Tree};
 
-pub fn link(tree: &mut Tree<Grants>) {
+pub fn link(tree: &mut Tree<()>) {
     let ids = tree.branches.iter().map(|branch| branch.child.document().id());
     let indexes: HashMap<ObjectId, usize> = ids.zip(0..).collect();
     for index in 0..tree.branches.len() {
         let mut after = Vec::from_iter(tree.branches[index].parent);
         let mut problems = Vec::new();
-        for entry in tree.branches[index].child.document().items_at(&["spec", "dependsOn"]) {
+        let document = tree.branches[index].child.document();
+        let written = document.at(&["spec", "dependsOn"]).filter(|_| document.group() != OPERATOR);
+        if let Some(written) = written.filter(|it| !it.is_null() && it.as_list().is_none()) {
+            problems
+                .push(Diagnostic::error("dependsOn must be a list").at(written.position).hint("write [{name: NAME}]"));
+        }
+        for entry in written.iter().flat_map(|list| list.items_at(&[])) {
             match dependency(tree, index, entry, &indexes) {
                 Ok(found) => after.extend(found.into_iter().flat_map(|found| awaited(&tree.branches, found))),
                 Err(problem) => problems.push(problem),
             }
         }
+        mind_checks(&mut tree.branches, index);
         let branch = &mut tree.branches[index];
         branch.app.after = after;
         // A name may still have its variables in a document that could not be read.
@@ -33,9 +41,39 @@ pub fn link(tree: &mut Tree<Grants>) {
     }
 }
 
+/// A Kustomization's rules of health hold for what its releases make, too. A check that nothing will meet gets a warning.
+fn mind_checks(branches: &mut [Branch<()>], index: usize) {
+    let branch = &branches[index];
+    let is_release = |child: &usize| branches[*child].child.document().group() == HELM;
+    let releases: Vec<_> = branch.children.iter().copied().filter(is_release).collect();
+    let children = || branch.children.iter().map(|child| branches[*child].child.document());
+    // A name that has a variable is not known yet.
+    let is_met = |check: &&Node| {
+        !releases.is_empty()
+            || branch.own.iter().chain(children()).any(|it| names(check, it) || it.name().contains("${"))
+    };
+    let checks = branch.child.document().items_at(&["spec", "healthChecks"]).iter();
+    let unmet = checks.filter(|check| branch.app.problems.is_empty() && !is_met(check));
+    let text = "this health check is for an object that the Kustomization does not deploy, and is not waited for";
+    let warn = |check: &Node| Diagnostic::warning(text).at(check.position).hint("use dependsOn for what deploys it");
+    let warnings: Vec<_> = unmet.map(warn).collect();
+    let rules = branch.app.health.clone();
+    branches[index].app.warnings.extend(warnings);
+    for release in releases {
+        let health = &mut branches[release].app.health;
+        let is_new =
+            |rule: &&Written<HealthEntry>| health.iter().all(|own| own.node.get("kind") != rule.node.get("kind"));
+        health.extend(Vec::from_iter(rules.iter().filter(is_new).cloned()));
+    }
+}
+
+fn names(check: &Node, object: &Object) -> bool {
+    check.str_at(&["kind"]) == Some(object.kind()) && check.str_at(&["name"]) == Some(object.name())
+}
+
 /// The branch that an entry of `dependsOn` names. There is none for a document that the include skips.
 fn dependency(
-    tree: &Tree<Grants>,
+    tree: &Tree<()>,
     index: usize,
     entry: &Node,
     indexes: &HashMap<ObjectId, usize>,
@@ -47,13 +85,18 @@ fn dependency(
     if indexes.contains_key(&id) || tree.skipped.contains(&id) {
         return Ok(indexes.get(&id).copied());
     }
-    let names = indexes.keys().filter(|it| it.kind == id.kind && it.name != id.name).map(|it| it.name.as_str());
+    if id.group != HELM && id.name == BOOTSTRAP {
+        // The Flux Operator makes it, for the entry.
+        return Ok(Some(0));
+    }
+    let others = indexes.keys().filter(|it| it.kind == id.kind && it.name != id.name && it.name != document.name());
+    let names = others.map(|it| it.name.as_str());
     let problem = reference.error(format!("dependsOn names {id:#}, which is not among the documents that were read"));
     Err(problem.hint("Flux would wait for it for ever; add it, or remove the dependency").suggest(&id.name, names))
 }
 
 /// A document, and those below it that must be ready for it to be ready.
-fn awaited(branches: &[Branch<Grants>], top: usize) -> Vec<usize> {
+fn awaited(branches: &[Branch<()>], top: usize) -> Vec<usize> {
     let mut found = vec![top];
     let mut next = 0;
     while let Some(branch) = found.get(next).map(|index| &branches[*index]) {
@@ -63,11 +106,8 @@ fn awaited(branches: &[Branch<Grants>], top: usize) -> Vec<usize> {
     found
 }
 
-fn waits_for(parent: &Branch<Grants>, child: &Branch<Grants>) -> bool {
+fn waits_for(parent: &Branch<()>, child: &Branch<()>) -> bool {
     let (document, child) = (parent.child.document(), child.child.document());
-    let names = |check: &Node, object: &windlass_manifest::Object| {
-        check.str_at(&["kind"]) == Some(object.kind()) && check.str_at(&["name"]) == Some(object.name())
-    };
     // A check of an object that the Kustomization does not hold can only be meant for what its releases make.
     let is_for_a_release = |check: &Node| {
         !check.str_at(&["apiVersion"]).unwrap_or_default().contains(".fluxcd.io/")

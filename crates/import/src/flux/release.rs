@@ -5,12 +5,14 @@ use sha2::{Digest, Sha256};
 use windlass_formats::Written;
 use windlass_formats::project::{IgnoreDifferences, ReadAs, Source, ValuesFrom, field_pattern};
 use windlass_formats::values::{AnyMap, DnsLabel};
-use windlass_manifest::{Diagnostic, Node, Object, ObjectId};
+use windlass_manifest::yaml::{self, Dialect};
+use windlass_manifest::{Diagnostic, FileName, Node, Object, ObjectId};
 
 use super::chart::Chart;
 use super::source::Reference;
-use super::{Flux, Grants, Lockdown, duration, overlay};
+use super::{Flux, Lockdown, duration, lockdown, overlay};
 use crate::nodes::{self, given};
+use crate::pool::Given;
 use crate::walk::{Around, Visit};
 use crate::{App, Behaviour, Hold, Problems};
 
@@ -58,6 +60,7 @@ struct Action {
     skip_crds: bool,
     disable_wait: bool,
     disable_hooks: bool,
+    disable_schema_validation: bool,
     #[serde(rename = "disableOpenAPIValidation")]
     disable_validation: bool,
     timeout: Option<Written<String>>,
@@ -90,7 +93,7 @@ impl Flux<'_> {
         &self,
         document: &Object,
         around: &Around<Lockdown>,
-        visit: &mut Visit<Grants>,
+        visit: &mut Visit<()>,
     ) -> Result<(), Problems> {
         let spec: Written<Spec> = nodes::spec(document)?;
         let app = &mut visit.app;
@@ -106,9 +109,11 @@ impl Flux<'_> {
             (None, Some(reference)) => self.chart_by_reference(document, reference, around, app)?,
             _ => return Err(spec.error("a HelmRelease needs exactly one of `chart` and `chartRef`").into()),
         };
-        if installs_flux(&source) {
+        let is_flux = installs_flux(&source);
+        if is_flux {
             app.hold = Some(Hold::Suspended("it installs Flux".into()));
         }
+        source.imported.skips_schema = spec.install.disable_schema_validation || spec.upgrade.disable_schema_validation;
         source.imported.read_as = Some(ReadAs::Chart);
         source.imported.post_renderers = post_renderers(&spec.node);
         spec.common_metadata.apply_to(&mut source);
@@ -122,13 +127,17 @@ impl Flux<'_> {
             let id = ObjectId::new("", from.kind.name(), document.namespace(), &from.name);
             self.rendered_setting(&id, around.pool, app)?;
         }
+        if is_flux {
+            let object = lockdown::instance_of(document, &values_of(&source, app));
+            visit.referable.push(Given { object, grants: app.grants.clone(), ..Given::default() });
+        }
         let may_hold_documents = source.path.is_some() && source.oci.is_none();
         app.sources = vec![Written::at(source, document.position)];
         if may_hold_documents { self.look_into_chart(around, visit) } else { Ok(()) }
     }
 
     /// Finds the documents that a chart in git gives. Charts of repositories and registries are fetched only to plan.
-    fn look_into_chart(&self, around: &Around<Lockdown>, visit: &mut Visit<Grants>) -> Result<(), Problems> {
+    fn look_into_chart(&self, around: &Around<Lockdown>, visit: &mut Visit<()>) -> Result<(), Problems> {
         // Most charts give none, and that can be told without the values which only the cluster has.
         let mut probe = visit.app.clone();
         for from in probe.sources.iter_mut().flat_map(|source| &mut source.value.values_from) {
@@ -217,6 +226,13 @@ impl DriftDetection {
 fn post_renderers(spec: &Node) -> Vec<Node> {
     let written = spec.items_at(&["postRenderers"]).iter().filter_map(|renderer| renderer.get("kustomize"));
     written.map(overlay::patches_and_images).filter(|it| !nodes::is_blank(it)).collect()
+}
+
+/// The values of a release, as far as they are written in it or in a ConfigMap that the project renders.
+fn values_of(source: &Source, app: &App) -> Node {
+    let texts = app.settings.iter().filter_map(|setting| nodes::text_under(setting, "values.yaml"));
+    let layers = texts.flat_map(|text| yaml::parse(&text, FileName::new("values.yaml"), Dialect::Settings)).flatten();
+    windlass_render::merged_values(layers.chain(source.values.iter().map(|values| values.node.clone())))
 }
 
 fn installs_flux(source: &Source) -> bool {

@@ -9,9 +9,9 @@ use windlass_manifest::{Diagnostic, Node, Object, ObjectId};
 
 use super::{BOOTSTRAP, Flux, GENERATOR, Lockdown, OPERATOR, SOURCE, is_suspended};
 use crate::nodes::{self, given};
-use crate::pool::Pool;
+use crate::pool::{Given, Pool};
 use crate::reader::within;
-use crate::walk::{Around, occurring};
+use crate::walk::Around;
 use crate::{App, Document, Hold, Problems};
 
 #[derive(Clone, Default, Deserialize)]
@@ -90,18 +90,15 @@ impl Flux<'_> {
         let id = reference.id(SOURCE, owner);
         around.setup.check_reference(owner, &id.namespace).map_err(|problem| problem.at(reference.position()))?;
         let source = match around.pool.get(&id) {
-            Some(given) if given.problems.is_empty() => {
-                app.secret_values.extend(occurring(given));
-                given.object.clone()
-            }
-            Some(given) => return Err(given.problems.iter().map(|it| it.clone().about(format!("{id:#}"))).collect()),
+            Some(given) => given.lend_to(app)?,
             None => match of_operator(&id, around.pool) {
-                Some(source) => source,
+                Some(source) => source.lend_to(app)?,
                 None => self.live_source(&id).map_err(|problem| problem.at(reference.position()))?,
             },
         };
         if is_suspended(&source) {
-            app.hold.get_or_insert(Hold::Suspended(format!("its source, {}, is suspended", Document::of(&source))));
+            app.hold
+                .get_or_insert(Hold::Suspended(format!("its source, {}, is held or suspended", Document::of(&source))));
         }
         Ok(source)
     }
@@ -206,12 +203,14 @@ impl Flux<'_> {
         let id = reference.id(SOURCE, owner);
         around.setup.check_reference(owner, &id.namespace).map_err(|problem| problem.at(reference.position()))?;
         let generators = around.pool.of_kind(GENERATOR, "ArtifactGenerator").filter(|it| it.problems.is_empty());
-        for generator in generators.map(|it| &it.object).filter(|it| it.namespace() == id.namespace) {
+        for given in generators.filter(|it| it.object.namespace() == id.namespace) {
+            let generator = &given.object;
             let Some((alias, origin)) = copied_from(generator, &id.name, path) else { continue };
             let mut sources = generator.items_at(&["spec", "sources"]).iter();
             let Some(source) = sources.find(|it| it.str_at(&["alias"]) == Some(alias)) else { continue };
             let source: Written<Reference> = windlass_formats::read_known(source, Default::default())?;
             if source.kind != "ExternalArtifact" {
+                given.lend_to(app)?;
                 return self.artifact(generator, &source, &origin.to_string_lossy(), around, app);
             }
         }
@@ -236,16 +235,17 @@ fn copied_from<'a>(generator: &'a Object, artifact: &str, path: &Path) -> Option
 }
 
 /// The source that the Flux Operator makes from the `sync` of a FluxInstance.
-fn of_operator(id: &ObjectId, pool: &Pool) -> Option<Object> {
-    let instance = &pool.of_kind(OPERATOR, "FluxInstance").find(|it| it.object.namespace() == id.namespace)?.object;
-    let sync = instance.at(&["spec", "sync"])?;
+fn of_operator(id: &ObjectId, pool: &Pool) -> Option<Given> {
+    let mut instances = pool.of_kind(OPERATOR, "FluxInstance").filter(|it| it.object.namespace() == id.namespace);
+    let (instance, sync) = instances.find_map(|it| Some((it, it.object.at(&["spec", "sync"])?)))?;
     if sync.str_at(&["kind"])? != id.kind || sync.str_at(&["name"]).unwrap_or(&id.namespace) != id.name {
         return None;
     }
     let revision = nodes::map([(if id.kind == "GitRepository" { "name" } else { "tag" }, nodes::field(sync, "ref"))]);
     let metadata = nodes::map([("name", id.name.clone().into()), ("namespace", id.namespace.clone().into())]);
     let spec = nodes::map([("url", nodes::field(sync, "url")), ("ref", revision)]);
-    Some(Object(nodes::map([("kind", id.kind.clone().into()), ("metadata", metadata), ("spec", spec)])))
+    let object = Object(nodes::map([("kind", id.kind.clone().into()), ("metadata", metadata), ("spec", spec)]));
+    Some(Given { object, problems: Vec::new(), ..instance.clone() })
 }
 
 impl Repository {

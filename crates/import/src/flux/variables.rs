@@ -6,9 +6,8 @@ use windlass_formats::project::{SettingsKind, is_variable_name};
 use windlass_manifest::{Diagnostic, ErrorKind, Object, ObjectId};
 use windlass_render::{SOPS_MARK, Variables};
 
-use super::Flux;
+use super::{Flux, is_switched_off};
 use crate::pool::{Given, Pool};
-use crate::walk::occurring;
 use crate::{Access, App, Problems, nodes};
 
 /// Stands for a secret value. It is a valid name, label and host, so that what it lands in still renders.
@@ -39,12 +38,14 @@ impl Flux<'_> {
         app: &mut App,
     ) -> Result<Option<Object>, Problems> {
         let Some(given) = pool.get(id) else { return Ok(None) };
-        if !given.problems.is_empty() {
-            return Err(given.problems.iter().map(|it| it.clone().about(format!("{id:#} is not known"))).collect());
-        }
-        app.secret_values.extend(occurring(given));
-        app.settings.push(given.object.clone());
-        Ok(Some(given.object.clone()))
+        // Flux never overwrites such an object, so the cluster's version counts.
+        let strategy = given.object.annotation("kustomize.toolkit.fluxcd.io/ssa").unwrap_or_default().to_lowercase();
+        let is_left = matches!(strategy.as_str(), "ifnotpresent" | "ignore")
+            || is_switched_off(&given.object, "kustomize.toolkit.fluxcd.io/reconcile");
+        let live = if is_left { self.reader.read_live(id)? } else { None };
+        let object = live.map_or_else(|| given.lend_to(app), Ok)?;
+        app.settings.push(object.clone());
+        Ok(Some(object))
     }
 
     pub(super) fn variables(&self, pool: &Pool, app: &mut App) -> Substitution {
@@ -65,7 +66,11 @@ impl Flux<'_> {
         if !(app.vars.is_empty() && app.vars_from.is_empty()) {
             for (name, value) in app.vars.iter().chain(self.reader.request.vars) {
                 variables.values.insert(name.clone(), value.clone());
-                variables.secret.remove(name);
+                if app.has_secret_in(value) {
+                    variables.secret.insert(name.clone());
+                } else {
+                    variables.secret.remove(name);
+                }
             }
         }
         Substitution { variables, secret_values: app.secret_values.clone(), problems }

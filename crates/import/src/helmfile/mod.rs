@@ -1,12 +1,12 @@
 //! The releases of a helmfile as apps. The real program reads the file, and the charts are rendered like any other.
 
+mod builds;
 mod release;
 mod state;
 
 use std::path::{Path, PathBuf};
 
 use release::Release;
-use state::State;
 use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_render::helmfile::build;
 
@@ -17,13 +17,15 @@ use crate::{App, Reading, Tool};
 const USUAL_NAMES: [&str; 3] = ["helmfile.yaml", "helmfile.yaml.gotmpl", "helmfile.d"];
 
 pub fn read(reader: &Reader, path: &str) -> Reading {
-    let apps = apps(reader, path).unwrap_or_else(|problem| {
-        vec![App { problems: vec![problem], ..reader.app_of_entry(Tool::Helmfile, path, "") }]
-    });
-    Reading { apps, ..Reading::default() }
+    releases(reader, path).unwrap_or_else(|problem| {
+        let environment = reader.include.environment.iter().map(|name| format!(" {name}"));
+        let entry =
+            reader.app_of_entry(Tool::Helmfile, &String::from_iter([path.into()].into_iter().chain(environment)), "");
+        Reading { apps: vec![App { problems: vec![problem], ..entry }], ..Reading::default() }
+    })
 }
 
-fn apps(reader: &Reader, path: &str) -> Result<Vec<App>, Diagnostic> {
+fn releases(reader: &Reader, path: &str) -> Result<Reading, Diagnostic> {
     if reader.request.confine_to.is_some() {
         let problem =
             Diagnostic::error("an agent does not run helmfile, whose templates can read any file and run any program");
@@ -32,23 +34,20 @@ fn apps(reader: &Reader, path: &str) -> Result<Vec<App>, Diagnostic> {
     let file = file_at(&reader.request.base.join(path));
     file.metadata().map_err(|why| Diagnostic::error(format!("cannot read {}: {why}", file.display())))?;
     let environment = reader.include.environment.as_deref().unwrap_or("default");
-    let states = |embeds_values| state::parse(&build(&file, environment, embeds_values, &reader.request.stop)?);
-    let embedded = states(true)?;
-    let has_secrets = embedded.iter().flat_map(|state| &state.releases).any(|release| !release.secrets.is_empty());
-    // Encrypted files must be read as they stand, so only their names are of use.
-    let named: Vec<State> = if has_secrets { states(false)? } else { Vec::new() };
-
+    let states = builds::read(|shown| state::parse(&build(&file, environment, shown, &reader.request.stop)?))?;
     let mut releases = Vec::new();
-    for (index, state) in embedded.iter().enumerate() {
-        for (at, written) in state.releases.iter().enumerate() {
-            let secrets = named.get(index).and_then(|state| state.releases.get(at)).map_or(&[][..], |it| &it.secrets);
-            releases.push(Release { reader, environment, state, written, secrets });
-        }
+    let mut after = Vec::new();
+    let mut of_last_file = 0..0;
+    for state in states.iter().filter(|state| !state.releases.is_empty()) {
+        // helmfile finishes one file before it begins the next.
+        after.extend(state.releases.iter().map(|_| of_last_file.clone().collect::<Vec<_>>()));
+        of_last_file = releases.len()..after.len();
+        releases.extend(state.releases.iter().map(|written| Release { reader, environment, state, written }));
     }
     if releases.is_empty() {
         return Err(Diagnostic::error(format!("the helmfile has no release in the environment {environment}")));
     }
-    let mut apps: Vec<App> = releases.iter().map(Release::app).collect();
+    let mut apps: Vec<App> = releases.iter().zip(after).map(|(it, after)| App { after, ..it.app() }).collect();
     for (release, app) in releases.iter().zip(&mut apps) {
         for need in &release.written.needs {
             let found = releases.iter().enumerate().filter(|(_, other)| other.is_named_by(need));
@@ -63,7 +62,9 @@ fn apps(reader: &Reader, path: &str) -> Result<Vec<App>, Diagnostic> {
         let id = ObjectId::new("", &app.from.kind, &app.from.namespace, &app.from.name);
         reader.include.skip.iter().any(|selector| selector.matches(&id))
     };
-    Ok(crate::order::settle(apps, |index, app| releases[index].is_installed() && !is_skipped(app)))
+    let skipped = apps.iter().filter(|app| is_skipped(app)).map(|app| app.from.clone()).collect();
+    let apps = crate::order::settle(apps, |index, app| releases[index].is_installed() && !is_skipped(app));
+    Ok(Reading { apps, skipped, ..Reading::default() })
 }
 
 fn file_at(path: &Path) -> PathBuf {

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use windlass_formats::Written;
 use windlass_formats::project::{Place, Source, ValuesFile};
-use windlass_formats::values::Anything;
 use windlass_manifest::{Diagnostic, FieldPath, Node, Position, Value};
 use windlass_render::{Kind, files, kind_of, merged_values};
 
@@ -24,31 +23,31 @@ const UNSUPPORTED: [(&str, &str); 6] = [
     ("env", "write the values under `set`"),
 ];
 
+/// The flags of helm that change neither what is deployed nor where, and `--no-hooks`, which is honoured.
+const HARMLESS_FLAGS: &str = "--no-hooks --debug --create-namespace --history-max --cleanup-on-fail --take-ownership --hide-notes --burst-limit --qps";
+
 pub struct Release<'a> {
     pub reader: &'a Reader<'a>,
     pub environment: &'a str,
     pub state: &'a State,
     pub written: &'a Written<state::Release>,
-    /// The names of its encrypted files.
-    pub secrets: &'a [Written<Anything>],
 }
 
 impl Release<'_> {
     pub fn is_installed(&self) -> bool {
         let values = self.state.renderedvalues.as_ref().map(|values| &values.node);
         let path: Vec<&str> = self.written.condition.split('.').collect();
-        let holds = || values.and_then(|values| values.at(&path)?.as_bool()) != Some(false);
-        self.written.installed != Some(false) && holds()
+        let holds = || values.and_then(|values| values.at(&path)?.as_bool()) == Some(true);
+        self.written.installed != Some(false) && (self.written.condition.is_empty() || holds())
     }
 
     /// A need is `[[CONTEXT/]NAMESPACE/]NAME`, and helmfile has filled in what it leaves to the release that needs.
     pub fn is_named_by(&self, need: &str) -> bool {
         let mut parts = need.rsplitn(3, '/');
         let (name, namespace, context) = (parts.next(), parts.next().unwrap_or_default(), parts.next());
-        let own_context = self.written.node.str_at(&["kubeContext"]).unwrap_or_default();
         name == Some(&self.written.name)
             && namespace == self.written.namespace
-            && context.unwrap_or_default() == own_context
+            && context.unwrap_or_default() == self.written.kube_context
     }
 
     pub fn app(&self) -> App {
@@ -99,10 +98,11 @@ impl Release<'_> {
         if flag(|it| it.verify) {
             return Err(Diagnostic::error("`verify` is not supported: the provenance of charts is not checked"));
         }
-        let changes_values =
-            |argument: &&String| ["--set", "--values", "-f", "--post-"].iter().any(|it| argument.starts_with(it));
-        if defaults.args.iter().any(|argument| changes_values(&argument)) {
-            return Err(Diagnostic::error("`helmDefaults.args` gives values; write them under the release's `set`"));
+        let flags = defaults.args.iter().flat_map(|it| it.split_whitespace()).filter(|it| it.starts_with('-'));
+        let mut flags = flags.filter_map(|flag| flag.split('=').next());
+        if let Some(flag) = flags.find(|flag| HARMLESS_FLAGS.split(' ').all(|harmless| harmless != *flag)) {
+            let problem = Diagnostic::error(format!("`helmDefaults.args` has {flag}, which is not supported"));
+            return Err(problem.hint("use the helmfile's own field for it, such as `set` or `kubeContext`"));
         }
         app.behaviour.rollback_on_failure = flag(|it| it.atomic);
         app.behaviour.no_wait = !flag(|it| it.wait) && !flag(|it| it.atomic);
@@ -113,6 +113,7 @@ impl Release<'_> {
         if let Some(values) = self.state.renderedvalues.as_ref().filter(|_| has_secrets) {
             // helmfile does not say which of the environment's values were encrypted.
             app.secret_values.extend(texts_in(&values.node));
+            app.is_decrypted = true;
         }
 
         let mut source = self.chart()?;
@@ -168,7 +169,7 @@ impl Release<'_> {
             }
             None if local.exists() => {
                 let has_values =
-                    !(self.written.values.is_empty() && self.written.set.is_empty() && self.secrets.is_empty());
+                    !(self.written.values.is_empty() && self.written.set.is_empty() && self.written.secrets.is_empty());
                 if kind_of(&local) != Kind::Chart && has_values {
                     return Err(Diagnostic::error(format!("{chart} is no chart, and so takes no values")));
                 }
@@ -206,7 +207,7 @@ impl Release<'_> {
             ValuesFile { place: Place::Base, path, is_optional: false, target_path }
         };
         source.imported.strongest_files =
-            self.secrets.iter().filter_map(|name| Some(file(name.node.as_str()?, None))).collect();
+            self.written.secrets.iter().filter_map(|name| Some(file(name.node.as_str()?, None))).collect();
         for (assignments, flags) in
             [(&self.written.set, &mut source.set), (&self.written.set_string, &mut source.set_string)]
         {
@@ -249,6 +250,7 @@ fn flag_of(Assignment { name, value, values, .. }: &Assignment) -> String {
 fn texts_in(node: &Node) -> Vec<String> {
     match &node.value {
         Value::String(text) => vec![text.to_string()],
+        Value::Number(_) => vec![node.to_json()],
         Value::List(items) => items.iter().flat_map(texts_in).collect(),
         Value::Map(map) => map.iter().flat_map(|(_, value)| texts_in(value)).collect(),
         _ => Vec::new(),

@@ -63,6 +63,7 @@ pub struct Repository {
 pub struct Release {
     pub name: String,
     pub namespace: String,
+    pub kube_context: String,
     pub chart: String,
     pub version: Option<Scalar>,
     pub needs: Vec<String>,

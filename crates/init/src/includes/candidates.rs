@@ -11,6 +11,9 @@ use crate::paths;
 use crate::plain::values_by_environment;
 use crate::repository::{Reach, Repository, is_chart, kustomization_in, pattern_for};
 
+/// With more ordinary manifests than this beside its documents, a directory is not one for documents.
+const MOST_EXCLUDED: usize = 8;
+
 /// A kustomization or a chart that nothing else uses, or files with documents in one directory.
 #[derive(Clone)]
 pub struct Candidate {
@@ -95,10 +98,14 @@ impl Candidate {
         let is_ours = |file: &&PathBuf| self.files.contains(*file) || is_for_argocd(repository, file);
         let strangers: Vec<&PathBuf> = reach.files.iter().filter(|file| !is_ours(file)).collect();
         let is_flat = self.files.iter().all(|file| paths::parent(file) == self.path);
+        let beside = strangers.iter().filter(|file| paths::parent(file) == self.path);
+        let beside: Vec<_> = beside.map(|file| pattern_for(&paths::file_name(file))).collect();
         let directory = match Vec::from_iter(&self.files)[..] {
             _ if strangers.is_empty() => return path,
-            _ if is_flat && strangers.iter().all(|file| paths::parent(file) != self.path) => {
-                map([("recurse", false.into())])
+            _ if is_flat && beside.is_empty() => map([("recurse", false.into())]),
+            // A document that is added later is found as long as only the others are named.
+            _ if is_flat && beside.len() <= MOST_EXCLUDED && self.path != repository.root => {
+                map([("recurse", false.into()), ("exclude", format!("{{{}}}", beside.join(",")).into())])
             }
             [only] => return repository.name(only).into(),
             _ => map([("include", self.pattern(&strangers).into())]),

@@ -13,7 +13,7 @@ use super::report;
 use super::trial::{Trials, named_paths};
 use crate::notes::Notes;
 use crate::paths;
-use crate::repository::{Reach, Repository};
+use crate::repository::{Reach, Repository, kustomization_in};
 
 /// With more directories of loose documents than this for one cluster, they become one include.
 const MOST_APART: usize = 3;
@@ -60,6 +60,9 @@ pub fn find(trials: &Trials, tool: Tool, others: &[Entry], notes: &mut Notes) ->
     let certain: Vec<_> = candidates.extract_if(.., |it| tool == Tool::Flux && is_in_clusters(it)).collect();
     let mut followed =
         outermost(trials, tool, if certain.is_empty() { std::mem::take(&mut candidates) } else { certain });
+    if tool == Tool::Flux {
+        widen_to_clusters(trials, &mut followed);
+    }
     if followed.iter().any(|it| it.is_root) {
         let is_leftover = |it: &mut Followed| it.may_be_leftover && !is_in_clusters(&it.candidate);
         candidates.extend(followed.extract_if(.., is_leftover).map(|it| it.candidate));
@@ -83,6 +86,30 @@ pub fn find(trials: &Trials, tool: Tool, others: &[Entry], notes: &mut Notes) ->
         format!("it has documents of {}, and is not included, since no cluster is seen to start there", tool.name());
     report::list(repository, &Vec::from_iter(candidates.into_iter().map(|it| it.path)), &text, notes);
     joined(repository, followed)
+}
+
+/// Takes `clusters/NAME` in place of the parts below it, unless those are clusters of their own.
+fn widen_to_clusters(trials: &Trials, followed: &mut Vec<Followed>) {
+    let whole_of = |it: &Followed| {
+        let depth = cluster_steps(trials.repository, &it.candidate.path).len();
+        let whole = it.candidate.path.ancestors().nth(depth.checked_sub(1)?)?;
+        (depth > 1 && whole.starts_with(&trials.repository.directory)).then(|| whole.to_owned())
+    };
+    for path in BTreeSet::from_iter(followed.iter().filter_map(whole_of)) {
+        let parts: Vec<_> = followed.iter().filter(|it| it.candidate.path.starts_with(&path)).collect();
+        let documents: Vec<_> = parts.iter().flat_map(|it| &it.first_documents).collect();
+        let are_rivals = BTreeSet::from_iter(&documents).len() < documents.len();
+        let is_bootstrapped = parts.iter().any(|it| it.candidate.path.join("flux-system/gotk-sync.yaml").exists());
+        if are_rivals || is_bootstrapped || kustomization_in(&path).is_some() {
+            continue;
+        }
+        let files = parts.iter().flat_map(|it| it.candidate.files.clone()).collect();
+        let whole = follow(trials, Tool::Flux, Candidate { path: path.clone(), files, values: None });
+        if documents.iter().all(|document| whole.first_documents.contains(*document)) {
+            followed.retain(|it| !it.candidate.path.starts_with(&path));
+            followed.push(whole);
+        }
+    }
 }
 
 fn leads_to(repository: &Repository, from: &Followed, to: &Candidate) -> bool {
@@ -115,20 +142,23 @@ fn follow(trials: &Trials, tool: Tool, candidate: Candidate) -> Followed {
     let written = own.iter().filter_map(|file| repository.scan.documents.get(file)).flatten();
     let documents: Vec<&Object> = reading.documents.iter().chain(written).collect();
     entry.places = documents.iter().flat_map(|document| named_paths(repository, document)).collect();
+    let sources = reading.apps.iter().filter(|app| app.from.kind != "Include").flat_map(|app| &app.sources);
+    let paths = sources.filter(|source| !source.is_elsewhere()).filter_map(|source| source.path.as_ref());
+    entry.places.extend(paths.map(|path| repository.root.join(path)).filter(|path| path.exists()));
     // The root of another repository, or a path whose end is a variable, would seem to hold all other clusters.
     entry.places.retain(|place| *place == candidate.path || !candidate.path.starts_with(place));
     entry.files = entry.places.iter().flat_map(|place| Reach::of(place).files).chain(own).collect();
     if !candidate.is_loose() || tool == Tool::Flux {
         entry.places.insert(candidate.path.clone());
     }
-    let first = reading.apps.iter().filter_map(|app| match &app.parent {
+    let first = reading.apps.iter().filter_map(|app| match app.parent() {
         Some(parent) => parent.is_set().then_some(parent),
         None => Some(&app.from),
     });
     // Each installation of Argo CD may have a namespace of its own.
     let has_namespace = candidate.is_loose() || tool == Tool::Flux;
     let name = |document: &Document| if has_namespace { document.to_string() } else { document.name.clone() };
-    let is_root = reading.apps.iter().any(|app| app.parent.as_ref().is_some_and(|parent| !parent.is_set()));
+    let is_root = reading.apps.iter().any(|app| app.parent().is_some_and(|parent| !parent.is_set()));
     let has_own_objects = reading.apps.iter().any(|app| app.from.kind == "Include");
     let holds_kustomizations = documents.iter().any(|document| document.kind() == "Kustomization");
     Followed {

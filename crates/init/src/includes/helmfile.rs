@@ -1,6 +1,6 @@
 //! The helmfiles of a repository, and their environments.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use windlass_import::Tool;
@@ -21,9 +21,8 @@ pub fn entries(repository: &Repository, notes: &mut Notes) -> Vec<Entry> {
         let places = BTreeSet::from([paths::parent(&path).to_owned()]);
         let entry = Entry { tool: Tool::Helmfile, source: name.into(), places, ..Entry::default() };
         let environments = environments_in(&text);
-        for environment in &environments {
-            // A helmfile that names its contexts says itself where each environment goes.
-            let cluster = (!text.contains("kubeContext")).then(|| environment.clone());
+        for (environment, has_context) in &environments {
+            let cluster = (!has_context).then(|| environment.clone());
             entries.push(Entry { environment: Some(environment.clone()), cluster, ..entry.clone() });
         }
         entries.extend(environments.is_empty().then_some(entry));
@@ -63,22 +62,30 @@ fn text_of(path: &Path) -> String {
     files.map(|file| files::read_text(&file).unwrap_or_default() + "\n").collect()
 }
 
-/// The keys under `environments`, but for `default`. A helmfile is a template, so it is read line by line.
-fn environments_in(text: &str) -> BTreeSet<String> {
-    let mut found = BTreeSet::new();
+/// The keys under `environments`, but for `default`, each with whether the helmfile names its context.
+///
+/// A helmfile is a template, so it is read line by line.
+fn environments_in(text: &str) -> BTreeMap<String, bool> {
+    let mut found = BTreeMap::new();
+    let mut has_context_for_all = false;
     // The indentation of the keys, once the block has begun and has shown it.
     let mut block: Option<Option<usize>> = None;
+    let mut current = None;
     for line in text.lines().filter(|line| !line.trim().is_empty() && !line.trim().starts_with('#')) {
         let indentation = line.len() - line.trim_start().len();
         if indentation == 0 {
             block = (line.trim_end() == "environments:").then_some(None);
+            current = None;
         } else if block.as_mut().is_some_and(|of_keys| *of_keys.get_or_insert(indentation) == indentation) {
-            let key = line.trim().split(':').next().unwrap_or_default().trim_matches(['"', '\'']);
-            found.extend(
-                (key != "default" && paths::label(key) == key.replace(['_', '.'], "-")).then(|| key.to_owned()),
-            );
+            current = line.trim().split(':').next().map(|key| key.trim_matches(['"', '\'']));
+        }
+        match current {
+            Some(key) => *found.entry(key.to_owned()).or_default() |= line.contains("kubeContext"),
+            None => has_context_for_all |= line.contains("kubeContext"),
         }
     }
+    found.retain(|key, _| key != "default" && paths::label(key) == key.replace(['_', '.'], "-"));
+    found.values_mut().for_each(|has_context| *has_context |= has_context_for_all);
     found
 }
 
@@ -88,7 +95,7 @@ mod tests {
 
     #[test]
     fn environments_are_the_keys_of_their_block() {
-        let text = "environments:\n  default: {}\n  # old\n  prod:\n    values: [a]\n  'eu_1':\n  {{ .X }}:\n---\nreleases:\n  name: a\n";
-        assert_eq!(Vec::from_iter(environments_in(text)), ["eu_1", "prod"]);
+        let text = "environments:\n  default: {}\n  # old\n  prod:\n    kubeContext: a\n  'eu_1':\n  {{ .X }}:\n---\nreleases:\n  name: a\n";
+        assert_eq!(Vec::from_iter(environments_in(text)), [("eu_1".into(), false), ("prod".into(), true)]);
     }
 }

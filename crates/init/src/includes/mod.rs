@@ -49,6 +49,7 @@ pub fn draft(repository: &Repository, cluster: Option<&str>) -> Result<Option<Dr
     }
     report::unused(repository, &found, &mut notes);
     choose(&mut found, cluster)?;
+    report::fixed_lists(repository, &found, &mut notes);
 
     let homes: BTreeSet<&String> = found.iter().flat_map(|entry| &entry.cluster).collect();
     // Otherwise each Argo CD would generate Applications for the clusters of all the others.

@@ -29,6 +29,17 @@ pub fn unused(repository: &Repository, entries: &[Entry], notes: &mut Notes) {
     list(repository, &unused, "no included document is seen to deploy it", notes);
 }
 
+/// Says which includes would not find a document in a new file.
+pub fn fixed_lists(repository: &Repository, entries: &[Entry], notes: &mut Notes) {
+    for source in entries.iter().filter(|entry| entry.tool == Tool::ArgoCd).map(|entry| &entry.source) {
+        let path = source.as_str().map_or_else(|| source.text("path"), Into::into);
+        if repository.directory.join(&path).is_file() || source.text("directory.include").starts_with('{') {
+            let text = "its include names each file, since other manifests lie around; add to it any that you create";
+            notes.assumptions.push(note(&path, None, text));
+        }
+    }
+}
+
 /// Says the same of each path. Past the first few, they are only counted.
 pub fn list(repository: &Repository, paths: &[PathBuf], text: &str, notes: &mut Notes) {
     let (named, others) = paths.split_at(paths.len().min(MOST_LISTED));

@@ -19,12 +19,20 @@ pub struct ProjectContext {
     pub neighbours: Neighbours,
     /// The apps on this cluster that the project is about to delete. Any other may take their objects.
     pub departed: Vec<App>,
+    /// The app prunes only with `--confirm-prune`, so the plan names what stays without that.
+    pub prunes_if_confirmed: bool,
 }
 
 impl ProjectContext {
     /// A context that says nothing of other apps.
     pub fn new(management: Management, mirrors: Vec<Mirror>) -> Self {
-        Self { management, mirrors, neighbours: Neighbours::default(), departed: Vec::new() }
+        Self {
+            management,
+            mirrors,
+            neighbours: Neighbours::default(),
+            departed: Vec::new(),
+            prunes_if_confirmed: false,
+        }
     }
 }
 

@@ -32,14 +32,20 @@ pub struct Management {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Included {
-    /// The document that has rendered or generated the app's own, such as `ApplicationSet argocd/shops`.
-    pub parent: Option<String>,
+    /// The app's own document and those that have led to it, such as `ApplicationSet argocd/shops`, the nearest first.
+    pub lineage: Vec<String>,
+    /// Those of them that the controller would leave in place, with all that they lead to, if they were removed.
+    pub kept_with: Vec<String>,
+    /// The name of the cluster where the controller would run, among the project's.
+    pub controller: Option<String>,
     /// The name of the app's cluster among the project's.
     pub cluster: Option<String>,
     /// The user that is impersonated for the app.
     pub account: Option<String>,
     /// The controller would leave the app's objects running, so `pruneApps` does too.
     pub outlives_its_document: bool,
+    /// The app, or a document above it, is synced by hand. No agent deletes it.
+    pub is_by_hand: bool,
 }
 
 /// What tells one agent from another.

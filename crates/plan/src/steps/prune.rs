@@ -129,6 +129,11 @@ impl<'a> PrunePlanner<'a> {
         {
             self.disown(id, format!("{id:#} is left alone, since it is not the Helm release {release}'s alone"));
         } else if (is_wanted && !self.is_finished_hook(id, entry, live)) || canary::keeps(id, self.inputs) {
+            let asks = self.inputs.desired.project_context.as_ref().is_some_and(|project| project.prunes_if_confirmed);
+            if asks && !is_wanted && self.inputs.options().no_prune {
+                let text = format!("{id:#} has left the manifests, and stays since its Application does not prune");
+                self.pruning.diagnostics.push(Diagnostic::warning(text).hint("pass --confirm-prune to delete it"));
+            }
             self.staying.insert(id.clone());
         } else if !entry.hook && live.metadata("uid").is_some_and(|uid| self.desired_uids.contains(uid)) {
             self.pruning.gone.push(id.clone());

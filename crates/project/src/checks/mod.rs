@@ -15,4 +15,4 @@ pub use declarations::Declarations;
 pub use flags::{overruled_flag, refuse_unused_flags};
 pub use implied::{implied_waits, present_owners};
 pub use neighbours::{DeclaredObjects, declared_objects, has_dropped_objects};
-pub use orphans::{add_departed, orphans};
+pub use orphans::{Runner, add_departed, orphans};

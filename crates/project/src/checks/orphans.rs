@@ -33,6 +33,9 @@ pub async fn orphans(project: &Project, clusters: &Clusters) -> Vec<Diagnostic> 
                 let warning = orphan(&summary.app, cluster);
                 warnings.push(match reason_to_stay(project, &summary).filter(|_| project.prunes_apps) {
                     Some(reason) => warning.note(format!("pruneApps leaves it, since {reason}")),
+                    None if project.prunes_apps && summary.included.is_some_and(|it| it.is_by_hand) => {
+                        warning.note("it was synced by hand, so `windlass apply` deletes it, and no agent does")
+                    }
                     None => warning,
                 });
             }
@@ -57,8 +60,15 @@ pub async fn orphans(project: &Project, clusters: &Clusters) -> Vec<Diagnostic> 
     warnings
 }
 
+/// Who would delete the apps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Runner {
+    Person,
+    Agent,
+}
+
 /// Under `pruneApps`, adds a unit in a last stage for each app that is to be deleted. Call it after any narrowing.
-pub async fn add_departed(project: &mut Project, clusters: &Clusters) {
+pub async fn add_departed(project: &mut Project, clusters: &Clusters, runner: Runner) {
     if !project.prunes_apps {
         return;
     }
@@ -69,7 +79,14 @@ pub async fn add_departed(project: &mut Project, clusters: &Clusters) {
             if !is_undeclared(project, &summary, &apps) || reason_to_stay(project, &summary).is_some() {
                 continue;
             }
+            if runner == Runner::Agent && summary.included.as_ref().is_some_and(|included| included.is_by_hand) {
+                continue;
+            }
             let App { name, namespace } = summary.app;
+            // Any app may be its successor, and the agent goes by no stage of another app. It waits for none that it
+            // would never deploy, though, but for the same app in another place.
+            let is_awaited = |unit: &Unit| unit.hold().is_none() || unit.app == name;
+            let after = (0..project.units.len()).filter(|index| is_awaited(&project.units[*index])).collect();
             let is_namesake = project.apps.contains(&name) || departed.iter().any(|unit| unit.app == name);
             let place = Vec::from_iter(context.iter().chain(is_namesake.then_some(&namespace)).cloned());
             departed.push(Unit {
@@ -77,6 +94,7 @@ pub async fn add_departed(project: &mut Project, clusters: &Clusters) {
                 context: context.clone(),
                 namespace: Some(namespace),
                 stage,
+                after,
                 is_departed: true,
                 account: summary.included.and_then(|included| included.account),
                 ..Unit::named(&name)
@@ -105,7 +123,6 @@ fn may_be_unread(project: &Project, summary: &AppSummary) -> bool {
 /// Why `pruneApps` must not delete an app that the project no longer has.
 fn reason_to_stay(project: &Project, summary: &AppSummary) -> Option<String> {
     let declared = || project.units.iter().chain(&project.left_out).filter(|unit| !unit.is_departed);
-    let included = || declared().filter_map(|unit| unit.included.as_deref());
     if declared().next().is_none() {
         return Some("the project has no app left".into());
     }
@@ -119,14 +136,28 @@ fn reason_to_stay(project: &Project, summary: &AppSummary) -> Option<String> {
     if stored.outlives_its_document {
         return Some("its document has asked that its objects outlive it".into());
     }
-    let parent = stored.parent.as_ref()?;
-    let has_siblings = included().any(|app| app.parent.as_ref().is_some_and(|own| own.to_string() == *parent));
-    if parent.starts_with("ApplicationSet ") && !has_siblings {
-        return Some(format!("no app of the {parent} is left"));
+    let is_skipped = |it: &&String| project.includes.skipped.contains(&(stored.controller.clone(), (*it).clone()));
+    if let Some(skipped) = stored.lineage.iter().find(is_skipped) {
+        return Some(format!("the {skipped} is only skipped"));
     }
-    let is_held =
-        included().any(|app| app.is_suspended() && app.from.to_string() == *parent && app.cluster == stored.cluster);
-    is_held.then(|| format!("it came from the {parent}, which is held"))
+    let included =
+        || declared().filter_map(|unit| unit.included.as_deref()).filter(|it| it.controller == stored.controller);
+    let is_gone = |name: &&String| {
+        !included()
+            .filter(|app| !app.from.is_set())
+            .flat_map(|app| app.lineage())
+            .any(|it| it.document.to_string() == **name)
+    };
+    if let Some(kept) = stored.kept_with.iter().find(is_gone) {
+        return Some(format!("it came from the {kept}, whose objects were to outlive it"));
+    }
+    let is_set = |name: &&String| name.starts_with("ApplicationSet ");
+    if let Some(set) = stored.lineage.iter().filter(is_set).find(is_gone) {
+        return Some(format!("no app of the {set} is left"));
+    }
+    let is_above = |name: &String| stored.lineage.iter().skip(1).any(|above| above == name);
+    let held = included().filter(|app| app.is_suspended()).map(|app| app.from.to_string()).find(is_above)?;
+    Some(format!("it came from the {held}, which is held"))
 }
 
 /// The clusters of the run that answer, by their servers. A project with no apps has the current one.

@@ -89,6 +89,8 @@ impl Project {
         if reading.is_partial {
             self.includes.partial_on.insert(include.flux.as_ref().and(include.cluster.as_deref().cloned()));
         }
+        let controller = include.cluster.as_deref();
+        self.includes.skipped.extend(reading.skipped.iter().map(|it| (controller.cloned(), it.to_string())));
         for warning in reading.warnings {
             if !self.warnings.contains(&warning) {
                 self.warnings.push(warning);

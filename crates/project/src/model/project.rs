@@ -49,6 +49,8 @@ pub(crate) struct Includes {
     pub working_tree: Vec<Git>,
     /// The clusters that may have included apps of which the project does not know. `None` stands for any cluster.
     pub partial_on: BTreeSet<Option<String>>,
+    /// The documents that `skip` has left out, each after the cluster of its include.
+    pub skipped: BTreeSet<(Option<String>, String)>,
 }
 
 impl Project {

@@ -240,10 +240,15 @@ impl Unit {
         self.mirrors.iter().map(|mirror| &mirror.original)
     }
 
+    /// Whether its document does not prune by itself, and leaves that to a person who asks.
+    pub(crate) fn prunes_if_confirmed(&self) -> bool {
+        self.included.as_ref().is_some_and(|app| app.behaviour.prunes_if_confirmed)
+    }
+
     /// The file's options, with the user's on top. An app's next stage always waits for this one to be healthy.
     pub fn options(&self, given: Options) -> Options {
         Options {
-            no_prune: given.no_prune || self.options.no_prune,
+            no_prune: given.no_prune || (self.options.no_prune && !(given.confirm_prune && self.prunes_if_confirmed())),
             no_hooks: given.no_hooks || self.options.no_hooks,
             no_wait: (given.no_wait || self.options.no_wait) && !self.has_later_stage,
             no_validate: given.no_validate || self.options.no_validate,

@@ -1,8 +1,10 @@
 //! What an included document says of its objects, and what it may not deploy.
 
-use windlass_import::{App, Grant, Tool};
-use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{KindInfo, defined_by, is_in_crds_folder};
+use std::collections::BTreeSet;
+
+use windlass_import::{Ancestor, App, Grant, Tool};
+use windlass_manifest::{Diagnostic, ErrorKind, Object, ObjectId};
+use windlass_plan::{Included, KindInfo, defined_by, is_in_crds_folder};
 use windlass_render::Rendered;
 use windlass_render::kustomize::is_cluster_scoped;
 
@@ -11,8 +13,26 @@ use crate::{Location, Unit};
 
 const HOOK: &str = "helm.sh/hook";
 
+/// What must be known of the app once its document is gone.
+pub(super) fn for_record(app: &App) -> Included {
+    let name = |ancestor: Ancestor| ancestor.document.to_string();
+    Included {
+        lineage: app.lineage().map(name).collect(),
+        kept_with: app.lineage().skip(1).filter(|it| it.is_kept).map(name).collect(),
+        controller: app.controller.clone(),
+        cluster: app.cluster.clone(),
+        account: app.service_account.as_ref().map(|account| account.user()),
+        outlives_its_document: app.outlives_its_document,
+        is_by_hand: app.lineage().any(|it| it.is_by_hand),
+    }
+}
+
 /// Brings the rendered objects in line with the settings of their document.
 pub(super) fn adjust(app: &App, rendered: &mut Rendered) {
+    if app.tool == Tool::Flux {
+        // A parent often gives all its children the same patches, for whatever they may have.
+        rendered.warnings.retain(|warning| warning.kind != ErrorKind::UnusedPatch);
+    }
     let behaviour = &app.behaviour;
     let switched_off = match (behaviour.no_hooks_on_install, behaviour.no_hooks_on_upgrade) {
         (true, false) => Some("-install"),
@@ -66,20 +86,18 @@ pub(super) fn check_limits(
 }
 
 impl Preparer<'_> {
-    /// Refuses a document that an impersonated account above it could not have created.
+    /// Refuses a document that an impersonated account above it could not have created, or that refers to such an object.
     ///
     /// No document is applied, so the cluster would not say. A tenant could then declare one with another account.
     pub(super) async fn check_grants(&self, unit: &Unit) -> Result<(), Diagnostic> {
-        for Grant { account, context, document } in unit.included.iter().flat_map(|app| &app.grants) {
+        let grants: BTreeSet<_> = unit.included.iter().flat_map(|app| &app.grants).collect();
+        for Grant { account, context, document } in grants {
             let cluster = self.clusters.get_as(context.as_deref(), Some(&account.user())).await?;
-            let resource = format!("{}s", document.kind.to_lowercase());
+            let resource = format!("{}s", document.kind.to_lowercase()).replace("repositorys", "repositories");
             if cluster.may_create(&document.group, &resource, &document.namespace).await != Some(true) {
                 let text =
                     format!("{document:#} is given by a document whose account, {}, may not create it", account.user());
-                let hint = format!(
-                    "let that account create {resource}.{} there, as the controller would need",
-                    document.group
-                );
+                let hint = format!("let that account create {resource} there, as the controller would need");
                 return Err(Diagnostic::error(text).at(unit.position).hint(hint));
             }
         }

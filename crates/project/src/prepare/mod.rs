@@ -21,7 +21,7 @@ use windlass_engine::{Deployed, RecordSummary};
 use windlass_health::HealthRules;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::mirror::Mirror;
-use windlass_plan::{AgentSource, Included, Management, Manifests, ProjectContext};
+use windlass_plan::{AgentSource, Management, Manifests, ProjectContext};
 use windlass_render::{Cache, Declared, Destination, Options, Past, Rendered, Stop, Storage};
 
 use crate::{Clusters, Location, Project, Unit};
@@ -147,7 +147,11 @@ impl Preparer<'_> {
         if !self.project.is_standalone {
             let mirrors = self.mirrors(unit, earlier, inputs).await;
             let departed = self.departed_on(location.cluster.server());
-            project_context = Some(ProjectContext { departed, ..ProjectContext::new(self.management(unit), mirrors) });
+            project_context = Some(ProjectContext {
+                departed,
+                prunes_if_confirmed: unit.prunes_if_confirmed(),
+                ..ProjectContext::new(self.management(unit), mirrors)
+            });
         }
         let health_rules = self.health_rules(unit).await?;
         let wishes = Wishes {
@@ -232,12 +236,7 @@ impl Preparer<'_> {
             ignore_differences: unit.ignored.clone(),
             originals: unit.originals().cloned().collect(),
             contexts: self.project.contexts.clone(),
-            included: unit.included.as_ref().map(|app| Included {
-                parent: app.parent.as_ref().map(ToString::to_string),
-                cluster: app.cluster.clone(),
-                account: unit.account.clone(),
-                outlives_its_document: app.outlives_its_document,
-            }),
+            included: unit.included.as_deref().map(included::for_record),
         }
     }
 
@@ -248,6 +247,10 @@ impl Preparer<'_> {
         settings: Settings,
         decrypt: bool,
     ) -> Result<Rendered, Problems> {
+        if !decrypt && unit.included.as_ref().is_some_and(|app| app.is_decrypted) {
+            let problem = Diagnostic::error("its environment has secrets, which helmfile has decrypted");
+            return Err(problem.at(unit.position).hint("pass --decrypt to print what they have gone into").into());
+        }
         let awaited = Awaited::default();
         let agent = self.overrides.agent.as_ref();
         let options = Options {

@@ -96,7 +96,8 @@ pub(super) fn variables(
         }
     }
     for (name, value) in unit.vars.iter().chain(given) {
-        set(name, value.clone(), false);
+        // A parent may have passed on the value of a Secret.
+        set(name, value.clone(), unit.included.as_ref().is_some_and(|app| app.has_secret_in(value)));
     }
     let has_own = !(unit.vars.is_empty() && unit.vars_from.is_empty());
     // Flux replaces nothing unless the document asks for it, and then only if there is a variable.

@@ -83,6 +83,9 @@ impl<'a> Entry<'a> {
                 let (root, fence) = project.fetch(origin, app.base)?;
                 (root, project.within(fence))
             }
+            None if source.imported.is_confined => {
+                (app.base.to_owned(), project.within(project.fence.or_around(app.base)?))
+            }
             None => (app.base.to_owned(), project.clone()),
         };
         let path = source.path.as_ref().map(|path| or_current(root.join(path).components().collect()));

@@ -29,6 +29,7 @@ pub(super) fn options(source: &Source, root: &Path, shared: &Options) -> Options
             version: source.version.clone(),
             release_name: source.release_name.clone(),
             release_namespace: source.imported.release_namespace.clone(),
+            skips_schema: source.imported.skips_schema,
             kube_version: source.kube_version.clone(),
             api_versions: source.api_versions.clone(),
             plain_http: source.plain_http,

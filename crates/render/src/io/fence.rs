@@ -18,7 +18,7 @@ struct Enclosure {
     /// The directory's absolute path, without links.
     root: PathBuf,
     admits_local_git: bool,
-    _aliases: [Alias; 2],
+    _aliases: Vec<Alias>,
 }
 
 impl Fence {
@@ -32,10 +32,19 @@ impl Fence {
         confine_to.map_or(Ok(Self::default()), |root| Self::new(root, "", cache.admits_local_git))
     }
 
+    /// This fence, or else one around `directory` that changes no name of a file.
+    pub fn or_around(&self, directory: &Path) -> Result<Self, Diagnostic> {
+        if self.is_up() {
+            return Ok(self.clone());
+        }
+        let root = Path::new(".").join(directory).canonicalize().map_err(|why| files::unreadable(directory, why))?;
+        Ok(Self(Some(Arc::new(Enclosure { root, admits_local_git: true, _aliases: Vec::new() }))))
+    }
+
     fn new(directory: &Path, prefix: &str, admits_local_git: bool) -> Result<Self, Diagnostic> {
         let directory = if directory == Path::new("") { Path::new(".") } else { directory };
         let root = directory.canonicalize().map_err(|why| files::unreadable(directory, why))?;
-        let _aliases = [Alias::new(directory, prefix), Alias::new(&root, prefix)];
+        let _aliases = vec![Alias::new(directory, prefix), Alias::new(&root, prefix)];
         Ok(Self(Some(Arc::new(Enclosure { root, admits_local_git, _aliases }))))
     }
 

@@ -19,6 +19,7 @@ pub struct HelmOptions {
     pub release_name: Option<String>,
     /// What the chart sees as its namespace, if that is not the destination's.
     pub release_namespace: Option<String>,
+    pub skips_schema: bool,
     pub kube_version: Option<String>,
     pub api_versions: Vec<String>,
     /// Reach OCI registries without TLS.

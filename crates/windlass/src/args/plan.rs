@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use windlass_deploy::{
-    Access, Choices, Clusters, Deployer, Document, Intent, Overrides, Project, Proposal, add_departed,
+    Access, Choices, Clusters, Deployer, Document, Intent, Overrides, Project, Proposal, Runner, add_departed,
 };
 use windlass_manifest::Diagnostic;
 use windlass_plan::Options;
@@ -17,7 +17,7 @@ pub struct RemovalArgs {
     #[arg(long, help_heading = "Plan")]
     prune_data: bool,
 
-    /// Delete objects that ask for a confirmation with Prune=confirm or Delete=confirm
+    /// Delete objects that ask for a confirmation with Prune=confirm or Delete=confirm, and prune an included Application that does not by itself
     #[arg(long, help_heading = "Plan")]
     confirm_prune: bool,
 
@@ -147,7 +147,7 @@ impl PlanArgs {
     pub async fn project(&self, clusters: &Clusters) -> Result<Project, Vec<Diagnostic>> {
         let mut project = self.subject.project(clusters, Access::Full).await?;
         if !self.subject.names_apps() && self.only.is_empty() && !self.options.no_prune {
-            add_departed(&mut project, clusters).await;
+            add_departed(&mut project, clusters, Runner::Person).await;
         }
         Ok(project)
     }

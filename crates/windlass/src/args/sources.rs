@@ -205,6 +205,7 @@ impl HelmArgs {
     fn options(&self) -> HelmOptions {
         HelmOptions {
             release_namespace: None,
+            skips_schema: false,
             values: self.values.clone(),
             set: self.set.clone(),
             set_string: self.set_string.clone(),

@@ -123,6 +123,7 @@ impl ChartSource {
             api_versions: flags.api_versions.iter().map(String::as_str).collect(),
             include_crds: !flags.skip_crds,
             skip_tests: true,
+            skips_schema: flags.skips_schema,
             ..Template::default()
         };
         let objects = objects::from_documents(helm.template(&template, Dialect::Kubectl)?)?;

@@ -30,6 +30,7 @@ pub(crate) struct Template<'a> {
     pub include_crds: bool,
     pub skip_tests: bool,
     pub no_hooks: bool,
+    pub skips_schema: bool,
     /// kustomize or Tanka asks for the chart. It sees the cluster's version and APIs, but no release and no object.
     pub is_nested: bool,
 }
@@ -66,6 +67,7 @@ impl Template<'_> {
         call.secrets = self.given().iter().flat_map(|(_, text)| text.lines()).map(String::from).collect();
         call.position = self.shown_as.map(|chart| Position::whole_file(FileName::new(chart)));
         call.option("--set", self.set).option("--set-string", self.set_string);
+        call.switch("--skip-schema-validation", self.skips_schema);
         call
     }
 

@@ -40,6 +40,9 @@ impl Overlay {
                 (Value::List(old), Value::List(new)) => {
                     let is_named = BY_NAME.iter().any(|name| key.eq_ignore_ascii_case(name));
                     for entry in new {
+                        if key.eq_ignore_ascii_case("components") && old.contains(entry) {
+                            continue;
+                        }
                         match old.iter().position(|it| is_named && it.get("name") == entry.get("name")) {
                             Some(index) => old.make_mut()[index] = with_kept_fields(entry, &old[index]),
                             None => old.push(with_kept_fields(entry, &Node::default())),

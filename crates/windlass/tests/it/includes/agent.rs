@@ -99,3 +99,28 @@ fn a_new_directory_and_a_new_cluster_are_deployed_and_what_has_left_is_deleted()
         agent.log()
     );
 }
+
+#[test]
+fn no_app_is_deleted_while_another_fails_nor_one_that_was_synced_by_hand() {
+    let app = TestApp::shared();
+    let (stays, shop) = (application("stays", "path: stays", ""), application("shop", "path: shop", ""));
+    for name in ["stays", "shop", "gate"] {
+        app.write(&format!("{name}/a.yaml"), &config_map(name, "x"));
+    }
+    app.including("pruneApps: true\ninclude: [{argocd: argo}]");
+    app.write("argo/a.yaml", &format!("{stays}{shop}{}", application("gate", "path: gate", "syncPolicy: {}")));
+    app.windlass("apply --yes").succeeds();
+
+    app.write("argo/a.yaml", &(stays.clone() + &shop.replace("kind: Application", "kind: Aplication")));
+    app.push();
+    let agent = Agent::start(&app, app.agent());
+    agent.says("Refused", "Aplication");
+    agent.fetches(3);
+    app.get("configmap/shop");
+
+    app.write("argo/a.yaml", &stays);
+    app.push();
+    gone(&app, "shop");
+    agent.fetches(3);
+    app.get("configmap/gate");
+}

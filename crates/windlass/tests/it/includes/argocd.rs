@@ -32,6 +32,49 @@ fn the_version_that_a_parent_gives_wins_over_the_file_in_the_entry() {
 }
 
 #[test]
+fn applications_that_give_one_another_are_all_apps() {
+    let own = application("own", "path: argo", "");
+    let files = format!("=== apps/a.yaml\n{own}{}", application("shop", "path: web", ""));
+    let app = offline(
+        &[application("root", "path: apps", ""), own.replace("path: argo", "path: argo, directory: {}")],
+        &files,
+    );
+    assert_eq!(app.outline(), ["root", "own<root", "shop<root"]);
+}
+
+#[test]
+fn a_branch_that_a_document_names_stands_for_no_other() {
+    let app = TestApp::offline();
+    app.write("origin/web/a.yaml", &config_map("a", "released"));
+    let url = app.commit_in("origin");
+    let git = |line: &str| app.program("git").args(line).succeeds();
+    git("clone -q origin work");
+    git("-C work checkout -q -b dev");
+    let at = |branch: &str| application(branch, &format!("repoURL: '{url}', targetRevision: {branch}, path: web"), "");
+    let project = "apiVersion: windlass.dev/v1\nkind: Project\ninclude: [{argocd: argo}]";
+    app.files(&format!("=== work/windlass.yaml\n{project}\n=== work/argo/a.yaml\n{}", at("main")));
+    app.write("work/web/a.yaml", &config_map("a", "proposed"));
+    app.windlass("render --project work --app main").succeeds().stdout_has("proposed");
+    app.write("work/argo/b.yaml", &at("dev"));
+    app.windlass("render --project work --app main").succeeds().stdout_has("released");
+    app.windlass("render --project work --app dev").succeeds().stdout_has("proposed");
+}
+
+#[test]
+fn an_application_that_does_not_prune_names_what_stays_and_prunes_when_asked() {
+    let app = TestApp::shared();
+    let document = application("web", "path: web", "syncPolicy: {}");
+    app.including("include: [{argocd: argo}]").write("argo/a.yaml", &document);
+    app.write("web/a.yaml", &(config_map("a", "x") + &config_map("b", "x")));
+    app.windlass("apply --yes").succeeds();
+    app.write("web/a.yaml", &config_map("a", "x"));
+    app.windlass("apply --yes").succeeds().stderr_has("ConfigMap/b").stderr_has("--confirm-prune");
+    app.get("configmap/b");
+    app.windlass("apply --yes --confirm-prune").succeeds();
+    assert!(app.try_get("configmap/b").is_none());
+}
+
+#[test]
 fn an_app_of_apps_may_be_a_chart_in_a_repository() {
     let app = offline(
         &[],

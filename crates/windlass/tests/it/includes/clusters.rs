@@ -61,6 +61,30 @@ fn generators_see_the_projects_clusters_and_the_repositorys_secrets() {
 }
 
 #[test]
+fn listing_a_cluster_keeps_what_its_secret_says_and_leads_to_no_other() {
+    let app = TestApp::offline();
+    let secret = |name: &str, server: &str| {
+        format!(
+            "---\n{{apiVersion: v1, kind: Secret, stringData: {{name: {name}, server: '{server}'}}, \
+             metadata: {{name: {name}, labels: {{argocd.argoproj.io/secret-type: cluster, env: prod}}}}}}\n"
+        )
+    };
+    let documents = [
+        set_for("selector: {matchLabels: {env: prod}}", "valuesObject: {at: '{{server}}'}", ""),
+        secret("asia", "https://asia.example.com"),
+        secret("local", "https://kubernetes.default.svc"),
+        super::application("far", "path: chart", "destination: {name: own-argo, namespace: a}"),
+    ];
+    let clusters =
+        "[{name: hub}, {name: asia, context: far-east}, {name: own-argo, server: 'https://kubernetes.default.svc'}]";
+    app.including(&format!("clusters: {clusters}\ninclude: [{{argocd: argo, cluster: hub}}]"));
+    app.files(&format!("{CHART}=== argo/a.yaml\n{}", documents.concat()));
+    assert_eq!(app.outline(), ["far/own-argo", "shop-asia/asia", "shop-local/hub"]);
+    assert_eq!(Vec::from_iter(app.apps().iter().map(|it| &it["context"])), ["own-argo", "far-east", "hub"]);
+    assert_eq!(app.values_of("shop-asia"), json!({"at": "https://asia.example.com"}));
+}
+
+#[test]
 fn the_steps_of_a_rolling_sync_are_stages() {
     let app = TestApp::offline();
     let step = |name: &str| format!("{{matchExpressions: [{{key: at, operator: In, values: [{name}]}}]}}");

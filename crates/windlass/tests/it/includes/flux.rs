@@ -104,13 +104,13 @@ fn variables_come_from_wherever_the_project_renders_them() {
 }
 
 #[test]
-fn an_image_keeps_of_the_kustomizations_own_entry_what_flux_keeps() {
+fn an_image_takes_the_place_of_the_kustomizations_own_entry() {
     let pod = "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: 'web:1'}]}}";
     for (own, given, want) in [
         ("", "newTag: '2'", "web:2"),
         ("", "newName: mirror", "mirror:1"),
-        ("images: [{name: web, newTag: '3'}]", "newName: mirror", "mirror:3"),
-        ("images: [{name: web, newName: mirror, digest: 'sha256:aa'}]", "newTag: '2'", "mirror:2"),
+        ("images: [{name: web, newTag: '3'}]", "newName: mirror", "mirror:1"),
+        ("images: [{name: web, newName: mirror, digest: 'sha256:aa'}]", "newTag: '2'", "web:2"),
         ("images: [{name: web, newTag: '3'}]", "digest: 'sha256:aa'", "web@sha256:aa"),
     ] {
         let files = format!("=== web/a.yaml\n{pod}\n=== web/kustomization.yaml\nresources: [a.yaml]\n{own}\n");
@@ -235,6 +235,73 @@ fn a_new_cluster_comes_up_in_a_few_runs_and_no_secret_shows() {
     app.windlass("plan --exit-code").succeeds();
     assert!(app.try_get("configmap/windlass.apps").is_none(), "a document that holds only documents has no record");
     app.windlass("status shop").succeeds().says("ConfigMap/shop");
+}
+
+#[test]
+fn a_secret_stays_one_when_a_parent_passes_it_on_and_a_seed_yields_to_the_cluster() {
+    let seed = "---\n{apiVersion: v1, kind: Secret, stringData: {WORD: change-me}, \
+        metadata: {name: seed, namespace: $APP, annotations: {kustomize.toolkit.fluxcd.io/ssa: IfNotPresent}}}\n";
+    let documents =
+        [kustomization("apps", "apps", "postBuild: {substituteFrom: [{kind: Secret, name: seed}]}"), seed.into()];
+    let child = kustomization("web", "web", "postBuild: {substitute: {PASSED: '${WORD}'}}");
+    let files = format!("=== apps/a.yaml\n{child}=== web/a.yaml\n{}", config_map("web", "${PASSED^^}"));
+    let app = with_entry(TestApp::shared(), &documents, &files);
+    app.kubectl("create secret generic seed --from-literal=WORD=open-sesame").succeeds();
+    app.windlass("diff").run().stdout_has("key: '***'").never_says("SESAME");
+    app.windlass("apply --yes").succeeds().never_says("SESAME");
+    assert_eq!(app.get("configmap/web")["data"]["key"], "OPEN-SESAME");
+}
+
+#[test]
+fn the_health_rules_of_a_kustomization_hold_for_its_releases() {
+    let checks = "healthChecks: [{apiVersion: v1, kind: ConfigMap, name: shop}], \
+        healthCheckExprs: [{apiVersion: v1, kind: ConfigMap, current: 'false', failed: 'true'}]";
+    let documents = [
+        kustomization("apps", "apps", checks),
+        kustomization("behind", "behind", "dependsOn: [{name: apps}], healthChecks: [{kind: Deployment, name: far}]"),
+    ];
+    let files =
+        format!("=== apps/a.yaml\n{}=== behind/a.yaml\n{}", release("shop", "timeout: 1s"), config_map("behind", "x"));
+    let app = with_entry(TestApp::shared(), &documents, &files);
+    app.windlass("apply --yes").fails().stderr_has("that the Kustomization does not deploy");
+    assert!(app.try_get("configmap/shop").is_some() && app.try_get("configmap/behind").is_none());
+}
+
+#[test]
+fn a_suspended_kustomization_holds_the_apps_of_its_sources() {
+    let far = document("Kustomization", "far", "sourceRef: {kind: GitRepository, name: other}");
+    let source = document("GitRepository", "other", &format!("url: '{}', ref: {{name: HEAD}}", super::URL));
+    let documents =
+        [kustomization("sources", "sources", "suspend: true"), far.replace("sourceRef", "path: web, sourceRef")];
+    let app = offline(&documents, &format!("=== sources/a.yaml\n{source}=== web/a.yaml\n{}", config_map("a", "x")));
+    assert_eq!(app.outline(), ["far held", "sources held"]);
+}
+
+#[test]
+fn only_flux_itself_is_left_out_and_no_file_beyond_the_repository_is_read() {
+    let labels = "labels: {app.kubernetes.io/part-of: flux, app.kubernetes.io/instance: flux-system}";
+    let role = |name: &str| {
+        format!(
+            "---\n{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: {name}, {labels}}}}}\n"
+        )
+    };
+    let outside = TestApp::offline();
+    outside.write("text", "private");
+    let generator = format!("configMapGenerator: [{{name: a, files: ['{}']}}]", outside.dir().join("text").display());
+    let documents = [kustomization("web", "web", "dependsOn: [{name: flux-system}]"), kustomization("spy", "spy", "")];
+    let files =
+        format!("=== web/a.yaml\n{}{}=== spy/kustomization.yaml\n{generator}\n", role("flux-view"), role("mine"));
+    let app = offline(&documents, &files);
+    assert_eq!(Vec::from_iter(app.rendered("web").iter().map(|it| &it["metadata"]["name"])), ["mine"]);
+    app.has_problem("spy", "leads out of the repository");
+}
+
+#[test]
+fn a_release_may_skip_the_schema_of_its_chart() {
+    let documents = [release("lax", "upgrade: {disableSchemaValidation: true}"), release("strict", "")];
+    let app = offline(&documents, "=== chart/values.schema.json\n{\"required\": [\"absent\"]}");
+    assert_eq!(app.values_of("lax"), json!({}));
+    app.windlass("render --app strict").fails().stderr_has("absent");
 }
 
 #[test]

@@ -65,3 +65,32 @@ fn a_renamed_document_keeps_its_objects_and_one_that_does_not_prune_stays() {
     assert_eq!(app.uid("configmap/moved"), uid);
     assert!(exists(&app, "kept") && !exists(&app, "dropped") && !exists(&app, "windlass.old"));
 }
+
+#[test]
+fn what_is_skipped_or_kept_by_a_document_above_stays() {
+    let app = TestApp::shared();
+    let kept = application("kept", "path: kept", "syncPolicy: {automated: {prune: true}}")
+        .replace("annotations: {", "annotations: {argocd.argoproj.io/sync-options: Delete=false, ");
+    let parents =
+        application("skipped", "path: skipped", "") + &application("lax", "path: lax", "syncPolicy: {automated: {}}");
+    let child = |name: &str| application(name, &format!("path: web/{name}"), "");
+    for name in ["of-kept", "dropped", "of-skipped", "of-lax"] {
+        app.write(&format!("web/{name}/a.yaml"), &config_map(name, "x"));
+    }
+    app.including(PRUNING).files(&format!(
+        "=== argo/a.yaml\n{parents}{kept}=== kept/a.yaml\n{}{}=== skipped/a.yaml\n{}=== lax/a.yaml\n{}",
+        child("of-kept"),
+        child("dropped"),
+        child("of-skipped"),
+        child("of-lax"),
+    ));
+    app.windlass("apply --yes").succeeds();
+    app.write("kept/a.yaml", &child("of-kept"));
+    app.windlass("apply --yes").succeeds();
+    assert!(!exists(&app, "dropped"));
+
+    app.including("pruneApps: true\ninclude: [{argocd: argo, skip: [{name: skipped}]}]");
+    app.files(&format!("=== argo/a.yaml\n{parents}=== lax/a.yaml\n{}", config_map("own", "x")));
+    app.windlass("apply --yes").succeeds().stderr_has("is only skipped").stderr_has("were to outlive it");
+    assert!(["of-kept", "of-skipped", "of-lax"].iter().all(|name| exists(&app, name)));
+}

@@ -33,6 +33,46 @@ fn an_account_is_impersonated_for_its_objects_and_for_the_documents_that_it_give
 }
 
 #[test]
+fn what_a_tenant_could_not_create_reaches_no_other_app() {
+    let app = with_tenant();
+    let settings = |value: &str| {
+        format!(
+            "---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: $APP, namespace: kube-public}}, data: {{V: {value}}}}}\n"
+        )
+    };
+    let more = "targetNamespace: $APP, postBuild: {substituteFrom: [{kind: ConfigMap, name: $APP}]}";
+    let documents =
+        kustomization("team", "team", "serviceAccountName: tenant") + &kustomization("kube-public/host", "host", more);
+    app.including("include: [{flux: sync}]").files(&format!(
+        "=== sync/a.yaml\n{documents}=== team/a.yaml\n{}=== host/a.yaml\n{}",
+        settings("tenant"),
+        config_map("host", "${V}")
+    ));
+    app.windlass("apply --yes --app host").fails().stderr_has("may not create it");
+    app.write("sync/b.yaml", &settings("host"));
+    app.windlass("apply --yes --app host").succeeds();
+    assert_eq!(app.get("configmap/host")["data"]["key"], "host");
+
+    let url = format!("url: '{URL}', ref: {{name: HEAD}}");
+    app.write("team/a.yaml", &super::document("GitRepository", "flux-system/flux-system", &url));
+    app.windlass("apply --yes --app host").fails().stderr_has("create gitrepositories");
+}
+
+#[test]
+fn a_project_that_may_lie_in_a_broken_source_does_not_count_as_absent() {
+    let app = TestApp::offline();
+    let project = "{apiVersion: argoproj.io/v1alpha1, kind: AppProject, metadata: {name: teams}, spec: {}}";
+    let documents = application("projects", "path: projects", "") + &application("web", "path: web", "project: team");
+    app.including("include: [{argocd: argo}]").files(&format!(
+        "=== argo/a.yaml\n{documents}=== web/a.yaml\n{}=== projects/a.yaml\n{project}",
+        config_map("a", "x")
+    ));
+    app.windlass("apps").succeeds().stderr_has("has no AppProject team").stderr_has("did you mean `teams`?");
+    app.write("projects/a.yaml", &project[1..]);
+    app.has_problem("web", "its AppProject team is not known");
+}
+
+#[test]
 fn the_flags_that_lock_flux_down_hold() {
     let app = with_tenant();
     let controller = |flags: &str| {
@@ -44,6 +84,7 @@ fn the_flags_that_lock_flux_down_hold() {
     let with_flags = |flags: &str| app.write("sync/a.yaml", &(kustomization("team", "team", "") + &controller(flags)));
     app.including("include: [{flux: sync}]").write("team/a.yaml", OUTSIDE);
     with_flags("--default-service-account=tenant");
+    app.write("team/lift.yaml", &controller("--no-remote-bases").replace("metadata: {", "metadata: {namespace: a, "));
     app.windlass("apply --yes").fails().says(":tenant");
     with_flags("--no-cross-namespace-refs=true");
     app.has_problem("team", "--no-cross-namespace-refs");

@@ -37,6 +37,17 @@ fn each_of_fluxs_clusters_is_one_include_and_one_can_be_chosen() {
 }
 
 #[test]
+fn a_cluster_is_one_include_however_its_documents_are_spread() {
+    let app = repository(&format!(
+        "=== clusters/prod/apps/a.yaml\n{}=== clusters/prod/base/a.yaml\n{}=== web/a.yaml\n{}",
+        kustomization("apps", "web", "dependsOn: [{name: base}]"),
+        kustomization("base", "web", ""),
+        config_map("a"),
+    ));
+    assert_eq!(drafted(&app, "").project["include"], json!([{"flux": "clusters/prod"}]));
+}
+
+#[test]
 fn argo_cd_starts_at_what_nothing_leads_to_and_its_destinations_are_clusters() {
     let far = application("far", "path: web", "destination: {server: 'https://eu.example.com:443', namespace: a}");
     let named = application("named", "path: web", "destination: {name: us, namespace: a}");
@@ -48,7 +59,10 @@ fn argo_cd_starts_at_what_nothing_leads_to_and_its_destinations_are_clusters() {
     ));
     let draft = drafted(&app, "");
     assert_eq!(draft.project["workingTree"], json!([{"url": URL}]));
-    assert_eq!(draft.project["include"], json!([{"argocd": "bootstrap/root.yaml"}]));
+    assert_eq!(
+        draft.project["include"],
+        json!([{"argocd": {"path": "bootstrap", "directory": {"recurse": false, "exclude": "{by-hand.yaml}"}}}])
+    );
     assert_eq!(
         draft.project["clusters"],
         json!([{"name": "eu.example.com", "server": "https://eu.example.com:443"}, {"name": "us"}])

@@ -126,7 +126,11 @@ fn count_operations(operations: &Node, targets: &[usize], resources: &mut Resour
 fn select(build: &Build, selector: &Selector, position: Option<Position>, resources: &mut Resources) -> Vec<usize> {
     let targets = selector.select(resources);
     if targets.is_empty() {
-        build.warn(Diagnostic::warning("no object matches the target of this patch").at(position));
+        build.warn(
+            Diagnostic::warning("no object matches the target of this patch")
+                .of_kind(windlass_manifest::ErrorKind::UnusedPatch)
+                .at(position),
+        );
     }
     targets
 }
