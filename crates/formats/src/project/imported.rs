@@ -25,6 +25,8 @@ pub struct Imported {
     pub is_confined: bool,
     /// An object may come twice. The last one counts, with a warning.
     pub may_repeat_objects: bool,
+    /// The source's `kustomize` is applied as `kustomize edit` would.
+    pub is_as_edited: bool,
     /// Fields of kustomizations, which are applied one after another.
     pub post_renderers: Vec<Node>,
     /// What each object gets last of all, in its own metadata only.

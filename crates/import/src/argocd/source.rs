@@ -126,6 +126,7 @@ impl Sources<'_> {
             Kind::Kustomization => {
                 let written = nodes::field(&wanted.node, "kustomize");
                 source.kustomize = nodes::any_map(kustomize::overlay(&written, &environment, &folder)?);
+                source.imported.is_as_edited = true;
                 source.enable_helm = self.settings.has_build_option("--enable-helm");
                 let is_unrestricted = self.settings.has_build_option("LoadRestrictionsNone");
                 source.load_restrictor = is_unrestricted.then_some(LoadRestrictor::LoadRestrictionsNone);

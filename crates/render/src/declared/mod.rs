@@ -102,7 +102,11 @@ impl<'a> Entry<'a> {
             self.reader.fence.check(path)?;
         }
         let directory = or_current(self.directory().unwrap_or(&self.root).to_owned());
-        let as_overlay = |fields: &Node| Overlay { fields: fields.clone(), directory: directory.clone() };
+        let as_overlay = |fields: &Node| Overlay {
+            fields: fields.clone(),
+            directory: directory.clone(),
+            is_as_edited: self.source.imported.is_as_edited,
+        };
         let mut overlay = self.source.kustomize.as_ref().map(|fields| as_overlay(&fields.node));
         let post_renderers = self.source.imported.post_renderers.iter().map(as_overlay).collect();
         if let Some(variables) = self.variables_in_values() {

@@ -19,6 +19,8 @@ pub(crate) struct Overlay {
     pub fields: Node,
     /// What its paths are relative to, unless the source is a kustomization.
     pub directory: PathBuf,
+    /// As `kustomize edit` does, it adds no component twice, and sorts the images by name.
+    pub is_as_edited: bool,
 }
 
 impl Overlay {
@@ -40,13 +42,16 @@ impl Overlay {
                 (Value::List(old), Value::List(new)) => {
                     let is_named = BY_NAME.iter().any(|name| key.eq_ignore_ascii_case(name));
                     for entry in new {
-                        if key.eq_ignore_ascii_case("components") && old.contains(entry) {
+                        if self.is_as_edited && key.eq_ignore_ascii_case("components") && old.contains(entry) {
                             continue;
                         }
                         match old.iter().position(|it| is_named && it.get("name") == entry.get("name")) {
                             Some(index) => old.make_mut()[index] = with_kept_fields(entry, &old[index]),
                             None => old.push(with_kept_fields(entry, &Node::default())),
                         }
+                    }
+                    if self.is_as_edited && key.eq_ignore_ascii_case("images") {
+                        old.make_mut().sort_by(|one, other| one.str_at(&["name"]).cmp(&other.str_at(&["name"])));
                     }
                 }
                 _ => *old = new.clone(),

@@ -110,6 +110,16 @@ fn a_charts_values_come_from_all_their_places_in_argo_cds_order() {
 }
 
 #[test]
+fn images_are_set_as_by_kustomize_edit() {
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: 'web:1'}]}}";
+    let files = format!("=== pod/a.yaml\n{pod}\n=== pod/kustomization.yaml\nresources: [a.yaml]\n");
+    for (images, want) in [("'web=*:5'", "web:5"), ("web=far, 'web=*:5'", "web:5"), ("'web=far:4', 'far:8'", "far:4")] {
+        let app = offline(&[application("pod", &format!("path: pod, kustomize: {{images: [{images}]}}"), "")], &files);
+        assert_eq!(app.rendered("pod")[0]["spec"]["containers"][0]["image"], want, "{images}");
+    }
+}
+
+#[test]
 fn a_file_of_values_keeps_the_place_of_the_first_pattern_that_matches_it() {
     let documents = [application("shop", "path: chart, helm: {valueFiles: ['env/**/*.yaml', 'env/*.yaml']}", "")];
     let app = offline(&documents, "=== chart/env/2.yaml\nlast: two\n=== chart/env/deep/z.yaml\nlast: z\n");
