@@ -4,7 +4,7 @@ import json
 import re
 from typing import NamedTuple
 
-from . import applications, sets
+from . import applications, kustomizations, sets
 from .case import Case, Object, Refusal
 
 # What Argo CD says when it refuses a document that Windlass reads.
@@ -63,11 +63,27 @@ def is_leaked_overlay(case: Case, difference: Difference) -> bool:
     return str(difference.theirs).replace('"layered":"list",', "") == difference.ours
 
 
+def is_kept_image_field(case: Case, difference: Difference) -> bool:
+    """Flux 2.8 replaces the kustomization's own entry whole, which its makers have mended since."""
+    names = [f"app/{name}" for name in ("kustomization.yaml", "kustomization.yml", "Kustomization")]
+    if kustomizations.DOCUMENT not in case.files or not difference.at.endswith(".image"):
+        return False
+    own = [entry for name in names for entry in json.loads(case.files.get(name, "{}")).get("images", [])]
+    for entry in spec_of(case, kustomizations.DOCUMENT).get("images", []):
+        for replaced in (it for it in own if it["name"] == entry["name"]):
+            left_out = [fields for fields in (["newName"], ["newTag", "digest"]) if not set(fields) & set(entry)]
+            if any(field in replaced for fields in left_out for field in fields):
+                return True
+    return False
+
+
 def departure_in(case: Case, difference: Difference) -> str | None:
     if (difference.theirs, difference.ours) == (None, "#fff"):
         return "a variable that starts with # stays text, where Flux reads a comment"
     if (difference.theirs, difference.ours) == (None, "") and re.match(r"ConfigMap/.*\.data\.A$", difference.at):
         return "an empty variable in a generated ConfigMap is an empty string, where Flux gives null"
+    if is_kept_image_field(case, difference):
+        return "an entry of `images` keeps what it leaves out of the kustomization's own, which Flux 2.8 loses"
     if is_kept_selector(case, difference):
         return "`labelWithoutSelector` never changes a selector, where Argo CD changes the kustomization's own"
     if is_inherited_string(case, difference):

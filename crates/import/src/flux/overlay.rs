@@ -7,7 +7,7 @@ use windlass_formats::project::{Mark, Source};
 use windlass_formats::values::Scalar;
 use windlass_manifest::{Node, yaml};
 
-use crate::nodes::{field, map};
+use crate::nodes::{field, is_blank, map};
 
 /// The `patches` and `images` of `owner`, with those of the two older fields for patches.
 pub fn patches_and_images(owner: &Node) -> Node {
@@ -16,7 +16,24 @@ pub fn patches_and_images(owner: &Node) -> Node {
     let operations = owner.items_at(&["patchesJson6902"]).iter();
     let operations = operations.map(|it| map([("patch", text(&field(it, "patch"))), ("target", field(it, "target"))]));
     let patches: Vec<_> = merges.chain(owner.items_at(&["patches"]).iter().cloned()).chain(operations).collect();
-    Node { position: owner.position, ..map([("patches", patches.into()), ("images", field(owner, "images"))]) }
+    Node {
+        position: owner.position,
+        ..map([
+            ("patches", patches.into()),
+            ("images", Vec::from_iter(owner.items_at(&["images"]).iter().map(image)).into()),
+        ])
+    }
+}
+
+/// Flux keeps the name of the kustomization's own entry if this one gives none, and likewise its tag and digest, as one.
+fn image(written: &Node) -> Node {
+    let mut entry = written.clone();
+    for names in [&["newName"][..], &["newTag", "digest"]] {
+        if names.iter().all(|name| is_blank(&field(written, name))) {
+            names.iter().for_each(|name| entry.set_at(&[name], "*"));
+        }
+    }
+    entry
 }
 
 #[derive(Default, Deserialize)]

@@ -104,13 +104,13 @@ fn variables_come_from_wherever_the_project_renders_them() {
 }
 
 #[test]
-fn an_image_takes_the_place_of_the_kustomizations_own_entry() {
+fn an_image_keeps_what_it_leaves_out_of_the_kustomizations_own_entry() {
     let pod = "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: 'web:1'}]}}";
     for (own, given, want) in [
         ("", "newTag: '2'", "web:2"),
         ("", "newName: mirror", "mirror:1"),
-        ("images: [{name: web, newTag: '3'}]", "newName: mirror", "mirror:1"),
-        ("images: [{name: web, newName: mirror, digest: 'sha256:aa'}]", "newTag: '2'", "web:2"),
+        ("images: [{name: web, newTag: '3'}]", "newName: mirror", "mirror:3"),
+        ("images: [{name: web, newName: mirror, digest: 'sha256:aa'}]", "newTag: '2'", "mirror:2"),
         ("images: [{name: web, newTag: '3'}]", "digest: 'sha256:aa'", "web@sha256:aa"),
     ] {
         let files = format!("=== web/a.yaml\n{pod}\n=== web/kustomization.yaml\nresources: [a.yaml]\n{own}\n");
