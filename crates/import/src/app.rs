@@ -167,7 +167,7 @@ impl App {
         BTreeSet::from_iter(self.grants.iter().cloned().chain(own)).into_iter().collect()
     }
 
-    /// Makes the problems fit to be shown. An app that nothing deploys has none.
+    /// Makes the problems and the warnings fit to be shown. An app that nothing deploys has no problems.
     pub(crate) fn conclude(&mut self) {
         if self.is_suspended() {
             self.problems.clear();
@@ -176,6 +176,7 @@ impl App {
             problem.position = problem.position.or(self.from.position);
         }
         windlass_render::hide_secrets_in(&self.secret_values, &mut self.problems);
+        windlass_render::hide_secrets_in(&self.secret_values, &mut self.warnings);
     }
 }
 

@@ -87,8 +87,9 @@ impl Tool {
 pub fn read_all(includes: &[Written<Include>], request: &Request) -> Result<Vec<Reading>, Diagnostic> {
     let threads = rayon::ThreadPoolBuilder::new().num_threads(THREADS).build();
     let threads = threads.map_err(|why| Diagnostic::error(format!("cannot start to read: {why}")).caused_by(why))?;
+    let scan = argocd::Scan::default();
     let read_with = |request: &Request| -> Result<Vec<Reading>, _> {
-        threads.install(|| includes.iter().map(|include| read(include, request)).collect())
+        threads.install(|| includes.iter().map(|include| read(include, request, &scan)).collect())
     };
     let readings = read_with(request)?;
     if !readings.iter().any(|reading| reading.has_met_side_branch) {
@@ -99,11 +100,11 @@ pub fn read_all(includes: &[Written<Include>], request: &Request) -> Result<Vec<
     read_with(&Request { tree: &tree, cache: request.cache.clone(), stop: request.stop.clone(), ..*request })
 }
 
-fn read(include: &Written<Include>, request: &Request) -> Result<Reading, Diagnostic> {
+fn read(include: &Written<Include>, request: &Request, scan: &argocd::Scan) -> Result<Reading, Diagnostic> {
     let reader = Reader::new(include, request)?;
     let mut reading = match (&include.flux, &include.argocd, &include.helmfile) {
         (Some(directory), ..) => flux::read(&reader, directory),
-        (_, Some(source), _) => argocd::read(&reader, source.spelt_out()),
+        (_, Some(source), _) => argocd::read(&reader, source.spelt_out(), scan),
         (.., path) => helmfile::read(&reader, path.as_deref().unwrap_or_default()),
     };
     reading.warnings.extend(reader.warnings());
@@ -111,7 +112,6 @@ fn read(include: &Written<Include>, request: &Request) -> Result<Reading, Diagno
     for app in &mut reading.apps {
         reading.is_partial |= !app.problems.is_empty();
         app.conclude();
-        windlass_render::hide_secrets_in(&app.secret_values, &mut app.warnings);
         reading.warnings.append(&mut app.warnings);
     }
     Ok(reading)

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use windlass_formats::Written;
 use windlass_formats::project::Selector;
-use windlass_manifest::{Diagnostic, FieldPath, Map, Node, Object, Value};
+use windlass_manifest::{Diagnostic, FieldPath, Map, Node, Object, Value, yaml};
 
 /// Reads the `spec` of a document. The type has only the fields that matter here.
 pub fn spec<T: DeserializeOwned>(document: &Object) -> Result<Written<T>, Diagnostic> {
@@ -13,13 +13,8 @@ pub fn spec<T: DeserializeOwned>(document: &Object) -> Result<Written<T>, Diagno
     windlass_formats::read_known(spec, FieldPath::of(&["spec"]))
 }
 
-/// Warns of each field of `spec` that is not among `known`, which has them with spaces between.
-pub fn unknown_fields(document: &Object, known: &'static str) -> Vec<Diagnostic> {
-    unknown_at(document, &["spec"], known)
-}
-
-/// Does the same for the fields at `path`.
-pub fn unknown_at(document: &Object, path: &[&str], known: &'static str) -> Vec<Diagnostic> {
+/// Warns of each field at `path` that is not among `known`, which has them with spaces between.
+pub fn unknown_fields(document: &Object, path: &[&str], known: &'static str) -> Vec<Diagnostic> {
     let unknown = document.entries_at(path).filter(|(key, _)| known.split(' ').all(|it| it != key.as_str()));
     let warn = |(key, value): (&windlass_manifest::Text, &Node)| {
         let text = format!(
@@ -70,6 +65,20 @@ pub fn given(text: &str) -> Option<String> {
 /// Fields for a source's `kustomize` or `values`, unless there are none.
 pub fn any_map(node: Node) -> Option<Written<windlass_formats::values::AnyMap>> {
     (!is_blank(&node)).then_some(Written { value: windlass_formats::values::AnyMap, node })
+}
+
+/// A strategic merge patch as an entry of a kustomization's `patches`.
+pub fn merge_patch(patch: &Node) -> Node {
+    map([("patch", as_text(patch))])
+}
+
+/// The `patch` and the `target` of a JSON patch as such an entry.
+pub fn json_patch(written: &Node) -> Node {
+    map([("patch", as_text(&field(written, "patch"))), ("target", field(written, "target"))])
+}
+
+fn as_text(patch: &Node) -> Node {
+    Node { position: patch.position, ..yaml::write_all([patch]).into() }
 }
 
 /// Selects the objects of a group, or only those of one kind.

@@ -27,7 +27,7 @@ pub trait Controller: Sync {
     fn setup(&self, pool: &Pool) -> Self::Setup;
 
     /// Renders what the include names.
-    fn enter(&self, setup: &Self::Setup) -> Visit<Self::Heritage>;
+    fn enter(&self) -> Visit<Self::Heritage>;
 
     /// The app for a document, with only its name and its place. It is all that a document with problems gets.
     fn app_of(&self, child: &Child<Self::Heritage>, setup: &Self::Setup) -> App;
@@ -185,7 +185,7 @@ impl<'a, C: Controller> Walk<'a, C> {
 
     /// Where a document syncs the entry itself, its patches, variables and revision hold for all the others.
     fn add_entry(&mut self) -> Vec<(usize, Child<C::Heritage>)> {
-        let mut entry = self.controller.enter(&self.controller.setup(&self.known));
+        let mut entry = self.controller.enter();
         let mut with_own = Pool::default();
         with_own.add(entry.referable.clone());
         let syncs_entry = |child: &Child<_>| self.controller.syncs_entry(child.document(), &with_own);
@@ -289,6 +289,20 @@ impl<'a, C: Controller> Walk<'a, C> {
         (branch.app, branch.own) = (app, own);
         children.into_iter().map(|child| (index, child)).collect()
     }
+}
+
+/// The branches of `found`, and those below them that are reached where `follows` holds for a parent and its child.
+pub fn with_descendants<H>(
+    branches: &[Branch<H>],
+    mut found: Vec<usize>,
+    follows: impl Fn(&Branch<H>, &Branch<H>) -> bool,
+) -> Vec<usize> {
+    let mut next = 0;
+    while let Some(branch) = found.get(next).map(|index| &branches[*index]) {
+        found.extend(branch.children.iter().filter(|child| follows(branch, &branches[**child])));
+        next += 1;
+    }
+    found
 }
 
 fn inherit(app: &mut App, parent: &App) {

@@ -100,7 +100,8 @@ impl ArgoCd<'_> {
         let spec: Written<Spec> = nodes::spec(document)?;
         let Setup { clusters, settings } = around.setup;
         let app = &mut visit.app;
-        app.warnings = KNOWN_FIELDS.iter().flat_map(|(path, known)| nodes::unknown_at(document, path, known)).collect();
+        app.warnings =
+            KNOWN_FIELDS.iter().flat_map(|(path, known)| nodes::unknown_fields(document, path, known)).collect();
         spec.sync_policy.apply_to(app, child.heritage.sync);
 
         let Destination { name, server, namespace } = &spec.destination.value;
@@ -131,7 +132,7 @@ impl ArgoCd<'_> {
 
     fn apply_project(&self, claim: &Claim, around: &Around<Setup>, app: &mut App) -> Result<(), Problems> {
         let name = projects::named_by(claim.application);
-        let Some(mut limits) = Limits::of(name, claim.cluster, around.pool, &self.written().objects)? else {
+        let Some(mut limits) = Limits::of(name, claim.cluster, around.pool, &self.written.objects)? else {
             return Ok(());
         };
         app.warnings.extend(limits.admit(claim, around.pool)?);
@@ -174,8 +175,7 @@ impl SyncPolicy {
         };
         app.hold = app.hold.take().or(by_hand.map(|reason| Hold::ByHand(reason.into())));
         app.may_be_empty = automated.allow_empty;
-        app.outlives_its_document |=
-            ["Delete=false", "Delete=confirm", "Prune=false", "Prune=confirm"].into_iter().any(has);
+        app.outlives_its_document |= self.sync_options.iter().any(|option| super::forbids_removal(option));
         app.behaviour.no_prune = !automated.prune || has("Prune=false") || has("Prune=confirm");
         app.behaviour.prunes_if_confirmed = app.behaviour.no_prune && !has("Prune=false");
         app.behaviour.leaves_drift = !automated.self_heal;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use windlass_fetch::address;
 use windlass_formats::Written;
 use windlass_formats::project::{self, Labels};
-use windlass_manifest::{Diagnostic, ErrorKind, Object};
+use windlass_manifest::{Diagnostic, ErrorKind, Object, Position};
 use windlass_render::SOPS_MARK;
 
 use super::SECRET_TYPE;
@@ -28,6 +28,9 @@ pub struct Destination {
     pub context: Option<String>,
 }
 
+/// The cluster of a Secret, and where that is written.
+type Described = (Destination, Option<Position>);
+
 pub struct Clusters {
     all: Vec<Destination>,
     /// Why the list may lack a cluster, or be wrong about one.
@@ -37,8 +40,11 @@ pub struct Clusters {
 impl Clusters {
     pub fn of(reader: &Reader, pool: &Pool, written: &[Object]) -> Self {
         let is_cluster = |secret: &&Object| secret.is("", "Secret") && secret.label(SECRET_TYPE) == Some("cluster");
-        let sources: [Vec<&Object>; 2] =
-            [pool.objects().filter(is_cluster).collect(), written.iter().filter(is_cluster).collect()];
+        let decoded = |secret: &Object| (of_secret(secret), secret.position);
+        let sources: [Vec<Described>; 2] = [
+            pool.objects().filter(is_cluster).map(decoded).collect(),
+            written.iter().filter(is_cluster).map(decoded).collect(),
+        ];
         let registered = reader.request.clusters.iter().filter(|cluster| cluster.registered != Some(false));
         let describe = |cluster: &Written<project::Cluster>| {
             let mut listed = declared(cluster, reader.home);
@@ -49,7 +55,7 @@ impl Clusters {
         };
         let mut clusters = Self { all: registered.map(describe).collect(), doubt: None };
         for secrets in sources {
-            clusters.add_secrets(secrets.into_iter());
+            clusters.add_secrets(secrets);
         }
         if clusters.all.iter().all(|cluster| cluster.context.is_some()) {
             let known_as =
@@ -60,10 +66,9 @@ impl Clusters {
     }
 
     /// A cluster that is known already, by its name or its server, stays as it is.
-    fn add_secrets<'a>(&mut self, secrets: impl Iterator<Item = &'a Object>) {
+    fn add_secrets(&mut self, secrets: Vec<Described>) {
         let known = self.all.len();
-        for secret in secrets {
-            let cluster = of_secret(secret);
+        for (cluster, position) in secrets {
             let same = self.all.iter().position(|other| other.is_same_as(&cluster));
             let doubt = match same {
                 Some(index) if index < known || self.all[index].known_as == cluster.known_as => continue,
@@ -81,7 +86,7 @@ impl Clusters {
                     continue;
                 }
             };
-            let problem = Diagnostic::error(doubt).at(secret.position);
+            let problem = Diagnostic::error(doubt).at(position);
             self.doubt = Some(problem.hint("list the cluster under the project's `clusters`"));
         }
     }
@@ -122,14 +127,13 @@ impl Destination {
     }
 
     /// What the Secrets say of this cluster, if they say one thing. A Secret of its name counts before any other.
-    fn secret_among(&self, secrets: &[&Object]) -> Option<windlass_appset::Cluster> {
-        let mut same: Vec<_> =
-            secrets.iter().map(|secret| of_secret(secret)).filter(|it| self.is_same_as(it)).collect();
+    fn secret_among(&self, secrets: &[Described]) -> Option<windlass_appset::Cluster> {
+        let mut same: Vec<_> = secrets.iter().map(|(cluster, _)| cluster).filter(|it| self.is_same_as(it)).collect();
         if same.iter().any(|it| it.name == self.name) {
             same.retain(|it| it.name == self.name);
         }
-        let last = same.pop()?.known_as;
-        same.iter().all(|it| it.known_as == last).then_some(last)
+        let last = &same.pop()?.known_as;
+        same.iter().all(|it| it.known_as == *last).then(|| last.clone())
     }
 
     /// Takes from its Secret what the project's entry leaves out, so that listing a cluster changes no Application.

@@ -45,6 +45,10 @@ struct Heritage {
     is_preserved: bool,
 }
 
+/// The search of the working tree for Argo CD's settings. It reads every file, so the includes share one.
+#[derive(Default)]
+pub struct Scan(OnceLock<written::Found>);
+
 /// What Argo CD is set up with.
 struct Setup {
     clusters: Clusters,
@@ -66,13 +70,14 @@ fn is_setting(object: &Object) -> bool {
         || (object.is("", "ConfigMap") && object.name() == settings::CONFIG_MAP)
 }
 
-pub fn read(reader: &Reader, entry: Written<Source>) -> Reading {
-    let argocd = ArgoCd { reader, entry, listings: Listings::default(), written: OnceLock::new() };
+pub fn read(reader: &Reader, entry: Written<Source>, scan: &Scan) -> Reading {
+    let written = scan.0.get_or_init(|| written::settings(reader));
+    let argocd = ArgoCd { reader, entry, listings: Listings::default(), written };
     let mut tree = walk::walk(&argocd, reader);
     order::link(&mut tree.branches);
-    projects::mind_unknown(&mut tree, argocd.written());
+    projects::mind_unknown(&mut tree, written);
     let (documents, skipped) = (tree.documents(), tree.skipped_documents());
-    let settings = Settings::of(&tree.pool, &argocd.written().objects);
+    let settings = Settings::of(&tree.pool, &written.objects);
     let scripts = settings.health_scripts().map(Arc::new);
     let apps = tree.branches.into_iter().map(|branch| App { health_scripts: scripts.clone(), ..branch.app }).collect();
     let has_nothing_to_say = |app: &App| app.is_empty && app.problems.is_empty();
@@ -90,7 +95,8 @@ struct ArgoCd<'a> {
     reader: &'a Reader<'a>,
     entry: Written<Source>,
     listings: Listings,
-    written: OnceLock<written::Found>,
+    /// Argo CD's settings as they are written anywhere in the working tree.
+    written: &'a written::Found,
 }
 
 impl Controller for ArgoCd<'_> {
@@ -98,11 +104,11 @@ impl Controller for ArgoCd<'_> {
     type Setup = Setup;
 
     fn setup(&self, pool: &Pool) -> Setup {
-        let written = &self.written().objects;
+        let written = &self.written.objects;
         Setup { clusters: Clusters::of(self.reader, pool, written), settings: Settings::of(pool, written) }
     }
 
-    fn enter(&self, _: &Setup) -> Visit<Heritage> {
+    fn enter(&self) -> Visit<Heritage> {
         let mut source = self.entry.clone();
         let path = source.path.as_ref().filter(|_| !source.is_elsewhere()).map(|it| self.reader.request.base.join(it));
         if path.is_some_and(|path| path.is_dir() && kind_of(&path) == Kind::Plain) {
@@ -136,9 +142,7 @@ impl Controller for ArgoCd<'_> {
         if !app.from.is_set() {
             self.place(&mut app, child, &setup.clusters);
         }
-        app.outlives_its_document = child.heritage.is_preserved
-            || sync_options(document)
-                .any(|option| matches!(option.split_once('='), Some(("Prune" | "Delete", "false" | "confirm"))));
+        app.outlives_its_document = child.heritage.is_preserved || sync_options(document).any(forbids_removal);
         if document.annotation("argocd.argoproj.io/skip-reconcile") == Some("true") {
             app.hold = Some(Hold::Suspended("Argo CD is told not to reconcile it".into()));
         }
@@ -170,11 +174,6 @@ impl Controller for ArgoCd<'_> {
 }
 
 impl ArgoCd<'_> {
-    /// Argo CD's settings as they are written anywhere in the working tree.
-    fn written(&self) -> &written::Found {
-        self.written.get_or_init(|| written::settings(self.reader))
-    }
-
     /// Sorts the objects of a sight into children, what documents refer to, and what the app deploys itself.
     ///
     /// `elsewhere` is the app's cluster, if that is not the one where Argo CD runs.
@@ -202,6 +201,10 @@ impl ArgoCd<'_> {
 
 fn sync_options(object: &Object) -> impl Iterator<Item = &str> {
     object.annotation("argocd.argoproj.io/sync-options").unwrap_or_default().split(',').map(str::trim)
+}
+
+fn forbids_removal(option: &str) -> bool {
+    matches!(option.split_once('='), Some(("Prune" | "Delete", "false" | "confirm")))
 }
 
 /// Whether a name fits one of Argo CD's patterns, in which `*` matches slashes too.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use windlass_manifest::Object;
 
 use super::Heritage;
-use crate::walk::Branch;
+use crate::walk::{Branch, with_descendants};
 
 type Branches = [Branch<Heritage>];
 
@@ -27,7 +27,7 @@ pub fn link(branches: &mut Branches) {
             for &child in &children {
                 branches[child].app.after = [&previous[..], &first].concat();
             }
-            let all = with_descendants(branches, children);
+            let all = with_descendants(branches, children, |_, _| true);
             let parent = &mut branches[index].app;
             if !follows_parent {
                 parent.after.extend(&all);
@@ -58,13 +58,4 @@ fn own_waves(objects: &[Object]) -> Option<Range<i64>> {
 fn wave(object: &Object) -> i64 {
     let wave = object.at(&["metadata", "annotations", "argocd.argoproj.io/sync-wave"]);
     wave.and_then(|it| it.as_i64().or_else(|| it.as_str()?.trim().parse().ok())).unwrap_or(0)
-}
-
-fn with_descendants(branches: &Branches, mut found: Vec<usize>) -> Vec<usize> {
-    let mut next = 0;
-    while let Some(&index) = found.get(next) {
-        found.extend(&branches[index].children);
-        next += 1;
-    }
-    found
 }

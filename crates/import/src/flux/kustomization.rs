@@ -9,7 +9,7 @@ use windlass_formats::values::{DnsLabel, Scalar};
 use windlass_manifest::{Node, Object};
 
 use super::source::{Artifact, Reference};
-use super::{Flux, Lockdown, duration, overlay, read_as_flux};
+use super::{Flux, Lockdown, duration, identity_of, overlay, read_as_flux};
 use crate::reader::{source_at, within};
 use crate::walk::{Around, Visit};
 use crate::{Problems, nodes};
@@ -58,9 +58,8 @@ impl Flux<'_> {
     ) -> Result<(), Problems> {
         let spec: Written<Spec> = nodes::spec(document)?;
         let app = &mut visit.app;
-        app.warnings = nodes::unknown_fields(document, FIELDS);
-        nodes::refuse(&spec.node, "kubeConfig", "include its directory for that cluster instead")?;
-        app.service_account = around.setup.account_of(document, &spec.service_account_name);
+        app.warnings = nodes::unknown_fields(document, &["spec"], FIELDS);
+        app.service_account = identity_of(document, &spec.service_account_name, around.setup)?;
         app.behaviour.no_prune = !spec.prune;
         app.behaviour.no_wait = !spec.wait && spec.health_checks.is_empty();
         app.behaviour.replace_immutable = spec.force;

@@ -17,7 +17,7 @@ use windlass_manifest::{Diagnostic, Object};
 use crate::pool::{Given, Pool};
 use crate::reader::{Reader, Sight};
 use crate::walk::{self, Around, Child, Controller, Visit};
-use crate::{App, Document, Hold, Problems, Reading, Tool, nodes};
+use crate::{App, Document, Hold, Problems, Reading, ServiceAccount, Tool, nodes};
 
 const KUSTOMIZE: &str = "kustomize.toolkit.fluxcd.io";
 const HELM: &str = "helm.toolkit.fluxcd.io";
@@ -78,7 +78,7 @@ impl Controller for Flux<'_> {
         Lockdown::of(pool)
     }
 
-    fn enter(&self, _: &Lockdown) -> Visit<()> {
+    fn enter(&self) -> Visit<()> {
         let source = read_as_flux(Source { path: Some(self.directory.into()), ..Source::default() }, String::new());
         let sources = vec![Written::at(source, self.reader.include.position())];
         let app = App { sources, ..self.reader.app_of_entry(Tool::Flux, self.directory, BOOTSTRAP) };
@@ -105,11 +105,7 @@ impl Controller for Flux<'_> {
         app.outlives_its_document = is_switched_off(document, "kustomize.toolkit.fluxcd.io/prune");
         if is_suspended(document) {
             app.hold = Some(Hold::Suspended("it is suspended".into()));
-        } else if is_switched_off(document, "kustomize.toolkit.fluxcd.io/reconcile")
-            || document
-                .annotation("kustomize.toolkit.fluxcd.io/ssa")
-                .is_some_and(|it| it.eq_ignore_ascii_case("ignore"))
-        {
+        } else if is_never_applied(document) {
             app.hold = Some(Hold::Suspended("Flux is told not to apply its document".into()));
         }
         app
@@ -179,6 +175,12 @@ impl Flux<'_> {
     }
 }
 
+/// Says as whom a Kustomization or a HelmRelease is applied. `named` is its `serviceAccountName`.
+fn identity_of(document: &Object, named: &str, lockdown: &Lockdown) -> Result<Option<ServiceAccount>, Diagnostic> {
+    nodes::refuse(&nodes::field(document, "spec"), "kubeConfig", "include its directory for that cluster instead")?;
+    Ok(lockdown.account_of(document, named))
+}
+
 /// `ignore` has the rules of the source for the files that it leaves out.
 fn read_as_flux(source: Source, ignore: String) -> Source {
     Source {
@@ -190,6 +192,14 @@ fn read_as_flux(source: Source, ignore: String) -> Source {
 
 fn is_suspended(document: &Object) -> bool {
     document.at(&["spec", "suspend"]).and_then(|suspend| suspend.as_bool()) == Some(true)
+}
+
+fn is_never_applied(object: &Object) -> bool {
+    is_switched_off(object, "kustomize.toolkit.fluxcd.io/reconcile") || has_strategy(object, "ignore")
+}
+
+fn has_strategy(object: &Object, strategy: &str) -> bool {
+    object.annotation("kustomize.toolkit.fluxcd.io/ssa").is_some_and(|it| it.eq_ignore_ascii_case(strategy))
 }
 
 fn is_switched_off(document: &Object, key: &str) -> bool {

@@ -9,7 +9,7 @@ use windlass_manifest::{Diagnostic, FieldPath, Node, Object, ObjectId};
 use super::source::Reference;
 use super::{BOOTSTRAP, HELM, OPERATOR};
 use crate::nodes;
-use crate::walk::{Branch, Tree};
+use crate::walk::{Branch, Tree, with_descendants};
 
 pub fn link(tree: &mut Tree<()>) {
     let ids = tree.branches.iter().map(|branch| branch.child.document().id());
@@ -25,7 +25,7 @@ pub fn link(tree: &mut Tree<()>) {
         }
         for entry in written.iter().flat_map(|list| list.items_at(&[])) {
             match dependency(tree, index, entry, &indexes) {
-                Ok(found) => after.extend(found.into_iter().flat_map(|found| awaited(&tree.branches, found))),
+                Ok(found) => after.extend(with_descendants(&tree.branches, Vec::from_iter(found), waits_for)),
                 Err(problem) => problems.push(problem),
             }
         }
@@ -95,17 +95,7 @@ fn dependency(
     Err(problem.hint("Flux would wait for it for ever; add it, or remove the dependency").suggest(&id.name, names))
 }
 
-/// A document, and those below it that must be ready for it to be ready.
-fn awaited(branches: &[Branch<()>], top: usize) -> Vec<usize> {
-    let mut found = vec![top];
-    let mut next = 0;
-    while let Some(branch) = found.get(next).map(|index| &branches[*index]) {
-        found.extend(branch.children.iter().filter(|child| waits_for(branch, &branches[**child])));
-        next += 1;
-    }
-    found
-}
-
+/// Whether the child must be ready for its parent to be.
 fn waits_for(parent: &Branch<()>, child: &Branch<()>) -> bool {
     let (document, child) = (parent.child.document(), child.child.document());
     // A check of an object that the Kustomization does not hold can only be meant for what its releases make.

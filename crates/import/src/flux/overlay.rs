@@ -5,16 +5,14 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use windlass_formats::project::{Mark, Source};
 use windlass_formats::values::Scalar;
-use windlass_manifest::{Node, yaml};
+use windlass_manifest::Node;
 
-use crate::nodes::{field, is_blank, map};
+use crate::nodes::{field, is_blank, json_patch, map, merge_patch};
 
 /// The `patches` and `images` of `owner`, with those of the two older fields for patches.
 pub fn patches_and_images(owner: &Node) -> Node {
-    let text = |patch: &Node| Node { position: patch.position, ..yaml::write_all([patch]).into() };
-    let merges = owner.items_at(&["patchesStrategicMerge"]).iter().map(|patch| map([("patch", text(patch))]));
-    let operations = owner.items_at(&["patchesJson6902"]).iter();
-    let operations = operations.map(|it| map([("patch", text(&field(it, "patch"))), ("target", field(it, "target"))]));
+    let merges = owner.items_at(&["patchesStrategicMerge"]).iter().map(merge_patch);
+    let operations = owner.items_at(&["patchesJson6902"]).iter().map(json_patch);
     let patches: Vec<_> = merges.chain(owner.items_at(&["patches"]).iter().cloned()).chain(operations).collect();
     Node {
         position: owner.position,

@@ -10,7 +10,7 @@ use windlass_manifest::{Diagnostic, FileName, Node, Object, ObjectId};
 
 use super::chart::Chart;
 use super::source::Reference;
-use super::{Flux, Lockdown, duration, lockdown, overlay};
+use super::{Flux, Lockdown, duration, identity_of, lockdown, overlay};
 use crate::nodes::{self, given};
 use crate::pool::Given;
 use crate::walk::{Around, Visit};
@@ -97,9 +97,8 @@ impl Flux<'_> {
     ) -> Result<(), Problems> {
         let spec: Written<Spec> = nodes::spec(document)?;
         let app = &mut visit.app;
-        app.warnings = nodes::unknown_fields(document, FIELDS);
-        nodes::refuse(&spec.node, "kubeConfig", "include its directory for that cluster instead")?;
-        app.service_account = around.setup.account_of(document, &spec.service_account_name);
+        app.warnings = nodes::unknown_fields(document, &["spec"], FIELDS);
+        app.service_account = identity_of(document, &spec.service_account_name, around.setup)?;
         app.behaviour = spec.behaviour()?;
         app.health = spec.health_check_exprs.clone();
         spec.drift_detection.add_to(app);

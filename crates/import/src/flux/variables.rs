@@ -6,7 +6,7 @@ use windlass_formats::project::{SettingsKind, is_variable_name};
 use windlass_manifest::{Diagnostic, ErrorKind, Object, ObjectId};
 use windlass_render::{SOPS_MARK, Variables};
 
-use super::{Flux, is_switched_off};
+use super::{Flux, has_strategy, is_never_applied};
 use crate::pool::{Given, Pool};
 use crate::{Access, App, Problems, nodes};
 
@@ -39,9 +39,7 @@ impl Flux<'_> {
     ) -> Result<Option<Object>, Problems> {
         let Some(given) = pool.get(id) else { return Ok(None) };
         // Flux never overwrites such an object, so the cluster's version counts.
-        let strategy = given.object.annotation("kustomize.toolkit.fluxcd.io/ssa").unwrap_or_default().to_lowercase();
-        let is_left = matches!(strategy.as_str(), "ifnotpresent" | "ignore")
-            || is_switched_off(&given.object, "kustomize.toolkit.fluxcd.io/reconcile");
+        let is_left = has_strategy(&given.object, "ifnotpresent") || is_never_applied(&given.object);
         let live = if is_left { self.reader.read_live(id)? } else { None };
         let object = live.map_or_else(|| given.lend_to(app), Ok)?;
         app.settings.push(object.clone());
@@ -65,12 +63,7 @@ impl Flux<'_> {
         }
         if !(app.vars.is_empty() && app.vars_from.is_empty()) {
             for (name, value) in app.vars.iter().chain(self.reader.request.vars) {
-                variables.values.insert(name.clone(), value.clone());
-                if app.has_secret_in(value) {
-                    variables.secret.insert(name.clone());
-                } else {
-                    variables.secret.remove(name);
-                }
+                variables.set(name, value.clone(), app.has_secret_in(value));
             }
         }
         Substitution { variables, secret_values: app.secret_values.clone(), problems }
@@ -81,12 +74,11 @@ impl Flux<'_> {
         for name in nodes::keys_of(object).filter(|name| is_variable_name(name)) {
             let value = nodes::text_under(object, name).unwrap_or_default();
             let is_secret = kind == SettingsKind::Secret || value.contains(SOPS_MARK);
-            if is_secret && !is_concealed {
-                variables.secret.insert(name.into());
+            if is_secret && is_concealed {
+                variables.set(name, PLACEHOLDER.into(), false);
             } else {
-                variables.secret.remove(name);
+                variables.set(name, value, is_secret);
             }
-            variables.values.insert(name.into(), if is_secret && is_concealed { PLACEHOLDER.into() } else { value });
         }
     }
 }

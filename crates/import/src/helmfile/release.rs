@@ -222,13 +222,8 @@ impl Release<'_> {
     }
 
     fn patches(&self, position: Option<Position>) -> Node {
-        let text = |patch: &Node| Node::from(windlass_manifest::yaml::write_all([patch]));
-        let merges =
-            self.written.node.items_at(&["strategicMergePatches"]).iter().map(|it| nodes::map([("patch", text(it))]));
-        let operations = self.written.node.items_at(&["jsonPatches"]).iter();
-        let operations = operations.map(|it| {
-            nodes::map([("patch", text(&nodes::field(it, "patch"))), ("target", nodes::field(it, "target"))])
-        });
+        let merges = self.written.node.items_at(&["strategicMergePatches"]).iter().map(nodes::merge_patch);
+        let operations = self.written.node.items_at(&["jsonPatches"]).iter().map(nodes::json_patch);
         let mut patches = nodes::map([("patches", Vec::from_iter(merges.chain(operations)).into())]);
         files::relocate(&mut patches, position);
         patches

@@ -202,7 +202,7 @@ impl Unit {
 
     /// Whether its document keeps anything from deploying the unit.
     pub fn is_suspended(&self) -> bool {
-        matches!(self.hold(), Some(Hold::Suspended(_)))
+        self.included.as_ref().is_some_and(|app| app.is_suspended())
     }
 
     /// Whether the unit is known to deploy no object, without a render.

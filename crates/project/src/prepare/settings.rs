@@ -70,14 +70,6 @@ pub(super) fn variables(
 ) -> Result<Option<Variables>, Vec<Diagnostic>> {
     let mut variables =
         Variables { lenient: unit.is_lenient, as_flux: unit.included.is_some(), ..Variables::default() };
-    let mut set = |name: &str, value: String, is_secret: bool| {
-        variables.values.insert(name.into(), value);
-        if is_secret {
-            variables.secret.insert(name.into());
-        } else {
-            variables.secret.remove(name);
-        }
-    };
     let mut problems = Vec::new();
     for source in &unit.vars_from {
         let id = id(source.kind, &source.namespace, &source.name, namespace);
@@ -92,12 +84,12 @@ pub(super) fn variables(
         for (name, value) in object.entries_at(&["data"]).filter(|(name, _)| is_variable_name(name)) {
             let text = value.as_str().unwrap_or_default();
             let decoded = || String::from_utf8_lossy(&decode_data(text).unwrap_or_default()).into_owned();
-            set(name, if is_secret { decoded() } else { text.into() }, is_secret);
+            variables.set(name, if is_secret { decoded() } else { text.into() }, is_secret);
         }
     }
     for (name, value) in unit.vars.iter().chain(given) {
         // A parent may have passed on the value of a Secret.
-        set(name, value.clone(), unit.included.as_ref().is_some_and(|app| app.has_secret_in(value)));
+        variables.set(name, value.clone(), unit.included.as_ref().is_some_and(|app| app.has_secret_in(value)));
     }
     let has_own = !(unit.vars.is_empty() && unit.vars_from.is_empty());
     // Flux replaces nothing unless the document asks for it, and then only if there is a variable.

@@ -34,6 +34,16 @@ pub struct Variables {
 }
 
 impl Variables {
+    /// Gives a variable its value, in place of any earlier one.
+    pub fn set(&mut self, name: &str, value: String, is_secret: bool) {
+        self.values.insert(name.into(), value);
+        if is_secret {
+            self.secret.insert(name.into());
+        } else {
+            self.secret.remove(name);
+        }
+    }
+
     /// Whether the object asks that no variable be replaced in it.
     fn is_exempt(&self, object: &Object) -> bool {
         let switches = [object.label(SWITCH), object.annotation(SWITCH)];
