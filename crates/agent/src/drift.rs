@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use futures::StreamExt;
 use futures::stream::{AbortHandle, BoxStream, SelectAll, abortable};
 use windlass_deploy::{AppliedObject, Input, Location, TrackedObject};
-use windlass_engine::{Change, Cluster, RecordSummary, Seen, Signature, Version, WatchFilter, WatchScope};
+use windlass_engine::{Change, Cluster, RecordSummary, Seen, Signature, Version, WatchFilter, WatchScope, gate_id};
 use windlass_manifest::{Diagnostic, GroupKind, ObjectId, Text};
 
 /// What is remembered of an object, to tell later whether it has changed.
@@ -52,6 +52,12 @@ impl Watched {
         Self { id: id.clone(), cluster: cluster.clone(), filter, last_seen: signature.map(LastSeen::Object) }
     }
 
+    /// The ConfigMap of a release that waits at its gate. An approval changes it.
+    pub fn gate(Location { cluster, app }: &Location, signature: Signature) -> Self {
+        let last_seen = Some(LastSeen::Object(signature));
+        Self { id: gate_id(app), cluster: cluster.clone(), filter: WatchFilter::Gates, last_seen }
+    }
+
     /// Whether `input` is this same object, as it was read at another time and with other content.
     pub fn is_outdated_by(&self, input: &Input) -> bool {
         let is_same_object = self.id == input.id && self.cluster.server() == input.cluster.server();
@@ -60,7 +66,7 @@ impl Watched {
 
     pub fn record(Location { cluster, app }: &Location, record: RecordSummary) -> Self {
         let exists = record != RecordSummary::default();
-        let last_seen = exists.then(|| LastSeen::Record(Box::new(record)));
+        let last_seen = exists.then(|| LastSeen::Record(Box::new(record.essence())));
         Self { id: app.record_id(), cluster: cluster.clone(), filter: WatchFilter::Records, last_seen }
     }
 }
@@ -233,7 +239,8 @@ impl DriftWatcher {
 
 fn changes_of(cluster: &Cluster, key: WatchKey) -> BoxStream<'static, (WatchKey, Change<Entry>)> {
     let changes = if key.scope.filter == WatchFilter::Records {
-        let entry = |record: RecordSummary| Entry { last_seen: LastSeen::Record(record.into()), version: None };
+        let entry =
+            |record: RecordSummary| Entry { last_seen: LastSeen::Record(record.essence().into()), version: None };
         cluster.watch_records(&key.scope).map(move |change| change.map(entry)).boxed()
     } else {
         let entry = |seen: Seen| Entry { last_seen: LastSeen::Object(seen.signature), version: Some(seen.version) };

@@ -24,14 +24,19 @@ const CONNECTION_LIFETIME: Duration = Duration::from_secs(10);
 
 /// Serves on `socket` in a task of its own, for as long as the runtime lasts.
 pub(crate) fn start(socket: std::net::TcpListener, metrics: Arc<Metrics>) -> Result<(), Diagnostic> {
-    let socket = socket.set_nonblocking(true).and_then(|()| TcpListener::from_std(socket));
-    let socket = socket.map_err(|why| Diagnostic::error(format!("cannot serve the metrics: {why}")).caused_by(why))?;
     let routes = Router::new()
         .route("/healthz", any(liveness))
         .route("/readyz", any(readiness))
         .route("/metrics", any(all_metrics))
         .fallback((StatusCode::NOT_FOUND, "there are /healthz, /readyz and /metrics\n"))
         .with_state(metrics);
+    start_with(socket, routes)
+}
+
+/// Like [`start`], for other routes.
+pub(crate) fn start_with(socket: std::net::TcpListener, routes: Router) -> Result<(), Diagnostic> {
+    let socket = socket.set_nonblocking(true).and_then(|()| TcpListener::from_std(socket));
+    let socket = socket.map_err(|why| Diagnostic::error(format!("cannot serve HTTP: {why}")).caused_by(why))?;
     tokio::spawn(serve(socket, routes, CONNECTION_LIFETIME));
     Ok(())
 }

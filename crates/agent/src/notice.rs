@@ -5,15 +5,23 @@ use std::net::SocketAddr;
 
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
-use windlass_deploy::Unit;
+use windlass_deploy::{Drift, Unit};
 use windlass_fetch::git;
-use windlass_manifest::Diagnostic;
+use windlass_manifest::{Diagnostic, ObjectId, Severity};
+use windlass_notify::Message;
+
+const MOST_NAMED: usize = 8;
 
 /// One line of the agent's JSON log.
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "camelCase")]
 pub enum LogLine<'a> {
-    Listening { address: SocketAddr },
+    Listening {
+        address: SocketAddr,
+        /// Where pushes are taken.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        webhook: Option<SocketAddr>,
+    },
     Notice(&'a Notice),
 }
 
@@ -38,6 +46,7 @@ pub enum Reason {
     Unhealthy,
     Recovered,
     Waiting,
+    AwaitingApproval,
     Suspended,
     CanaryMoved,
     CanaryMeasured,
@@ -68,6 +77,7 @@ impl Reason {
             Self::Unhealthy => "Unhealthy",
             Self::Recovered => "Recovered",
             Self::Waiting => "Waiting",
+            Self::AwaitingApproval => "AwaitingApproval",
             Self::Suspended => "Suspended",
             Self::CanaryMoved => "CanaryMoved",
             Self::CanaryMeasured => "CanaryMeasured",
@@ -83,7 +93,7 @@ impl Reason {
             self,
             Replicas | NewCommit | FetchRecovered | Applied | Deleted | DriftRepaired | InSync | Suspended
         );
-        !is_normal && !self.is_progress() && !matches!(self, CanaryPaused | Recovered | Waiting)
+        !is_normal && !self.is_progress() && !matches!(self, CanaryPaused | Recovered | Waiting | AwaitingApproval)
     }
 
     /// Whether the reason tells how a run is going, and so says nothing of how it has ended.
@@ -119,6 +129,14 @@ pub struct Notice {
     pub commit: Option<String>,
     pub message: String,
     pub diagnostics: Vec<Diagnostic>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u64>,
+    /// What a repair has put back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub drift: Vec<Drift>,
+    /// What tells this state of the app from another with the same reason, where the message does not.
+    #[serde(skip)]
+    pub(crate) occasion: String,
 }
 
 impl Notice {
@@ -131,6 +149,9 @@ impl Notice {
             commit: None,
             message: message.into(),
             diagnostics: Vec::new(),
+            revision: None,
+            drift: Vec::new(),
+            occasion: String::new(),
         }
     }
 
@@ -155,6 +176,46 @@ impl Notice {
         Self { diagnostics: diagnostics.into(), ..self }
     }
 
+    /// Names the objects that a repair has written, or what had been changed in them if that is known.
+    pub(crate) fn repaired(changed: &[ObjectId], drift: &[Drift]) -> Self {
+        let others = changed.iter().filter(|id| drift.iter().all(|drift| drift.object != **id));
+        let all: Vec<_> = drift.iter().map(ToString::to_string).chain(others.map(ToString::to_string)).collect();
+        Self { drift: drift.to_vec(), ..Self::new(Reason::DriftRepaired, first_few(&all)) }
+    }
+
+    /// The notice as it is sent to chats and webhooks. It has the errors' messages, and none of their evidence.
+    pub(crate) fn to_message(&self, subject: Option<&str>) -> Option<Message> {
+        let is_told = |it: &&Diagnostic| {
+            it.severity == Severity::Error || !matches!(self.reason, Reason::Refused | Reason::Failed)
+        };
+        let causes: Vec<_> = self.diagnostics.iter().filter(is_told).collect();
+        let told =
+            causes.iter().take(MOST_NAMED).map(|cause| cause.to_string().lines().next().unwrap_or_default().to_owned());
+        let occasion = match self.reason {
+            Reason::BadCommit | Reason::NewCommit => self.commit.clone().unwrap_or_default(),
+            // The cause of these changes from one look to the next, while the state stays.
+            Reason::Unhealthy | Reason::FetchFailed => String::new(),
+            Reason::Failed | Reason::Waiting | Reason::CanaryPaused | Reason::AwaitingApproval => self.message.clone(),
+            Reason::CanaryWithdrawn | Reason::RolledBack => format!("{:?}", self.revision),
+            // Something that keeps changing a field is told of once an hour.
+            Reason::DriftRepaired => format!("{} {}", self.message, self.time.as_second() / 3600),
+            _ => format!("{} {:?}", self.message, Vec::from_iter(causes.iter().map(|cause| &cause.message))),
+        };
+        Some(Message {
+            event: serde_json::from_value(self.reason.name().into()).ok()?,
+            time: self.time,
+            app: self.app.clone(),
+            target: self.target.clone(),
+            revision: self.revision,
+            commit: self.commit.clone(),
+            subject: subject.map(String::from),
+            text: Vec::from_iter([self.message.clone()].into_iter().chain(told)).join("; "),
+            occasion: occasion + &self.occasion,
+            is_trouble: self.reason.is_warning(),
+            document: None,
+        })
+    }
+
     /// The whole notice as the message of a Kubernetes Event.
     pub(crate) fn in_one_line(&self) -> String {
         let mut line = self.message.clone();
@@ -169,4 +230,13 @@ impl Notice {
         }
         line
     }
+}
+
+/// Lists the first few of `all`, and counts the rest.
+pub(crate) fn first_few(all: &[impl ToString]) -> String {
+    let mut text = Vec::from_iter(all.iter().take(MOST_NAMED).map(ToString::to_string)).join(", ");
+    if all.len() > MOST_NAMED {
+        text += &format!(" and {} more", all.len() - MOST_NAMED);
+    }
+    text
 }

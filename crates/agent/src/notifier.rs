@@ -1,6 +1,7 @@
-//! Sends notices to the log, and to the cluster as Kubernetes Events, without repeating itself.
+//! Sends notices to the log, to the cluster as Kubernetes Events, and to the project's destinations, without repeating itself.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,8 +9,10 @@ use serde_json::json;
 use tokio::time::Instant;
 use windlass_deploy::Location;
 use windlass_engine::Cluster;
-use windlass_manifest::{ObjectId, api_version};
+use windlass_manifest::{Diagnostic, ObjectId, api_version};
+use windlass_notify::Notifications;
 
+use crate::reconcile::Commit;
 use crate::{Notice, Reason};
 
 /// How soon lasting trouble is reported again. Kubernetes keeps an Event for an hour.
@@ -24,6 +27,11 @@ pub(crate) struct Notifier<'a> {
     lease: ObjectId,
     /// The lasting states that have been reported, by app and target.
     reported: HashMap<(Option<String>, Option<String>), Vec<Reported>>,
+    pub notifications: Notifications,
+    /// The commit whose destinations are in force.
+    commit: Option<Rc<Commit>>,
+    /// This replica speaks for all of them, of what each has seen for itself.
+    pub is_speaker: bool,
 }
 
 struct Reported {
@@ -32,8 +40,34 @@ struct Reported {
 }
 
 impl<'a> Notifier<'a> {
-    pub fn new(log: &'a dyn Fn(&Notice), home: Cluster, lease: ObjectId) -> Self {
-        Self { log, home, lease, reported: HashMap::new() }
+    pub fn new(log: &'a dyn Fn(&Notice), home: Cluster, lease: ObjectId, notifications: Notifications) -> Self {
+        Self { log, home, lease, reported: HashMap::new(), notifications, commit: None, is_speaker: false }
+    }
+
+    /// Sends to the destinations of this commit from now on.
+    pub fn follow(&mut self, commit: Rc<Commit>) {
+        self.notifications.configure(commit.deployer.project());
+        self.commit = Some(commit);
+    }
+
+    /// Tells the destinations alone. They pass over a state that they have heard of, also from another process.
+    pub fn announce(&self, notice: &Notice) {
+        let Some(commit) = self.commit.as_ref().filter(|_| notice.app.is_some() || self.is_speaker) else { return };
+        let project = commit.deployer.project();
+        if project.notify.is_empty() && project.alerts.is_empty() {
+            return;
+        }
+        let unit =
+            project.units.iter().find(|unit| Some(&unit.app) == notice.app.as_ref() && unit.target == notice.target);
+        let subject = commit.subject.as_deref().filter(|_| notice.commit.as_ref() == Some(&commit.id));
+        if let Some(message) = notice.to_message(subject) {
+            self.notifications.send(&message, unit);
+        }
+    }
+
+    /// Reports that a destination is in trouble. No destination is told of that.
+    pub fn about_destination(&mut self, warning: Diagnostic) {
+        self.log_and_publish(Notice::new(Reason::Warning, "a notification is not delivered").because(warning), None);
     }
 
     /// Reports something about the agent itself.
@@ -43,6 +77,11 @@ impl<'a> Notifier<'a> {
 
     /// Reports something about an app. `location` is `None` if its cluster was not reached.
     pub fn about_app(&mut self, notice: Notice, location: Option<&Location>) {
+        self.announce(&notice);
+        self.log_and_publish(notice, location);
+    }
+
+    fn log_and_publish(&mut self, notice: Notice, location: Option<&Location>) {
         if !notice.reason.is_progress() && self.is_repeat(&notice) {
             return;
         }
@@ -55,7 +94,8 @@ impl<'a> Notifier<'a> {
     /// Remembers the notice, and says whether it is known. Trouble is told once, until something has gone well.
     fn is_repeat(&mut self, notice: &Notice) -> bool {
         let key = (notice.app.clone(), notice.target.clone());
-        let is_lasting = notice.reason.is_warning() || notice.reason == Reason::Suspended;
+        let is_lasting =
+            notice.reason.is_warning() || matches!(notice.reason, Reason::Suspended | Reason::AwaitingApproval);
         let mut reported = self.reported.remove(&key).unwrap_or_default();
         reported.retain(|earlier| {
             // Good news ends all trouble but these two, which hold beside a success.
@@ -75,7 +115,10 @@ impl<'a> Notifier<'a> {
 
 fn says_the_same(a: &Notice, b: &Notice) -> bool {
     let is_of_other_commit = a.reason == Reason::BadCommit && a.commit != b.commit;
-    a.reason == b.reason && a.message == b.message && a.diagnostics == b.diagnostics && !is_of_other_commit
+    a.reason == b.reason
+        && (&a.message, &a.occasion) == (&b.message, &b.occasion)
+        && a.diagnostics == b.diagnostics
+        && !is_of_other_commit
 }
 
 /// Stores the notice as an Event about the app's record, or else about the replica's Lease.

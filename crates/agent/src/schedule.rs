@@ -28,15 +28,18 @@ pub(crate) enum State {
     /// The unit's render or plan was refused, and nothing was written.
     Refused,
     Failed,
+    /// A canary waits for a promotion, or a release for its approval.
     Paused,
+    /// A release waits until the stage before it has been healthy for long enough.
+    Soaking,
     Withdrawn,
     Suspended,
 }
 
 impl State {
-    pub const ALL: [Self; 8] = {
+    pub const ALL: [Self; 9] = {
         use State::*;
-        [Waiting, Synced, Unhealthy, Refused, Failed, Paused, Withdrawn, Suspended]
+        [Waiting, Synced, Unhealthy, Refused, Failed, Paused, Soaking, Withdrawn, Suspended]
     };
 
     /// The name that the metrics have. It is a public format.
@@ -48,6 +51,7 @@ impl State {
             Self::Refused => "refused",
             Self::Failed => "failed",
             Self::Paused => "paused",
+            Self::Soaking => "soaking",
             Self::Withdrawn => "withdrawn",
             Self::Suspended => "suspended",
         }
@@ -196,7 +200,8 @@ impl Schedule {
             self.sync_at = Some(now + resync);
         }
         // These states have not left the objects as their manifests say, so a repair has to find out what to watch.
-        let needs_repair = matches!(state, State::Refused | State::Failed | State::Paused | State::Withdrawn);
+        let needs_repair =
+            matches!(state, State::Refused | State::Failed | State::Paused | State::Soaking | State::Withdrawn);
         self.repair_at = needs_repair.then_some(now);
     }
 

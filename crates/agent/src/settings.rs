@@ -23,6 +23,8 @@ pub struct Settings {
     pub apps: Vec<String>,
     /// If any targets are given, the agent runs only these.
     pub targets: Vec<String>,
+    /// What a push has to be signed with, if anything.
+    pub webhook_secret: Option<String>,
 }
 
 impl Settings {

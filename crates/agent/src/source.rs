@@ -14,6 +14,7 @@ use windlass_fetch::git::Repository;
 use windlass_fetch::{BackOff, address};
 use windlass_formats::project::Git;
 use windlass_manifest::Diagnostic;
+use windlass_plan::CommitNote;
 use windlass_render::Cache;
 
 use crate::Settings;
@@ -22,6 +23,7 @@ use crate::remotes::Remotes;
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
 /// The shortest pause between two fetches, however many units ask for one.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+const SHORTEST_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// How soon a project with documents that could not be read is read again, though nothing is known to have changed.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
@@ -37,6 +39,7 @@ pub(crate) enum FetchResult {
     /// There is a new commit, or a new reading of one. Its checkout stays as it is for as long as that is held.
     NewCommit {
         id: String,
+        note: Option<CommitNote>,
         /// Why it is followed, as the log says it.
         occasion: String,
         project: Box<Project>,
@@ -88,10 +91,10 @@ impl GitPoller {
         })
     }
 
-    /// Fetches once an interval, and soon after `wanted` is notified. Failures make it wait longer.
-    pub fn fetches(self, wanted: &Notify) -> impl Stream<Item = Fetch> {
+    /// Fetches once an interval, and soon after `wanted` or `pushed` is notified. After a failure it waits longer, unless for a push.
+    pub fn fetches(self, wanted: &Notify, pushed: &Notify) -> impl Stream<Item = Fetch> {
         futures::stream::unfold(self, move |mut poller| async move {
-            poller.wait_until_due(wanted).await;
+            poller.wait_until_due(wanted, pushed).await;
             let began = Instant::now();
             let result = poller.fetch().await.unwrap_or_else(FetchResult::Unreachable);
             poller.failures = match result {
@@ -103,16 +106,20 @@ impl GitPoller {
         })
     }
 
-    async fn wait_until_due(&self, wanted: &Notify) {
+    async fn wait_until_due(&self, wanted: &Notify, pushed: &Notify) {
         let interval = self.settings.interval;
         match self.failures {
             None => {}
             Some(0) => {
-                let _ = tokio::join!(timeout(interval, wanted.notified()), sleep(SHORTEST_PAUSE));
+                let either = async {
+                    tokio::select! { () = wanted.notified() => {}, () = pushed.notified() => {} }
+                };
+                let _ = tokio::join!(timeout(interval, either), sleep(SHORTEST_PAUSE));
             }
             Some(failures) => {
                 let longest = LONGEST_BACK_OFF.clamp(interval, interval.saturating_mul(8));
-                sleep(BackOff { first: interval, longest }.after(failures)).await;
+                let pause = BackOff { first: interval, longest }.after(failures);
+                let _ = tokio::join!(timeout(pause, pushed.notified()), sleep(SHORTEST_PAUSE_AFTER_FAILURE.min(pause)));
             }
         }
     }
@@ -166,7 +173,8 @@ impl GitPoller {
         self.problems = outcome.as_ref().err().cloned().unwrap_or_default();
         let occasion = occasion.unwrap_or_else(|| "reading it again, since some of its documents had failed".into());
         let (project, _) = outcome.ok()?;
-        Some(FetchResult::NewCommit { id: id.into(), occasion, project: Box::new(project), checkout })
+        let note = self.repository.describe(id).await.map(|it| CommitNote { author: it.author, subject: it.subject });
+        Some(FetchResult::NewCommit { id: id.into(), note, occasion, project: Box::new(project), checkout })
     }
 
     async fn read_with_includes(

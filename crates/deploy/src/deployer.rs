@@ -6,14 +6,16 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
+use windlass_fetch::git;
 use windlass_formats::choices;
 use windlass_manifest::Diagnostic;
-use windlass_plan::NameMask;
+use windlass_plan::{CommitNote, NameMask};
 use windlass_project::checks::{self, Declarations};
 use windlass_project::{Clusters, Location, Overrides, Preparer, Project, Unit};
 use windlass_render::{Cache, Rendered};
 
 use crate::Problems;
+use crate::gates::Soaks;
 use crate::stages::Scheduler;
 
 /// Deploys one project. It is a cheap handle, whose clones share all that it learns.
@@ -34,7 +36,8 @@ pub(crate) struct Shared {
     scheduler: Mutex<Arc<Scheduler>>,
     /// When a run last changed each unit's objects.
     changed_at: Mutex<HashMap<usize, Instant>>,
-    commit: OnceCell<Option<String>>,
+    commit: OnceCell<(Option<String>, Option<CommitNote>)>,
+    pub soaks: Soaks,
 }
 
 impl Deployer {
@@ -47,6 +50,7 @@ impl Deployer {
             cache: Mutex::new(project.cache.clone()),
             changed_at: Mutex::default(),
             commit: OnceCell::new(),
+            soaks: Soaks::default(),
             project,
             overrides,
             mask,
@@ -126,11 +130,16 @@ impl Deployer {
     }
 
     /// The commit that new revisions come from. Git is asked only once a revision begins.
-    pub(crate) async fn commit(&self) -> Option<String> {
+    pub(crate) async fn commit(&self) -> (Option<String>, Option<CommitNote>) {
         if let Some(agent) = &self.shared.overrides.agent {
-            return Some(agent.commit.clone());
+            return (Some(agent.commit.clone()), agent.commit_note.clone());
         }
-        self.shared.commit.get_or_init(|| windlass_fetch::git::commit_of(&self.project().base)).await.clone()
+        let ask_git = || async {
+            let base = &self.project().base;
+            let (commit, description) = tokio::join!(git::commit_of(base), git::description_of(base));
+            (commit, description.map(|it| CommitNote { author: it.author, subject: it.subject }))
+        };
+        self.shared.commit.get_or_init(ask_git).await.clone()
     }
 
     /// Locates a unit for a command that names its app. Such a command refuses a flag that the project overrules.

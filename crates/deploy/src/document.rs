@@ -45,6 +45,9 @@ pub struct ProjectEntry {
     pub target: Option<String>,
     pub stage: i64,
     pub plan: Option<PlanDocument>,
+    /// What the release waits for before it begins.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate: Option<GateDocument>,
     /// There is no plan, and the apps that do not wait for this one go on without it.
     pub unreachable: bool,
     /// That is not for want of its cluster, but of something else that an included document needs.
@@ -53,6 +56,13 @@ pub struct ProjectEntry {
     /// Why there is no plan.
     #[serde(skip_deserializing)]
     pub diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GateDocument {
+    pub soak_seconds: u64,
+    pub needs_approval: bool,
 }
 
 impl Document {
@@ -143,7 +153,7 @@ impl ProjectDocument {
     }
 
     pub(crate) fn masked(mut self, mask: &NameMask) -> Self {
-        for ProjectEntry { plan, diagnostics, app: _, target: _, stage: _, unreachable: _, unknown: _ } in
+        for ProjectEntry { plan, diagnostics, app: _, target: _, stage: _, gate: _, unreachable: _, unknown: _ } in
             &mut self.plans
         {
             *plan = plan.as_ref().map(|plan| plan.masked(mask));

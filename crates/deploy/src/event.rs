@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use windlass_engine::{CanaryCommand, Outcome, SettlingFor, Summary};
 use windlass_manifest::{Diagnostic, ObjectId};
-use windlass_plan::{Action, App, NameMask, Phase, PlanDocument};
+use windlass_plan::{Action, App, NameMask, Phase, PlanDocument, WaitingRelease};
 use windlass_project::{Location, Unit};
 use windlass_rollout::CanaryPosition;
 use windlass_rollout::analysis::Measurement;
@@ -48,6 +48,10 @@ pub enum Event {
     PlanningAgain {
         cause: ReplanCause,
     },
+    /// The release waits at the gate of its stage.
+    Gate(WaitingRelease),
+    /// A `promote` has approved the release that waits at the gate of its stage.
+    Approved(WaitingRelease),
     AwaitingLock {
         holder: String,
     },
@@ -148,6 +152,9 @@ pub struct UnitResult {
     /// The app was no longer declared, and the run was to delete it.
     #[serde(rename = "deletion", skip_serializing_if = "std::ops::Not::not")]
     pub is_deletion: bool,
+    /// The outcome is `paused` because the release waits at the gate of its stage.
+    #[serde(rename = "awaitsApproval", skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_approval: bool,
     /// Whether the run has changed any object.
     #[serde(skip)]
     pub has_changed: bool,
@@ -215,6 +222,8 @@ impl Event {
             }
             // These name no object.
             Self::PlanningAgain { cause: _ }
+            | Self::Gate(_)
+            | Self::Approved(_)
             | Self::AwaitingLock { holder: _ }
             | Self::Started { steps: _ }
             | Self::Wave { phase: _, wave: _ }

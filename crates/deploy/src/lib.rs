@@ -12,35 +12,44 @@
 //! |---|---|
 //! | `deployer` | holds the project, its connections, and what is known of its units |
 //! | `stages` | says which units may start |
+//! | `gates` | holds a release until its stage has soaked and is approved |
 //! | `document` | the plan as it is shown and saved |
 //! | `event` | what a run reports |
 //! | `plan` | makes proposals: for a project, for a deployed app, or for one unit under the agent |
 //! | `run` | approves, locks, executes and rolls back; promotes and aborts |
-//! | `queries` | `list`, `status`, `history`, `suspend` and `resume`, and a unit's present health |
+//! | `queries` | what needs no plan: one app's status, history, logs and revisions; `suspend` and `resume` |
+//! | `fleet` | every app at every target, read once or followed |
+//! | `drift` | what somebody has changed in the cluster |
 
 mod deployer;
 mod document;
+mod drift;
 mod event;
+pub mod fleet;
+mod gates;
 mod plan;
 mod queries;
 mod run;
 mod stages;
 
 pub use deployer::Deployer;
-pub use document::{Document, HeldEntry, ProjectDocument, ProjectEntry};
+pub use document::{Document, GateDocument, HeldEntry, ProjectDocument, ProjectEntry};
+pub use drift::Drift;
 pub use event::{AppRef, Envelope, Event, ReplanCause, UnitOutcome, UnitResult};
+pub use gates::{AtGate, Passage};
 pub use plan::{
     AppPlan, AppliedObject, Choices, EarlierUnits, Intent, MirrorFacts, ObjectDiff, PriorTrouble, Proposal,
     RenderedUnit,
 };
-pub use queries::{AppList, AtTarget, deployed_apps, list};
-pub use run::{AppRun, Approval, Ask, Ending, OnFailure, Report, Run, RunPolicy, until_stopped};
+pub use queries::{AppList, AtTarget, DetailedStatus, Logs, deployed_apps, list};
+pub use run::{AppRun, Approval, Ask, Ending, OnFailure, Report, Run, RunPolicy, Seen, until_stopped};
 pub use stages::{FailureScope, Gate, Obstacle, Progress, Scheduler};
 pub use tokio_util::sync::CancellationToken;
 pub use windlass_engine::{
-    AppHealth, AppStatus, AppSummary, CanaryCommand, CanaryStatus, Connection, Halt, HealthTracker, ListedApp,
-    LockTimings, ObjectStatus, Outcome, Presence, Recheck, RecordSummary, Reread, RevisionSummary, SettlingFor, State,
-    Summary, TrackedObject,
+    AppHealth, AppStatus, AppSummary, CanaryCommand, CanaryPlace, CanaryRunStatus, CanaryStatus, Connection, Halt,
+    HealthTracker, ImageChange, ListedApp, LockTimings, LogItem, LogLine, LogOptions, ObjectStatus, Outcome, PodStatus,
+    Presence, Recheck, RecordSummary, Reread, RevisedObject, RevisionSummary, SettlingFor, State, Summary,
+    TrackedObject, repository_of,
 };
 pub use windlass_project::checks::{Runner, add_departed};
 pub use windlass_project::import::{Access, Hold, WorkingTree};

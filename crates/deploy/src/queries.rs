@@ -1,17 +1,20 @@
-//! The commands that need no plan: `list`, `status`, `history`, `suspend` and `resume`; and a unit's present health.
+//! The commands that need no plan, such as `status`, `logs` and `suspend`; and a unit's present health.
 
 use std::time::Duration;
 
-use futures::FutureExt;
 use futures::future::join_all;
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::time::timeout;
 use windlass_engine::{
-    AppHealth, AppStatus, AppSummary, HealthTracker, ListedApp, RecordSummary, Reread, RevisionSummary,
+    AppHealth, AppStatus, AppSummary, HealthTracker, ListedApp, LogItem, LogOptions, RecordSummary, Reread,
+    RevisedObject, RevisionSummary, StoredGate,
 };
-use windlass_manifest::Diagnostic;
-use windlass_plan::Suspension;
+use windlass_manifest::{Diagnostic, Object};
+use windlass_plan::{PlanDocument, Report, Suspension, WaitingRelease};
 use windlass_project::{Clusters, Location};
 
+use crate::fleet::{self, FleetApp, Sync};
 use crate::{AppRef, Deployer};
 
 /// A suspension's reason stands in the app's record, and in one line of `list`.
@@ -27,6 +30,16 @@ pub struct AtTarget<T> {
 
 /// An answer or an error for each unit, in the order of the stages. One that fails does not keep the others from theirs.
 type Answers<T> = Vec<Result<AtTarget<T>, Diagnostic>>;
+
+/// All that `status` says of one app.
+pub struct DetailedStatus {
+    pub status: AppStatus,
+    pub row: FleetApp,
+    /// What is wrong with the app's agent.
+    pub warnings: Vec<Diagnostic>,
+}
+
+pub type Logs = BoxStream<'static, Result<LogItem, Diagnostic>>;
 
 pub struct AppList {
     /// The namespace that was listed. It is `None` if all were.
@@ -84,11 +97,65 @@ impl Deployer {
         (AppHealth::unknown(format!("its health cannot be told: {why}")), location)
     }
 
-    pub async fn status(&self) -> Answers<AppStatus> {
-        self.at_each_target(|Location { cluster, app }| async move {
-            Ok(windlass_engine::status(&cluster, &app).await?.masked(&self.shared.mask))
-        })
-        .await
+    pub async fn status(&self) -> Answers<DetailedStatus> {
+        self.at_each_target(|location| self.status_at(location).boxed()).await
+    }
+
+    async fn status_at(&self, location: Location) -> Result<DetailedStatus, Diagnostic> {
+        let Location { cluster, app } = &location;
+        let (status, row) =
+            tokio::join!(windlass_engine::status(cluster, app), fleet::row_of(&self.shared.clusters, &location));
+        match (status, row) {
+            (Ok(status), Ok((row, warnings))) => {
+                Ok(DetailedStatus { status: status.masked(&self.shared.mask), row, warnings })
+            }
+            // An app without a record may be refused, or wait for its first approval.
+            (Err(why), Ok((row, _))) if row.state.sync != Sync::NotDeployed && row.state.sync != Sync::Unknown => {
+                Err(row
+                    .state
+                    .cause
+                    .iter()
+                    .fold(why, |why, cause| why.note(format!("{}: {}", row.state.sync, cause.message))))
+            }
+            (Err(why), _) | (_, Err(why)) => Err(why),
+        }
+    }
+
+    /// Streams the logs of the app's pods at each of its targets.
+    pub async fn logs(&self, options: &LogOptions) -> Answers<Logs> {
+        let open = |Location { cluster, app }| {
+            let deployer = self.clone();
+            let logs = windlass_engine::logs(&cluster, &app, options.clone()).map_err(move |why| deployer.masked(&why));
+            std::future::ready(Ok(logs.boxed()))
+        };
+        self.at_each_target(open).await
+    }
+
+    /// The masked objects of a stored revision of the one unit.
+    pub async fn revision_objects(&self, number: u64) -> Result<Vec<Object>, Diagnostic> {
+        let Location { cluster, app } = self.locate_only().await?;
+        windlass_engine::revision_objects(&cluster, &app, number).await.map_err(|why| self.masked(&why))
+    }
+
+    /// The objects that differ between two stored revisions of the one unit. Without `from`, that is the one before `to`.
+    pub async fn revision_diff(&self, from: Option<u64>, to: u64) -> Result<(u64, Vec<RevisedObject>), Diagnostic> {
+        let Location { cluster, app } = self.locate_only().await?;
+        let from = match from {
+            Some(from) => from,
+            None => {
+                let numbers = windlass_engine::history(&cluster, &app).await?.into_iter().map(|it| it.revision);
+                let problem = || Diagnostic::error(format!("the app {} keeps no revision before {to}", app.name));
+                numbers.filter(|number| *number < to).max().ok_or_else(problem)?
+            }
+        };
+        let revised = windlass_engine::revision_diff(&cluster, &app, [from, to]).await;
+        Ok((from, revised.map_err(|why| self.masked(&why))?))
+    }
+
+    /// The release that waits at the gate of the one unit, with its plan.
+    pub async fn waiting_release(&self) -> Result<Option<(WaitingRelease, Option<PlanDocument>)>, Diagnostic> {
+        let Location { cluster, app } = self.locate_only().await?;
+        Ok(StoredGate::read_current(&cluster, &app).await?.map(|(gate, release)| (release, gate.plan())))
     }
 
     /// Lists the revisions, the oldest first.
@@ -117,6 +184,11 @@ impl Deployer {
     /// Reads what an agent needs to know of an app's record.
     pub async fn record(&self, Location { cluster, app }: &Location) -> Result<RecordSummary, Diagnostic> {
         windlass_engine::record_summary(cluster, app).await
+    }
+
+    /// Stores or removes an agent's report on an app.
+    pub async fn set_report(&self, location: &Location, report: Option<&Report>) -> Result<(), Diagnostic> {
+        windlass_engine::set_report(&location.cluster, &location.app, report).await.map_err(|why| self.masked(&why))
     }
 
     /// Locates every unit, side by side.

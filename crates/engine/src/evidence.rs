@@ -11,19 +11,24 @@ use crate::cluster::{Call, Cluster, Collection};
 
 /// What the kubelet sends in place of a log that is gone, with the status 200.
 const NO_LOG: &str = "unable to retrieve container logs";
+const LOG_PREFIX: &str = "log: ";
 const LOG_LINES: &str = "10";
 const LOG_BYTES: &str = "1048576";
 const LONGEST_LINE: usize = 500;
 const MOST_EVENTS: usize = 3;
 
 /// The labels by which a workload selects its pods. If there are none, all pods are selected.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct PodSelector(Vec<(String, String)>);
 
 impl PodSelector {
     pub fn of(workload: &Object) -> Self {
         let labels = workload.entries_at(&["spec", "selector", "matchLabels"]);
         Self(labels.filter_map(|(key, value)| Some((key.to_string(), value.as_str()?.into()))).collect())
+    }
+
+    pub fn by(label: &str, value: &str) -> Self {
+        Self(vec![(label.into(), value.into())])
     }
 
     pub fn selects_all(&self) -> bool {
@@ -113,9 +118,14 @@ pub(crate) async fn of_pod(cluster: &Cluster, pod: &Object, trouble: &PodTrouble
     };
     notes.extend(events.iter().filter(|event| !is_past(event)).map(|event| redactor.redact(event)));
     for line in redactor.redact(&log).lines() {
-        notes.push(format!("log: {}", line.chars().take(LONGEST_LINE).collect::<String>()));
+        notes.push(format!("{LOG_PREFIX}{}", line.chars().take(LONGEST_LINE).collect::<String>()));
     }
     notes
+}
+
+/// Whether a line of evidence is one of a pod's log.
+pub(crate) fn is_of_log(line: &str) -> bool {
+    line.starts_with(LOG_PREFIX)
 }
 
 /// Returns what the controller says of pods that it could not create.

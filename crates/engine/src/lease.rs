@@ -73,6 +73,13 @@ pub(crate) fn duration_of(lease: &Object) -> Duration {
     seconds.map_or(DURATION, Duration::from_secs)
 }
 
+/// Whether the Lease has been renewed within its duration, by a clock that may be up to `skew` behind ours.
+pub(crate) fn is_renewed(lease: &Object, now: Timestamp, skew: Duration) -> bool {
+    let renewed = lease.str_at(&["spec", "renewTime"]).and_then(|time| time.parse::<Timestamp>().ok());
+    let age = renewed.map(|renewed| Duration::try_from(now.duration_since(renewed)).unwrap_or_default());
+    age.is_some_and(|age| age <= duration_of(lease).saturating_add(skew))
+}
+
 /// Names a run. Each call gives another name, since containers share host names and process numbers.
 pub(crate) fn new_identity() -> String {
     let user = std::env::var("USER").unwrap_or_else(|_| "windlass".into());

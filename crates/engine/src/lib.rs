@@ -35,6 +35,7 @@ mod event;
 mod evidence;
 mod execute;
 mod exemptions;
+pub mod fleet;
 mod generated;
 mod inspect;
 pub mod lease;
@@ -49,19 +50,24 @@ mod stand_ins;
 mod store;
 
 pub use canary::{CanaryCommand, CommandResult, SentCommand, send_command};
-pub use cluster::{Cluster, Collection, Connection, Endpoint, Listing};
+pub use cluster::{BearerToken, Cluster, Collection, Connection, Endpoint, Listing};
 pub use event::{Emit, Event, Outcome, SettlingFor, Summary};
 pub use execute::{Halt, Timing};
 pub use exemptions::Exemptions;
 pub use generated::settle_generated;
 pub use inspect::{
-    AppHealth, AppStatus, AppSummary, CanaryRunStatus, CanaryStatus, Change, Deployed, HealthTracker, ListedApp,
-    ObjectStatus, Presence, Recheck, Reread, RevisionSummary, RollbackTarget, Seen, State, TrackedObject, WatchFilter,
-    WatchScope, deployed, find_helm_release, health, history, list, list_with_health, load_revision, status,
+    AppHealth, AppStatus, AppSummary, CanaryPlace, CanaryRunStatus, CanaryStatus, Change, Deployed, HealthTracker,
+    ImageChange, ListedApp, LogItem, LogLine, LogOptions, ObjectStatus, PodStatus, Presence, Recheck, Reread,
+    RevisedObject, RevisionSummary, RollbackTarget, Seen, State, TrackedObject, WatchFilter, WatchScope, deployed,
+    find_helm_release, health, healthy_since, history, list, list_with_health, load_revision, logs, repository_of,
+    revision_diff, revision_objects, status,
 };
 pub use lease::LockTimings;
 pub use lock::Lock;
 pub use planning::Planned;
 pub use run::plan;
 pub use signature::{Signature, Version};
-pub use store::{RecordSummary, is_installed_without_record, may_read_revisions, record_summary, resume, suspend};
+pub use store::{
+    RecordSummary, StoredGate, gate_id, is_installed_without_record, may_read_revisions, record_summary, resume,
+    set_report, suspend,
+};

@@ -9,7 +9,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{App, Rejection};
+use windlass_plan::{App, Rejection, WaveId};
 
 use crate::cluster::{Cluster, Fence, LockState, Moment};
 use crate::event::{Emit, Event};
@@ -23,6 +23,15 @@ pub struct Lock {
     /// Dropping this tells the task to give the lock back.
     release: oneshot::Sender<()>,
     renewer: JoinHandle<()>,
+    wave: watch::Sender<Option<WaveId>>,
+}
+
+/// The annotation of the Lease that says which wave its holder has come to. It goes out with the next renewal.
+const WAVE: &str = "windlass.dev/wave";
+
+/// The wave that the holder of a lock has come to.
+pub(crate) fn wave_of(lease: &Object) -> Option<WaveId> {
+    serde_json::from_str(lease.annotation(WAVE)?).ok()
 }
 
 pub(crate) fn lease_id(app: &App) -> ObjectId {
@@ -62,7 +71,8 @@ impl Lock {
             let asked_at = Moment::now();
             let exists = lease.is_some();
             let lease = lease.unwrap_or_else(|| new_lease(&id, (RECORD_LABEL, &app.name)));
-            let ours = renewed_for(lease, &identity, timings.duration);
+            let mut ours = renewed_for(lease, &identity, timings.duration);
+            ours.remove_at(&["metadata", "annotations", WAVE]);
             let taken = if exists { cluster.update(&ours).await } else { cluster.create(&ours).await };
             match taken {
                 Ok(lease) => {
@@ -80,10 +90,11 @@ impl Lock {
         let fence = Fence::new(state_receiver, renewer.timings);
         let (release, released) = oneshot::channel();
         let (cluster, watched) = (renewer.cluster.clone(), fence.clone());
+        let (wave, waves) = watch::channel(None);
         let renewer = tokio::spawn(async move {
             let mut exemptions = Exemptions::default();
             let why = tokio::select! {
-                why = renewer.keep_renewing(&state) => why,
+                why = renewer.keep_renewing(&state, &waves) => why,
                 never = keep_renewable(&cluster, &app, &watched, &mut exemptions) => match never {},
                 _ = released => "it was given back".into(),
             };
@@ -93,7 +104,12 @@ impl Lock {
             // The next plan shows an exemption that stays.
             exemptions.end(&cluster, false).await;
         });
-        Self { fence, release, renewer }
+        Self { fence, release, renewer, wave }
+    }
+
+    /// Lets onlookers know which wave the run has come to. That costs no write of its own.
+    pub(crate) fn note_wave(&self, wave: WaveId) {
+        self.wave.send_replace(Some(wave));
     }
 
     /// Completes once the lock is lost, with the error to report.
@@ -179,13 +195,20 @@ struct Renewer {
 
 impl Renewer {
     /// Renews the Lease for as long as that works, and returns why it no longer does.
-    async fn keep_renewing(&mut self, state: &watch::Sender<LockState>) -> String {
+    async fn keep_renewing(
+        &mut self,
+        state: &watch::Sender<LockState>,
+        waves: &watch::Receiver<Option<WaveId>>,
+    ) -> String {
         let timings = self.timings;
         let mut failing_since: Option<Instant> = None;
         loop {
             sleep(if failing_since.is_some() { timings.poll_every } else { timings.renew_every }).await;
             let asked_at = Moment::now();
-            let renewal = renewed_for(self.lease.clone(), &self.identity, timings.duration);
+            let mut renewal = renewed_for(self.lease.clone(), &self.identity, timings.duration);
+            if let Some(wave) = *waves.borrow() {
+                renewal.set_at(&["metadata", "annotations", WAVE], serde_json::json!(wave).to_string());
+            }
             let why = match timeout(timings.answer_within, self.cluster.update(&renewal)).await {
                 Ok(Ok(current)) => {
                     self.lease = current;

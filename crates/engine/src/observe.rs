@@ -126,6 +126,22 @@ pub(crate) async fn read_objects(cluster: &Cluster, app: &App, desired: &Desired
     read_in_versions(cluster, app, versions_of(desired, record)).await
 }
 
+/// Reads those objects of the inventory that `is_wanted` picks.
+pub(crate) async fn read_some(
+    cluster: &Cluster,
+    app: &App,
+    record: &Record,
+    is_wanted: impl Fn(&ObjectId) -> bool,
+) -> LiveObjects {
+    let mut part = Record::default();
+    for (id, entry) in &record.inventory {
+        if is_wanted(id) {
+            part.inventory.insert(id.clone(), entry.clone());
+        }
+    }
+    read_objects(cluster, app, &Desired::default(), &part).await
+}
+
 fn versions_of<'a>(desired: &'a Desired, record: &'a Record) -> HashMap<&'a ObjectId, &'a str> {
     let mut versions: HashMap<&ObjectId, &str> = record.inventory.keys().map(|id| (id, "")).collect();
     versions.extend(desired.objects().filter(|(id, _)| !id.name.is_empty()));
@@ -231,14 +247,19 @@ pub(crate) async fn claim_own_namespace(cluster: &Cluster, store: &mut Store) ->
 /// Lists the Secrets whose values a chart may have looked up. What the credentials may not list, a chart could hardly
 /// look up.
 async fn namespace_secrets(cluster: &Cluster, store: &Store, desired: &Desired) -> Vec<Object> {
-    const NO_BOOKKEEPING: &str = "type!=helm.sh/release.v1,type!=windlass.dev/revision,type!=windlass.dev/key";
     // A rendering names the values that it has taken from Secrets. Only of objects without one is that unknown.
     let has_renderings =
         desired.has_renderings() && store.record.last.as_ref().is_some_and(|last| last.charts.is_some());
     if !desired.may_have_looked_up || has_renderings {
         return Vec::new();
     }
-    let secrets = Collection::new("", "v1", "Secret", &store.app.namespace);
+    secrets_of_namespace(cluster, &store.app.namespace).await
+}
+
+/// The Secrets of a namespace, as far as they may be listed, without those that Helm and Windlass keep for themselves.
+pub(crate) async fn secrets_of_namespace(cluster: &Cluster, namespace: &str) -> Vec<Object> {
+    const NO_BOOKKEEPING: &str = "type!=helm.sh/release.v1,type!=windlass.dev/revision,type!=windlass.dev/key";
+    let secrets = Collection::new("", "v1", "Secret", namespace);
     let listing = cluster.list(&secrets, Some(("fieldSelector", NO_BOOKKEEPING))).await;
     listing.map(|listing| listing.objects).unwrap_or_default()
 }

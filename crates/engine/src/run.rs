@@ -2,10 +2,10 @@
 
 use tokio_util::sync::CancellationToken;
 use windlass_manifest::Diagnostic;
-use windlass_plan::{Manifests, Origin, Plan, Request, Write};
+use windlass_plan::{Manifests, Origin, Plan, Request, WaveId, Write};
 
 use crate::cluster::{Cluster, Mode};
-use crate::event::{Emit, Outcome, Summary};
+use crate::event::{Emit, Event, Outcome, Summary};
 use crate::execute::Timing;
 use crate::lock::Lock;
 use crate::planning::{Planned, make_plan};
@@ -27,6 +27,17 @@ impl Planned {
         self.store.record_summary()
     }
 
+    /// The number that a revision gets which this plan begins.
+    pub fn next_revision(&self) -> u64 {
+        self.store.record.next_number()
+    }
+
+    /// Creates the app's namespace if it is missing.
+    pub async fn create_namespace(&self, cluster: &Cluster) -> Result<(), Diagnostic> {
+        cluster.mask().learn(self.plan.secrets_in_names.clone());
+        create_own_namespace(cluster, &self.plan).await
+    }
+
     /// Whether the app was rolled back after these very manifests had failed, and nothing was applied since.
     pub fn was_rolled_back(&self) -> bool {
         self.store.record.has_rolled_back(self.plan.manifests())
@@ -35,8 +46,7 @@ impl Planned {
     /// Does what has to precede the wait for the lock: creates the namespace that the lock lives in, and asks the
     /// lock's holder to withdraw a canary that this plan supersedes, or to hurry one whose steps it skips.
     pub async fn prepare_to_lock(&self, cluster: &Cluster) -> Result<(), Diagnostic> {
-        cluster.mask().learn(self.plan.secrets_in_names.clone());
-        create_own_namespace(cluster, &self.plan).await?;
+        self.create_namespace(cluster).await?;
         canary::send_command_of_plan(cluster, self).await
     }
 
@@ -54,7 +64,7 @@ impl Planned {
     pub async fn set_origin(&mut self, cluster: &Cluster, origin: impl Future<Output = Origin>) {
         if self.plan.begins_revision() && self.plan.needs_writing() {
             let (origin, user) = futures::join!(origin, cluster.author());
-            self.plan.record_update.set_origin(Origin { user, ..origin });
+            self.plan.record_update.set_origin(Origin { user, outline: self.plan.outline(), ..origin });
         }
     }
 
@@ -71,6 +81,12 @@ impl Planned {
         emit: Emit<'_>,
     ) -> Summary {
         cluster.mask().learn(self.plan.secrets_in_names.clone());
+        let emit = &|event: Event| {
+            if let (Event::Wave { phase, wave }, Some(lock)) = (&event, lock) {
+                lock.note_wave(WaveId { phase: *phase, wave: *wave });
+            }
+            emit(event);
+        };
         let mut summary = match lock {
             Some(lock) if self.plan.canary.is_some() => canary::execute(self, cluster, lock, timing, stop, emit).await,
             _ => execute::execute(self, cluster, lock, timing, stop, emit).await,

@@ -100,6 +100,19 @@ pub fn scrub(message: &str, address: &str) -> String {
     message
 }
 
+/// The web address of a repository, without credentials and without `.git`. It is None for one on this machine.
+///
+/// One that is reached by SSH is taken to be served over HTTPS by the same host.
+pub fn on_the_web(repository: &str) -> Option<String> {
+    let Parts { scheme, host, path, .. } = Parts::of(repository.trim());
+    let path = path.trim_matches('/').trim_end_matches(".git");
+    match scheme {
+        _ if host.is_empty() || path.is_empty() => None,
+        "http" | "https" => Some(format!("{scheme}://{host}/{path}")),
+        _ => Some(format!("https://{}/{path}", host.split(':').next()?)),
+    }
+}
+
 /// Names a directory of a repository without credentials, and in the same way however the repository is reached.
 pub fn place(repository: &str, directory: &Path) -> String {
     let Parts { host, path, .. } = Parts::of(repository.trim());

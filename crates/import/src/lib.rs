@@ -27,6 +27,7 @@ use windlass_manifest::{Diagnostic, Object};
 
 pub use app::{Ancestor, App, Behaviour, Document, Grant, Hold, ServiceAccount, app_name};
 pub use argocd::Limits;
+pub use flux::Alert;
 pub use reader::within;
 pub use request::{Access, Live, Request, WorkingTree, is_same_repository};
 
@@ -42,6 +43,7 @@ const THREADS: usize = 8;
 pub struct Reading {
     /// A document that fails is among them, with its problems. So is the entry itself, if it cannot be read.
     pub apps: Vec<App>,
+    pub alerts: Vec<Alert>,
     pub warnings: Vec<Diagnostic>,
     /// A document has not been read, so there may be more apps than these.
     pub is_partial: bool,

@@ -403,14 +403,9 @@ fn redactor(inputs: &Inputs) -> Redactor {
         .chain(&snapshot.namespace_secrets);
 
     // The record says where earlier writes have put secret values, even if no stored revision has those any more.
-    let mut written = Vec::new();
-    for (id, entry) in &snapshot.record.inventory {
-        if let Some(live) = inputs.live(id) {
-            written.extend(entry.secret_fields.iter().filter_map(|place| secrets::value_at(live, place)));
-        }
-    }
+    let written = snapshot.record.inventory.iter().filter_map(|(id, entry)| Some((entry, inputs.live(id)?)));
     Redactor::default()
         .knowing(secret_values(inputs).chain(desired.charts.secrets()))
         .learning(objects)
-        .knowing_scalars(written)
+        .knowing_written(written)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use windlass_engine::{Cluster, Connection, Endpoint};
+use windlass_engine::{BearerToken, Cluster, Connection, Endpoint};
 use windlass_manifest::Diagnostic;
 use windlass_plan::{App, NameMask};
 
@@ -56,6 +56,21 @@ impl Clusters {
     /// The same connections, whose handles teach `mask` the secret values that they meet in names.
     pub fn masking(&self, mask: &NameMask) -> Self {
         Self { mask: mask.clone(), ..self.clone() }
+    }
+
+    /// The same connections, for apps that name their own context and namespace.
+    pub fn without_defaults(&self) -> Self {
+        Self { connection: Connection { context: None, ..self.connection.clone() }, namespace: None, ..self.clone() }
+    }
+
+    /// New connections to the same clusters, which use nothing but `token` to prove who they are.
+    pub fn with_token(&self, token: String) -> Self {
+        Self::new(Connection { token: Some(BearerToken(token)), ..self.connection.clone() }, self.namespace.clone())
+    }
+
+    /// Masks a problem that a handle of these has met.
+    pub fn masked(&self, problem: &Diagnostic) -> Diagnostic {
+        self.mask.diagnostic(problem)
     }
 
     pub(crate) fn mask(&self) -> &NameMask {
@@ -108,6 +123,12 @@ impl Clusters {
     /// The unit's app. Its namespace is the file's, else the user's, else `of_context`.
     pub(crate) fn app_of(&self, unit: &Unit, of_context: &str) -> Result<App, Diagnostic> {
         App::new(&unit.app, unit.namespace.as_deref().or(self.namespace.as_deref()).unwrap_or(of_context))
+    }
+
+    /// The unit's app, by the kubeconfig alone.
+    pub fn app_by_kubeconfig(&self, unit: &Unit) -> Result<App, Diagnostic> {
+        let endpoint = if unit.namespace.is_none() { self.endpoint(unit) } else { None };
+        self.app_of(unit, endpoint.as_ref().map_or("default", |endpoint| &endpoint.default_namespace))
     }
 
     /// Where the kubeconfig sends the unit. This makes no request, so a cluster that is away does not delay it.

@@ -20,6 +20,6 @@ mod prepare;
 
 pub use clusters::{Clusters, Location};
 pub use includes::{Inclusion, LiveInputs};
-pub use model::{Project, Unit};
+pub use model::{Project, StageGate, Unit};
 pub use prepare::{Agent, Input, Overrides, Prepared, Preparer, preview, read_mirrors};
 pub use windlass_import as import;

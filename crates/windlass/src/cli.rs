@@ -33,15 +33,17 @@ pub enum Command {
     Apply(commands::apply::Args),
     /// List the apps of a namespace
     List(commands::list::Args),
-    /// Show an app's revision and the health of its objects
+    /// Show every app's health and commit, or one app with its objects and pods
     Status(commands::status::Args),
+    /// Print the logs of an app's pods and hooks, with secret values masked
+    Logs(commands::logs::Args),
     /// Judge the health of the objects in files, to try rules; needs no cluster
     Health(commands::health::Args),
     /// List an app's revisions
     History(commands::history::Args),
     /// Apply an earlier revision again; needs no sources
     Rollback(commands::rollback::Args),
-    /// Let a paused canary go on; needs no sources
+    /// Let a paused canary go on, or approve a release that waits at its stage
     Promote(commands::canary::PromoteArgs),
     /// Withdraw a canary; needs no sources
     Abort(commands::canary::Args),
@@ -81,6 +83,7 @@ impl Command {
             Self::Apply(args) => commands::apply::run(args),
             Self::List(args) => commands::list::run(args),
             Self::Status(args) => commands::status::run(args),
+            Self::Logs(args) => commands::logs::run(args),
             Self::Health(args) => commands::health::run(args),
             Self::History(args) => commands::history::run(args),
             Self::Rollback(args) => commands::rollback::run(args),
@@ -111,6 +114,7 @@ impl Command {
             Self::Apply(args) => args.run.output.format,
             Self::List(args) => args.output.format,
             Self::Status(args) => args.output.format,
+            Self::Logs(args) => args.output.format,
             Self::Health(args) => args.output.format,
             Self::History(args) => args.output.format,
             Self::Rollback(args) => args.run.output.format,

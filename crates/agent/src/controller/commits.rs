@@ -5,9 +5,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use jiff::Timestamp;
 use tokio::time::Instant;
 use windlass_deploy::{Agent, Deployer, Overrides, Project};
-use windlass_plan::App;
+use windlass_manifest::Diagnostic;
+use windlass_plan::{App, CommitNote, Explanation, Report, Reported};
 
 use super::tracked::{Tracked, UnitKey};
 use super::{Controller, Work};
@@ -26,6 +28,7 @@ enum Occasion {
 
 impl Controller<'_> {
     pub(super) fn on_fetch(&mut self, Fetch { began, result, troubles }: Fetch) {
+        let has_troubles = !troubles.is_empty();
         for trouble in troubles {
             let notice = Notice::new(Reason::FetchFailed, "the apps that need it stay as they are");
             self.notifier.about_agent(notice.because(trouble));
@@ -35,23 +38,29 @@ impl Controller<'_> {
         if !has_failed {
             self.metrics.bad_commit.set(matches!(result, FetchResult::BadCommit { .. }).into());
         }
-        if self.has_fetch_failed && !has_failed {
-            self.notifier.about_agent(Notice::new(Reason::FetchRecovered, "the remote answers again"));
+        let recovery = Notice::new(Reason::FetchRecovered, "the remote answers again");
+        if self.fetch_failure.is_some() && !has_failed {
+            self.notifier.about_agent(recovery.clone());
         }
-        self.has_fetch_failed = has_failed;
+        self.note_trouble(&result);
 
         match result {
             FetchResult::SameCommit => self.confirmed_at = Some(began),
-            FetchResult::NewCommit { id, occasion, project, checkout } => {
+            FetchResult::NewCommit { id, note, occasion, project, checkout } => {
+                let warnings = project.warnings.clone();
+                self.follow(id.clone(), note, *project, checkout);
                 self.notifier.about_agent(Notice::new(Reason::NewCommit, occasion).at(&id));
-                for warning in project.warnings.iter().cloned() {
+                for warning in warnings {
                     self.notifier
                         .about_agent(Notice::new(Reason::Warning, "the project has a warning").because(warning));
                 }
                 self.metrics.set_commit(&id);
                 self.confirmed_at = Some(began);
-                self.follow(id, *project, checkout);
                 self.look_for_orphans();
+                // The remote that had failed may have been another one, or have failed for an earlier process.
+                if !has_troubles {
+                    self.notifier.announce(&recovery);
+                }
             }
             FetchResult::BadCommit { id, problems } => {
                 let notice = Notice::new(Reason::BadCommit, "the project cannot be read, so the apps stay as they are");
@@ -66,25 +75,51 @@ impl Controller<'_> {
         }
     }
 
-    /// Lets the deployed apps stand in for a commit, unless one has been read meanwhile.
-    pub(super) fn on_deployed(&mut self, apps: Vec<App>) {
-        if self.commit.is_none() && !apps.is_empty() {
-            self.follow(String::new(), Project::of_deployed(apps), Arc::default());
+    /// Keeps what is wrong with the remote or its newest commit, for the Lease to tell.
+    fn note_trouble(&mut self, result: &FetchResult) {
+        let report = |commit, problems: &[Diagnostic]| Report {
+            state: Reported::Refused,
+            commit,
+            since: Timestamp::now(),
+            explanation: Explanation::of(problems),
+        };
+        match result {
+            FetchResult::Unreachable(why) => {
+                self.fetch_failure.get_or_insert_with(|| report(None, std::slice::from_ref(why)));
+            }
+            FetchResult::BadCommit { id, problems } => {
+                let new = report(Some(id.clone()), problems);
+                let known = self.bad_commit.take().filter(|known| known.says_the_same(&new));
+                (self.fetch_failure, self.bad_commit) = (None, known.or(Some(new)));
+            }
+            FetchResult::NewCommit { .. } | FetchResult::SameCommit => {
+                (self.fetch_failure, self.bad_commit) = (None, None)
+            }
         }
     }
 
-    fn follow(&mut self, id: String, project: Project, checkout: Arc<PathBuf>) {
+    /// Lets the deployed apps stand in for a commit, unless one has been read meanwhile.
+    pub(super) fn on_deployed(&mut self, apps: Vec<App>) {
+        if self.commit.is_none() && !apps.is_empty() {
+            self.follow(String::new(), None, Project::of_deployed(apps), Arc::default());
+        }
+    }
+
+    fn follow(&mut self, id: String, note: Option<CommitNote>, project: Project, checkout: Arc<PathBuf>) {
         let Environment { settings, clusters, others, .. } = self.environment;
         let agent = Agent {
             repository: settings.name(),
             source: others.own_source.clone(),
             commit: id.clone(),
+            commit_note: note.clone(),
             timeout: settings.timeout,
         };
         let overrides =
             Overrides { agent: Some(agent), confine_to: Some(checkout.to_path_buf()), ..Overrides::default() };
-        self.commit =
-            Some(Rc::new(Commit { id, deployer: Deployer::new(project, clusters, overrides), _checkout: checkout }));
+        let (subject, deployer) = (note.map(|note| note.subject), Deployer::new(project, clusters, overrides));
+        let commit = Rc::new(Commit { id, subject, deployer, _checkout: checkout });
+        self.notifier.follow(commit.clone());
+        self.commit = Some(commit);
         self.cache_used_at = None;
         for unit in self.units.values_mut() {
             unit.schedule.is_behind = true;
@@ -101,6 +136,7 @@ impl Controller<'_> {
         }
         if self.living != view.living {
             self.living = view.living;
+            self.notifier.is_speaker = self.replicas.is_ours("");
             self.metrics.replicas.set(self.living.len() as i64);
             let text = format!("{} alive; this is {}", self.living.len(), self.replicas.lease.name);
             self.notifier.about_agent(Notice::new(Reason::Replicas, text));

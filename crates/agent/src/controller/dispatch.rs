@@ -96,8 +96,9 @@ impl Controller<'_> {
         }
     }
 
-    pub(super) fn start_what_is_due(&mut self) {
-        let Some(commit) = self.commit.clone() else { return };
+    /// Returns the gate of each unit of the followed commit.
+    pub(super) fn start_what_is_due(&mut self) -> Vec<Gate> {
+        let Some(commit) = self.commit.clone() else { return Vec::new() };
         self.steer_dependents();
         let units = &commit.deployer.project().units;
         let mut loads = HashMap::<Option<String>, Load>::new();
@@ -126,10 +127,10 @@ impl Controller<'_> {
             let is_gate_open = gates[unit.index] == Gate::Open && unit.hold.is_none();
             if let Some(Running { assignment, control, .. }) = self.running.get(key) {
                 // A run that gives way is followed by a fetch, so none does while the remote is away.
-                if is_gate_open && control.activity.is_waiting() && !self.has_fetch_failed {
+                if is_gate_open && control.activity.is_waiting() && self.fetch_failure.is_none() {
                     control.offer(assignment, Assignment { commit: commit.clone(), index: unit.index });
                 }
-                if !self.has_fetch_failed {
+                if self.fetch_failure.is_none() {
                     control.offer_to_render(assignment, Assignment { commit: commit.clone(), index: unit.index });
                 }
                 continue;
@@ -144,6 +145,7 @@ impl Controller<'_> {
         for (task, assignment) in due {
             self.start(task, assignment);
         }
+        gates
     }
 
     fn start(&mut self, task: Task, assignment: Assignment) {

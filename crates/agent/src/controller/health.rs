@@ -120,6 +120,15 @@ impl Controller<'_> {
             if look.health.is_steady() && std::mem::take(&mut unit.health.has_failed_sync) {
                 on_healthy_after_failure(unit, now);
             }
+            // An outage that another process has announced may have ended long ago, with its Event.
+            if unit.is_ours
+                && unit.health.latest.is_none()
+                && look.health.is_steady()
+                && let Some(commit) = &self.commit
+            {
+                let notice = Notice::new(Reason::Recovered, format!("the app is {} again", look.health.status));
+                self.notifier.announce(&notice.about(&commit.deployer.project().units[unit.index]).at(&commit.id));
+            }
             unit.health.end_look(look, now);
             self.watchers.add(&key, unit);
             if let Some(signal) = unit.health.signal(now, false) {
@@ -140,6 +149,7 @@ impl Controller<'_> {
             Signal::Unhealthy => Notice::new(Reason::Unhealthy, message).because(explain(health, &unit.health)),
             Signal::Recovered => Notice::new(Reason::Recovered, message + " again"),
         };
+        let notice = Notice { revision: health.revision, ..notice };
         let notice = notice.about(&commit.deployer.project().units[unit.index]).at(&commit.id);
         self.notifier.about_app(notice, unit.health.location.as_ref());
     }

@@ -1,5 +1,6 @@
 //! The one task that owns the agent's state: it takes in news, and starts the reconciles that are due.
 
+mod bulletin;
 mod commits;
 mod dispatch;
 mod health;
@@ -11,6 +12,7 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+pub(crate) use bulletin::Progress;
 use futures::StreamExt;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
@@ -20,7 +22,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 use tracked::{Tracked, UnitKey};
 use windlass_deploy::CancellationToken;
 use windlass_manifest::{Diagnostic, ObjectId};
-use windlass_plan::App;
+use windlass_plan::{App, Report};
 
 use crate::drift::{ClusterNews, DriftWatcher};
 use crate::health::{ClusterLooks, EarlierOutages};
@@ -90,7 +92,10 @@ pub(crate) struct Controller<'a> {
     /// When the last fetch began that found `commit` to be the newest of all.
     confirmed_at: Option<Instant>,
     fetch_wanted: Rc<Notify>,
-    has_fetch_failed: bool,
+    /// Set while the remote cannot be reached.
+    fetch_failure: Option<Report>,
+    /// Set while the project of the newest commit cannot be read.
+    bad_commit: Option<Report>,
 
     /// This replica's units, and those that they come after.
     units: HashMap<UnitKey, Tracked>,
@@ -124,7 +129,8 @@ impl<'a> Controller<'a> {
             commit: None,
             confirmed_at: None,
             fetch_wanted: Rc::default(),
-            has_fetch_failed: false,
+            fetch_failure: None,
+            bad_commit: None,
             units: HashMap::new(),
             order: Vec::new(),
             running: HashMap::new(),
@@ -143,7 +149,8 @@ impl<'a> Controller<'a> {
 
     pub async fn run(mut self, poller: GitPoller, stop: CancellationToken) {
         let fetch_wanted = self.fetch_wanted.clone();
-        let mut fetches = pin!(poller.fetches(&fetch_wanted));
+        let pushed = self.replicas.pushed_anywhere.clone();
+        let mut fetches = pin!(poller.fetches(&fetch_wanted, &pushed));
         let mut replicas = self.replicas.view.clone();
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -160,6 +167,7 @@ impl<'a> Controller<'a> {
                     self.start_what_is_due();
                 }
                 Some(look) = self.looks.next() => self.on_look(look),
+                Some(warning) = self.notifier.notifications.trouble() => self.notifier.about_destination(warning),
                 _ = ticks.tick() => self.on_tick(),
             }
         }
@@ -168,7 +176,14 @@ impl<'a> Controller<'a> {
         for running in self.running.values() {
             running.control.stop.cancel();
         }
-        let _ = timeout(STOP_WITHIN, self.work.count()).await;
+        // A release that ends now has to be announced, since no successor will find it news.
+        let ending = async {
+            while let Some(work) = self.work.next().await {
+                self.on_work(work);
+            }
+        };
+        let _ = timeout(STOP_WITHIN, ending).await;
+        self.notifier.notifications.flush().await;
         self.replicas.leave().await;
     }
 
@@ -243,8 +258,9 @@ impl<'a> Controller<'a> {
             self.tidy();
         }
         self.follow_health();
-        self.start_what_is_due();
+        let gates = self.start_what_is_due();
         self.show_states();
+        self.publish(&gates);
     }
 
     fn compare_with_clusters(&mut self) {

@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use windlass_deploy::{Outcome, Summary};
-use windlass_manifest::{Diagnostic, ObjectId};
+use windlass_manifest::Diagnostic;
+use windlass_plan::WaitingRelease;
 
 use super::tracked::{Tracked, UnitKey};
 use super::{Controller, Finished};
 use crate::drift::Watched;
+use crate::notice::first_few;
 use crate::reconcile::{Assignment, Conclusion, Findings};
 use crate::schedule::{State, Task};
 use crate::{Notice, Reason};
 
-const MOST_NAMED: usize = 8;
 /// How often an agent looks whether the one that has its app is still there.
 const OWNER_CHECKED_EVERY: Duration = Duration::from_secs(5);
 
@@ -71,7 +72,7 @@ impl Controller<'_> {
                 unit.inputs = findings.inputs.iter().map(Watched::input).collect();
                 notice = self.hold(&mut unit, &assignment, awaited);
             }
-            conclusion if task == Task::Repair => notice = on_repair(&mut unit, conclusion, now),
+            conclusion if task == Task::Repair => notice = on_repair(&mut unit, conclusion, &findings, now),
             conclusion => notice = self.on_sync(&mut unit, &assignment, conclusion, &findings, began),
         }
         self.note_mirrors(&mut unit, &assignment, task, &findings);
@@ -104,9 +105,12 @@ impl Controller<'_> {
         let schedule = &mut unit.schedule;
         schedule.on_rendered(self.commit.as_ref().is_some_and(|followed| !assignment.is_at(followed)));
         unit.inputs = findings.inputs.iter().map(Watched::input).collect();
+        let at_gate = if let Conclusion::AtGate(waiting) = &conclusion { Some(waiting.clone()) } else { None };
+        let refusal = if let Conclusion::Refused(why) = &conclusion { Some(assignment.refusal(why)) } else { None };
         let Assessment { state, is_complete, notice } = assess(conclusion, findings)?;
 
         let now = Instant::now();
+        let was = schedule.state;
         let is_new_state = schedule.state != state && schedule.state != State::Waiting;
         let resync = spread(self.environment.settings.resync, &UnitKey::of(assignment.unit()));
         schedule.note_digest(findings.digest);
@@ -126,10 +130,32 @@ impl Controller<'_> {
         if unit.owner.is_some() {
             schedule.sync_by(now + OWNER_CHECKED_EVERY);
         }
+        unit.gate = None;
+        if let Some(waiting) = &at_gate {
+            unit.wait_at_gate(waiting, findings.location.as_ref());
+        }
+        unit.note_refusal(refusal, findings);
+        let revision = findings.record.as_ref().and_then(|record| record.newest_revision);
         if unit.is_ours {
             self.metrics.count_sync(state, began.elapsed());
         }
-        notice.filter(|notice| notice.reason != Reason::InSync || is_new_state)
+        // An app may have been mended while no agent ran, or by a run that the log tells of in other words.
+        let is_told = notice.as_ref().is_some_and(|notice| notice.reason == Reason::Applied);
+        if unit.is_ours && matches!(state, State::Synced | State::Unhealthy) && revision.is_some() && !is_told {
+            let in_sync = Notice {
+                revision,
+                ..Notice::new(Reason::InSync, format!("revision {}", revision.unwrap_or_default()))
+            };
+            self.notifier.announce(&in_sync.about(assignment.unit()).at(&assignment.commit.id));
+        }
+        let is_repeat = |notice: &Notice| match notice.reason {
+            Reason::InSync => !is_new_state,
+            Reason::Waiting => was == State::Soaking,
+            _ => false,
+        };
+        notice
+            .filter(|notice| !is_repeat(notice))
+            .map(|notice| Notice { revision: notice.revision.or(revision), ..notice })
     }
 
     /// Keeps track of a changed mirror on its way through the stages.
@@ -193,9 +219,24 @@ fn assess(conclusion: Conclusion, findings: &Findings) -> Option<Assessment> {
     }
     let (state, notice) = match conclusion {
         Conclusion::Refused(why) => (State::Refused, Some(Notice::refused(why))),
-        Conclusion::HeldByDocument { reason, is_complete } => {
+        Conclusion::HeldByDocument { reason, is_complete, .. } => {
             let notice = Notice::new(Reason::Suspended, format!("left alone, since {reason}"));
             return Some(Assessment { state: State::Suspended, is_complete, notice: Some(notice) });
+        }
+        Conclusion::AtGate(waiting) => {
+            let WaitingRelease { revision, stage, since, soaks_until, .. } = waiting.release;
+            let (state, notice) = if waiting.release.awaits_approval() {
+                let text = format!("revision {revision} waits for an approval to go to stage {stage}");
+                (State::Paused, Notice::new(Reason::AwaitingApproval, text))
+            } else {
+                let text = format!("revision {revision} soaks until {:.0}", soaks_until.unwrap_or(since));
+                (
+                    State::Soaking,
+                    Notice::new(Reason::Waiting, text)
+                        .because(Vec::from_iter(waiting.trouble.map(Diagnostic::warning))),
+                )
+            };
+            (state, Some(Notice { revision: Some(revision), occasion: since.to_string(), ..notice }))
         }
         Conclusion::Deleted => (State::Synced, Some(Notice::new(Reason::Deleted, "it is no longer declared"))),
         Conclusion::Observed { is_complete: true } => (State::Synced, None),
@@ -217,32 +258,33 @@ fn assess(conclusion: Conclusion, findings: &Findings) -> Option<Assessment> {
         // Whether the lack of health is an outage is for the watch of health to say.
         Conclusion::FoundUnhealthy(_) => (State::Unhealthy, None),
         Conclusion::Ran { summary, is_new_revision } => {
-            let (state, notice) = assess_run(&summary, is_new_revision, findings.has_changed_rules);
-            (state, Some(notice.because(summary.diagnostics)))
+            let (state, notice) = assess_run(&summary, is_new_revision, findings);
+            (state, Some(Notice { revision: summary.revision, ..notice.because(summary.diagnostics) }))
         }
         _ => return None,
     };
     Some(Assessment { state, is_complete: matches!(state, State::Synced | State::Unhealthy), notice })
 }
 
-fn assess_run(summary: &Summary, is_new_revision: bool, has_changed_rules: bool) -> (State, Notice) {
+fn assess_run(summary: &Summary, is_new_revision: bool, findings: &Findings) -> (State, Notice) {
     let revision = format!("revision {}", summary.revision.unwrap_or_default());
-    let changed = names(&summary.changed);
+    let changed = first_few(&summary.changed);
     match summary.outcome {
         Outcome::Succeeded => {
             let notice = match (is_new_revision, summary.changed.is_empty()) {
                 (true, true) => Notice::new(Reason::Applied, revision),
                 (true, false) => Notice::new(Reason::Applied, format!("{revision}: {changed}")),
-                (false, true) if has_changed_rules => {
+                (false, true) if findings.has_changed_rules => {
                     Notice::new(Reason::Applied, format!("{revision}: new health rules"))
                 }
                 (false, true) => Notice::new(Reason::InSync, revision),
-                (false, false) => Notice::new(Reason::DriftRepaired, changed),
+                (false, false) => Notice::repaired(&summary.changed, &findings.drift),
             };
             (State::Synced, notice)
         }
         Outcome::Paused => {
-            (State::Paused, Notice::new(Reason::CanaryPaused, format!("{revision} waits for a promotion")))
+            let notice = Notice::new(Reason::CanaryPaused, format!("{revision} waits for a promotion"));
+            (State::Paused, Notice { occasion: format!("{:?}", findings.canary_steps.values()), ..notice })
         }
         Outcome::Withdrawn => (State::Withdrawn, Notice::new(Reason::CanaryWithdrawn, revision)),
         _ if is_new_revision => (State::Failed, Notice::new(Reason::Failed, format!("{revision} has failed"))),
@@ -251,11 +293,11 @@ fn assess_run(summary: &Summary, is_new_revision: bool, has_changed_rules: bool)
     }
 }
 
-fn on_repair(unit: &mut Tracked, conclusion: Conclusion, now: Instant) -> Option<Notice> {
+fn on_repair(unit: &mut Tracked, conclusion: Conclusion, findings: &Findings, now: Instant) -> Option<Notice> {
     let failed = |why: Vec<Diagnostic>| Notice::new(Reason::Failed, "drift cannot be repaired").because(why);
     let notice = match conclusion {
         Conclusion::Ran { summary, .. } if summary.outcome == Outcome::Succeeded => {
-            Some(Notice::new(Reason::DriftRepaired, names(&summary.changed)))
+            Some(Notice::repaired(&summary.changed, &findings.drift))
         }
         Conclusion::Ran { summary, .. } | Conclusion::FoundUnhealthy(summary) => Some(failed(summary.diagnostics)),
         Conclusion::Refused(why) => Some(failed(why)),
@@ -265,15 +307,6 @@ fn on_repair(unit: &mut Tracked, conclusion: Conclusion, now: Instant) -> Option
     // The objects are watched anew only if the repair has found them in order. Otherwise they would differ for ever.
     unit.objects.clear();
     notice
-}
-
-fn names(ids: &[ObjectId]) -> String {
-    let named: Vec<_> = ids.iter().take(MOST_NAMED).map(ToString::to_string).collect();
-    let mut text = named.join(", ");
-    if ids.len() > MOST_NAMED {
-        text += &format!(" and {} more", ids.len() - MOST_NAMED);
-    }
-    text
 }
 
 /// A time between half of `period` and all of it, so that a thousand apps do not come due at once.

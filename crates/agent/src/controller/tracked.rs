@@ -3,20 +3,23 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::time::Instant;
-use windlass_deploy::{Progress, Unit};
+use windlass_deploy::{AtGate, Location, Progress, Unit};
 use windlass_health::Status;
 use windlass_manifest::ObjectId;
-use windlass_plan::AgentSource;
+use windlass_plan::{AgentSource, Report};
 
 use crate::drift::{Comparison, DriftWatcher, Watched};
 use crate::health::HealthWatch;
+use crate::reconcile::Findings;
 use crate::schedule::{Schedule, State};
 
 /// How long after a reconcile its objects are compared. The watches report its writes a little later than its answers.
 const AFTER_A_RECONCILE: Duration = Duration::from_secs(1);
 /// How long after a change its objects are compared. One edit often comes as several events.
 const AFTER_NEWS: Duration = Duration::from_millis(200);
+const SOAK_CHECKED_EVERY: Duration = Duration::from_secs(60);
 
 /// Names a unit across commits.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -47,6 +50,12 @@ pub(super) struct Tracked {
     pub hold: Option<Hold>,
     /// The earlier unit that this one's release has been said to wait for.
     pub reported_hold: Option<UnitKey>,
+    /// The ConfigMap of the release that waits at the gate of its stage.
+    pub gate: Option<Watched>,
+    /// The refusal of an app that has no record to hold it, with the app's namespace if that is known.
+    pub refusal: Option<(Report, Option<String>)>,
+    /// Since when an earlier unit has kept the followed commit from this one.
+    pub blocked_since: Option<Timestamp>,
     /// The state that the metrics show.
     pub shown_state: Option<State>,
     /// The health that the metrics show.
@@ -94,6 +103,9 @@ impl Tracked {
             health: HealthWatch::default(),
             hold: None,
             reported_hold: None,
+            gate: None,
+            refusal: None,
+            blocked_since: None,
             shown_state: None,
             shown_health: None,
             shown_outage: None,
@@ -119,7 +131,7 @@ impl Tracked {
     /// The unit's state for the metrics. An outage shows in it, unless a release has more to say.
     pub fn state(&self) -> State {
         match self.schedule.state {
-            State::Synced | State::Waiting if self.health.is_alarmed() => State::Unhealthy,
+            State::Synced | State::Waiting | State::Soaking if self.health.is_alarmed() => State::Unhealthy,
             State::Synced if self.schedule.is_behind || self.health.latest.is_none() => State::Waiting,
             state => state,
         }
@@ -132,7 +144,28 @@ impl Tracked {
     }
 
     pub fn watched(&self) -> impl Iterator<Item = &Watched> {
-        self.record.iter().chain(&self.inputs).chain(&self.objects).chain(self.health.watched())
+        self.record.iter().chain(&self.gate).chain(&self.inputs).chain(&self.objects).chain(self.health.watched())
+    }
+
+    /// Has the unit tried again when its release is approved, or has soaked.
+    pub fn wait_at_gate(&mut self, waiting: &AtGate, location: Option<&Location>) {
+        self.gate = location.map(|location| Watched::gate(location, waiting.signature));
+        if let Some(until) = waiting.release.soak_left(Timestamp::now()).filter(|_| !waiting.release.awaits_approval())
+        {
+            let left = Duration::try_from(until.duration_since(Timestamp::now())).unwrap_or_default();
+            // An outage of the stage before shows in the soak only if somebody looks while it lasts.
+            self.schedule.sync_by(Instant::now() + left.min(SOAK_CHECKED_EVERY));
+        } else if !waiting.release.awaits_approval() {
+            self.schedule.sync_by(Instant::now());
+        }
+    }
+
+    pub fn note_refusal(&mut self, refusal: Option<Report>, findings: &Findings) {
+        let has_record = findings.record.as_ref().is_some_and(|record| record.newest_revision.is_some());
+        let namespace = findings.location.as_ref().map(|location| location.app.namespace.clone());
+        let earlier = self.refusal.take().map(|(report, _)| report);
+        let lasting = |new: Report| earlier.filter(|earlier| earlier.says_the_same(&new)).unwrap_or(new);
+        self.refusal = refusal.filter(|_| !has_record).map(|new| (lasting(new), namespace));
     }
 
     pub fn compare_soon(&mut self, now: Instant) {
@@ -163,8 +196,15 @@ impl Tracked {
         let record = compare_all(self.record.as_slice());
         let inputs = compare_all(&self.inputs);
         let objects = compare_all(&self.objects);
+        let gate = compare_all(self.gate.as_slice());
 
-        if record.contains(&Comparison::Unwatchable) || inputs.contains(&Comparison::Unwatchable) {
+        if gate.contains(&Comparison::Differs) {
+            self.gate = None;
+            // The commit that was approved may no longer be the newest.
+            self.schedule.require_fetch(now);
+            needs.fetch = true;
+        }
+        if [&record, &inputs, &gate].iter().any(|compared| compared.contains(&Comparison::Unwatchable)) {
             self.schedule.sync_by(now + interval);
         }
         if objects.contains(&Comparison::Unwatchable) {

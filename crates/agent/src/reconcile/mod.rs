@@ -5,6 +5,7 @@ mod gate;
 mod overtaking;
 mod ownership;
 mod report;
+mod reporting;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -18,7 +19,7 @@ use tokio::sync::mpsc;
 use tokio::time::sleep;
 use windlass_deploy::{
     AppPlan, AppRun, Approval, Clusters, Deployer, EarlierUnits, Ending, Event, Hold, Input, Location, Outcome,
-    PriorTrouble, RunPolicy,
+    Passage, PriorTrouble, RunPolicy,
 };
 use windlass_manifest::{Diagnostic, ErrorKind};
 use windlass_plan::AgentSource;
@@ -92,7 +93,7 @@ impl Reconcile<'_> {
         let mut findings = Findings::default();
         let unit = self.assignment.unit();
         if let Some(Hold::Suspended(reason)) = unit.hold() {
-            let held = Conclusion::HeldByDocument { reason: reason.clone(), is_complete: true };
+            let held = Conclusion::HeldByDocument { reason: reason.clone(), is_complete: true, differs: false };
             return (if task == Task::Repair { Conclusion::Unchanged } else { held }, findings);
         }
         let location = match self.deployer().locate(self.assignment.index).await {
@@ -115,7 +116,11 @@ impl Reconcile<'_> {
         if findings.record.is_none() {
             findings.record = self.deployer().record(&location).await.ok();
         }
-        (conclusion.unwrap_or_else(Conclusion::Refused), findings)
+        let conclusion = conclusion.unwrap_or_else(Conclusion::Refused);
+        if task != Task::Repair {
+            self.update_report(&conclusion, &findings).await;
+        }
+        (conclusion, findings)
     }
 
     fn deployer(&self) -> &Deployer {
@@ -157,7 +162,7 @@ impl Reconcile<'_> {
             findings.digest = None;
             return Ok(Conclusion::GaveWay);
         };
-        let plan = match planned {
+        let mut plan = match planned {
             Ok(plan) => plan,
             Err(refusal) if deployer.schedule_after_owners(&rendered, &refusal).await => {
                 return Ok(Conclusion::HasNewWaits);
@@ -179,7 +184,7 @@ impl Reconcile<'_> {
             return Ok(match unit.hold().filter(|_| plan.has_changes()) {
                 Some(hold) => {
                     let reason = format!("{}; `windlass apply --app {}` deploys what differs", hold.reason(), unit.app);
-                    Conclusion::HeldByDocument { reason, is_complete }
+                    Conclusion::HeldByDocument { reason, is_complete, differs: true }
                 }
                 None => Conclusion::Observed { is_complete },
             });
@@ -203,6 +208,10 @@ impl Reconcile<'_> {
         {
             findings.record = Some(record);
             return Ok(Conclusion::Held(awaited));
+        }
+        if let Passage::Closed(waiting) = deployer.pass_gate(&mut plan).await? {
+            findings.record = Some(record);
+            return Ok(Conclusion::AtGate(waiting));
         }
         Ok(match self.apply(plan, Approval::Unattended, findings).await {
             Conclusion::Ran { summary, .. } if unit.is_departed && summary.outcome == Outcome::Succeeded => {
@@ -259,7 +268,7 @@ impl Reconcile<'_> {
         let index = self.assignment.index;
         let plan =
             deployer.plan_repair(index, location, &record, &self.before.earlier_mirrors, &mut findings.inputs).await?;
-        if plan.record() != record || plan.begins_revision() {
+        if plan.record().essence() != record.essence() || plan.begins_revision() {
             return Ok(Conclusion::Unchanged);
         }
         findings.warnings = plan.warnings();
@@ -288,6 +297,7 @@ impl Reconcile<'_> {
         }
         let applying = if plan.needs_writing() { findings.digest } else { None };
         let only_awaits_health = plan.only_awaits_health();
+        findings.drift = plan.drift();
         findings.has_changed_rules = plan.changes_health_rules();
         match self.follow_run(plan, approval, applying, findings).await {
             Ending::Ran(run) => {
@@ -364,6 +374,7 @@ impl Reconcile<'_> {
             Event::Finished(summary) => findings.has_run_failed |= summary.outcome == Outcome::Failed,
             Event::Plan { plan } if findings.has_run_failed => findings.warnings = plan.warnings,
             Event::Canary(position) => {
+                findings.canary_steps.insert(position.deployment.clone(), position.step);
                 let text =
                     format!("the canary of {} is at {position}, weight {}%", position.deployment, position.weight);
                 self.send(Notice::new(Reason::CanaryMoved, text), findings);
@@ -425,11 +436,15 @@ impl Reconcile<'_> {
             Ok(rendered) => rendered,
             Err(problems) => {
                 // Whoever has pushed the commit must not have to wait for this run to learn of its fault.
+                if let Ok(record) = deployer.record(&location).await {
+                    self.set_report(&location, &record, Some(newer.refusal(&problems))).await;
+                }
                 let notice = Notice::refused(problems).about(newer.unit()).at(&newer.commit.id);
                 let _ = self.updates.send(Update { notice, location: Some(location) });
                 return false;
             }
         };
+        self.set_report(&location, rendered.record(), None).await;
         if applying == Some(rendered.digest()) {
             return false;
         }
@@ -437,6 +452,10 @@ impl Reconcile<'_> {
         let begins_revision = plan.begins_revision();
         let is_replaced =
             applying.is_none() || begins_revision || plan.changes_mirrors() || plan.changes_health_rules();
+        // A release that is under way is not left half done for one that still has to wait at its gate.
+        if applying.is_some() && plan.has_gate() && self.before.state != State::Failed {
+            return false;
+        }
         drop((rendered, plan));
         // A run that gave way to a release which may not start would be left half done.
         while applying.is_some()

@@ -1,8 +1,8 @@
 //! What a reconcile has found and done.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use windlass_deploy::{AppliedObject, Input, Location, RecordSummary, Summary};
+use windlass_deploy::{AppliedObject, AtGate, Drift, Input, Location, RecordSummary, Summary};
 use windlass_manifest::{Diagnostic, ObjectId, Position};
 use windlass_plan::AgentSource;
 
@@ -38,10 +38,14 @@ pub(crate) enum Conclusion {
     NeedsEarlierStages,
     /// The release has not begun, since a unit that it comes after is not healthy.
     Held(UnhealthyUnit),
+    /// The release waits at the gate of its stage.
+    AtGate(Box<AtGate>),
     /// An included document keeps the agent from deploying the unit. `is_complete` lets its dependents go on.
     HeldByDocument {
         reason: String,
         is_complete: bool,
+        /// The manifests differ from what runs.
+        differs: bool,
     },
     /// The app was no longer declared, and is gone.
     Deleted,
@@ -69,6 +73,10 @@ pub(crate) struct Findings {
     pub has_held_prunes: bool,
     /// The indexes of the earlier units that changed mirrors are held back for.
     pub mirror_waits: Vec<usize>,
+    /// What the run has put back.
+    pub drift: Vec<Drift>,
+    /// The step that each canary has come to.
+    pub canary_steps: BTreeMap<ObjectId, usize>,
     pub has_changed_mirrors: bool,
     pub has_changed_rules: bool,
     /// The run has given up on one of the app's objects.

@@ -1,28 +1,30 @@
 //! The Leases by which agents show that they are alive. Each replica renews one.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use futures::StreamExt;
+use futures::stream::BoxStream;
 use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
+use windlass_engine::fleet::{AGENT_SOURCE_LABEL, BULLETIN};
 use windlass_engine::{Cluster, Collection, lease};
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{AgentSource, Rejection};
+use windlass_plan::{AgentSource, Bulletin, Rejection};
+
+use super::Note;
 
 /// The label that the replicas of one agent share.
 const GROUP_LABEL: &str = "windlass.dev/agent";
-/// The label that all agents of one repository, path and ref share, however they are narrowed.
-const SOURCE_LABEL: &str = "windlass.dev/agent-source";
+/// The annotation in which a replica tells the others of pushes, and how far it has come with a commit.
+const NOTE: &str = "windlass.dev/replica";
 /// A Lease this old is not worth waiting out, since no clock is that far off.
 const LONG_DEAD: SignedDuration = SignedDuration::from_mins(10);
 
 /// A short label value that stands for `text`.
 pub(super) fn label_value(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..5])
-}
-
-fn source_value(source: &AgentSource) -> String {
-    label_value(&format!("{} {}", source.place, source.reference))
 }
 
 async fn list(cluster: &Cluster, namespace: &str, selector: &str) -> Result<Vec<Object>, Rejection> {
@@ -32,7 +34,7 @@ async fn list(cluster: &Cluster, namespace: &str, selector: &str) -> Result<Vec<
 
 /// The Leases of all agents that follow `source`.
 pub(super) async fn of_source(cluster: &Cluster, source: &AgentSource) -> Result<Vec<Object>, Rejection> {
-    list(cluster, &source.namespace, &format!("{SOURCE_LABEL}={}", source_value(source))).await
+    list(cluster, &source.namespace, &format!("{AGENT_SOURCE_LABEL}={}", source.label_value())).await
 }
 
 /// Times Leases on this process's clock, as the app's lock does, so that clocks need not agree.
@@ -65,6 +67,10 @@ impl LeaseTimer {
     }
 }
 
+fn note_of(lease: &Object) -> Note {
+    lease.annotation(NOTE).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+}
+
 fn is_long_dead(lease: &Object) -> bool {
     let renewed = lease.str_at(&["spec", "renewTime"]).and_then(|time| time.parse::<Timestamp>().ok());
     renewed.is_none_or(|renewed| Timestamp::now().duration_since(renewed) > LONG_DEAD)
@@ -87,37 +93,50 @@ impl OwnLease {
             id: ObjectId::new("coordination.k8s.io", "Lease", &source.namespace, &name),
             cluster: cluster.urgent(),
             group,
-            source: source_value(source),
+            source: source.label_value(),
             timer: LeaseTimer::default(),
         }
     }
 
-    /// Renews this replica's Lease, removes those of dead replicas, and returns the names of the living ones.
-    pub async fn renew(&mut self) -> Result<BTreeSet<String>, Diagnostic> {
-        let others = self.write().await.map_err(|why| {
+    /// Renews this replica's Lease, removes those of dead replicas, and returns the notes of the living ones by their names.
+    pub async fn renew(&mut self, bulletin: &Bulletin, note: &Note) -> Result<BTreeMap<String, Note>, Diagnostic> {
+        let others = self.write(bulletin, note).await.map_err(|why| {
             let text = format!("cannot renew the agent's Lease in {}: {}", self.id.namespace, why.message);
             Diagnostic::error(text)
                 .hint("see that the namespace exists, and that Leases may be listed and written there")
         })?;
-        let mut living = self.timer.living(&others);
+        let living = self.timer.living(&others);
         for dead in others.iter().filter(|lease| !living.contains(lease.name())) {
             // If this fails, another survivor has been quicker, or the next renewal tries again.
             let _ = self.cluster.delete(dead).await;
         }
-        living.insert(self.id.name.to_string());
-        Ok(living)
+        let living = others.iter().filter(|lease| living.contains(lease.name()));
+        let notes = living.map(|lease| (lease.name().to_owned(), note_of(lease)));
+        Ok(notes.chain([(self.id.name.to_string(), note.clone())]).collect())
+    }
+
+    /// Streams the name and the note of each replica whose Lease is written. It is silent if Leases may not be watched.
+    pub fn watch_notes(&self) -> BoxStream<'static, (String, Note)> {
+        let leases = Collection::new("coordination.k8s.io", "v1", "Lease", &self.id.namespace);
+        let changes = self.cluster.watch_changes(leases, format!("{GROUP_LABEL}={}", self.group));
+        changes.map(|lease| (lease.name().to_owned(), note_of(&lease))).boxed()
     }
 
     /// Writes this replica's Lease, and returns those of the others.
-    async fn write(&self) -> Result<Vec<Object>, Rejection> {
+    async fn write(&self, bulletin: &Bulletin, note: &Note) -> Result<Vec<Object>, Rejection> {
         let mut leases = list(&self.cluster, &self.id.namespace, &format!("{GROUP_LABEL}={}", self.group)).await?;
         let holder = gethostname::gethostname().to_string_lossy().into_owned();
+        let renewed = |mut lease: Object| {
+            lease.set_at(&["metadata", "annotations", BULLETIN], json!(bulletin).to_string());
+            lease.set_at(&["metadata", "annotations", NOTE], json!(note).to_string());
+            lease::renewed(lease, &holder)
+        };
         if let Some(index) = leases.iter().position(|lease| lease.id() == self.id) {
-            self.cluster.update(&lease::renewed(leases.remove(index), &holder)).await?;
+            self.cluster.update(&renewed(leases.remove(index))).await?;
         } else {
             let mut new = lease::new_lease(&self.id, (GROUP_LABEL, &self.group));
-            new.set_at(&["metadata", "labels", SOURCE_LABEL], self.source.as_str());
-            self.cluster.create(&lease::renewed(new, &holder)).await?;
+            new.set_at(&["metadata", "labels", AGENT_SOURCE_LABEL], self.source.as_str());
+            self.cluster.create(&renewed(new)).await?;
         }
         Ok(leases)
     }

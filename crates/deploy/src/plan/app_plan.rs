@@ -9,7 +9,7 @@ use windlass_manifest::{Diagnostic, ObjectId, Position};
 use windlass_plan::{CanaryPlan, Goal, Manifests, Origin, PlanDocument, Request, Step, mirror};
 use windlass_project::Location;
 
-use crate::{Deployer, Problems};
+use crate::{Deployer, Drift, Problems};
 
 /// All that the engine needs to plan one unit, as often as it has to.
 #[derive(Clone)]
@@ -25,6 +25,8 @@ pub(crate) struct PlanInput {
     pub warnings: Vec<Diagnostic>,
     /// The manifests have been told what the project's other apps declare.
     pub knows_neighbours: bool,
+    /// Who has let the release through the gate of its stage.
+    pub approved_by: Option<String>,
 }
 
 /// The plan of one unit. It cannot be printed; its [`AppPlan::document`] can.
@@ -51,7 +53,8 @@ pub struct AppliedObject {
 
 impl PlanInput {
     pub fn new(index: usize, location: Location, request: Request, manifests: Manifests) -> Self {
-        Self { index, location, request, manifests, stored_origin: None, warnings: Vec::new(), knows_neighbours: false }
+        let (stored_origin, warnings, knows_neighbours, approved_by) = Default::default();
+        Self { index, location, request, manifests, stored_origin, warnings, knows_neighbours, approved_by }
     }
 
     /// The revision that a rollback returns to.
@@ -137,6 +140,11 @@ impl AppPlan {
     /// Whether these very manifests have failed and were rolled back, in an app whose project asks for that.
     pub fn was_rolled_back(&self) -> bool {
         self.deployer.unit(self.input.index).rolls_back_on_failure && self.planned.was_rolled_back()
+    }
+
+    /// The fields that somebody has changed in the cluster, and the objects that somebody has deleted.
+    pub fn drift(&self) -> Vec<Drift> {
+        if self.begins_revision() || self.record().is_unfinished { Vec::new() } else { Drift::of(&self.document()) }
     }
 
     /// Where the manifest of each object stands. The names are for looking up, and are not masked.

@@ -14,7 +14,7 @@ use windlass_project::{Prepared, checks};
 use super::unit::{NeighbourCache, goal_of};
 use super::{Choices, Plans, Proposal, UnitPlan};
 use crate::stages::{FailureScope, Progress, Scheduler, Turn};
-use crate::{Deployer, HeldEntry, Problems, ProjectDocument, ProjectEntry, Unit};
+use crate::{Deployer, GateDocument, HeldEntry, Problems, ProjectDocument, ProjectEntry, Unit};
 
 /// How many units are rendered or planned at once. More would only queue for the same processors and connections.
 const AT_ONCE: usize = 16;
@@ -155,6 +155,13 @@ impl Deployer {
                 target: unit.target.clone(),
                 stage: unit.stage,
                 plan,
+                gate: match unit_plan {
+                    UnitPlan::Ready(plan) => plan.gate().map(|gate| GateDocument {
+                        soak_seconds: gate.soak.as_secs(),
+                        needs_approval: gate.needs_approval,
+                    }),
+                    _ => None,
+                },
                 unreachable: matches!(unit_plan, UnitPlan::Unreachable(_) | UnitPlan::Unknown(_)),
                 unknown: matches!(unit_plan, UnitPlan::Unknown(_)),
                 diagnostics,

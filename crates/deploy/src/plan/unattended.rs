@@ -78,7 +78,8 @@ impl Deployer {
         match self.prepare_unit(index, location.clone(), &[], Options::default(), inputs).await {
             Ok(prepared) => {
                 let unit = self.unit(index);
-                let rules = format!("{:?}", (unit.hold(), unit.leaves_drift(), unit.is_departed));
+                let rules =
+                    format!("{:?}", (unit.hold(), unit.leaves_drift(), unit.is_departed, self.project().gate_of(unit)));
                 Ok(RenderedUnit { index, prepared, options: unit.options(Options::default()), rules })
             }
             Err(problems) => Err(self.masked_all(&problems)),
@@ -134,6 +135,29 @@ impl Deployer {
         earlier: &EarlierUnits,
         inputs: &mut Vec<Input>,
     ) -> Result<AppPlan, Problems> {
+        let mut input = self.repair_input(index, location, record, inputs).await?;
+        let mirror_waits = self.hold_mirrors(index, location, &mut input.manifests, earlier).await;
+        match self.plan_input(input).await {
+            Ok(plan) => Ok(AppPlan { mirror_waits, ..plan }),
+            Err(problems) => Err(self.masked_all(&problems)),
+        }
+    }
+
+    /// Plans the repair of the one unit, only to look at it.
+    pub(crate) async fn preview_repair(&self, location: &Location) -> Result<AppPlan, Problems> {
+        let record = self.record(location).await?;
+        let mut input = self.repair_input(0, location, &record, &mut Vec::new()).await?;
+        input.request.preview = true;
+        self.plan_input(input).await
+    }
+
+    async fn repair_input(
+        &self,
+        index: usize,
+        location: &Location,
+        record: &RecordSummary,
+        inputs: &mut Vec<Input>,
+    ) -> Result<PlanInput, Diagnostic> {
         location.cluster.refresh(KINDS_FRESH_FOR).await;
         let options = Options { no_hooks: true, no_prune: true, no_wait: true, ..Options::default() };
         let stored = PlanInput::of_revision(index, location.clone(), RollbackTarget::ToLastCompleted, options).await;
@@ -147,11 +171,7 @@ impl Deployer {
         if let Some(management) = record.management.clone() {
             input.manifests.project_context = Some(self.project_context_of(management, inputs).await);
         }
-        let mirror_waits = self.hold_mirrors(index, location, &mut input.manifests, earlier).await;
-        match self.plan_input(input).await {
-            Ok(plan) => Ok(AppPlan { mirror_waits, ..plan }),
-            Err(problems) => Err(self.masked_all(&problems)),
-        }
+        Ok(input)
     }
 
     /// Plans the rest of the rollback that has followed a failure of the manifests of `failed`, and was cut short.

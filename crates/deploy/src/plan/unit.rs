@@ -72,6 +72,13 @@ impl Deployer {
         Ok(plan)
     }
 
+    /// Renders and plans one unit, against the cluster as it is.
+    pub(crate) async fn plan_alone(&self, index: usize, given: Options) -> Result<AppPlan, Problems> {
+        let prepared = self.prepare_unit(index, self.locate(index).await?, &[], given, &mut Vec::new()).await?;
+        let request = Request::new(prepared.location.app.clone(), Goal::Apply, self.unit(index).options(given));
+        self.plan_prepared(index, &prepared, request, Vec::new(), &NeighbourCache::default()).await
+    }
+
     /// Plans `input`, and prunes nothing that has moved to another app of the project.
     pub(crate) async fn plan_input(&self, input: PlanInput) -> Result<AppPlan, Problems> {
         self.plan_among_neighbours(input, false, &NeighbourCache::default()).boxed().await

@@ -87,6 +87,9 @@ impl<'a> AppRunner<'a> {
             plan.planned.halt = self.turn.as_ref().map_or(&policy.halt, |turn| &turn.halt).clone();
         }
         let run = self.execute(&mut plan).boxed().await;
+        if plan.gate().is_some() {
+            self.context.deployer.clear_gate(&plan).await;
+        }
 
         if run.summary.outcome == Outcome::Failed
             && self.rolls_back(&plan)
@@ -131,10 +134,14 @@ impl<'a> AppRunner<'a> {
         if !plan.planned.is_stale(&plan.input.location.cluster).await? {
             return Ok(Some(plan));
         }
-        let before = plan.record();
+        let (before, revision) = (plan.record(), plan.gate().map(|_| plan.planned.next_revision()));
         let current = self.context.deployer.plan_input(plan.input).await?;
         if must_yield(&self.context.policy.approval, &before, &current.record(), current.begins_revision()) {
             return Ok(None);
+        }
+        if current.gate().is_some() && revision != Some(current.planned.next_revision()) {
+            let problem = Diagnostic::error("another release has come since this one passed the gate of its stage");
+            return Err(problem.hint("apply again").into());
         }
         self.approve_again(&current, ReplanCause::AnotherRun).await?;
         Ok(Some(self.get_past_own_webhooks(current).boxed().await?))
@@ -174,7 +181,13 @@ impl<'a> AppRunner<'a> {
         let origin = async {
             match &plan.input.stored_origin {
                 Some(origin) => Origin { settle_seconds, ..origin.clone() },
-                None => Origin { commit: deployer.commit().await, settle_seconds, ..Origin::default() },
+                None => {
+                    let (commit, commit_note) = deployer.commit().await;
+                    let unit = deployer.unit(plan.input.index);
+                    let stage = (!deployer.project().is_standalone).then_some(unit.stage);
+                    let (target, approved_by) = (unit.target.clone(), plan.input.approved_by.clone());
+                    Origin { commit, commit_note, target, stage, approved_by, settle_seconds, ..Origin::default() }
+                }
             }
         };
         plan.planned.set_origin(cluster, origin).await;
@@ -230,6 +243,7 @@ impl<'a> AppRunner<'a> {
                 newest_revision: summary.revision,
                 has_completed_revision: true,
                 management: plan.planned.plan.record_update.record().management.clone(),
+                report: found.report,
                 ..RecordSummary::default()
             })
         } else {
@@ -309,7 +323,7 @@ fn must_yield(approval: &Approval, before: &RecordSummary, now: &RecordSummary, 
     let is_overtaken = now.newest_revision != before.newest_revision && begins_revision;
     match approval {
         Approval::Unattended => is_overtaken || now.suspension.is_some() || now.management != before.management,
-        Approval::Repair => now != before,
+        Approval::Repair => now.clone().essence() != before.clone().essence(),
         Approval::Given | Approval::Ask(_) | Approval::Saved(_) => false,
     }
 }

@@ -1,27 +1,47 @@
 //! `promote` and `abort`. The command is stored for whoever holds the app's lock; if nobody does, this run carries it out.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::FutureExt;
+use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
-use windlass_engine::{CanaryCommand, CommandResult, Exemptions, Lock, Outcome, RollbackTarget, Timing};
+use windlass_engine::{CanaryCommand, CanaryPlace, CommandResult, Exemptions, Lock, Outcome, RollbackTarget, Timing};
 use windlass_manifest::{Diagnostic, ErrorKind};
 use windlass_plan::Options;
 use windlass_project::Location;
 
 use super::app::exemptions;
+use super::promotion::Waiting;
 use super::{AppRun, AppRunner, Approval, Emitter, Ending, Report, Run, RunContext, RunPolicy, lock, until_stopped};
 use crate::event::masked_summary;
 use crate::plan::PlanInput;
 use crate::{AppRef, Deployer, Event, Problems};
 
+/// What the sender of a command has seen. The command is refused if that has moved on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Seen {
+    Canary(CanaryPlace),
+    /// The release that has come to the gate at this time.
+    Release(Timestamp),
+}
+
+/// What a command is for.
+enum Addressee {
+    /// The canary or the Argo Rollouts of the unit at this index.
+    Canary(usize, Location),
+    Gates(Vec<Waiting>),
+}
+
 impl Deployer {
     /// Promotes or aborts the canary of the one unit that has a release under way. It needs no sources.
     ///
+    /// If none has, a promotion approves the releases that wait at the gate of a stage.
     /// `timeout` bounds each wait for the lock, for pods or for the router. `settle` overrules the project's.
     pub fn command(
         &self,
         command: CanaryCommand,
+        seen: Option<Seen>,
         timeout: Duration,
         settle: Option<Duration>,
         stop: CancellationToken,
@@ -29,15 +49,22 @@ impl Deployer {
         let deployer = self.clone();
         let policy = RunPolicy { timeout: Some(timeout), settle, ..RunPolicy::new(Approval::Given) };
         Run::new(self.shared.mask.clone(), |emitter| async move {
-            let (index, location) = match until_stopped(&stop, deployer.find_release()).await {
-                Ok(found) => found,
+            let (index, location) = match until_stopped(&stop, deployer.find_addressee(command, &seen).boxed()).await {
+                Ok(Addressee::Canary(index, location)) => (index, location),
+                Ok(Addressee::Gates(waiting)) => {
+                    let policy = RunPolicy { timeout: None, default_timeout: timeout, ..policy };
+                    let context = RunContext { deployer, policy, stop, emitter };
+                    let endings = context.promote_releases(waiting, command == CanaryCommand::PromoteFully).await;
+                    return Report { endings };
+                }
                 Err(problems) => return Report { endings: vec![emitter.refuse(problems)] },
             };
+            let seen = if let Some(Seen::Canary(place)) = &seen { Some(place) } else { None };
             let emitter = emitter.about(AppRef::new(deployer.unit(index), &location));
             // A record that cannot be read is reported by the command itself.
             let resumed = deployer.record(&location).await.ok().and_then(|record| record.settle);
             let timing = policy.timing_for(deployer.unit(index), resumed);
-            let ending = match send_past_own_webhooks(&location, command, timing, &stop, &emitter).await {
+            let ending = match send_past_own_webhooks(&location, (command, seen), timing, &stop, &emitter).await {
                 Ok(result) => deployer.conclude(command, result, &emitter),
                 Err(problems) => emitter.refuse(problems),
             };
@@ -56,6 +83,44 @@ impl Deployer {
             }
             Report { endings: vec![ending] }
         })
+    }
+
+    async fn find_addressee(&self, command: CanaryCommand, seen: &Option<Seen>) -> Result<Addressee, Problems> {
+        let may_approve = command != CanaryCommand::Abort && !matches!(seen, Some(Seen::Canary(_)));
+        let mut waiting = if may_approve { self.waiting_releases().await } else { Vec::new() };
+        if let Some(Seen::Release(since)) = seen {
+            waiting.retain(|it| {
+                it.release.since == *since && it.release.approval.as_ref().is_none_or(|it| !it.skips_soak)
+            });
+            if waiting.is_empty() {
+                return Err(Diagnostic::error("the release has moved on since it was shown")
+                    .hint("look at it again")
+                    .into());
+            }
+            return Ok(Addressee::Gates(waiting));
+        }
+        if waiting.is_empty() {
+            return self.find_release().await.map(|(index, location)| Addressee::Canary(index, location));
+        }
+        let mut with_canary = Vec::new();
+        for (index, location) in self.locate_each().await.into_iter().enumerate() {
+            if let Ok(location) = location
+                && self.record(&location).await?.has_canary
+            {
+                with_canary.push((index, location));
+            }
+        }
+        match (with_canary.pop(), &waiting[..]) {
+            (None, _) => Ok(Addressee::Gates(waiting)),
+            // The release at the gate would withdraw this canary, so that is what a person has to decide on first.
+            (Some((index, location)), [only]) if only.index == index && with_canary.is_empty() => {
+                Ok(Addressee::Canary(index, location))
+            }
+            (Some((index, _)), _) => {
+                let others = with_canary.iter().map(|(index, _)| *index).chain(waiting.iter().map(|it| it.index));
+                Err(self.ambiguous(BTreeSet::from_iter(others.chain([index])).into_iter()).into())
+            }
+        }
     }
 
     /// The unit at which a release is under way, with its index.
@@ -120,7 +185,7 @@ impl RunContext {
 
 async fn send_past_own_webhooks(
     location: &Location,
-    command: CanaryCommand,
+    (command, seen): (CanaryCommand, Option<&CanaryPlace>),
     timing: Timing,
     stop: &CancellationToken,
     emitter: &Emitter,
@@ -133,7 +198,7 @@ async fn send_past_own_webhooks(
         for diagnostic in until_stopped(stop, granting).await? {
             emitter.emit(Event::Warning { diagnostic });
         }
-        send(location, command, &mut lock, timing, stop, emitter).await
+        send(location, (command, seen), &mut lock, timing, stop, emitter).await
     };
     let result = sending.boxed().await;
     exemptions::release(lock, &exemptions, cluster, emitter).await;
@@ -143,13 +208,13 @@ async fn send_past_own_webhooks(
 /// Sends the command, and carries it out if it gets the lock, which it leaves in `lock`.
 async fn send(
     location: &Location,
-    command: CanaryCommand,
+    (command, seen): (CanaryCommand, Option<&CanaryPlace>),
     lock: &mut Option<Lock>,
     timing: Timing,
     stop: &CancellationToken,
     emitter: &Emitter,
 ) -> Result<CommandResult, Problems> {
-    let sent = windlass_engine::send_command(&location.cluster, &location.app, command).await?;
+    let sent = windlass_engine::send_command(&location.cluster, &location.app, command, seen).await?;
     if sent.needs_lock() {
         let is_settled = async {
             stop.run_until_cancelled(sent.taken()).await;

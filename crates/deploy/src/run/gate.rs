@@ -1,16 +1,18 @@
-//! The last check before a later stage of a project is written: the stage before has to be healthy at that moment.
+//! The last checks before a later stage of a project is written: its gate has to be open, and the stage before has to
+//! be healthy at that moment.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 use windlass_manifest::Diagnostic;
-use windlass_plan::Options;
+use windlass_plan::{Options, WaitingRelease};
 
 use super::{Emitter, RunContext};
-use crate::{Deployer, Event, Problems};
+use crate::{AppPlan, Deployer, Event, Passage, Problems};
 
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 /// An app that stays broken this long is not waited for any more. A single crash has passed by then.
@@ -52,6 +54,52 @@ impl StageGates {
             stream::iter(looks).buffer_unordered(LOOKS_AT_ONCE).try_collect::<()>().boxed()
         };
         Ok(gate.verdict.get_or_init(look_at_all).await.clone()?)
+    }
+}
+
+impl RunContext {
+    /// Returns once the stage before the unit at `index` is healthy, as far as the project has its units.
+    pub(super) async fn await_stage_before(&self, index: usize, emitter: &Emitter) -> Result<(), Problems> {
+        let runs = vec![true; self.deployer.project().units.len()];
+        StageGates::new(&self.deployer, &runs).pass(self, index, emitter).await
+    }
+}
+
+/// Waits for the soak of a release, which is outside its timeout. If the release needs an approval, it returns that.
+pub(super) async fn await_gate(
+    context: &RunContext,
+    plan: &mut AppPlan,
+    emitter: &Emitter,
+) -> Result<Option<WaitingRelease>, Problems> {
+    let patience = BROKEN_FOR.min(context.policy.timing_for(context.deployer.unit(plan.input.index), None).timeout);
+    let mut reported = None;
+    let mut broken_since = None;
+    loop {
+        let Passage::Closed(waiting) = context.deployer.pass_gate(plan).await? else { return Ok(None) };
+        let release = waiting.release;
+        if let Some(trouble) = waiting.trouble.filter(|_| !release.awaits_approval()) {
+            if broken_since.is_none() {
+                emitter
+                    .emit(Event::Warning { diagnostic: Diagnostic::warning(&trouble).about("the soak begins anew") });
+            }
+            if broken_since.get_or_insert_with(Instant::now).elapsed() >= patience {
+                return Err(Diagnostic::error(trouble)
+                    .about("nothing was changed")
+                    .hint("mend that, and apply again")
+                    .into());
+            }
+        } else {
+            broken_since = None;
+            if reported.as_ref() != Some(&release) {
+                emitter.emit(Event::Gate(reported.insert(release.clone()).clone()));
+            }
+        }
+        if release.awaits_approval() {
+            return Ok(Some(release));
+        }
+        let left =
+            release.soaks_until.and_then(|until| Duration::try_from(until.duration_since(Timestamp::now())).ok());
+        sleep(BETWEEN_LOOKS.min(left.unwrap_or_default())).await;
     }
 }
 

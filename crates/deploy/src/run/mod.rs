@@ -7,10 +7,12 @@ mod gate;
 mod lock;
 mod policy;
 mod project;
+mod promotion;
 mod report;
 mod stream;
 
 use app::AppRunner;
+pub use commands::Seen;
 pub use policy::{Approval, Ask, OnFailure, RunPolicy};
 pub use report::{AppRun, Ending, Report};
 use stream::Emitter;

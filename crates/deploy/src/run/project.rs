@@ -3,7 +3,7 @@
 use futures::FutureExt;
 use windlass_engine::Outcome;
 
-use super::gate::StageGates;
+use super::gate::{StageGates, await_gate};
 use super::{AppRunner, Ending, Report, RunContext, until_stopped};
 use crate::plan::UnitPlan;
 use crate::stages::{FailureScope, Obstacle, Progress, Turn};
@@ -39,9 +39,14 @@ impl RunContext {
             (UnitPlan::Refused(problems), _) => self.emitter.refuse(problems),
             (UnitPlan::Ready(_), Some(obstacle)) => Ending::NotStarted(obstacle),
             (UnitPlan::Ready(_), None) if self.stop.is_cancelled() => Ending::Interrupted,
-            (UnitPlan::Ready(plan), None) => {
+            (UnitPlan::Ready(mut plan), None) => {
+                let emitter = self.emitter_for(&plan);
+                match until_stopped(&self.stop, await_gate(self, &mut plan, &emitter).boxed()).await {
+                    Ok(None) => {}
+                    Ok(Some(_)) => return Ending::AwaitsApproval,
+                    Err(problems) => return emitter.refuse(problems),
+                }
                 if plan.has_changes() {
-                    let emitter = self.emitter_for(&plan);
                     let passage = gates.pass(self, turn.index, &emitter);
                     if let Err(problems) = until_stopped(&self.stop, passage.boxed()).await {
                         return emitter.refuse(problems);
@@ -73,6 +78,7 @@ impl RunContext {
             outcome,
             revision: summary.and_then(|summary| summary.revision),
             is_deletion: unit.is_departed,
+            awaits_approval: matches!(ending, Ending::AwaitsApproval),
             has_changed: summary.is_some_and(|summary| !summary.changed.is_empty()),
         })
     }

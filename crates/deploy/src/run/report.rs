@@ -22,8 +22,10 @@ pub enum Ending {
     Interrupted,
     /// Somebody else has written the app while an unattended run waited for its lock.
     Yielded,
-    /// A canary's command was carried out by another process, or by Argo Rollouts.
+    /// A `promote` or an `abort` is carried out by another process, or by Argo Rollouts.
     HandedOver,
+    /// The release waits at the gate of its stage, for a person.
+    AwaitsApproval,
     Unreachable,
     /// An included app could not be planned.
     Unknown,
@@ -69,6 +71,7 @@ impl Ending {
             Self::Ran(run) => Some(run.summary.outcome),
             Self::Refused(_) | Self::Unreachable | Self::Unknown => Some(Outcome::Failed),
             Self::Interrupted | Self::Yielded => Some(Outcome::Interrupted),
+            Self::AwaitsApproval => Some(Outcome::Paused),
             Self::HandedOver => Some(Outcome::Succeeded),
             Self::NotStarted(_) | Self::LeftOut => None,
         }

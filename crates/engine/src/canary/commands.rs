@@ -19,6 +19,7 @@ use super::stored_command::{self, CanaryCommand, POLL_EVERY, PendingCommand};
 use crate::cluster::Cluster;
 use crate::event::{Emit, Event, Problems, Summary};
 use crate::execute::{Halt, Timing};
+use crate::inspect::CanaryPlace;
 use crate::lock::Lock;
 use crate::store::{existing_record, has_secret_values, read_record, read_secret_revisions};
 
@@ -48,12 +49,18 @@ pub struct SentCommand {
 }
 
 /// Patches an app's Argo Rollouts, and stores `command` for its own canary. It needs no sources.
+///
+/// `seen` is where its sender has seen the canary. The command is refused if the canary has moved on from there.
 pub async fn send_command(
     cluster: &Cluster,
     app: &App,
     command: CanaryCommand,
+    seen: Option<&CanaryPlace>,
 ) -> Result<SentCommand, Vec<Diagnostic>> {
     let record = existing_record(cluster, app).await?.record;
+    if seen.is_some_and(|seen| has_moved_on(&record, seen, command)) {
+        return Err(Diagnostic::error("the canary has moved on since it was shown").hint("look at it again").into());
+    }
     mask_names_of_rollouts(cluster, app, &record).await;
     let rollouts = argo::send_command(cluster, &record, command).await?;
     let has_patched = !rollouts.is_empty();
@@ -69,6 +76,12 @@ pub async fn send_command(
         }
     };
     Ok(SentCommand { cluster: cluster.clone(), app: app.clone(), command, rollouts, canary_started })
+}
+
+/// An abort is meant for the canary at whatever step, and must not be lost to a pause that has run out.
+fn has_moved_on(record: &Record, seen: &CanaryPlace, command: CanaryCommand) -> bool {
+    let Some(run) = record.canary.as_ref().filter(|run| run.progress.started == seen.started) else { return true };
+    command != CanaryCommand::Abort && stored_command::steps_of(&run.progress) != seen.steps
 }
 
 /// Teaches the mask the secret values in the names of the app's Rollouts. If a revision that has such values cannot be

@@ -64,7 +64,7 @@ fn secret_id(app: &App) -> ObjectId {
     ObjectId::new("", "Secret", &app.namespace, &format!("{}.order", app.record_name()))
 }
 
-fn steps_of(progress: &Progress) -> Vec<usize> {
+pub(super) fn steps_of(progress: &Progress) -> Vec<usize> {
     progress.tracks.iter().map(|track| track.step).collect()
 }
 

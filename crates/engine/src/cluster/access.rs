@@ -28,10 +28,10 @@ impl Cluster {
         errors
     }
 
-    /// Whether the credentials may create objects of a resource in a namespace. It is `None` if the cluster does not say.
-    pub async fn may_create(&self, group: &str, resource: &str, namespace: &str) -> Option<bool> {
+    /// Whether the credentials may do `verb` to a resource in a namespace. It is `None` if the cluster does not say.
+    pub async fn may(&self, verb: &'static str, group: &str, resource: &str, namespace: &str) -> Option<bool> {
         let (group, resource, namespace) = (group.into(), resource.into(), namespace.into());
-        self.allows(&Right { verb: "create", group, resource, namespace, name: "".into() }).await
+        self.allows(&Right { verb, group, resource, namespace, name: "".into() }).await
     }
 
     /// Returns who the cluster takes the credentials for, or else who is logged in.
@@ -39,7 +39,8 @@ impl Cluster {
         self.shared.user.get(self.user()).await.or_else(|| std::env::var("USER").ok())
     }
 
-    async fn user(&self) -> Option<String> {
+    /// Asks the cluster who it takes the credentials for.
+    pub async fn user(&self) -> Option<String> {
         let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}).into();
         let call = Call::json(Method::POST, "/apis/authentication.k8s.io/v1/selfsubjectreviews".into(), &review);
         let answer: Node = self.fetch(call.without_effect()).await.ok()?;

@@ -15,7 +15,7 @@ mod watch;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use connect::{Connection, Endpoint};
+pub use connect::{BearerToken, Connection, Endpoint};
 pub(crate) use fence::{Fence, LockState, Moment};
 use memo::Memo;
 pub(crate) use objects::Mode;
@@ -25,7 +25,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 pub(crate) use transport::Call;
 use transport::Transport;
-pub(crate) use watch::{WatchEvent, WatchOptions};
+pub(crate) use watch::{WatchEvent, WatchOptions, escape_field};
 use windlass_manifest::Node;
 use windlass_plan::{App, Catalog, NameMask, shell_word};
 

@@ -4,14 +4,13 @@ use std::io;
 use std::time::Duration;
 
 use futures::stream::{self, BoxStream};
-use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
-use http_body_util::BodyExt;
+use futures::{AsyncBufReadExt, StreamExt};
 use tokio::time::{sleep, timeout};
 use windlass_manifest::{Node, Object};
 use windlass_plan::Rejection;
 
 use super::objects::{FROM_CACHE, METADATA_ONLY};
-use super::transport::{JSON, local_rejection, rejection_of_answer, rejection_of_status};
+use super::transport::{JSON, rejection_of_status};
 use super::{Call, Cluster, Collection};
 
 /// The pause between two watches, which keeps a server that hangs up at once from being hammered.
@@ -46,9 +45,13 @@ impl WatchOptions {
 
     /// Selects one object. The server looks a name up, where for labels it goes through the whole collection.
     pub fn named(name: &str) -> Self {
-        let escaped = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-        Self { selector: ("fieldSelector", format!("metadata.name={escaped}")), ..Self::labels("") }
+        Self { selector: ("fieldSelector", format!("metadata.name={}", escape_field(name))), ..Self::labels("") }
     }
+}
+
+/// Escapes a value of a field selector.
+pub(crate) fn escape_field(value: &str) -> String {
+    value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=")
 }
 
 type Lines = BoxStream<'static, io::Result<String>>;
@@ -137,9 +140,7 @@ impl Watcher {
     async fn read_event(&mut self, resource_version: &str) -> Result<Option<WatchEvent>, Rejection> {
         let mut lines = match self.lines.take() {
             Some(lines) => lines,
-            None => timeout(self.request_timeout(), self.open(resource_version))
-                .await
-                .map_err(|_| local_rejection("no answer to a watch".into()))??,
+            None => self.open(resource_version).await?,
         };
         // The server ends each watch after its lifetime, so a longer silence means that the connection is dead.
         let longest_silence = self.lifetime() + self.request_timeout() / 2;
@@ -169,10 +170,6 @@ impl Watcher {
             .query("allowWatchBookmarks", "true")
             .query("resourceVersion", resource_version)
             .query("timeoutSeconds", &self.lifetime().as_secs().to_string());
-        let (head, body) = self.cluster.open_stream(&call).await?.into_parts();
-        if !head.status.is_success() {
-            return Err(rejection_of_answer(head.status.as_u16(), &body.collect_bytes().await.unwrap_or_default()));
-        }
-        Ok(body.into_data_stream().map_err(io::Error::other).into_async_read().lines().boxed())
+        Ok(self.cluster.read_stream(&call).await?.lines().boxed())
     }
 }

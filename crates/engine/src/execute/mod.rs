@@ -29,6 +29,7 @@ use std::time::Duration;
 
 use futures::future::{BoxFuture, join_all};
 pub use halt::Halt;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 pub(crate) use pods::PodMonitor;
 pub(crate) use pods_first::await_pods;
@@ -41,7 +42,9 @@ pub(crate) use verdict::by_rules;
 use waiter::Purpose;
 pub(crate) use waiter::first_status::has_status;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{Exemption, Goal, Phase, Plan, RecordUpdate, Request, Step, Wave, Write};
+use windlass_plan::{
+    Exemption, Explanation, Failure, Goal, Phase, Plan, RecordUpdate, Request, Step, Wave, WaveId, Write,
+};
 
 use crate::cluster::{Cluster, Fence, Mode};
 use crate::event::{Emit, Event, Problems, Summary};
@@ -111,6 +114,8 @@ pub(crate) struct Executor<'a> {
     sources: Option<&'a Sources>,
     /// The phase and the wave after which the run has last looked for what hooks have changed.
     last_look: Option<(Phase, i64)>,
+    /// The last wave with a change that the run has begun.
+    wave: Option<WaveId>,
     reporter: Reporter<'a>,
     timing: Timing,
     deadline: Instant,
@@ -155,6 +160,7 @@ impl<'a> Executor<'a> {
             request: &planned.request,
             sources: planned.sources.as_deref().filter(|_| has_lock),
             last_look: None,
+            wave: None,
             reporter,
             timing,
             deadline: Instant::now() + timing.timeout,
@@ -201,6 +207,7 @@ impl<'a> Executor<'a> {
         let mut successor = Executor {
             deadline: self.deadline,
             last_look: self.last_look,
+            wave: self.wave,
             touched: self.touched.clone(),
             signatures: self.signatures.clone(),
             ..Executor::fenced(rest, self.cluster.clone(), true, self.timing, self.reporter.for_plan(&rest.plan))
@@ -256,6 +263,7 @@ impl<'a> Executor<'a> {
             return Ok(store.remove(&self.cluster).await?);
         }
         let mut completed = self.record_update.clone();
+        completed.set_completion_time(Timestamp::now());
         completed.complete(self.plan.options);
         let Err(problem) = store.end_run(&self.cluster, completed.record()).await else { return Ok(()) };
         // A release fails if it leaves the app's own webhook or policy rejecting the record.
@@ -307,6 +315,8 @@ impl<'a> Executor<'a> {
     /// Marks the revision as failed, and keeps what has been learnt for the next attempt.
     async fn record_failure(&mut self, mut problems: Problems) -> Problems {
         self.record_update.fail();
+        let masked: Problems = problems.iter().map(|problem| self.cluster.mask().diagnostic(problem)).collect();
+        self.record_update.explain(Failure { explanation: Explanation::of(&masked), at: self.wave });
         let Some(store) = self.store.as_mut().filter(|store| store.exists()) else { return problems };
         store.has_run_failed = true;
         if let Err(problem) = store.end_run(&self.cluster, self.record_update.record()).await

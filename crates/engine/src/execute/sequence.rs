@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use windlass_manifest::Diagnostic;
-use windlass_plan::{Action, Phase, Plan, Step, Wave};
+use windlass_plan::{Action, Phase, Plan, Step, Wave, WaveId};
 
 use super::settle::Settler;
 use super::waiter::{Purpose, Waiter};
@@ -32,6 +32,7 @@ impl<'a> Executor<'a> {
             if plan.waves[index].phase == Phase::Sync && self.record_update.begin_objects() {
                 self.save().await?;
             }
+            self.note_wave(&plan.waves[index]);
             let purpose = Purpose::Wave { handover: Some(settler.handover()), is_last: is_last(index) };
             let result = tokio::select! {
                 result = self.run_wave(&plan.waves[index], purpose) => result,
@@ -54,6 +55,7 @@ impl<'a> Executor<'a> {
         }
 
         for index in after_sync..plan.waves.len() {
+            self.note_wave(&plan.waves[index]);
             let purpose = Purpose::Wave { handover: None, is_last: is_last(index) };
             let result = self.run_wave(&plan.waves[index], purpose).await;
             self.end_wave(index, result.err().unwrap_or_default()).await?;
@@ -66,6 +68,13 @@ impl<'a> Executor<'a> {
             }
         }
         Ok(None)
+    }
+
+    fn note_wave(&mut self, wave: &Wave) {
+        // A wave that an earlier attempt has written may still fail to become healthy.
+        if self.wave.is_none() || wave.steps().any(Step::is_change) {
+            self.wave = wave.steps().next().map(|step| WaveId { phase: step.phase, wave: step.wave });
+        }
     }
 
     /// Cleans up if the wave at `index` has ended its phase, by being the last or by having `problems`.

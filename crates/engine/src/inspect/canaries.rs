@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use jiff::Timestamp;
 use serde::Serialize;
 use windlass_manifest::{Object, ObjectId};
 use windlass_plan::{NameMask, Record};
@@ -10,16 +11,26 @@ use windlass_rollout::argo::{self, RolloutStatus};
 use windlass_rollout::{CanaryPosition, Pods, Track};
 
 /// The canary of an app's pending revision.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CanaryRunStatus {
     /// Why the canary was withdrawn, if it was.
     pub withdrawn: Option<String>,
     pub deployments: Vec<CanaryStatus>,
+    #[serde(skip)]
+    pub place: CanaryPlace,
+}
+
+/// Tells one canary from any other, and says how far it has come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CanaryPlace {
+    pub started: Timestamp,
+    /// The step of each Deployment.
+    pub steps: Vec<usize>,
 }
 
 /// The canary of one Deployment.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CanaryStatus {
     #[serde(flatten)]
@@ -32,18 +43,20 @@ pub struct CanaryStatus {
 }
 
 impl CanaryRunStatus {
-    pub(super) fn of(record: &Record, live: &HashMap<ObjectId, Object>) -> Option<Self> {
+    pub(crate) fn of(record: &Record, live: &HashMap<ObjectId, Object>) -> Option<Self> {
         let progress = &record.canary.as_ref()?.progress;
         let tracks = progress.tracks.iter().zip(progress.positions());
         Some(Self {
+            place: CanaryPlace { started: progress.started, steps: progress.tracks.iter().map(|it| it.step).collect() },
             withdrawn: progress.withdrawal.as_ref().map(|withdrawal| withdrawal.reason.clone()),
             deployments: tracks.map(|(track, position)| CanaryStatus::of(track, position, live)).collect(),
         })
     }
 
-    pub(super) fn masked(&self, mask: &NameMask) -> Self {
-        let Self { withdrawn, deployments } = self;
+    pub(crate) fn masked(&self, mask: &NameMask) -> Self {
+        let Self { withdrawn, deployments, place } = self;
         Self {
+            place: place.clone(),
             withdrawn: withdrawn.as_deref().map(|reason| mask.text(reason)),
             deployments: deployments.iter().map(|deployment| deployment.masked(mask)).collect(),
         }
@@ -83,12 +96,12 @@ impl CanaryStatus {
     }
 }
 
-pub(super) fn rollout_statuses(record: &Record, live: &HashMap<ObjectId, Object>) -> Vec<RolloutStatus> {
+pub(crate) fn rollout_statuses(record: &Record, live: &HashMap<ObjectId, Object>) -> Vec<RolloutStatus> {
     let rollouts = record.inventory.keys().filter(|id| argo::is_rollout(id));
     rollouts.filter_map(|id| live.get(id)).map(argo::status).collect()
 }
 
-pub(super) fn masked_rollout(status: &RolloutStatus, mask: &NameMask) -> RolloutStatus {
+pub(crate) fn masked_rollout(status: &RolloutStatus, mask: &NameMask) -> RolloutStatus {
     let RolloutStatus {
         ref rollout,
         step,

@@ -7,22 +7,20 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 use windlass_health::{Concern, Finding, HealthRules, Status};
 use windlass_manifest::{Diagnostic, ObjectId};
-use windlass_plan::{App, Desired, Manifests, Record, is_secret};
+use windlass_plan::{App, Manifests, Record, is_secret};
 
 use super::declared::Declared;
-use super::redaction::RevisionSecrets;
+use super::redaction::{RECENT_REVISIONS, RevisionSecrets};
 use super::verdict::{self, Recheck, Verdict};
 use super::writer::WriterWatch;
 use crate::cluster::Cluster;
 use crate::lock::lease_id;
-use crate::observe::{LiveObjects, read_objects};
+use crate::observe::read_some;
 use crate::signature::Version;
 use crate::store::{read_record, read_secret_revisions};
 
 /// How old the knowledge of a cluster's kinds may be when it lacks one of an app's.
-const KINDS_FRESH_FOR: Duration = Duration::from_secs(10);
-/// A reason is masked with the Secrets of the last revision, and of this many of the newest.
-const RECENT_REVISIONS: usize = 3;
+pub(crate) const KINDS_FRESH_FOR: Duration = Duration::from_secs(10);
 
 /// How an app is doing right now.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +37,8 @@ pub struct AppHealth {
     pub may_crash_again: bool,
     /// A run is at work on the app.
     pub is_being_written: bool,
+    /// The app's newest revision.
+    pub revision: Option<u64>,
     /// Whether the health may change while none of the app's objects does, as when it rests on their pods.
     pub recheck: Recheck,
 }
@@ -73,6 +73,7 @@ impl AppHealth {
             is_broken: false,
             may_crash_again: false,
             is_being_written: false,
+            revision: None,
             recheck: Recheck::Never,
         }
     }
@@ -240,7 +241,8 @@ impl HealthTracker {
     /// The app's health, without its reason.
     fn sum_up(&self, record: &Record, is_being_written: bool) -> AppHealth {
         let status = verdict::worst(self.objects.values().map(|known| &known.verdict));
-        let mut health = AppHealth { is_being_written, ..AppHealth::of(status, Concern::None) };
+        let revision = record.newest().map(|newest| newest.number);
+        let mut health = AppHealth { is_being_written, revision, ..AppHealth::of(status, Concern::None) };
         let mut gravest = (Concern::None, Status::Suspended, false);
         for (id, Known { verdict, presence, is_served, .. }) in &self.objects {
             if !verdict.counts() {
@@ -323,22 +325,6 @@ fn concern_for_app(id: &ObjectId, finding: &Finding, record: &Record, is_being_w
     let is_new = record.inventory.get(id).is_none_or(|entry| entry.fingerprint.is_none());
     let has_failed = finding.concern == Concern::Failed || (finding.is_down && !is_new);
     if has_failed && record.last.is_some() { finding.concern } else { finding.concern.min(Concern::Starting) }
-}
-
-/// Reads those objects of the inventory that `is_wanted` picks.
-async fn read_some(
-    cluster: &Cluster,
-    app: &App,
-    record: &Record,
-    is_wanted: impl Fn(&ObjectId) -> bool,
-) -> LiveObjects {
-    let mut part = Record::default();
-    for (id, entry) in &record.inventory {
-        if is_wanted(id) {
-            part.inventory.insert(id.clone(), entry.clone());
-        }
-    }
-    read_objects(cluster, app, &Desired::default(), &part).await
 }
 
 #[cfg(test)]

@@ -1,38 +1,65 @@
 //! An app's revisions, and the way back to one of them.
 
+use std::collections::BTreeSet;
+
+use futures::future::join_all;
 use jiff::Timestamp;
 use serde::Serialize;
 use windlass_manifest::Diagnostic;
-use windlass_plan::{App, Manifests, Origin, Record, Revision, RevisionOutcome};
+use windlass_plan::{App, Failure, Manifests, Origin, Record, Revision, RevisionOutcome};
 
 use crate::cluster::Cluster;
 use crate::store::{read_manifests, record_or_revisions, revision_part_id};
 
 /// One line of `history`. Its JSON is a public format.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RevisionSummary {
     pub revision: u64,
     pub started: Timestamp,
     pub user: Option<String>,
     pub commit: Option<String>,
+    /// The commit's author.
+    pub author: Option<String>,
+    /// The first line of the commit's message.
+    pub subject: Option<String>,
+    pub approved_by: Option<String>,
     pub rollback_to: Option<u64>,
     pub outcome: RevisionOutcome,
+    pub failure: Option<Failure>,
     /// Whether this is the newest revision that was completed.
     pub current: bool,
+    /// The images of its manifests, unless they are not known.
+    pub images: Option<BTreeSet<String>>,
+    /// How those differ from the images of the revision before. Only `history` works that out.
+    pub changed_images: Vec<ImageChange>,
+}
+
+/// An image that has come, gone, or taken another tag or digest.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ImageChange {
+    pub old: Option<String>,
+    pub new: Option<String>,
 }
 
 impl RevisionSummary {
-    fn of(revision: &Revision, record: &Record) -> Self {
-        let Origin { user, commit, rollback_to, .. } = revision.origin.clone();
+    pub(crate) fn of(revision: &Revision, record: &Record) -> Self {
+        let Origin { user, commit, commit_note, approved_by, rollback_to, .. } = revision.origin.clone();
+        let (author, subject) = commit_note.map(|note| (note.author, note.subject)).unzip();
         Self {
             revision: revision.number,
             started: revision.started,
             user,
             commit,
+            author,
+            subject,
+            approved_by,
             rollback_to,
             outcome: revision.outcome,
-            current: record.last.as_ref() == Some(revision),
+            failure: revision.failure.clone(),
+            current: record.last.as_ref().is_some_and(|last| last.number == revision.number),
+            images: revision.images.clone(),
+            changed_images: Vec::new(),
         }
     }
 }
@@ -40,7 +67,44 @@ impl RevisionSummary {
 /// Returns the revisions that the record keeps, the oldest first.
 pub async fn history(cluster: &Cluster, app: &App) -> Result<Vec<RevisionSummary>, Diagnostic> {
     let record = record_or_revisions(cluster, app).await?;
-    Ok(record.kept().map(|revision| RevisionSummary::of(revision, &record)).collect())
+    let summarize = async |revision: &Revision| {
+        let mut summary = RevisionSummary::of(revision, &record);
+        if summary.images.is_none() {
+            summary.images = read_manifests(cluster, app, revision).await.ok().flatten().map(|it| it.images());
+        }
+        summary
+    };
+    let mut summaries = Vec::new();
+    for revision in record.kept() {
+        summaries.push(summarize(revision));
+    }
+    let mut summaries = join_all(summaries).await;
+    // Before the first revision there was no image. Before any other that is the oldest, they are not known.
+    let mut before = summaries.first().filter(|first| first.revision == 1).map(|_| BTreeSet::new());
+    for summary in &mut summaries {
+        if let (Some(old), Some(new)) = (&before, &summary.images) {
+            summary.changed_images = image_changes(old, new);
+        }
+        before.clone_from(&summary.images);
+    }
+    Ok(summaries)
+}
+
+/// An image without its tag and digest.
+pub fn repository_of(image: &str) -> &str {
+    let named = image.split('@').next().unwrap_or(image);
+    named.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(named, |(repository, _)| repository)
+}
+
+fn image_changes(old: &BTreeSet<String>, new: &BTreeSet<String>) -> Vec<ImageChange> {
+    let mut gone: Vec<&String> = old.difference(new).collect();
+    let mut changes = Vec::new();
+    for image in new.difference(old) {
+        let replaced = gone.iter().position(|other| repository_of(other) == repository_of(image));
+        changes.push(ImageChange { old: replaced.map(|index| gone.remove(index).clone()), new: Some(image.clone()) });
+    }
+    changes.extend(gone.into_iter().map(|image| ImageChange { old: Some(image.clone()), new: None }));
+    changes
 }
 
 /// Where a rollback goes.
@@ -100,9 +164,32 @@ pub async fn load_revision(
     let failed = record.pending.as_ref().filter(|_| matches!(target, RollbackTarget::ToLastHealthy));
     let origin = Origin {
         commit: revision.origin.commit.clone(),
+        commit_note: revision.origin.commit_note.clone(),
+        target: revision.origin.target.clone(),
+        stage: revision.origin.stage,
         rollback_to: Some(number),
         failed_manifests: failed.map(|failed| failed.manifests.clone()),
         ..Origin::default()
     };
     Ok((manifests, origin))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn images_pair_up_by_their_repository() {
+        let set = |images: &str| images.split_whitespace().map(String::from).collect();
+        for (old, new, want) in [
+            ("web:1 db:9", "web:2 db:9", "web:1>web:2"),
+            ("host:5000/web", "host:5000/web@sha256:ab", "host:5000/web>host:5000/web@sha256:ab"),
+            ("host:5000/web:1", "host:5000/api:1", ">host:5000/api:1 host:5000/web:1>"),
+            ("web:1 web:2", "web:2", "web:1>"),
+            ("web:1", "web:1", ""),
+        ] {
+            let word = |it: ImageChange| format!("{}>{}", it.old.unwrap_or_default(), it.new.unwrap_or_default());
+            assert_eq!(Vec::from_iter(image_changes(&set(old), &set(new)).into_iter().map(word)).join(" "), want);
+        }
+    }
 }

@@ -8,7 +8,7 @@ use windlass_health::Status;
 use windlass_manifest::Diagnostic;
 use windlass_plan::{App, Record, RevisionOutcome, Suspension};
 
-use super::survey;
+use super::{survey, verdict};
 use crate::cluster::{Cluster, Collection};
 use crate::store::{RECORD_LABEL, StoredRecord, app_of_record, suspension_of};
 
@@ -35,7 +35,7 @@ impl State {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AppSummary {
     #[serde(flatten)]
@@ -59,7 +59,7 @@ pub struct AppSummary {
 }
 
 impl AppSummary {
-    pub(super) fn of(app: App, stored: &StoredRecord) -> Self {
+    pub(crate) fn of(app: App, stored: &StoredRecord) -> Self {
         let record = &stored.record;
         let management = record.management.as_ref();
         Self {
@@ -104,7 +104,7 @@ pub async fn list_with_health(
 ) -> Result<(Vec<ListedApp>, Vec<Diagnostic>), Diagnostic> {
     let (records, warnings) = read_records(cluster, namespace).await?;
     let apps: Vec<_> = records.iter().map(|(app, stored)| (app, &stored.record)).collect();
-    let healths = survey::health_of_each(cluster, &apps).await;
+    let healths: Vec<_> = survey::survey(cluster, &apps).await.verdicts.iter().map(verdict::worst).collect();
     let mut listed = Vec::new();
     for ((app, stored), health) in records.into_iter().zip(healths) {
         listed.push(ListedApp { summary: AppSummary::of(app, &stored), health });

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use serde::Serialize;
-use windlass_health::{Basis, Status};
+use windlass_health::{Basis, Status, pod_trouble};
 use windlass_manifest::{Diagnostic, ObjectId};
 use windlass_plan::{App, Desired, FailedHook, NameMask, Redactor, Suspension};
 use windlass_rollout::argo::RolloutStatus;
@@ -10,7 +10,8 @@ use windlass_rollout::argo::RolloutStatus;
 use super::canaries::{CanaryRunStatus, masked_rollout, rollout_statuses};
 use super::declared::Declared;
 use super::list::AppSummary;
-use super::redaction::RevisionSecrets;
+use super::pods::{PodOwner, PodStatus, pods_of};
+use super::redaction::{AppSecrets, RevisionSecrets};
 use super::verdict::{self, Verdict};
 use crate::cluster::Cluster;
 use crate::evidence;
@@ -27,6 +28,7 @@ pub struct AppStatus {
     pub health: Status,
     pub locked_by: Option<String>,
     pub objects: Vec<ObjectStatus>,
+    pub pods: Vec<PodStatus>,
     /// The hooks whose failure has ended the last run.
     pub failed_hooks: Vec<FailedHook>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,10 +63,19 @@ pub async fn status(cluster: &Cluster, app: &App) -> Result<AppStatus, Diagnosti
 
     let mut secrets = RevisionSecrets::default();
     secrets.learn_manifests(&secret_revisions);
-    if verdicts.iter().any(may_quote_the_cluster) {
+    let owners: Vec<_> = record.inventory.keys().filter_map(|id| PodOwner::of(id, found.live.get(id))).collect();
+    // Credentials that may not list pods still get the rest.
+    let pods = pods_of(cluster, &owners).await.unwrap_or_default();
+    let troubled: Vec<_> = pods.iter().map(|(_, pod)| pod).filter(|pod| pod_trouble(pod).is_some()).collect();
+    if verdicts.iter().any(may_quote_the_cluster) || !troubled.is_empty() {
         secrets.learn(cluster, app, record.kept().collect()).await?;
     }
-    let redactor = secrets.redactor.learning(found.live.values());
+    let written = found.live.iter().filter_map(|(id, live)| Some((record.inventory.get(id)?, live)));
+    let redactor = secrets.redactor.learning(found.live.values()).knowing_written(written);
+    let mut secrets = AppSecrets { redactor, is_incomplete: false };
+    secrets.learn_those_of(cluster, &troubled).await?;
+    let redactor = secrets.redactor;
+    let pods = pods.iter().map(|(owner, pod)| PodStatus::of(owner, pod, &redactor, cluster.mask())).collect();
     let mut inspections = Vec::new();
     for ((id, _), verdict) in verdict::lasting_entries(record).zip(&verdicts) {
         inspections.push(describe(cluster, id, verdict, &found, &redactor));
@@ -74,6 +85,7 @@ pub async fn status(cluster: &Cluster, app: &App) -> Result<AppStatus, Diagnosti
         health: verdict::worst(&verdicts),
         locked_by,
         objects: join_all(inspections).await,
+        pods,
         failed_hooks: record.failed_hooks.clone(),
         canary: CanaryRunStatus::of(record, &found.live),
         rollouts: rollout_statuses(record, &found.live),
@@ -115,12 +127,14 @@ async fn describe(
 impl AppStatus {
     /// Returns this status with the secret values that `mask` knows hidden in every id and text.
     pub fn masked(&self, mask: &NameMask) -> Self {
-        let Self { summary, health, locked_by, objects, failed_hooks, canary, rollouts } = self;
+        let Self { summary, health, locked_by, objects, pods, failed_hooks, canary, rollouts } = self;
         Self {
             summary: masked_summary(summary, mask),
             health: *health,
             locked_by: locked_by.as_deref().map(|holder| mask.text(holder)),
             objects: objects.iter().map(|object| object.masked(mask)).collect(),
+            // These are masked when they are made.
+            pods: pods.clone(),
             failed_hooks: failed_hooks.iter().map(|hook| hook.masked(mask)).collect(),
             canary: canary.as_ref().map(|canary| canary.masked(mask)),
             rollouts: rollouts.iter().map(|rollout| masked_rollout(rollout, mask)).collect(),
@@ -141,7 +155,7 @@ impl ObjectStatus {
     }
 }
 
-fn masked_summary(summary: &AppSummary, mask: &NameMask) -> AppSummary {
+pub(crate) fn masked_summary(summary: &AppSummary, mask: &NameMask) -> AppSummary {
     let AppSummary {
         app: App { namespace, name },
         state,

@@ -3,39 +3,54 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use futures::future::join_all;
-use windlass_health::Status;
 use windlass_manifest::{GroupKind, Object, ObjectId};
 use windlass_plan::mirror::MIRROR_LABEL;
 use windlass_plan::{APP_LABEL, App, Record, Rejection};
 
 use super::declared::Declared;
-use super::verdict;
+use super::verdict::{self, Verdict};
 use crate::cluster::{Cluster, Collection};
 use crate::observe::LiveObjects;
 use crate::store::read_secret_revisions;
 
 /// Up to this many objects of a kind that may not be listed are asked for one by one.
 const FEW: usize = 8;
+const NAMES_IN_A_SELECTOR: usize = 60;
 
 /// The objects of one kind that the apps have.
 #[derive(Default)]
 struct Wanted<'a> {
     ids: HashSet<&'a ObjectId>,
-    /// The labels that find them.
-    labels: BTreeSet<&'static str>,
+    /// The label selectors that find them.
+    labels: BTreeSet<&'a str>,
     /// Whether a rule needs more of them than their metadata.
     needs_content: bool,
 }
 
-/// Returns the health of each app, in their order.
-pub(super) async fn health_of_each(cluster: &Cluster, apps: &[(&App, &Record)]) -> Vec<Status> {
+/// What the cluster has of some apps.
+pub(crate) struct Survey {
+    /// Their objects. Of those that have no status, it has only the metadata.
+    pub found: LiveObjects,
+    /// For each app, the verdict on each of its lasting entries.
+    pub verdicts: Vec<Vec<Verdict>>,
+}
+
+/// The label selector of the objects whose `label` names one of `apps`. For many apps it selects those of all.
+pub(crate) fn selector_of<'a>(label: &str, apps: impl Iterator<Item = &'a App>) -> String {
+    let names = Vec::from_iter(BTreeSet::from_iter(apps.map(|app| app.name.as_str())));
+    if names.len() > NAMES_IN_A_SELECTOR { label.into() } else { format!("{label} in ({})", names.join(",")) }
+}
+
+/// Reads the objects of the apps, and judges them.
+pub(crate) async fn survey(cluster: &Cluster, apps: &[(&App, &Record)]) -> Survey {
+    let of_apps = selector_of(APP_LABEL, apps.iter().map(|(app, _)| *app));
     let mut by_kind: BTreeMap<GroupKind, Wanted> = BTreeMap::new();
     for (_, record) in apps {
         let rules = record.health_rules();
         for (id, entry) in verdict::lasting_entries(record) {
             let wanted = by_kind.entry(id.group_kind()).or_default();
             wanted.ids.insert(id);
-            wanted.labels.insert(if entry.mirror { MIRROR_LABEL } else { APP_LABEL });
+            wanted.labels.insert(if entry.mirror { MIRROR_LABEL } else { &of_apps });
             wanted.needs_content |= !verdict::is_plain(id, &rules);
         }
     }
@@ -58,7 +73,7 @@ pub(super) async fn health_of_each(cluster: &Cluster, apps: &[(&App, &Record)]) 
         });
     }
     join_all(excuses).await;
-    verdicts.iter().map(verdict::worst).collect()
+    Survey { found, verdicts }
 }
 
 /// Lists one kind across namespaces, or in each if that is forbidden.

@@ -20,9 +20,11 @@ use crate::observe::LiveObjects;
 
 /// The pods of this many workloads of a namespace are listed by their selectors. For more, the namespace is listed once.
 const FEW_WORKLOADS: usize = 4;
+/// For more namespaces than this, the pods are listed across all.
+const FEW_NAMESPACES: usize = 8;
 
 /// How one object of an inventory is doing. Its message is not redacted.
-pub(super) struct Verdict {
+pub(crate) struct Verdict {
     pub finding: Finding,
     /// The object never holds an app up, as a CronJob does not.
     is_exempt: bool,
@@ -96,12 +98,12 @@ impl Verdict {
 }
 
 /// The objects of a record that have a health. Hooks have none: they are no lasting part of the app.
-pub(super) fn lasting_entries(record: &Record) -> impl Iterator<Item = (&ObjectId, &Entry)> {
+pub(crate) fn lasting_entries(record: &Record) -> impl Iterator<Item = (&ObjectId, &Entry)> {
     record.inventory.iter().filter(|(_, entry)| !entry.hook)
 }
 
 /// Whether objects of this built-in kind have no status, so that they are healthy if they exist.
-pub(super) fn has_no_status(id: &ObjectId) -> bool {
+pub(crate) fn has_no_status(id: &ObjectId) -> bool {
     match id.group.as_str() {
         "" => matches!(id.kind.as_str(), "ConfigMap" | "Secret" | "ServiceAccount"),
         group => group == "rbac.authorization.k8s.io",
@@ -196,6 +198,16 @@ pub(super) async fn consult_pods(cluster: &Cluster, verdicts: Vec<&mut Verdict>)
             by_namespace.entry(workload.live.namespace().into()).or_default().push(verdict);
         }
     }
+    let workloads = by_namespace.values().flatten().filter_map(|verdict| verdict.workload.as_ref());
+    let selectors: Vec<_> = workloads.map(|workload| PodSelector::of(&workload.live)).collect();
+    if by_namespace.len() > FEW_NAMESPACES
+        && let Some(pods) = list_across_namespaces(cluster, &selectors).await
+    {
+        for (namespace, verdicts) in by_namespace {
+            judge_again(verdicts, Ok(pods.get(&namespace).map_or(&[], Vec::as_slice)));
+        }
+        return;
+    }
     let mut consultations = Vec::new();
     for (namespace, verdicts) in by_namespace {
         if verdicts.len() > FEW_WORKLOADS {
@@ -212,10 +224,27 @@ pub(super) async fn consult_pods(cluster: &Cluster, verdicts: Vec<&mut Verdict>)
 
 async fn consult(cluster: &Cluster, namespace: String, selector: PodSelector, verdicts: Vec<&mut Verdict>) {
     let collection = Collection::new("", "v1", "Pod", &namespace);
-    let listed = cluster.list_cached(&collection, &selector.to_query()).await;
+    judge_again(verdicts, cluster.list_cached(&collection, &selector.to_query()).await.as_deref());
+}
+
+/// Lists the pods of all these workloads in a few requests, by namespace. It is `None` if that is not allowed.
+async fn list_across_namespaces(cluster: &Cluster, selectors: &[PodSelector]) -> Option<BTreeMap<String, Vec<Object>>> {
+    let collection = Collection::new("", "v1", "Pod", "");
+    let mut by_id = BTreeMap::new();
+    for query in PodSelector::to_few_queries(selectors) {
+        by_id.extend(cluster.list_cached(&collection, &query).await.ok()?.into_iter().map(|pod| (pod.id(), pod)));
+    }
+    let mut by_namespace: BTreeMap<String, Vec<Object>> = BTreeMap::new();
+    for (id, pod) in by_id {
+        by_namespace.entry(id.namespace.into()).or_default().push(pod);
+    }
+    Some(by_namespace)
+}
+
+fn judge_again(verdicts: Vec<&mut Verdict>, listed: Result<&[Object], &Rejection>) {
     for verdict in verdicts {
         let Some(workload) = &verdict.workload else { continue };
-        verdict.finding = workload.finding(listed.as_deref(), Timestamp::now());
+        verdict.finding = workload.finding(listed, Timestamp::now());
         // From here on, a pod that fails changes the workload's status.
         if !verdict.is_in_doubt() {
             verdict.workload = None;
@@ -251,7 +280,7 @@ pub(super) fn is_being_installed(record: &Record) -> bool {
 }
 
 /// The health of an app whose objects have these verdicts.
-pub(super) fn worst<'a>(verdicts: impl IntoIterator<Item = &'a Verdict>) -> Status {
+pub(crate) fn worst<'a>(verdicts: impl IntoIterator<Item = &'a Verdict>) -> Status {
     verdicts.into_iter().filter(|verdict| verdict.counts()).map(Verdict::status).max().unwrap_or(Status::Healthy)
 }
 

@@ -1,5 +1,7 @@
 //! Watches for whoever must notice, without asking, that an object or a record has changed.
 
+use std::future::ready;
+
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use windlass_manifest::{GroupKind, Object, ObjectId, Text};
@@ -8,7 +10,7 @@ use windlass_plan::{APP_LABEL, Rejection};
 
 use crate::cluster::{Cluster, Collection, WatchEvent, WatchOptions};
 use crate::signature::{Signature, Version};
-use crate::store::{RECORD_LABEL, RecordSummary, StoredRecord, app_of_record};
+use crate::store::{GATE_LABEL, RECORD_LABEL, RecordSummary, StoredRecord, app_of_record};
 
 /// What one watch covers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -25,6 +27,7 @@ pub enum WatchFilter {
     AppObjects,
     Mirrors,
     Records,
+    Gates,
     Named(Text),
 }
 
@@ -78,6 +81,14 @@ impl Cluster {
         self.watch_scope(scope).then(move |event| record_change(cluster.clone(), event)).boxed()
     }
 
+    /// Streams the metadata of each object with these labels as it is written. It ends if that is forbidden.
+    pub fn watch_changes(&self, collection: Collection, labels: String) -> BoxStream<'static, Object> {
+        let options = WatchOptions { is_metadata_only: true, ..WatchOptions::labels(labels) };
+        let is_allowed = |event: &WatchEvent| ready(!matches!(event, WatchEvent::Failed(why) if why.code == 403));
+        let changed = |event| ready(if let WatchEvent::Changed(object) = event { Some(object) } else { None });
+        self.watch_collection(collection, options).take_while(is_allowed).filter_map(changed).boxed()
+    }
+
     fn watch_scope(&self, scope: &WatchScope) -> BoxStream<'static, WatchEvent> {
         let version = self.preferred_version(&scope.kind);
         let collection = Collection { kind: scope.kind.clone(), version, namespace: scope.namespace.clone() };
@@ -85,6 +96,7 @@ impl Cluster {
             WatchFilter::AppObjects => WatchOptions::labels(APP_LABEL),
             WatchFilter::Mirrors => WatchOptions::labels(MIRROR_LABEL),
             WatchFilter::Records => WatchOptions::labels(RECORD_LABEL),
+            WatchFilter::Gates => WatchOptions::labels(GATE_LABEL),
             WatchFilter::Named(name) => WatchOptions::named(name),
         };
         options.is_metadata_only = scope.filter != WatchFilter::Records;

@@ -1,8 +1,10 @@
 //! Where an app's record, key and revisions are kept in its namespace. `docs/record.md` gives the formats.
 
+mod gate;
 mod packing;
 mod record;
 mod recovery;
+mod report;
 mod revisions;
 mod room;
 mod secret_names;
@@ -14,10 +16,14 @@ use std::collections::BTreeSet;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures::future::try_join_all;
+pub(crate) use gate::{GATE_LABEL, release_of};
+pub use gate::{StoredGate, gate_id};
 pub(crate) use packing::{bytes_at, unpack};
 pub(crate) use record::{StoredRecord, app_of_record, existing_record, no_such_app, read_record};
 pub use recovery::is_installed_without_record;
 pub(crate) use recovery::{record_or_revisions, revisions_left, search_by_label};
+pub(crate) use report::report_of;
+pub use report::set_report;
 pub(crate) use revisions::{read_last_objects, read_manifests, revision_part_id};
 pub(crate) use room::QUOTA_LAG;
 pub(crate) use secret_names::{has_secret_values, learn_secret_names, read_secret_revisions};
@@ -207,6 +213,9 @@ impl Store {
             self.save(cluster, &Record::default()).await?;
         }
         self.tidy(cluster).await?;
+        if let Ok(Some(gate)) = StoredGate::read(cluster, &self.app).await {
+            gate.remove(cluster).await;
+        }
         let objects: Vec<_> = self.attachments.iter().chain(&self.head).collect();
         for object in objects {
             cluster.delete(object).await.map_err(failed("remove the app's record"))?;

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use windlass_manifest::{Diagnostic, Object};
-use windlass_plan::{App, Management, Record, Suspension};
+use windlass_plan::{App, Management, Record, Report, Suspension};
 
-use super::{read_record, suspension_of};
+use super::{read_record, report_of, suspension_of};
 use crate::cluster::Cluster;
 
 /// The facts of a record that decide when to reconcile. The default describes an app that has no record.
@@ -17,10 +17,13 @@ pub struct RecordSummary {
     /// The settling time that the pending revision has asked for, if it is longer than the default.
     pub settle: Option<Duration>,
     pub has_completed_revision: bool,
+    /// Whether a canary is under way, and can still be promoted.
+    pub has_canary: bool,
     /// Whether a canary waits for a person.
     pub is_held: bool,
     pub suspension: Option<Suspension>,
     pub management: Option<Management>,
+    pub report: Option<Report>,
 }
 
 impl RecordSummary {
@@ -34,10 +37,18 @@ impl RecordSummary {
             is_unfinished: record.pending.is_some(),
             settle: record.pending.as_ref().and_then(|pending| pending.origin.settle_seconds).map(Duration::from_secs),
             has_completed_revision: record.last.is_some(),
+            has_canary: record.canary.as_ref().is_some_and(|run| run.progress.is_open()),
             is_held,
             suspension: suspension_of(head),
             management: record.management.clone(),
+            report: report_of(head),
         }
+    }
+
+    /// The summary as it is compared, to tell whether somebody has written the app. A report or a canary's move is no
+    /// such write.
+    pub fn essence(self) -> Self {
+        Self { report: None, has_canary: false, ..self }
     }
 
     /// The repository of the agent that manages the app.

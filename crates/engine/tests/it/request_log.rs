@@ -91,7 +91,8 @@ async fn a_command_gets_through_with_names_masked_when_the_revision_cannot_be_re
         server.fail(&format!("/api/v1/namespaces/shop/secrets/{}.v1.0", app.record_name()), code);
         log::take();
         let mask = NameMask::default();
-        let sent = windlass_engine::send_command(&cluster.masking(&mask), &app, CanaryCommand::Promote).await.unwrap();
+        let sent =
+            windlass_engine::send_command(&cluster.masking(&mask), &app, CanaryCommand::Promote, None).await.unwrap();
         let result = sent.finish(None, TIMING, &CancellationToken::new(), &drop).await.unwrap();
         assert_eq!(mask.id(&result.rollouts[0]).name, "***");
         let text = log::take();

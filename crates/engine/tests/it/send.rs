@@ -28,10 +28,10 @@ fn a_run(connection: Connection, request: Request, manifests: Manifests, timing:
 
 fn commands(cluster: Cluster, app: App, lock: Lock, timing: Timing) {
     tokio::spawn(async move {
-        let sent = windlass_engine::send_command(&cluster, &app, CanaryCommand::Promote).await?;
+        let sent = windlass_engine::send_command(&cluster, &app, CanaryCommand::Promote, None).await?;
         sent.taken().await;
         sent.finish(Some(&lock), timing, &CancellationToken::new(), &drop).await?;
-        windlass_engine::send_command(&cluster, &app, CanaryCommand::Abort).await?.discard().await;
+        windlass_engine::send_command(&cluster, &app, CanaryCommand::Abort, None).await?.discard().await;
         windlass_engine::suspend(&cluster, &app, Some("a reason")).await?;
         windlass_engine::resume(&cluster, &app).await?;
         Checked::Ok(())

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::Description;
 use super::program::{DEFAULT_TIMEOUT, Git, block_on};
 use crate::address;
 
@@ -23,6 +24,11 @@ pub async fn commit_of(path: &Path) -> Option<String> {
     }
     let is_dirty = status.lines().any(|line| !line.starts_with('#'));
     Some(if is_dirty { format!("{commit}{DIRTY}") } else { commit.to_owned() })
+}
+
+/// Describes the commit that is checked out in the clone that holds `path`.
+pub async fn description_of(path: &Path) -> Option<Description> {
+    Description::read(Git::new(&directory_of(path)?, SHORT_TIMEOUT), "HEAD").await
 }
 
 /// Shortens a commit for messages, and keeps its `-dirty`.

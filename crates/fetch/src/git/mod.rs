@@ -7,6 +7,7 @@
 //! Invariant: a checkout holds the commit's files and nothing of git's own, so no render can reach a credential.
 
 mod cache;
+mod description;
 mod listing;
 mod local;
 mod program;
@@ -16,5 +17,6 @@ mod submodules;
 mod transfer;
 
 pub use cache::Source;
-pub use local::{Remotes, abbreviate, commit_of, ignored_in, place_of, remotes_of};
+pub use description::Description;
+pub use local::{Remotes, abbreviate, commit_of, description_of, ignored_in, place_of, remotes_of};
 pub use repository::Repository;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use windlass_manifest::Diagnostic;
 
-use super::store::{Store, cannot_fetch, check_reference};
+use super::Description;
+use super::store::{Origin, Store, cannot_fetch, check_reference};
 use super::submodules;
 
 /// A private copy of a repository.
@@ -34,6 +35,11 @@ impl Repository {
     pub async fn fetch(&self) -> Result<String, Diagnostic> {
         let fetched = self.store.fetch(&self.reference).await;
         fetched.map_err(|failure| cannot_fetch(&self.reference, &self.store.url, failure))
+    }
+
+    /// Describes a fetched commit.
+    pub async fn describe(&self, commit: &str) -> Option<Description> {
+        Description::read(self.store.git(Origin::Own), commit).await
     }
 
     /// Checks out a fetched commit with its submodules. The directory stays as it is for as long as the result is held.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use windlass_manifest::Diagnostic;
 
-use super::{App, Cluster, Project, SourceOrPath, Target, Vars, field_pattern, is_variable_name};
+use super::{App, Cluster, Project, SourceOrPath, Target, Vars, field_pattern, is_variable_name, notify, stages};
 use crate::Written;
 
 pub(super) fn problems(project: &Project) -> Vec<Diagnostic> {
@@ -19,6 +19,8 @@ pub(super) fn problems(project: &Project) -> Vec<Diagnostic> {
         problems.extend(of_chosen_clusters(app, &project.clusters));
     }
     problems.extend(of_clusters(&project.clusters));
+    problems.extend(stages::problems(&project.stages));
+    problems.extend(project.notify.iter().flat_map(notify::problems));
     problems.extend(project.include.iter().flat_map(|include| include.problems(&project.clusters)));
     // The apps of includes are known only once those are read.
     let is_unknown = |name: &str| project.include.is_empty() && !apps.contains_key(name);

@@ -4,9 +4,11 @@ mod check;
 mod health;
 mod imported;
 mod include;
+pub mod notify;
 mod oci;
 mod pattern;
 mod source;
+mod stages;
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -23,6 +25,7 @@ pub use include::{Cluster, Include, Labels};
 pub use oci::{Oci, Verify};
 pub use pattern::{PatternPart, field_pattern};
 pub use source::{Directory, Git, LoadRestrictor, Selector, Source, SourceOrPath, ValuesFrom, VarsIn};
+pub use stages::{Approval, Stage};
 
 pub const FILE_NAME: &str = "windlass.yaml";
 /// The hint for an object under `varsFrom` or `valuesFrom` that is not there.
@@ -60,6 +63,12 @@ pub struct Project {
     /// Delete an app that is no longer declared. Its data stays.
     #[serde(default)]
     pub prune_apps: bool,
+    /// What a release waits for before it goes to a stage.
+    #[serde(default)]
+    pub stages: Vec<Written<Stage>>,
+    /// Where the agent sends notifications and commit statuses.
+    #[serde(default)]
+    pub notify: Vec<Written<notify::Notify>>,
     #[serde(default)]
     pub apps: Vec<Written<App>>,
 }

@@ -11,6 +11,7 @@ use crate::{ServiceAccount, nodes};
 pub struct Lockdown {
     kustomize_controller: Flags,
     helm_controller: Flags,
+    notification_controller: Flags,
 }
 
 #[derive(Default, PartialEq)]
@@ -32,6 +33,7 @@ impl Lockdown {
         Self {
             kustomize_controller: of_controller("kustomize-controller"),
             helm_controller: of_controller("helm-controller"),
+            notification_controller: of_controller("notification-controller"),
         }
     }
 
@@ -43,6 +45,11 @@ impl Lockdown {
     pub fn account_of(&self, document: &Object, named: &str) -> Option<ServiceAccount> {
         let name = nodes::given(named).or(self.flags_for(document).default_service_account.clone())?;
         Some(ServiceAccount { namespace: document.namespace().into(), name })
+    }
+
+    /// Whether an Alert hears only of the documents in its own namespace.
+    pub fn confines_alerts(&self) -> bool {
+        self.notification_controller.no_cross_namespace_refs
     }
 
     pub fn forbids_remote_bases(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Flux's Kustomizations and HelmReleases as apps.
 
+mod alerts;
 mod chart;
 mod kustomization;
 mod lockdown;
@@ -9,6 +10,7 @@ mod release;
 mod source;
 mod variables;
 
+pub use alerts::Alert;
 use lockdown::Lockdown;
 use windlass_formats::Written;
 use windlass_formats::project::{Directory, Imported, ReadAs, Source};
@@ -24,8 +26,8 @@ const HELM: &str = "helm.toolkit.fluxcd.io";
 const SOURCE: &str = "source.toolkit.fluxcd.io";
 const GENERATOR: &str = "source.extensions.fluxcd.io";
 const OPERATOR: &str = "fluxcd.controlplane.io";
-const GROUPS: [&str; 7] =
-    [KUSTOMIZE, HELM, SOURCE, GENERATOR, OPERATOR, "notification.toolkit.fluxcd.io", "image.toolkit.fluxcd.io"];
+const NOTIFICATION: &str = "notification.toolkit.fluxcd.io";
+const GROUPS: [&str; 7] = [KUSTOMIZE, HELM, SOURCE, GENERATOR, OPERATOR, NOTIFICATION, "image.toolkit.fluxcd.io"];
 const OWN_ROLES: [&str; 4] = ["crd-controller", "cluster-reconciler", "flux-edit", "flux-view"];
 /// The namespace in which Flux runs, and the name of the source that `flux bootstrap` makes.
 const BOOTSTRAP: &str = "flux-system";
@@ -59,9 +61,16 @@ pub fn read(reader: &Reader, directory: &str) -> Reading {
     let mut tree = walk::walk(&Flux { reader, directory }, reader);
     order::link(&mut tree);
     let (documents, skipped) = (tree.documents(), tree.skipped_documents());
+    let mut reading = Reading::default();
+    for alert in alerts::read(&tree.pool, &documents, reader.home) {
+        match alert {
+            Ok(alert) => reading.alerts.push(alert),
+            Err(warning) => reading.warnings.push(warning),
+        }
+    }
     let apps = tree.branches.into_iter().map(|branch| branch.app).collect();
     let apps = crate::order::settle(apps, |index, app| index > 0 || !app.is_empty);
-    Reading { apps, documents, skipped, ..Reading::default() }
+    Reading { apps, documents, skipped, ..reading }
 }
 
 struct Flux<'a> {

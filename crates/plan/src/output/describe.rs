@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use windlass_manifest::{FieldPath, Node, Object, ObjectId};
-use windlass_merge::Change;
+use windlass_manifest::{Node, Object, ObjectId};
 use windlass_rollout::{Canary, CanaryPosition, Track};
 
 use crate::data::deletion::without_traces;
@@ -16,27 +15,11 @@ use crate::output::document::{
     CanaryDocument, CanaryPlanDocument, ChangeDocument, PLAN_FORMAT, PlanDocument, StepDocument,
 };
 use crate::output::plan::Plan;
-use crate::output::secrets::HIDDEN;
+use crate::output::secrets::Side;
 use crate::output::step::{Action, FieldChange, Step};
 use crate::record::cluster_identity::ClusterIdentity;
 use crate::record::digest::{self, AppKey, ManifestsDigest};
 use crate::record::stored::{Revision, RevisionOutcome};
-
-/// A side of a line diff.
-#[derive(Clone, Copy, PartialEq)]
-enum Side {
-    Before,
-    After,
-}
-
-impl Side {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Before => "before",
-            Self::After => "after",
-        }
-    }
-}
 
 impl Plan {
     pub fn document(&self, cluster: &ClusterIdentity) -> PlanDocument {
@@ -131,15 +114,10 @@ impl Plan {
         ChangeDocument {
             path: self.redactor.redact_path(&field.change.path),
             old: self.redactor.mask_old(&step.id, &field.change),
-            new: self.new_value(step, &field.change),
+            new: self.redactor.mask_new(&step.id, &field.change),
             drift: field.drift,
             changed_by: field.changed_by.clone(),
         }
-    }
-
-    /// The value after a change, as it may be shown.
-    fn new_value(&self, step: &Step, change: &Change) -> Option<Node> {
-        change.new.as_ref().map(|new| self.redactor.mask(&step.id, &change.path, new))
     }
 
     /// The object before and after a step, for a line diff. Hidden values that differ are told apart.
@@ -162,17 +140,7 @@ impl Plan {
     fn version(&self, step: &Step, object: &Object, side: Side) -> Node {
         let shows_marks = matches!(step.action, Action::Update | Action::Adopt);
         let content = if shows_marks { comparable(object) } else { comparable_without_marks(object) };
-        let mut masked = self.redactor.mask(&step.id, &FieldPath::default(), &content);
-        for change in step.changes.iter().map(|field| &field.change) {
-            let Some(value) = change.path.find_mut(&mut masked) else { continue };
-            let old = self.redactor.mask_old(&step.id, change);
-            if old == self.new_value(step, change) {
-                *value = format!("{} ({})", value.as_str().unwrap_or(HIDDEN), side.name()).into();
-            } else if let Some(old) = old.filter(|old| side == Side::Before && old.as_str().is_some()) {
-                *value = old;
-            }
-        }
-        masked
+        self.redactor.side_of_diff(&step.id, &content, step.changes.iter().map(|field| &field.change), side)
     }
 }
 

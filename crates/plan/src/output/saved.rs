@@ -63,7 +63,8 @@ impl PlanDocument {
         }
     }
 
-    fn has_sources_of(&self, current: &Self) -> bool {
+    /// Whether both plans were made from the same manifests.
+    pub fn has_sources_of(&self, current: &Self) -> bool {
         let inputs = self.chart_inputs.as_ref().zip(current.chart_inputs.as_ref());
         let mut digests = [&current.manifests].into_iter().chain(current.literal_manifests.as_deref());
         inputs.is_none_or(|(then, now)| then == now) && digests.any(|digest| self.manifests.matches(digest))

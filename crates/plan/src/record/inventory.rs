@@ -30,6 +30,9 @@ pub struct Entry {
     /// A digest of the manifest, the UID and the live values of the declared fields, as our last write left them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,
+    /// A digest of which fields Windlass managed after that write.
+    #[serde(rename = "ownedFields", skip_serializing_if = "Option::is_none")]
+    pub owned_fields: Option<String>,
     /// For a ConfigMap or Secret, a digest of the data that its consumers run with. For a workload, the
     /// checksum on its pod template that goes with that, empty if it has none.
     #[serde(skip_serializing_if = "Option::is_none")]

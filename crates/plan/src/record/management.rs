@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::input::options::Options;
 use crate::record::cluster_identity::ClusterIdentity;
+use crate::record::digest;
 
 /// What the record keeps of the project that an app was last applied from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -63,6 +64,13 @@ pub struct AgentSource {
     /// A person has passed `--take-over`, so an agent that cannot read those Leases may take this one for gone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_be_gone: bool,
+}
+
+impl AgentSource {
+    /// The value of the label that the Leases of all agents of this repository, path and ref share.
+    pub fn label_value(&self) -> String {
+        digest::plain(&format!("{} {}", self.place, self.reference))[..10].into()
+    }
 }
 
 /// One entry of `ignoreDifferences`.

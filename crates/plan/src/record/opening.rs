@@ -16,6 +16,7 @@ use crate::record::handover::{controller_of, is_from_helm_release};
 use crate::record::helm_release;
 use crate::record::inventory::Entry;
 use crate::record::marks::HOOK_RUN;
+use crate::record::release::masked_images;
 use crate::record::stored::{HookRun, Record, Revision, RevisionOutcome};
 use crate::steps::canary;
 
@@ -125,6 +126,7 @@ fn begin_revision(record: &mut Record, inputs: &Inputs) {
         started: inputs.snapshot.now,
         charts: (!inputs.desired.charts.is_empty()).then(|| inputs.desired.charts.summary.clone()),
         has_workloads: inputs.desired.has_workloads(),
+        images: Some(masked_images(inputs.desired.manifests(), &inputs.desired.secret_values)),
         ..Revision::default()
     });
     record.trim_history(inputs.options().history_max);

@@ -17,6 +17,7 @@ use crate::record::failed_hook::FailedHook;
 use crate::record::install::UnfinishedInstall;
 use crate::record::inventory::{self, Entry};
 use crate::record::management::Management;
+use crate::record::release::{Failure, OutlinedWave};
 
 pub const RECORD_FORMAT: u32 = 1;
 
@@ -76,6 +77,20 @@ pub struct Revision {
     /// Set once the revision has been stored again, with other renderings that give the same manifests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub edition: Option<u32>,
+    /// The images of the manifests, masked. If it is `None`, only the stored manifests have them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub images: Option<BTreeSet<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub completed: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+}
+
+/// Who has written a commit, and the first line of its message.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CommitNote {
+    pub author: String,
+    pub subject: String,
 }
 
 /// Where a revision comes from, and how it was asked for.
@@ -84,6 +99,19 @@ pub struct Revision {
 pub struct Origin {
     pub user: Option<String>,
     pub commit: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit_note: Option<CommitNote>,
+    /// The project's name for the target, and its stage.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<i64>,
+    /// Who has let the revision through the gate of its stage.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved_by: Option<String>,
+    /// The waves of the plan that was approved. Only the newest revision keeps them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outline: Vec<OutlinedWave>,
     /// The revision whose manifests this one applies again.
     pub rollback_to: Option<u64>,
     /// The manifests whose failure has led to this rollback. An agent does not try them again.
@@ -307,6 +335,9 @@ impl Record {
         self.canary = None;
         self.failed_hooks.clear();
         self.history.extend(self.pending.replace(revision));
+        for earlier in self.history.iter_mut().chain(&mut self.last) {
+            earlier.origin.outline.clear();
+        }
         self.history.sort_by_key(|revision| revision.number);
     }
 
@@ -315,7 +346,7 @@ impl Record {
         self.canary = None;
         self.failed_hooks.clear();
         if let Some(pending) = self.pending.take() {
-            self.history.extend(self.last.replace(Revision { outcome, ..pending }));
+            self.history.extend(self.last.replace(Revision { outcome, failure: None, ..pending }));
             self.history.sort_by_key(|revision| revision.number);
         }
     }

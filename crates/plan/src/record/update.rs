@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use windlass_health::{self as health, Status};
 use windlass_manifest::{Object, ObjectId};
 
@@ -15,9 +16,11 @@ use crate::input::request::Goal;
 use crate::output::secrets::Redactor;
 use crate::output::step::{Action, Settling, Step};
 use crate::record::digest::{AppKey, ManifestsDigest};
+use crate::record::edits::owned_fields;
 use crate::record::failed_hook::FailedHook;
 use crate::record::inventory::JobRun;
 use crate::record::opening::workloads_to_confirm;
+use crate::record::release::Failure;
 use crate::record::stored::{Origin, Record, RevisionOutcome};
 use crate::steps::checksum::{Configuration, checksum_of};
 
@@ -146,6 +149,10 @@ impl RecordUpdate {
         let Some(payload) = &step.payload else { return };
         let Some(entry) = self.record.inventory.get_mut(&step.id) else { return };
         entry.fingerprint = fingerprint(payload, live, &self.key);
+        // A run that finds nothing to do stores no record, and need not pay for this.
+        if step.is_change() || self.record.pending.is_some() {
+            entry.owned_fields = Some(owned_fields(live));
+        }
         if !is_secret(&step.id) {
             entry.secret_fields = if self.substituted.knows_nothing() {
                 Vec::new()
@@ -212,6 +219,20 @@ impl RecordUpdate {
     pub fn set_origin(&mut self, origin: Origin) {
         if let Some(pending) = &mut self.record.pending {
             pending.origin = origin;
+        }
+    }
+
+    /// Notes why the pending revision has failed.
+    pub fn explain(&mut self, failure: Failure) {
+        if let Some(pending) = &mut self.record.pending {
+            pending.failure = Some(failure);
+        }
+    }
+
+    /// Notes when the pending revision is completed. It comes right before [`Self::complete`].
+    pub fn set_completion_time(&mut self, now: Timestamp) {
+        if let Some(pending) = &mut self.record.pending {
+            pending.completed = Some(now);
         }
     }
 

@@ -82,7 +82,9 @@ impl Project {
         self.add_dependencies(&mut units)?;
         places::tell_apart(&mut units, &clusters);
         self.set_units(order::sorted(units));
-        Ok(live)
+        // A document that has not been read may have the targets of a stage.
+        let problems = if self.includes.partial_on.is_empty() { self.problems_of_stages() } else { Vec::new() };
+        if problems.is_empty() { Ok(live) } else { Err(problems) }
     }
 
     fn add_reading(&mut self, include: &Include, reading: Reading, units: &mut Vec<Unit>) {
@@ -91,6 +93,7 @@ impl Project {
         }
         let controller = include.cluster.as_deref();
         self.includes.skipped.extend(reading.skipped.iter().map(|it| (controller.cloned(), it.to_string())));
+        self.alerts.extend(reading.alerts);
         for warning in reading.warnings {
             if !self.warnings.contains(&warning) {
                 self.warnings.push(warning);

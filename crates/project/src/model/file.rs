@@ -51,7 +51,10 @@ impl Project {
             working_tree: written.working_tree,
             ..Includes::default()
         };
-        Ok(Self { health_rules, includes, prunes_apps: written.prune_apps, ..Self::new(name, base, units) })
+        let windlass_formats::Project { prune_apps: prunes_apps, stages, notify, .. } = written;
+        let project = Self { health_rules, includes, prunes_apps, stages, notify, ..Self::new(name, base, units) };
+        let problems = if project.has_includes() { Vec::new() } else { project.problems_of_stages() };
+        if problems.is_empty() { Ok(project) } else { Err(problems) }
     }
 }
 

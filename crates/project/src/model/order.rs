@@ -42,6 +42,8 @@ pub(crate) fn sorted(mut units: Vec<Unit>) -> Vec<Unit> {
     let mut order = topological(&Vec::from_iter(units.iter().map(|unit| unit.after.clone())));
     // A unit moves into the stage of the latest one that it waits for.
     for &index in &order {
+        let stated = units[index].stage;
+        units[index].stated_stage.get_or_insert(stated);
         units[index].stage = units[index].after.iter().map(|at| units[*at].stage).fold(units[index].stage, i64::max);
     }
     order.sort_by_key(|index| units[*index].stage);

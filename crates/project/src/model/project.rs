@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use windlass_formats::project::{Cluster, Git, Include};
+use windlass_formats::project::notify::Notify;
+use windlass_formats::project::{Cluster, Git, Include, Stage};
 use windlass_formats::{Written, choices};
 use windlass_health::HealthRules;
 use windlass_manifest::Diagnostic;
@@ -32,6 +33,11 @@ pub struct Project {
     pub is_standalone: bool,
     /// An app that is no longer declared is deleted.
     pub prunes_apps: bool,
+    /// Where an agent sends notifications, as the file says.
+    pub notify: Vec<Written<Notify>>,
+    /// The same, as included documents say.
+    pub alerts: Vec<windlass_import::Alert>,
+    pub(crate) stages: Vec<Written<Stage>>,
     /// What reading the includes has had to say, apart from the problems of single apps.
     pub warnings: Vec<Diagnostic>,
     /// The cache that the includes were read with. A run goes on with it, so that a branch stands for one commit.

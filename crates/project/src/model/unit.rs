@@ -26,6 +26,8 @@ pub struct Unit {
     pub namespace: Option<String>,
     /// The stage in which the unit runs. It is later than the file says if a dependency's stage is.
     pub stage: i64,
+    /// The stage that the file gives its target or its cluster, if the unit has moved on from there.
+    pub(crate) stated_stage: Option<i64>,
     /// The indexes of the units that must be done first. All of them stand before this one.
     pub after: Vec<usize>,
     pub timeout: Option<Duration>,
@@ -143,6 +145,7 @@ impl Unit {
             context: app.context.clone(),
             namespace: app.namespace.clone(),
             stage: stage + app.step.saturating_sub(1) as i64,
+            stated_stage: Some(stage),
             timeout: behaviour.timeout,
             rolls_back_on_failure: behaviour.rollback_on_failure,
             position: app.from.position,

@@ -9,7 +9,7 @@ use windlass_render::Rendered;
 use windlass_render::kustomize::is_cluster_scoped;
 
 use super::{Preparer, Problems, remove_objects};
-use crate::{Location, Unit};
+use crate::{Clusters, Location, Unit};
 
 const HOOK: &str = "helm.sh/hook";
 
@@ -85,22 +85,28 @@ pub(super) fn check_limits(
     if problems.is_empty() { Ok(()) } else { Err(problems) }
 }
 
-impl Preparer<'_> {
+impl Clusters {
     /// Refuses a document that an impersonated account above it could not have created, or that refers to such an object.
     ///
     /// No document is applied, so the cluster would not say. A tenant could then declare one with another account.
-    pub(super) async fn check_grants(&self, unit: &Unit) -> Result<(), Diagnostic> {
-        let grants: BTreeSet<_> = unit.included.iter().flat_map(|app| &app.grants).collect();
-        for Grant { account, context, document } in grants {
-            let cluster = self.clusters.get_as(context.as_deref(), Some(&account.user())).await?;
+    pub async fn check_grants(&self, grants: &[Grant]) -> Result<(), Diagnostic> {
+        for Grant { account, context, document } in BTreeSet::from_iter(grants) {
+            let cluster = self.get_as(context.as_deref(), Some(&account.user())).await?;
             let resource = format!("{}s", document.kind.to_lowercase()).replace("repositorys", "repositories");
-            if cluster.may_create(&document.group, &resource, &document.namespace).await != Some(true) {
+            if cluster.may("create", &document.group, &resource, &document.namespace).await != Some(true) {
                 let text =
                     format!("{document:#} is given by a document whose account, {}, may not create it", account.user());
                 let hint = format!("let that account create {resource} there, as the controller would need");
-                return Err(Diagnostic::error(text).at(unit.position).hint(hint));
+                return Err(Diagnostic::error(text).hint(hint));
             }
         }
         Ok(())
+    }
+}
+
+impl Preparer<'_> {
+    pub(super) async fn check_grants(&self, unit: &Unit) -> Result<(), Diagnostic> {
+        let Some(app) = &unit.included else { return Ok(()) };
+        self.clusters.check_grants(&app.grants).await.map_err(|problem| problem.at(unit.position))
     }
 }

@@ -21,7 +21,7 @@ use windlass_engine::{Deployed, RecordSummary};
 use windlass_health::HealthRules;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::mirror::Mirror;
-use windlass_plan::{AgentSource, Management, Manifests, ProjectContext};
+use windlass_plan::{AgentSource, CommitNote, Management, Manifests, ProjectContext};
 use windlass_render::{Cache, Declared, Destination, Options, Past, Rendered, Stop, Storage};
 
 use crate::{Clusters, Location, Project, Unit};
@@ -54,6 +54,7 @@ pub struct Agent {
     pub source: AgentSource,
     /// The commit that the project was read from.
     pub commit: String,
+    pub commit_note: Option<CommitNote>,
     /// How long the render of an app that has no timeout of its own may take.
     pub timeout: Duration,
 }

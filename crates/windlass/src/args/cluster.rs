@@ -6,11 +6,11 @@ use std::time::Duration;
 use windlass_deploy::{Clusters, Connection, LockTimings};
 use windlass_formats::parse_duration;
 
-#[derive(clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct ClusterArgs {
     /// The app's namespace, and that of objects that name none [default: the context's]
     #[arg(short, long, value_name = "NAME", help_heading = "Cluster")]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
 
     /// The kubeconfig's context to use [default: the current one]
     #[arg(long, value_name = "NAME", help_heading = "Cluster")]
@@ -64,6 +64,7 @@ impl ClusterArgs {
             as_user: self.as_user.clone(),
             as_groups: self.as_groups.clone(),
             account: None,
+            token: None,
             request_timeout: self.request_timeout,
             lock_timings: self.lock_duration.map(LockTimings::lasting).unwrap_or_default(),
         };

@@ -8,7 +8,7 @@ mod project;
 mod run;
 mod sources;
 
-pub use app::AppArgs;
+pub use app::{AppArgs, PlaceArgs};
 pub use cluster::ClusterArgs;
 pub use from_helm::advice_on_helm_flag;
 pub use plan::{HealthRulesArg, OptionArgs, PlanArgs, RemovalArgs};

@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use windlass_deploy::{Access, Clusters, Inclusion, Overrides, Project};
+use windlass_deploy::{Access, Clusters, Deployer, Inclusion, Overrides, Project};
 use windlass_fetch::git;
 use windlass_manifest::Diagnostic;
 use windlass_render::Kind;
 
 use super::sources::SourceArgs;
+use super::{ClusterArgs, PlaceArgs};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct ProjectArgs {
     /// The project's file, or its directory [default: ./windlass.yaml]
     #[arg(long, value_name = "PATH", help_heading = "Project")]
@@ -28,8 +29,25 @@ impl ProjectArgs {
 
     /// Reads the includes of a project for a command that applies none of their apps.
     pub async fn look_into(&self, project: &mut Project, clusters: &Clusters) -> Result<(), Vec<Diagnostic>> {
-        let inclusion = Inclusion { targets: self.targets.clone(), ..Inclusion::new(clusters, Access::Concealed) };
+        self.include(project, clusters, Access::Concealed).await
+    }
+
+    pub async fn include(
+        &self,
+        project: &mut Project,
+        clusters: &Clusters,
+        access: Access,
+    ) -> Result<(), Vec<Diagnostic>> {
+        let inclusion = Inclusion { targets: self.targets.clone(), ..Inclusion::new(clusters, access) };
         project.include(inclusion).await.map(drop)
+    }
+
+    /// The project's file, if there is one.
+    pub fn file(&self, path: Option<&Path>) -> Option<PathBuf> {
+        match self.project.as_deref().or(path) {
+            Some(file) if !file.is_dir() => Some(file.to_owned()),
+            directory => Project::find(directory.unwrap_or(Path::new(""))),
+        }
     }
 
     pub fn is_given(&self) -> bool {
@@ -41,11 +59,7 @@ impl ProjectArgs {
     /// The result is `None` if nothing asks for a project, and the current directory has none.
     pub async fn open(&self, path: Option<&Path>) -> Result<Option<Project>, Vec<Diagnostic>> {
         let path = self.project.as_deref().or(path);
-        let file = match path {
-            Some(file) if !file.is_dir() => Some(file.to_owned()),
-            directory => Project::find(directory.unwrap_or(Path::new(""))),
-        };
-        match file {
+        match self.file(path) {
             Some(file) => Project::read(&file, &file, &git::place_of(&file).await).map(Some),
             None if self.is_given() => {
                 let place = path.map_or("the current directory".into(), Path::to_string_lossy);
@@ -111,6 +125,20 @@ impl SubjectArgs {
             .await?;
         project.narrow(&self.apps, &self.project.targets)?;
         Ok(project)
+    }
+
+    /// A deployer of the deployed app that the one PATH, or `--app`, names.
+    pub async fn deployed_app(&self, cluster: &ClusterArgs) -> Result<Deployer, Vec<Diagnostic>> {
+        let path = self.sources.only_path().and_then(Path::to_str);
+        let name = match (path, &self.apps[..]) {
+            (Some(name), []) if !self.sources.has_source_flags() => name,
+            (None, [name]) if !self.sources.has_paths() && !self.sources.has_source_flags() => name,
+            _ => {
+                let problem = Diagnostic::error("--revision is about one deployed app, and reads no sources");
+                return Err(problem.hint("give the app's name in place of PATH").into());
+            }
+        };
+        PlaceArgs { project: self.project.clone(), cluster: cluster.clone() }.deployer(name).await
     }
 
     /// Whether `--app` leaves out some of a project.

@@ -10,13 +10,16 @@ use windlass_deploy::{Approval, Deployer, Intent, RunPolicy, until_stopped};
 use windlass_formats::parse_duration;
 use windlass_manifest::Diagnostic;
 
-use crate::output::{FormatArg, RunPrinter, terminal};
+use crate::output::{DetailArgs, FormatArg, RunPrinter, terminal};
 use crate::signals;
 
 #[derive(clap::Args)]
 pub struct RunArgs {
     #[command(flatten)]
     pub output: FormatArg,
+
+    #[command(flatten)]
+    detail: DetailArgs,
 
     /// Do not ask. Needed where there is no terminal
     #[arg(short, long)]
@@ -51,7 +54,7 @@ impl RunArgs {
     ) -> Result<ExitCode, Vec<Diagnostic>> {
         let stop = signals::catch()?;
         let proposal = until_stopped(&stop, deployer.plan(intent)).await?;
-        let printer = RunPrinter::new(self.output.format, proposal.rollback_to());
+        let printer = RunPrinter::new(self.output.format, self.detail.detail(), proposal.rollback_to());
         printer.follow(deployer.run(proposal, policy, stop.clone()), &stop).await
     }
 }

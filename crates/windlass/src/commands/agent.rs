@@ -1,6 +1,6 @@
 //! `windlass agent`: follows a git repository until it is stopped.
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use windlass_fetch::git;
 use windlass_formats::parse_duration;
 use windlass_manifest::Diagnostic;
 
-use super::{Outcome, block_on};
+use super::{Outcome, bind, block_on};
 use crate::args::ClusterArgs;
 use crate::output::terminal::{self, GOOD, NOTABLE, QUIET, paint, printable};
 use crate::output::{self, Format, FormatArg};
@@ -56,6 +56,10 @@ pub struct Args {
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
 
+    /// Where to take a forge's push hook, which makes every replica fetch at once. With WINDLASS_WEBHOOK_SECRET set, a hook has to prove that it knows that
+    #[arg(long, value_name = "IP:PORT", env = "WINDLASS_WEBHOOK_LISTEN", hide_env_values = true)]
+    webhook_listen: Option<SocketAddr>,
+
     /// Only this app. Where there is no windlass.yaml, the name under which the directory is deployed
     #[arg(long = "app", value_name = "NAME", value_delimiter = ',')]
     apps: Vec<String>,
@@ -86,34 +90,34 @@ pub fn run(args: Args) -> Outcome {
         timeout,
         settle,
         listen,
+        webhook_listen,
         apps,
         targets,
         output,
         cluster,
     } = args;
-    let settings = Settings { repository, reference, path, interval, resync, timeout, settle, apps, targets };
-    let (socket, address) = bind(listen)?;
+    let webhook_secret = std::env::var("WINDLASS_WEBHOOK_SECRET").ok().map(|secret| secret.trim().to_owned());
+    if webhook_secret.as_ref().is_some_and(String::is_empty) {
+        return Err(Diagnostic::error("WINDLASS_WEBHOOK_SECRET is empty").hint("give it a value, or unset it").into());
+    }
+    let settings =
+        Settings { repository, reference, path, interval, resync, timeout, settle, apps, targets, webhook_secret };
+    let (socket, address) = bind(listen, DEFAULT_PORT, "--listen")?;
+    let hook = webhook_listen.map(|address| bind(Some(address), 0, "--webhook-listen")).transpose()?;
+    let (hook_socket, webhook) = hook.unzip();
     match output.format {
-        Format::Json => terminal::print_json(&LogLine::Listening { address })?,
-        Format::Text => terminal::tell(&format!("Serving /healthz, /readyz and /metrics at http://{address}\n")),
+        Format::Json => terminal::print_json(&LogLine::Listening { address, webhook })?,
+        Format::Text => {
+            terminal::tell(&format!("Serving /healthz, /readyz and /metrics at http://{address}\n"));
+            terminal::tell(&webhook.map(|address| format!("Taking pushes at http://{address}\n")).unwrap_or_default());
+        }
     }
     block_on(async {
         let stop = signals::catch()?;
-        windlass_agent::run(settings, cluster.clusters(), socket, &|notice| log(notice, output.format), stop).await?;
+        let log = |notice: &Notice| log(notice, output.format);
+        windlass_agent::run(settings, cluster.clusters(), socket, hook_socket, &log, stop).await?;
         Ok(ExitCode::SUCCESS)
     })
-}
-
-/// Listens at the given address. Without one it takes the default port on loopback, or else any free one.
-fn bind(given: Option<SocketAddr>) -> Result<(TcpListener, SocketAddr), Diagnostic> {
-    let addresses = match given {
-        Some(address) => vec![address],
-        None => vec![(Ipv4Addr::LOCALHOST, DEFAULT_PORT).into(), (Ipv4Addr::LOCALHOST, 0).into()],
-    };
-    let failed = |why| Diagnostic::error(format!("cannot listen at {}: {why}", addresses[0])).hint("change --listen");
-    let socket = TcpListener::bind(&addresses[..]).map_err(failed)?;
-    let address = socket.local_addr().map_err(failed)?;
-    Ok((socket, address))
 }
 
 fn log(notice: &Notice, format: Format) {
@@ -122,7 +126,7 @@ fn log(notice: &Notice, format: Format) {
         let _ = terminal::print_json(&LogLine::Notice(notice));
         return;
     }
-    let Notice { time, reason, app, target, commit, message, diagnostics } = notice;
+    let Notice { time, reason, app, target, commit, message, diagnostics, .. } = notice;
     let style = if reason.is_warning() { NOTABLE } else { GOOD };
     let mut line = format!("{} {}", paint(QUIET, format!("{time:.3}")), paint(style, reason));
     if let Some(app) = app {

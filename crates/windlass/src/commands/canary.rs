@@ -1,9 +1,10 @@
-//! `windlass promote` and `abort`: let a canary go on, or withdraw it.
+//! `windlass promote` and `abort`: let a canary or a waiting stage go on, or withdraw a canary.
 
 use std::time::Duration;
 
 use windlass_deploy::CanaryCommand;
 use windlass_formats::parse_duration;
+use windlass_words::Detail;
 
 use super::{Outcome, block_on};
 use crate::args::{AppArgs, SettleArg};
@@ -12,7 +13,7 @@ use crate::signals;
 
 #[derive(clap::Args)]
 pub struct PromoteArgs {
-    /// Skip all remaining steps and analyses
+    /// Skip all remaining steps and analyses, or the rest of a soak
     #[arg(long)]
     full: bool,
 
@@ -51,7 +52,7 @@ pub fn abort(args: Args) -> Outcome {
 fn send(args: &Args, command: CanaryCommand, settle: Option<Duration>) -> Outcome {
     block_on(async {
         let stop = signals::catch()?;
-        let run = args.app.deployer().await?.command(command, args.timeout, settle, stop.clone());
-        RunPrinter::new(args.output.format, None).follow(run, &stop).await
+        let run = args.app.deployer().await?.command(command, None, args.timeout, settle, stop.clone());
+        RunPrinter::new(args.output.format, Detail::default(), None).follow(run, &stop).await
     })
 }

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use serde_json::json;
+use windlass_deploy::fleet::suspension_in_words;
 use windlass_deploy::{AppList, ListedApp};
 
 use super::{Outcome, block_on};
@@ -48,7 +49,7 @@ pub fn run(args: Args) -> Outcome {
 fn row(ListedApp { summary, health }: &ListedApp) -> [String; 7] {
     let mut notes = Vec::from_iter(status::unfinished_work(summary));
     if let Some(suspension) = &summary.suspended {
-        notes.push(status::suspension(suspension));
+        notes.push(suspension_in_words(suspension));
     }
     [
         summary.app.namespace.clone(),

@@ -14,6 +14,7 @@ pub mod health;
 pub mod history;
 pub mod init;
 pub mod list;
+pub mod logs;
 pub mod manual;
 pub mod plan;
 pub mod push;
@@ -23,6 +24,7 @@ pub mod sandbox;
 pub mod status;
 pub mod suspension;
 
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::process::ExitCode;
 
 use windlass_manifest::Diagnostic;
@@ -38,4 +40,17 @@ pub fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
     // A read of standard input may still be blocked; it must not hold up the exit.
     runtime.shutdown_background();
     outcome
+}
+
+/// Listens at the address that `flag` has given. Without one it takes `default_port` on loopback, or else any free one.
+fn bind(given: Option<SocketAddr>, default_port: u16, flag: &str) -> Result<(TcpListener, SocketAddr), Diagnostic> {
+    let addresses = match given {
+        Some(address) => vec![address],
+        None => vec![(Ipv4Addr::LOCALHOST, default_port).into(), (Ipv4Addr::LOCALHOST, 0).into()],
+    };
+    let failed =
+        |why| Diagnostic::error(format!("cannot listen at {}: {why}", addresses[0])).hint(format!("change {flag}"));
+    let socket = TcpListener::bind(&addresses[..]).map_err(failed)?;
+    let address = socket.local_addr().map_err(failed)?;
+    Ok((socket, address))
 }

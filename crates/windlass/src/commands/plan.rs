@@ -5,10 +5,11 @@ use std::process::ExitCode;
 
 use windlass_deploy::Document;
 use windlass_manifest::Diagnostic;
+use windlass_words::Detail;
 
 use super::{Outcome, block_on};
 use crate::args::PlanArgs;
-use crate::output::{self, Format, terminal};
+use crate::output::{self, DetailArgs, Format, terminal};
 
 const HAS_CHANGES: u8 = 2;
 
@@ -25,6 +26,9 @@ pub struct Args {
     /// The format of the plan
     #[arg(short, long = "output", value_enum, default_value_t, value_name = "FORMAT")]
     output: PlanFormat,
+
+    #[command(flatten)]
+    detail: DetailArgs,
 
     /// Exit with 2 if there is anything to do
     #[arg(long)]
@@ -54,7 +58,7 @@ pub fn run(args: Args) -> Outcome {
             document.add_warning(warning);
         }
         output::report_problems_of(&document);
-        show(&document, args.output)?;
+        show(&document, args.output, args.detail.detail())?;
         if !document.is_whole() {
             return Ok(ExitCode::FAILURE);
         }
@@ -66,14 +70,14 @@ pub fn run(args: Args) -> Outcome {
     })
 }
 
-fn show(document: &Document, format: PlanFormat) -> Result<(), Diagnostic> {
+fn show(document: &Document, format: PlanFormat, detail: Detail) -> Result<(), Diagnostic> {
     match (format, document) {
         (PlanFormat::Json, _) => terminal::print_json(document),
-        (PlanFormat::Text, Document::App(plan)) => terminal::print_styled(&output::plan::text(plan)),
-        (PlanFormat::Text, Document::Project(plan)) => terminal::print_styled(&output::project::text(plan)),
-        (PlanFormat::Markdown, Document::App(plan)) => terminal::print_data(&output::markdown::comment(plan)),
+        (PlanFormat::Text, Document::App(plan)) => terminal::print_styled(&output::plan::text(plan, detail)),
+        (PlanFormat::Text, Document::Project(plan)) => terminal::print_styled(&output::project::text(plan, detail)),
+        (PlanFormat::Markdown, Document::App(plan)) => terminal::print_data(&output::markdown::comment(plan, detail)),
         (PlanFormat::Markdown, Document::Project(plan)) => {
-            terminal::print_data(&output::markdown::project_comment(plan))
+            terminal::print_data(&output::markdown::project_comment(plan, detail))
         }
     }
 }

@@ -2,19 +2,19 @@
 
 use std::process::ExitCode;
 
-use windlass_deploy::{Access, Clusters, Connection, Deployer};
+use windlass_deploy::{Access, Deployer};
 use windlass_manifest::{Diagnostic, Map, Node, Object, yaml};
 use windlass_render::{Destination, Options};
 
 use super::{Outcome, block_on};
-use crate::args::SubjectArgs;
+use crate::args::{ClusterArgs, SubjectArgs};
 use crate::output::{self, Format, FormatArg, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The namespace of a Helm release
-    #[arg(short, long, value_name = "NAME")]
-    namespace: Option<String>,
+    /// Print a stored revision of the app that PATH then names, with secret values masked
+    #[arg(long, value_name = "N", conflicts_with = "decrypt")]
+    revision: Option<u64>,
 
     /// Decrypt what SOPS has encrypted, and print it in the clear
     #[arg(long)]
@@ -25,14 +25,27 @@ pub struct Args {
 
     #[command(flatten)]
     subject: SubjectArgs,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
 }
 
 pub fn run(args: Args) -> Outcome {
+    if let Some(number) = args.revision {
+        return block_on(async {
+            let objects = args.subject.deployed_app(&args.cluster).await?.revision_objects(number).await?;
+            print(&objects, args.output.format)?;
+            Ok(ExitCode::SUCCESS)
+        });
+    }
     if args.subject.is_project() {
         return block_on(of_project(&args));
     }
-    let destination =
-        Destination { app: args.subject.app()?.map(String::from), namespace: args.namespace, ..Destination::default() };
+    let destination = Destination {
+        app: args.subject.app()?.map(String::from),
+        namespace: args.cluster.namespace,
+        ..Destination::default()
+    };
     let sources = &args.subject.sources;
     let options = Options { destination, decrypt: args.decrypt, ..sources.options()? };
     let rendered = windlass_render::render(&sources.sources(), &options)?;
@@ -44,7 +57,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 async fn of_project(args: &Args) -> Outcome {
-    let clusters = Clusters::new(Connection::default(), args.namespace.clone());
+    let clusters = args.cluster.clusters();
     let access = if args.decrypt { Access::Full } else { Access::Concealed };
     let project = args.subject.project(&clusters, access).await?;
     output::report(&project.warnings);

@@ -1,11 +1,12 @@
 //! `windlass suspend` and `resume`: whether agents leave an app alone.
 
 use serde_json::json;
+use windlass_deploy::fleet::suspension_in_words;
 use windlass_plan::App;
 
 use super::{Outcome, block_on};
 use crate::args::AppArgs;
-use crate::output::{FormatArg, status, targets, terminal};
+use crate::output::{FormatArg, targets, terminal};
 
 #[derive(clap::Args)]
 pub struct SuspendArgs {
@@ -36,7 +37,7 @@ pub fn suspend(SuspendArgs { common, reason }: SuspendArgs) -> Outcome {
             common.app.deployer().await?.suspend(reason.as_deref()).await,
             common.output.format,
             |app, suspension| json!({"app": app, "suspended": suspension}),
-            |app, suspension| line(app, &format!("is {}", status::suspension(suspension))),
+            |app, suspension| line(app, &format!("is {}", suspension_in_words(suspension))),
         )
     })
 }
@@ -48,7 +49,7 @@ pub fn resume(args: Args) -> Outcome {
             args.output.format,
             |app, _| json!({"app": app, "suspended": null}),
             |app, ended| match ended {
-                Some(ended) => line(app, &format!("is resumed; it was {}", status::suspension(ended))),
+                Some(ended) => line(app, &format!("is resumed; it was {}", suspension_in_words(ended))),
                 None => line(app, "was not suspended"),
             },
         )

@@ -5,10 +5,9 @@
 use windlass_deploy::{ProjectDocument, ProjectEntry};
 use windlass_manifest::{Diagnostic, Severity};
 use windlass_plan::{App, PlanDocument};
+use windlass_words::{Detail, Line, plan, project};
 
-use super::line::Line;
 use super::terminal::printable;
-use super::{plan, project};
 
 /// How long a comment may get. GitHub takes 65,536 characters a comment.
 const ROOM: usize = 60_000;
@@ -18,18 +17,18 @@ const LONGEST_LINE: usize = 500;
 /// A plan of more lines than this starts folded.
 const SHOWN_OPEN: usize = 40;
 
-pub fn comment(document: &PlanDocument) -> String {
+pub fn comment(document: &PlanDocument, detail: Detail) -> String {
     let App { name, namespace } = &document.app;
     let text = format!("### Plan for `{name}` in `{namespace}`\n\n**{}**\n", plan::summary(document));
     let text = text + &problems(&document.warnings);
     let room = ROOM.saturating_sub(text.len());
-    text + &steps(name, document, room)
+    text + &steps(name, document, detail, room)
 }
 
 /// The comment for a project.
-pub fn project_comment(document: &ProjectDocument) -> String {
+pub fn project_comment(document: &ProjectDocument, detail: Detail) -> String {
     let mut text = format!("### Plan\n\n**{}**\n{}", project::summary(document), problems(&document.problems()));
-    let is_notable = |entry: &&ProjectEntry| entry.plan.as_ref().is_none_or(|plan| !plan::lines(plan).is_empty());
+    let is_notable = |entry: &&ProjectEntry| entry.plan.as_ref().is_none_or(plan::has_lines);
     let notable: Vec<_> = document.plans.iter().filter(is_notable).collect();
     for (index, entry) in notable.iter().enumerate() {
         let left = ROOM.saturating_sub(text.len());
@@ -41,8 +40,9 @@ pub fn project_comment(document: &ProjectDocument) -> String {
         // The name of a cluster may be any text, and must not end its span of code.
         let name = entry.name().replace(|c: char| "`<>".contains(c) || c.is_control(), "?");
         text += &format!("\n#### {stage}`{name}`\n\n{}\n", project::entry_summary(entry));
+        text.extend(project::gate(entry).map(|gate| format!("{gate}\n")));
         let room = (left / (notable.len() - index)).max(LEAST_ROOM);
-        text.extend(entry.plan.iter().map(|plan| steps(&name, plan, room)));
+        text.extend(entry.plan.iter().map(|plan| steps(&name, plan, detail, room)));
     }
     text
 }
@@ -53,8 +53,8 @@ fn problems(diagnostics: &[Diagnostic]) -> String {
     if lines.is_empty() { String::new() } else { code_block("text", &lines, ROOM / 10) }
 }
 
-fn steps(name: &str, document: &PlanDocument, room: usize) -> String {
-    let lines = plan::lines(document);
+fn steps(name: &str, document: &PlanDocument, detail: Detail, room: usize) -> String {
+    let lines = plan::lines(document, detail);
     if lines.is_empty() {
         return String::new();
     }

@@ -2,8 +2,8 @@
 
 mod canary;
 mod diagnostics;
+pub mod fleet;
 mod label;
-mod line;
 pub mod log;
 pub mod markdown;
 pub mod plan;
@@ -17,6 +17,7 @@ pub mod terminal;
 
 pub use diagnostics::{report, report_failure, report_problems_of};
 pub use run::RunPrinter;
+use windlass_words::Detail;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -30,4 +31,26 @@ pub struct FormatArg {
     /// The format of the result
     #[arg(short = 'o', long = "output", value_enum, default_value_t, value_name = "FORMAT")]
     pub format: Format,
+}
+
+/// How much of a plan is printed as text or Markdown.
+#[derive(clap::Args)]
+pub struct DetailArgs {
+    /// Show the plan's steps without their fields
+    #[arg(long)]
+    summary: bool,
+
+    /// Show every changed field, however long the plan is
+    #[arg(long, conflicts_with = "summary")]
+    unfold: bool,
+}
+
+impl DetailArgs {
+    pub fn detail(&self) -> Detail {
+        match self {
+            Self { summary: true, .. } => Detail::Summary,
+            Self { unfold: true, .. } => Detail::Full,
+            _ => Detail::Folded,
+        }
+    }
 }

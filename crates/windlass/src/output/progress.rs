@@ -9,10 +9,11 @@ use windlass_deploy::{AppRef, Event, Outcome, SettlingFor, Summary};
 use windlass_manifest::ObjectId;
 use windlass_plan::{Action, App, Goal, PlanDocument};
 use windlass_rollout::CanaryPhase;
+use windlass_words::{self as words, plan, state};
 
 use super::label::Label;
 use super::terminal::{BAD, GOOD, NOTABLE, STRONG, paint, printable};
-use super::{canary, diagnostics, line, plan};
+use super::{canary, diagnostics};
 
 /// In a log, a wait is mentioned once it has lasted this long, and then once for each new reason.
 const WORTH_A_LINE: Duration = Duration::from_secs(2);
@@ -86,7 +87,7 @@ impl ProgressView {
 
     /// Takes note of the plan that the next events are about.
     pub fn set_plan(&mut self, document: &PlanDocument) {
-        let widths = document.steps.iter().map(|step| line::name(&step.id, &document.app).chars().count());
+        let widths = document.steps.iter().map(|step| words::name(&step.id, &document.app).chars().count());
         self.width = widths.filter(|width| *width <= 50).max().unwrap_or(0);
         self.goal = document.goal;
         self.is_partial = !document.only.is_empty();
@@ -168,7 +169,7 @@ impl ProgressView {
         let Some(bar) = &self.bar else { return };
         let mut message = String::new();
         for (id, reason) in self.waits.iter().take(MOST_WAITS_SHOWN) {
-            message += &format!("\n  {}", printable(format!("{}: {reason}", line::name(id, &self.app))));
+            message += &format!("\n  {}", printable(format!("{}: {reason}", words::name(id, &self.app))));
         }
         if self.waits.len() > MOST_WAITS_SHOWN {
             message += &format!("\n  and {} more", self.waits.len() - MOST_WAITS_SHOWN);
@@ -185,7 +186,7 @@ impl ProgressView {
     }
 
     fn line(&self, counter: &str, verdict: &str, id: &ObjectId, what: &str) -> String {
-        let name = format!("{:1$}", line::name(id, &self.app), self.width);
+        let name = format!("{:1$}", words::name(id, &self.app), self.width);
         format!(
             "{counter:0$} {verdict} {1}  {2}\n",
             self.total.to_string().len() * 2 + 3,
@@ -231,18 +232,7 @@ impl ProgressView {
         } else {
             String::new()
         };
-        let what = match action {
-            _ if !succeeded => "",
-            Action::Create => "created",
-            Action::Update => "updated",
-            Action::Adopt => "adopted",
-            Action::Replace => "replaced",
-            Action::Hook => "completed",
-            Action::Delete if self.goal == Goal::Apply => "pruned",
-            Action::Delete => "deleted",
-            Action::Release => "released",
-            Action::Unknown | Action::Unchanged => "healthy",
-        };
+        let what = if succeeded { state::done(action, self.goal) } else { "" };
         let verdict = if succeeded { paint(GOOD, "ok    ") } else { paint(BAD.bold(), "FAILED") };
         self.tell(&self.line(&counter, &verdict, id, &format!("{what:9}  {}", seconds(self.wave_began.elapsed()))));
     }
@@ -293,7 +283,7 @@ impl ProgressView {
     }
 
     fn names(&self, ids: &[ObjectId]) -> String {
-        let names: Vec<_> = ids.iter().take(MOST_NAMED).map(|id| line::name(id, &self.app)).collect();
+        let names: Vec<_> = ids.iter().take(MOST_NAMED).map(|id| words::name(id, &self.app)).collect();
         let more = if ids.len() > MOST_NAMED { format!(" and {} more", ids.len() - MOST_NAMED) } else { String::new() };
         printable(names.join(", ") + &more)
     }

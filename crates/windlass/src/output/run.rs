@@ -10,16 +10,18 @@ use windlass_deploy::{
     AppRef, CanaryCommand, CancellationToken, Envelope, Event, Outcome, ProjectDocument, ReplanCause, Run,
 };
 use windlass_manifest::Diagnostic;
+use windlass_words::{Detail, name, state};
 
 use super::label::Label;
 use super::progress::ProgressView;
-use super::{Format, diagnostics, line, plan, project, terminal};
+use super::{Format, diagnostics, plan, project, terminal};
 
 const PAUSED: u8 = 3;
 const WITHDRAWN: u8 = 4;
 
 pub struct RunPrinter {
     format: Format,
+    detail: Detail,
     /// The revision that the run returns to, if it is a rollback.
     rollback_to: Option<u64>,
     /// The plan of the whole run, if it is a project's. Each line then has its app's label.
@@ -31,8 +33,8 @@ pub struct RunPrinter {
 }
 
 impl RunPrinter {
-    pub fn new(format: Format, rollback_to: Option<u64>) -> Self {
-        Self { format, rollback_to, project: None, command: None, views: BTreeMap::new() }
+    pub fn new(format: Format, detail: Detail, rollback_to: Option<u64>) -> Self {
+        Self { format, detail, rollback_to, project: None, command: None, views: BTreeMap::new() }
     }
 
     /// Prints the run to its end. If a plan cannot be printed, the run is stopped through `stop`.
@@ -69,12 +71,12 @@ impl RunPrinter {
         match &envelope.event {
             Event::ProjectPlan { plan } => {
                 diagnostics::report(&plan.problems());
-                self.print_plan(&envelope, || project::text(plan))?;
+                self.print_plan(&envelope, || project::text(plan, self.detail))?;
                 self.project = Some(plan.clone());
             }
             Event::Plan { plan } => {
                 diagnostics::report(&plan.warnings);
-                self.print_plan(&envelope, || plan::text(plan))?;
+                self.print_plan(&envelope, || plan::text(plan, self.detail))?;
             }
             _ if self.format == Format::Json => {
                 let _ = terminal::print_json(&envelope);
@@ -112,6 +114,16 @@ impl RunPrinter {
         }
         match event {
             Event::Plan { plan } => view.set_plan(plan),
+            Event::Gate(release) => view.tell(&format!("{}\n", state::at_gate(release))),
+            Event::Approved(release) => {
+                let place = app
+                    .target
+                    .as_ref()
+                    .map(|target| format!(" at {}", terminal::printable(target)))
+                    .unwrap_or_default();
+                let next = if release.is_of_agent { " The agent carries it out." } else { "" };
+                view.tell(&format!("Approved revision {} of {}{place}.{next}\n", release.revision, app.app.name));
+            }
             Event::PlanningAgain { cause: ReplanCause::AnotherRun } => {
                 view.tell("Another run has changed the app in the meantime; planning again.\n");
             }
@@ -127,8 +139,8 @@ impl RunPrinter {
             }
             Event::Command { command, handed_over, rollouts } => {
                 for rollout in rollouts {
-                    let name = terminal::printable(line::name(rollout, &app.app));
-                    view.tell(&format!("{} {name}; Argo Rollouts carries that out.\n", past_tense(*command)));
+                    let rollout = terminal::printable(name(rollout, &app.app));
+                    view.tell(&format!("{} {rollout}; Argo Rollouts carries that out.\n", past_tense(*command)));
                 }
                 if *handed_over {
                     view.tell("The process that runs the canary has taken the order, and carries it out.\n");

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 use windlass_manifest::Diagnostic;
@@ -11,6 +12,8 @@ pub const BAD: Style = AnsiColor::Red.on_default();
 pub const NOTABLE: Style = AnsiColor::Yellow.on_default();
 pub const QUIET: Style = Style::new().dimmed();
 pub const STRONG: Style = Style::new().bold();
+
+static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 
 /// Writes data to standard output, byte for byte.
 pub fn print_data(data: &str) -> Result<(), Diagnostic> {
@@ -31,11 +34,24 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<(), Diagnostic> {
 fn write_result(mut stream: impl Write, text: &str) -> Result<(), Diagnostic> {
     match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
         // A reader that has seen enough, such as `head`, is no failure.
-        Err(why) if why.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Diagnostic::error(format!("cannot write to standard output: {why}")))
-        }
-        _ => Ok(()),
+        Err(why) if why.kind() == io::ErrorKind::BrokenPipe => IS_CLOSED.store(true, Ordering::Relaxed),
+        written => written.map_err(|why| Diagnostic::error(format!("cannot write to standard output: {why}")))?,
     }
+    Ok(())
+}
+
+/// Whether nobody reads standard output any more.
+pub fn is_closed() -> bool {
+    IS_CLOSED.load(Ordering::Relaxed)
+}
+
+pub fn clear_screen() -> Result<(), Diagnostic> {
+    print_data("\x1b[H\x1b[2J")
+}
+
+/// The lines of the terminal that standard output goes to.
+pub fn height() -> usize {
+    console::Term::stdout().size().0.into()
 }
 
 /// Writes progress or problems to standard error. If that fails there is nowhere left to say so.

@@ -42,9 +42,20 @@ pub struct Connection {
     pub as_groups: Vec<String>,
     /// A service account's user. It is impersonated alone, without the groups that a flag or the kubeconfig names.
     pub account: Option<String>,
+    /// A bearer token that takes the place of all credentials of the kubeconfig.
+    pub token: Option<BearerToken>,
     /// How long a request may go unanswered. The default is 15 s.
     pub request_timeout: Option<Duration>,
     pub lock_timings: LockTimings,
+}
+
+#[derive(Clone)]
+pub struct BearerToken(pub String);
+
+impl std::fmt::Debug for BearerToken {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(windlass_plan::HIDDEN)
+    }
 }
 
 /// Where a [`Connection`] leads.
@@ -77,7 +88,14 @@ impl Connection {
 
     async fn connect(&self) -> Result<Cluster, Diagnostic> {
         let Context { name, namespace, server, mut user } = self.context()?;
-        self.impersonate(&mut user.impersonation)?;
+        match &self.token {
+            // No credential is sent in the clear, so the server would take the token's owner for somebody else.
+            Some(_) if !server.address.has_tls() => {
+                return Err(Diagnostic::error("a token cannot be used with a cluster that is reached without TLS"));
+            }
+            Some(BearerToken(token)) => user = User { token: Some(token.clone()), ..User::default() },
+            None => self.impersonate(&mut user.impersonation)?,
+        }
         let address = server.address.to_string();
         let proxy = server.proxy.as_ref().map(ToString::to_string);
         let client = client::build(server, user, namespace)

@@ -13,7 +13,9 @@ use std::time::Duration;
 pub(crate) use call::Call;
 pub(super) use call::{JSON, JSON_PATCH, Reply, SERVER_SIDE_APPLY, escape};
 pub(super) use errors::{Failure, describe_error, local_rejection, rejection_of_answer, rejection_of_status};
+use futures::{AsyncBufRead, TryStreamExt};
 use http::header::RETRY_AFTER;
+use http_body_util::BodyExt;
 use kube::client::Body;
 pub(super) use log::LoggedAttempt;
 use outage::Outages;
@@ -162,9 +164,15 @@ impl Cluster {
     }
 
     /// Sends a request once, and leaves the body of its answer to be read as a stream.
-    pub(super) async fn open_stream(&self, call: &Call<'_>) -> Result<http::Response<Body>, Rejection> {
+    pub(crate) async fn read_stream(&self, call: &Call<'_>) -> Result<impl AsyncBufRead + Unpin + use<>, Rejection> {
         let mut logged = LoggedAttempt::begin(&call.method, &call.url, &self.mask);
-        self.start(call, &mut logged).await.map_err(|failure| failure.rejection)
+        let started = timeout(self.shared.transport.request_timeout, self.start(call, &mut logged)).await;
+        let started = started.map_err(|_| local_rejection("the cluster has not answered in time".into()))?;
+        let (head, body) = started.map_err(|failure| failure.rejection)?.into_parts();
+        if !head.status.is_success() {
+            return Err(rejection_of_answer(head.status.as_u16(), &body.collect_bytes().await.unwrap_or_default()));
+        }
+        Ok(body.into_data_stream().map_err(std::io::Error::other).into_async_read())
     }
 
     /// Sends a request, and waits for the head of its answer.

@@ -1,11 +1,13 @@
 //! Keeps secret values out of everything that is shown.
 
 mod names;
+mod objects;
 
 use std::collections::{BTreeSet, HashSet};
 
 pub(crate) use names::hide_keys;
 pub use names::in_names;
+pub(crate) use objects::Side;
 use windlass_manifest::{FieldPath, Node, Object, ObjectId, Segment, Text, Value};
 use windlass_merge::Change;
 pub use windlass_secrets::HIDDEN;
@@ -56,8 +58,19 @@ impl Redactor {
         redactor
     }
 
+    /// This redactor, knowing all that `earlier` does too. A pod may still log a value that has been rotated.
+    pub fn remembering(&self, earlier: &Self) -> Self {
+        let mut redactor = self.knowing(&earlier.substituted);
+        for value in &earlier.learnt {
+            if redactor.learnt.insert(value.clone()) {
+                redactor.finder.add(value);
+            }
+        }
+        redactor
+    }
+
     /// This redactor, knowing these scalars too, unless it can mask them already.
-    pub(crate) fn knowing_scalars<'a>(self, scalars: impl IntoIterator<Item = &'a Node>) -> Self {
+    fn knowing_scalars<'a>(self, scalars: impl IntoIterator<Item = &'a Node>) -> Self {
         let unknown: Vec<_> = scalars.into_iter().filter(|value| !self.finds_in(value)).map(scalar_text).collect();
         if unknown.is_empty() { self } else { self.knowing(&unknown) }
     }
@@ -227,7 +240,7 @@ fn is_always_hidden(id: &ObjectId, path: &FieldPath) -> bool {
 }
 
 /// The value at a place that [`Redactor::places_in`] has given.
-pub(crate) fn value_at<'a>(root: &'a Node, place: &[String]) -> Option<&'a Node> {
+fn value_at<'a>(root: &'a Node, place: &[String]) -> Option<&'a Node> {
     let mut node = root;
     for part in place {
         node = match node.as_list() {

@@ -1,32 +1,26 @@
 //! One line of a plan in words, and the name that an object has in it.
 
-use anstyle::Style;
 use windlass_manifest::ObjectId;
 use windlass_plan::App;
 
-use super::terminal::{BAD, GOOD, NOTABLE, QUIET};
-
+#[derive(Clone, Debug, PartialEq)]
 pub struct Line {
     /// The sign before the text: `+`, `-`, `~`, `!`, `>`, `?` or a space.
     pub sign: char,
+    /// A wave has the depth 0, a step 1, a field 2, and a line of a field's value 3.
     pub depth: usize,
     pub text: String,
-    pub style: Style,
+    /// The line is an aside.
+    pub is_quiet: bool,
 }
 
 impl Line {
     pub fn new(sign: char, depth: usize, text: String) -> Self {
-        let style = match sign {
-            '+' => GOOD,
-            '-' => BAD,
-            '~' | '!' => NOTABLE,
-            _ => Style::new(),
-        };
-        Self { sign, depth, text, style }
+        Self { sign, depth, text, is_quiet: false }
     }
 
     pub fn quiet(depth: usize, text: String) -> Self {
-        Self { style: QUIET, ..Self::new(' ', depth, text) }
+        Self { is_quiet: true, ..Self::new(' ', depth, text) }
     }
 }
 

@@ -1,0 +1,116 @@
+//! Gathers messages into one post for Slack or Teams. No text in it can become a mention, a link or markup.
+
+use serde_json::{Value, json};
+
+use crate::credentials::Credentials;
+use crate::http::{Answer, Request};
+use crate::{Destination, Message, shortened};
+
+/// A post has this many lines at most, which keeps it within the limits of both services.
+const MOST_LINES: usize = 20;
+const LONGEST_LINE: usize = 600;
+const LONGEST_TITLE: usize = 150;
+/// The characters that Slack takes in one section.
+const LONGEST_SECTION: usize = 3000;
+
+/// What one post says.
+struct Post {
+    title: String,
+    lines: Vec<String>,
+    has_trouble: bool,
+}
+
+impl Post {
+    /// The messages are all of one commit. Trouble comes first.
+    fn of(destination: &Destination, messages: &[Message]) -> Self {
+        let mut sorted: Vec<_> = messages.iter().collect();
+        sorted.sort_by_key(|message| !message.is_trouble);
+        let line = |message: &&Message| {
+            let unit = message.unit().map(|unit| format!(" {unit}")).unwrap_or_default();
+            shortened(&format!("{:?}{unit}: {}", message.event, message.text), LONGEST_LINE)
+        };
+        let mut lines: Vec<_> = sorted.iter().take(MOST_LINES).map(line).collect();
+        lines.extend((sorted.len() > MOST_LINES).then(|| format!("and {} more", sorted.len() - MOST_LINES)));
+        let metadata = destination.alert().into_iter().flat_map(|alert| &alert.metadata).take(MOST_LINES / 2);
+        lines.extend(metadata.map(|(key, value)| shortened(&format!("{key}: {value}"), LONGEST_LINE / 2)));
+
+        let first = messages.first();
+        let title = match (first.and_then(Message::short_commit), first.and_then(|it| it.subject.as_ref())) {
+            (Some(commit), Some(subject)) => format!("Commit {commit}: {subject}"),
+            (Some(commit), None) => format!("Commit {commit}"),
+            (None, _) => "Windlass".into(),
+        };
+        Self { title: shortened(&title, LONGEST_TITLE), lines, has_trouble: messages.iter().any(|it| it.is_trouble) }
+    }
+}
+
+pub(crate) fn slack(destination: &Destination, credentials: &Credentials, messages: &[Message]) -> Request {
+    let Post { title, lines, has_trouble } = Post::of(destination, messages);
+    let section = |text: &String| {
+        let text = shortened(&escaped_for_slack(text), LONGEST_SECTION);
+        json!({"type": "section", "text": {"type": "plain_text", "text": text, "emoji": false}})
+    };
+    let mut blocks: Vec<_> = lines.iter().map(section).collect();
+    if let Some(link) = destination.link() {
+        let text = format!("<{}|Open Windlass>", escaped_for_slack(link).replace('|', "%7C"));
+        blocks.push(json!({"type": "context", "elements": [{"type": "mrkdwn", "text": text, "verbatim": true}]}));
+    }
+    let mut body = json!({
+        "text": escaped_for_slack(&title),
+        "mrkdwn": false,
+        "unfurl_links": false,
+        "attachments": [{
+            "color": if has_trouble { "#c9302c" } else { "#2e8540" },
+            "fallback": escaped_for_slack(lines.first().unwrap_or(&title)),
+            "blocks": blocks,
+        }],
+    });
+    let username = destination.alert().and_then(|alert| alert.username.as_deref());
+    for (field, value) in [("channel", destination.channel()), ("username", username)] {
+        if let Some(value) = value {
+            body[field] = value.into();
+        }
+    }
+    let request = request(credentials, &body);
+    credentials
+        .token
+        .iter()
+        .fold(request, |request, token| request.with_header("Authorization", format!("Bearer {token}")))
+}
+
+fn escaped_for_slack(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+/// Slack's API answers 200 also to what it refuses, and then names the cause.
+pub(crate) fn refusal_of_slack(answer: &Answer) -> Option<String> {
+    let body: Value = serde_json::from_str(&answer.body).ok()?;
+    let is_code = |cause: &&str| cause.len() < 50 && cause.chars().all(|c| c.is_ascii_lowercase() || c == '_');
+    (body["ok"] == false)
+        .then(|| format!("it answers {}", body["error"].as_str().filter(is_code).unwrap_or("with an error")))
+}
+
+pub(crate) fn teams(destination: &Destination, credentials: &Credentials, messages: &[Message]) -> Request {
+    let Post { title, lines, has_trouble } = Post::of(destination, messages);
+    // A TextBlock would read its text as Markdown, and a TextRun does not.
+    let block = |run: Value| json!({"type": "RichTextBlock", "inlines": [run]});
+    let colour = if has_trouble { "Attention" } else { "Good" };
+    let mut body = vec![block(json!({"type": "TextRun", "text": title, "weight": "Bolder", "color": colour}))];
+    body.extend(lines.iter().map(|line| block(json!({"type": "TextRun", "text": line}))));
+    let actions =
+        destination.link().map(|link| json!({"type": "Action.OpenUrl", "title": "Open Windlass", "url": link}));
+    let card = json!({
+        "$schema": "http://adaptivecards.io/schemas/adaptive-card.json",
+        "type": "AdaptiveCard",
+        "version": "1.4",
+        "msteams": {"width": "Full"},
+        "body": body,
+        "actions": Vec::from_iter(actions),
+    });
+    let attachment = json!({"contentType": "application/vnd.microsoft.card.adaptive", "content": card});
+    request(credentials, &json!({"type": "message", "attachments": [attachment]}))
+}
+
+fn request(credentials: &Credentials, body: &Value) -> Request {
+    Request { url: credentials.address.clone(), body: body.to_string(), ..Request::default() }
+}

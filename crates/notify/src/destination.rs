@@ -1,0 +1,118 @@
+//! One place to send to, from the project's `notify` or from an included Alert of Flux.
+
+use windlass_deploy::{Project, Unit};
+use windlass_formats::Written;
+use windlass_formats::project::notify::{Event, Notify, Service};
+use windlass_manifest::{Diagnostic, Position};
+use windlass_project::import::Alert;
+
+use crate::{Message, short_hash};
+
+/// What is sent where no `events` are listed.
+const USUAL_EVENTS: [Event; 15] = {
+    use Event::*;
+    [
+        Applied,
+        Deleted,
+        InSync,
+        Refused,
+        Failed,
+        RolledBack,
+        Unhealthy,
+        Recovered,
+        DriftRepaired,
+        AwaitingApproval,
+        CanaryPaused,
+        CanaryWithdrawn,
+        BadCommit,
+        FetchFailed,
+        FetchRecovered,
+    ]
+};
+
+pub struct Destination {
+    /// Names the destination in the ledger. It stays the same while only what is sent there changes.
+    pub id: String,
+    pub(crate) service: Service,
+    pub(crate) origin: Origin,
+}
+
+pub(crate) enum Origin {
+    Project(Box<Written<Notify>>),
+    Flux(Box<Alert>),
+}
+
+impl Destination {
+    pub(crate) fn all_of(project: &Project) -> Vec<Self> {
+        let mut all: Vec<Self> = Vec::new();
+        for entry in &project.notify {
+            let place = [&entry.url_from, &entry.token_from].map(|source| source.as_ref().map(|it| &it.value));
+            let name = format!("{:?} {:?} {place:?} {:?}", entry.service, entry.url.as_deref(), entry.channel);
+            let mut id = short_hash(&name);
+            // Two entries for one place differ in their events.
+            while all.iter().any(|other| other.id == id) {
+                id = short_hash(&id);
+            }
+            all.push(Self { id, service: entry.service, origin: Origin::Project(Box::new(entry.clone())) });
+        }
+        for alert in &project.alerts {
+            let id = short_hash(&format!("{:?} {:#}", alert.controller, alert.id));
+            all.push(Self { id, service: alert.service, origin: Origin::Flux(Box::new(alert.clone())) });
+        }
+        all
+    }
+
+    /// Whether the destination hears of this unit, or without one, of the agent itself.
+    pub fn is_about(&self, unit: Option<&Unit>) -> bool {
+        match (&self.origin, unit) {
+            (Origin::Project(_), _) => true,
+            (Origin::Flux(alert), None) => alert.repository.is_some(),
+            (Origin::Flux(alert), Some(unit)) => unit.included.as_ref().is_some_and(|app| alert.is_about(app)),
+        }
+    }
+
+    /// The name of the commit status of a target.
+    pub fn status_name(&self, target: Option<&str>) -> String {
+        let alert = self.alert().map(|alert| alert.id.name.as_str());
+        Vec::from_iter(["windlass"].into_iter().chain(alert).chain(target)).join("/")
+    }
+
+    pub(crate) fn wants(&self, message: &Message) -> bool {
+        match &self.origin {
+            Origin::Project(entry) => entry.events.as_deref().unwrap_or(&USUAL_EVENTS).contains(&message.event),
+            Origin::Flux(alert) => {
+                let is_included =
+                    alert.included.is_empty() || alert.included.iter().any(|it| it.is_match(&message.text));
+                USUAL_EVENTS.contains(&message.event)
+                    && (message.is_trouble || !alert.only_errors)
+                    && is_included
+                    && !alert.excluded.iter().any(|pattern| pattern.is_match(&message.text))
+            }
+        }
+    }
+
+    pub(crate) fn alert(&self) -> Option<&Alert> {
+        if let Origin::Flux(alert) = &self.origin { Some(alert) } else { None }
+    }
+
+    pub(crate) fn channel(&self) -> Option<&str> {
+        match &self.origin {
+            Origin::Project(entry) => entry.channel.as_deref(),
+            Origin::Flux(alert) => alert.channel.as_deref(),
+        }
+    }
+
+    /// The address of the shared page.
+    pub(crate) fn link(&self) -> Option<&str> {
+        if let Origin::Project(entry) = &self.origin { entry.link.as_ref().map(|link| link.as_str()) } else { None }
+    }
+
+    /// A warning about this destination.
+    pub(crate) fn warning(&self, text: &str) -> Diagnostic {
+        let (subject, position): (String, Option<Position>) = match &self.origin {
+            Origin::Project(entry) => (self.service.name().into(), entry.position()),
+            Origin::Flux(alert) => (format!("{:#}", alert.id), alert.position),
+        };
+        Diagnostic::warning(text).about(subject).at(position)
+    }
+}

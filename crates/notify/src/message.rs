@@ -1,0 +1,160 @@
+//! One thing to say, and whether a destination has heard it.
+
+use jiff::Timestamp;
+use windlass_deploy::Unit;
+use windlass_fetch::git;
+use windlass_formats::project::notify::Event;
+
+use crate::short_hash;
+
+/// All its texts are masked, and hold no line of a pod's log.
+#[derive(Clone, Debug)]
+pub struct Message {
+    pub event: Event,
+    pub time: Timestamp,
+    pub app: Option<String>,
+    pub target: Option<String>,
+    pub revision: Option<u64>,
+    pub commit: Option<String>,
+    /// The first line of the commit's message.
+    pub subject: Option<String>,
+    pub text: String,
+    /// What tells this occasion from others with the same event. Two with the same are one state.
+    pub occasion: String,
+    pub is_trouble: bool,
+    /// The kind, namespace and name of the included document that the app comes from.
+    pub document: Option<[String; 3]>,
+}
+
+/// What a message gives the state of. A later message on a topic replaces the earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Topic {
+    Release,
+    Health,
+    Drift,
+    Commit,
+    Remote,
+    /// Each occasion is a state of its own.
+    Other,
+}
+
+/// What becomes of a message, given the state that was announced last.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Verdict {
+    /// The event to announce, if there is news.
+    pub announce: Option<Event>,
+    /// The state to remember. It is `None` if there is nothing to.
+    pub state: Option<String>,
+}
+
+impl Message {
+    pub(crate) fn about(self, unit: Option<&Unit>) -> Self {
+        let from = unit.and_then(|unit| unit.included.as_ref()).map(|app| &app.from);
+        Self { document: from.map(|it| [&it.kind, &it.namespace, &it.name].map(String::clone)), ..self }
+    }
+
+    /// The app as `shop` or `shop/eu`.
+    pub(crate) fn unit(&self) -> Option<String> {
+        let app = self.app.as_ref()?;
+        Some(self.target.as_ref().map_or_else(|| app.clone(), |target| format!("{app}/{target}")))
+    }
+
+    pub(crate) fn short_commit(&self) -> Option<String> {
+        self.commit.as_deref().map(git::abbreviate)
+    }
+
+    fn topic(&self) -> Topic {
+        use Event::*;
+        match self.event {
+            Applied | Deleted | InSync | Refused | Failed | RolledBack | Waiting | AwaitingApproval | Suspended
+            | CanaryPaused | CanaryWithdrawn => Topic::Release,
+            Unhealthy | Recovered => Topic::Health,
+            DriftRepaired => Topic::Drift,
+            BadCommit | NewCommit => Topic::Commit,
+            FetchFailed | FetchRecovered => Topic::Remote,
+            Replicas | LeaseNotRenewed | Orphaned | WatchFailed | Warning | CanaryMoved | CanaryMeasured => {
+                Topic::Other
+            }
+        }
+    }
+
+    /// The key of the message's state in the ledger.
+    pub(crate) fn key(&self, destination: &str) -> String {
+        let topic = self.topic();
+        let occasion =
+            if topic == Topic::Other { format!("{:?} {}", self.event, self.occasion) } else { String::new() };
+        short_hash(&format!("{destination} {:?} {topic:?} {occasion}", self.unit()))
+    }
+
+    /// Decides whether the message is news. `last` is the state of its topic that was announced last.
+    pub(crate) fn judge(&self, last: Option<&str>) -> Verdict {
+        let in_sync = format!("ok{}", self.revision.unwrap_or_default());
+        let state = match self.event {
+            Event::Applied | Event::InSync => Some(in_sync),
+            Event::Recovered | Event::FetchRecovered | Event::Deleted => None,
+            event => Some(short_hash(&format!("{event:?} {}", self.occasion))),
+        };
+        let announce = match (self.event, last) {
+            (Event::Deleted, _) => Some(Event::Deleted),
+            _ if last == state.as_deref() => None,
+            // An app of which nothing has been said yet is no news for being as it was.
+            (Event::InSync, None) => return Verdict { announce: None, state: None },
+            // The revision was applied by a person, or by a replica that died before it could say so.
+            (Event::InSync, Some(last)) if last.starts_with("ok") => Some(Event::Applied),
+            (event, _) => Some(event),
+        };
+        Verdict { announce, state }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn message(event: Event, text: &str) -> Message {
+        Message {
+            event,
+            time: Timestamp::UNIX_EPOCH,
+            app: Some("shop".into()),
+            target: Some("eu".into()),
+            revision: text.parse().ok(),
+            commit: Some("0123456789abcdef".into()),
+            subject: Some("Raise the limit".into()),
+            text: text.into(),
+            occasion: text.into(),
+            is_trouble: event == Event::Failed,
+            document: None,
+        }
+    }
+
+    #[test]
+    fn each_change_of_state_is_announced_once() {
+        use Event::*;
+        for (said, want) in [
+            (&[(Applied, "1"), (InSync, "1"), (Applied, "2"), (Applied, "2")][..], &[Applied, Applied][..]),
+            (&[(InSync, "1"), (InSync, "1"), (Recovered, "")], &[]),
+            (
+                &[(Failed, "2"), (Failed, "2"), (Failed, "3"), (Applied, "4"), (Failed, "3")],
+                &[Failed, Failed, Applied, Failed],
+            ),
+            (&[(Refused, "a"), (InSync, "1"), (InSync, "1"), (Refused, "a")], &[Refused, InSync, Refused]),
+            (&[(Applied, "1"), (InSync, "2"), (InSync, "2")], &[Applied, Applied]),
+            (
+                &[(Unhealthy, ""), (Applied, "1"), (Unhealthy, ""), (Recovered, ""), (Recovered, ""), (Unhealthy, "")],
+                &[Unhealthy, Applied, Recovered, Unhealthy],
+            ),
+            (&[(Warning, "a"), (Warning, "b"), (Warning, "a")], &[Warning, Warning]),
+        ] {
+            let mut ledger = std::collections::HashMap::<String, Option<String>>::new();
+            let mut announced = Vec::new();
+            for (event, text) in said {
+                let message = message(*event, text);
+                let last = ledger.entry(message.key("slack")).or_default();
+                let verdict = message.judge(last.as_deref());
+                announced.extend(verdict.announce);
+                *last = verdict.state;
+            }
+            assert_eq!(announced, want, "{said:?}");
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! A project's plan, and the results of its run, in words.
+
+use std::time::Duration;
+
+use windlass_deploy::{GateDocument, Outcome, ProjectDocument, ProjectEntry, UnitOutcome, UnitResult};
+
+use crate::plan;
+
+pub fn has_stages(document: &ProjectDocument) -> bool {
+    document.plans.first().map(|entry| entry.stage) != document.plans.last().map(|entry| entry.stage)
+}
+
+pub fn entry_summary(entry: &ProjectEntry) -> String {
+    match &entry.plan {
+        Some(plan) => plan::summary(plan),
+        None if entry.unknown => "Not planned: it lacks something that it needs.".into(),
+        None if entry.unreachable => "Not planned: its cluster cannot be reached.".into(),
+        None => "Refused.".into(),
+    }
+}
+
+pub fn summary(document: &ProjectDocument) -> String {
+    let count = |is: fn(&ProjectEntry) -> bool| document.plans.iter().filter(|entry| is(entry)).count();
+    let counts = [
+        (count(ProjectEntry::has_changes), "with changes"),
+        (count(|entry| entry.plan.is_some() && !entry.has_changes()), "unchanged"),
+        (count(|entry| entry.plan.is_none() && !entry.unreachable), "refused"),
+        (count(|entry| entry.unreachable && !entry.unknown), "unreachable"),
+        (count(|entry| entry.unknown), "not planned"),
+        (document.held.len(), "held"),
+    ];
+    let counts: Vec<_> = counts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{n} {what}")).collect();
+    if counts.is_empty() { "The project has no apps.".into() } else { format!("Project: {}.", counts.join(", ")) }
+}
+
+/// What the release of an entry waits for before it begins.
+pub fn gate(entry: &ProjectEntry) -> Option<String> {
+    let GateDocument { soak_seconds, needs_approval } = entry.gate?;
+    let soak = humantime::format_duration(Duration::from_secs(soak_seconds));
+    Some(match (soak_seconds > 0, needs_approval) {
+        (true, true) => format!("It waits for an approval, and until the stage before has been healthy for {soak}."),
+        (true, false) => format!("It waits until the stage before has been healthy for {soak}."),
+        (false, _) => "It waits for an approval.".into(),
+    })
+}
+
+/// How one unit has fared.
+pub fn result(result: &UnitResult) -> String {
+    match &result.outcome {
+        UnitOutcome::Ran(Outcome::Succeeded) if result.is_deletion => "deleted".into(),
+        UnitOutcome::Ran(Outcome::Succeeded) if !result.has_changed => "unchanged".into(),
+        UnitOutcome::Ran(Outcome::Succeeded) => match result.revision {
+            Some(number) => format!("applied revision {number}"),
+            None => "applied".into(),
+        },
+        UnitOutcome::Ran(Outcome::Failed) => "failed".into(),
+        UnitOutcome::Ran(Outcome::Interrupted) => "interrupted".into(),
+        UnitOutcome::Ran(Outcome::Paused) if result.awaits_approval => "paused: it waits for an approval".into(),
+        UnitOutcome::Ran(Outcome::Paused) => "paused: its canary waits for a promotion".into(),
+        UnitOutcome::Ran(Outcome::Withdrawn) => "its canary was withdrawn".into(),
+        UnitOutcome::Unreachable => "its cluster cannot be reached".into(),
+        UnitOutcome::Unknown => "not planned".into(),
+        UnitOutcome::NotStarted { reason } => format!("not started: {reason}"),
+    }
+}
