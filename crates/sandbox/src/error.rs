@@ -23,6 +23,8 @@ pub enum Error {
     TimedOut { what: &'static str, logs: PathBuf },
     #[error("{name} (process {pid}) does not stop")]
     Unstoppable { name: &'static str, pid: i32 },
+    #[error("cannot change {path}")]
+    Patch { path: String, source: Box<ureq::Error> },
     #[error("cannot make the sandbox's certificates")]
     Certificate(#[from] rcgen::Error),
     #[error("cannot set up TLS")]
@@ -43,7 +45,9 @@ impl Error {
             ),
             Self::Exited { log, .. } => format!("nothing is left running; the whole log is {}", log.display()),
             Self::TimedOut { logs, .. } => format!("the logs are in {}", logs.display()),
-            Self::Io { .. } | Self::Unstoppable { .. } | Self::Certificate(_) | Self::Tls(_) => return None,
+            Self::Io { .. } | Self::Unstoppable { .. } | Self::Patch { .. } | Self::Certificate(_) | Self::Tls(_) => {
+                return None;
+            }
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -53,6 +53,21 @@ impl Sandbox {
     pub fn client_certificate(&self, user: &str, group: &str) -> Result<KeyAndCertificate, Error> {
         credentials::client_certificate(&self.dir, user, group)
     }
+
+    /// Changes the object at the API path `path` by a strategic merge patch, as the field manager `manager`.
+    pub fn patch(&self, path: &str, manager: &str, patch: &serde_json::Value) -> Result<(), Error> {
+        let request = agent(&self.access, PATIENCE)?.patch(format!("{}{path}", self.access.server));
+        let request = request.query("fieldManager", manager).content_type("application/strategic-merge-patch+json");
+        let sent = request.header("Authorization", format!("Bearer {}", self.access.token)).send(patch.to_string());
+        sent.map(drop).map_err(|source| Error::Patch { path: path.to_owned(), source: Box::new(source) })
+    }
+
+    /// Starts a program that [`down`] ends with the sandbox. It gets no input, and no Ctrl-C from the terminal.
+    /// A sandbox has one at a time, so an earlier one is ended.
+    pub fn start_companion(&self, mut command: Command) -> Result<Child, Error> {
+        Process::stop_all(Process::find(&self.dir, process::COMPANION).as_slice())?;
+        Process::spawn_findable(&self.dir, process::COMPANION, &mut command)
+    }
 }
 
 /// Starts a sandbox in `dir`, unless one runs there, and waits until pods can run. One that died is replaced by an
@@ -79,6 +94,7 @@ pub fn up(dir: &Path, windlass: &Path, sources: &Sources, report: &dyn Fn(Progre
 /// Stops the sandbox in `dir` and deletes the directory. Returns whether there was one.
 pub fn down(dir: &Path) -> Result<bool, Error> {
     let Some(directory) = Directory::open(dir)?.filter(Directory::is_sandbox) else { return Ok(false) };
+    Process::stop_all(Process::find(directory.path(), process::COMPANION).as_slice())?;
     Process::stop_all(&Process::all_in(directory.path()))?;
     directory.remove()?;
     Ok(true)
@@ -128,6 +144,16 @@ fn start(directory: &Directory, programs: &Programs, windlass: &Path) -> Result<
     Ok(access)
 }
 
+/// A client that trusts this API server alone, and heeds no proxy variable.
+fn agent(access: &Access, timeout: Duration) -> Result<ureq::Agent, Error> {
+    let authority = Certificate::from_pem(access.ca_pem.as_bytes()).map_err(Error::tls)?;
+    let tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(crypto())
+        .root_certs(RootCerts::new_with_certs(&[authority]));
+    let config = ureq::Agent::config_builder().proxy(None).tls_config(tls.build());
+    Ok(config.timeout_global(Some(timeout)).build().into())
+}
+
 /// Asks the API server how far the start has come.
 struct Probe<'a> {
     dir: &'a Path,
@@ -137,12 +163,7 @@ struct Probe<'a> {
 
 impl<'a> Probe<'a> {
     fn new(dir: &'a Path, access: &'a Access) -> Result<Self, Error> {
-        let authority = Certificate::from_pem(access.ca_pem.as_bytes()).map_err(Error::tls)?;
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(crypto())
-            .root_certs(RootCerts::new_with_certs(&[authority]));
-        let config = ureq::Agent::config_builder().proxy(None).tls_config(tls.build());
-        Ok(Self { dir, access, agent: config.timeout_global(Some(Duration::from_secs(2))).build().into() })
+        Ok(Self { dir, access, agent: agent(access, Duration::from_secs(2))? })
     }
 
     fn api_server(&self) -> Result<(), Error> {

@@ -7,7 +7,7 @@ use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -23,6 +23,8 @@ pub const SCHEDULER: &str = "kube-scheduler";
 pub const NODE: &str = "node";
 /// The node is last, since it may be the one that stops the others.
 pub const ALL: [&str; 5] = [SCHEDULER, CONTROLLER_MANAGER, API_SERVER, ETCD, NODE];
+/// A program of the caller's that must not outlive the sandbox.
+pub const COMPANION: &str = "companion";
 
 pub struct Process {
     pub name: &'static str,
@@ -33,38 +35,48 @@ pub struct Process {
 impl Process {
     /// Starts `command` in `dir`, in a process group of its own, so that the terminal's Ctrl-C does not reach it.
     pub fn spawn(dir: &Path, name: &'static str, mut command: Command) -> Result<(), Error> {
-        let pid_path = pid_path(dir, name);
         let log_path = log_path(dir, name);
-        let mut pid_file = directory::create_file(&pid_path)?;
-        pid_file.lock().cannot("lock", &pid_path)?;
         let log = directory::create_file(&log_path)?;
-        command.stdin(pid_file.try_clone().cannot("open", &pid_path)?);
         command.stdout(log.try_clone().cannot("open", &log_path)?).stderr(log);
         for (variable, _) in env::vars_os().filter(|(variable, _)| would_interfere(&variable.to_string_lossy())) {
             if !command.get_envs().any(|(set, _)| set == variable) {
                 command.env_remove(variable);
             }
         }
-        let mut child = command.current_dir(dir).process_group(0).spawn().cannot("run", command.get_program())?;
-        if let Err(error) = write!(pid_file, "{}", child.id()) {
-            // Nobody could find it again.
-            let _ = child.kill();
-            return Err(error).cannot("write", pid_path);
-        }
+        let mut child = Self::spawn_findable(dir, name, command.current_dir(dir))?;
         // A caller that outlives the process must not collect zombies.
         thread::spawn(move || child.wait());
         Ok(())
     }
 
+    /// Starts `command` in a process group of its own and with its PID file, and leaves all else to the caller.
+    pub fn spawn_findable(dir: &Path, name: &'static str, command: &mut Command) -> Result<Child, Error> {
+        let pid_path = pid_path(dir, name);
+        let mut pid_file = directory::create_file(&pid_path)?;
+        pid_file.lock().cannot("lock", &pid_path)?;
+        command.stdin(pid_file.try_clone().cannot("open", &pid_path)?);
+        let spawned = command.process_group(0).spawn();
+        // The command holds the lock for as long as it has the file.
+        command.stdin(Stdio::null());
+        let mut child = spawned.cannot("run", command.get_program())?;
+        if let Err(error) = write!(pid_file, "{}", child.id()) {
+            // Nobody could find it again.
+            let _ = child.kill();
+            return Err(error).cannot("write", pid_path);
+        }
+        Ok(child)
+    }
+
     /// Finds the sandbox's processes that were ever started, running or not.
     pub fn all_in(dir: &Path) -> Vec<Self> {
-        let find = |name| {
-            let pid_file = File::open(pid_path(dir, name)).ok()?;
-            // To kill(2), group 1 means every process.
-            let pid = io::read_to_string(&pid_file).ok()?.parse().ok().filter(|&pid| pid > 1)?;
-            Some(Self { name, pid: Pid::from_raw(pid)?, pid_file })
-        };
-        ALL.into_iter().filter_map(find).collect()
+        ALL.into_iter().filter_map(|name| Self::find(dir, name)).collect()
+    }
+
+    pub fn find(dir: &Path, name: &'static str) -> Option<Self> {
+        let pid_file = File::open(pid_path(dir, name)).ok()?;
+        // To kill(2), group 1 means every process.
+        let pid = io::read_to_string(&pid_file).ok()?.parse().ok().filter(|&pid| pid > 1)?;
+        Some(Self { name, pid: Pid::from_raw(pid)?, pid_file })
     }
 
     pub fn is_running(&self) -> bool {

@@ -63,7 +63,7 @@ pub enum Command {
     Build(commands::build::Args),
     /// Start or stop a local Kubernetes control plane with a simulated node
     Sandbox(commands::sandbox::Args),
-    /// Deploy and update a small example on a sandbox of its own
+    /// Deploy and update a small example on a sandbox of its own, or show a sample fleet in the browser
     Demo(commands::demo::Args),
     /// Print the script with which a shell completes commands and flags
     Completions(commands::completions::Args),
