@@ -37,6 +37,8 @@ pub enum Command {
     Status(commands::status::Args),
     /// Print the logs of an app's pods and hooks, with secret values masked
     Logs(commands::logs::Args),
+    /// Serve a page that shows and steers the fleet
+    Ui(commands::ui::Args),
     /// Judge the health of the objects in files, to try rules; needs no cluster
     Health(commands::health::Args),
     /// List an app's revisions
@@ -84,6 +86,7 @@ impl Command {
             Self::List(args) => commands::list::run(args),
             Self::Status(args) => commands::status::run(args),
             Self::Logs(args) => commands::logs::run(args),
+            Self::Ui(args) => commands::ui::run(args),
             Self::Health(args) => commands::health::run(args),
             Self::History(args) => commands::history::run(args),
             Self::Rollback(args) => commands::rollback::run(args),
@@ -126,7 +129,7 @@ impl Command {
             Self::Resume(args) => args.output.format,
             Self::Agent(args) => args.output.format,
             Self::Push(args) => args.output.format,
-            Self::Build(_) => Format::Text,
+            Self::Build(_) | Self::Ui(_) => Format::Text,
             Self::Sandbox(args) => args.format(),
             Self::Demo(args) => args.output.format,
             Self::Completions(_) | Self::Manual(_) => Format::Text,

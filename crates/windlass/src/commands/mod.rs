@@ -23,6 +23,7 @@ pub mod rollback;
 pub mod sandbox;
 pub mod status;
 pub mod suspension;
+pub mod ui;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::process::ExitCode;

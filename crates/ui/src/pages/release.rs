@@ -1,0 +1,146 @@
+//! A release as it runs, whoever runs it: its gate, its canaries, and its hooks and waves.
+
+use std::collections::BTreeMap;
+
+use axum::response::Response;
+use maud::{Markup, html};
+use windlass_deploy::CanaryStatus;
+use windlass_deploy::fleet::{Deployment, FleetApp};
+use windlass_plan::{App, Goal, RevisionOutcome};
+use windlass_words::{name, plan, state};
+
+use super::history;
+use crate::parts::badges::{self, Tone, badge, clipped};
+use crate::parts::{chart, notes};
+use crate::visit::AppVisit;
+
+const MOST_CANARIES: usize = 10;
+const MOST_METRICS: usize = 10;
+
+pub(crate) async fn page(app: AppVisit) -> Response {
+    let body = if app.row.deployment().is_some() || app.row.gate.is_some() {
+        html! {
+            @if let Some(release) = &app.row.gate {
+                section {
+                    h2 { "Revision " (release.revision) " " (badge(Tone::Warn, "At the gate")) }
+                    p { (state::at_gate(release)) }
+                }
+            }
+            (of(&app.row))
+        }
+    } else {
+        notes::empty("No release yet", html! { "Its hooks, waves and canary steps will appear here as it runs." })
+    };
+    app.page("/release", app.live(), body).await
+}
+
+/// The newest release of an app.
+fn of(row: &FleetApp) -> Markup {
+    let Some(deployment) = row.deployment() else { return html! {} };
+    let Some(revision) = deployment.pending.as_ref().or(deployment.last.as_ref()) else { return html! {} };
+    html! {
+        h2 {
+            "Revision " (revision.revision) " "
+            @if revision.outcome == RevisionOutcome::Unfinished { (badges::state(row)) } @else { (history::outcome(revision.outcome)) }
+            span.aside {
+                " began " (badges::ago(revision.started))
+                @if let Some(holder) = deployment.lock.as_ref().and_then(|lock| lock.holder.as_ref()) { ", run by " (holder) }
+            }
+        }
+        (canaries(row))
+        (waves(deployment, &row.place.app))
+    }
+}
+
+pub(super) fn canaries(row: &FleetApp) -> Markup {
+    let (app, deployment) = (&row.place.app, row.deployment());
+    let all = deployment.iter().flat_map(|it| &it.canary).flat_map(|it| &it.deployments);
+    html! {
+        @for status in all.take(MOST_CANARIES) { (canary(status, app)) }
+        @for it in deployment.iter().flat_map(|it| &it.rollouts).filter(|it| it.is_under_way).take(MOST_CANARIES) {
+            section.card.padded {
+                h3 { (name(&it.rollout, app)) }
+                p { "Step " (it.step_count.min(it.step + 1)) " of " (it.step_count) ", at " (it.weight) "%" @if it.is_aborted { ", aborted" } }
+                progress max="100" value=(it.weight) aria-label="Weight" {}
+            }
+        }
+    }
+}
+
+fn canary(status: &CanaryStatus, app: &App) -> Markup {
+    let position = &status.position;
+    let mut metrics = BTreeMap::<_, Vec<_>>::new();
+    for measurement in &status.measurements {
+        metrics.entry(&measurement.metric).or_default().push(measurement);
+    }
+    html! {
+        section.card.padded {
+            h3 { "Canary of " (name(&position.deployment, app)) span.aside { " · " (position) } }
+            p.aside {
+                "Weight " (position.weight) "% · " (status.available_pods) " of " (position.pods) " canary pods and "
+                (status.available_stable_pods) " of " (status.stable_pods) " stable pods are available"
+            }
+            div.panels {
+                figure {
+                    figcaption { "Weight at each step" }
+                    (chart::steps(position))
+                    ol.steps {
+                        @for (index, step) in position.steps.iter().enumerate().take(100) {
+                            li.aside[index > position.step] aria-current=[(index == position.step).then_some("step")] { (step) }
+                        }
+                    }
+                }
+                @for (metric, measurements) in metrics.iter().take(MOST_METRICS) {
+                    figure {
+                        figcaption { (metric) }
+                        (chart::metric(measurements))
+                        @if let Some(last) = measurements.last() {
+                            p { (badge(Tone::of_verdict(last.verdict), &format!("{:?}", last.verdict))) " " (clipped(&last.to_string(), 300)) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The waves in their order, with the cause beside the one that has failed.
+fn waves(deployment: &Deployment, app: &App) -> Markup {
+    let failure = deployment.pending.as_ref().and_then(|it| it.failure.as_ref());
+    let running = deployment.lock.as_ref().and_then(|lock| lock.wave);
+    let reached = running.or(failure.and_then(|it| it.at));
+    let reached = deployment.outline.iter().position(|wave| Some(wave.id) == reached);
+    let state = |index: usize| match reached.map(|reached| index.cmp(&reached)) {
+        _ if deployment.pending.is_none() => Some((Tone::Good, "Done")),
+        Some(std::cmp::Ordering::Less) => Some((Tone::Good, "Done")),
+        Some(std::cmp::Ordering::Equal) if running.is_some() => Some((Tone::Busy, "Running")),
+        Some(std::cmp::Ordering::Equal) => Some((Tone::Bad, "Failed")),
+        Some(std::cmp::Ordering::Greater) => Some((Tone::Quiet, "Not begun")),
+        None => None,
+    };
+    html! {
+        @if !deployment.outline.is_empty() {
+            ol.card.waves {
+                @for (index, wave) in deployment.outline.iter().enumerate() {
+                    li {
+                        h3 { (plan::wave_name(wave.id.phase, wave.id.wave)) " " @if let Some((tone, text)) = state(index) { (badge(tone, text)) } }
+                        ul {
+                            @for step in &wave.steps { li { span.aside { (plan::verb(step.action, Goal::Apply)) " " } (name(&step.id, app)) } }
+                            @if wave.count > wave.steps.len() { li.aside { (wave.count) " steps in all" } }
+                        }
+                        @match (state(index), failure, &deployment.trouble) {
+                            (Some((Tone::Bad, _)), Some(failure), _) => {
+                                (notes::note(Tone::Bad, &failure.explanation.message, &failure.explanation.details, None))
+                            },
+                            (Some((Tone::Busy, _)), _, Some(trouble)) => p.aside { "Waiting for " (trouble) },
+                            _ => {},
+                        }
+                    }
+                }
+            }
+        }
+        @for hook in deployment.failed_hooks.iter().filter(|_| failure.is_none()).take(10) {
+            (notes::note(Tone::Bad, &format!("{} hook {}: {}", hook.phase, name(&hook.id, app), hook.message), &hook.evidence, None))
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! What all requests share, and the server's life.
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::sleep;
+use windlass_deploy::fleet::{Fleet, FleetView, Place};
+use windlass_deploy::{Access, CancellationToken, Clusters, Project};
+use windlass_manifest::Diagnostic;
+
+use crate::plans::Plans;
+use crate::runs::Runs;
+use crate::visitors::Visitors;
+use crate::{Problems, routes};
+
+const PROJECT_LOOKED_AT_EVERY: Duration = Duration::from_secs(1);
+
+pub struct Settings {
+    /// The hosts, besides the address that is listened at, under which the page is reached.
+    pub hosts: Vec<String>,
+    /// The path that the page lies under. It is empty, or begins with a slash and does not end in one.
+    pub base_path: String,
+    pub entrance: Entrance,
+    pub is_read_only: bool,
+    pub checkout: Option<Checkout>,
+    /// Without a checkout, the apps of all namespaces are shown and not those of one.
+    pub in_all_namespaces: bool,
+}
+
+/// What a visitor must have.
+pub enum Entrance {
+    /// This token, or else a random one. Visitors act with the server's rights.
+    Token(Option<String>),
+    /// A Kubernetes token of their own, with whose rights they see and act.
+    SignIn,
+}
+
+/// The project in whose directory the server runs.
+pub struct Checkout {
+    pub file: PathBuf,
+    /// Reads the project as it is now.
+    pub read: Box<dyn Fn(Access) -> BoxFuture<'static, Result<Project, Problems>> + Send + Sync>,
+}
+
+pub(crate) struct Site {
+    pub settings: Settings,
+    pub address: SocketAddr,
+    pub started: Instant,
+    pub clusters: Clusters,
+    pub views: watch::Sender<Arc<FleetView>>,
+    /// Why the project, as it is now, cannot be read. The fleet is then that of the last good reading.
+    pub project_problems: Mutex<Problems>,
+    pub visitors: Visitors,
+    pub plans: Plans,
+    pub runs: Runs,
+    /// Is sent to whenever a plan or a run has news.
+    pub work: watch::Sender<()>,
+    pub stop: CancellationToken,
+}
+
+pub struct Server {
+    site: Arc<Site>,
+    socket: tokio::net::TcpListener,
+    fleet: Fleet,
+}
+
+impl Server {
+    /// Reads the project, if there is one. No cluster is asked for its apps until the server runs.
+    pub async fn new(
+        socket: TcpListener,
+        clusters: Clusters,
+        settings: Settings,
+        stop: CancellationToken,
+    ) -> Result<Self, Problems> {
+        let cannot_listen = |why| Diagnostic::error(format!("cannot listen: {why}"));
+        socket.set_nonblocking(true).map_err(cannot_listen)?;
+        let site = Site {
+            address: socket.local_addr().map_err(cannot_listen)?,
+            visitors: Visitors::new(&settings.entrance)?,
+            views: watch::Sender::new(Arc::new(FleetView { is_loading: true, ..FleetView::default() })),
+            project_problems: Mutex::default(),
+            started: Instant::now(),
+            plans: Plans::default(),
+            runs: Runs::default(),
+            work: watch::Sender::new(()),
+            settings,
+            clusters,
+            stop,
+        };
+        let socket = tokio::net::TcpListener::from_std(socket).map_err(cannot_listen)?;
+        Ok(Self { fleet: site.fleet().await?, site: Arc::new(site), socket })
+    }
+
+    /// The address to open. It holds the token if that was made here: one that was given stays out of logs.
+    pub fn address(&self) -> String {
+        let Site { address, settings, visitors, .. } = &*self.site;
+        let host =
+            if address.ip().is_unspecified() { format!("localhost:{}", address.port()) } else { address.to_string() };
+        let token = visitors.token().filter(|_| matches!(settings.entrance, Entrance::Token(None)));
+        format!("http://{host}{}/{}", settings.base_path, token.map(|it| format!("?token={it}")).unwrap_or_default())
+    }
+
+    /// Serves until it is told to stop, and then waits until the runs have given up their locks.
+    pub async fn run(self) -> Result<(), Diagnostic> {
+        let Self { site, socket, fleet } = self;
+        let served = tokio::select! {
+            served = axum::serve(socket, routes::router(&site)).into_future() => served,
+            () = site.follow(fleet) => Ok(()),
+            () = site.stop.cancelled() => Ok(()),
+        };
+        site.stop.cancel();
+        let _ = site.work.subscribe().wait_for(|()| site.runs.unfinished().is_empty()).await;
+        served.map_err(|why| Diagnostic::error(format!("cannot serve the page: {why}")))
+    }
+}
+
+impl Site {
+    async fn fleet(&self) -> Result<Fleet, Problems> {
+        match &self.settings.checkout {
+            Some(checkout) => Fleet::of_project(&(checkout.read)(Access::Concealed).await?, &self.clusters),
+            None => Ok(Fleet::of_cluster(&self.clusters, self.settings.in_all_namespaces)),
+        }
+    }
+
+    async fn follow(&self, mut fleet: Fleet) {
+        loop {
+            fleet = tokio::select! {
+                () = fleet.follow(&self.views) => return,
+                next = self.next_fleet() => next,
+            };
+        }
+    }
+
+    /// Waits until the project's file has changed and can be read.
+    async fn next_fleet(&self) -> Fleet {
+        let Some(Checkout { file, .. }) = &self.settings.checkout else { return std::future::pending().await };
+        let modified = || std::fs::metadata(file).and_then(|it| it.modified()).ok();
+        let mut known = modified();
+        loop {
+            sleep(PROJECT_LOOKED_AT_EVERY).await;
+            let now = modified();
+            if std::mem::replace(&mut known, now) == now {
+                continue;
+            }
+            let read = self.fleet().await;
+            *self.project_problems.lock() = read.as_ref().err().cloned().unwrap_or_default();
+            self.views.send_modify(|_| ());
+            if let Ok(fleet) = read {
+                return fleet;
+            }
+        }
+    }
+
+    /// The checkout's project, narrowed to the app at `place`. It is `None` without a checkout.
+    pub async fn project_of(&self, place: &Place, access: Access) -> Result<Option<Project>, Problems> {
+        let Some(checkout) = &self.settings.checkout else { return Ok(None) };
+        let mut project = (checkout.read)(access).await?;
+        project.retain(|unit| {
+            let context = unit.context.as_deref().or(self.clusters.given_context());
+            context == place.context.as_deref() && self.clusters.app_by_kubeconfig(unit).is_ok_and(|it| it == place.app)
+        });
+        if project.units.is_empty() {
+            return Err(Diagnostic::error(format!("the project no longer has the app {}", place.app.name)).into());
+        }
+        Ok(Some(project))
+    }
+}
