@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Child;
+use std::process::{Child, Command};
 
 use serde_json::json;
 
@@ -89,4 +89,65 @@ fn a_step_that_fails_stops_the_sandbox() {
     Outcome::of(child).exits(1).stderr_has("broken.yaml").stderr_has("the demo stopped");
     wait_until_ended(&pids);
     assert_eq!(temporary_files(&app), Vec::<PathBuf>::new());
+}
+
+#[test]
+fn the_sample_fleet_is_served_until_ctrl_c() {
+    let app = TestApp::offline();
+    // As in a git hook, the environment names a repository that is not the demo's.
+    let run = demo(&app).args("--ui --listen 127.0.0.1:0").env("GIT_DIR", app.dir().join("repository"));
+    let mut child = run.into_command().process_group(0).spawn().unwrap();
+    let mut address = String::new();
+    BufReader::with_capacity(1, child.stdout.as_mut().unwrap()).read_line(&mut address).unwrap();
+    assert!(address.starts_with("http://127.0.0.1:"), "{address}{}", Outcome::of(child));
+    let group = KilledOnPanic(format!("-{}", child.id()));
+    let dir = temporary_files(&app).remove(0);
+    let pids = sandbox_pids(&dir);
+    assert_eq!(pids.len(), 6, "the page's server is one of the sandbox's processes");
+
+    let client: ureq::Agent = ureq::Agent::config_builder().proxy(None).max_redirects(0).build().into();
+    assert!(client.get(address.trim()).call().unwrap().status().as_u16() < 400);
+    let windlass =
+        |line| app.windlass(line).arg("--project").arg(dir.join("shop")).env("KUBECONFIG", dir.join("kubeconfig"));
+    let status = windlass("status -o json").succeeds().json();
+    let unusual = status["apps"].as_array().unwrap().iter().filter(|row| row["sync"] != "Synced");
+    let mut unusual: Vec<_> = unusual.map(|row| json!([row["name"], row["target"], row["sync"]])).collect();
+    unusual.sort_by_key(ToString::to_string);
+    let expected = [
+        ["catalog", "production-eu", "Drifted"],
+        ["checkout", "production-eu", "Paused"],
+        ["mailer", "production-eu", "Suspended"],
+        ["sales-tax", "production-us", "Failed"],
+        ["search", "production-us", "AwaitingApproval"],
+    ];
+    assert_eq!(json!(unusual), json!(expected));
+    windlass("history storefront").succeeds().stdout_has("Turn on wish lists");
+    windlass("plan --app reviews").succeeds().stdout_has("reviews:0.5.0");
+    // The rest of the canary is measured too, so the server of metrics must still be there.
+    windlass("promote checkout").succeeds();
+
+    signal("INT", &group.0);
+    assert_eq!(Outcome::of(child).exits(0).never_says("error").stdout, "");
+    wait_until_ended(&pids);
+    assert_eq!(temporary_files(&app), Vec::<PathBuf>::new());
+    assert!(!app.dir().join("repository").exists());
+}
+
+/// The process group of a demo that would otherwise serve for ever after its test has failed.
+struct KilledOnPanic(String);
+
+impl Drop for KilledOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let _ = Command::new("kill").args(["-s", "KILL", "--", &self.0]).status();
+        }
+    }
+}
+
+#[test]
+fn an_address_that_is_taken_is_refused_before_a_sandbox_starts() {
+    let app = TestApp::offline();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let run = demo(&app).args("--ui --listen").arg(taken.local_addr().unwrap().to_string());
+    run.fails().stderr_has("cannot listen at").never_says("control plane");
 }
