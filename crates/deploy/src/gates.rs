@@ -11,7 +11,7 @@ use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use windlass_engine::{Signature, StoredGate};
+use windlass_engine::{Signature, Soaked, StoredGate};
 use windlass_manifest::Diagnostic;
 use windlass_plan::{Action, PlanDocument, StepDocument, WaitingRelease};
 use windlass_project::{Clusters, Location, StageGate, Unit};
@@ -40,7 +40,7 @@ pub struct AtGate {
 }
 
 /// Since when an earlier unit has been healthy, or what is wrong with it.
-type Look = Shared<BoxFuture<'static, Result<Timestamp, String>>>;
+type Look = Shared<BoxFuture<'static, Result<Soaked, String>>>;
 
 /// The latest look at each earlier unit, by its name. A thousand releases may wait for the same ones.
 #[derive(Default)]
@@ -138,8 +138,13 @@ impl Deployer {
         let looks: Vec<_> = earlier.iter().map(|unit| self.look_at(unit)).collect();
         let mut since = Timestamp::UNIX_EPOCH;
         let mut looks = stream::iter(looks).buffered(LOOKS_AT_ONCE);
-        while let Some(look) = looks.next().await {
-            since = since.max(look?);
+        for unit in &earlier {
+            let Some(soaked) = looks.next().await.transpose()? else { break };
+            // What soaks there from then on is another release, and this one is likely the reason.
+            if unit.app == self.unit(index).app && soaked.rolled_back > Some(arrived) {
+                return Err(format!("{unit} was rolled back while this release waited"));
+            }
+            since = since.max(soaked.since);
         }
         // An agent may bring a commit here before it has begun with a unit that this one does not wait for.
         let ancestors: Vec<_> = project.ancestors(index).into_iter().map(|at| self.unit(at)).collect();
@@ -189,7 +194,7 @@ fn same_release(stored: &StoredGate, revision: u64, document: &PlanDocument) -> 
         .then_some(release)
 }
 
-async fn look_at(clusters: Clusters, unit: Unit) -> Result<Timestamp, String> {
+async fn look_at(clusters: Clusters, unit: Unit) -> Result<Soaked, String> {
     let look = async {
         let Location { cluster, app } = clusters.locate(&unit).await?;
         let (health, since) =

@@ -58,9 +58,9 @@ pub use generated::settle_generated;
 pub use inspect::{
     AppHealth, AppStatus, AppSummary, CanaryPlace, CanaryRunStatus, CanaryStatus, Change, Deployed, HealthTracker,
     ImageChange, ListedApp, LogItem, LogLine, LogOptions, ObjectStatus, PodStatus, Presence, Recheck, Reread,
-    RevisedObject, RevisionSummary, RollbackTarget, Seen, State, TrackedObject, WatchFilter, WatchScope, deployed,
-    find_helm_release, health, healthy_since, history, list, list_with_health, load_revision, logs, repository_of,
-    revision_diff, revision_objects, status,
+    RevisedObject, RevisionSummary, RollbackTarget, Seen, Soaked, State, TrackedObject, WatchFilter, WatchScope,
+    deployed, find_helm_release, health, healthy_since, history, list, list_with_health, load_revision, logs,
+    repository_of, revision_diff, revision_objects, status,
 };
 pub use lease::LockTimings;
 pub use lock::Lock;

@@ -230,7 +230,7 @@ async fn desired_for_removal(
     let app = &store.app;
     // A deletion that was killed at the very end has left only its lock.
     if store.is_blank() && store.record.inventory.is_empty() && lock::holder(cluster, app).await.is_none() {
-        return Err(no_such_app(app));
+        return Err(no_such_app(cluster, app).await);
     }
     let mut stored = Manifests::default();
     let newest = store.record.kept().next_back();

@@ -1,5 +1,8 @@
 //! The calls that make up a run, in the order in which they are made. The crate's documentation has the protocol.
+//!
+//! Their large futures are boxed here, since a debug build keeps several copies of each on its caller's stack.
 
+use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 use windlass_manifest::Diagnostic;
 use windlass_plan::{Manifests, Origin, Plan, Request, WaveId, Write};
@@ -16,8 +19,8 @@ use crate::{canary, execute};
 /// `manifests` is not planned.
 pub async fn plan(cluster: &Cluster, request: &Request, manifests: &Manifests) -> Result<Planned, Vec<Diagnostic>> {
     cluster.mask().learn(manifests.secrets_in_names(&request.app));
-    let planned = make_plan(cluster, request, manifests).await?;
-    canary::dry_run_canary(cluster, request, &planned).await?;
+    let planned = make_plan(cluster, request, manifests).boxed().await?;
+    canary::dry_run_canary(cluster, request, &planned).boxed().await?;
     Ok(planned)
 }
 
@@ -88,8 +91,10 @@ impl Planned {
             emit(event);
         };
         let mut summary = match lock {
-            Some(lock) if self.plan.canary.is_some() => canary::execute(self, cluster, lock, timing, stop, emit).await,
-            _ => execute::execute(self, cluster, lock, timing, stop, emit).await,
+            Some(lock) if self.plan.canary.is_some() => {
+                canary::execute(self, cluster, lock, timing, stop, emit).boxed().await
+            }
+            _ => execute::execute(self, cluster, lock, timing, stop, emit).boxed().await,
         };
         let is_release = self.plan.begins_revision() || self.record_summary().is_unfinished;
         if is_release

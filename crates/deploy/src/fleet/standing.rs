@@ -12,6 +12,8 @@ use windlass_plan::{Explanation, Report, Reported, RevisionOutcome, Suspension, 
 
 use crate::Drift;
 
+const MOST_DRIFT_LINES: usize = 20;
+
 /// Whether an app is as it is meant to be. The variants go from most to least urgent. Their names are a public format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub enum Sync {
@@ -26,7 +28,7 @@ pub enum Sync {
     Paused,
     AwaitingApproval,
     Drifted,
-    /// An included document leaves it to a person to apply what differs.
+    /// It is left to a person to apply what differs: by an included document, or behind a gate that has opened.
     OutOfSync,
     Suspended,
     Releasing,
@@ -138,7 +140,7 @@ impl Standing {
             None if release.is_of_agent => {
                 Self::because(Sync::Waiting, format!("revision {revision} is about to begin"))
             }
-            None => Self::because(Sync::Waiting, format!("revision {revision} may go on with the next apply")),
+            None => Self::because(Sync::OutOfSync, format!("revision {revision} may go on with the next apply")),
         };
         Self { wanted_commit: release.commit.clone(), ..standing }
     }
@@ -187,8 +189,6 @@ impl Standing {
     }
 }
 
-const MOST_DRIFT_LINES: usize = 20;
-
 /// Says it as in `suspended by admin since 2026-03-02T11:40:51Z: incident 12`.
 pub fn suspension_in_words(Suspension { by, reason, since }: &Suspension) -> String {
     let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
@@ -204,3 +204,6 @@ pub(super) fn is_ailing(deployment: &Deployment) -> bool {
         Status::Progressing | Status::Missing | Status::Unknown => deployment.is_broken && !is_being_written,
     }
 }
+
+#[cfg(test)]
+mod tests;

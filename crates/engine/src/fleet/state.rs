@@ -84,6 +84,36 @@ pub struct Deployment {
     plain_trouble: Option<String>,
 }
 
+impl Deployment {
+    /// A healthy app without objects, of which only the summary is known.
+    pub fn bare(summary: AppSummary) -> Self {
+        let (trouble, is_broken, images, last, pending, outline, target, stage, rolled_back) = Default::default();
+        let (failed_hooks, canary, rollouts, lock, agent, report, edits, objects, plain_trouble) = Default::default();
+        Self {
+            summary,
+            health: Status::Healthy,
+            trouble,
+            is_broken,
+            images,
+            last,
+            pending,
+            outline,
+            target,
+            stage,
+            rolled_back,
+            failed_hooks,
+            canary,
+            rollouts,
+            lock,
+            agent,
+            report,
+            edits,
+            objects,
+            plain_trouble,
+        }
+    }
+}
+
 /// A run is at work on the app.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HeldLock {

@@ -27,7 +27,7 @@ pub use list::{AppSummary, ListedApp, State, list, list_with_health};
 pub use logs::{LogItem, LogLine, LogOptions, logs};
 pub use pods::PodStatus;
 pub use revisions::{RevisedObject, revision_diff, revision_objects};
-pub use soak::healthy_since;
+pub use soak::{Soaked, healthy_since};
 pub use status::{AppStatus, ObjectStatus, status};
 pub use verdict::Recheck;
 pub use watch::{Change, Seen, WatchFilter, WatchScope};

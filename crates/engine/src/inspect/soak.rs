@@ -11,10 +11,17 @@ use crate::cluster::Cluster;
 use crate::observe::read_some;
 use crate::store::{read_record, read_secret_revisions};
 
-/// Returns the last time at which a release ended, or anything showed that the app did not work.
-///
+/// What an app has to show for a soak.
+#[derive(Clone, Copy)]
+pub struct Soaked {
+    /// The last time at which a release ended, or anything showed that the app did not work.
+    pub since: Timestamp,
+    /// When the current revision was completed, if it is a rollback.
+    pub rolled_back: Option<Timestamp>,
+}
+
 /// It is `None` if the app is not deployed or has a release under way. Whether it is healthy now is the caller's to ask.
-pub async fn healthy_since(cluster: &Cluster, app: &App) -> Result<Option<Timestamp>, Diagnostic> {
+pub async fn healthy_since(cluster: &Cluster, app: &App) -> Result<Option<Soaked>, Diagnostic> {
     let Some(stored) = read_record(cluster, app).await? else { return Ok(None) };
     let record = &stored.record;
     let Some(last) = record.last.as_ref().filter(|_| record.pending.is_none()) else { return Ok(None) };
@@ -24,7 +31,8 @@ pub async fn healthy_since(cluster: &Cluster, app: &App) -> Result<Option<Timest
     let owners: Vec<_> = found.live.iter().filter_map(|(id, live)| PodOwner::of(id, Some(live))).collect();
     let pods = pods_of(cluster, &owners).await.ok();
 
-    let mut since = last.completed.unwrap_or(last.started);
+    let completed = last.completed.unwrap_or(last.started);
+    let mut since = completed;
     for (id, live) in &found.live {
         // A Deployment is not Available for a moment whenever it scales up, so its pods are asked where they can be.
         if pods.is_none() || !makes_pods(id) {
@@ -35,7 +43,7 @@ pub async fn healthy_since(cluster: &Cluster, app: &App) -> Result<Option<Timest
         let pods: Vec<_> = of_owner.iter().map(|(_, pod)| pod).filter(|pod| !has_ended(pod)).collect();
         since = since.max(served_since(&pods).unwrap_or(since));
     }
-    Ok(Some(since))
+    Ok(Some(Soaked { since, rolled_back: last.origin.rollback_to.map(|_| completed) }))
 }
 
 fn ready_since(live: &Object) -> Option<Timestamp> {

@@ -1,5 +1,6 @@
 //! What `status` reports. Its JSON is a public format.
 
+use futures::FutureExt;
 use futures::future::join_all;
 use serde::Serialize;
 use windlass_health::{Basis, Status, pod_trouble};
@@ -51,6 +52,10 @@ pub struct ObjectStatus {
 
 /// Reads an app's objects and judges their health. The handle's mask learns what [`AppStatus::masked`] has to hide.
 pub async fn status(cluster: &Cluster, app: &App) -> Result<AppStatus, Diagnostic> {
+    read_status(cluster, app).boxed().await
+}
+
+async fn read_status(cluster: &Cluster, app: &App) -> Result<AppStatus, Diagnostic> {
     let stored = existing_record(cluster, app).await?;
     let record = &stored.record;
     let secret_revisions = read_secret_revisions(cluster, app, record).await?;

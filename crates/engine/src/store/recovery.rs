@@ -137,7 +137,10 @@ pub(crate) async fn record_or_revisions(cluster: &Cluster, app: &App) -> Result<
         return Ok(stored.record);
     }
     let history = revisions_left(cluster, app).await;
-    if history.is_empty() { Err(no_such_app(app)) } else { Ok(Record { history, ..Record::default() }) }
+    if history.is_empty() {
+        return Err(no_such_app(cluster, app).await);
+    }
+    Ok(Record { history, ..Record::default() })
 }
 
 /// Whether an app that has no record is installed all the same. `rendered` are its objects, if it could be rendered.

@@ -7,3 +7,4 @@ mod log;
 mod request_log;
 mod send;
 mod server;
+mod sizes;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::stream::select_all;
+use futures::stream::{self, select_all};
 use serde_json::json;
 use windlass_deploy::{AtTarget, LogItem, LogLine, LogOptions};
 use windlass_formats::parse_duration;
@@ -71,7 +71,13 @@ pub fn run(args: Args) -> Outcome {
         // The problems are told at once, since the other targets may be followed for hours.
         output::report(&problems);
         let mut has_failed = !problems.is_empty();
-        let mut items = select_all(streams);
+        let mut items = select_all(streams).boxed();
+        if !follow {
+            // Each target's lines are in the order of time already, but not those of several.
+            let mut all: Vec<_> = items.collect().await;
+            all.sort_by_key(|(_, item)| if let Ok(LogItem::Line(line)) = item { line.time } else { None });
+            items = stream::iter(all).boxed();
+        }
         while let Some((target, item)) = items.next().await.filter(|_| !terminal::is_closed()) {
             let about_target =
                 |it: Diagnostic| target.iter().fold(it, |it, name| it.note(format!("at the target {name}")));

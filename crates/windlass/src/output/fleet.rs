@@ -103,6 +103,7 @@ fn summary(view: &FleetView) -> String {
     }
     let counts: Vec<_> = by_health.iter().map(|(health, count)| format!("{count} {health}")).collect();
     let attention = match view.apps.iter().filter(|app| app.needs_attention).count() {
+        0 if view.is_loading => "A cluster has yet to answer.".into(),
         0 => "Nothing needs attention.".into(),
         1 => "1 needs attention.".into(),
         count => format!("{count} need attention."),

@@ -69,15 +69,29 @@ fn a_huge_plan_still_fits_a_comment() {
             .with("/data", (0..900).map(|n| (format!("key-{n}"), value.repeat(60))).collect::<Value>())]
     };
     app.deploy(&with("a"), "");
-    let comment = app
-        .objects(&with("b"))
-        .plan()
-        .args("-o markdown")
-        .succeeds()
-        .stdout_has("ConfigMap/big")
-        .stdout_has("do not fit")
-        .stdout;
-    assert!(comment.len() < 65_536);
+    app.objects(&with("b"));
+    for (flags, words) in [("", "(601 more lines are folded)"), ("--unfold", "do not fit")] {
+        let comment = app.plan().args("-o markdown").args(flags).succeeds().stdout_has("ConfigMap/big");
+        assert!(comment.stdout_has(words).stdout.len() < 65_536);
+    }
+}
+
+#[test]
+fn a_long_plan_folds_the_schemas_of_crds_first() {
+    const FIELDS: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties";
+    let app = TestApp::shared();
+    let with = |words: &str| {
+        let fields = (0..400).map(|n| (format!("field{n}"), json!({"type": "string", "description": words})));
+        [widget_crd().with(FIELDS, fields.collect::<Value>()), config_map("flags", words)]
+    };
+    app.objects(&with("old")).apply().succeeds();
+    app.objects(&with("new"));
+    let folded = app.plan().succeeds().stdout_has("schema: 400 changed (folded)").stdout_has("--unfold");
+    assert!(folded.stdout_has("data.key: old -> new").stdout.lines().count() < 10);
+    app.plan().arg("--unfold").succeeds().stdout_has("field399.description: old -> new").never_says("folded");
+    app.plan().arg("--summary").succeeds().stdout_has("ConfigMap/flags").never_says("data.key").never_says("schema");
+    assert_eq!(items(&app.planned("--summary")["steps"]).flat_map(|step| items(&step["changes"])).count(), 401);
+    app.apply().arg("--summary").succeeds().never_says("data.key");
 }
 
 #[test]

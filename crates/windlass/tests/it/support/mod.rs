@@ -9,6 +9,7 @@ mod proxy;
 mod query;
 mod record;
 mod run;
+mod running;
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -20,6 +21,7 @@ pub use converter::Converter;
 pub use processes::{child_running, is_alive, read_stderr_until, sandbox_pids, signal, wait_until_ended};
 pub use proxy::{Fault, Proxy, Request};
 pub use run::{Outcome, Run};
+pub use running::Running;
 
 pub const WINDLASS: &str = env!("CARGO_BIN_EXE_windlass");
 
