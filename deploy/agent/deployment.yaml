@@ -30,9 +30,11 @@ spec:
         args: [agent, --listen=0.0.0.0:9464]
         envFrom:
         # WINDLASS_REPO, and if need be WINDLASS_REF, WINDLASS_PATH, WINDLASS_INTERVAL and SOPS_AGE_KEY.
+        # WINDLASS_WEBHOOK_LISTEN=0.0.0.0:9465 and WINDLASS_WEBHOOK_SECRET turn the push hook on.
         - secretRef: {name: windlass-agent}
         ports:
         - {name: http, containerPort: 9464}
+        - {name: webhook, containerPort: 9465}
         livenessProbe:
           httpGet: {path: /healthz, port: http}
         readinessProbe:

@@ -6,3 +6,4 @@ resources:
 - namespace.yaml
 - rbac.yaml
 - deployment.yaml
+- service.yaml

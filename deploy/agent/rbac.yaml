@@ -9,8 +9,11 @@ kind: Role
 metadata:
   name: windlass-agent
 rules:
-- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, create, update, delete]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
+# For notifications: the ConfigMap that says what has been sent, and the Secrets that hold addresses and tokens.
+- {apiGroups: [""], resources: [configmaps], verbs: [get, create, update]}
+- {apiGroups: [""], resources: [secrets], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

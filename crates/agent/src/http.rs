@@ -14,6 +14,7 @@ use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use windlass_manifest::Diagnostic;
 
@@ -21,6 +22,9 @@ use crate::metrics::Metrics;
 
 /// How long a connection may last. It serves one request, so one that lingers is of no use to anybody.
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(10);
+// With these, no number of clients takes the files or the memory that releases need.
+const MOST_CONNECTIONS: usize = 128;
+const LONGEST_HEAD: usize = 64 * 1024;
 
 /// Serves on `socket` in a task of its own, for as long as the runtime lasts.
 pub(crate) fn start(socket: std::net::TcpListener, metrics: Arc<Metrics>) -> Result<(), Diagnostic> {
@@ -64,11 +68,18 @@ async fn all_metrics(State(metrics): State<Arc<Metrics>>) -> impl IntoResponse {
 /// Answers one request on each connection, and closes the connection after `lifetime` at the latest. `axum::serve`
 /// would wait for a silent client for ever.
 async fn serve(mut socket: TcpListener, routes: Router, lifetime: Duration) {
-    loop {
+    let slots = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    while let Ok(slot) = slots.clone().acquire_owned().await {
         let (stream, _) = Listener::accept(&mut socket).await;
         let service = TowerToHyperService::new(routes.clone());
-        let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
-        tokio::spawn(timeout(lifetime, connection));
+        let connection = http1::Builder::new()
+            .keep_alive(false)
+            .max_buf_size(LONGEST_HEAD)
+            .serve_connection(TokioIo::new(stream), service);
+        tokio::spawn(async move {
+            let _ = timeout(lifetime, connection).await;
+            drop(slot);
+        });
     }
 }
 
@@ -116,5 +127,7 @@ mod tests {
         for request in ["", "GET /healthz HTTP/1.1\r\n"] {
             assert_eq!(exchange(server, request).await, "");
         }
+        // Each of them gives its place to the next.
+        futures::future::join_all((0..MOST_CONNECTIONS).map(|_| exchange(server, ""))).await;
     }
 }

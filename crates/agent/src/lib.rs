@@ -63,11 +63,12 @@ pub async fn run(
     let own_source = settings.source(home.identity().await, namespace);
     let replicas = Replicas::join(&home, &own_source, &settings, webhook_socket.is_some()).await?;
     if let Some(socket) = webhook_socket {
-        http::start_with(socket, push::routes(settings.webhook_secret.clone(), replicas.pushes()))?;
+        http::start_with(socket, push::routes(settings.webhook_secret.clone(), replicas.on_push()))?;
     }
     let notifications = Notifications::new(Home {
         clusters: clusters.clone(),
         ledger: ObjectId::new("", "ConfigMap", namespace, &replicas.group_name),
+        replica: replicas.lease.name.to_string(),
         repository: settings.repository.clone(),
         reference: own_source.reference.clone(),
     });

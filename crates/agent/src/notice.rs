@@ -137,6 +137,9 @@ pub struct Notice {
     /// What tells this state of the app from another with the same reason, where the message does not.
     #[serde(skip)]
     pub(crate) occasion: String,
+    /// It says that drift cannot be repaired, or can again.
+    #[serde(skip)]
+    pub(crate) is_of_repair: bool,
 }
 
 impl Notice {
@@ -152,6 +155,7 @@ impl Notice {
             revision: None,
             drift: Vec::new(),
             occasion: String::new(),
+            is_of_repair: false,
         }
     }
 
@@ -195,8 +199,8 @@ impl Notice {
             Reason::BadCommit | Reason::NewCommit => self.commit.clone().unwrap_or_default(),
             // The cause of these changes from one look to the next, while the state stays.
             Reason::Unhealthy | Reason::FetchFailed => String::new(),
-            Reason::Failed | Reason::Waiting | Reason::CanaryPaused | Reason::AwaitingApproval => self.message.clone(),
-            Reason::CanaryWithdrawn | Reason::RolledBack => format!("{:?}", self.revision),
+            Reason::Waiting | Reason::CanaryPaused | Reason::AwaitingApproval => self.message.clone(),
+            Reason::Failed | Reason::CanaryWithdrawn | Reason::RolledBack => format!("{:?}", self.revision),
             // Something that keeps changing a field is told of once an hour.
             Reason::DriftRepaired => format!("{} {}", self.message, self.time.as_second() / 3600),
             _ => format!("{} {:?}", self.message, Vec::from_iter(causes.iter().map(|cause| &cause.message))),
@@ -212,6 +216,7 @@ impl Notice {
             text: Vec::from_iter([self.message.clone()].into_iter().chain(told)).join("; "),
             occasion: occasion + &self.occasion,
             is_trouble: self.reason.is_warning(),
+            is_of_repair: self.is_of_repair,
             document: None,
         })
     }

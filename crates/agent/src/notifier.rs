@@ -81,7 +81,8 @@ impl<'a> Notifier<'a> {
         self.log_and_publish(notice, location);
     }
 
-    fn log_and_publish(&mut self, notice: Notice, location: Option<&Location>) {
+    /// Reports something to all but the destinations.
+    pub fn log_and_publish(&mut self, notice: Notice, location: Option<&Location>) {
         if !notice.reason.is_progress() && self.is_repeat(&notice) {
             return;
         }

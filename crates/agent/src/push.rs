@@ -2,10 +2,8 @@
 //!
 //! Invariant: a hook means only "fetch now". Its body is never parsed, so a forged or repeated one costs a fetch.
 
-use std::sync::Arc;
-
 use axum::Router;
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
 use base64::Engine;
@@ -14,7 +12,6 @@ use futures::StreamExt;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
-use tokio::sync::Notify;
 
 /// GitHub sends no more than this.
 const LONGEST_BODY: usize = 25 << 20;
@@ -22,9 +19,13 @@ const LONGEST_BODY: usize = 25 << 20;
 const SIGNATURES: [(&str, &str); 3] =
     [("x-hub-signature-256", "sha256="), ("x-gitea-signature", ""), ("x-signature", "sha256=")];
 
-/// Every path takes a hook, and notifies `pushed`. With a `secret`, the hook has to prove that it knows that.
-pub(crate) fn routes(secret: Option<String>, pushed: Arc<Notify>) -> Router {
+/// Every path takes a hook, and calls `on_push`. With a `secret`, the hook has to prove that it knows that.
+pub(crate) fn routes(secret: Option<String>, on_push: impl Fn() + Clone + Send + Sync + 'static) -> Router {
     let receive = move |headers: HeaderMap, body: Body| async move {
+        let too_long = (StatusCode::PAYLOAD_TOO_LARGE, "the body is longer than 25 MiB\n");
+        if body.size_hint().lower() > LONGEST_BODY as u64 {
+            return too_long;
+        }
         let mut proof = secret.as_deref().map(|secret| Proof::expected(secret, &headers));
         // The body is hashed as it comes, so that nobody can make the agent hold it.
         let (mut chunks, mut length) = (body.into_data_stream(), 0);
@@ -32,7 +33,7 @@ pub(crate) fn routes(secret: Option<String>, pushed: Arc<Notify>) -> Router {
             let Ok(chunk) = chunk else { return (StatusCode::BAD_REQUEST, "the body is cut short\n") };
             length += chunk.len();
             if length > LONGEST_BODY {
-                return (StatusCode::PAYLOAD_TOO_LARGE, "the body is longer than 25 MiB\n");
+                return too_long;
             }
             if let Some(Proof::Signature { mac, .. }) = &mut proof {
                 mac.update(&chunk);
@@ -41,7 +42,7 @@ pub(crate) fn routes(secret: Option<String>, pushed: Arc<Notify>) -> Router {
         if !proof.is_none_or(Proof::holds) {
             return (StatusCode::UNAUTHORIZED, "the signature or token is missing or wrong\n");
         }
-        pushed.notify_one();
+        on_push();
         (StatusCode::OK, "fetching\n")
     };
     Router::new().fallback_service(post(receive))

@@ -1,5 +1,7 @@
 //! What an agent is told to follow, and the names that it has from that.
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -33,13 +35,26 @@ impl Settings {
         place(&self.repository, Path::new(""))
     }
 
+    /// What the names of its commit statuses begin with. It has all that tells two agents of one repository apart.
+    pub(crate) fn status_name(&self) -> String {
+        let reference = self.reference.strip_prefix("refs/heads/").unwrap_or(&self.reference);
+        let reference = Some(reference).filter(|it| !["HEAD", "main", "master"].contains(it));
+        let path = self.project_path().iter().filter_map(OsStr::to_str).filter(|it| ![".", "/"].contains(it));
+        let apps = Vec::from_iter(BTreeSet::from_iter(self.apps.iter().map(String::as_str))).join(",");
+        let apps = Some(apps.as_str()).filter(|apps| !apps.is_empty());
+        Vec::from_iter(["windlass"].into_iter().chain(reference).chain(path).chain(apps)).join("/")
+    }
+
+    fn project_path(&self) -> &Path {
+        let is_usual_file = windlass_deploy::Project::is_file_name(&self.path);
+        if is_usual_file { self.path.parent().unwrap_or(&self.path) } else { &self.path }
+    }
+
     /// What this agent follows, and where its Leases are. Two spellings of one branch or project give the same.
     pub(crate) fn source(&self, cluster: ClusterIdentity, namespace: &str) -> AgentSource {
-        let is_usual_file = windlass_deploy::Project::is_file_name(&self.path);
-        let path = if is_usual_file { self.path.parent().unwrap_or(&self.path) } else { &self.path };
         let reference = self.reference.strip_prefix("refs/heads/").unwrap_or(&self.reference);
         AgentSource {
-            place: place(&self.repository, path),
+            place: place(&self.repository, self.project_path()),
             reference: reference.into(),
             cluster,
             namespace: namespace.into(),

@@ -1,5 +1,7 @@
 //! Gathers messages into one post for Slack or Teams. No text in it can become a mention, a link or markup.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use crate::credentials::Credentials;
@@ -8,7 +10,7 @@ use crate::{Destination, Message, shortened};
 
 /// A post has this many lines at most, which keeps it within the limits of both services.
 const MOST_LINES: usize = 20;
-const LONGEST_LINE: usize = 600;
+const LONGEST_LINE: usize = 400;
 const LONGEST_TITLE: usize = 150;
 /// The characters that Slack takes in one section.
 const LONGEST_SECTION: usize = 3000;
@@ -21,10 +23,11 @@ struct Post {
 }
 
 impl Post {
-    /// The messages are all of one commit. Trouble comes first.
+    /// The messages are all of one commit. Apps that have had trouble come first, and each one's lines keep their order.
     fn of(destination: &Destination, messages: &[Message]) -> Self {
         let mut sorted: Vec<_> = messages.iter().collect();
-        sorted.sort_by_key(|message| !message.is_trouble);
+        let troubled: HashSet<_> = messages.iter().filter(|it| it.is_trouble).map(Message::unit).collect();
+        sorted.sort_by_key(|message| !troubled.contains(&message.unit()));
         let line = |message: &&Message| {
             let unit = message.unit().map(|unit| format!(" {unit}")).unwrap_or_default();
             shortened(&format!("{:?}{unit}: {}", message.event, message.text), LONGEST_LINE)
@@ -113,4 +116,53 @@ pub(crate) fn teams(destination: &Destination, credentials: &Credentials, messag
 
 fn request(credentials: &Credentials, body: &Value) -> Request {
     Request { url: credentials.address.clone(), body: body.to_string(), ..Request::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use windlass_formats::project::notify::{Event, Notify, Service};
+
+    use super::*;
+    use crate::destination::Origin;
+
+    fn destination() -> Destination {
+        let entry: Notify = serde_json::from_value(json!({"type": "slack"})).unwrap();
+        Destination { id: String::new(), service: Service::Slack, origin: Origin::Project(Box::new(entry.into())) }
+    }
+
+    fn message(app: &str, event: Event, text: &str) -> Message {
+        Message {
+            event,
+            time: Timestamp::UNIX_EPOCH,
+            app: Some(app.into()),
+            target: None,
+            revision: None,
+            commit: None,
+            subject: None,
+            text: text.into(),
+            occasion: String::new(),
+            is_trouble: event == Event::Unhealthy,
+            is_of_repair: false,
+            document: None,
+        }
+    }
+
+    #[test]
+    fn trouble_comes_first_and_an_apps_last_line_is_its_state() {
+        let messages = [("a", Event::Applied), ("b", Event::Recovered), ("b", Event::Unhealthy)];
+        let post = Post::of(&destination(), &messages.map(|(app, event)| message(app, event, "x")));
+        assert_eq!(post.lines, ["Recovered b: x", "Unhealthy b: x", "Applied a: x"]);
+    }
+
+    #[test]
+    fn a_post_about_a_thousand_apps_is_within_the_limits_of_both_chats() {
+        let messages = |text: &str| vec![message("a", Event::Unhealthy, &text.repeat(5000)); 1000];
+        let body: Value =
+            serde_json::from_str(&slack(&destination(), &Credentials::default(), &messages("&")).body).unwrap();
+        let blocks = body["attachments"][0]["blocks"].as_array().unwrap();
+        assert_eq!((blocks.len(), &blocks[20]["text"]["text"]), (21, &json!("and 980 more")));
+        assert!(blocks.iter().all(|block| block["text"]["text"].as_str().unwrap().len() <= 3000));
+        assert!(teams(&destination(), &Credentials::default(), &messages("語")).body.len() < 28_000);
+    }
 }

@@ -16,6 +16,8 @@ pub struct Home {
     pub clusters: Clusters,
     /// The ConfigMap of the ledger, in the agent's own cluster and namespace. All its replicas name the same.
     pub ledger: ObjectId,
+    /// The name of this replica.
+    pub replica: String,
     /// The repository that it follows, as git takes it.
     pub repository: String,
     /// The branch or tag that it follows.
@@ -42,7 +44,10 @@ impl Credentials {
             let address = windlass_fetch::address::on_the_web(repository);
             credentials.address = address.ok_or("the repository has no web address; give one as `url`")?;
             credentials.token.as_ref().ok_or("it has no token; a GitHub App is not supported")?;
-        } else if credentials.address.is_empty() && destination.service == Service::Slack {
+        } else if credentials.address.is_empty() {
+            if destination.service != Service::Slack || credentials.token.is_none() {
+                return Err("it has no address".into());
+            }
             credentials.address = SLACK_API.into();
         }
         if !credentials.address.starts_with("https://") && !credentials.address.starts_with("http://") {
@@ -69,7 +74,9 @@ impl Credentials {
             }
             None => Object::default(),
         };
-        let token = value_of(&secret, "token");
+        // A forge's Secret may be the one that git is reached with.
+        let password = || value_of(&secret, "password").filter(|_| alert.service.is_forge());
+        let token = value_of(&secret, "token").or_else(password);
         if alert.is_signed && token.is_none() {
             return Err("its Secret has no `token` to sign with".into());
         }

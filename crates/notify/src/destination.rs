@@ -1,5 +1,6 @@
 //! One place to send to, from the project's `notify` or from an included Alert of Flux.
 
+use serde_json::json;
 use windlass_deploy::{Project, Unit};
 use windlass_formats::Written;
 use windlass_formats::project::notify::{Event, Notify, Service};
@@ -46,8 +47,15 @@ impl Destination {
     pub(crate) fn all_of(project: &Project) -> Vec<Self> {
         let mut all: Vec<Self> = Vec::new();
         for entry in &project.notify {
-            let place = [&entry.url_from, &entry.token_from].map(|source| source.as_ref().map(|it| &it.value));
-            let name = format!("{:?} {:?} {place:?} {:?}", entry.service, entry.url.as_deref(), entry.channel);
+            let place = [&entry.url_from, &entry.token_from].map(|source| {
+                let source = source.as_ref()?;
+                let secret = source
+                    .secret
+                    .as_ref()
+                    .map(|it| json!([it.namespace.as_ref().map(|it| it.as_str()), it.name.as_str(), it.key]));
+                Some(json!([source.env, secret]))
+            });
+            let name = json!([entry.service.name(), entry.url.as_deref(), place, entry.channel]).to_string();
             let mut id = short_hash(&name);
             // Two entries for one place differ in their events.
             while all.iter().any(|other| other.id == id) {
@@ -56,7 +64,9 @@ impl Destination {
             all.push(Self { id, service: entry.service, origin: Origin::Project(Box::new(entry.clone())) });
         }
         for alert in &project.alerts {
-            let id = short_hash(&format!("{:?} {:#}", alert.controller, alert.id));
+            let id = short_hash(
+                &json!([alert.service.name(), alert.controller, alert.id.namespace, alert.id.name]).to_string(),
+            );
             all.push(Self { id, service: alert.service, origin: Origin::Flux(Box::new(alert.clone())) });
         }
         all
@@ -71,19 +81,20 @@ impl Destination {
         }
     }
 
-    /// The name of the commit status of a target.
-    pub fn status_name(&self, target: Option<&str>) -> String {
+    /// The name of the commit status of a target. `agent` tells this agent from others that follow the repository.
+    pub fn status_name(&self, agent: &str, target: Option<&str>) -> String {
         let alert = self.alert().map(|alert| alert.id.name.as_str());
-        Vec::from_iter(["windlass"].into_iter().chain(alert).chain(target)).join("/")
+        Vec::from_iter([agent].into_iter().chain(alert).chain(target)).join("/")
     }
 
-    pub(crate) fn wants(&self, message: &Message) -> bool {
+    pub(crate) fn wants(&self, message: &Message, mends_commit: bool) -> bool {
+        let is_usual = mends_commit || USUAL_EVENTS.contains(&message.event);
         match &self.origin {
-            Origin::Project(entry) => entry.events.as_deref().unwrap_or(&USUAL_EVENTS).contains(&message.event),
+            Origin::Project(entry) => entry.events.as_ref().map_or(is_usual, |events| events.contains(&message.event)),
             Origin::Flux(alert) => {
                 let is_included =
                     alert.included.is_empty() || alert.included.iter().any(|it| it.is_match(&message.text));
-                USUAL_EVENTS.contains(&message.event)
+                is_usual
                     && (message.is_trouble || !alert.only_errors)
                     && is_included
                     && !alert.excluded.iter().any(|pattern| pattern.is_match(&message.text))

@@ -44,17 +44,17 @@ impl CommitStatus {
         format!("{} {sort} {}", self.commit, short_hash(&format!("{:?} {}", self.state, self.description)))
     }
 
-    /// The statuses to post, in order, so that the forge comes to show this one. `last` is the entry of the last post.
-    pub(crate) fn posts_after(&self, last: Option<&str>) -> Vec<Self> {
+    /// The next status to post, so that the forge comes to show this one. `last` is the entry of the last post.
+    pub(crate) fn post_after(&self, last: Option<&str>) -> Option<Self> {
         let mut words = last.unwrap_or_default().split(' ');
         let (commit, was_pending) = (words.next().unwrap_or_default(), words.next() == Some("pending"));
         if commit == self.commit {
             let is_news = last != Some(&self.entry()) && self.state != CommitState::AtWork;
-            return Vec::from_iter(is_news.then(|| self.clone()));
+            return is_news.then(|| self.clone());
         }
         let description = format!("superseded by {}", git::abbreviate(&self.commit));
         let closing = was_pending.then(|| Self { commit: commit.into(), state: CommitState::Superseded, description });
-        closing.into_iter().chain([self.clone()]).collect()
+        closing.or_else(|| Some(self.clone()))
     }
 
     pub(crate) fn request(
@@ -66,6 +66,12 @@ impl CommitStatus {
     ) -> Request {
         let (scheme, rest) = credentials.address.split_once("://").unwrap_or_default();
         let (host, path) = rest.split_once('/').unwrap_or_default();
+        // These hosts serve only SSH, on the port of HTTPS.
+        let host = match host {
+            "ssh.github.com" => "github.com",
+            "altssh.gitlab.com" => "gitlab.com",
+            host => host,
+        };
         // Gitea may be served below a path of its own.
         let split = path.rmatch_indices('/').nth(1).map_or(0, |(index, _)| index + 1);
         let (base, repository) = path.split_at(split);
@@ -106,9 +112,15 @@ impl CommitStatus {
         Request { url, body: body.to_string(), ..Request::default() }.with_header(header.0, header.1)
     }
 
-    /// GitLab refuses a pending status that follows another.
-    pub(crate) fn is_taken_with(&self, service: Service, status: u16) -> bool {
-        service == Service::Gitlab && status == 400 && self.state.is_pending()
+    /// Whether a refusal of this status leaves nothing to be done.
+    pub(crate) fn is_done_with(&self, service: Service, status: u16) -> bool {
+        match self.state {
+            // GitLab refuses a pending status that follows another.
+            CommitState::AtWork | CommitState::Waiting => service == Service::Gitlab && status == 400,
+            // The commit may have been pushed away, for which some versions of Gitea answer 500.
+            CommitState::Superseded => matches!(status, 400 | 404 | 422 | 500),
+            CommitState::Success | CommitState::Failure => false,
+        }
     }
 }
 
@@ -134,7 +146,10 @@ mod tests {
         ] {
             let mut posted: Vec<CommitStatus> = Vec::new();
             for (commit, state) in wanted {
-                posted.extend(status(commit, *state).posts_after(posted.last().map(CommitStatus::entry).as_deref()));
+                let wanted = status(commit, *state);
+                while let Some(post) = wanted.post_after(posted.last().map(CommitStatus::entry).as_deref()) {
+                    posted.push(post);
+                }
             }
             assert_eq!(Vec::from_iter(posted.iter().map(|it| (it.commit.as_str(), it.state))), want);
         }
@@ -144,6 +159,8 @@ mod tests {
     fn each_forge_has_its_address() {
         for (service, repository, want) in [
             (Service::Github, "git@github.com:org/shop.git", "https://api.github.com/repos/org/shop"),
+            (Service::Github, "ssh://git@ssh.github.com:443/org/shop", "https://api.github.com/repos/org/shop"),
+            (Service::Gitlab, "https://example.com/1234", "https://example.com/api/v4/projects/1234"),
             (
                 Service::Github,
                 "https://me:t0ken@git.example.com/org/shop",

@@ -10,9 +10,9 @@
 //! | `credentials` | reads addresses and tokens from the environment and from Secrets |
 //! | `message` | what is sent, and whether it is news |
 //! | `chat`, `webhook`, `forge` | make the request that each service takes |
-//! | `http` | sends one request, and tries again |
-//! | `ledger` | remembers what has been sent |
-//! | `worker` | takes one destination's queue through all of these |
+//! | `http` | sends one request |
+//! | `ledger` | remembers what has been sent, and says whose turn it is to send |
+//! | `worker` | takes one destination's queue through all of these, and tries again |
 
 mod chat;
 mod credentials;
@@ -31,8 +31,9 @@ use std::time::Duration;
 pub use credentials::Home;
 pub use destination::Destination;
 pub use forge::{CommitState, CommitStatus};
+use ledger::Ledger;
 pub use message::Message;
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 use windlass_deploy::{Project, Unit};
 use windlass_manifest::Diagnostic;
 use worker::Worker;
@@ -42,6 +43,7 @@ const FLUSHED_WITHIN: Duration = Duration::from_secs(8);
 
 pub struct Notifications {
     home: Arc<Home>,
+    writing_ledger: Arc<Mutex<()>>,
     workers: HashMap<String, Worker>,
     trouble_sender: mpsc::UnboundedSender<Diagnostic>,
     troubles: mpsc::UnboundedReceiver<Diagnostic>,
@@ -50,7 +52,7 @@ pub struct Notifications {
 impl Notifications {
     pub fn new(home: Home) -> Self {
         let (trouble_sender, troubles) = mpsc::unbounded_channel();
-        Self { home: Arc::new(home), workers: HashMap::new(), trouble_sender, troubles }
+        Self { home: Arc::new(home), writing_ledger: Arc::default(), workers: HashMap::new(), trouble_sender, troubles }
     }
 
     /// Sends to the destinations of `project` from now on. One that has left it still gets what is queued.
@@ -60,7 +62,10 @@ impl Notifications {
             let id = destination.id.clone();
             let worker = match earlier.remove(&id) {
                 Some(worker) => worker.reconfigured(destination),
-                None => Worker::start(destination, self.home.clone(), self.trouble_sender.clone()),
+                None => {
+                    let ledger = Ledger::new(self.home.clone(), self.writing_ledger.clone(), &id);
+                    Worker::start(destination, self.home.clone(), ledger, self.trouble_sender.clone())
+                }
             };
             self.workers.insert(id, worker);
         }
@@ -70,7 +75,9 @@ impl Notifications {
     pub fn send(&self, message: &Message, unit: Option<&Unit>) {
         for worker in self.workers.values() {
             let destination = worker.destination();
-            if !destination.service.is_forge() && destination.is_about(unit) {
+            // No Alert is about an app that has left the project.
+            let is_unknown = destination.alert().is_some() && message.app.is_some() && unit.is_none();
+            if !destination.service.is_forge() && destination.is_about(unit) && !is_unknown {
                 worker.queue(message.clone().about(unit));
             }
         }
@@ -93,15 +100,18 @@ impl Notifications {
         self.troubles.recv().await
     }
 
-    /// Sends what is queued, for a few seconds at most.
-    pub async fn flush(self) {
-        let tasks: Vec<_> = self.workers.into_values().map(Worker::close).collect();
-        let all = async {
-            for task in tasks {
-                let _ = task.await;
+    /// Sends what is queued, for a few seconds at most. Returns the warnings that have not been heard yet.
+    pub async fn flush(&mut self) -> Vec<Diagnostic> {
+        let tasks: Vec<_> = self.workers.drain().map(|(_, worker)| (worker.destination(), worker.close())).collect();
+        let deadline = tokio::time::Instant::now() + FLUSHED_WITHIN;
+        let mut warnings = Vec::new();
+        for (destination, task) in tasks {
+            if tokio::time::timeout_at(deadline, task).await.is_err() {
+                warnings.push(destination.warning("the agent stops, so what is left to send is dropped"));
             }
-        };
-        let _ = tokio::time::timeout(FLUSHED_WITHIN, all).await;
+        }
+        warnings.extend(std::iter::from_fn(|| self.troubles.try_recv().ok()));
+        warnings
     }
 }
 

@@ -7,6 +7,10 @@ use windlass_formats::project::notify::Event;
 
 use crate::short_hash;
 
+// These begin the states that a later message has to recognise. No hash begins so.
+const IN_SYNC: &str = "ok";
+const BAD: &str = "unread";
+
 /// All its texts are masked, and hold no line of a pod's log.
 #[derive(Clone, Debug)]
 pub struct Message {
@@ -22,6 +26,8 @@ pub struct Message {
     /// What tells this occasion from others with the same event. Two with the same are one state.
     pub occasion: String,
     pub is_trouble: bool,
+    /// It says that drift cannot be repaired, or can again. That is a state beside the release's and the health's.
+    pub is_of_repair: bool,
     /// The kind, namespace and name of the included document that the app comes from.
     pub document: Option<[String; 3]>,
 }
@@ -32,6 +38,7 @@ enum Topic {
     Release,
     Health,
     Drift,
+    Repair,
     Commit,
     Remote,
     /// Each occasion is a state of its own.
@@ -45,6 +52,8 @@ pub(crate) struct Verdict {
     pub announce: Option<Event>,
     /// The state to remember. It is `None` if there is nothing to.
     pub state: Option<String>,
+    /// A commit has come after one that could not be read.
+    pub mends_commit: bool,
 }
 
 impl Message {
@@ -66,6 +75,7 @@ impl Message {
     fn topic(&self) -> Topic {
         use Event::*;
         match self.event {
+            _ if self.is_of_repair => Topic::Repair,
             Applied | Deleted | InSync | Refused | Failed | RolledBack | Waiting | AwaitingApproval | Suspended
             | CanaryPaused | CanaryWithdrawn => Topic::Release,
             Unhealthy | Recovered => Topic::Health,
@@ -88,22 +98,24 @@ impl Message {
 
     /// Decides whether the message is news. `last` is the state of its topic that was announced last.
     pub(crate) fn judge(&self, last: Option<&str>) -> Verdict {
-        let in_sync = format!("ok{}", self.revision.unwrap_or_default());
+        let in_sync = format!("{IN_SYNC}{}", self.revision.unwrap_or_default());
         let state = match self.event {
             Event::Applied | Event::InSync => Some(in_sync),
             Event::Recovered | Event::FetchRecovered | Event::Deleted => None,
+            Event::BadCommit => Some(format!("{BAD}{}", short_hash(&self.occasion))),
             event => Some(short_hash(&format!("{event:?} {}", self.occasion))),
         };
         let announce = match (self.event, last) {
             (Event::Deleted, _) => Some(Event::Deleted),
             _ if last == state.as_deref() => None,
             // An app of which nothing has been said yet is no news for being as it was.
-            (Event::InSync, None) => return Verdict { announce: None, state: None },
+            (Event::InSync, None) => return Verdict { announce: None, state: None, mends_commit: false },
             // The revision was applied by a person, or by a replica that died before it could say so.
-            (Event::InSync, Some(last)) if last.starts_with("ok") => Some(Event::Applied),
+            (Event::InSync, Some(last)) if last.starts_with(IN_SYNC) => Some(Event::Applied),
             (event, _) => Some(event),
         };
-        Verdict { announce, state }
+        let mends_commit = self.event == Event::NewCommit && last.is_some_and(|last| last.starts_with(BAD));
+        Verdict { announce, state, mends_commit }
     }
 }
 
@@ -123,6 +135,7 @@ mod tests {
             text: text.into(),
             occasion: text.into(),
             is_trouble: event == Event::Failed,
+            is_of_repair: false,
             document: None,
         }
     }

@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::{SignedDuration, Timestamp};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
+use windlass_fetch::BackOff;
 use windlass_formats::project::notify::Service;
 use windlass_manifest::Diagnostic;
 
 use crate::credentials::Credentials;
-use crate::http::{Answer, Request};
+use crate::http::Answer;
 use crate::ledger::Ledger;
 use crate::{CommitStatus, Destination, Home, Message, chat, short_hash, webhook};
 
@@ -21,11 +23,11 @@ const QUIET_FOR: Duration = Duration::from_secs(3);
 const GATHERED_FOR_AT_MOST: Duration = Duration::from_secs(15);
 /// Chats take about one post a second, and GitHub about as many statuses.
 const BETWEEN_POSTS: Duration = Duration::from_secs(1);
-/// What a webhook has been sent is noted after this many requests.
-const REQUESTS_IN_A_BATCH: usize = 200;
-/// How soon what could not be sent is tried again.
-const TRIED_AGAIN_AFTER: Duration = Duration::from_secs(30);
-const MOST_ROUNDS: usize = 10;
+/// A webhook is sent one request after the other for this long. Then they are noted, and other replicas have their turn.
+const REQUESTS_FOR: Duration = Duration::from_secs(3);
+const RETRY: BackOff = BackOff { first: Duration::from_secs(1), longest: Duration::from_secs(120) };
+/// A message of this age is not tried again.
+const STALE_AFTER: SignedDuration = SignedDuration::from_hours(1);
 
 type Statuses = BTreeMap<String, CommitStatus>;
 
@@ -42,16 +44,23 @@ struct Task {
     destination: watch::Receiver<Arc<Destination>>,
     home: Arc<Home>,
     ledger: Ledger,
+    /// How many attempts have failed in a row.
+    failures: u32,
     troubles: mpsc::UnboundedSender<Diagnostic>,
 }
 
 impl Worker {
-    pub fn start(destination: Destination, home: Arc<Home>, troubles: mpsc::UnboundedSender<Diagnostic>) -> Self {
+    pub fn start(
+        destination: Destination,
+        home: Arc<Home>,
+        ledger: Ledger,
+        troubles: mpsc::UnboundedSender<Diagnostic>,
+    ) -> Self {
         let is_forge = destination.service.is_forge();
         let (destination, current) = watch::channel(Arc::new(destination));
         let (messages, queue) = mpsc::channel(MOST_QUEUED);
         let (statuses, wanted) = watch::channel(Statuses::new());
-        let task = Task { destination: current, home, ledger: Ledger::default(), troubles: troubles.clone() };
+        let task = Task { destination: current, home, ledger, failures: 0, troubles: troubles.clone() };
         let task =
             if is_forge { tokio::spawn(task.post_statuses(wanted)) } else { tokio::spawn(task.send_messages(queue)) };
         Self { destination, messages, statuses, troubles, task }
@@ -81,12 +90,22 @@ impl Worker {
     }
 }
 
-/// Why something was not sent.
-enum Undelivered {
-    /// The destination has refused it, and would again.
-    Refused(String),
-    /// The destination or its credentials could not be had.
-    Unreachable(String),
+/// Why something was not sent, and is to be tried again.
+struct Setback {
+    why: String,
+    retry_after: Option<Duration>,
+}
+
+impl<T: Into<String>> From<T> for Setback {
+    fn from(why: T) -> Self {
+        Self { why: why.into(), retry_after: None }
+    }
+}
+
+impl Setback {
+    fn of(answer: &Answer) -> Self {
+        Self { why: format!("it answers {}", answer.status), retry_after: answer.retry_after }
+    }
 }
 
 impl Task {
@@ -100,137 +119,173 @@ impl Task {
                     batch.push(next);
                 }
             } else {
-                batch.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(REQUESTS_IN_A_BATCH));
+                batch.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(MOST_QUEUED));
             }
-            for round in 1.. {
+            while !batch.is_empty() {
                 let destination = self.destination.borrow().clone();
-                self.ledger.load(&self.home).await;
-                let result = self.send_batch(&destination, &mut batch).await;
-                self.save(&destination).await;
-                let Err(why) = result else { break };
-                let is_last = round == MOST_ROUNDS || queue.is_closed();
-                self.warn(
-                    &destination,
-                    &format!("{why}; {}", if is_last { "messages are dropped" } else { "messages wait" }),
-                );
-                if is_last {
-                    break;
+                self.ledger.load().await;
+                let result = self.send_some(&destination, &mut batch).await;
+                self.save().await;
+                let Err(setback) = result else {
+                    if is_chat && !batch.is_empty() {
+                        sleep(BETWEEN_POSTS).await;
+                    }
+                    continue;
+                };
+                if !self.back_off(setback).await {
+                    return;
                 }
-                sleep(TRIED_AGAIN_AFTER).await;
+                let count = batch.len();
+                batch.retain(|message| Timestamp::now().duration_since(message.time) < STALE_AFTER);
+                if batch.len() < count {
+                    self.warn("messages that have waited for an hour are dropped");
+                }
             }
         }
     }
 
-    /// Sends what is news, and takes it out of `batch`. After an error, the rest is still there.
-    async fn send_batch(&mut self, destination: &Destination, batch: &mut Vec<Message>) -> Result<(), String> {
-        let mut credentials = None;
+    /// Sends as much of `batch` as one turn allows, and takes out what is sent or is no news.
+    async fn send_some(&mut self, destination: &Destination, batch: &mut Vec<Message>) -> Result<(), Setback> {
+        let is_chat = destination.service != Service::Webhook;
+        let mut turn: Option<(Credentials, Instant)> = None;
         while let Some(first) = batch.first() {
             // A post is about one commit, and a webhook takes one message at a time.
-            let is_together =
-                |message: &&Message| destination.service != Service::Webhook && message.commit == first.commit;
-            let count = batch.iter().take_while(is_together).count().max(1);
-            let mut states = BTreeMap::new();
-            let mut news = Vec::new();
-            for message in &batch[..count] {
-                let key = message.key(&destination.id);
-                let last = states.get(&key).map_or(self.ledger.get(&key), |state: &Option<String>| state.as_deref());
-                let verdict = message.judge(last);
-                let announced = verdict.announce.map(|event| Message { event, ..message.clone() });
-                news.extend(announced.filter(|message| destination.wants(message)));
-                states.insert(key, verdict.state);
-            }
+            let count = batch.iter().take_while(|message| is_chat && message.commit == first.commit).count().max(1);
+            let (news, states) = self.judge(destination, &batch[..count]);
             if let Some(first) = news.first() {
-                let credentials = match &mut credentials {
-                    Some(credentials) => credentials,
-                    none => none.insert(Credentials::read(destination, &self.home).await?),
+                let Some((credentials, _)) = &turn else {
+                    let credentials = Credentials::read(destination, &self.home).await?;
+                    // The replica whose turn it was may have said the same, so the messages are judged again.
+                    self.ledger.take_turn().await;
+                    turn = Some((credentials, Instant::now()));
+                    continue;
                 };
                 let request = match destination.service {
                     Service::Slack => chat::slack(destination, credentials, &news),
                     Service::Teams => chat::teams(destination, credentials, &news),
                     _ => webhook::request(destination, credentials, &self.home, first),
                 };
-                match self.deliver(destination, &request, |_| false).await {
-                    Ok(()) => {}
-                    Err(Undelivered::Refused(why)) => {
-                        self.warn(destination, &format!("{why}, so a message is dropped"))
-                    }
-                    Err(Undelivered::Unreachable(why)) => return Err(why),
-                }
+                self.note_answer(destination, &request.send().await?)?;
             }
             for (key, state) in states {
                 self.ledger.set(key, state);
             }
             batch.drain(..count);
-            if !news.is_empty() && !batch.is_empty() && destination.service != Service::Webhook {
-                self.save(destination).await;
-                sleep(BETWEEN_POSTS).await;
+            if turn.as_ref().is_some_and(|(_, began)| is_chat || began.elapsed() > REQUESTS_FOR) {
+                break;
             }
+        }
+        Ok(())
+    }
+
+    /// Returns the messages that the destination is to be sent, and the states that the ledger has after them.
+    fn judge(
+        &self,
+        destination: &Destination,
+        messages: &[Message],
+    ) -> (Vec<Message>, BTreeMap<String, Option<String>>) {
+        let (mut news, mut states) = (Vec::new(), BTreeMap::new());
+        for message in messages {
+            let key = message.key(&destination.id);
+            let last = states.get(&key).map_or(self.ledger.get(&key), Option::<String>::as_deref);
+            let verdict = message.judge(last);
+            let announced = verdict.announce.map(|event| Message { event, ..message.clone() });
+            news.extend(announced.filter(|message| destination.wants(message, verdict.mends_commit)));
+            states.insert(key, verdict.state);
+        }
+        (news, states)
+    }
+
+    /// A message that is refused would be so again, and must not hold up the later ones.
+    fn note_answer(&mut self, destination: &Destination, answer: &Answer) -> Result<(), Setback> {
+        if answer.is_passing() {
+            return Err(Setback::of(answer));
+        }
+        self.failures = 0;
+        let refusal = match destination.service {
+            _ if !answer.is_success() => Some(Setback::of(answer).why),
+            Service::Slack => chat::refusal_of_slack(answer),
+            _ => None,
+        };
+        if let Some(why) = refusal {
+            self.warn(&format!("{why}, so a message is dropped"));
         }
         Ok(())
     }
 
     async fn post_statuses(mut self, mut wanted: watch::Receiver<Statuses>) {
-        let mut has_failed = false;
-        loop {
-            let pause = if has_failed { TRIED_AGAIN_AFTER } else { Duration::MAX };
-            if matches!(timeout(pause, wanted.changed()).await, Ok(Err(_))) {
-                return;
-            }
+        while wanted.changed().await.is_ok() {
             // A commit that is through at once needs no pending status.
             sleep(BETWEEN_POSTS).await;
-            let statuses = wanted.borrow_and_update().clone();
-            let destination = self.destination.borrow().clone();
-            self.ledger.load(&self.home).await;
-            let result = self.post_all(&destination, &statuses).await;
-            has_failed =
-                result.inspect_err(|why| self.warn(&destination, &format!("{why}; its statuses wait"))).is_err();
+            self.ledger.load().await;
+            loop {
+                let destination = self.destination.borrow().clone();
+                if self.next_post(&destination, &mut wanted).is_none() {
+                    break;
+                }
+                let result = self.post_next(&destination, &mut wanted).await;
+                self.save().await;
+                if let Err(setback) = result
+                    && !self.back_off(setback).await
+                {
+                    return;
+                }
+            }
         }
     }
 
-    async fn post_all(&mut self, destination: &Destination, statuses: &Statuses) -> Result<(), String> {
-        for (name, status) in statuses {
+    /// The first status that the forge lacks, with its name and its key in the ledger.
+    fn next_post(
+        &self,
+        destination: &Destination,
+        wanted: &mut watch::Receiver<Statuses>,
+    ) -> Option<(String, String, CommitStatus)> {
+        wanted.borrow_and_update().iter().find_map(|(name, status)| {
             let key = short_hash(&format!("{} {name}", destination.id));
-            for post in status.posts_after(self.ledger.get(&key)) {
-                let credentials = Credentials::read(destination, &self.home).await?;
-                let request = post.request(destination.service, &credentials, name, destination.link());
-                match self.deliver(destination, &request, |it| post.is_taken_with(destination.service, it.status)).await
-                {
-                    Ok(()) => {}
-                    // The commit that is to be closed may have been pushed away.
-                    Err(Undelivered::Refused(_)) if post.commit != status.commit => {}
-                    Err(Undelivered::Refused(why) | Undelivered::Unreachable(why)) => return Err(why),
-                }
-                self.ledger.set(key.clone(), Some(post.entry()));
-                self.save(destination).await;
-            }
+            let post = status.post_after(self.ledger.get(&key))?;
+            Some((name.clone(), key, post))
+        })
+    }
+
+    async fn post_next(
+        &mut self,
+        destination: &Destination,
+        wanted: &mut watch::Receiver<Statuses>,
+    ) -> Result<(), Setback> {
+        let credentials = Credentials::read(destination, &self.home).await?;
+        self.ledger.take_turn().await;
+        let Some((name, key, post)) = self.next_post(destination, wanted) else { return Ok(()) };
+        let answer = post.request(destination.service, &credentials, &name, destination.link()).send().await?;
+        if !answer.is_success() && !post.is_done_with(destination.service, answer.status) {
+            return Err(Setback::of(&answer));
         }
+        self.failures = 0;
+        self.ledger.set(key, Some(post.entry()));
         Ok(())
     }
 
-    async fn deliver(
-        &self,
-        destination: &Destination,
-        request: &Request,
-        is_taken: impl Fn(&Answer) -> bool,
-    ) -> Result<(), Undelivered> {
-        let answer = request.send(&|why| self.warn(destination, why)).await.map_err(Undelivered::Unreachable)?;
-        if !answer.is_success() && !is_taken(&answer) {
-            return Err(Undelivered::Refused(format!("it answers {}", answer.status)));
+    /// Warns, and waits until the next attempt is due. There is none once the handle has been dropped.
+    async fn back_off(&mut self, Setback { why, retry_after }: Setback) -> bool {
+        if self.destination.has_changed().is_err() {
+            self.warn(&format!("{why}, so what is left to send is dropped"));
+            return false;
         }
-        let refusal = chat::refusal_of_slack(&answer).filter(|_| destination.service == Service::Slack);
-        refusal.map_or(Ok(()), |why| Err(Undelivered::Refused(why)))
+        self.warn(&format!("{why}, so it is tried again"));
+        self.failures = self.failures.saturating_add(1);
+        let pause = RETRY.after(self.failures).max(retry_after.unwrap_or_default());
+        let _ = timeout(pause, self.destination.wait_for(|_| false)).await;
+        true
     }
 
-    async fn save(&mut self, destination: &Destination) {
-        if let Err(why) = self.ledger.save(&self.home).await {
-            let text =
-                format!("what was sent cannot be noted in {:#}, so a restart may repeat it: {why}", self.home.ledger);
-            self.warn(destination, &text);
+    async fn save(&mut self) {
+        if let Err(why) = self.ledger.save().await {
+            let ledger = &self.home.ledger;
+            self.warn(&format!("what was sent cannot be noted in {ledger:#}, so a restart may repeat it: {why}"));
         }
     }
 
-    fn warn(&self, destination: &Destination, text: &str) {
+    fn warn(&self, text: &str) {
         // Nobody listens once the agent has stopped.
-        let _ = self.troubles.send(destination.warning(text));
+        let _ = self.troubles.send(self.destination.borrow().warning(text));
     }
 }

@@ -95,7 +95,12 @@ impl Controller<'_> {
             bulletin.apps = self.app_reports(commit, gates);
             progress = self.progress(commit, gates);
         }
-        if let Some(own) = progress.as_ref().filter(|_| self.notifier.is_speaker) {
+        if !self.notifier.is_speaker {
+            // What this replica could not post while it spoke may be out of date by now.
+            for forge in self.notifier.notifications.forges() {
+                self.notifier.notifications.set_statuses(&forge.id, BTreeMap::new());
+            }
+        } else if let Some(own) = &progress {
             self.set_statuses(own);
         }
         self.replicas.tell(bulletin, progress);
@@ -139,13 +144,13 @@ impl Controller<'_> {
     /// The tallies of this replica's apps. There are none if no forge takes statuses.
     fn progress(&self, commit: &Commit, gates: &[Gate]) -> Option<Progress> {
         let units = &commit.deployer.project().units;
-        let mut tallies = BTreeMap::new();
+        let (agent, mut tallies) = (self.environment.settings.status_name(), BTreeMap::new());
         for forge in self.notifier.notifications.forges() {
             let of_forge: &mut BTreeMap<String, Tally> = tallies.entry(forge.id.clone()).or_default();
             for tracked in self.units.values().filter(|unit| unit.is_ours) {
                 let unit: &Unit = &units[tracked.index];
                 if forge.is_about(Some(unit)) && !unit.is_departed {
-                    let tally = of_forge.entry(forge.status_name(unit.target.as_deref())).or_default();
+                    let tally = of_forge.entry(forge.status_name(&agent, unit.target.as_deref())).or_default();
                     tally.add(&Tally::of(&unit.app, tracked, gates[tracked.index]));
                 }
             }

@@ -34,13 +34,14 @@ impl Controller<'_> {
             self.notifier.about_agent(notice.because(trouble));
         }
         let has_failed = matches!(result, FetchResult::Unreachable(_));
+        let is_new = matches!(result, FetchResult::NewCommit { .. });
         self.metrics.count_fetch(has_failed);
         if !has_failed {
             self.metrics.bad_commit.set(matches!(result, FetchResult::BadCommit { .. }).into());
         }
         let recovery = Notice::new(Reason::FetchRecovered, "the remote answers again");
         if self.fetch_failure.is_some() && !has_failed {
-            self.notifier.about_agent(recovery.clone());
+            self.notifier.log_and_publish(recovery.clone(), None);
         }
         self.note_trouble(&result);
 
@@ -57,10 +58,6 @@ impl Controller<'_> {
                 self.metrics.set_commit(&id);
                 self.confirmed_at = Some(began);
                 self.look_for_orphans();
-                // The remote that had failed may have been another one, or have failed for an earlier process.
-                if !has_troubles {
-                    self.notifier.announce(&recovery);
-                }
             }
             FetchResult::BadCommit { id, problems } => {
                 let notice = Notice::new(Reason::BadCommit, "the project cannot be read, so the apps stay as they are");
@@ -70,6 +67,12 @@ impl Controller<'_> {
                 self.notifier.about_agent(Notice::new(Reason::FetchFailed, "the apps stay as they are").because(why));
             }
         }
+        // The remote that had failed may have been another one, or have failed for another process.
+        let is_recovered = !has_failed && !has_troubles && self.notifier.is_speaker;
+        if is_recovered && (is_new || !self.has_announced_recovery) {
+            self.notifier.announce(&recovery);
+        }
+        self.has_announced_recovery = is_recovered;
         if self.commit.is_none() {
             self.work.push(deployed_apps(self.environment).map(Work::Deployed).boxed_local());
         }

@@ -94,6 +94,8 @@ pub(crate) struct Controller<'a> {
     fetch_wanted: Rc<Notify>,
     /// Set while the remote cannot be reached.
     fetch_failure: Option<Report>,
+    /// The destinations have been told that every remote answers, and none has failed since.
+    has_announced_recovery: bool,
     /// Set while the project of the newest commit cannot be read.
     bad_commit: Option<Report>,
 
@@ -130,6 +132,7 @@ impl<'a> Controller<'a> {
             confirmed_at: None,
             fetch_wanted: Rc::default(),
             fetch_failure: None,
+            has_announced_recovery: false,
             bad_commit: None,
             units: HashMap::new(),
             order: Vec::new(),
@@ -183,8 +186,11 @@ impl<'a> Controller<'a> {
             }
         };
         let _ = timeout(STOP_WITHIN, ending).await;
-        self.notifier.notifications.flush().await;
-        self.replicas.leave().await;
+        // The other replicas take the apps over without waiting for a slow destination.
+        let (warnings, ()) = tokio::join!(self.notifier.notifications.flush(), self.replicas.leave());
+        for warning in warnings {
+            self.notifier.about_destination(warning);
+        }
     }
 
     fn on_update(&mut self, Update { notice, location }: Update) {

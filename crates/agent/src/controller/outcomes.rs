@@ -53,6 +53,8 @@ impl Controller<'_> {
             unit.health.look_soon(now);
         }
 
+        // Another process may have announced that the unit's drift cannot be repaired.
+        let may_have_failed_to_repair = unit.schedule.has_failed_to_repair || unit.schedule.state == State::Waiting;
         let mut notice = None;
         match conclusion {
             Conclusion::GaveWay => {
@@ -86,6 +88,12 @@ impl Controller<'_> {
                 }
                 let notice = notice.about(assignment.unit()).at(&assignment.commit.id);
                 self.notifier.about_app(notice, findings.location.as_ref());
+            }
+            let is_in_order = task == Task::Repair || unit.schedule.is_complete;
+            let is_known = unit.schedule.state != State::Waiting;
+            if may_have_failed_to_repair && !unit.schedule.has_failed_to_repair && is_in_order && is_known {
+                let notice = Notice { is_of_repair: true, ..Notice::new(Reason::Recovered, "drift is repaired again") };
+                self.notifier.announce(&notice.about(assignment.unit()).at(&assignment.commit.id));
             }
         }
         if is_tracked {
@@ -141,7 +149,7 @@ impl Controller<'_> {
         }
         // An app may have been mended while no agent ran, or by a run that the log tells of in other words.
         let is_told = notice.as_ref().is_some_and(|notice| notice.reason == Reason::Applied);
-        if unit.is_ours && matches!(state, State::Synced | State::Unhealthy) && revision.is_some() && !is_told {
+        if unit.is_ours && state == State::Synced && revision.is_some() && !is_told {
             let in_sync = Notice {
                 revision,
                 ..Notice::new(Reason::InSync, format!("revision {}", revision.unwrap_or_default()))
@@ -294,7 +302,10 @@ fn assess_run(summary: &Summary, is_new_revision: bool, findings: &Findings) -> 
 }
 
 fn on_repair(unit: &mut Tracked, conclusion: Conclusion, findings: &Findings, now: Instant) -> Option<Notice> {
-    let failed = |why: Vec<Diagnostic>| Notice::new(Reason::Failed, "drift cannot be repaired").because(why);
+    let failed = |why: Vec<Diagnostic>| Notice {
+        is_of_repair: true,
+        ..Notice::new(Reason::Failed, "drift cannot be repaired").because(why)
+    };
     let notice = match conclusion {
         Conclusion::Ran { summary, .. } if summary.outcome == Outcome::Succeeded => {
             Some(Notice::repaired(&summary.changed, &findings.drift))

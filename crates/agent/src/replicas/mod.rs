@@ -112,9 +112,10 @@ impl Replicas {
         owner(app, &self.view.borrow().living) == Some(&self.lease.name)
     }
 
-    /// What a hook notifies, to make every replica fetch.
-    pub fn pushes(&self) -> Arc<Notify> {
-        self.pushed_here.clone()
+    /// What a hook calls, to make every replica fetch. This one does so without waiting for its Lease.
+    pub fn on_push(&self) -> impl Fn() + Clone + Send + Sync + use<> {
+        let both = [self.pushed_anywhere.clone(), self.pushed_here.clone()];
+        move || both.iter().for_each(|pushed| pushed.notify_one())
     }
 
     /// Has the Lease say this from now on.
@@ -150,7 +151,7 @@ impl Renewals {
                         Ok(()) = self.news.changed() => break,
                         () = self.pushed_here.notified() => {
                             self.pushes += 1;
-                            break self.pushed_anywhere.notify_one();
+                            break;
                         }
                         Some((name, note)) = notes.next() => self.hear_of_pushes(&name, &note),
                     }

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use windlass_manifest::Diagnostic;
 
+use super::is_variable_name;
 use crate::Written;
 use crate::values::{DnsLabel, ObjectName};
 
@@ -106,16 +107,32 @@ impl Service {
     }
 }
 
+fn is_web_address(text: &str) -> bool {
+    let rest = text.strip_prefix("https://").or_else(|| text.strip_prefix("http://"));
+    rest.is_some_and(|rest| rest.starts_with(|c| c != '/') && !rest.contains(char::is_whitespace))
+}
+
 pub(super) fn problems(entry: &Written<Notify>) -> Vec<Diagnostic> {
     let service = entry.service;
     let subject = format!("an entry of the type {}", service.name());
     let mut problems = Vec::new();
     let sources = [&entry.url_from, &entry.token_from, &entry.secret_from].into_iter().flatten();
-    problems.extend(sources.filter_map(|source| source.exactly_one("this", &["env", "secret"]).err()));
-    for address in
-        entry.url.iter().chain(&entry.link).filter(|it| !it.starts_with("https://") && !it.starts_with("http://"))
-    {
-        problems.push(address.error("this address must begin with https:// or http://"));
+    for source in sources {
+        problems.extend(source.exactly_one("the source of a secret", &["env", "secret"]).err());
+        if source.secret.as_ref().is_some_and(|secret| secret.key.is_empty()) {
+            problems.push(source.error("`key` is empty").hint("name the key of the Secret that has the value"));
+        }
+        // What stands there in place of a name may be the secret itself, so it is not quoted.
+        if source.env.as_ref().is_some_and(|name| !is_variable_name(name)) {
+            problems.push(
+                source.error("`env` must be the name of a variable").hint("write it without `$`, as in SLACK_URL"),
+            );
+        }
+    }
+    for address in entry.url.iter().chain(&entry.link).filter(|it| !is_web_address(it)) {
+        let problem = address.error("this must be an address that begins with https:// or http://");
+        let hint = "variables are not filled in here; `urlFrom: {env: NAME}` reads an address from one";
+        problems.push(if address.contains('$') { problem.hint(hint) } else { problem });
     }
 
     let is_bot = service == Service::Slack && entry.channel.is_some() && entry.token_from.is_some();
@@ -125,18 +142,21 @@ pub(super) fn problems(entry: &Written<Notify>) -> Vec<Diagnostic> {
     if service.is_forge() && entry.token_from.is_none() {
         problems.push(entry.error(format!("{subject} needs `tokenFrom`")));
     }
+    let error_at = |field, text: String| Diagnostic::error(text).at(entry.node.get(field).and_then(|it| it.position));
     let unused: &[&str] = match service {
         Service::Slack => &["secretFrom"],
         Service::Teams => &["secretFrom", "tokenFrom", "channel"],
-        Service::Webhook => &["channel"],
+        Service::Webhook => &["channel", "link"],
         Service::Github | Service::Gitlab | Service::Gitea => &["secretFrom", "channel", "events"],
     };
     for field in entry.given(unused) {
-        problems.push(entry.error(format!("{subject} takes no `{field}`")).hint("remove it"));
+        problems.push(error_at(field, format!("{subject} takes no `{field}`")).hint("remove it"));
     }
     if entry.events.as_ref().is_some_and(Vec::is_empty) {
-        problems
-            .push(entry.error("`events` is empty, so nothing would be sent").hint("leave it out for the usual ones"));
+        problems.push(
+            error_at("events", "`events` is empty, so nothing would be sent".into())
+                .hint("leave it out for the usual ones"),
+        );
     }
     problems
 }

@@ -95,7 +95,12 @@ struct Reference {
 impl Alert {
     pub fn is_about(&self, app: &App) -> bool {
         let document = [&app.from.kind, &app.from.namespace, &app.from.name].map(String::clone);
-        app.controller == self.controller && self.documents.contains(&document)
+        // A status is given to the commit that is followed, which says nothing of the files of another source.
+        let is_from_elsewhere = app.from.kind == "Kustomization"
+            && app.sources.iter().any(|source| source.git.is_some() || source.oci.is_some());
+        app.controller == self.controller
+            && self.documents.contains(&document)
+            && !(self.service.is_forge() && is_from_elsewhere)
     }
 }
 
@@ -137,7 +142,7 @@ fn read_one(
         nodes::refuse(&target.node, field, "set HTTPS_PROXY for the agent, and remove it")?;
     }
     nodes::refuse(&target.node, "certSecretRef", "add the authority to the agent's trusted ones, and remove it")?;
-    nodes::refuse(&target.node, "commitStatusExpr", "a status is named windlass/TARGET; remove it")?;
+    nodes::refuse(&target.node, "commitStatusExpr", "a status is named after the Alert and the target; remove it")?;
 
     let is_confined = lockdown.confines_alerts();
     let is_source = |document: &&Object| {
@@ -151,7 +156,9 @@ fn read_one(
         ("kind", "GitRepository".into()),
         ("metadata", nodes::map([("name", name()), ("namespace", name())])),
     ]));
-    let repositories = sources.iter().copied().filter(|source| source.is(SOURCE, "GitRepository"));
+    // What is said of a fetch may name any repository, which a tenant's source is no reason to hear of.
+    let repositories =
+        sources.iter().copied().filter(|it| it.is(SOURCE, "GitRepository") && it.namespace() == super::BOOTSTRAP);
     let repository = [&bootstrap].into_iter().filter(is_source).chain(repositories).next();
 
     let mut metadata = spec.event_metadata;
@@ -206,8 +213,8 @@ fn patterns(written: &[Written<String>]) -> Result<Vec<Regex>, Diagnostic> {
 impl EventSource {
     fn selects(&self, document: &Object, own_namespace: &str) -> bool {
         let namespace = if self.namespace.is_empty() { own_namespace } else { &self.namespace };
+        let has_labels = self.match_labels.iter().all(|(key, value)| document.label(key) == Some(value));
         (document.kind(), document.namespace()) == (&self.kind, namespace)
-            && (self.name == "*" || self.name == document.name())
-            && self.match_labels.iter().all(|(key, value)| document.label(key) == Some(value))
+            && (self.name == document.name() || (self.name == "*" && has_labels))
     }
 }

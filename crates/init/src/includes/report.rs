@@ -91,7 +91,9 @@ fn remark_on(document: &Object) -> Option<&'static str> {
         || document.entries_at(&["metadata", "annotations"]).any(|(key, _)| key.starts_with("argocd-image-updater."));
     Some(match document.group() {
         "image.toolkit.fluxcd.io" => "Windlass does not update images in git",
-        "notification.toolkit.fluxcd.io" => "Flux's alerts and receivers have no effect",
+        "notification.toolkit.fluxcd.io" if document.kind() == "Receiver" => {
+            "it has no effect; the agent takes pushes with --webhook-listen"
+        }
         "source.toolkit.fluxcd.io" if document.has("spec.secretRef") || document.has("spec.certSecretRef") => {
             "its Secret is not used; git, helm and registries are reached with your own credentials"
         }

@@ -1,5 +1,6 @@
 //! `windlass agent`: follows a git repository until it is stopped.
 
+use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -56,7 +57,7 @@ pub struct Args {
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
 
-    /// Where to take a forge's push hook, which makes every replica fetch at once. With WINDLASS_WEBHOOK_SECRET set, a hook has to prove that it knows that
+    /// Where to take a forge's push hook, which makes every replica fetch at once. A hook has to prove that it knows WINDLASS_WEBHOOK_SECRET, which only a loopback address can do without
     #[arg(long, value_name = "IP:PORT", env = "WINDLASS_WEBHOOK_LISTEN", hide_env_values = true)]
     webhook_listen: Option<SocketAddr>,
 
@@ -80,6 +81,19 @@ fn parse_period(text: &str) -> Result<Duration, String> {
     if period.is_zero() { Err("it must be more than 0s".into()) } else { Ok(period) }
 }
 
+/// Checks the secret of the push hook. A hook that other machines can reach has to have one.
+fn webhook_secret(given: Option<OsString>, address: Option<SocketAddr>) -> Result<Option<String>, Diagnostic> {
+    let Some(address) = address else { return Ok(None) };
+    let problem = match given.as_ref().map(|secret| secret.to_str().map(str::trim)) {
+        None if address.ip().is_loopback() => return Ok(None),
+        None => format!("a push hook at {address} needs WINDLASS_WEBHOOK_SECRET"),
+        Some(None) => "WINDLASS_WEBHOOK_SECRET is not UTF-8".into(),
+        Some(Some("")) => "WINDLASS_WEBHOOK_SECRET is empty".into(),
+        Some(Some(secret)) => return Ok(Some(secret.into())),
+    };
+    Err(Diagnostic::error(problem).hint("set it to what `openssl rand -hex 32` prints, and give the forge the same"))
+}
+
 pub fn run(args: Args) -> Outcome {
     let Args {
         repo: repository,
@@ -96,10 +110,7 @@ pub fn run(args: Args) -> Outcome {
         output,
         cluster,
     } = args;
-    let webhook_secret = std::env::var("WINDLASS_WEBHOOK_SECRET").ok().map(|secret| secret.trim().to_owned());
-    if webhook_secret.as_ref().is_some_and(String::is_empty) {
-        return Err(Diagnostic::error("WINDLASS_WEBHOOK_SECRET is empty").hint("give it a value, or unset it").into());
-    }
+    let webhook_secret = webhook_secret(std::env::var_os("WINDLASS_WEBHOOK_SECRET"), webhook_listen)?;
     let settings =
         Settings { repository, reference, path, interval, resync, timeout, settle, apps, targets, webhook_secret };
     let (socket, address) = bind(listen, DEFAULT_PORT, "--listen")?;
@@ -140,4 +151,26 @@ fn log(notice: &Notice, format: Format) {
     }
     terminal::tell(&format!("{line}: {}\n", printable(message)));
     output::report(diagnostics);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStringExt;
+
+    use super::*;
+
+    #[test]
+    fn only_a_hook_on_loopback_goes_without_a_secret() {
+        for (given, address, want) in [
+            (None, "127.0.0.1:1", Ok(None)),
+            (None, "[::1]:1", Ok(None)),
+            (Some(&b"s3cret\n"[..]), "0.0.0.0:1", Ok(Some("s3cret"))),
+            (None, "0.0.0.0:1", Err("a push hook at 0.0.0.0:1 needs WINDLASS_WEBHOOK_SECRET")),
+            (Some(b" \n"), "127.0.0.1:1", Err("WINDLASS_WEBHOOK_SECRET is empty")),
+            (Some(b"\xff"), "127.0.0.1:1", Err("WINDLASS_WEBHOOK_SECRET is not UTF-8")),
+        ] {
+            let got = webhook_secret(given.map(|bytes| OsString::from_vec(bytes.into())), address.parse().ok());
+            assert_eq!(got.as_ref().map(Option::as_deref).map_err(|why| why.message.as_str()), want);
+        }
+    }
 }

@@ -1,8 +1,13 @@
 //! `windlass agent` on a git remote on disk.
 
+mod alerts;
 mod health;
+mod notifications;
+mod push;
+mod receiver;
 pub mod rig;
 mod runaway;
+mod statuses;
 
 use std::fs;
 
@@ -307,12 +312,17 @@ fn its_manifests_apply_and_their_own_role_is_enough_beside_rights_in_one_namespa
     let account = format!("system:serviceaccount:{}:windlass-agent", app.name);
     app.kubectl("create namespace $APP-apps").succeeds();
     app.kubectl("create rolebinding agent -n $APP-apps --clusterrole admin --user").arg(&account).succeeds();
+    let receiver = receiver::Receiver::start(|_| receiver::OK);
+    app.kubectl_apply(&secret("chat", &receiver.url).to_string());
     app.source("small", &[config_map("one", "1")])
         .project(&[json!({"name": "small", "namespace": "$APP-apps"})])
+        .notifying(json!([{"type": "webhook", "urlFrom": {"secret": {"name": "chat", "key": "key"}}}]))
         .push();
     let agent = Agent::start(&app, app.agent().arg("--as").arg(&account));
     agent.says("Applied", "small");
     app.kubectl("delete configmap/one -n $APP-apps").succeeds();
     agent.says("DriftRepaired", "ConfigMap/one");
-    assert!(!agent.log().contains("WatchFailed"), "{}", agent.log());
+    receiver.gets("/", &["DriftRepaired"]);
+    assert!(["WatchFailed", "not delivered"].iter().all(|it| !agent.log().contains(it)), "{}", agent.log());
+    app.wait_until_allowed(&format!("watch leases --as {account}"));
 }

@@ -53,6 +53,11 @@ impl Agent {
         Self { process: command.stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap(), log }
     }
 
+    /// The id of its process.
+    pub fn id(&self) -> String {
+        self.process.id().to_string()
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
     }
@@ -101,7 +106,7 @@ impl Agent {
 
     /// Returns the exit code.
     pub fn stop(mut self) -> Option<i32> {
-        signal("TERM", &self.process.id().to_string());
+        signal("TERM", &self.id());
         self.process.wait().unwrap().code()
     }
 }
