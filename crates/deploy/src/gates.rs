@@ -56,11 +56,34 @@ impl AppPlan {
         let is_release = self.begins_revision() && self.has_changes() && self.input.stored_origin.is_none();
         self.deployer.project().gate_of(self.deployer.unit(self.input.index)).filter(|_| is_release)
     }
+
+    /// The number of the revision that this plan takes through a gate.
+    pub(crate) fn gated_revision(&self) -> Option<u64> {
+        self.gate().map(|_| self.planned.next_revision())
+    }
+
+    /// Refuses a plan that was made again, if it is another release than the revision that has `passed` the gate.
+    pub(crate) fn check_passage(&self, passed: Option<u64>) -> Result<(), Diagnostic> {
+        if self.gated_revision().is_none_or(|revision| Some(revision) == passed) {
+            return Ok(());
+        }
+        Err(Diagnostic::error("another release has come since this one passed the gate of its stage")
+            .hint("apply again"))
+    }
 }
 
 impl Deployer {
     /// Says whether the plan may run. If not, it is left at the app's gate for people to see and to approve.
     pub async fn pass_gate(&self, plan: &mut AppPlan) -> Result<Passage, Diagnostic> {
+        self.pass_gate_since(plan, None).await
+    }
+
+    /// Like [`Self::pass_gate`], for a run that has left this plan at the gate at the time `arrived`.
+    pub(crate) async fn pass_gate_since(
+        &self,
+        plan: &mut AppPlan,
+        arrived: Option<Timestamp>,
+    ) -> Result<Passage, Diagnostic> {
         let Some(gate) = plan.gate() else {
             self.clear_gate(plan).await;
             return Ok(Passage::Open(None));
@@ -68,15 +91,24 @@ impl Deployer {
         let (commit, _) = self.commit().await;
         let document = plan.document();
         loop {
-            let passage =
-                self.try_gate(plan, gate, &document, &commit).boxed().await.map_err(|why| self.masked(&why))?;
-            if let Some(passage) = passage {
+            let attempt = self.try_gate(plan, gate, &document, &commit, arrived).boxed();
+            if let Some(passage) = attempt.await.map_err(|why| self.masked(&why))? {
                 if let Passage::Open(approver) = &passage {
                     plan.input.approved_by.clone_from(approver);
                 }
                 return Ok(passage);
             }
         }
+    }
+
+    /// Decides on a plan that has left its gate while its run waited. Putting it back could undo a later release.
+    async fn after_leaving(&self, plan: &AppPlan) -> Result<Passage, Diagnostic> {
+        // A `promote` may have carried out this very release, which leaves nothing to guard.
+        if self.plan_input(plan.input.clone()).await.is_ok_and(|current| !current.has_gate()) {
+            return Ok(Passage::Open(None));
+        }
+        let problem = Diagnostic::error("the release was dropped at its gate, or another one has taken its place");
+        Err(problem.about("nothing was changed").hint("`windlass status` shows what runs and what waits"))
     }
 
     /// The result is `None` if somebody has written the gate meanwhile.
@@ -86,12 +118,20 @@ impl Deployer {
         gate: StageGate,
         document: &PlanDocument,
         commit: &Option<String>,
+        arrived: Option<Timestamp>,
     ) -> Result<Option<Passage>, Diagnostic> {
         let Location { cluster, app } = &plan.input.location;
         let unit = self.unit(plan.input.index);
-        let stored = StoredGate::read(cluster, app).await?;
+        let stored = match arrived {
+            None => StoredGate::read(cluster, app).await?,
+            // The plan is as old as the wait, and another revision may have taken its number since.
+            Some(_) => StoredGate::read_current(cluster, app).await?.map(|(stored, _)| stored),
+        };
         let revision = plan.planned.next_revision();
         let same = stored.as_ref().and_then(|stored| same_release(stored, revision, document));
+        if arrived.is_some() && same.as_ref().map(|release| release.since) != arrived {
+            return self.after_leaving(plan).boxed().await.map(Some);
+        }
         let mut release = same.clone().unwrap_or_else(|| WaitingRelease {
             revision,
             target: unit.target.clone(),

@@ -108,6 +108,7 @@ impl<'a> AppRunner<'a> {
         if self.is_unattended() || (plan.made_at.elapsed() <= FRESH_FOR && !has_moved) {
             return Ok(plan);
         }
+        let passed = plan.gated_revision();
         let mut input = plan.input;
         if let Some(context) = &mut input.manifests.project_context {
             context.mirrors = deployer.preparer().mirrors(deployer.unit(index), &[], &mut Vec::new()).await;
@@ -117,6 +118,7 @@ impl<'a> AppRunner<'a> {
         let current =
             plan_patiently(&input.location, Instant::now() + longest_wait, || deployer.plan_input(input.clone()));
         let current = current.await?;
+        current.check_passage(passed)?;
         self.approve_again(&current, ReplanCause::ClusterChanged).await?;
         Ok(current)
     }
@@ -134,15 +136,12 @@ impl<'a> AppRunner<'a> {
         if !plan.planned.is_stale(&plan.input.location.cluster).await? {
             return Ok(Some(plan));
         }
-        let (before, revision) = (plan.record(), plan.gate().map(|_| plan.planned.next_revision()));
+        let (before, passed) = (plan.record(), plan.gated_revision());
         let current = self.context.deployer.plan_input(plan.input).await?;
         if must_yield(&self.context.policy.approval, &before, &current.record(), current.begins_revision()) {
             return Ok(None);
         }
-        if current.gate().is_some() && revision != Some(current.planned.next_revision()) {
-            let problem = Diagnostic::error("another release has come since this one passed the gate of its stage");
-            return Err(problem.hint("apply again").into());
-        }
+        current.check_passage(passed)?;
         self.approve_again(&current, ReplanCause::AnotherRun).await?;
         Ok(Some(self.get_past_own_webhooks(current).boxed().await?))
     }

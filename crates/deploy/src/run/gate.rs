@@ -74,9 +74,11 @@ pub(super) async fn await_gate(
     let patience = BROKEN_FOR.min(context.policy.timing_for(context.deployer.unit(plan.input.index), None).timeout);
     let mut reported = None;
     let mut broken_since = None;
+    let mut arrived = None;
     loop {
-        let Passage::Closed(waiting) = context.deployer.pass_gate(plan).await? else { return Ok(None) };
+        let Passage::Closed(waiting) = context.deployer.pass_gate_since(plan, arrived).await? else { return Ok(None) };
         let release = waiting.release;
+        arrived = Some(release.since);
         if let Some(trouble) = waiting.trouble.filter(|_| !release.awaits_approval()) {
             if broken_since.is_none() {
                 emitter

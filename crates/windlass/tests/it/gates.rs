@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::agent::rig::Agent;
 use crate::fixtures::*;
-use crate::support::{Cluster, Outcome, TestApp, eventually, read_stderr_until};
+use crate::support::{Cluster, Outcome, TestApp, eventually, read_stderr_until, signal};
 
 const GATE: &str = "configmap/windlass.shop.gate -n $APP-live";
 const FLAGS: &str = "configmap/flags -n $APP-live";
@@ -151,12 +151,38 @@ fn promote_full_ends_the_soak_of_a_waiting_apply() {
     let app = deployed("soak: 1h");
     let mut apply = release(&app, "2").windlass("apply --yes").spawn();
     read_stderr_until(&mut apply, "when the stage before has soaked");
-    assert_eq!(live_row(&app)["sync"], "Soaking");
+    app.windlass("status").succeeds().stdout_has("Soaking").stdout_has("shop/live: revision 2 soaks until");
     app.windlass("promote shop").fails().stderr_has("promote --full");
     assert_live(&app, "1");
     app.windlass("promote shop -n $APP-live --full").succeeds();
     Outcome::of(apply).exits(0);
     assert_live(&app, "2");
+}
+
+#[test]
+fn a_waiting_apply_gives_way_to_a_later_release_and_ends_when_promote_has_carried_out_its_own() {
+    let app = deployed("soak: 1h");
+    let soaking = |value| {
+        let mut apply = release(&app, value).windlass("apply --yes").spawn();
+        read_stderr_until(&mut apply, "when the stage before has soaked");
+        apply
+    };
+    let (earlier, later) = (soaking("2"), soaking("3"));
+    Outcome::of(earlier).exits(1).stderr_has("another one has taken its place");
+
+    // The apply is stopped, so that it misses the approval.
+    signal("STOP", &later.id().to_string());
+    let promotion = app.windlass("promote shop --full").run();
+    signal("CONT", &later.id().to_string());
+    promotion.exits(0);
+    Outcome::of(later).exits(0);
+    assert_live(&app, "3");
+    assert!(app.try_get(GATE).is_none());
+
+    let overtaken = soaking("4");
+    app.windlass("rollback shop --target live --yes").succeeds();
+    Outcome::of(overtaken).exits(1).stderr_has("another one has taken its place");
+    assert_live(&app, "1");
 }
 
 #[test]

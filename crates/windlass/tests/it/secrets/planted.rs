@@ -207,6 +207,14 @@ fn no_command_prints_a_planted_value() {
         for command in ["status shop -o json", "history shop", "list -n $APP -o json"] {
             shop.run(command, 0);
         }
+        shop.run("status -o json", 0).stdout_has("revision 2 has failed");
+        shop.run("logs shop", 0).stdout_has("code=*** -p***");
+        for (command, code) in
+            [("render shop --revision 1", 0), ("render shop --revision 2", 0), ("diff shop --revision 1..2", 1)]
+        {
+            shop.run(command, code).stdout_has("program");
+        }
+        shop.run("history shop -o json", 0).stdout_has("leaky");
 
         shop.vault.app.push();
         let run = shop
