@@ -59,7 +59,8 @@ async function refresh() {
 
 async function fetchPage() {
   const address = location.href;
-  const response = await fetch(address, { signal: AbortSignal.timeout(LONGEST_RETRY_MS) });
+  const headers = { "windlass-script": "1" };
+  const response = await fetch(address, { headers, signal: AbortSignal.timeout(LONGEST_RETRY_MS) });
   isSignedOut = response.status === 401;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (!page.getElementById("main")) throw new Error(`the server answered ${response.status}`);

@@ -36,7 +36,10 @@ pub(crate) async fn carry_out(Path(id): Path<String>, visit: Visit) -> Response 
             *revision = planned.rollback_to;
         }
         let (title, place) = (plan::action_title(&recipe), recipe.row().map(|row| row.place.clone()));
-        let policy = RunPolicy::new(Approval::Saved(planned.document.clone()));
+        let policy = RunPolicy {
+            settle: visit.site.settings.settle,
+            ..RunPolicy::new(Approval::Saved(planned.document.clone()))
+        };
         let started = visit.site.runs.start(&visit, title, place, |visit, run| async move {
             let (deployer, proposal) = until_stopped(&run.stop, recipe.plan(&visit)).await?;
             Ok(run.follow(&visit.site, deployer.run(proposal, policy, run.stop.clone())).await)
@@ -91,7 +94,8 @@ async fn obey(visit: Visit, run: Arc<KeptRun>, row: FleetApp, offer: Offer) -> R
         Command::Promote if visit.form.get("full").is_some() => CanaryCommand::PromoteFully,
         Command::Promote => CanaryCommand::Promote,
     };
-    let sent = deployer.command(command, offer.seen, RunPolicy::DEFAULT_TIMEOUT, None, run.stop.clone());
+    let sent =
+        deployer.command(command, offer.seen, RunPolicy::DEFAULT_TIMEOUT, visit.site.settings.settle, run.stop.clone());
     Ok(run.follow(&visit.site, sent).await)
 }
 

@@ -108,8 +108,9 @@ async fn admit(site: Arc<Site>, request: Request) -> Result<Request, Box<Respons
     if !is_reading && !has_token && !is_same_secret(form.get(FORM_KEY).unwrap_or_default(), &visitor.form_key) {
         return Err(refuse(StatusCode::FORBIDDEN, "This form is not from this page. Load the page again."));
     }
-    let is_navigation = text(&head.headers, "sec-fetch-mode") == Some("navigate");
-    head.extensions.insert(Visit { site, visitor, here, query, form, is_navigation });
+    let has_script =
+        text(&head.headers, "sec-fetch-mode") == Some("navigate") || head.headers.contains_key("windlass-script");
+    head.extensions.insert(Visit { site, visitor, here, query, form, has_script });
     Ok(Request::from_parts(head, Body::empty()))
 }
 

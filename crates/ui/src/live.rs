@@ -11,7 +11,7 @@ use futures::{FutureExt, StreamExt, future};
 use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-use windlass_deploy::fleet::FleetApp;
+use windlass_deploy::fleet::{FleetApp, FleetView};
 
 use crate::pages::logs;
 use crate::visit::{AppVisit, Visit};
@@ -62,24 +62,28 @@ pub(crate) async fn of_fleet(visit: Visit) -> impl IntoResponse {
     respond(&visit, stream::select(of_apps, of_work).boxed())
 }
 
-pub(crate) async fn of_app(AppVisit { visit, row }: AppVisit) -> impl IntoResponse {
+fn changes_of(AppVisit { visit, row }: &AppVisit) -> Events {
     let (app, context) = (row.place.app.clone(), row.place.context.clone());
-    let mut known = Some(row);
-    let is_news = move |view: &Arc<windlass_deploy::fleet::FleetView>| {
+    let mut known = Some(row.clone());
+    let is_news = move |view: &Arc<FleetView>| {
         let now: Option<&FleetApp> = view.apps.iter().find(|it| it.place.app == app && it.place.context == context);
         let has_changed = now != known.as_ref();
         known = now.cloned();
         has_changed
     };
-    respond(&visit, changes(visit.site.views.subscribe(), APP_LASTS, is_news))
+    changes(visit.site.views.subscribe(), APP_LASTS, is_news)
+}
+
+pub(crate) async fn of_app(app: AppVisit) -> impl IntoResponse {
+    respond(&app.visit, changes_of(&app))
 }
 
 pub(crate) async fn of_logs(app: AppVisit) -> impl IntoResponse {
-    let visit = app.visit.clone();
+    let (visit, changes) = (app.visit.clone(), changes_of(&app));
     let lines = async move { logs::lines(&app, true).await }.flatten_stream().ready_chunks(LINES_AT_ONCE);
     let as_json = |line: logs::LogRow| json!({"source": line.source, "text": line.text, "isProblem": line.is_problem});
     let events = lines.map(move |lines| {
         Event::default().event("lines").data(json!(Vec::from_iter(lines.into_iter().map(as_json))).to_string())
     });
-    respond(&visit, stream::iter([signal("restart")]).chain(events).boxed())
+    respond(&visit, stream::iter([signal("restart")]).chain(stream::select(events, changes)).boxed())
 }

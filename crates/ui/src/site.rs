@@ -27,6 +27,8 @@ pub struct Settings {
     pub base_path: String,
     pub entrance: Entrance,
     pub is_read_only: bool,
+    /// How long new pods must stay ready. It overrules the project's `settle`.
+    pub settle: Option<Duration>,
     pub checkout: Option<Checkout>,
     /// Without a checkout, the apps of all namespaces are shown and not those of one.
     pub in_all_namespaces: bool,

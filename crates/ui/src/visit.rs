@@ -49,8 +49,8 @@ pub(crate) struct Visit {
     pub here: Address,
     pub query: Fields,
     pub form: Fields,
-    /// A browser is opening the page, whose script will then ask again.
-    pub is_navigation: bool,
+    /// A browser opens the page, or the script fetches it. The script will ask again when there is more.
+    pub has_script: bool,
 }
 
 /// A request for one of an app's views.
@@ -79,7 +79,7 @@ impl Visit {
 
     /// How long the answer waits for what is under way.
     pub fn patience(&self) -> Duration {
-        if self.is_navigation { PATIENCE_OF_A_BROWSER } else { PATIENCE_OF_OTHERS }
+        if self.has_script { PATIENCE_OF_A_BROWSER } else { PATIENCE_OF_OTHERS }
     }
 
     /// The fleet. Just after the start, this waits a little for the first reading.

@@ -31,7 +31,7 @@ use view::{Assembly, Declared};
 use windlass_engine::fleet::{self, AppState, Scope};
 pub use windlass_engine::fleet::{AppEvent, Deployment, ObjectDetails, ObjectPage, ObjectQuery, ObjectRow};
 use windlass_manifest::{Diagnostic, ObjectId};
-use windlass_plan::{App, Explanation, NameMask};
+use windlass_plan::{App, Explanation, NameMask, OutlinedWave};
 use windlass_project::import::Hold;
 use windlass_project::{Clusters, Location, Overrides, Project, Unit, checks};
 
@@ -179,6 +179,12 @@ impl FleetApp {
     pub async fn events(&self, clusters: &Clusters) -> Result<Vec<AppEvent>, Diagnostic> {
         let (clusters, cluster, state) = self.reach(clusters).await?;
         fleet::app_events(&cluster, state).boxed().await.map_err(|why| clusters.masked(&why))
+    }
+
+    /// The waves of the newest revision, with the names of their objects.
+    pub async fn outline(&self, clusters: &Clusters) -> Result<Vec<OutlinedWave>, Diagnostic> {
+        let (clusters, cluster, state) = self.reach(clusters).await?;
+        fleet::named_outline(&cluster, state).boxed().await.map_err(|why| clusters.masked(&why))
     }
 
     /// Whether the credentials may read the app's record, and so know of the app.

@@ -8,7 +8,7 @@ use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use windlass_health::Status;
 use windlass_manifest::{Diagnostic, Node, Object, ObjectId};
-use windlass_plan::{App, Record, makes_pods};
+use windlass_plan::{App, OutlinedWave, Record, makes_pods};
 
 use super::state::{AppState, ObjectState};
 use crate::cluster::{Cluster, Collection, escape_field};
@@ -187,6 +187,18 @@ pub async fn app_events(cluster: &Cluster, state: &AppState) -> Result<Vec<AppEv
         own.contains(&ObjectId::new("", field("kind"), field("namespace"), field("name")))
     };
     Ok(shown_events(cluster, events?.into_iter().flatten().filter(is_own).collect(), &secrets))
+}
+
+/// The waves of the newest revision, with the names that the state of an app at rest leaves out.
+pub async fn named_outline(cluster: &Cluster, state: &AppState) -> Result<Vec<OutlinedWave>, Diagnostic> {
+    let record = read_record(cluster, &state.app).await?.map(|stored| stored.record).unwrap_or_default();
+    AppSecrets::read(cluster, &state.app, &record, Exposure::Names).await?;
+    cluster.mask().learn(record.secrets_in_names());
+    let mut outline = record.newest().map(|newest| newest.origin.outline.clone()).unwrap_or_default();
+    for step in outline.iter_mut().flat_map(|wave| &mut wave.steps) {
+        step.id = cluster.mask().id(&step.id);
+    }
+    Ok(outline)
 }
 
 async fn list_events(cluster: &Cluster, namespace: &str, fields: &str) -> Result<Vec<Object>, Diagnostic> {

@@ -22,7 +22,7 @@ mod state;
 pub use agents::{AGENT_SOURCE_LABEL, AgentLeases, BULLETIN, read_agents};
 pub use bookkeeping::Scope;
 pub use details::{
-    AppEvent, ObjectDetails, ObjectPage, ObjectQuery, ObjectRow, app_events, object_details, object_page,
+    AppEvent, ObjectDetails, ObjectPage, ObjectQuery, ObjectRow, app_events, named_outline, object_details, object_page,
 };
 pub use follower::Follower;
 pub use state::{AppState, AppStates, Deployment, Edit, HeldLock, read_states};

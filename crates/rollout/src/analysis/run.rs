@@ -46,8 +46,9 @@ impl Measurement {
     }
 }
 
-impl fmt::Display for Measurement {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Measurement {
+    /// What was measured, and what it was held against.
+    pub fn findings(&self) -> String {
         let labelled = [
             ("measured ", &self.value),
             ("", &self.remark),
@@ -56,8 +57,14 @@ impl fmt::Display for Measurement {
         ];
         let parts: Vec<_> =
             labelled.iter().filter_map(|(label, text)| Some(format!("{label}{}", text.as_ref()?))).collect();
+        parts.join("; ")
+    }
+}
+
+impl fmt::Display for Measurement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let aside = if self.is_dry_run { " (dry run)" } else { "" };
-        write!(f, "{} {:?}{aside}: {}", self.metric, self.verdict, parts.join("; "))
+        write!(f, "{} {:?}{aside}: {}", self.metric, self.verdict, self.findings())
     }
 }
 

@@ -13,7 +13,7 @@ use windlass_words::state::short_image;
 use super::frame::{self, Updates};
 use crate::address::Address;
 use crate::offers::Command;
-use crate::parts::badges::{self, Tone, clipped, full_name, place_name, state_of};
+use crate::parts::badges::{self, Tone, full_name, place_name, state_of};
 use crate::parts::notes;
 use crate::visit::AppVisit;
 
@@ -66,7 +66,7 @@ impl AppVisit {
                     }
                 }
             }
-            div #notes { (causes(row)) }
+            div #notes { (causes(row, tab)) }
             (facts(row))
             nav #tabs.tabs aria-label="The app's views" {
                 @for (path, label) in TABS { a href=(self.address(path)) aria-current=[(path == tab).then_some("page")] { (label) } }
@@ -99,7 +99,10 @@ pub(crate) fn only<T>(answers: Vec<Result<AtTarget<T>, Diagnostic>>) -> Result<T
     answer.map(|it| it.value)
 }
 
-fn causes(row: &FleetApp) -> Markup {
+fn causes(row: &FleetApp, tab: &str) -> Markup {
+    // The view of the release has the details beside the wave that has failed.
+    let failure = row.deployment().and_then(|it| it.pending.as_ref()?.failure.as_ref());
+    let is_repeated = tab == "/release" && row.state.sync == Sync::Failed && failure.is_some_and(|it| it.at.is_some());
     let tone = if row.state.sync <= Sync::RolledBack {
         Tone::Bad
     } else if row.state.sync.needs_person() {
@@ -108,7 +111,7 @@ fn causes(row: &FleetApp) -> Markup {
         Tone::Busy
     };
     html! {
-        @if let Some(cause) = &row.state.cause { (notes::note(tone, &cause.message, &cause.details, None)) }
+        @if let Some(cause) = &row.state.cause { (notes::note(tone, &cause.message, if is_repeated { &[] } else { &cause.details }, None)) }
         @if let Some(trouble) = row.trouble.as_ref().filter(|_| row.is_ailing() && row.state.sync != Sync::Failed) {
             (notes::note(Tone::Bad, trouble, &[], None))
         }
@@ -127,21 +130,20 @@ fn facts(row: &FleetApp) -> Markup {
                 }))
             }
             @if let Some(commit) = &row.commit {
-                (fact("Commit", html! {
-                    (badges::commit(commit)) " " (clipped(row.subject.as_deref().unwrap_or_default(), 100))
-                    @if let Some(author) = &row.author { span.aside { " · " (author) } }
-                }))
+                (fact("Commit", badges::commit_with(commit, row.subject.as_deref(), row.author.as_deref())))
             }
             @if let Some(commit) = row.state.wanted_commit.as_ref().filter(|it| Some(*it) != row.commit.as_ref()) {
-                (fact("Wanted commit", badges::commit(commit)))
+                @let pending = row.deployment().and_then(|it| it.pending.as_ref()).filter(|it| it.commit.as_ref() == Some(commit));
+                @let (subject, author) = pending.map(|it| (it.subject.as_deref(), it.author.as_deref())).unwrap_or_default();
+                (fact("Wanted commit", badges::commit_with(commit, subject, author)))
             }
             @if !row.images.is_empty() {
                 (fact("Images", html! {
-                    @for image in row.images.iter().take(MOST_IMAGES) { code title=(image) { (short_image(image)) } " " }
+                    @for image in row.images.iter().take(MOST_IMAGES) { code.image title=(image) { (short_image(image)) } " " }
                     @if row.images.len() > MOST_IMAGES { "and " (row.images.len() - MOST_IMAGES) " more" }
                 }))
             }
-            (fact("Namespace", html! { (place.app.namespace) }))
+            @if place_name(place) != place.app.namespace { (fact("Namespace", html! { (place.app.namespace) })) }
             @if let Some(context) = &place.context { (fact("Context", html! { (context) })) }
             @if let Some(agent) = row.deployment().and_then(|it| it.agent.as_ref()) {
                 (fact("Follows", html! { (agent.reference) " of " (agent.place) }))

@@ -173,11 +173,11 @@ fn attention(visit: &Visit, rows: &[&FleetApp], more: Markup) -> Markup {
 fn next_step(visit: &Visit, row: &FleetApp) -> Option<(&'static str, &'static str)> {
     let offered = |command: Command| Some((command.path(), command.offer(row).filter(|_| visit.may_act())?.verb(row)));
     match row.state.sync {
-        Sync::Failed | Sync::Withdrawn | Sync::Unfinished => Some(("/release", "Release")),
-        _ if row.is_ailing() => Some(("/logs", "Logs")),
-        Sync::Paused | Sync::AwaitingApproval => offered(Command::Promote).or(Some(("/release", "Release"))),
+        Sync::Failed | Sync::Withdrawn | Sync::Unfinished => Some(("/release", "See the release")),
+        _ if row.is_ailing() => Some(("/logs", "See the logs")),
+        Sync::Paused | Sync::AwaitingApproval => offered(Command::Promote).or(Some(("/release", "See the release"))),
         Sync::Suspended => offered(Command::Resume),
-        Sync::Drifted | Sync::OutOfSync if visit.has_checkout() => Some(("/plan", "Plan")),
+        Sync::Drifted | Sync::OutOfSync if visit.has_checkout() => Some(("/plan", "See the plan")),
         _ => None,
     }
 }
@@ -213,13 +213,15 @@ fn matrix(visit: &Visit, rows: &[&FleetApp]) -> Markup {
 }
 
 fn tile(visit: &Visit, row: &FleetApp) -> Markup {
+    // The image that is named after the app says more than that of a sidecar.
+    let own_image = row.images.iter().find(|image| short_image(image).contains(&row.place.app.name));
     html! {
         a.tile.(state_of(row).0.class()) href=(Address::of_app(&visit.site, &row.place, ""))
             title=[row.cause().or(row.subject.as_deref()).map(|it| clipped(it, 200))] {
             span { b { (place_name(&row.place)) } (badges::state(row)) }
             span.aside {
                 span {
-                    @if let Some(image) = row.images.first() { (clipped(&short_image(image), 60)) }
+                    @if let Some(image) = own_image.or(row.images.first()) { (clipped(&short_image(image), 60)) }
                     @if row.images.len() > 1 { " +" (row.images.len() - 1) }
                 }
                 span {

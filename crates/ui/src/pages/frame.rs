@@ -47,7 +47,7 @@ pub(crate) fn page(visit: &Visit, title: &str, updates: Updates, body: Markup) -
             body {
                 a.skip href="#main" { "Skip to the content" }
                 header.bar {
-                    a.brand href=(visit.address("/")) { img src=(assets::address(visit, "icon.svg")) alt=""; "Windlass" }
+                    a.brand href=(visit.address("/")) { img src=(assets::address(visit, "icon.svg")) alt=""; span { "Windlass" } }
                     nav #sections aria-label="Sections" {
                         (link("/", visit.here.path() == visit.address("/").path() || is_under("/apps/"), html! { "Fleet" }))
                         @if visit.has_checkout() { (link("/plan", is_under("/plan"), html! { "Plan" })) }

@@ -72,10 +72,7 @@ fn row(app: &AppVisit, it: &RevisionSummary, before: Option<&RevisionSummary>) -
             td {
                 @if let Some(revision) = it.rollback_to { div { "Rollback to revision " (revision) } }
                 @if let Some(commit) = &it.commit {
-                    div {
-                        (badges::commit(commit)) " " (clipped(it.subject.as_deref().unwrap_or_default(), 200))
-                        @if let Some(author) = &it.author { span.aside { " · " (author) } }
-                    }
+                    div { (badges::commit_with(commit, it.subject.as_deref(), it.author.as_deref())) }
                 }
                 @for change in it.changed_images.iter().take(MOST_IMAGES) { div { code { (state::image_change(change)) } } }
                 @if it.changed_images.len() > MOST_IMAGES { div.aside { (it.changed_images.len() - MOST_IMAGES) " more images" } }

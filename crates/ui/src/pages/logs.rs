@@ -54,7 +54,7 @@ pub(crate) async fn page(app: AppVisit) -> Response {
     let first = async {
         let mut bytes = 0;
         // A browser gets its lines from the stream at once, so its page need not wait for them.
-        if visit.is_navigation {
+        if visit.has_script {
             return Ok(Vec::new());
         }
         let lines = lines(&app, false).await.take_until(Box::pin(sleep(LONGEST_WAIT))).take_while(|row| {

@@ -4,6 +4,7 @@ use axum::response::Response;
 use maud::{Markup, html};
 use windlass_deploy::PodStatus;
 use windlass_deploy::fleet::{ObjectPage, ObjectQuery};
+use windlass_health::Status;
 use windlass_manifest::{ObjectId, yaml};
 use windlass_words::name;
 
@@ -47,16 +48,23 @@ fn table(app: &AppVisit, page: &ObjectPage) -> Markup {
                 td {
                     (clipped(&row.message, 400))
                     @if !row.counts && row.health.is_some() { span.aside { " (not counted)" } }
-                    (notes::evidence(&row.evidence))
+                    (notes::evidence(row.evidence.strip_prefix(std::slice::from_ref(&row.message)).unwrap_or(&row.evidence)))
                 }
             }
-            @for pod in row.pods.iter().take(MOST_PODS_IN_A_LIST) { (pod_row(app, pod, true)) }
+            @for pod in worst_first(&row.pods, MOST_PODS_IN_A_LIST) { (pod_row(app, pod, true)) }
             @if row.pods.len() > MOST_PODS_IN_A_LIST {
                 tr.pod { td colspan="3" { a href=(address) { (row.pods.len() - MOST_PODS_IN_A_LIST) " more pods" } } }
             }
         }
     };
     with_heads("Object", rows)
+}
+
+fn worst_first(pods: &[PodStatus], most: usize) -> Vec<&PodStatus> {
+    let mut pods = Vec::from_iter(pods);
+    pods.sort_by_key(|pod| std::cmp::Reverse(pod.health));
+    pods.truncate(most);
+    pods
 }
 
 fn with_heads(first: &str, rows: Markup) -> Markup {
@@ -72,7 +80,7 @@ fn pod_row(app: &AppVisit, pod: &PodStatus, is_nested: bool) -> Markup {
             td { a href=(app.address("/object").with_object(&id)) { (pod.name) } }
             td { (badges::health(pod.health)) }
             td {
-                @if !pod.message.is_empty() { (clipped(&pod.message, 300)) " · " }
+                @if pod.health != Status::Healthy && !pod.message.is_empty() { (clipped(&pod.message, 300)) " · " }
                 span.aside {
                     (pod.phase) ", " (pod.ready_containers) "/" (pod.containers) " ready"
                     @if pod.restarts > 0 { ", " (pod.restarts) @if pod.restarts == 1 { " restart" } @else { " restarts" } }
@@ -99,7 +107,7 @@ pub(crate) async fn one(app: AppVisit) -> Response {
             h2 { (name(&id, &row.place.app)) }
             @if paging::asked(visit) == 0 {
                 @if !details.pods.is_empty() {
-                    (with_heads("Pod", html! { @for pod in details.pods.iter().take(MOST_PODS) { (pod_row(&app, pod, false)) } }))
+                    (with_heads("Pod", html! { @for pod in worst_first(&details.pods, MOST_PODS) { (pod_row(&app, pod, false)) } }))
                     @if details.pods.len() > MOST_PODS { p.aside { "There are " (details.pods.len() - MOST_PODS) " more." } }
                 }
                 @match &details.events {

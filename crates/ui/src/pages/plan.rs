@@ -10,7 +10,7 @@ use windlass_words::{Detail, plan, project};
 
 use super::frame::{self, Updates};
 use crate::address::Address;
-use crate::parts::badges::{self, full_name};
+use crate::parts::badges::full_name;
 use crate::parts::listing::Listing;
 use crate::parts::{forms, notes};
 use crate::plans::{KeptPlan, Planned, Recipe};
@@ -116,9 +116,9 @@ fn shown(visit: &Visit, kept: &KeptPlan, Planned { document, has_changes, made, 
             p {
                 b { (summary) } br;
                 span.aside {
-                    "Planned " (badges::ago(*made)) ". "
+                    "Planned at " (made.strftime("%H:%M:%S")) " UTC. "
                     @if is_refused { "Mend what is refused, or plan the other apps one by one." }
-                    @else if *has_changes && visit.may_act() { "It is refused if the checkout or the cluster has moved on." }
+                    @else if *has_changes && visit.may_act() { "It is refused if it would do anything else by now." }
                 }
             }
             @if *has_changes && !is_refused && visit.may_act() {

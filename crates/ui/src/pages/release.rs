@@ -6,7 +6,7 @@ use axum::response::Response;
 use maud::{Markup, html};
 use windlass_deploy::CanaryStatus;
 use windlass_deploy::fleet::{Deployment, FleetApp};
-use windlass_plan::{App, Goal, RevisionOutcome};
+use windlass_plan::{App, Goal, OutlinedWave, RevisionOutcome};
 use windlass_words::{name, plan, state};
 
 use super::history;
@@ -18,6 +18,9 @@ const MOST_CANARIES: usize = 10;
 const MOST_METRICS: usize = 10;
 
 pub(crate) async fn page(app: AppVisit) -> Response {
+    // The row names the objects only while a release is under way. Without their names, the waves are still shown.
+    let is_at_rest = app.row.deployment().is_some_and(|it| it.pending.is_none());
+    let named = if is_at_rest { app.read(app.row.outline(app.visit.clusters())).await.ok() } else { None };
     let body = if app.row.deployment().is_some() || app.row.gate.is_some() {
         html! {
             @if let Some(release) = &app.row.gate {
@@ -26,7 +29,7 @@ pub(crate) async fn page(app: AppVisit) -> Response {
                     p { (state::at_gate(release)) }
                 }
             }
-            (of(&app.row))
+            (newest(&app.row, named.as_deref()))
         }
     } else {
         notes::empty("No release yet", html! { "Its hooks, waves and canary steps will appear here as it runs." })
@@ -34,8 +37,7 @@ pub(crate) async fn page(app: AppVisit) -> Response {
     app.page("/release", app.live(), body).await
 }
 
-/// The newest release of an app.
-fn of(row: &FleetApp) -> Markup {
+fn newest(row: &FleetApp, outline: Option<&[OutlinedWave]>) -> Markup {
     let Some(deployment) = row.deployment() else { return html! {} };
     let Some(revision) = deployment.pending.as_ref().or(deployment.last.as_ref()) else { return html! {} };
     html! {
@@ -48,7 +50,7 @@ fn of(row: &FleetApp) -> Markup {
             }
         }
         (canaries(row))
-        (waves(deployment, &row.place.app))
+        (waves(deployment, outline.unwrap_or(&deployment.outline), &row.place.app))
     }
 }
 
@@ -92,10 +94,13 @@ fn canary(status: &CanaryStatus, app: &App) -> Markup {
                 }
                 @for (metric, measurements) in metrics.iter().take(MOST_METRICS) {
                     figure {
-                        figcaption { (metric) }
+                        figcaption { (metric) span.aside { " · times in UTC" } }
                         (chart::metric(measurements))
                         @if let Some(last) = measurements.last() {
-                            p { (badge(Tone::of_verdict(last.verdict), &format!("{:?}", last.verdict))) " " (clipped(&last.to_string(), 300)) }
+                            p {
+                                (badge(Tone::of_verdict(last.verdict), &format!("{:?}", last.verdict))) " "
+                                (clipped(&last.findings(), 300)) @if last.is_dry_run { " (dry run)" }
+                            }
                         }
                     }
                 }
@@ -105,11 +110,11 @@ fn canary(status: &CanaryStatus, app: &App) -> Markup {
 }
 
 /// The waves in their order, with the cause beside the one that has failed.
-fn waves(deployment: &Deployment, app: &App) -> Markup {
+fn waves(deployment: &Deployment, outline: &[OutlinedWave], app: &App) -> Markup {
     let failure = deployment.pending.as_ref().and_then(|it| it.failure.as_ref());
     let running = deployment.lock.as_ref().and_then(|lock| lock.wave);
     let reached = running.or(failure.and_then(|it| it.at));
-    let reached = deployment.outline.iter().position(|wave| Some(wave.id) == reached);
+    let reached = outline.iter().position(|wave| Some(wave.id) == reached);
     let state = |index: usize| match reached.map(|reached| index.cmp(&reached)) {
         _ if deployment.pending.is_none() => Some((Tone::Good, "Done")),
         Some(std::cmp::Ordering::Less) => Some((Tone::Good, "Done")),
@@ -119,14 +124,14 @@ fn waves(deployment: &Deployment, app: &App) -> Markup {
         None => None,
     };
     html! {
-        @if !deployment.outline.is_empty() {
+        @if !outline.is_empty() {
             ol.card.waves {
-                @for (index, wave) in deployment.outline.iter().enumerate() {
+                @for (index, wave) in outline.iter().enumerate() {
                     li {
                         h3 { (plan::wave_name(wave.id.phase, wave.id.wave)) " " @if let Some((tone, text)) = state(index) { (badge(tone, text)) } }
                         ul {
                             @for step in &wave.steps { li { span.aside { (plan::verb(step.action, Goal::Apply)) " " } (name(&step.id, app)) } }
-                            @if wave.count > wave.steps.len() { li.aside { (wave.count) " steps in all" } }
+                            @if wave.count > wave.steps.len() { li.aside { (wave.count) @if wave.count == 1 { " step" } @else { " steps in all" } } }
                         }
                         @match (state(index), failure, &deployment.trouble) {
                             (Some((Tone::Bad, _)), Some(failure), _) => {

@@ -108,6 +108,13 @@ pub(crate) fn commit(commit: &str) -> Markup {
     html! { code title=(commit) { (abbreviate(commit)) } }
 }
 
+pub(crate) fn commit_with(id: &str, subject: Option<&str>, author: Option<&str>) -> Markup {
+    html! {
+        (commit(id)) " " (clipped(subject.unwrap_or_default(), 120))
+        @if let Some(author) = author { span.aside { " · " (author) } }
+    }
+}
+
 /// Cuts a text that is only a hint of what another view shows in full.
 pub(crate) fn clipped(text: &str, most: usize) -> String {
     text.char_indices().nth(most).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))

@@ -33,7 +33,7 @@ impl Listing {
                 _ if line.is_quiet => "aside",
                 '+' => "added",
                 '-' => "removed",
-                '~' | '>' => "changed",
+                '~' | '>' if line.depth == 1 => "changed",
                 '!' | '?' => "risky",
                 _ => "same",
             };

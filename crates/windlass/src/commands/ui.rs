@@ -10,7 +10,7 @@ use windlass_manifest::Diagnostic;
 use windlass_ui::{Checkout, Entrance, Server, Settings};
 
 use super::{Outcome, bind, block_on};
-use crate::args::PlaceArgs;
+use crate::args::{PlaceArgs, SettleArg};
 use crate::output::terminal;
 use crate::signals;
 
@@ -44,6 +44,9 @@ pub struct Args {
     all_namespaces: bool,
 
     #[command(flatten)]
+    settle: SettleArg,
+
+    #[command(flatten)]
     place: PlaceArgs,
 }
 
@@ -68,6 +71,7 @@ pub fn run(args: Args) -> Outcome {
             base_path: args.base_path.unwrap_or_default(),
             entrance: if args.sign_in { Entrance::SignIn } else { Entrance::Token(token) },
             is_read_only,
+            settle: args.settle.settle,
             // A checkout is the server's own, and so not for visitors with rights of their own.
             checkout: if args.sign_in || args.all_namespaces { None } else { checkout(args.place, &clusters) },
             in_all_namespaces: clusters.namespace.is_none(),
