@@ -35,7 +35,9 @@ pub type Outcome = Result<ExitCode, Vec<Diagnostic>>;
 
 /// Runs the asynchronous part of a command. Commands that only render never pay for a runtime.
 pub fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
-    let runtime = tokio::runtime::Runtime::new().map_err(|why| Diagnostic::error(format!("cannot start: {why}")))?;
+    // The page runs releases in tasks, which need as much stack as the main thread has for a command.
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build();
+    let runtime = runtime.map_err(|why| Diagnostic::error(format!("cannot start: {why}")))?;
     let outcome = runtime.block_on(work);
     windlass_render::stop_all_renders();
     // A read of standard input may still be blocked; it must not hold up the exit.
