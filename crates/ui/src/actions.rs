@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use maud::html;
 use tokio::time::timeout;
 use windlass_deploy::fleet::{FleetApp, suspension_in_words};
-use windlass_deploy::{Access, Approval, CanaryCommand, Outcome, RunPolicy, Seen, until_stopped};
+use windlass_deploy::{Access, Approval, CanaryCommand, Deployer, Outcome, RunPolicy, Seen, until_stopped};
 use windlass_manifest::Diagnostic;
 
 use crate::Problems;
@@ -72,7 +72,7 @@ pub(crate) async fn command(app: AppVisit) -> Response {
 async fn obey(visit: Visit, run: Arc<KeptRun>, row: FleetApp, offer: Offer) -> Result<Outcome, Problems> {
     // A checkout that is being edited must not stand in the way of an abort, which needs no sources.
     let deployer = match (&offer.seen, offer.command) {
-        (_, Command::Suspend | Command::Resume) => row.deployer(visit.clusters()),
+        (_, Command::Suspend | Command::Resume) => with_same_suspension(&visit, &row).await?,
         (Some(Seen::Release(_)), _) => deployer_of(&visit, &row, Access::Full).await?,
         _ => deployer_of(&visit, &row, Access::Concealed).await.unwrap_or_else(|_| row.deployer(visit.clusters())),
     };
@@ -99,6 +99,16 @@ async fn obey(visit: Visit, run: Arc<KeptRun>, row: FleetApp, offer: Offer) -> R
     Ok(run.follow(&visit.site, sent).await)
 }
 
+/// The row may lag behind the cluster, so the suspension that it shows is compared with the record's.
+async fn with_same_suspension(visit: &Visit, row: &FleetApp) -> Result<Deployer, Diagnostic> {
+    let deployer = row.deployer(visit.clusters());
+    let shown = row.deployment().and_then(|it| it.summary.suspended.as_ref()).map(|it| it.since);
+    if deployer.record(&deployer.locate(0).await?).await?.suspension.map(|it| it.since) != shown {
+        return Err(Diagnostic::error("the suspension has moved on since it was shown").hint("look at it again"));
+    }
+    Ok(deployer)
+}
+
 /// Leads to the run's page. A short run has ended by then.
 async fn lead_to(visit: &Visit, started: Result<Arc<KeptRun>, Diagnostic>) -> Response {
     let run = match started {
@@ -110,6 +120,9 @@ async fn lead_to(visit: &Visit, started: Result<Arc<KeptRun>, Diagnostic>) -> Re
 }
 
 pub(crate) async fn stop(Path(id): Path<String>, visit: Visit) -> Response {
+    if !visit.may_act() {
+        return frame::read_only(&visit);
+    }
     let Some(run) = visit.site.runs.get(&visit, &id) else { return pages::run::forgotten(&visit) };
     run.stop.cancel();
     lead_to(&visit, Ok(run)).await
