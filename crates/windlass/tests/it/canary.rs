@@ -1,6 +1,6 @@
 //! Canary releases on the sandbox. Its pods serve nothing; scripts/canary-trial sends real requests.
 
-mod analysis;
+pub mod analysis;
 mod broken_stable;
 mod control;
 mod releases;

@@ -53,5 +53,6 @@ mod sources;
 pub mod statefulsets;
 mod status;
 mod support;
+mod ui;
 mod validation;
 mod workload;

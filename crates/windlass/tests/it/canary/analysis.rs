@@ -20,7 +20,7 @@ fn as_a_step() -> Value {
 }
 
 /// A server on loopback whose JSON answer is a function of the request's head.
-fn serve(answer: fn(&str) -> Value) -> String {
+pub fn serve(answer: fn(&str) -> Value) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {

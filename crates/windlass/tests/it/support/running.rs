@@ -27,6 +27,12 @@ impl Running {
         eventually(&format!("it says {words:?}"), || Some(self.output()).filter(|said| said.contains(words)))
     }
 
+    /// Sends it Ctrl-C's signal, and returns its exit code.
+    pub fn interrupt(&mut self) -> Option<i32> {
+        super::signal("INT", &self.process.id().to_string());
+        eventually("it has ended", || self.process.try_wait().unwrap()).code()
+    }
+
     fn output(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.output).unwrap()).into()
     }

@@ -20,13 +20,8 @@ use crate::support::Run;
 
 /// WebDriver's codes for the keys that have no character.
 pub mod key {
-    pub const BACKSPACE: char = '\u{e003}';
     pub const TAB: char = '\u{e004}';
     pub const ENTER: char = '\u{e007}';
-    pub const SHIFT: char = '\u{e008}';
-    pub const ESCAPE: char = '\u{e00c}';
-    pub const UP: char = '\u{e013}';
-    pub const DOWN: char = '\u{e015}';
 }
 
 /// The limit is generous, since only a failing test reaches it.
@@ -53,9 +48,6 @@ pub struct Browser {
     http: ureq::Agent,
     _driver: Driver,
 }
-
-/// The handle of a tab.
-pub struct Tab(Value);
 
 impl Browser {
     /// Starts a browser that prefers light pages.
@@ -95,12 +87,6 @@ impl Browser {
         self.get("/url").unwrap().as_str().unwrap().to_owned()
     }
 
-    /// The text that the page shows, without what is hidden or folded.
-    #[track_caller]
-    pub fn text(&self) -> String {
-        self.try_text().unwrap()
-    }
-
     /// Runs the body of a function in the page, and gives what it returns. A promise is waited for.
     #[track_caller]
     pub fn script(&self, body: &str) -> Value {
@@ -125,7 +111,7 @@ impl Browser {
         self.until(&format!("{selector} takes text"), || self.act_on(selector, "value", json!({"text": text})))
     }
 
-    /// Presses keys together, wherever the focus is: `['/']`, or `[key::SHIFT, key::TAB]`.
+    /// Presses keys together, wherever the focus is: `['/']`, or `[key::TAB]`.
     #[track_caller]
     pub fn press(&self, keys: &[char]) -> &Self {
         let down = keys.iter().map(|key| json!({"type": "keyDown", "value": key}));
@@ -168,26 +154,6 @@ impl Browser {
         })
     }
 
-    /// The tab that the other methods act on.
-    #[track_caller]
-    pub fn tab(&self) -> Tab {
-        Tab(self.get("/window").unwrap())
-    }
-
-    /// Opens an empty tab, and switches to it.
-    #[track_caller]
-    pub fn new_tab(&self) -> Tab {
-        let tab = Tab(self.post("/window/new", json!({"type": "tab"})).unwrap()["handle"].take());
-        self.switch_to(&tab);
-        tab
-    }
-
-    #[track_caller]
-    pub fn switch_to(&self, tab: &Tab) -> &Self {
-        self.post("/window", json!({"handle": tab.0})).unwrap();
-        self
-    }
-
     /// Closes the current tab, and switches to the first of the others. If there is none, an empty one is opened.
     #[track_caller]
     pub fn close_tab(&self) -> &Self {
@@ -195,8 +161,9 @@ impl Browser {
         if self.get("/window/handles").unwrap()[1].is_null() {
             self.post("/window/new", json!({"type": "tab"})).unwrap();
         }
-        let mut others = answer_of(self.http.delete(format!("{}/window", self.session)).call()).unwrap();
-        self.switch_to(&Tab(others[0].take()))
+        let others = answer_of(self.http.delete(format!("{}/window", self.session)).call()).unwrap();
+        self.post("/window", json!({"handle": others[0]})).unwrap();
+        self
     }
 
     /// Saves the whole page as a PNG, also what is below the window's edge.
@@ -236,6 +203,7 @@ impl Browser {
         self.post(&format!("/element/{id}/{action}"), body).map(|_| true)
     }
 
+    /// The text that the page shows, without what is hidden or folded.
     fn try_text(&self) -> Result<String, String> {
         let text = self.try_script("return document.body.innerText", json!([]))?;
         text.as_str().map(str::to_owned).ok_or_else(|| "the page is being replaced".to_owned())
