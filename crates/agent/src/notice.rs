@@ -1,12 +1,12 @@
 //! What the agent reports, to its log and as Kubernetes Events. Its JSON is a public format.
 
-use std::fmt;
 use std::net::SocketAddr;
 
 use jiff::Timestamp;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use windlass_deploy::{Drift, Unit};
 use windlass_fetch::git;
+pub use windlass_formats::reason::Reason;
 use windlass_manifest::{Diagnostic, ObjectId, Severity};
 use windlass_notify::Message;
 
@@ -23,100 +23,6 @@ pub enum LogLine<'a> {
         webhook: Option<SocketAddr>,
     },
     Notice(&'a Notice),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
-    Replicas,
-    LeaseNotRenewed,
-    NewCommit,
-    BadCommit,
-    FetchFailed,
-    FetchRecovered,
-    Orphaned,
-    WatchFailed,
-    Applied,
-    Deleted,
-    DriftRepaired,
-    InSync,
-    Warning,
-    Refused,
-    Failed,
-    RolledBack,
-    Unhealthy,
-    Recovered,
-    Waiting,
-    AwaitingApproval,
-    Suspended,
-    CanaryMoved,
-    CanaryMeasured,
-    CanaryPaused,
-    CanaryWithdrawn,
-}
-
-impl Reason {
-    /// The name that the log and the Events have. It is a public format.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Replicas => "Replicas",
-            Self::LeaseNotRenewed => "LeaseNotRenewed",
-            Self::NewCommit => "NewCommit",
-            Self::BadCommit => "BadCommit",
-            Self::FetchFailed => "FetchFailed",
-            Self::FetchRecovered => "FetchRecovered",
-            Self::Orphaned => "Orphaned",
-            Self::WatchFailed => "WatchFailed",
-            Self::Applied => "Applied",
-            Self::Deleted => "Deleted",
-            Self::DriftRepaired => "DriftRepaired",
-            Self::InSync => "InSync",
-            Self::Warning => "Warning",
-            Self::Refused => "Refused",
-            Self::Failed => "Failed",
-            Self::RolledBack => "RolledBack",
-            Self::Unhealthy => "Unhealthy",
-            Self::Recovered => "Recovered",
-            Self::Waiting => "Waiting",
-            Self::AwaitingApproval => "AwaitingApproval",
-            Self::Suspended => "Suspended",
-            Self::CanaryMoved => "CanaryMoved",
-            Self::CanaryMeasured => "CanaryMeasured",
-            Self::CanaryPaused => "CanaryPaused",
-            Self::CanaryWithdrawn => "CanaryWithdrawn",
-        }
-    }
-
-    /// Whether the reason means trouble.
-    pub fn is_warning(self) -> bool {
-        use Reason::*;
-        let is_normal = matches!(
-            self,
-            Replicas | NewCommit | FetchRecovered | Applied | Deleted | DriftRepaired | InSync | Suspended
-        );
-        !is_normal && !self.is_progress() && !matches!(self, CanaryPaused | Recovered | Waiting | AwaitingApproval)
-    }
-
-    /// Whether the reason tells how a run is going, and so says nothing of how it has ended.
-    pub(crate) fn is_progress(self) -> bool {
-        matches!(self, Self::CanaryMoved | Self::CanaryMeasured)
-    }
-
-    /// Whether the reason makes a Kubernetes Event. Routine notices make none, so that an idle agent writes nothing.
-    pub(crate) fn makes_event(self) -> bool {
-        !self.is_progress() && !matches!(self, Self::Replicas | Self::NewCommit | Self::InSync | Self::LeaseNotRenewed)
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl Serialize for Reason {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
 }
 
 /// One thing that the agent has to say. It is made only of what `windlass_deploy` has masked.
@@ -206,7 +112,7 @@ impl Notice {
             _ => format!("{} {:?}", self.message, Vec::from_iter(causes.iter().map(|cause| &cause.message))),
         };
         Some(Message {
-            event: serde_json::from_value(self.reason.name().into()).ok()?,
+            event: self.reason,
             time: self.time,
             app: self.app.clone(),
             target: self.target.clone(),

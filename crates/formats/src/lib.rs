@@ -8,6 +8,7 @@ mod duration;
 mod field_types;
 pub mod project;
 mod read;
+pub mod reason;
 pub mod rendering;
 #[cfg(test)]
 mod tests;

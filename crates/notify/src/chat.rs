@@ -121,7 +121,8 @@ fn request(credentials: &Credentials, body: &Value) -> Request {
 #[cfg(test)]
 mod tests {
     use jiff::Timestamp;
-    use windlass_formats::project::notify::{Event, Notify, Service};
+    use windlass_formats::project::notify::{Notify, Service};
+    use windlass_formats::reason::Reason;
 
     use super::*;
     use crate::destination::Origin;
@@ -131,7 +132,7 @@ mod tests {
         Destination { id: String::new(), service: Service::Slack, origin: Origin::Project(Box::new(entry.into())) }
     }
 
-    fn message(app: &str, event: Event, text: &str) -> Message {
+    fn message(app: &str, event: Reason, text: &str) -> Message {
         Message {
             event,
             time: Timestamp::UNIX_EPOCH,
@@ -142,7 +143,7 @@ mod tests {
             subject: None,
             text: text.into(),
             occasion: String::new(),
-            is_trouble: event == Event::Unhealthy,
+            is_trouble: event == Reason::Unhealthy,
             is_of_repair: false,
             document: None,
         }
@@ -150,14 +151,14 @@ mod tests {
 
     #[test]
     fn trouble_comes_first_and_an_apps_last_line_is_its_state() {
-        let messages = [("a", Event::Applied), ("b", Event::Recovered), ("b", Event::Unhealthy)];
+        let messages = [("a", Reason::Applied), ("b", Reason::Recovered), ("b", Reason::Unhealthy)];
         let post = Post::of(&destination(), &messages.map(|(app, event)| message(app, event, "x")));
         assert_eq!(post.lines, ["Recovered b: x", "Unhealthy b: x", "Applied a: x"]);
     }
 
     #[test]
     fn a_post_about_a_thousand_apps_is_within_the_limits_of_both_chats() {
-        let messages = |text: &str| vec![message("a", Event::Unhealthy, &text.repeat(5000)); 1000];
+        let messages = |text: &str| vec![message("a", Reason::Unhealthy, &text.repeat(5000)); 1000];
         let body: Value =
             serde_json::from_str(&slack(&destination(), &Credentials::default(), &messages("&")).body).unwrap();
         let blocks = body["attachments"][0]["blocks"].as_array().unwrap();

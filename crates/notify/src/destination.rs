@@ -3,15 +3,16 @@
 use serde_json::json;
 use windlass_deploy::{Project, Unit};
 use windlass_formats::Written;
-use windlass_formats::project::notify::{Event, Notify, Service};
+use windlass_formats::project::notify::{Notify, Service};
+use windlass_formats::reason::Reason;
 use windlass_manifest::{Diagnostic, Position};
 use windlass_project::import::Alert;
 
 use crate::{Message, short_hash};
 
 /// What is sent where no `events` are listed.
-const USUAL_EVENTS: [Event; 15] = {
-    use Event::*;
+const USUAL_EVENTS: [Reason; 15] = {
+    use Reason::*;
     [
         Applied,
         Deleted,

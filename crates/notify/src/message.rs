@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use windlass_deploy::Unit;
 use windlass_fetch::git;
-use windlass_formats::project::notify::Event;
+use windlass_formats::reason::Reason;
 
 use crate::short_hash;
 
@@ -14,7 +14,7 @@ const BAD: &str = "unread";
 /// All its texts are masked, and hold no line of a pod's log.
 #[derive(Clone, Debug)]
 pub struct Message {
-    pub event: Event,
+    pub event: Reason,
     pub time: Timestamp,
     pub app: Option<String>,
     pub target: Option<String>,
@@ -49,7 +49,7 @@ enum Topic {
 #[derive(Debug, PartialEq)]
 pub(crate) struct Verdict {
     /// The event to announce, if there is news.
-    pub announce: Option<Event>,
+    pub announce: Option<Reason>,
     /// The state to remember. It is `None` if there is nothing to.
     pub state: Option<String>,
     /// A commit has come after one that could not be read.
@@ -73,7 +73,7 @@ impl Message {
     }
 
     fn topic(&self) -> Topic {
-        use Event::*;
+        use Reason::*;
         match self.event {
             _ if self.is_of_repair => Topic::Repair,
             Applied | Deleted | InSync | Refused | Failed | RolledBack | Waiting | AwaitingApproval | Suspended
@@ -100,21 +100,21 @@ impl Message {
     pub(crate) fn judge(&self, last: Option<&str>) -> Verdict {
         let in_sync = format!("{IN_SYNC}{}", self.revision.unwrap_or_default());
         let state = match self.event {
-            Event::Applied | Event::InSync => Some(in_sync),
-            Event::Recovered | Event::FetchRecovered | Event::Deleted => None,
-            Event::BadCommit => Some(format!("{BAD}{}", short_hash(&self.occasion))),
+            Reason::Applied | Reason::InSync => Some(in_sync),
+            Reason::Recovered | Reason::FetchRecovered | Reason::Deleted => None,
+            Reason::BadCommit => Some(format!("{BAD}{}", short_hash(&self.occasion))),
             event => Some(short_hash(&format!("{event:?} {}", self.occasion))),
         };
         let announce = match (self.event, last) {
-            (Event::Deleted, _) => Some(Event::Deleted),
+            (Reason::Deleted, _) => Some(Reason::Deleted),
             _ if last == state.as_deref() => None,
             // An app of which nothing has been said yet is no news for being as it was.
-            (Event::InSync, None) => return Verdict { announce: None, state: None, mends_commit: false },
+            (Reason::InSync, None) => return Verdict { announce: None, state: None, mends_commit: false },
             // The revision was applied by a person, or by a replica that died before it could say so.
-            (Event::InSync, Some(last)) if last.starts_with(IN_SYNC) => Some(Event::Applied),
+            (Reason::InSync, Some(last)) if last.starts_with(IN_SYNC) => Some(Reason::Applied),
             (event, _) => Some(event),
         };
-        let mends_commit = self.event == Event::NewCommit && last.is_some_and(|last| last.starts_with(BAD));
+        let mends_commit = self.event == Reason::NewCommit && last.is_some_and(|last| last.starts_with(BAD));
         Verdict { announce, state, mends_commit }
     }
 }
@@ -123,7 +123,7 @@ impl Message {
 mod tests {
     use super::*;
 
-    fn message(event: Event, text: &str) -> Message {
+    fn message(event: Reason, text: &str) -> Message {
         Message {
             event,
             time: Timestamp::UNIX_EPOCH,
@@ -134,7 +134,7 @@ mod tests {
             subject: Some("Raise the limit".into()),
             text: text.into(),
             occasion: text.into(),
-            is_trouble: event == Event::Failed,
+            is_trouble: event == Reason::Failed,
             is_of_repair: false,
             document: None,
         }
@@ -142,7 +142,7 @@ mod tests {
 
     #[test]
     fn each_change_of_state_is_announced_once() {
-        use Event::*;
+        use Reason::*;
         for (said, want) in [
             (&[(Applied, "1"), (InSync, "1"), (Applied, "2"), (Applied, "2")][..], &[Applied, Applied][..]),
             (&[(InSync, "1"), (InSync, "1"), (Recovered, "")], &[]),

@@ -3,7 +3,7 @@
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 use sha2::Sha256;
-use windlass_formats::project::notify::Event;
+use windlass_formats::reason::Reason;
 use windlass_project::import::Alert;
 
 use crate::credentials::{Credentials, Home};
@@ -57,9 +57,9 @@ fn event_of_flux(alert: &Alert, home: &Home, message: &Message) -> Value {
         message.commit.iter().map(|commit| ("revision".to_owned(), format!("{}@sha1:{commit}", home.reference))),
     );
     let reason = match message.event {
-        Event::Applied | Event::InSync => "ReconciliationSucceeded".into(),
-        Event::Refused | Event::Failed => "ReconciliationFailed".into(),
-        Event::Unhealthy => "HealthCheckFailed".into(),
+        Reason::Applied | Reason::InSync => "ReconciliationSucceeded".into(),
+        Reason::Refused | Reason::Failed => "ReconciliationFailed".into(),
+        Reason::Unhealthy => "HealthCheckFailed".into(),
         event => format!("{event:?}"),
     };
     json!({

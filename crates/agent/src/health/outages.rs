@@ -64,9 +64,9 @@ fn unhealthy_records(mut events: Vec<Object>) -> HashSet<String> {
     for event in &events {
         let record = event.str_at(&["involvedObject", "name"]).unwrap_or_default();
         let reason = event.str_at(&["reason"]).unwrap_or_default();
-        if reason == Reason::Unhealthy.name() {
+        if reason == Reason::Unhealthy.to_string() {
             records.insert(record.to_owned());
-        } else if reason == Reason::Recovered.name() {
+        } else if reason == Reason::Recovered.to_string() {
             records.remove(record);
         }
     }

@@ -6,6 +6,7 @@ use windlass_manifest::Diagnostic;
 
 use super::is_variable_name;
 use crate::Written;
+use crate::reason::Reason;
 use crate::values::{DnsLabel, ObjectName};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -24,7 +25,7 @@ pub struct Notify {
     /// The channel that a Slack bot posts to.
     pub channel: Option<String>,
     /// Default: releases, trouble and its end, and whatever waits for a person.
-    pub events: Option<Vec<Event>>,
+    pub events: Option<Vec<Reason>>,
     /// The address of a shared `windlass ui`, which messages and statuses link to.
     pub link: Option<Written<String>>,
 }
@@ -57,36 +58,6 @@ pub struct SecretKey {
     pub key: String,
     /// Default: the agent's.
     pub namespace: Option<DnsLabel>,
-}
-
-/// The reason of one of the agent's notices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
-pub enum Event {
-    Replicas,
-    LeaseNotRenewed,
-    NewCommit,
-    BadCommit,
-    FetchFailed,
-    FetchRecovered,
-    Orphaned,
-    WatchFailed,
-    Applied,
-    Deleted,
-    DriftRepaired,
-    InSync,
-    Warning,
-    Refused,
-    Failed,
-    RolledBack,
-    Unhealthy,
-    Recovered,
-    Waiting,
-    AwaitingApproval,
-    Suspended,
-    CanaryMoved,
-    CanaryMeasured,
-    CanaryPaused,
-    CanaryWithdrawn,
 }
 
 impl Service {
