@@ -46,6 +46,9 @@ pub struct Notice {
     /// It says that drift cannot be repaired, or can again.
     #[serde(skip)]
     pub(crate) is_of_repair: bool,
+    /// It tells of a prune that no new revision has come with.
+    #[serde(skip)]
+    pub(crate) is_of_prune: bool,
 }
 
 impl Notice {
@@ -62,6 +65,7 @@ impl Notice {
             drift: Vec::new(),
             occasion: String::new(),
             is_of_repair: false,
+            is_of_prune: false,
         }
     }
 
@@ -123,6 +127,7 @@ impl Notice {
             occasion: occasion + &self.occasion,
             is_trouble: self.reason.is_warning(),
             is_of_repair: self.is_of_repair,
+            is_of_prune: self.is_of_prune,
             document: None,
         })
     }

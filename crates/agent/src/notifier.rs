@@ -57,11 +57,14 @@ impl<'a> Notifier<'a> {
         if project.notify.is_empty() && project.alerts.is_empty() {
             return;
         }
-        let unit =
-            project.units.iter().find(|unit| Some(&unit.app) == notice.app.as_ref() && unit.target == notice.target);
-        let subject = commit.subject.as_deref().filter(|_| notice.commit.as_ref() == Some(&commit.id));
-        if let Some(message) = notice.to_message(subject) {
-            self.notifications.send(&message, unit);
+        let index = project
+            .units
+            .iter()
+            .position(|unit| Some(&unit.app) == notice.app.as_ref() && unit.target == notice.target);
+        let is_of_commit = notice.commit.as_ref() == Some(&commit.id);
+        let subject = index.filter(|_| is_of_commit).and_then(|index| commit.deployer.subject_for(index));
+        if let Some(message) = notice.to_message(subject.as_deref()) {
+            self.notifications.send(&message, index.map(|index| &project.units[index]));
         }
     }
 

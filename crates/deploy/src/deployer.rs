@@ -17,6 +17,7 @@ use windlass_render::{Cache, Rendered};
 use crate::Problems;
 use crate::gates::Soaks;
 use crate::stages::Scheduler;
+use crate::subject::SubjectMask;
 
 /// Deploys one project. It is a cheap handle, whose clones share all that it learns.
 ///
@@ -31,6 +32,7 @@ pub(crate) struct Shared {
     pub clusters: Clusters,
     pub overrides: Overrides,
     pub mask: NameMask,
+    pub subject: SubjectMask,
     pub declarations: Declarations,
     cache: Mutex<Cache>,
     scheduler: Mutex<Arc<Scheduler>>,
@@ -43,7 +45,9 @@ pub(crate) struct Shared {
 impl Deployer {
     pub fn new(project: Project, clusters: &Clusters, overrides: Overrides) -> Self {
         let mask = NameMask::default();
+        let agents_note = overrides.agent.as_ref().map(|agent| agent.commit_note.clone().unwrap_or_default());
         let shared = Shared {
+            subject: SubjectMask::new(agents_note.map(|note| note.subject)),
             clusters: clusters.masking(&mask),
             declarations: Declarations::new(&project),
             scheduler: Mutex::new(Arc::new(Scheduler::new(&project.units))),
@@ -75,6 +79,11 @@ impl Deployer {
     /// Masks a diagnostic that the caller has made from an object's identity.
     pub fn masked(&self, diagnostic: &Diagnostic) -> Diagnostic {
         self.shared.mask.diagnostic(diagnostic)
+    }
+
+    /// The masked subject of the agent's commit. There is none for a unit that has not been planned at that commit.
+    pub fn subject_for(&self, index: usize) -> Option<String> {
+        self.shared.subject.for_unit(index)
     }
 
     /// A warning for each app that the project has deployed and no longer lists.
@@ -129,8 +138,14 @@ impl Deployer {
         ancestors.iter().filter_map(|ancestor| changed_at.get(ancestor)).max().copied()
     }
 
-    /// The commit that new revisions come from. Git is asked only once a revision begins.
+    /// The commit that new revisions come from, with its subject masked.
     pub(crate) async fn commit(&self) -> (Option<String>, Option<CommitNote>) {
+        let (commit, note) = self.unmasked_commit().await;
+        (commit, note.map(|note| CommitNote { subject: self.shared.subject.masked(&note.subject), ..note }))
+    }
+
+    /// Git is asked only once a revision begins.
+    async fn unmasked_commit(&self) -> (Option<String>, Option<CommitNote>) {
         if let Some(agent) = &self.shared.overrides.agent {
             return (Some(agent.commit.clone()), agent.commit_note.clone());
         }

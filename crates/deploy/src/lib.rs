@@ -12,6 +12,7 @@
 //! |---|---|
 //! | `deployer` | holds the project, its connections, and what is known of its units |
 //! | `stages` | says which units may start |
+//! | `subject` | masks a commit's subject |
 //! | `gates` | holds a release until its stage has soaked and is approved |
 //! | `document` | the plan as it is shown and saved |
 //! | `event` | what a run reports |
@@ -31,6 +32,7 @@ mod plan;
 mod queries;
 mod run;
 mod stages;
+mod subject;
 
 pub use deployer::Deployer;
 pub use document::{Document, GateDocument, HeldEntry, ProjectDocument, ProjectEntry};

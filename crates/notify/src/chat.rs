@@ -37,8 +37,10 @@ impl Post {
         let metadata = destination.alert().into_iter().flat_map(|alert| &alert.metadata).take(MOST_LINES / 2);
         lines.extend(metadata.map(|(key, value)| shortened(&format!("{key}: {value}"), LONGEST_LINE / 2)));
 
-        let first = messages.first();
-        let title = match (first.and_then(Message::short_commit), first.and_then(|it| it.subject.as_ref())) {
+        // The last subject is masked with the most values. An app that gives none may have a value that nobody knows.
+        let subjects: Option<Vec<_>> =
+            messages.iter().filter(|it| it.app.is_some()).map(|it| it.subject.as_ref()).collect();
+        let title = match (messages.first().and_then(Message::short_commit), subjects.and_then(|mut all| all.pop())) {
             (Some(commit), Some(subject)) => format!("Commit {commit}: {subject}"),
             (Some(commit), None) => format!("Commit {commit}"),
             (None, _) => "Windlass".into(),

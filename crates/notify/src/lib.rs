@@ -9,6 +9,7 @@
 //! | `destination` | says where to send, and what each place wants to hear of |
 //! | `credentials` | reads addresses and tokens from the environment and from Secrets |
 //! | `message` | what is sent, and whether it is news |
+//! | `gathering` | says how long a post waits for more messages |
 //! | `chat`, `webhook`, `forge` | make the request that each service takes |
 //! | `http` | sends one request |
 //! | `ledger` | remembers what has been sent, and says whose turn it is to send |
@@ -18,6 +19,7 @@ mod chat;
 mod credentials;
 mod destination;
 mod forge;
+mod gathering;
 mod http;
 mod ledger;
 mod message;

@@ -10,6 +10,8 @@ use crate::short_hash;
 // These begin the states that a later message has to recognise. No hash begins so.
 const IN_SYNC: &str = "ok";
 const BAD: &str = "unread";
+/// In the state of a release that is not in sync, this precedes the last state in which it was.
+const AFTER: char = '+';
 
 /// All its texts are masked, and hold no line of a pod's log.
 #[derive(Clone, Debug)]
@@ -20,7 +22,7 @@ pub struct Message {
     pub target: Option<String>,
     pub revision: Option<u64>,
     pub commit: Option<String>,
-    /// The first line of the commit's message.
+    /// The first line of the commit's message, if the app's secret values at that commit are known.
     pub subject: Option<String>,
     pub text: String,
     /// What tells this occasion from others with the same event. Two with the same are one state.
@@ -28,6 +30,8 @@ pub struct Message {
     pub is_trouble: bool,
     /// It says that drift cannot be repaired, or can again. That is a state beside the release's and the health's.
     pub is_of_repair: bool,
+    /// It tells of a prune that no new revision has come with. That says nothing of the release's state.
+    pub is_of_prune: bool,
     /// The kind, namespace and name of the included document that the app comes from.
     pub document: Option<[String; 3]>,
 }
@@ -76,6 +80,7 @@ impl Message {
         use Reason::*;
         match self.event {
             _ if self.is_of_repair => Topic::Repair,
+            _ if self.is_of_prune => Topic::Other,
             Applied | Deleted | InSync | Refused | Failed | RolledBack | Waiting | AwaitingApproval | Suspended
             | CanaryPaused | CanaryWithdrawn => Topic::Release,
             Unhealthy | Recovered => Topic::Health,
@@ -100,30 +105,51 @@ impl Message {
     pub(crate) fn judge(&self, last: Option<&str>) -> Verdict {
         let in_sync = format!("{IN_SYNC}{}", self.revision.unwrap_or_default());
         let state = match self.event {
-            Reason::Applied | Reason::InSync => Some(in_sync),
+            Reason::Applied | Reason::InSync => Some(in_sync.clone()),
             Reason::Recovered | Reason::FetchRecovered | Reason::Deleted => None,
             Reason::BadCommit => Some(format!("{BAD}{}", short_hash(&self.occasion))),
             event => Some(short_hash(&format!("{event:?} {}", self.occasion))),
         };
+        let last_in_sync = last.and_then(|last| last.rsplit(AFTER).next()).filter(|last| last.starts_with(IN_SYNC));
+        let last = last.and_then(|last| last.split(AFTER).next());
         let announce = match (self.event, last) {
             (Reason::Deleted, _) => Some(Reason::Deleted),
             _ if last == state.as_deref() => None,
             // An app of which nothing has been said yet is no news for being as it was.
             (Reason::InSync, None) => return Verdict { announce: None, state: None, mends_commit: false },
             // The revision was applied by a person, or by a replica that died before it could say so.
-            (Reason::InSync, Some(last)) if last.starts_with(IN_SYNC) => Some(Reason::Applied),
+            (Reason::InSync, _) if last_in_sync.is_some_and(|last| last != in_sync) => Some(Reason::Applied),
             (event, _) => Some(event),
         };
         let mends_commit = self.event == Reason::NewCommit && last.is_some_and(|last| last.starts_with(BAD));
+        let state = state.map(|state| match self.known_revision(last_in_sync, in_sync) {
+            Some(known) => format!("{state}{AFTER}{known}"),
+            None => state,
+        });
         Verdict { announce, state, mends_commit }
+    }
+
+    /// What to keep beside a release's trouble, to tell later whether the revision that is in sync is a new one.
+    fn known_revision(&self, last_in_sync: Option<&str>, own: String) -> Option<String> {
+        use Reason::*;
+        match (self.event, last_in_sync) {
+            _ if self.topic() != Topic::Release => None,
+            (Applied | InSync, _) => None,
+            (RolledBack, _) if self.revision.is_some() => Some(own),
+            (_, Some(last)) => Some(last.into()),
+            // These name the revision that runs, and the next ones a revision that is not through.
+            (Refused | Suspended, None) => Some(own),
+            (Failed | AwaitingApproval | CanaryPaused, None) => Some(IN_SYNC.into()),
+            _ => None,
+        }
     }
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
 
-    fn message(event: Reason, text: &str) -> Message {
+    pub(crate) fn message(event: Reason, text: &str) -> Message {
         Message {
             event,
             time: Timestamp::UNIX_EPOCH,
@@ -136,6 +162,7 @@ mod tests {
             occasion: text.into(),
             is_trouble: event == Reason::Failed,
             is_of_repair: false,
+            is_of_prune: false,
             document: None,
         }
     }
@@ -150,7 +177,12 @@ mod tests {
                 &[(Failed, "2"), (Failed, "2"), (Failed, "3"), (Applied, "4"), (Failed, "3")],
                 &[Failed, Failed, Applied, Failed],
             ),
-            (&[(Refused, "a"), (InSync, "1"), (InSync, "1"), (Refused, "a")], &[Refused, InSync, Refused]),
+            (&[(Refused, "1"), (InSync, "1"), (InSync, "1"), (Refused, "1")], &[Refused, InSync, Refused]),
+            (&[(Applied, "2"), (Refused, "a"), (Refused, "a"), (InSync, "2")], &[Applied, Refused, InSync]),
+            (&[(Applied, "2"), (Refused, "a"), (Refused, "b"), (InSync, "3")], &[Applied, Refused, Refused, Applied]),
+            (&[(Refused, "a"), (InSync, "1"), (InSync, "1")], &[Refused, Applied]),
+            (&[(Failed, "1"), (InSync, "1")], &[Failed, Applied]),
+            (&[(Applied, "1"), (RolledBack, "3"), (InSync, "3")], &[Applied, RolledBack, InSync]),
             (&[(Applied, "1"), (InSync, "2"), (InSync, "2")], &[Applied, Applied]),
             (
                 &[(Unhealthy, ""), (Applied, "1"), (Unhealthy, ""), (Recovered, ""), (Recovered, ""), (Unhealthy, "")],

@@ -13,14 +13,12 @@ use windlass_formats::project::notify::Service;
 use windlass_manifest::Diagnostic;
 
 use crate::credentials::Credentials;
+use crate::gathering::Gathering;
 use crate::http::Answer;
 use crate::ledger::Ledger;
 use crate::{CommitStatus, Destination, Home, Message, chat, short_hash, webhook};
 
 const MOST_QUEUED: usize = 20_000;
-/// A post to a chat waits until nothing more has come for this long, so that one commit's apps share it.
-const QUIET_FOR: Duration = Duration::from_secs(3);
-const GATHERED_FOR_AT_MOST: Duration = Duration::from_secs(15);
 /// Chats take about one post a second, and GitHub about as many statuses.
 const BETWEEN_POSTS: Duration = Duration::from_secs(1);
 /// A webhook is sent one request after the other for this long. Then they are noted, and other replicas have their turn.
@@ -114,8 +112,9 @@ impl Task {
             let is_chat = self.destination.borrow().service != Service::Webhook;
             let mut batch = vec![first];
             if is_chat {
-                let deadline = Instant::now() + GATHERED_FOR_AT_MOST;
-                while let Ok(Some(next)) = timeout_at(deadline.min(Instant::now() + QUIET_FOR), queue.recv()).await {
+                let mut gathering = Gathering::new(&batch[0], Instant::now());
+                while let Ok(Some(next)) = timeout_at(gathering.due(), queue.recv()).await {
+                    gathering.note(&next, Instant::now());
                     batch.push(next);
                 }
             } else {
@@ -189,7 +188,12 @@ impl Task {
             let key = message.key(&destination.id);
             let last = states.get(&key).map_or(self.ledger.get(&key), Option::<String>::as_deref);
             let verdict = message.judge(last);
-            let announced = verdict.announce.map(|event| Message { event, ..message.clone() });
+            let relief = if verdict.mends_commit { "the project can be read again; " } else { "" };
+            let announced = verdict.announce.map(|event| Message {
+                event,
+                text: format!("{relief}{}", message.text),
+                ..message.clone()
+            });
             news.extend(announced.filter(|message| destination.wants(message, verdict.mends_commit)));
             states.insert(key, verdict.state);
         }

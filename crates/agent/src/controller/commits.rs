@@ -114,13 +114,13 @@ impl Controller<'_> {
             repository: settings.name(),
             source: others.own_source.clone(),
             commit: id.clone(),
-            commit_note: note.clone(),
+            commit_note: note,
             timeout: settings.timeout,
         };
         let overrides =
             Overrides { agent: Some(agent), confine_to: Some(checkout.to_path_buf()), ..Overrides::default() };
-        let (subject, deployer) = (note.map(|note| note.subject), Deployer::new(project, clusters, overrides));
-        let commit = Rc::new(Commit { id, subject, deployer, _checkout: checkout });
+        let deployer = Deployer::new(project, clusters, overrides);
+        let commit = Rc::new(Commit { id, deployer, _checkout: checkout });
         self.notifier.follow(commit.clone());
         self.commit = Some(commit);
         self.cache_used_at = None;

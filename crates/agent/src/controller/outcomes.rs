@@ -148,7 +148,7 @@ impl Controller<'_> {
             self.metrics.count_sync(state, began.elapsed());
         }
         // An app may have been mended while no agent ran, or by a run that the log tells of in other words.
-        let is_told = notice.as_ref().is_some_and(|notice| notice.reason == Reason::Applied);
+        let is_told = notice.as_ref().is_some_and(|notice| notice.reason == Reason::Applied && !notice.is_of_prune);
         if unit.is_ours && state == State::Synced && revision.is_some() && !is_told {
             let in_sync = Notice {
                 revision,
@@ -276,17 +276,15 @@ fn assess(conclusion: Conclusion, findings: &Findings) -> Option<Assessment> {
 
 fn assess_run(summary: &Summary, is_new_revision: bool, findings: &Findings) -> (State, Notice) {
     let revision = format!("revision {}", summary.revision.unwrap_or_default());
-    let changed = first_few(&summary.changed);
     match summary.outcome {
         Outcome::Succeeded => {
             let notice = match (is_new_revision, summary.changed.is_empty()) {
                 (true, true) => Notice::new(Reason::Applied, revision),
-                (true, false) => Notice::new(Reason::Applied, format!("{revision}: {changed}")),
                 (false, true) if findings.has_changed_rules => {
                     Notice::new(Reason::Applied, format!("{revision}: new health rules"))
                 }
                 (false, true) => Notice::new(Reason::InSync, revision),
-                (false, false) => Notice::repaired(&summary.changed, &findings.drift),
+                (_, false) => tell_changes(summary, is_new_revision, findings),
             };
             (State::Synced, notice)
         }
@@ -301,6 +299,22 @@ fn assess_run(summary: &Summary, is_new_revision: bool, findings: &Findings) -> 
     }
 }
 
+/// Tells what a run that has succeeded has written, and apart from that, what has left the app.
+fn tell_changes(summary: &Summary, is_new_revision: bool, findings: &Findings) -> Notice {
+    let gone = [("pruned", &findings.pruned), ("released", &findings.released)];
+    let mut written = summary.changed.clone();
+    written.retain(|id| gone.iter().all(|(_, ids)| !ids.contains(id)));
+    let gone = gone.iter().filter(|(_, ids)| !ids.is_empty()).map(|(what, ids)| format!("{what} {}", first_few(ids)));
+    let gone: Vec<_> = gone.collect();
+    if !is_new_revision && (gone.is_empty() || !written.is_empty()) {
+        let repaired = Notice::repaired(&written, &findings.drift);
+        return Notice { message: [vec![repaired.message], gone].concat().join("; "), ..repaired };
+    }
+    let parts = Vec::from_iter((!written.is_empty()).then(|| first_few(&written)).into_iter().chain(gone));
+    let text = format!("revision {}: {}", summary.revision.unwrap_or_default(), parts.join("; "));
+    Notice { revision: summary.revision, is_of_prune: !is_new_revision, ..Notice::new(Reason::Applied, text) }
+}
+
 fn on_repair(unit: &mut Tracked, conclusion: Conclusion, findings: &Findings, now: Instant) -> Option<Notice> {
     let failed = |why: Vec<Diagnostic>| Notice {
         is_of_repair: true,
@@ -308,7 +322,7 @@ fn on_repair(unit: &mut Tracked, conclusion: Conclusion, findings: &Findings, no
     };
     let notice = match conclusion {
         Conclusion::Ran { summary, .. } if summary.outcome == Outcome::Succeeded => {
-            Some(Notice::repaired(&summary.changed, &findings.drift))
+            Some(tell_changes(&summary, false, findings))
         }
         Conclusion::Ran { summary, .. } | Conclusion::FoundUnhealthy(summary) => Some(failed(summary.diagnostics)),
         Conclusion::Refused(why) => Some(failed(why)),

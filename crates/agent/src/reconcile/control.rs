@@ -16,8 +16,6 @@ use crate::drift::{Comparison, DriftWatcher, Watched};
 /// A commit whose project can be read.
 pub(crate) struct Commit {
     pub id: String,
-    /// The first line of its message.
-    pub subject: Option<String>,
     pub deployer: Deployer,
     /// Keeps the commit's files as they are.
     pub _checkout: Arc<PathBuf>,

@@ -22,7 +22,7 @@ use windlass_deploy::{
     Passage, PriorTrouble, RunPolicy,
 };
 use windlass_manifest::{Diagnostic, ErrorKind};
-use windlass_plan::AgentSource;
+use windlass_plan::{Action, AgentSource};
 
 use crate::drift::Watched;
 use crate::health::OpenOutages;
@@ -363,6 +363,8 @@ impl Reconcile<'_> {
                     self.send(Notice::of_plan_warning(warning), findings);
                 }
             }
+            Event::Done { object, action: Action::Delete } => findings.pruned.push(object),
+            Event::Done { object, action: Action::Release } => findings.released.push(object),
             Event::Failed { .. } => findings.has_failed_object = true,
             Event::Warning { diagnostic } => {
                 self.send(Notice::new(Reason::Warning, "the run is in trouble").because(diagnostic), findings);

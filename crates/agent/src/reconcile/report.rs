@@ -75,6 +75,9 @@ pub(crate) struct Findings {
     pub mirror_waits: Vec<usize>,
     /// What the run has put back.
     pub drift: Vec<Drift>,
+    /// What the run has deleted, and what it has left running without the app's marks.
+    pub pruned: Vec<ObjectId>,
+    pub released: Vec<ObjectId>,
     /// The step that each canary has come to.
     pub canary_steps: BTreeMap<ObjectId, usize>,
     pub has_changed_mirrors: bool,

@@ -70,6 +70,7 @@ impl AppPlan {
         let (planned, identity) =
             tokio::join!(windlass_engine::plan(cluster, &input.request, &input.manifests).boxed(), cluster.identity());
         let planned = planned.map_err(|problems| [input.warnings.clone(), problems].concat())?;
+        deployer.shared.subject.learn(input.index, &planned.plan.redactor);
         let mut unmasked = planned.plan.document(&identity);
         unmasked.warnings.splice(..0, input.warnings.iter().cloned());
         let rule_paths = deployer.shared.overrides.health_rules.iter();

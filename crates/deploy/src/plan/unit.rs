@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 use windlass_manifest::{Diagnostic, ErrorKind, Object};
-use windlass_plan::{Goal, Options, Phase, Request};
+use windlass_plan::{Goal, Options, Phase, Redactor, Request};
 use windlass_project::checks::{self, DeclaredObjects};
 use windlass_project::{Input, Location, Prepared, Preparer, Unit};
 
@@ -34,7 +34,11 @@ impl Deployer {
     ) -> Result<Prepared, Problems> {
         let preparer = Preparer { no_hooks: given.no_hooks, rerender: given.rerender, ..self.preparer() };
         checks::refuse_same_place(preparer, index, &location)?;
-        self.shared.declarations.prepare(preparer, index, location, earlier, inputs).boxed().await
+        let prepared = self.shared.declarations.prepare(preparer, index, location, earlier, inputs).boxed().await?;
+        // A unit that is unchanged or refused has no plan to learn its values from.
+        let redactor = Redactor::default().learning_revisions(std::slice::from_ref(&prepared.manifests));
+        self.shared.subject.learn(index, &redactor);
+        Ok(prepared)
     }
 
     /// Makes the unit wait for those that bring its CRDs and namespaces. Returns whether any of those waits is new.
@@ -67,6 +71,7 @@ impl Deployer {
             return Err([problems, clashes].concat());
         }
         let mut plan = planned?;
+        self.shared.subject.note_planned(index);
         // If the unit is planned again, the earlier ones have run, and the cluster itself has what they wrote.
         plan.input.manifests.expected.clear();
         Ok(plan)

@@ -18,7 +18,22 @@ impl Description {
         let text = git.run("log", &arguments).await.ok()?;
         // The output is trimmed, and a commit may have no message.
         let (subject, author) = text.split_once('\n').unwrap_or(("", &text));
-        let cut = |text: &str| text.chars().take(LONGEST).collect();
         Some(Self { author: cut(author), subject: cut(subject) })
+    }
+}
+
+/// Cuts between words, since no mask would find a secret value that has been cut in two.
+fn cut(text: &str) -> String {
+    let Some((end, _)) = text.char_indices().nth(LONGEST) else { return text.into() };
+    text[..end].trim_end_matches(|sign: char| !sign.is_whitespace()).trim_end().into()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_long_subject_loses_whole_words() {
+        let start = "é".repeat(190);
+        assert_eq!(super::cut(&format!("{start} hunter2hunter2")), start);
+        assert_eq!(super::cut("Rotate it"), "Rotate it");
     }
 }

@@ -70,7 +70,7 @@ fn a_huge_plan_still_fits_a_comment() {
     };
     app.deploy(&with("a"), "");
     app.objects(&with("b"));
-    for (flags, words) in [("", "(601 more lines are folded)"), ("--unfold", "do not fit")] {
+    for (flags, words) in [("", "data: 900 changed (folded)"), ("--unfold", "do not fit")] {
         let comment = app.plan().args("-o markdown").args(flags).succeeds().stdout_has("ConfigMap/big");
         assert!(comment.stdout_has(words).stdout.len() < 65_536);
     }

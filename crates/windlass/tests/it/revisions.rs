@@ -27,6 +27,20 @@ fn history_names_the_commit_and_the_images_that_have_changed() {
 }
 
 #[test]
+fn a_subject_is_stored_without_the_secret_values_of_any_app() {
+    let app = TestApp::shared();
+    app.project(&[json!({"name": "a"}), json!({"name": "b"})]);
+    app.source("a", &[secret("a", "hunter2h")]).source("b", &[secret("b", "hunter2hunter2")]).push();
+    let commit = app.program("git").args("-c user.name=t -c user.email=t@example.com commit -q --allow-empty -m");
+    commit.arg("Rotate to hunter2hunter2").succeeds();
+    app.windlass("apply --yes").succeeds();
+    for name in ["a", "b"] {
+        let history = app.windlass(&format!("history {name} -n $APP -o json")).succeeds().json();
+        assert_eq!(history["revisions"][0]["subject"], "Rotate to ***");
+    }
+}
+
+#[test]
 fn stored_revisions_are_shown_and_compared_without_a_secret_value() {
     const VALUES: [&str; 2] = ["hunter2hunter2", "swordfish99"];
     let app = TestApp::shared();

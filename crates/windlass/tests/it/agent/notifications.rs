@@ -53,7 +53,7 @@ fn a_signed_webhook_hears_each_change_of_state_once_also_across_a_restart() {
     app.write("windlass.yaml", "apps: [");
     receiver.gets("/all", &["BadCommit", &app.push()]);
     agent.fetches(2);
-    receiver.gets("/all", &["NewCommit", &project().push()]);
+    receiver.gets("/all", &["NewCommit", "the project can be read again", &project().push()]);
     let away = app.dir().join(".away");
     fs::rename(app.remote(), &away).unwrap();
     receiver.gets("/all", &["FetchFailed"]);
@@ -229,6 +229,44 @@ fn a_chat_gets_one_post_for_a_commit_in_which_nothing_is_markup() {
     assert_eq!([&teams["type"], &attachment["contentType"]], ["message", "application/vnd.microsoft.card.adaptive"]);
     assert_eq!([&card["type"], &card["version"], &card["actions"][0]["url"]], ["AdaptiveCard", "1.4", &link]);
     assert!(items(&card["body"]).all(|block| block["inlines"][0]["type"] == "TextRun"), "{card}");
+}
+
+#[test]
+fn a_subject_is_masked_or_left_out_and_a_prune_is_called_one() {
+    let (app, receiver) = (TestApp::shared(), Receiver::start(|_| OK));
+    let slack = json!({"type": "slack", "url": format!("{}/slack", receiver.url)});
+    let waiting = json!({"name": "b", "varsFrom": [{"kind": "ConfigMap", "name": "vars"}]});
+    let project = |apps: &[Value]| app.project(apps).notifying(json!([slack, hook(&receiver, "/hook")]));
+    let push_as = |subject: &str| {
+        let git = || app.program("git").args("-c user.name=t -c user.email=t@example.com");
+        git().args("commit -qam").arg(subject).succeeds();
+        git().args("push -q origin main").succeeds();
+    };
+    let objects = |value, maps: &[&str]| {
+        let maps = maps.iter().map(|name| config_map(name, ""));
+        app.source("a", &Vec::from_iter(maps.chain([secret("db", value)])));
+    };
+    objects("swordfish99", &["early", "late"]);
+    project(&[json!({"name": "a"})]).source("b", &[secret("b", "correct-horse")]).push();
+    let agent = Agent::start(&app, app.agent());
+    receiver.gets("/hook", &["Applied"]);
+
+    objects("hunter2hunter2", &["late"]);
+    push_as("Rotate swordfish99 to hunter2hunter2");
+    receiver.gets("/slack", &["Rotate *** to ***", "revision 2: Secret/db; pruned ConfigMap/early"]);
+
+    // The other app does not render, so its value is unknown, and the prune has to wait.
+    objects("hunter2hunter2", &[]);
+    project(&[json!({"name": "a"}), waiting]);
+    push_as("Add correct-horse");
+    let refusal = receiver.gets("/slack", &["Refused b"]);
+    assert!(!refusal.body.contains("correct-horse"), "{}", refusal.body);
+    receiver.gets("/hook", &["Applied", "revision 3"]);
+    app.kubectl_apply(&config_map("vars", "").to_string());
+    receiver.gets("/hook", &["Applied", "revision 3: pruned ConfigMap/late"]);
+    assert_eq!(receiver.events("/hook", "a"), ["Applied"; 4]);
+    app.windlass("history a -n $APP -o json").succeeds().stdout_has("Rotate *** to ***").never_says("hunter2");
+    assert!(!agent.log().contains("hunter2"));
 }
 
 #[test]
