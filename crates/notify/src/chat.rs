@@ -147,6 +147,7 @@ mod tests {
             occasion: String::new(),
             is_trouble: event == Reason::Unhealthy,
             is_of_repair: false,
+            is_of_prune: false,
             document: None,
         }
     }
