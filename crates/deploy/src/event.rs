@@ -155,6 +155,9 @@ pub struct UnitResult {
     /// The outcome is `paused` because the release waits at the gate of its stage.
     #[serde(rename = "awaitsApproval", skip_serializing_if = "std::ops::Not::not")]
     pub awaits_approval: bool,
+    /// The id of that release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
     /// Whether the run has changed any object.
     #[serde(skip)]
     pub has_changed: bool,

@@ -11,9 +11,10 @@ use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use windlass_engine::fleet::read_agents;
 use windlass_engine::{Signature, Soaked, StoredGate};
 use windlass_manifest::Diagnostic;
-use windlass_plan::{Action, PlanDocument, StepDocument, WaitingRelease};
+use windlass_plan::{Action, PlanDocument, SoakTrouble, StepDocument, WaitingRelease};
 use windlass_project::{Clusters, Location, StageGate, Unit};
 
 use crate::{AppPlan, Deployer};
@@ -33,8 +34,8 @@ pub enum Passage {
 #[derive(Clone)]
 pub struct AtGate {
     pub release: WaitingRelease,
-    /// What keeps the soak from running: one masked line on an earlier unit that is not healthy.
-    pub trouble: Option<String>,
+    /// The command that approves this very release, with or without the project at hand.
+    pub command: String,
     /// The gate's ConfigMap as it is now. An approval changes that.
     pub signature: Signature,
 }
@@ -45,32 +46,6 @@ type Look = Shared<BoxFuture<'static, Result<Soaked, String>>>;
 /// The latest look at each earlier unit, by its name. A thousand releases may wait for the same ones.
 #[derive(Default)]
 pub(crate) struct Soaks(Mutex<HashMap<String, (Instant, Look)>>);
-
-impl AppPlan {
-    pub fn has_gate(&self) -> bool {
-        self.gate().is_some()
-    }
-
-    /// The gate that this plan has to pass. A repair, or another attempt at a revision that has begun, has none.
-    pub(crate) fn gate(&self) -> Option<StageGate> {
-        let is_release = self.begins_revision() && self.has_changes() && self.input.stored_origin.is_none();
-        self.deployer.project().gate_of(self.deployer.unit(self.input.index)).filter(|_| is_release)
-    }
-
-    /// The number of the revision that this plan takes through a gate.
-    pub(crate) fn gated_revision(&self) -> Option<u64> {
-        self.gate().map(|_| self.planned.next_revision())
-    }
-
-    /// Refuses a plan that was made again, if it is another release than the revision that has `passed` the gate.
-    pub(crate) fn check_passage(&self, passed: Option<u64>) -> Result<(), Diagnostic> {
-        if self.gated_revision().is_none_or(|revision| Some(revision) == passed) {
-            return Ok(());
-        }
-        Err(Diagnostic::error("another release has come since this one passed the gate of its stage")
-            .hint("apply again"))
-    }
-}
 
 impl Deployer {
     /// Says whether the plan may run. If not, it is left at the app's gate for people to see and to approve.
@@ -127,35 +102,50 @@ impl Deployer {
             // The plan is as old as the wait, and another revision may have taken its number since.
             Some(_) => StoredGate::read_current(cluster, app).await?.map(|(stored, _)| stored),
         };
-        let revision = plan.planned.next_revision();
-        let same = stored.as_ref().and_then(|stored| same_release(stored, revision, document));
+        let next = plan.planned.next_revision();
+        let same = stored.as_ref().and_then(|stored| same_release(stored, next, document));
         if arrived.is_some() && same.as_ref().map(|release| release.since) != arrived {
             return self.after_leaving(plan).boxed().await.map(Some);
         }
+        let of_agent = match stored.as_ref() {
+            Some(stored) => self.release_of_living_agent(plan, stored).boxed().await,
+            None => None,
+        };
+        if let Some(WaitingRelease { id, .. }) = of_agent.as_ref().filter(|_| same.is_none()) {
+            let place = cluster.naming(app);
+            let way = if next == 1 { "stop the agent and run `windlass delete" } else { "run `windlass suspend" };
+            let problem = Diagnostic::error(format!("the agent's release {id} waits at this gate, and is another one"));
+            let hint = format!("commit your change, or {way} {place}` and apply again");
+            return Err(problem.about("nothing was changed").hint(hint));
+        }
+        let is_remainder = !plan.begins_revision();
         let mut release = same.clone().unwrap_or_else(|| WaitingRelease {
-            revision,
+            id: WaitingRelease::new_id(),
+            revision: next.saturating_sub(is_remainder.into()),
+            is_remainder,
             target: unit.target.clone(),
             stage: unit.stage,
             commit: commit.clone(),
             since: Timestamp::now(),
             is_of_agent: false,
             needs_approval: false,
+            healthy_since: None,
+            trouble: None,
             soaks_until: None,
             approval: None,
         });
         release.needs_approval = gate.needs_approval;
-        release.is_of_agent |= self.shared.overrides.agent.is_some();
+        release.is_of_agent = self.shared.overrides.agent.is_some() || of_agent.is_some();
 
-        let mut trouble = None;
         if gate.soak.is_zero() {
-            release.soaks_until = None;
+            (release.healthy_since, release.trouble) = (None, None);
         } else if !release.skips_soak() {
-            let healthy_since = self.healthy_since(plan.input.index, release.since).await;
+            let found = self.healthy_since(plan.input.index, release.since).await;
+            release.trouble = found.as_ref().err().cloned();
             // The cluster may no longer show an outage that was seen while the release waited.
-            let since =
-                healthy_since.inspect_err(|why| trouble = Some(why.clone())).unwrap_or_else(|_| Timestamp::now());
-            release.soaks_until = release.soaks_until.max(since.checked_add(gate.soak).ok());
+            release.healthy_since = release.healthy_since.max(Some(found.unwrap_or_else(|_| Timestamp::now())));
         }
+        release.soaks_until = release.healthy_since.and_then(|since| since.checked_add(gate.soak).ok());
         if !release.awaits_approval() && release.soak_left(Timestamp::now()).is_none() {
             return Ok(Some(Passage::Open(release.approval.map(|approval| approval.by))));
         }
@@ -168,21 +158,44 @@ impl Deployer {
                 StoredGate::write(cluster, app, earlier, &release, document).await?
             }
         };
-        Ok(stored.map(|stored| Passage::Closed(Box::new(AtGate { release, trouble, signature: stored.signature() }))))
+        let command = format!("windlass promote {} --release {}", cluster.naming(app), release.id);
+        Ok(stored.map(|stored| Passage::Closed(Box::new(AtGate { release, command, signature: stored.signature() }))))
+    }
+
+    /// The stored release, if this is a person's run and an agent is at work on that. One that cannot be seen may be.
+    async fn release_of_living_agent(&self, plan: &AppPlan, stored: &StoredGate) -> Option<WaitingRelease> {
+        let release =
+            stored.release().filter(|it| it.is_of_agent && it.next_number() == plan.planned.next_revision())?;
+        let record = plan.record();
+        if self.shared.overrides.agent.is_some() || record.suspension.is_some() {
+            return None;
+        }
+        let cluster = &plan.input.location.cluster;
+        if let Some(agent) = record.management.and_then(|management| management.agent_source)
+            && cluster.identity().await.is_same(&agent.cluster)
+        {
+            let leases = read_agents(cluster, &[agent.namespace.clone()].into()).await;
+            if leases.bulletins_of(&agent).is_some_and(|replicas| replicas.is_empty()) {
+                return None;
+            }
+        }
+        Some(release)
     }
 
     /// Since when all units that the one at `index` soaks behind have been healthy.
-    async fn healthy_since(&self, index: usize, arrived: Timestamp) -> Result<Timestamp, String> {
+    async fn healthy_since(&self, index: usize, arrived: Timestamp) -> Result<Timestamp, SoakTrouble> {
         let project = self.project();
         let earlier = project.soaking_for(self.unit(index));
         let looks: Vec<_> = earlier.iter().map(|unit| self.look_at(unit)).collect();
         let mut since = Timestamp::UNIX_EPOCH;
         let mut looks = stream::iter(looks).buffered(LOOKS_AT_ONCE);
         for unit in &earlier {
-            let Some(soaked) = looks.next().await.transpose()? else { break };
+            let Some(look) = looks.next().await else { break };
+            let soaked = look.map_err(|message| SoakTrouble { message, is_rollback: false })?;
             // What soaks there from then on is another release, and this one is likely the reason.
             if unit.app == self.unit(index).app && soaked.rolled_back > Some(arrived) {
-                return Err(format!("{unit} was rolled back while this release waited"));
+                let message = format!("{unit} was rolled back while this release waited");
+                return Err(SoakTrouble { message, is_rollback: true });
             }
             since = since.max(soaked.since);
         }
@@ -190,7 +203,7 @@ impl Deployer {
         let ancestors: Vec<_> = project.ancestors(index).into_iter().map(|at| self.unit(at)).collect();
         let is_awaited = |unit: &&Unit| ancestors.iter().any(|ancestor| std::ptr::eq(*ancestor, *unit));
         let may_be_behind = self.shared.overrides.agent.is_some() && !earlier.iter().all(is_awaited);
-        Ok(if may_be_behind { since.max(arrived) } else { since })
+        Ok(if may_be_behind || project.soaks_from_arrival(self.unit(index)) { since.max(arrived) } else { since })
     }
 
     fn look_at(&self, unit: &Unit) -> Look {
@@ -205,15 +218,32 @@ impl Deployer {
         look
     }
 
-    /// Removes a release from the unit's gate that this plan has shown to be no longer wanted, or that has begun.
-    pub(crate) async fn clear_gate(&self, plan: &AppPlan) {
+    /// Removes a release from the unit's gate that this plan, which needs no gate, has shown to be no longer wanted.
+    async fn clear_gate(&self, plan: &AppPlan) {
         let Location { cluster, app } = &plan.input.location;
         // A run of some objects alone says nothing of the whole release.
         let is_whole = plan.planned.plan.only.is_empty() && plan.input.stored_origin.is_none();
-        let may_have_gate = self.project().gate_of(self.unit(plan.input.index)).is_some();
+        let is_gated = self.project().gate_of(self.unit(plan.input.index)).is_some();
+        let may_have_gate = is_gated || (plan.planned.had_gate() && !self.project().is_standalone);
         if is_whole
             && may_have_gate
             && let Ok(Some(gate)) = StoredGate::read(cluster, app).await
+            && self.release_of_living_agent(plan, &gate).boxed().await.is_none()
+        {
+            gate.remove(cluster).await;
+        }
+    }
+
+    /// Removes the release that this plan has carried through the gate. One that has come since stays.
+    pub(crate) async fn leave_gate(&self, plan: &AppPlan) {
+        let Location { cluster, app } = &plan.input.location;
+        let next = plan.planned.next_revision();
+        if let Ok(Some(gate)) = StoredGate::read(cluster, app).await
+            && if plan.begins_revision() {
+                gate.release().is_none_or(|release| release.next_number() <= next)
+            } else {
+                same_release(&gate, next, &plan.document()).is_some()
+            }
         {
             gate.remove(cluster).await;
         }
@@ -221,9 +251,9 @@ impl Deployer {
 }
 
 /// The stored release, if it is the one of `document`.
-fn same_release(stored: &StoredGate, revision: u64, document: &PlanDocument) -> Option<WaitingRelease> {
+fn same_release(stored: &StoredGate, next: u64, document: &PlanDocument) -> Option<WaitingRelease> {
     let (release, shown) = (stored.release()?, stored.plan()?);
-    let has_sources = release.revision == revision && shown.has_sources_of(document) && shown.only == document.only;
+    let has_sources = release.next_number() == next && shown.has_sources_of(document) && shown.only == document.only;
     // An approval covers no deletion that its plan has not shown, whatever flags a later run is given.
     let is_grave = |step: &&StepDocument| matches!(step.action, Action::Delete | Action::Replace | Action::Adopt);
     let was_shown = |step: &StepDocument| shown.steps.iter().any(|it| (&it.id, it.action) == (&step.id, step.action));

@@ -12,7 +12,7 @@ use crate::event::Problems;
 use crate::execute::Halt;
 use crate::generated::{read_and_settle, settle_generated};
 use crate::store::{Store, no_such_app, read_manifests};
-use crate::{lock, lookups, observe, selectors, stand_ins};
+use crate::{StoredGate, lock, lookups, observe, selectors, stand_ins};
 
 /// A plan, and the state of the record that it was made against.
 pub struct Planned {
@@ -228,8 +228,12 @@ async fn desired_for_removal(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Desired, Diagnostic> {
     let app = &store.app;
-    // A deletion that was killed at the very end has left only its lock.
-    if store.is_blank() && store.record.inventory.is_empty() && lock::holder(cluster, app).await.is_none() {
+    // A deletion that was killed at the very end has left only its lock, and a first install may have only its gate.
+    if store.is_blank()
+        && store.record.inventory.is_empty()
+        && lock::holder(cluster, app).await.is_none()
+        && StoredGate::read(cluster, app).await?.is_none()
+    {
         return Err(no_such_app(cluster, app).await);
     }
     let mut stored = Manifests::default();

@@ -35,6 +35,11 @@ impl Planned {
         self.store.record.next_number()
     }
 
+    /// Whether the app is deployed, and something was stored at its gate when this plan was made.
+    pub fn had_gate(&self) -> bool {
+        self.store.had_gate
+    }
+
     /// Creates the app's namespace if it is missing.
     pub async fn create_namespace(&self, cluster: &Cluster) -> Result<(), Diagnostic> {
         cluster.mask().learn(self.plan.secrets_in_names.clone());

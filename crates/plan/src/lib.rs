@@ -63,7 +63,7 @@ pub use planner::Planner;
 pub use record::cluster_identity::ClusterIdentity;
 pub use record::digest::{AppKey, ManifestsDigest};
 pub use record::failed_hook::FailedHook;
-pub use record::gate::{Promotion, WaitingRelease};
+pub use record::gate::{Promotion, SoakTrouble, WaitingRelease};
 pub use record::handover::{has_same_owner, is_only_ours, shell_word};
 pub use record::helm_release::{HelmRelease, HelmStorage};
 pub use record::install::UnfinishedInstall;

@@ -1,7 +1,5 @@
 //! A project's plan, and the results of its run, in words.
 
-use std::time::Duration;
-
 use windlass_deploy::{GateDocument, Outcome, ProjectDocument, ProjectEntry, UnitOutcome, UnitResult};
 
 use crate::plan;
@@ -36,12 +34,22 @@ pub fn summary(document: &ProjectDocument) -> String {
 /// What the release of an entry waits for before it begins.
 pub fn gate(entry: &ProjectEntry) -> Option<String> {
     let GateDocument { soak_seconds, needs_approval } = entry.gate?;
-    let soak = humantime::format_duration(Duration::from_secs(soak_seconds));
+    let soak = length(soak_seconds);
     Some(match (soak_seconds > 0, needs_approval) {
-        (true, true) => format!("It waits for an approval, and until the stage before has been healthy for {soak}."),
-        (true, false) => format!("It waits until the stage before has been healthy for {soak}."),
-        (false, _) => "It waits for an approval.".into(),
+        (true, true) => {
+            format!("Its stage takes only an approved release, once the stage before has been healthy for {soak}.")
+        }
+        (true, false) => format!("Its stage takes a release once the stage before has been healthy for {soak}."),
+        (false, _) => "Its stage takes only an approved release.".into(),
     })
+}
+
+/// Says it as in `1d 12h`, in the units of `soak`.
+fn length(seconds: u64) -> String {
+    let parts = [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    let parts: Vec<_> =
+        parts.iter().filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count}{unit}")).collect();
+    parts.join(" ")
 }
 
 /// How one unit has fared.

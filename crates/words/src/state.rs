@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use windlass_deploy::{ImageChange, repository_of};
+use windlass_fetch::git::abbreviate;
 use windlass_plan::{Action, Goal, WaitingRelease};
 
 const DIGEST_SHOWN: usize = "@sha256:".len() + 12;
@@ -40,13 +41,21 @@ pub fn image_change(change: &ImageChange) -> String {
     }
 }
 
-/// What a release waits for at its gate.
+/// Which release is at a gate, and what it waits for.
 pub fn at_gate(release: &WaitingRelease) -> String {
-    let WaitingRelease { revision, stage, .. } = release;
-    match release.soaks_until.filter(|_| !release.awaits_approval()) {
-        Some(until) => format!("Revision {revision} waits until {until:.0}, when the stage before has soaked."),
-        None => format!("Revision {revision} waits for an approval to go to stage {stage}."),
-    }
+    let WaitingRelease { id, revision, stage, .. } = release;
+    let commit = release.commit.as_deref().map(|it| format!(", commit {}", abbreviate(it))).unwrap_or_default();
+    let part = if release.is_remainder { "The rest of revision" } else { "Revision" };
+    let awaited = match (release.soak_trouble(), release.soak_left(Timestamp::now())) {
+        (Some(trouble), _) if release.awaits_approval() => {
+            format!("waits for an approval to go to stage {stage}, and cannot soak: {}", trouble.message)
+        }
+        _ if release.awaits_approval() => format!("waits for an approval to go to stage {stage}"),
+        (Some(trouble), _) => format!("cannot soak: {}", trouble.message),
+        (None, Some(until)) => format!("waits until {until:.0}, when the stage before has soaked"),
+        (None, None) => format!("may go to stage {stage}"),
+    };
+    format!("{part} {revision} (release {id}{commit}) {awaited}.")
 }
 
 /// What has become of an object whose step is done.

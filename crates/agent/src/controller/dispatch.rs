@@ -158,7 +158,7 @@ impl Controller<'_> {
             state,
             // A prune that was held back is planned again, even if the commit leaves this app as it is.
             digest: if schedule.has_work_left && task == Task::Compare { None } else { schedule.digest },
-            has_passed_gate: schedule.is_behind || assignment.unit().after.is_empty(),
+            has_had_its_turn: schedule.is_behind || assignment.unit().after.is_empty(),
             owner: unit.owner.clone(),
             earlier_mirrors,
             earlier_inputs,

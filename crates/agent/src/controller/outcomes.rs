@@ -234,14 +234,15 @@ fn assess(conclusion: Conclusion, findings: &Findings) -> Option<Assessment> {
         Conclusion::AtGate(waiting) => {
             let WaitingRelease { revision, stage, since, soaks_until, .. } = waiting.release;
             let (state, notice) = if waiting.release.awaits_approval() {
-                let text = format!("revision {revision} waits for an approval to go to stage {stage}");
+                let text =
+                    format!("revision {revision} waits for an approval to go to stage {stage}: {}", waiting.command);
                 (State::Paused, Notice::new(Reason::AwaitingApproval, text))
             } else {
                 let text = format!("revision {revision} soaks until {:.0}", soaks_until.unwrap_or(since));
                 (
                     State::Soaking,
                     Notice::new(Reason::Waiting, text)
-                        .because(Vec::from_iter(waiting.trouble.map(Diagnostic::warning))),
+                        .because(Vec::from_iter(waiting.release.trouble.map(|it| Diagnostic::warning(it.message)))),
                 )
             };
             (state, Some(Notice { revision: Some(revision), occasion: since.to_string(), ..notice }))

@@ -60,8 +60,8 @@ pub(crate) struct Before {
     pub state: State,
     /// The digest of the manifests that the state is about.
     pub digest: Option<u64>,
-    /// The unit has come through its gate for this reconcile, or has no earlier stage and no dependency.
-    pub has_passed_gate: bool,
+    /// The unit has waited for the earlier ones before this reconcile, or has no earlier stage and no dependency.
+    pub has_had_its_turn: bool,
     /// The other agent that the app was last found to belong to.
     pub owner: Option<AgentSource>,
     /// What is known of the mirrors of the earlier units.
@@ -249,7 +249,7 @@ impl Reconcile<'_> {
     /// An input may have changed again while they were being rolled out.
     fn have_earlier_stages_had(&self, inputs: &[Input]) -> bool {
         let is_newer = |input: &Input| self.before.earlier_inputs.iter().any(|earlier| earlier.is_outdated_by(input));
-        self.before.has_passed_gate && !inputs.iter().any(is_newer)
+        self.before.has_had_its_turn && !inputs.iter().any(is_newer)
     }
 
     async fn repair(&self, location: &Location, findings: &mut Findings) -> Result<Conclusion, Problems> {

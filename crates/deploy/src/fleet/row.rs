@@ -45,6 +45,12 @@ pub struct FleetApp {
     pub drift: Vec<Drift>,
     /// The release that waits at the gate of its stage.
     pub gate: Option<WaitingRelease>,
+    /// One line on that release.
+    #[serde(skip)]
+    pub(super) gate_cause: Option<String>,
+    /// What would keep the agent from carrying that release out.
+    #[serde(skip)]
+    pub(crate) gate_hold: Option<String>,
     /// The row is as it was last seen, since its cluster is away.
     pub is_stale: bool,
     #[serde(skip)]
@@ -71,6 +77,8 @@ impl FleetApp {
             updated,
             drift,
             gate,
+            gate_cause: None,
+            gate_hold: None,
             known,
         }
     }
@@ -84,8 +92,16 @@ impl FleetApp {
             let of_gate = facts.gate.map(|it| (it.target.clone(), Some(it.stage)));
             (place.target, place.stage) = of_gate.or(of_record).unwrap_or_default();
         }
-        let row =
-            Self { gate: facts.gate.cloned(), known: known.cloned(), ..Self::bare(place, Standing::of(facts, now)) };
+        let bare = Self::bare(place, Standing::of(facts, now));
+        let is_stuck = facts.gate.and_then(WaitingRelease::soak_trouble).is_some_and(|trouble| trouble.is_rollback);
+        let row = Self {
+            gate: facts.gate.cloned(),
+            gate_cause: facts.gate.and_then(|release| Some(Standing::at_gate(release, now).cause?.message)),
+            gate_hold: Standing::hold_on_gate(facts),
+            needs_attention: bare.needs_attention || is_stuck,
+            known: known.cloned(),
+            ..bare
+        };
         let Some(deployment) = facts.deployment else { return row };
         let last = deployment.last.as_ref();
         Self {
@@ -127,6 +143,11 @@ impl FleetApp {
     /// Sorts the most urgent first.
     pub fn urgency(&self) -> impl Ord + use<> {
         (!self.needs_attention, !self.is_ailing(), self.state.sync)
+    }
+
+    /// One line on the release at the gate, unless `told` is that line.
+    pub fn gate_besides(&self, told: Option<&str>) -> Option<&str> {
+        self.gate_cause.as_deref().filter(|line| Some(*line) != told)
     }
 
     /// One line on what is most wrong.

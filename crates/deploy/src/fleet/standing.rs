@@ -110,12 +110,26 @@ impl Standing {
         let pending = || deployment.and_then(Self::of_pending);
         None.or_else(|| refusal.or(facts.bad_commit).map(Self::of_report))
             .or_else(|| pending().filter(|it| it.sync == Sync::Paused))
-            .or_else(|| facts.bulletin.filter(|_| pending().is_none()).map(Self::of_report))
-            .or_else(|| facts.gate.map(|release| Self::at_gate(release, now)))
-            .or_else(pending)
-            .or_else(|| report.map(Self::of_report))
-            .or_else(|| deployment.map(|deployment| Self::at_rest(deployment, facts.drift)))
-            .unwrap_or(Self::plainly(Sync::NotDeployed))
+            .unwrap_or_else(|| {
+                let bulletin = facts.bulletin.filter(|_| pending().is_none()).map(Self::of_report);
+                let coming = bulletin.or_else(|| facts.gate.map(|release| Self::at_gate(release, now)));
+                let present = pending()
+                    .or_else(|| report.map(Self::of_report))
+                    .or_else(|| deployment.map(|deployment| Self::at_rest(deployment, facts.drift)));
+                // A release that waits must not hide what is wrong with the one that runs.
+                coming.into_iter().chain(present).min_by_key(|it| it.sync).unwrap_or(Self::plainly(Sync::NotDeployed))
+            })
+    }
+
+    /// What would keep the agent from carrying out the release at the gate, if that were approved.
+    pub(super) fn hold_on_gate(facts: &Facts) -> Option<String> {
+        let release = facts.gate.filter(|release| release.is_of_agent)?;
+        if let Some(suspension) = facts.deployment.and_then(|it| it.summary.suspended.as_ref()) {
+            return Some(format!("the app is {}", suspension_in_words(suspension)));
+        }
+        let reports = [facts.deployment.and_then(|it| it.report.as_ref()), facts.bad_commit, facts.bulletin];
+        let later = reports.into_iter().flatten().find(|report| report.since > release.since)?;
+        Some(Self::of_report(later).cause?.message)
     }
 
     fn of_report(report: &Report) -> Self {
@@ -129,20 +143,23 @@ impl Standing {
         Self { sync, cause: Some(Explanation { message, details }), wanted_commit: report.commit.clone() }
     }
 
-    fn at_gate(release: &WaitingRelease, now: Timestamp) -> Self {
-        let WaitingRelease { revision, stage, .. } = release;
-        let standing = match release.soak_left(now) {
-            _ if release.awaits_approval() => Self::because(
-                Sync::AwaitingApproval,
-                format!("revision {revision} needs an approval for stage {stage}"),
-            ),
-            Some(until) => Self::because(Sync::Soaking, format!("revision {revision} soaks until {until:.0}")),
-            None if release.is_of_agent => {
-                Self::because(Sync::Waiting, format!("revision {revision} is about to begin"))
+    pub(super) fn at_gate(release: &WaitingRelease, now: Timestamp) -> Self {
+        let WaitingRelease { id, revision, stage, .. } = release;
+        let trouble = release.soak_trouble().map(|trouble| format!("cannot soak: {}", trouble.message));
+        let (sync, words) = match (trouble, release.soak_left(now)) {
+            (trouble, _) if release.awaits_approval() => {
+                let trouble = trouble.map(|trouble| format!(", and {trouble}")).unwrap_or_default();
+                (Sync::AwaitingApproval, format!("needs an approval for stage {stage}{trouble}"))
             }
-            None => Self::because(Sync::OutOfSync, format!("revision {revision} may go on with the next apply")),
+            (Some(trouble), _) => (Sync::Soaking, trouble),
+            (None, Some(until)) => (Sync::Soaking, format!("soaks until {until:.0}")),
+            (None, None) if release.is_of_agent => (Sync::Waiting, "waits for the agent".into()),
+            (None, None) => (Sync::OutOfSync, "may go on with the next apply".into()),
         };
-        Self { wanted_commit: release.commit.clone(), ..standing }
+        let part = if release.is_remainder { "the rest of " } else { "" };
+        let approval = release.approval.as_ref().map(|it| format!(", approved by {}", it.by)).unwrap_or_default();
+        let cause = format!("{part}revision {revision} {words} (release {id}{approval})");
+        Self { wanted_commit: release.commit.clone(), ..Self::because(sync, cause) }
     }
 
     fn of_pending(deployment: &Deployment) -> Option<Self> {

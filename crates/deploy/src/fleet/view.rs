@@ -97,13 +97,17 @@ impl Assembly<'_> {
         };
         let known = states.get(&place.app);
         let deployment = known.map(AsRef::as_ref).and_then(|state: &AppState| state.deployment.as_ref().ok()?.as_ref());
+        let gate = known.and_then(|state| state.gate.as_ref());
         let bulletins: Vec<&Bulletin> = match deployment {
             Some(deployment) => {
                 deployment.agent.as_ref().and_then(|agent| self.bulletins_of(agent)).unwrap_or_default()
             }
+            // No record names the agent of a first install.
+            None if project.is_none() && gate.is_some_and(|it| it.is_of_agent) => self.bulletins().collect(),
             None => self.bulletins().filter(|bulletin| Some(bulletin.project.as_str()) == project).collect(),
         };
         let target = place.target.as_ref().or(deployment.and_then(|it| it.target.as_ref()));
+        let target = target.or(gate.and_then(|it| it.target.as_ref()));
         let is_about_it = |entry: &&AppReport| {
             let is_there = entry.namespace.as_ref().is_none_or(|namespace| *namespace == place.app.namespace);
             entry.app == place.app.name && entry.target.as_ref() == target && is_there
@@ -113,7 +117,7 @@ impl Assembly<'_> {
         let drift = confirmed.map_or_else(|| Drift::of_edits(edits), |(_, drift)| drift.clone());
         let facts = Facts {
             deployment,
-            gate: known.and_then(|state| state.gate.as_ref()),
+            gate,
             bulletin: bulletins.iter().flat_map(|bulletin| &bulletin.apps).find(is_about_it).map(|entry| &entry.report),
             bad_commit: said_by_all(&bulletins, |bulletin| &bulletin.bad_commit),
             drift: &drift,

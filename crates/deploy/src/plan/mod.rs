@@ -4,6 +4,7 @@
 
 mod app_plan;
 mod deployed;
+mod gating;
 mod mirrors;
 mod project;
 mod proposal;

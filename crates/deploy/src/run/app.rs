@@ -87,8 +87,9 @@ impl<'a> AppRunner<'a> {
             plan.planned.halt = self.turn.as_ref().map_or(&policy.halt, |turn| &turn.halt).clone();
         }
         let run = self.execute(&mut plan).boxed().await;
-        if plan.gate().is_some() {
-            self.context.deployer.clear_gate(&plan).await;
+        // The rest of a revision keeps its approval for another attempt.
+        if plan.has_gate() && (plan.begins_revision() || run.summary.outcome == Outcome::Succeeded) {
+            self.context.deployer.leave_gate(&plan).await;
         }
 
         if run.summary.outcome == Outcome::Failed
@@ -108,7 +109,7 @@ impl<'a> AppRunner<'a> {
         if self.is_unattended() || (plan.made_at.elapsed() <= FRESH_FOR && !has_moved) {
             return Ok(plan);
         }
-        let passed = plan.gated_revision();
+        let passed = plan.cargo();
         let mut input = plan.input;
         if let Some(context) = &mut input.manifests.project_context {
             context.mirrors = deployer.preparer().mirrors(deployer.unit(index), &[], &mut Vec::new()).await;
@@ -136,7 +137,7 @@ impl<'a> AppRunner<'a> {
         if !plan.planned.is_stale(&plan.input.location.cluster).await? {
             return Ok(Some(plan));
         }
-        let (before, passed) = (plan.record(), plan.gated_revision());
+        let (before, passed) = (plan.record(), plan.cargo());
         let current = self.context.deployer.plan_input(plan.input).await?;
         if must_yield(&self.context.policy.approval, &before, &current.record(), current.begins_revision()) {
             return Ok(None);
@@ -177,6 +178,8 @@ impl<'a> AppRunner<'a> {
         let RunContext { deployer, policy, stop, .. } = self.context;
         let cluster = &plan.input.location.cluster;
         let settle_seconds = (self.timing.settle > RunPolicy::DEFAULT_SETTLE).then_some(self.timing.settle.as_secs());
+        let mut passage = Origin::default();
+        plan.note_passage(&mut passage);
         let origin = async {
             match &plan.input.stored_origin {
                 Some(origin) => Origin { settle_seconds, ..origin.clone() },
@@ -185,7 +188,7 @@ impl<'a> AppRunner<'a> {
                     let unit = deployer.unit(plan.input.index);
                     let stage = (!deployer.project().is_standalone).then_some(unit.stage);
                     let (target, approved_by) = (unit.target.clone(), plan.input.approved_by.clone());
-                    Origin { commit, commit_note, target, stage, approved_by, settle_seconds, ..Origin::default() }
+                    Origin { commit, commit_note, target, stage, approved_by, settle_seconds, ..passage }
                 }
             }
         };

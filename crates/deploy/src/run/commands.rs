@@ -13,7 +13,9 @@ use windlass_project::Location;
 
 use super::app::exemptions;
 use super::promotion::Waiting;
-use super::{AppRun, AppRunner, Approval, Emitter, Ending, Report, Run, RunContext, RunPolicy, lock, until_stopped};
+use super::{
+    AppRun, AppRunner, Approval, Ask, Emitter, Ending, Report, Run, RunContext, RunPolicy, lock, until_stopped,
+};
 use crate::event::masked_summary;
 use crate::plan::PlanInput;
 use crate::{AppRef, Deployer, Event, Problems};
@@ -24,6 +26,8 @@ pub enum Seen {
     Canary(CanaryPlace),
     /// The release that has come to the gate at this time.
     Release(Timestamp),
+    /// The release that has this id.
+    ReleaseId(String),
 }
 
 /// What a command is for.
@@ -46,6 +50,19 @@ impl Deployer {
         settle: Option<Duration>,
         stop: CancellationToken,
     ) -> Run {
+        self.command_asking(command, seen, None, timeout, settle, stop)
+    }
+
+    /// Like [`Self::command`]. Before a release is approved, `ask` has to agree to what was shown.
+    pub fn command_asking(
+        &self,
+        command: CanaryCommand,
+        seen: Option<Seen>,
+        ask: Option<Ask>,
+        timeout: Duration,
+        settle: Option<Duration>,
+        stop: CancellationToken,
+    ) -> Run {
         let deployer = self.clone();
         let policy = RunPolicy { timeout: Some(timeout), settle, ..RunPolicy::new(Approval::Given) };
         Run::new(self.shared.mask.clone(), |emitter| async move {
@@ -54,7 +71,8 @@ impl Deployer {
                 Ok(Addressee::Gates(waiting)) => {
                     let policy = RunPolicy { timeout: None, default_timeout: timeout, ..policy };
                     let context = RunContext { deployer, policy, stop, emitter };
-                    let endings = context.promote_releases(waiting, command == CanaryCommand::PromoteFully).await;
+                    let skips_soak = command == CanaryCommand::PromoteFully;
+                    let endings = context.promote_releases(waiting, skips_soak, ask).boxed().await;
                     return Report { endings };
                 }
                 Err(problems) => return Report { endings: vec![emitter.refuse(problems)] },
@@ -88,6 +106,18 @@ impl Deployer {
     async fn find_addressee(&self, command: CanaryCommand, seen: &Option<Seen>) -> Result<Addressee, Problems> {
         let may_approve = command != CanaryCommand::Abort && !matches!(seen, Some(Seen::Canary(_)));
         let mut waiting = if may_approve { self.waiting_releases().await } else { Vec::new() };
+        if let Some(Seen::ReleaseId(id)) = seen {
+            let (named, others): (Vec<_>, Vec<_>) = waiting.into_iter().partition(|it| it.release.id == *id);
+            if named.is_empty() {
+                let problem = Diagnostic::error(format!("release {id} does not wait at a gate"));
+                let note = |it: &Waiting| format!("release {} waits at {}", it.release.id, self.unit(it.index));
+                let problem = others.iter().map(note).fold(problem, Diagnostic::note);
+                return Err(problem.about("nothing was approved").hint("`windlass status` shows what waits").into());
+            }
+            return Ok(Addressee::Gates(named));
+        }
+        let first = waiting.iter().map(|it| it.release.stage).min();
+        waiting.retain(|it| Some(it.release.stage) == first);
         if let Some(Seen::Release(since)) = seen {
             waiting.retain(|it| {
                 it.release.since == *since && it.release.approval.as_ref().is_none_or(|it| !it.skips_soak)
@@ -142,9 +172,22 @@ impl Deployer {
             return Err(problems);
         }
         match unfinished.len() {
-            0 => Err(self.ambiguous(0..count).into()),
+            0 => Err(self.nothing_waits().into()),
             1 => Ok(unfinished.remove(0)),
             _ => Err(self.ambiguous(unfinished.iter().map(|(index, _)| *index)).into()),
+        }
+    }
+
+    /// The error for a command that finds nothing to do at any of several units.
+    fn nothing_waits(&self) -> Diagnostic {
+        let units = &self.project().units;
+        let choice = self.ambiguous(0..units.len());
+        match (units.first(), &choice.hint) {
+            (Some(first), Some(hint)) if units.iter().all(|unit| unit.app == first.app) => {
+                Diagnostic::error(format!("nothing waits at any target of {}", first.app))
+                    .hint(format!("for an Argo Rollout, {hint}"))
+            }
+            _ => choice,
         }
     }
 

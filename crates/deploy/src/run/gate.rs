@@ -19,41 +19,41 @@ const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 const BROKEN_FOR: Duration = Duration::from_secs(45);
 const LOOKS_AT_ONCE: usize = 16;
 
-/// The gate behind each stage, by that stage's number.
-pub(super) struct StageGates(BTreeMap<i64, StageGate>);
+/// The check behind each stage, by that stage's number.
+pub(super) struct HealthChecks(BTreeMap<i64, HealthCheck>);
 
 #[derive(Default)]
-struct StageGate {
+struct HealthCheck {
     /// The units of the stage whose health counts.
     units: Vec<usize>,
-    /// What the first unit that came to the gate has found. It holds for the whole of the next stage.
+    /// What the first unit that came to the check has found. It holds for the whole of the next stage.
     verdict: OnceCell<Result<(), Diagnostic>>,
 }
 
-impl StageGates {
+impl HealthChecks {
     /// `runs` says of each unit whether it is part of the run.
     pub fn new(deployer: &Deployer, runs: &[bool]) -> Self {
-        let mut gates = BTreeMap::<i64, StageGate>::new();
+        let mut checks = BTreeMap::<i64, HealthCheck>::new();
         for (index, unit) in deployer.project().units.iter().enumerate() {
-            let gate = gates.entry(unit.stage).or_default();
+            let check = checks.entry(unit.stage).or_default();
             if runs[index] && !unit.options(Options::default()).no_wait {
-                gate.units.push(index);
+                check.units.push(index);
             }
         }
-        Self(gates)
+        Self(checks)
     }
 
     /// Returns once the stage before the unit at `index` is healthy. It waits for at most the unit's timeout.
     pub async fn pass(&self, context: &RunContext, index: usize, emitter: &Emitter) -> Result<(), Problems> {
         let unit = context.deployer.unit(index);
-        let Some((_, gate)) = self.0.range(..unit.stage).next_back() else { return Ok(()) };
+        let Some((_, check)) = self.0.range(..unit.stage).next_back() else { return Ok(()) };
         let deadline = Instant::now() + context.policy.timing_for(unit, None).timeout;
         let look_at_all = || {
             let looks: Vec<_> =
-                gate.units.iter().map(|at| await_health(&context.deployer, *at, deadline, emitter).boxed()).collect();
+                check.units.iter().map(|at| await_health(&context.deployer, *at, deadline, emitter).boxed()).collect();
             stream::iter(looks).buffer_unordered(LOOKS_AT_ONCE).try_collect::<()>().boxed()
         };
-        Ok(gate.verdict.get_or_init(look_at_all).await.clone()?)
+        Ok(check.verdict.get_or_init(look_at_all).await.clone()?)
     }
 }
 
@@ -61,7 +61,7 @@ impl RunContext {
     /// Returns once the stage before the unit at `index` is healthy, as far as the project has its units.
     pub(super) async fn await_stage_before(&self, index: usize, emitter: &Emitter) -> Result<(), Problems> {
         let runs = vec![true; self.deployer.project().units.len()];
-        StageGates::new(&self.deployer, &runs).pass(self, index, emitter).await
+        HealthChecks::new(&self.deployer, &runs).pass(self, index, emitter).await
     }
 }
 
@@ -79,7 +79,9 @@ pub(super) async fn await_gate(
         let Passage::Closed(waiting) = context.deployer.pass_gate_since(plan, arrived).await? else { return Ok(None) };
         let release = waiting.release;
         arrived = Some(release.since);
-        if let Some(trouble) = waiting.trouble.filter(|_| !release.awaits_approval()) {
+        if let Some(trouble) =
+            release.soak_trouble().filter(|_| !release.awaits_approval()).map(|it| it.message.clone())
+        {
             if broken_since.is_none() {
                 emitter
                     .emit(Event::Warning { diagnostic: Diagnostic::warning(&trouble).about("the soak begins anew") });

@@ -3,7 +3,7 @@
 use futures::FutureExt;
 use windlass_engine::Outcome;
 
-use super::gate::{StageGates, await_gate};
+use super::gate::{HealthChecks, await_gate};
 use super::{AppRunner, Ending, Report, RunContext, until_stopped};
 use crate::plan::UnitPlan;
 use crate::stages::{FailureScope, Obstacle, Progress, Turn};
@@ -16,10 +16,10 @@ const AT_ONCE: usize = 32;
 impl RunContext {
     pub(super) async fn run_project(&self, mut units: Vec<UnitPlan>) -> Report {
         let runs = |plan: &UnitPlan| !matches!(plan, UnitPlan::LeftOut);
-        let gates = StageGates::new(&self.deployer, &units.iter().map(runs).collect::<Vec<_>>());
+        let checks = HealthChecks::new(&self.deployer, &units.iter().map(runs).collect::<Vec<_>>());
         let start = |turn: Turn, obstacle, _: &[Option<Ending>]| {
             let plan = std::mem::replace(&mut units[turn.index], UnitPlan::LeftOut);
-            self.run_unit(plan, turn, obstacle, &gates).boxed()
+            self.run_unit(plan, turn, obstacle, &checks).boxed()
         };
         let endings = self.deployer.scheduler().run_all(FailureScope::LaterStages, AT_ONCE, progress_of, start).await;
         let results = endings.iter().enumerate().filter_map(|(index, ending)| self.result_of(index, ending)).collect();
@@ -27,7 +27,7 @@ impl RunContext {
         Report { endings }
     }
 
-    async fn run_unit(&self, plan: UnitPlan, turn: Turn, obstacle: Option<Obstacle>, gates: &StageGates) -> Ending {
+    async fn run_unit(&self, plan: UnitPlan, turn: Turn, obstacle: Option<Obstacle>, checks: &HealthChecks) -> Ending {
         match (plan, obstacle) {
             // What comes after a unit with nothing to do also comes after all that it waits for.
             (UnitPlan::LeftOut, Some(obstacle)) if self.deployer.unit(turn.index).included.is_some() => {
@@ -43,11 +43,11 @@ impl RunContext {
                 let emitter = self.emitter_for(&plan);
                 match until_stopped(&self.stop, await_gate(self, &mut plan, &emitter).boxed()).await {
                     Ok(None) => {}
-                    Ok(Some(_)) => return Ending::AwaitsApproval,
+                    Ok(Some(release)) => return Ending::AwaitsApproval(release.id),
                     Err(problems) => return emitter.refuse(problems),
                 }
                 if plan.has_changes() {
-                    let passage = gates.pass(self, turn.index, &emitter);
+                    let passage = checks.pass(self, turn.index, &emitter);
                     if let Err(problems) = until_stopped(&self.stop, passage.boxed()).await {
                         return emitter.refuse(problems);
                     }
@@ -78,7 +78,8 @@ impl RunContext {
             outcome,
             revision: summary.and_then(|summary| summary.revision),
             is_deletion: unit.is_departed,
-            awaits_approval: matches!(ending, Ending::AwaitsApproval),
+            awaits_approval: matches!(ending, Ending::AwaitsApproval(_)),
+            release: if let Ending::AwaitsApproval(id) = ending { Some(id.clone()) } else { None },
             has_changed: summary.is_some_and(|summary| !summary.changed.is_empty()),
         })
     }

@@ -9,8 +9,8 @@ use windlass_plan::{Options, PlanDocument, WaitingRelease};
 use windlass_project::Location;
 
 use super::gate::await_gate;
-use super::{AppRunner, Emitter, Ending, RunContext, until_stopped};
-use crate::{AppRef, Deployer, Event, Problems};
+use super::{AppRunner, Ask, Emitter, Ending, RunContext, until_stopped};
+use crate::{AppRef, Deployer, Event, Problems, fleet};
 
 /// A release that waits at the gate of one unit.
 pub(super) struct Waiting {
@@ -21,7 +21,7 @@ pub(super) struct Waiting {
 }
 
 impl Deployer {
-    /// The releases that wait in the earliest stage that has any. A unit that cannot be read is taken to have none.
+    /// The releases that wait. A unit that cannot be read is taken to have none.
     pub(super) async fn waiting_releases(&self) -> Vec<Waiting> {
         let mut waiting = Vec::new();
         for (index, location) in self.locate_each().await.into_iter().enumerate() {
@@ -31,21 +31,42 @@ impl Deployer {
                 waiting.push(Waiting { index, location, gate, release });
             }
         }
-        let first = waiting.iter().map(|it| it.release.stage).min();
-        waiting.retain(|it| Some(it.release.stage) == first);
         waiting
     }
 }
 
 impl RunContext {
-    /// Approves all the releases, and then carries out those that no agent will.
-    pub(super) async fn promote_releases(&self, waiting: Vec<Waiting>, skips_soak: bool) -> Vec<Ending> {
+    /// Shows the releases, approves them if `ask` agrees, and then carries out those that no agent will.
+    pub(super) async fn promote_releases(
+        &self,
+        waiting: Vec<Waiting>,
+        skips_soak: bool,
+        ask: Option<Ask>,
+    ) -> Vec<Ending> {
         let mut endings = Vec::new();
+        let mut offered = Vec::new();
+        for waiting in waiting {
+            let emitter = self.emitter.about(AppRef::new(self.deployer.unit(waiting.index), &waiting.location));
+            if let Err(problem) = self.check_promotion(&waiting, skips_soak).boxed().await {
+                endings.push(emitter.refuse(problem.into()));
+                continue;
+            }
+            let shown = waiting.gate.plan();
+            emitter.deliver(Event::Gate(waiting.release.clone())).await;
+            if let Some(plan) = &shown {
+                emitter.deliver(Event::Plan { plan: Box::new(plan.clone()) }).await;
+            }
+            offered.push((waiting, shown, emitter));
+        }
+        if let Some(ask) = ask.filter(|_| !offered.is_empty())
+            && let Err(problems) = until_stopped(&self.stop, async { Ok(ask().await?) }).await
+        {
+            endings.push(self.emitter.refuse(problems));
+            return endings;
+        }
         let mut approved = Vec::new();
-        for Waiting { index, location, gate, release } in waiting {
-            let emitter = self.emitter.about(AppRef::new(self.deployer.unit(index), &location));
-            let shown = gate.plan();
-            match approve(&location, gate, release, skips_soak).await {
+        for (Waiting { index, location, release, .. }, shown, emitter) in offered {
+            match approve(&location, &release.id, skips_soak).await {
                 Ok(release) => {
                     let is_ours = !release.is_of_agent && !self.deployer.project().is_standalone;
                     emitter.emit(Event::Approved(release));
@@ -64,6 +85,23 @@ impl RunContext {
         endings
     }
 
+    /// Refuses an approval that would do nothing now, and might take effect when nobody thinks of it.
+    async fn check_promotion(&self, waiting: &Waiting, skips_soak: bool) -> Result<(), Diagnostic> {
+        let Waiting { location, release, .. } = waiting;
+        if let Some(until) = release.soak_left(Timestamp::now()).filter(|_| !release.needs_approval && !skips_soak) {
+            let problem = Diagnostic::error(format!("the release needs no approval, and soaks until {until:.0}"));
+            return Err(problem.hint("`windlass promote --full` skips the rest of the soak"));
+        }
+        if release.is_of_agent
+            && let Ok((row, _)) = fleet::row_of(&self.deployer.shared.clusters, location).await
+            && let Some(why) = row.gate_hold
+        {
+            let problem = Diagnostic::error(format!("the agent would not carry out release {}: {why}", release.id));
+            return Err(problem.about("nothing was approved").hint("promote again once that is over"));
+        }
+        Ok(())
+    }
+
     /// Applies the unit's sources, if they still give the plan that `apply` has shown.
     async fn carry_out(&self, index: usize, shown: &PlanDocument, emitter: &Emitter) -> Result<Ending, Problems> {
         let planning = self.deployer.plan_alone(index, Options { no_wait: false, ..shown.options });
@@ -78,25 +116,27 @@ impl RunContext {
                 return Ok(Ending::HandedOver);
             }
         };
-        emitter.deliver(Event::Plan { plan: Box::new(plan.unmasked.clone()) }).await;
-        if until_stopped(&self.stop, await_gate(self, &mut plan, emitter).boxed()).await?.is_some() {
-            return Ok(Ending::AwaitsApproval);
+        if plan.unmasked.steps.len() != shown.steps.len() {
+            emitter.deliver(Event::Plan { plan: Box::new(plan.unmasked.clone()) }).await;
+        }
+        if let Some(release) = until_stopped(&self.stop, await_gate(self, &mut plan, emitter).boxed()).await? {
+            return Ok(Ending::AwaitsApproval(release.id));
         }
         until_stopped(&self.stop, self.await_stage_before(index, emitter).boxed()).await?;
         Ok(AppRunner::new(self, &plan, None).run(plan).await)
     }
 }
 
+/// Approves the release with this id. Its soak may have moved since it was shown, so the gate is read again.
 async fn approve(
-    location: &Location,
-    gate: StoredGate,
-    release: WaitingRelease,
+    Location { cluster, app }: &Location,
+    id: &str,
     skips_soak: bool,
 ) -> Result<WaitingRelease, Diagnostic> {
-    if let Some(until) = release.soak_left(Timestamp::now()).filter(|_| !release.needs_approval && !skips_soak) {
-        let problem = Diagnostic::error(format!("the release needs no approval, and soaks until {until:.0}"));
-        return Err(problem.hint("`windlass promote --full` skips the rest of the soak"));
+    while let Some((gate, release)) = StoredGate::read_current(cluster, app).await?.filter(|(_, it)| it.id == id) {
+        if let Some(approved) = gate.approve(cluster, release, skips_soak).await? {
+            return Ok(approved);
+        }
     }
-    let approved = gate.approve(&location.cluster, release, skips_soak).await?;
-    approved.ok_or_else(|| Diagnostic::error("the release has changed meanwhile").hint("look at it again"))
+    Err(Diagnostic::error("the release has changed meanwhile").hint("look at it again"))
 }

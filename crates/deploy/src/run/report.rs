@@ -24,8 +24,8 @@ pub enum Ending {
     Yielded,
     /// A `promote` or an `abort` is carried out by another process, or by Argo Rollouts.
     HandedOver,
-    /// The release waits at the gate of its stage, for a person.
-    AwaitsApproval,
+    /// The release with this id waits at the gate of its stage, for a person.
+    AwaitsApproval(String),
     Unreachable,
     /// An included app could not be planned.
     Unknown,
@@ -71,7 +71,7 @@ impl Ending {
             Self::Ran(run) => Some(run.summary.outcome),
             Self::Refused(_) | Self::Unreachable | Self::Unknown => Some(Outcome::Failed),
             Self::Interrupted | Self::Yielded => Some(Outcome::Interrupted),
-            Self::AwaitsApproval => Some(Outcome::Paused),
+            Self::AwaitsApproval(_) => Some(Outcome::Paused),
             Self::HandedOver => Some(Outcome::Succeeded),
             Self::NotStarted(_) | Self::LeftOut => None,
         }

@@ -215,7 +215,7 @@ impl Reading<'_> {
         let books = [(RECORDS, Some(self.heads)), (GATES, Some(self.gates)), (LOCKS, self.locks)];
         AppState {
             app: app.clone(),
-            gate: page(self.gates, app).and_then(release_of).filter(|release| release.revision == 1),
+            gate: page(self.gates, app).and_then(release_of).filter(|release| release.next_number() == 1),
             basis: Vec::from(books.map(|(book, pages)| Seen {
                 id: (book.id_of)(app),
                 label: book.label,
@@ -284,7 +284,7 @@ impl Reading<'_> {
         };
 
         let mut state = self.without_record(app, Ok(Some(deployment)));
-        state.gate = page(self.gates, app).and_then(release_of).filter(|it| it.revision == record.next_number());
+        state.gate = page(self.gates, app).and_then(release_of).filter(|it| it.next_number() == record.next_number());
         for (id, entry) in verdict::lasting_entries(record) {
             let label = if entry.mirror { MIRROR_LABEL } else { APP_LABEL };
             state.basis.push(Seen { id: id.clone(), label, version: self.found.live.get(id).map(Version::of) });

@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use serde_json::json;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
-use windlass_plan::{App, PlanDocument, Promotion, WaitingRelease};
+use windlass_plan::{App, PlanDocument, Promotion, RECORD_LABEL, WaitingRelease};
 
 use super::packing::{bytes_at, pack, unpack};
 use super::{failed, read_record};
@@ -41,7 +41,7 @@ impl StoredGate {
     pub async fn read_current(cluster: &Cluster, app: &App) -> Result<Option<(Self, WaitingRelease)>, Diagnostic> {
         let Some(gate) = Self::read(cluster, app).await? else { return Ok(None) };
         let next = read_record(cluster, app).await?.map_or(1, |stored| stored.record.next_number());
-        Ok(gate.release().filter(|release| release.revision == next).map(|release| (gate, release)))
+        Ok(gate.release().filter(|release| release.next_number() == next).map(|release| (gate, release)))
     }
 
     /// The release. It is `None` if the ConfigMap is damaged, which approves nothing.
@@ -67,7 +67,9 @@ impl StoredGate {
         plan: &PlanDocument,
     ) -> Result<Option<Self>, Diagnostic> {
         let id = gate_id(app);
-        let metadata = json!({"name": id.name, "namespace": id.namespace, "labels": {GATE_LABEL: app.name}});
+        // With the record's label, every plan learns of the gate from a list that it reads anyway.
+        let labels = json!({GATE_LABEL: app.name, RECORD_LABEL: app.name});
+        let metadata = json!({"name": id.name, "namespace": id.namespace, "labels": labels});
         let new = || json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}).into();
         let mut object = earlier.map_or_else(new, |earlier| earlier.object);
         object.set_at(&PLAN, packed(plan));

@@ -53,6 +53,8 @@ pub(crate) struct Store {
     pub key: AppKey,
     /// The metadata of the key, the revisions and the record's further parts.
     attachments: Vec<Object>,
+    /// A ConfigMap stood at the app's gate when this was read. It is no attachment, since others write it without the lock.
+    pub had_gate: bool,
     /// The run that has begun to write and has not ended. Each save stores it.
     writer: Option<String>,
     /// The run has failed, and says so past any webhook or policy of the app that rejects the record.
@@ -94,12 +96,14 @@ impl Store {
             )?;
             [secrets, config_maps].concat()
         };
+        let (gates, attachments): (Vec<_>, _) = attachments.into_iter().partition(|it| it.label(GATE_LABEL).is_some());
         let mut store = Self {
             app: app.clone(),
             head: None,
             record: Record::default(),
             key,
             attachments,
+            had_gate: !gates.is_empty(),
             writer: None,
             has_run_failed: false,
             got_past: None,

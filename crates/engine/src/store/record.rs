@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use windlass_manifest::{Diagnostic, ErrorKind, Node, Object, ObjectId};
 use windlass_plan::{App, RECORD_FORMAT, Record, Rejection, Write};
 
-use super::gate::{StoredGate, gate_id};
+use super::gate::StoredGate;
 use super::packing::{bytes_at, pack, unpack};
 use super::recovery::revisions_left;
 use super::{PART_LABEL, RECORD_LABEL, RecordSummary, Store, failed};
@@ -82,14 +82,14 @@ pub(crate) async fn existing_record(cluster: &Cluster, app: &App) -> Result<Stor
 /// The error for an app of which nothing is deployed. Its first release may be waiting at a gate.
 pub(crate) async fn no_such_app(cluster: &Cluster, app: &App) -> Diagnostic {
     if let Ok(Some(gate)) = StoredGate::read(cluster, app).await
-        && let Some(release) = gate.release().filter(|release| release.revision == 1)
+        && let Some(release) = gate.release().filter(|release| release.next_number() == 1)
     {
         let App { name, namespace } = app;
         let text =
             format!("{name} is not deployed in {namespace} yet: it waits at the gate of stage {}", release.stage);
-        let gate = gate_id(app).name;
+        let place = cluster.naming(app);
         return Diagnostic::error(text)
-            .hint(format!("`windlass promote` lets it go on, and deleting the ConfigMap {gate} drops it"));
+            .hint(format!("`windlass promote {place}` approves it, and `windlass delete {place}` drops it"));
     }
     Diagnostic::error(format!("there is no app {} in the namespace {}", app.name, app.namespace))
         .hint("see `windlass list --all-namespaces`, and choose the namespace with -n")

@@ -109,6 +109,12 @@ pub struct Origin {
     /// Who has let the revision through the gate of its stage.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approved_by: Option<String>,
+    /// `--only` has begun the revision behind a gate, so its other objects have not passed that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_partly_passed: bool,
+    /// The deletions, replacements and adoptions that have passed the gate with the revision, masked.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub passed_steps: BTreeSet<String>,
     /// The waves of the plan that was approved. Only the newest revision keeps them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outline: Vec<OutlinedWave>,
@@ -337,6 +343,7 @@ impl Record {
         self.history.extend(self.pending.replace(revision));
         for earlier in self.history.iter_mut().chain(&mut self.last) {
             earlier.origin.outline.clear();
+            earlier.origin.passed_steps.clear();
         }
         self.history.sort_by_key(|revision| revision.number);
     }

@@ -36,9 +36,19 @@ impl Project {
     ///
     /// They are the same app in its stage before. For an app that has none, they are all of the stage before.
     pub fn soaking_for(&self, unit: &Unit) -> Vec<&Unit> {
-        let counts = |other: &&Unit| !other.deploys_nothing() && !other.options(Options::default()).no_wait;
+        self.stage_before(unit, Unit::is_waited_for)
+    }
+
+    /// Whether the soak of `unit` begins no earlier than its release arrives, since no health tells of the stage before.
+    pub fn soaks_from_arrival(&self, unit: &Unit) -> bool {
+        let before = self.stage_before(unit, |_| true);
+        before.is_empty() || !before.into_iter().all(Unit::is_waited_for)
+    }
+
+    fn stage_before(&self, unit: &Unit, counts: fn(&Unit) -> bool) -> Vec<&Unit> {
         let earlier = self.units.iter().chain(&self.left_out).filter(|other| other.stage < unit.stage);
-        let (own, others): (Vec<_>, Vec<_>) = earlier.filter(counts).partition(|other| other.app == unit.app);
+        let earlier = earlier.filter(|other| !other.deploys_nothing() && counts(other));
+        let (own, others): (Vec<_>, Vec<_>) = earlier.partition(|other| other.app == unit.app);
         let mut chosen = if own.is_empty() { others } else { own };
         let stage = chosen.iter().map(|other| other.stage).max();
         chosen.retain(|other| Some(other.stage) == stage);
@@ -64,6 +74,10 @@ impl Project {
 }
 
 impl Unit {
+    fn is_waited_for(&self) -> bool {
+        !self.options(Options::default()).no_wait
+    }
+
     fn is_in(&self, entry: &Written<Stage>) -> bool {
         self.stage == entry.stage.0 || self.stated_stage == Some(entry.stage.0)
     }

@@ -13,5 +13,5 @@ pub use cluster::ClusterArgs;
 pub use from_helm::advice_on_helm_flag;
 pub use plan::{HealthRulesArg, OptionArgs, PlanArgs, RemovalArgs};
 pub use project::{ProjectArgs, SubjectArgs};
-pub use run::{RunArgs, SettleArg};
+pub use run::{RunArgs, SettleArg, ask};
 pub use sources::KustomizeArgs;

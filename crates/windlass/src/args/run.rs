@@ -59,7 +59,7 @@ impl RunArgs {
     }
 }
 
-async fn ask() -> Result<(), Diagnostic> {
+pub async fn ask() -> Result<(), Diagnostic> {
     if !std::io::stdin().is_terminal() {
         let problem = Diagnostic::error("there is no terminal to ask on, so nothing was changed");
         return Err(problem.hint("pass --yes to go ahead"));

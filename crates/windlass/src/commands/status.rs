@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(short, long)]
     watch: bool,
 
-    /// Exit with 1 unless every app is healthy
+    /// Exit with 1 unless there are apps, and each is healthy
     #[arg(long, conflicts_with = "watch")]
     exit_code: bool,
 
@@ -76,7 +76,7 @@ async fn show_app(deployer: &Deployer, format: Format) -> Result<bool, Vec<Diagn
     Ok(is_healthy)
 }
 
-/// Prints the fleet, and says whether all its apps are healthy.
+/// Prints the fleet, and says whether it has apps and all are healthy.
 fn show_fleet(view: &FleetView, format: Format) -> Result<bool, Vec<Diagnostic>> {
     if view.is_blind {
         return Err(view.warnings.iter().map(|it| Diagnostic { severity: Severity::Error, ..it.clone() }).collect());
@@ -90,7 +90,7 @@ fn show_fleet(view: &FleetView, format: Format) -> Result<bool, Vec<Diagnostic>>
         (_, None) if view.apps.is_empty() => terminal::tell("No apps.\n"),
         _ => terminal::print_styled(&fleet::text(view))?,
     }
-    Ok(view.apps.iter().all(|app| app.is_healthy()))
+    Ok(!view.apps.is_empty() && view.apps.iter().all(|app| app.is_healthy()))
 }
 
 fn is_screen(format: Format) -> bool {

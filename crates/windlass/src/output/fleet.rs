@@ -81,14 +81,15 @@ fn cells(app: &FleetApp, now: Timestamp) -> [String; 9] {
     .map(|cell| cell.unwrap_or_else(|| "-".into()))
 }
 
-/// A line for each app that needs attention, or soaks. A cluster that is away is named once, by its warning.
+/// A line for each app that needs attention, or has a release at its gate. A cluster that is away is named once, by its warning.
 fn causes(view: &FleetView) -> String {
     let is_told = |app: &FleetApp| view.warnings.iter().any(|warning| app.cause() == Some(&warning.message));
-    let is_notable = |app: &FleetApp| app.needs_attention || app.state.sync == Sync::Soaking;
+    let is_notable = |app: &FleetApp| app.needs_attention || app.gate.is_some();
     let mut apps: Vec<_> = view.apps.iter().filter(|app| is_notable(app) && !is_told(app)).collect();
     apps.sort_by_key(|app| app.urgency());
     let line = |app: &&FleetApp| {
-        format!("{} {}\n", paint(STRONG, name(app) + ":"), printable(app.cause().unwrap_or_default()))
+        let causes: Vec<_> = app.cause().into_iter().chain(app.gate_besides(app.cause())).collect();
+        format!("{} {}\n", paint(STRONG, name(app) + ":"), printable(causes.join("; ")))
     };
     let mut text: String = apps.iter().take(MOST_CAUSES).map(line).collect();
     if apps.len() > MOST_CAUSES {

@@ -46,12 +46,13 @@ pub fn results(results: &[UnitResult]) -> String {
         ]
     };
     let mut text = format!("\n{}", table::aligned(["STAGE", "APP", "TARGET", "RESULT"], results.iter().map(row)));
-    if let Some(UnitResult { app, target, .. }) = results.iter().find(|result| result.awaits_approval) {
+    if let Some(UnitResult { app, target, release: Some(id), .. }) = results.iter().find(|it| it.awaits_approval) {
         let target =
             target.as_ref().map(|target| format!(" --target {}", printable(shell_word(target)))).unwrap_or_default();
         text += &format!(
-            "{}: `windlass promote {app}{target}` approves that release, and carries it out\n",
-            paint(STRONG, "hint")
+            "{}: `windlass promote {app}{target} --release {}` approves that release\n",
+            paint(STRONG, "hint"),
+            printable(id)
         );
     } else if results.iter().any(|result| matches!(result.outcome, UnitOutcome::NotStarted { .. })) {
         text += &format!("{}: once that is mended, the same command goes on from here\n", paint(STRONG, "hint"));

@@ -114,7 +114,7 @@ impl RunPrinter {
         }
         match event {
             Event::Plan { plan } => view.set_plan(plan),
-            Event::Gate(release) => view.tell(&format!("{}\n", state::at_gate(release))),
+            Event::Gate(release) => view.tell(&format!("{}\n", terminal::printable(state::at_gate(release)))),
             Event::Approved(release) => {
                 let place = app
                     .target

@@ -65,6 +65,9 @@ pub fn text(DetailedStatus { status, row, warnings }: &DetailedStatus) -> String
     }
     text.extend(warnings.iter().map(diagnostics::describe));
     text += &standing(row, status);
+    if let Some(line) = row.gate_besides(row.state.cause.as_ref().map(|cause| cause.message.as_str())) {
+        text += &format!("{} {}\n", paint(NOTABLE, "At the gate:"), printable(line));
+    }
     for hook in &status.failed_hooks {
         text += &format!("{} {}\n", paint(BAD, "Failed:"), printable(&hook.message));
         text.extend(hook.evidence.iter().map(|line| format!("  {}\n", printable(line))));

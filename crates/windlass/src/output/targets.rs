@@ -18,6 +18,7 @@ pub fn print<T>(
     as_text: impl Fn(&App, &T) -> String,
 ) -> Result<ExitCode, Vec<Diagnostic>> {
     let mut problems = Vec::new();
+    let mut gap = "";
     for answer in answers {
         let AtTarget { app, value } = match answer {
             Ok(answer) => answer,
@@ -39,7 +40,9 @@ pub fn print<T>(
                 if let Some(target) = &app.target {
                     text = paint(STRONG, format!("Target {target}, context {}", app.context)) + "\n";
                 }
-                terminal::print_styled(&(text + &as_text(&app.app, &value)))?;
+                let body = as_text(&app.app, &value);
+                terminal::print_styled(&format!("{gap}{text}{body}"))?;
+                gap = if body.lines().count() > 1 { "\n" } else { "" };
             }
         }
     }

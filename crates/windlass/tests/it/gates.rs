@@ -55,6 +55,10 @@ fn live_row(app: &TestApp) -> Value {
     app.windlass("status --target live -o json").succeeds().json()["apps"][0].clone()
 }
 
+fn waiting_id(app: &TestApp) -> String {
+    text(&live_row(app)["gate"]["id"]).to_owned()
+}
+
 #[test]
 fn a_first_install_waits_for_its_approval_and_promote_carries_it_out() {
     let app = TestApp::without_namespace(Cluster::shared());
@@ -68,17 +72,28 @@ fn a_first_install_waits_for_its_approval_and_promote_carries_it_out() {
     assert!(events.iter().any(|it| it["event"] == "gate" && it["target"] == "live" && it["revision"] == 1));
     let result = &events.last().unwrap()["results"][1];
     assert_eq!((&result["outcome"], &result["awaitsApproval"]), (&json!("paused"), &json!(true)));
-    stops_at_gate(&app, "--target live").says("windlass promote shop --target live");
+    let id = text(&result["release"]);
+    stops_at_gate(&app, "--target live").says(&format!("windlass promote shop --target live --release {id}`"));
+    app.windlass("status").succeeds().stdout_has(&format!("for stage 2 (release {id})"));
+    app.windlass("list -n $APP-live").succeeds().never_says("gate");
     assert!(app.try_get(FLAGS).is_none());
     assert_eq!(live_row(&app)["sync"], "AwaitingApproval");
-    for command in ["status", "history", "delete --yes"] {
+    for command in ["status", "history"] {
         app.windlass(command).args("shop --target live").fails().stderr_has("it waits at the gate of stage 2");
     }
     let stored = app.program("base64").arg("-d").stdin(text(&app.get(GATE)["binaryData"]["plan"]));
     let packed = stored.into_command().output().unwrap().stdout;
     app.program("gzip").arg("-d").stdin(packed).succeeds().stdout_has("flags").never_says("hunter2");
 
-    app.windlass("promote shop").succeeds().says("Approved revision 1");
+    for command in ["delete", "forget"] {
+        app.windlass(command).args("shop --target live --yes").succeeds();
+        assert!(app.try_get(GATE).is_none());
+        stops_at_gate(&app, "--target live");
+    }
+    app.windlass("promote shop --release").arg(id).fails().stderr_has(&format!("{} waits", waiting_id(&app)));
+
+    app.windlass("promote shop").succeeds().says("Approved revision 1").stdout_has("ConfigMap/flags");
+    app.windlass("promote shop").fails().stderr_has("nothing waits at any target of shop");
     assert_live(&app, "1");
     assert!(app.try_get(GATE).is_none());
     app.windlass("history shop --target live").succeeds().stdout_has("approved by admin");
@@ -131,6 +146,126 @@ fn an_approval_covers_no_deletion_that_it_has_not_shown() {
     assert_live(&app, "1");
     app.windlass("promote shop").succeeds();
     assert!(app.try_get(FLAGS).is_none());
+}
+
+#[test]
+fn the_agent_prunes_nothing_unapproved_when_pruning_is_turned_on() {
+    let app = TestApp::shared();
+    write_project(&app, &[shop().with("/prune", false)], "");
+    app.source("shop", &[config_map("flags", "1"), config_map("other", "1")]).push();
+    let agent = Agent::start(&app, app.agent());
+    agent.says("Applied", "live");
+    app.source("shop", &[config_map("other", "2")]).push();
+    app.wait_for("configmap/other -n $APP-live", "/data/key", "2");
+
+    set_gate(&app, MANUAL);
+    app.push();
+    agent.says("AwaitingApproval", "revision 2");
+    app.patch("configmap/other -n $APP-live", json!({"data": {"key": "edited"}}));
+    app.wait_for("configmap/other -n $APP-live", "/data/key", "2");
+    assert_live(&app, "1");
+    app.windlass("promote shop").succeeds();
+    eventually("it is pruned", || (app.try_get(FLAGS).is_none() && app.try_get(GATE).is_none()).then_some(()));
+}
+
+#[test]
+fn promote_refuses_the_agents_release_while_a_later_commit_is_held_up() {
+    let app = TestApp::shared();
+    set_gate(&app, MANUAL);
+    release(&app, "1").push();
+    let agent = Agent::start(&app, app.agent());
+    agent.says("AwaitingApproval", "revision 1");
+    app.source("shop", &[config_map("flags", "2").with("/data", 7)]).push();
+    eventually("the commit is held up", || (live_row(&app)["sync"] != "AwaitingApproval").then_some(()));
+    app.windlass("promote shop").fails().stderr_has("the agent would not carry out release");
+    assert_eq!(live_row(&app)["gate"]["approval"], Value::Null);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn promote_asks_on_a_terminal() {
+    let app = deployed(MANUAL);
+    stops_at_gate(release(&app, "2"), "");
+    let command = format!("'{}' promote shop", env!("CARGO_BIN_EXE_windlass"));
+    let answer = |word: &str| app.program("script").arg("-qec").arg(&command).arg("/dev/null").stdin(word).run();
+    answer("n\n").exits(1).says("ConfigMap/flags").says("Go ahead?");
+    assert_eq!(live_row(&app)["sync"], "AwaitingApproval");
+    answer("y\n").exits(0);
+    assert_live(&app, "2");
+}
+
+#[test]
+fn a_prune_that_was_left_out_of_a_release_needs_its_own_approval() {
+    let app = deployed(MANUAL);
+    app.source("shop", &[config_map("other", "")]);
+    stops_at_gate(&app, "--no-prune");
+    app.windlass("promote shop").succeeds();
+    stops_at_gate(&app, "").says("The rest of revision 2");
+    assert_live(&app, "1");
+    app.windlass("promote shop --release").arg(waiting_id(&app)).succeeds();
+    assert!(app.try_get(FLAGS).is_none() && app.try_get(GATE).is_none());
+}
+
+#[test]
+fn another_attempt_passes_with_the_deletions_that_were_approved_and_no_others() {
+    let app = deployed(MANUAL);
+    app.source("shop", &[deployment("web", "web:1").simulating("ready-after", "never")]);
+    let attempt = |flags| app.windlass("apply --yes --target live --timeout 1s").args(flags).run();
+    attempt("--no-prune").exits(3);
+    app.windlass("promote shop -n $APP-live").succeeds();
+    attempt("--no-prune").exits(1);
+    attempt("--no-prune").exits(1).never_says("approv");
+    attempt("").exits(3);
+    assert_eq!(live_row(&app)["sync"], "Failed");
+    app.windlass("status shop")
+        .succeeds()
+        .stdout_has("At the gate: the rest of revision 2")
+        .stdout_has("\n\nTarget live");
+
+    app.source("shop", &[deployment("web", "web:2").simulating("ready-after", "never")]);
+    attempt("").exits(3);
+    app.windlass("promote shop -n $APP-live").succeeds();
+    attempt("").exits(1);
+    attempt("").exits(1).never_says("approv");
+}
+
+#[test]
+fn an_approval_of_some_objects_does_not_cover_the_others() {
+    let app = deployed(MANUAL);
+    app.source("shop", &[config_map("flags", "2"), config_map("other", "")]);
+    stops_at_gate(&app, "--target live --only ConfigMap/other");
+    app.windlass("promote shop").succeeds();
+    app.windlass("apply --yes --target live --only ConfigMap/other").succeeds();
+    stops_at_gate(&app, "");
+    assert_live(&app, "1");
+    app.windlass("promote shop").succeeds();
+    assert_live(&app, "2");
+    assert!(app.try_get(GATE).is_none());
+}
+
+#[test]
+fn a_reverted_release_leaves_a_gate_that_the_project_no_longer_has() {
+    let app = deployed(MANUAL);
+    stops_at_gate(release(&app, "2"), "");
+    release(&app, "1").project(&[shop()]).windlass("apply --yes").succeeds();
+    assert!(app.try_get(GATE).is_none());
+}
+
+#[test]
+fn a_soak_counts_from_the_arrival_behind_apps_that_nobody_waits_for_and_can_be_shortened() {
+    let app = TestApp::without_namespace(Cluster::shared());
+    let early = json!({"name": "early", "namespace": "$APP-trial", "wait": false});
+    let late = json!({"name": "shop", "targets": [{"name": "live", "namespace": "$APP-live", "stage": 2}]});
+    let apps = [early, late];
+    release(&app, "1").source("early", &[config_map("early", "")]);
+    write_project(&app, &apps, "stages: [{stage: 2, soak: 24h, approval: manual}]");
+    stops_at_gate(&app, "").stdout_has("has been healthy for 1d.");
+    app.windlass("promote shop -n $APP-live").succeeds();
+    assert_eq!(live_row(&app)["sync"], "Soaking");
+
+    write_project(&app, &apps, "stages: [{stage: 2, soak: 1s, approval: manual}]");
+    app.windlass("apply --yes").succeeds();
+    assert_live(&app, "1");
 }
 
 #[test]
@@ -192,6 +327,8 @@ fn a_release_does_not_soak_behind_a_stage_that_is_broken_or_rolled_back() {
     read_stderr_until(&mut apply, "when the stage before has soaked");
     app.windlass("rollback shop --target trial --yes").succeeds();
     Outcome::of(apply).exits(1).stderr_has("shop/trial was rolled back while this release waited");
+    assert_eq!(live_row(&app)["needsAttention"], true);
+    app.windlass("status").succeeds().stdout_has("revision 2 cannot soak: shop/trial was rolled back");
 
     app.kubectl("delete configmap flags -n $APP-trial").succeeds();
     app.windlass("apply --yes --target live --timeout 1s").fails().stderr_has("shop/trial is Missing");
@@ -214,6 +351,12 @@ fn the_agents_gate_outlasts_a_restart_and_holds_up_neither_repairs_nor_mirrors()
     agent.says("AwaitingApproval", "revision 2");
     let waiting = live_row(&app);
     assert_eq!((text(&waiting["sync"]), text(&waiting["wantedCommit"])), ("AwaitingApproval", commit.as_str()));
+    let id = text(&waiting["gate"]["id"]);
+    agent.says("AwaitingApproval", &format!("--release {id}"));
+    let hotfix = release(&app, "hotfix").windlass("apply --yes --target live").fails();
+    hotfix.stderr_has(&format!("the agent's release {id} waits at this gate"));
+    release(&app, "1").windlass("apply --yes --target live").succeeds();
+    release(&app, "2");
     agent.stop();
     let agent = Agent::start(&app, app.agent());
     agent.says("AwaitingApproval", "revision 2");
@@ -227,7 +370,11 @@ fn the_agents_gate_outlasts_a_restart_and_holds_up_neither_repairs_nor_mirrors()
 
     // An approval that is given while no agent runs is not lost.
     agent.stop();
-    app.windlass("promote shop").succeeds();
+    app.windlass("suspend shop --target live").succeeds();
+    app.windlass("promote shop").fails().stderr_has("the app is suspended");
+    app.windlass("resume shop --target live").succeeds();
+    app.windlass("promote shop").succeeds().says(&format!("commit {}", &commit[..7]));
+    app.windlass("status").succeeds().stdout_has("approved by admin");
     assert_live(&app, "1");
     let _agent = Agent::start(&app, app.agent());
     app.wait_for(FLAGS, "/data/key", "2");

@@ -49,7 +49,7 @@ fn the_fleet_is_that_of_the_project_the_namespace_or_the_cluster() {
     assert_eq!(rows(&app.windlass("status -n $APP -o json").succeeds()), [want[0], want[1], want[3]]);
     let all = app.windlass("status -A -o json").succeeds().json();
     assert_eq!(items(&all["apps"]).filter(|row| row["namespace"] == app.name).count(), 3);
-    app.windlass("status -n $APP-empty --exit-code").succeeds().stderr_has("No apps in");
+    app.windlass("status -n $APP-empty --exit-code").run().exits(1).stderr_has("No apps in");
     app.project(&named(&["mail", "shop"])).windlass("status --exit-code").succeeds();
 }
 

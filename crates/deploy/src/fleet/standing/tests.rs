@@ -1,7 +1,7 @@
 use windlass_engine::fleet::HeldLock;
 use windlass_engine::{AppSummary, CanaryPlace, CanaryRunStatus, RevisionSummary};
 use windlass_manifest::ObjectId;
-use windlass_plan::{App, Failure, Promotion};
+use windlass_plan::{App, Failure, Promotion, SoakTrouble};
 
 use super::*;
 
@@ -76,10 +76,18 @@ fn deployment(words: &[&str]) -> Deployment {
 
 /// The standing of an app with the facts that `words` name.
 fn standing(words: &str) -> Standing {
+    with_facts(words, |facts| Standing::of(facts, time(NOW)))
+}
+
+fn with_facts<T>(words: &str, judge: impl Fn(&Facts) -> T) -> T {
     let words: Vec<_> = words.split(' ').collect();
     let has = |word| words.contains(&word);
     let deployment = deployment(&words);
     let gate = WaitingRelease {
+        id: "1f".into(),
+        is_remainder: false,
+        healthy_since: None,
+        trouble: has("trouble").then(|| SoakTrouble { message: "it is down".into(), is_rollback: false }),
         revision: 2,
         target: None,
         stage: 2,
@@ -100,7 +108,19 @@ fn standing(words: &str) -> Standing {
         bad_commit: has("bad-commit").then_some(&refusal),
         drift: if has("drift") { &drift } else { &[] },
     };
-    Standing::of(&facts, time(NOW))
+    judge(&facts)
+}
+
+#[test]
+fn what_the_agent_has_found_since_holds_its_release() {
+    for (facts, hold) in [
+        ("gate agent drift", None),
+        ("gate suspended", None),
+        ("gate agent behind", Some("commit c0ffee waits: why")),
+        ("gate agent refused", Some("the agent has refused commit c0ffee: why")),
+    ] {
+        assert_eq!(with_facts(facts, Standing::hold_on_gate).as_deref(), hold, "{facts}");
+    }
 }
 
 #[test]
@@ -123,10 +143,25 @@ fn the_most_telling_fact_wins() {
         ("absent bad-commit", Sync::Refused, "the agent has refused commit c0ffee: why"),
         ("held drift", Sync::OutOfSync, "commit c0ffee differs: why"),
         ("behind gate manual", Sync::Waiting, "commit c0ffee waits: why"),
-        ("absent gate manual soak", Sync::AwaitingApproval, "revision 2 needs an approval for stage 2"),
-        ("gate manual approved soak", Sync::Soaking, "revision 2 soaks until 1970-01-01T00:01:41Z"),
-        ("gate soak approved full agent", Sync::Waiting, "revision 2 is about to begin"),
-        ("gate manual approved", Sync::OutOfSync, "revision 2 may go on with the next apply"),
+        ("absent gate manual soak", Sync::AwaitingApproval, "revision 2 needs an approval for stage 2 (release 1f)"),
+        (
+            "gate manual approved soak",
+            Sync::Soaking,
+            "revision 2 soaks until 1970-01-01T00:01:41Z (release 1f, approved by admin)",
+        ),
+        (
+            "gate soak approved full agent",
+            Sync::Waiting,
+            "revision 2 waits for the agent (release 1f, approved by admin)",
+        ),
+        (
+            "gate manual approved",
+            Sync::OutOfSync,
+            "revision 2 may go on with the next apply (release 1f, approved by admin)",
+        ),
+        ("gate soak trouble", Sync::Soaking, "revision 2 cannot soak: it is down (release 1f)"),
+        ("gate soak drift", Sync::Drifted, "ConfigMap/flags: data.a was changed by vi"),
+        ("gate manual failed", Sync::Failed, "revision 2 has failed: it broke"),
     ] {
         let found = standing(facts);
         assert_eq!((found.sync, found.cause.unwrap_or_default().message.as_str()), (sync, cause), "{facts}");
