@@ -123,11 +123,6 @@ pub(crate) async fn of_pod(cluster: &Cluster, pod: &Object, trouble: &PodTrouble
     notes
 }
 
-/// Whether a line of evidence is one of a pod's log.
-pub(crate) fn is_of_log(line: &str) -> bool {
-    line.starts_with(LOG_PREFIX)
-}
-
 /// Returns what the controller says of pods that it could not create.
 fn replica_failures(workload: &Object) -> Vec<String> {
     let conditions = workload.items_at(&["status", "conditions"]).iter();

@@ -98,7 +98,7 @@ function disconnect() {
 function loseContact() {
   disconnect();
   const why = isSignedOut ? "You are signed out; load the page again." : "The server does not answer; trying again.";
-  const text = `This page is stale: it is as of ${lastHeard.toLocaleTimeString()}. ${why}`;
+  const text = `This page is stale: it is as of ${lastHeard.toISOString().slice(11, 19)} UTC. ${why}`;
   Object.assign(byId("stale"), { textContent: text, hidden: false });
   showPulse("Stale", "bad");
   if (isSignedOut) return;

@@ -15,7 +15,7 @@ use crate::Problems;
 use crate::offers::{Command, Offer};
 use crate::pages::{self, frame, plan};
 use crate::parts::badges::{Tone, full_name};
-use crate::plans::{Recipe, deployer_of};
+use crate::plans::{Recipe, deployer_of, deployer_without_sources};
 use crate::runs::KeptRun;
 use crate::visit::{AppVisit, Visit};
 
@@ -52,7 +52,7 @@ pub(crate) async fn carry_out(Path(id): Path<String>, visit: Visit) -> Response 
 
 /// Promotes, aborts, suspends or resumes.
 pub(crate) async fn command(app: AppVisit) -> Response {
-    let AppVisit { visit, row } = &app;
+    let AppVisit { visit, row, .. } = &app;
     if !visit.may_act() {
         return frame::read_only(visit);
     }
@@ -70,11 +70,10 @@ pub(crate) async fn command(app: AppVisit) -> Response {
 }
 
 async fn obey(visit: Visit, run: Arc<KeptRun>, row: FleetApp, offer: Offer) -> Result<Outcome, Problems> {
-    // A checkout that is being edited must not stand in the way of an abort, which needs no sources.
     let deployer = match (&offer.seen, offer.command) {
         (_, Command::Suspend | Command::Resume) => with_same_suspension(&visit, &row).await?,
         (Some(Seen::Release(_)), _) => deployer_of(&visit, &row, Access::Full).await?,
-        _ => deployer_of(&visit, &row, Access::Concealed).await.unwrap_or_else(|_| row.deployer(visit.clusters())),
+        _ => deployer_without_sources(&visit, &row).await,
     };
     let done = |text: String| {
         run.journal.lock().write("", Tone::Good, text);
@@ -94,9 +93,14 @@ async fn obey(visit: Visit, run: Arc<KeptRun>, row: FleetApp, offer: Offer) -> R
         Command::Promote if visit.form.get("full").is_some() => CanaryCommand::PromoteFully,
         Command::Promote => CanaryCommand::Promote,
     };
+    let is_approval = matches!(offer.seen, Some(Seen::Release(_)));
     let sent =
         deployer.command(command, offer.seen, RunPolicy::DEFAULT_TIMEOUT, visit.site.settings.settle, run.stop.clone());
-    Ok(run.follow(&visit.site, sent).await)
+    let outcome = run.follow(&visit.site, sent).await;
+    // A release that is approved and could not be begun has warned of that, and still waits.
+    let journal = run.journal.lock();
+    let waits = is_approval && journal.has_warned && !journal.has_started && outcome == Outcome::Succeeded;
+    Ok(if waits { Outcome::Paused } else { outcome })
 }
 
 /// The row may lag behind the cluster, so the suspension that it shows is compared with the record's.

@@ -15,7 +15,7 @@ use crate::address::Address;
 use crate::pages::entrance;
 use crate::site::Site;
 use crate::visit::{Fields, Visit};
-use crate::visitors::{Visitor, is_same_secret};
+use crate::visitors::{Visitor, is_same_secret, user_of};
 
 const LARGEST_FORM: usize = 64 << 10;
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -24,11 +24,10 @@ pub(crate) const FORM_KEY: &str = "key";
 /// The field of the sign-in form.
 pub(crate) const KUBERNETES_TOKEN: &str = "kubernetes-token";
 
+pub(crate) const POLICY: &str =
+    "default-src 'self'; base-uri 'none'; object-src 'none'; form-action 'self'; frame-ancestors 'none'";
 const HEADERS: [(&str, &str); 8] = [
-    (
-        "content-security-policy",
-        "default-src 'self'; base-uri 'none'; object-src 'none'; form-action 'self'; frame-ancestors 'none'",
-    ),
+    ("content-security-policy", POLICY),
     ("x-content-type-options", "nosniff"),
     ("x-frame-options", "DENY"),
     ("referrer-policy", "no-referrer"),
@@ -75,7 +74,19 @@ async fn admit(site: Arc<Site>, request: Request) -> Result<Request, Box<Respons
         Some(visitor) => Some(visitor),
         None => by_cookie(&site, &head.headers).await,
     };
-    let is_signing_in = !is_reading && site.visitors.token().is_none() && source == Source::Own;
+    let wants_account = visitor.is_none() && site.visitors.token().is_none();
+    if wants_account && !is_https(&head.headers) && !is_loopback(split_host(host).0) {
+        return Err(Box::new(entrance::page(&site, &here, entrance::Reason::NoHttps)));
+    }
+    let is_signing_in = wants_account && !is_reading && source == Source::Own;
+    // A cluster that is away can vouch for no token, which says nothing against the visitor's.
+    if wants_account && (is_signing_in || head.headers.contains_key(COOKIE)) && user_of(&site.clusters).await.is_none()
+    {
+        return Err(refuse(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "The cluster does not answer, so no token can be checked.",
+        ));
+    }
     if visitor.is_none() && !is_signing_in {
         let reason = match source {
             Source::Link => entrance::Reason::Link,
@@ -132,25 +143,36 @@ async fn by_cookie(site: &Site, headers: &HeaderMap) -> Option<Arc<Visitor>> {
 
 /// Trades a token for a cookie, and leads to the address without it.
 fn welcome(site: &Site, head: &Parts, visitor: &Visitor, to: &Address) -> Box<Response> {
-    let is_https = ["x-forwarded-proto", ORIGIN.as_str()]
-        .iter()
-        .any(|name| text(&head.headers, name).is_some_and(|it| it.starts_with("https")));
-    let (name, path, secure) = (cookie_name(site), &site.settings.base_path, if is_https { "; Secure" } else { "" });
+    let (name, path, secure) =
+        (cookie_name(site), &site.settings.base_path, if is_https(&head.headers) { "; Secure" } else { "" });
     let path = if path.is_empty() { "/" } else { path };
     let cookie = format!("{name}={}; Path={path}; HttpOnly; SameSite=Strict{secure}", visitor.cookie);
     Box::new(([(SET_COOKIE, cookie)], to.redirect()).into_response())
 }
 
-/// A page that has rebound its DNS name to this server sends no foreign origin, so only this check stops it.
-fn is_own_host(host: &str, listening: SocketAddr, given: &[String]) -> bool {
-    let (name, port) = match host.rsplit_once(':') {
+fn is_https(headers: &HeaderMap) -> bool {
+    ["x-forwarded-proto", ORIGIN.as_str()]
+        .iter()
+        .any(|name| text(headers, name).is_some_and(|it| it.starts_with("https")))
+}
+
+fn split_host(host: &str) -> (&str, Option<u16>) {
+    match host.rsplit_once(':') {
         Some((name, port)) if !host.ends_with(']') => (name, port.parse().ok()),
         _ => (host, Some(80)),
-    };
-    let is_loopback = ["localhost", "127.0.0.1", "[::1]"].iter().any(|it| it.eq_ignore_ascii_case(name));
+    }
+}
+
+fn is_loopback(name: &str) -> bool {
+    ["localhost", "127.0.0.1", "[::1]"].iter().any(|it| it.eq_ignore_ascii_case(name))
+}
+
+/// A page that has rebound its DNS name to this server sends no foreign origin, so only this check stops it.
+fn is_own_host(host: &str, listening: SocketAddr, given: &[String]) -> bool {
+    let (name, port) = split_host(host);
     let is_given = |it: &String| it.eq_ignore_ascii_case(host) || (port.is_some() && it.eq_ignore_ascii_case(name));
     let is_listened_at = host == listening.to_string() && !listening.ip().is_unspecified();
-    (is_loopback && port == Some(listening.port())) || is_listened_at || given.iter().any(is_given)
+    (is_loopback(name) && port == Some(listening.port())) || is_listened_at || given.iter().any(is_given)
 }
 
 /// Where a request comes from, as the browser says.

@@ -62,7 +62,7 @@ pub(crate) async fn of_fleet(visit: Visit) -> impl IntoResponse {
     respond(&visit, stream::select(of_apps, of_work).boxed())
 }
 
-fn changes_of(AppVisit { visit, row }: &AppVisit) -> Events {
+fn changes_of(AppVisit { visit, row, .. }: &AppVisit) -> Events {
     let (app, context) = (row.place.app.clone(), row.place.context.clone());
     let mut known = Some(row.clone());
     let is_news = move |view: &Arc<FleetView>| {

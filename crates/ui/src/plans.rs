@@ -7,11 +7,14 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use windlass_deploy::fleet::FleetApp;
-use windlass_deploy::{Access, Choices, Deployer, Document, Intent, Overrides, Proposal, Runner, add_departed};
+use windlass_deploy::{
+    Access, Choices, Deployer, Document, Intent, ObjectDiff, Overrides, Proposal, Runner, add_departed,
+};
 use windlass_manifest::Diagnostic;
 use windlass_plan::Options;
 
 use crate::Problems;
+use crate::parts::listing::Listing;
 use crate::visit::Visit;
 use crate::visitors::random;
 
@@ -44,7 +47,10 @@ pub(crate) struct KeptPlan {
 
 pub(crate) struct Planned {
     pub document: Document,
-    pub has_changes: bool,
+    /// Each object before and after.
+    pub diff: Listing,
+    /// There are changes, or a revision to finish or to try again.
+    pub has_work: bool,
     pub rollback_to: Option<u64>,
     pub made: Timestamp,
 }
@@ -60,6 +66,28 @@ pub(crate) async fn deployer_of(visit: &Visit, row: &FleetApp, access: Access) -
     })
 }
 
+/// The same for work that needs no sources. A checkout that is being edited must not stand in its way.
+pub(crate) async fn deployer_without_sources(visit: &Visit, row: &FleetApp) -> Deployer {
+    deployer_of(visit, row, Access::Concealed).await.unwrap_or_else(|_| row.deployer(visit.clusters()))
+}
+
+impl Planned {
+    fn of(proposal: &Proposal) -> Self {
+        let document = proposal.document();
+        let mut diff = Listing::default();
+        for ObjectDiff { unit, id, before, after, .. } in proposal.diffs() {
+            diff.push_diff(&unit.map_or(id.to_string(), |unit| format!("{unit} · {id}")), &id, [&before, &after]);
+        }
+        Self {
+            has_work: proposal.has_changes() || document.plans().iter().any(|plan| plan.resumes_revision.is_some()),
+            rollback_to: proposal.rollback_to(),
+            made: Timestamp::now(),
+            document,
+            diff,
+        }
+    }
+}
+
 impl Recipe {
     pub fn row(&self) -> Option<&FleetApp> {
         match self {
@@ -73,7 +101,7 @@ impl Recipe {
         let (deployer, intent) = match (self, &visit.site.settings.checkout) {
             (Self::Rollback { row, revision, is_full }, _) => {
                 let intent = Intent::Rollback { revision: *revision, is_full: *is_full, options: Options::default() };
-                (deployer_of(visit, row, Access::Concealed).await?, intent)
+                (deployer_without_sources(visit, row).await, intent)
             }
             (_, None) => {
                 let problem = Diagnostic::error("the page has no checkout to plan");
@@ -86,6 +114,7 @@ impl Recipe {
                 (Deployer::new(project, visit.clusters(), Overrides::default()), apply)
             }
         };
+        visit.site.checkout_read.notify_one();
         let proposal = deployer.plan(intent).await?;
         Ok((deployer, proposal))
     }
@@ -106,12 +135,7 @@ impl Plans {
         tokio::spawn(async move {
             let _turn = AT_ONCE.acquire().await;
             let Some(plan) = wanted.upgrade() else { return };
-            let planned = plan.recipe.plan(&visit).await.map(|(_, proposal)| Planned {
-                document: proposal.document(),
-                has_changes: proposal.has_changes(),
-                rollback_to: proposal.rollback_to(),
-                made: Timestamp::now(),
-            });
+            let planned = plan.recipe.plan(&visit).await.map(|(_, proposal)| Planned::of(&proposal));
             let _ = plan.result.set(planned);
             visit.site.work.send_replace(());
         });

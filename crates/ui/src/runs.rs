@@ -48,6 +48,7 @@ pub(crate) struct Journal {
     pub steps: usize,
     pub steps_done: usize,
     pub has_started: bool,
+    pub has_warned: bool,
     pub outcome: Option<Outcome>,
 }
 
@@ -177,7 +178,10 @@ impl Journal {
             }
             Event::Approved(release) => (Tone::Good, format!("Approved revision {}.", release.revision)),
             Event::AwaitingLock { holder } => (Tone::Busy, format!("Waiting for the app's lock, held by {holder}.")),
-            Event::Warning { diagnostic } => (Tone::Warn, diagnostic.to_string()),
+            Event::Warning { diagnostic } => {
+                self.has_warned = true;
+                return self.report(&who, diagnostic.into());
+            }
             Event::Restoring { .. } => (Tone::Busy, "Putting back what has changed while the hooks ran.".into()),
             Event::Settling { time, .. } => (Tone::Busy, format!("Seeing that it stays healthy for {time:?}.")),
             Event::Canary(position) => (Tone::Busy, format!("{}: {position}", name(&position.deployment))),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 use windlass_deploy::fleet::{Fleet, FleetView, Place};
 use windlass_deploy::{Access, CancellationToken, Clusters, Project};
@@ -18,7 +18,9 @@ use crate::runs::Runs;
 use crate::visitors::Visitors;
 use crate::{Problems, routes};
 
-const PROJECT_LOOKED_AT_EVERY: Duration = Duration::from_secs(1);
+const FILE_LOOKED_AT_EVERY: Duration = Duration::from_secs(1);
+/// The documents that a project includes change without its file.
+const PROJECT_READ_EVERY: Duration = Duration::from_secs(30);
 
 pub struct Settings {
     /// The hosts, besides the address that is listened at, under which the page is reached.
@@ -57,6 +59,8 @@ pub(crate) struct Site {
     pub views: watch::Sender<Arc<FleetView>>,
     /// Why the project, as it is now, cannot be read. The fleet is then that of the last good reading.
     pub project_problems: Mutex<Problems>,
+    /// Is told when a plan has read the checkout, which may have other apps by now.
+    pub checkout_read: Notify,
     pub visitors: Visitors,
     pub plans: Plans,
     pub runs: Runs,
@@ -86,6 +90,7 @@ impl Server {
             visitors: Visitors::new(&settings.entrance)?,
             views: watch::Sender::new(Arc::new(FleetView { is_loading: true, ..FleetView::default() })),
             project_problems: Mutex::default(),
+            checkout_read: Notify::new(),
             started: Instant::now(),
             plans: Plans::default(),
             runs: Runs::default(),
@@ -133,26 +138,28 @@ impl Site {
         loop {
             fleet = tokio::select! {
                 () = fleet.follow(&self.views) => return,
-                next = self.next_fleet() => next,
+                next = self.next_fleet(&fleet) => next,
             };
         }
     }
 
-    /// Waits until the project's file has changed and can be read.
-    async fn next_fleet(&self) -> Fleet {
+    /// Waits until the project has other apps than `present`.
+    async fn next_fleet(&self, present: &Fleet) -> Fleet {
         let Some(Checkout { file, .. }) = &self.settings.checkout else { return std::future::pending().await };
         let modified = || std::fs::metadata(file).and_then(|it| it.modified()).ok();
         let mut known = modified();
         loop {
-            sleep(PROJECT_LOOKED_AT_EVERY).await;
-            let now = modified();
-            if std::mem::replace(&mut known, now) == now {
-                continue;
-            }
+            let saved = async {
+                while modified() == known {
+                    sleep(FILE_LOOKED_AT_EVERY).await;
+                }
+            };
+            tokio::select! { () = saved => {}, () = self.checkout_read.notified() => {}, () = sleep(PROJECT_READ_EVERY) => {} }
+            known = modified();
             let read = self.fleet().await;
             *self.project_problems.lock() = read.as_ref().err().cloned().unwrap_or_default();
-            self.views.send_modify(|_| ());
-            if let Ok(fleet) = read {
+            self.work.send_replace(());
+            if let Some(fleet) = read.ok().filter(|fleet| !fleet.is_same(present)) {
                 return fleet;
             }
         }

@@ -57,6 +57,9 @@ pub(crate) struct Visit {
 pub(crate) struct AppVisit {
     pub visit: Visit,
     pub row: FleetApp,
+    pub context: String,
+    /// Whether to offer actions. The cluster has the last word on each.
+    pub may_act: bool,
 }
 
 impl Visit {
@@ -131,7 +134,11 @@ impl<S: Send + std::marker::Sync> FromRequestParts<S> for AppVisit {
         let (namespace, name) = names.map(|Path(names)| names).unwrap_or_default();
         let view = visit.view().await;
         match visit.find(&view, &namespace, &name).await {
-            Some(row) => Ok(Self { visit, row }),
+            Some(row) => {
+                let context = row.place.context.clone().or(view.default_context.clone()).unwrap_or_default();
+                let may_act = visit.may_act() && !visit.visitor.allowed("update", vec![&row]).await.is_empty();
+                Ok(Self { visit, row, context, may_act })
+            }
             None if view.is_loading => Err(frame::missing(&visit, "Reading the clusters", "The app may yet be found.")),
             None => Err(frame::missing(&visit, "No such app", "It may have been deleted, or you may not read it.")),
         }

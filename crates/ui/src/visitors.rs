@@ -42,7 +42,7 @@ pub(crate) struct Account {
     began: Instant,
     /// When the token was last found to hold. It is `None` once the visitor has signed out.
     confirmed: Mutex<Option<Instant>>,
-    /// Whether the apps of a namespace may be seen, and when that was asked.
+    /// Whether a verb is allowed in a namespace, and when that was asked.
     namespaces: Mutex<HashMap<String, (bool, Instant)>>,
 }
 
@@ -86,24 +86,29 @@ impl Visitor {
     }
 
     /// Keeps the rows of the apps whose records the visitor may read.
-    pub async fn visible<'a>(&self, mut rows: Vec<&'a FleetApp>) -> Vec<&'a FleetApp> {
+    pub async fn visible<'a>(&self, rows: Vec<&'a FleetApp>) -> Vec<&'a FleetApp> {
+        self.allowed("get", rows).await
+    }
+
+    pub async fn allowed<'a>(&self, verb: &'static str, mut rows: Vec<&'a FleetApp>) -> Vec<&'a FleetApp> {
+        let key = |row: &FleetApp| format!("{verb} {}", row.place.app.namespace);
         let Some(Account { clusters, namespaces, .. }) = &self.account else { return rows };
-        let mut to_ask: HashMap<_, _> = rows.iter().map(|row| (row.place.app.namespace.clone(), *row)).collect();
+        let mut to_ask: HashMap<_, _> = rows.iter().map(|row| (key(row), *row)).collect();
         to_ask.retain(|name, _| namespaces.lock().get(name).is_none_or(|(_, asked)| asked.elapsed() > ANSWER_LASTS));
         let questions: Vec<_> = to_ask
             .into_iter()
-            .map(|(name, row)| async move { (name, (row.is_visible_to(clusters).await, Instant::now())) })
+            .map(|(name, row)| async move { (name, (row.allows(clusters, verb).await, Instant::now())) })
             .collect();
         let answers: Vec<_> = stream::iter(questions).buffer_unordered(QUESTIONS_AT_ONCE).collect().await;
         let mut namespaces = namespaces.lock();
         namespaces.extend(answers);
-        rows.retain(|row| namespaces.get(&row.place.app.namespace).is_some_and(|(is_allowed, _)| *is_allowed));
+        rows.retain(|row| namespaces.get(&key(row)).is_some_and(|(is_allowed, _)| *is_allowed));
         rows
     }
 }
 
 /// Whom the cluster takes the credentials for. Nobody and anybody count as no answer.
-async fn user_of(clusters: &Clusters) -> Option<String> {
+pub(crate) async fn user_of(clusters: &Clusters) -> Option<String> {
     let user = clusters.get(None).await.ok()?.user().await?;
     Some(user).filter(|user| !user.is_empty() && user != "system:anonymous")
 }

@@ -15,8 +15,10 @@ pub mod diff;
 mod fold;
 mod line;
 pub mod plan;
+mod printable;
 pub mod project;
 pub mod state;
 
 pub use fold::Detail;
 pub use line::{Line, name};
+pub use printable::printable;

@@ -16,7 +16,7 @@ mod view;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::{join_all, select_all};
@@ -86,6 +86,11 @@ impl Fleet {
         })
     }
 
+    /// Whether both are of the same apps in the same places.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.declared == other.declared
+    }
+
     /// Reads all clusters, side by side.
     pub async fn read(&self) -> FleetView {
         let readings: Vec<_> = self.parts.iter().map(|part| part.read(&self.clusters).boxed()).collect();
@@ -99,11 +104,14 @@ impl Fleet {
         let following =
             self.parts.iter().zip(senders).map(|(part, sender)| part.follow(&self.clusters, sender).boxed());
         let following: Vec<_> = following.collect();
+        let began = Instant::now();
         let assembling = async {
             loop {
                 let known: Vec<_> = receivers.iter_mut().map(|receiver| receiver.borrow_and_update().clone()).collect();
                 let view = self.view_of(&known);
-                if **views.borrow() != view {
+                // The view of the fleet that this one replaces says more than rows that are loading.
+                let is_early = view.is_loading && !views.borrow().is_loading && began.elapsed() < VIEW_LASTS;
+                if !is_early && **views.borrow() != view {
                     views.send_replace(Arc::new(view));
                 }
                 sleep(BETWEEN_VIEWS).await;
@@ -187,10 +195,10 @@ impl FleetApp {
         fleet::named_outline(&cluster, state).boxed().await.map_err(|why| clusters.masked(&why))
     }
 
-    /// Whether the credentials may read the app's record, and so know of the app.
-    pub async fn is_visible_to(&self, clusters: &Clusters) -> bool {
+    /// Whether the credentials may do `verb` to the app's record: `get` to know of the app, `update` to act on it.
+    pub async fn allows(&self, clusters: &Clusters, verb: &'static str) -> bool {
         let Ok(cluster) = clusters.get(self.place.context.as_deref()).await else { return false };
-        cluster.may("get", "", "configmaps", &self.place.app.namespace).await == Some(true)
+        cluster.may(verb, "", "configmaps", &self.place.app.namespace).await == Some(true)
     }
 
     async fn reach(&self, clusters: &Clusters) -> Result<(Clusters, windlass_engine::Cluster, &AppState), Diagnostic> {

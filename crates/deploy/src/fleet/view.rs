@@ -21,6 +21,8 @@ pub struct FleetView {
     pub warnings: Vec<Diagnostic>,
     /// The namespace that was listed, if it was one.
     pub namespace: Option<String>,
+    /// The name of the context of the rows that name none.
+    pub default_context: Option<String>,
     /// Some cluster has yet to answer for the first time.
     pub is_loading: bool,
     /// No cluster can be read.
@@ -28,7 +30,7 @@ pub struct FleetView {
 }
 
 /// An app that a project declares.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Declared {
     pub place: Place,
     /// The index of its cluster's part.
@@ -150,12 +152,19 @@ impl Assembly<'_> {
         let all = || self.parts.iter().map(|(_, knowledge)| *knowledge);
         let as_warning =
             |problem: &Diagnostic| Diagnostic { severity: windlass_manifest::Severity::Warning, ..problem.clone() };
-        let mut warnings: Vec<_> = all().filter_map(|knowledge| knowledge.problem.as_ref()).map(as_warning).collect();
+        let problem_of = |knowledge: &Knowledge| {
+            let warning = as_warning(knowledge.problem.as_ref()?);
+            let context = knowledge.identity.as_ref().map(|it| &it.context).filter(|it| !warning.message.contains(*it));
+            Some(context.map_or_else(|| warning.clone(), |it| warning.clone().about(format!("context {it}"))))
+        };
+        let mut warnings: Vec<_> = all().filter_map(problem_of).collect();
         let agents = apps.iter().filter_map(|row| row.deployment()?.agent.as_ref());
         let agents: BTreeMap<_, _> = agents.map(|it| ((&it.place, &it.reference, &it.namespace), it)).collect();
         warnings.extend(agents.values().filter_map(|agent| self.trouble_of(agent)));
+        let default = self.parts.iter().find(|(context, _)| context.is_none()).and_then(|(_, it)| it.identity.as_ref());
         FleetView {
             warnings,
+            default_context: default.map(|identity| identity.context.clone()),
             namespace: all().find_map(|knowledge| knowledge.namespace.clone()),
             is_loading: all().any(|knowledge| knowledge.states.is_none() && knowledge.problem.is_none()),
             is_blind: !self.parts.is_empty() && all().all(|knowledge| knowledge.problem.is_some()),

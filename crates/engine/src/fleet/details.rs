@@ -1,6 +1,7 @@
 //! What is shown of one app only when somebody asks: its objects with their pods, one manifest, and its Events.
 //!
-//! Each reads the app's secret values first, and returns only what is masked.
+//! Each reads the app's secret values first, and returns only what is masked. Where they may not be read, manifests and
+//! free text are withheld.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -37,6 +38,8 @@ pub struct ObjectPage {
     pub total: usize,
     /// Why the pods are missing.
     pub problem: Option<Diagnostic>,
+    /// The app's Secrets may not be read, so there are no messages.
+    pub is_withheld: bool,
 }
 
 pub struct ObjectRow {
@@ -53,6 +56,8 @@ pub struct ObjectRow {
 pub struct ObjectDetails {
     /// The object as it is in the cluster. It is `None` if it does not exist.
     pub manifest: Option<Node>,
+    /// The app's Secrets may not be read, so there is no manifest.
+    pub is_withheld: bool,
     pub pods: Vec<PodStatus>,
     pub events: Result<Vec<AppEvent>, Diagnostic>,
 }
@@ -64,6 +69,8 @@ pub struct AppEvent {
     /// The object as `KIND/NAME`.
     pub object: String,
     pub message: String,
+    /// The app's Secrets may not be read, so there is no message.
+    pub is_withheld: bool,
     pub count: i64,
 }
 
@@ -106,19 +113,30 @@ pub async fn object_page(cluster: &Cluster, state: &AppState, query: &ObjectQuer
         rows.push(ObjectRow {
             id: mask.id(&object.id),
             health: object.health,
-            message: mask.text(&secrets.redactor.redact_to_line(&object.message)),
+            message: shown_text(cluster, secrets, &object.message),
             counts: object.counts,
-            pods: own.map(|(owner, pod)| PodStatus::of(owner, pod, &secrets.redactor, mask)).collect(),
+            pods: own.map(|(owner, pod)| shown_pod(cluster, secrets, owner, pod)).collect(),
             evidence: explanations.next().unwrap_or_default(),
         });
     }
-    Ok(ObjectPage { rows, total, problem })
+    Ok(ObjectPage { rows, total, problem, is_withheld: secrets.is_incomplete })
+}
+
+fn shown_text(cluster: &Cluster, secrets: &AppSecrets, text: &str) -> String {
+    if secrets.is_incomplete { String::new() } else { cluster.mask().text(&secrets.redactor.redact_to_line(text)) }
+}
+
+fn shown_pod(cluster: &Cluster, secrets: &AppSecrets, owner: &ObjectId, pod: &Object) -> PodStatus {
+    let status = PodStatus::of(owner, pod, &secrets.redactor, cluster.mask());
+    if secrets.is_incomplete { PodStatus { message: String::new(), ..status } } else { status }
 }
 
 async fn explain(cluster: &Cluster, id: &ObjectId, secrets: &AppSecrets) -> Vec<String> {
+    if secrets.is_incomplete {
+        return Vec::new();
+    }
     let Ok(Some(live)) = cluster.get_preferred(id).await else { return Vec::new() };
-    let mut lines = evidence::gather(cluster, &live, &secrets.redactor).await;
-    lines.retain(|line| !(secrets.is_incomplete && evidence::is_of_log(line)));
+    let lines = evidence::gather(cluster, &live, &secrets.redactor).await;
     lines.iter().map(|line| cluster.mask().text(line)).collect()
 }
 
@@ -157,8 +175,9 @@ pub async fn object_details(
     learnt?;
     let pods = pods.iter().filter(|(_, pod)| pod.id() != id);
     Ok(Some(ObjectDetails {
-        manifest: live.as_ref().map(|live| mask.node(&secrets.redactor.show(live))),
-        pods: pods.map(|(owner, pod)| PodStatus::of(owner, pod, &secrets.redactor, mask)).collect(),
+        manifest: live.as_ref().filter(|_| !secrets.is_incomplete).map(|live| mask.node(&secrets.redactor.show(live))),
+        pods: pods.map(|(owner, pod)| shown_pod(cluster, &secrets, owner, pod)).collect(),
+        is_withheld: secrets.is_incomplete,
         events: events.map(|events| shown_events(cluster, events, &secrets)),
     }))
 }
@@ -221,15 +240,17 @@ fn shown_events(cluster: &Cluster, mut events: Vec<Object>, secrets: &AppSecrets
         places.iter().find_map(|place| event.str_at(place)?.parse::<Timestamp>().ok())
     };
     events.sort_by_cached_key(|event| std::cmp::Reverse((time(event), event.name().to_owned())));
-    let shown = |text: Option<&str>| cluster.mask().text(&secrets.redactor.redact_to_line(text.unwrap_or_default()));
     let describe = |event: &Object| {
         let [kind, name] = ["kind", "name"].map(|field| event.str_at(&["involvedObject", field]).unwrap_or_default());
         AppEvent {
             time: time(event),
             is_warning: event.str_at(&["type"]) == Some("Warning"),
-            reason: shown(event.str_at(&["reason"])),
+            reason: cluster
+                .mask()
+                .text(&secrets.redactor.redact_to_line(event.str_at(&["reason"]).unwrap_or_default())),
             object: cluster.mask().text(&format!("{kind}/{name}")),
-            message: shown(event.str_at(&["message"])),
+            message: shown_text(cluster, secrets, event.str_at(&["message"]).unwrap_or_default()),
+            is_withheld: secrets.is_incomplete,
             count: event.i64_at(&["count"]).or(event.i64_at(&["series", "count"])).unwrap_or(1),
         }
     };

@@ -302,11 +302,14 @@ impl Reading<'_> {
         let reading = async {
             let mut secrets = AppSecrets::read(self.cluster, app, record, Exposure::Messages).await?;
             secrets.learn_those_of(self.cluster, &Vec::from_iter(self.found.live.get(id))).await?;
-            Ok::<_, Diagnostic>(secrets.redactor)
+            Ok::<_, Diagnostic>(secrets)
         };
-        let Ok(redactor) = reading.await else { return format!("a {} is {}", id.kind, health.status) };
+        let Ok(secrets) = reading.await else { return format!("a {} is {}", id.kind, health.status) };
+        if secrets.is_incomplete {
+            return self.cluster.mask().text(&format!("{id} is {}", health.status));
+        }
         let reason = if health.message.is_empty() { "" } else { ": " };
-        let message = redactor.redact_to_line(&health.message);
+        let message = secrets.redactor.redact_to_line(&health.message);
         self.cluster.mask().text(&format!("{id} is {}{reason}{message}", health.status))
     }
 

@@ -156,7 +156,13 @@ pub async fn load_revision(
     let revision = record.with_manifests_of(number).ok_or_else(not_found)?;
     let Some(manifests) = read_manifests(cluster, app, revision).await? else {
         let secret = revision_part_id(app, revision, 0).name;
-        let text = format!("the manifests of revision {number} are gone or damaged, or may not be read");
+        if !crate::store::may_read_revisions(cluster, app).await {
+            let problem = Diagnostic::error(format!("the manifests of revision {number} may not be read"));
+            return Err(
+                problem.hint(format!("it takes `get` on the Secret {secret}, and any that are numbered on from it"))
+            );
+        }
+        let text = format!("the manifests of revision {number} are gone or damaged");
         return Err(Diagnostic::error(text)
             .note(format!("they are kept in the Secret {secret}, and any that are numbered on from it"))
             .hint(format!("apply that revision's sources, or choose another: {see_history}")));

@@ -44,7 +44,7 @@ impl AppVisit {
 
     /// The page, with `body` under the tab whose path is `tab`.
     pub async fn page(&self, tab: &str, updates: Updates, body: Markup) -> Response {
-        let Self { visit, row } = self;
+        let Self { visit, row, .. } = self;
         let view = visit.view().await;
         let same_app = view.apps.iter().filter(|it| it.place.app.name == row.place.app.name).collect();
         let targets = visit.visitor.visible(same_app).await;
@@ -67,7 +67,7 @@ impl AppVisit {
                 }
             }
             div #notes { (causes(row, tab)) }
-            (facts(row))
+            (facts(row, &self.context))
             nav #tabs.tabs aria-label="The app's views" {
                 @for (path, label) in TABS { a href=(self.address(path)) aria-current=[(path == tab).then_some("page")] { (label) } }
             }
@@ -77,12 +77,12 @@ impl AppVisit {
     }
 
     fn actions(&self) -> Markup {
-        let Self { visit, row } = self;
+        let Self { visit, row, .. } = self;
         let has_past = row
             .deployment()
             .is_some_and(|it| it.summary.revision > Some(1) || it.last.is_some() && it.pending.is_some());
         html! {
-            @if visit.may_act() {
+            @if self.may_act {
                 @for offer in Command::ALL.iter().filter_map(|command| command.offer(row)) {
                     a.button.primary[offer.command == Command::Promote] href=(self.address(offer.command.path())) { (offer.verb(row)) }
                 }
@@ -118,7 +118,7 @@ fn causes(row: &FleetApp, tab: &str) -> Markup {
     }
 }
 
-fn facts(row: &FleetApp) -> Markup {
+fn facts(row: &FleetApp, context: &str) -> Markup {
     let fact = |name: &str, value: Markup| html! { div { dt { (name) } dd { (value) } } };
     let place = &row.place;
     html! {
@@ -126,7 +126,7 @@ fn facts(row: &FleetApp) -> Markup {
             @if row.deployment().is_some() { (fact("Health", badges::health(row.health))) }
             @if let Some(last) = row.deployment().and_then(|it| it.last.as_ref()) {
                 (fact("Revision", html! {
-                    (last.revision) ", " (badges::ago(last.started)) @if let Some(user) = &last.user { " by " (user) }
+                    (last.revision) " · " (badges::ago(last.started)) @if let Some(user) = &last.user { " by " (user) }
                 }))
             }
             @if let Some(commit) = &row.commit {
@@ -144,7 +144,7 @@ fn facts(row: &FleetApp) -> Markup {
                 }))
             }
             @if place_name(place) != place.app.namespace { (fact("Namespace", html! { (place.app.namespace) })) }
-            @if let Some(context) = &place.context { (fact("Context", html! { (context) })) }
+            @if !context.is_empty() { (fact("Context", html! { (context) })) }
             @if let Some(agent) = row.deployment().and_then(|it| it.agent.as_ref()) {
                 (fact("Follows", html! { (agent.reference) " of " (agent.place) }))
             }

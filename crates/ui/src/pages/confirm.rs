@@ -15,7 +15,7 @@ use crate::parts::{forms, notes};
 use crate::visit::AppVisit;
 
 pub(crate) async fn page(app: AppVisit) -> Response {
-    let AppVisit { visit, row } = &app;
+    let AppVisit { visit, row, .. } = &app;
     if !visit.may_act() {
         return frame::read_only(visit);
     }
@@ -44,9 +44,9 @@ pub(crate) async fn page(app: AppVisit) -> Response {
     };
     let title = format!("{verb}: {}", full_name(&row.place));
     let body = html! {
-        div.top { h1 { (title) } }
+        div.top { h1 { (title) } span.aside { "Context " (app.context) ", namespace " (row.place.app.namespace) } }
         div.card.padded.decision {
-            div { (consequence(&offer, row)) }
+            div { (consequence(&offer, row, visit.has_checkout())) }
             @if may_go_ahead { (forms::action(visit, &app.address(offer.command.path()), fields)) }
         }
         (details)
@@ -55,7 +55,7 @@ pub(crate) async fn page(app: AppVisit) -> Response {
 }
 
 /// The plan of the release at the gate, as it was stored there.
-async fn waiting_plan(AppVisit { visit, row }: &AppVisit) -> Result<Markup, Markup> {
+async fn waiting_plan(AppVisit { visit, row, .. }: &AppVisit) -> Result<Markup, Markup> {
     let waiting = row.deployer(visit.clusters()).waiting_release().await.map_err(|why| notes::problem(&why))?;
     let is_shown = |since| row.gate.as_ref().is_some_and(|gate| gate.since == since);
     match waiting.filter(|(release, _)| is_shown(release.since)) {
@@ -73,7 +73,7 @@ async fn waiting_plan(AppVisit { visit, row }: &AppVisit) -> Result<Markup, Mark
     }
 }
 
-fn consequence(offer: &Offer, row: &FleetApp) -> Markup {
+fn consequence(offer: &Offer, row: &FleetApp, has_checkout: bool) -> Markup {
     let deployment = row.deployment();
     let canaries = deployment.iter().flat_map(|it| &it.canary).flat_map(|it| &it.deployments).map(|it| &it.position);
     let has_agent = deployment.is_some_and(|it| it.agent.is_some());
@@ -88,7 +88,9 @@ fn consequence(offer: &Offer, row: &FleetApp) -> Markup {
                     Some(_) => ", without waiting for the stage before to soak.",
                     None => ".",
                 }
-                @if gate.is_of_agent { " The agent carries it out." }
+                @if gate.is_of_agent { " The agent carries it out, unless something else holds it." }
+                @else if has_checkout { " It is carried out at once if the checkout still gives this plan." }
+                @else { " The next " code { "windlass apply" } " carries it out." }
             },
             (Command::Promote, Some(_), _) => @for position in canaries.take(10) {
                 p {

@@ -1,11 +1,13 @@
-//! The answer to a request without credentials. It has no stylesheet, since that is behind the guard too.
+//! The answer to a request without credentials. The stylesheet is behind the guard too, so it has a style of its own.
 
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{DOCTYPE, html};
+use sha2::{Digest, Sha256};
 
 use crate::address::Address;
-use crate::guard::KUBERNETES_TOKEN;
+use crate::guard::{KUBERNETES_TOKEN, POLICY};
 use crate::site::Site;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -14,7 +16,14 @@ pub(crate) enum Reason {
     WrongToken,
     /// A browser keeps its cookie back when another site links here. It sends it when this page leads on.
     Link,
+    /// A Kubernetes token would cross the network unencrypted.
+    NoHttps,
 }
+
+/// It has no character that is escaped, so its hash in the policy is that of the page's text.
+const STYLE: &str = "body{font:15px/1.6 system-ui,sans-serif;display:grid;place-items:center;min-height:80vh}\
+    main{max-width:26rem;padding:1rem}input,button{font:inherit;padding:.35rem .8rem;border:1px solid gray;border-radius:6px}\
+    button{background:#1d5fd1;border-color:#1d5fd1;color:#fff}";
 
 pub(crate) fn page(site: &Site, here: &Address, reason: Reason) -> Response {
     let takes_page_token = site.visitors.token().is_some();
@@ -27,9 +36,10 @@ pub(crate) fn page(site: &Site, here: &Address, reason: Reason) -> Response {
                 meta name="color-scheme" content="light dark";
                 @if reason == Reason::Link { meta http-equiv="refresh" content=(format!("0; url={here}")); }
                 title { "Sign in · Windlass" }
+                style { (STYLE) }
             }
             body {
-                dialog open {
+                main {
                     h1 { "Windlass" }
                     @if reason == Reason::WrongToken { p role="alert" { strong { "That token was not accepted." } } }
                     @if takes_page_token {
@@ -39,6 +49,8 @@ pub(crate) fn page(site: &Site, here: &Address, reason: Reason) -> Response {
                             label { "Token " input type="password" name="token" required autofocus; }
                             " " button { "Sign in" }
                         }
+                    } @else if reason == Reason::NoHttps {
+                        p { "Signing in takes HTTPS. A proxy that provides it has to set " code { "X-Forwarded-Proto" } "." }
                     } @else {
                         p { "Sign in with a Kubernetes token of your own. You will see and do what it allows." }
                         form method="post" action=(here) {
@@ -50,5 +62,11 @@ pub(crate) fn page(site: &Site, here: &Address, reason: Reason) -> Response {
             }
         }
     };
-    (StatusCode::UNAUTHORIZED, [("www-authenticate", "Bearer")], Html(page.into_string())).into_response()
+    let policy = format!("{POLICY}; style-src 'sha256-{}'", BASE64_STANDARD.encode(Sha256::digest(STYLE)));
+    (
+        StatusCode::UNAUTHORIZED,
+        [("www-authenticate", "Bearer"), ("content-security-policy", &policy)],
+        Html(page.into_string()),
+    )
+        .into_response()
 }

@@ -16,7 +16,10 @@ pub(crate) async fn page(app: AppVisit) -> Response {
             return notes::empty("No recent events", html! { "A cluster keeps its events for about an hour." });
         }
         let (range, links) = paging::of(&app.visit, events.len(), EVENTS_ON_A_PAGE);
-        html! { (table(&events[range])) (links) }
+        html! {
+            @if events.iter().any(|it| it.is_withheld) { (notes::withheld("Messages are")) }
+            (table(&events[range])) (links)
+        }
     });
     app.page("/events", app.live(), body.unwrap_or_else(|instead| instead)).await
 }

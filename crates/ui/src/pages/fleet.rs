@@ -53,8 +53,11 @@ pub(crate) async fn page(visit: Visit) -> Response {
     let mut urgent: Vec<_> = shown.iter().copied().filter(|row| row.needs_attention).collect();
     urgent.sort_by_key(|row| row.urgency());
 
+    let contexts: BTreeSet<_> =
+        all.iter().map(|row| row.place.context.as_ref().or(view.default_context.as_ref())).collect();
+    let only_context = contexts.first().copied().flatten().filter(|_| contexts.len() == 1);
     let body = html! {
-        div #top.top { h1 { "Fleet" } @if !all.is_empty() { (filters(&visit, &all)) } }
+        div #top.top { h1 { "Fleet" @if let Some(context) = only_context { " " span.aside { (context) } } } @if !all.is_empty() { (filters(&visit, &all)) } }
         div #notes { (notes::problems(&visit.site.project_problems.lock())) (warnings(&visit, &view, all.len())) }
         @if all.is_empty() {
             (nothing(&visit, &view))
@@ -116,7 +119,7 @@ fn filters(visit: &Visit, all: &[&FleetApp]) -> Markup {
     forms::filter(
         &visit.address("/").with("state", visit.query.text("state")),
         html! {
-            (forms::search(visit, "Search apps, images, commits"))
+            (forms::search(visit, "Search apps and images"))
             (forms::select("target", "Target", chosen, options))
             button { "Search" }
         },
@@ -171,7 +174,9 @@ fn attention(visit: &Visit, rows: &[&FleetApp], more: Markup) -> Markup {
 
 /// The view that a person most likely wants next.
 fn next_step(visit: &Visit, row: &FleetApp) -> Option<(&'static str, &'static str)> {
-    let offered = |command: Command| Some((command.path(), command.offer(row).filter(|_| visit.may_act())?.verb(row)));
+    // What a visitor with rights of their own may do is asked for one app at a time, in its view.
+    let may_act = visit.may_act() && visit.visitor.account.is_none();
+    let offered = |command: Command| Some((command.path(), command.offer(row).filter(|_| may_act)?.verb(row)));
     match row.state.sync {
         Sync::Failed | Sync::Withdrawn | Sync::Unfinished => Some(("/release", "See the release")),
         _ if row.is_ailing() => Some(("/logs", "See the logs")),
@@ -213,6 +218,9 @@ fn matrix(visit: &Visit, rows: &[&FleetApp]) -> Markup {
 }
 
 fn tile(visit: &Visit, row: &FleetApp) -> Markup {
+    // The images are those in the cluster, which a pending revision has written.
+    let pending = row.deployment().and_then(|it| it.pending.as_ref());
+    let commit = pending.map_or(&row.commit, |pending| &pending.commit);
     // The image that is named after the app says more than that of a sidecar.
     let own_image = row.images.iter().find(|image| short_image(image).contains(&row.place.app.name));
     html! {
@@ -225,7 +233,7 @@ fn tile(visit: &Visit, row: &FleetApp) -> Markup {
                     @if row.images.len() > 1 { " +" (row.images.len() - 1) }
                 }
                 span {
-                    @if let Some(commit) = &row.commit { (badges::commit(commit)) " · " }
+                    @if let Some(commit) = commit { (badges::commit(commit)) " · " }
                     @if let Some(updated) = row.updated { (badges::ago(updated)) }
                 }
             }

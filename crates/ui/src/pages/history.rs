@@ -4,7 +4,6 @@ use axum::response::Response;
 use maud::{Markup, html};
 use windlass_deploy::{RevisedObject, RevisionSummary};
 use windlass_plan::RevisionOutcome;
-use windlass_words::diff::{Side, unified};
 use windlass_words::{name, state};
 
 use super::app::only;
@@ -87,7 +86,7 @@ fn row(app: &AppVisit, it: &RevisionSummary, before: Option<&RevisionSummary>) -
                 @if let Some(before) = before {
                     a.button href=(app.address("/diff").with("from", before.revision).with("to", it.revision)) { "Changes" }
                 }
-                @if app.visit.may_act() && !is_in_place {
+                @if app.may_act && !is_in_place {
                     " " a.button href=(app.address("/rollback").with("revision", it.revision)) { "Roll back to " (it.revision) }
                 }
             }
@@ -96,20 +95,14 @@ fn row(app: &AppVisit, it: &RevisionSummary, before: Option<&RevisionSummary>) -
 }
 
 pub(crate) async fn diff(app: AppVisit) -> Response {
-    let AppVisit { visit, row } = &app;
+    let AppVisit { visit, row, .. } = &app;
     let (from, to) = (visit.query.number("from"), visit.query.number("to").or(row.revision).unwrap_or_default());
     let deployer = row.deployer(visit.clusters());
     let (revisions, revised) = tokio::join!(revisions(&app), app.read(deployer.revision_diff(from, to)));
     let shown = revised.map(|(from, objects)| {
         let (mut listing, mut count) = (Listing::default(), 0);
         for RevisedObject { id, before, after } in &objects {
-            let [old, new] = [before, after].map(|object| Side { directory: String::new(), object });
-            let diff = unified(id, &old, &new);
-            if !diff.is_empty() {
-                count += 1;
-                listing.push("title", &name(id, &row.place.app));
-                listing.push_diff(&diff);
-            }
+            count += usize::from(listing.push_diff(&name(id, &row.place.app), id, [before, after]));
         }
         html! {
             h2 { "From revision " (from) " to " (to) span.aside { " · " (count) @if count == 1 { " object" } @else { " objects" } } }

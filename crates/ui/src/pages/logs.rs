@@ -28,7 +28,7 @@ pub(crate) struct LogRow {
     pub is_problem: bool,
 }
 
-pub(crate) async fn lines(AppVisit { visit, row }: &AppVisit, follow: bool) -> BoxStream<'static, LogRow> {
+pub(crate) async fn lines(AppVisit { visit, row, .. }: &AppVisit, follow: bool) -> BoxStream<'static, LogRow> {
     let [pod, container] = ["pod", "container"].map(|name| visit.query.get(name).map(String::from));
     let previous = visit.query.get("previous").is_some();
     let options = LogOptions { follow: follow && !previous, since: None, tail: Some(TAIL), previous, pod, container };

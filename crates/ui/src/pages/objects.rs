@@ -20,15 +20,16 @@ const MOST_PODS_IN_A_LIST: usize = 4;
 const MOST_PODS: usize = 100;
 
 pub(crate) async fn list(app: AppVisit) -> Response {
-    let AppVisit { visit, row } = &app;
+    let AppVisit { visit, row, .. } = &app;
     let skip = paging::asked(visit).saturating_mul(OBJECTS_ON_A_PAGE);
     let query = ObjectQuery { search: visit.query.text("q").into(), skip, take: OBJECTS_ON_A_PAGE };
     let body = app.read(row.objects(visit.clusters(), &query)).await.map(|page| {
         html! {
             (forms::filter(&app.address(""), html! { (forms::search(visit, "Search objects")) button { "Search" } }))
             (notes::problems(page.problem.as_slice()))
+            @if page.is_withheld { (notes::withheld("Messages are")) }
             @if page.rows.is_empty() {
-                (notes::empty("No object matches", html! { a href=(app.address("")) { "Show all objects" } }))
+                (notes::empty(if page.total == 0 { "No object matches" } else { "There is no such page" }, html! { a href=(app.address("")) { "Show all objects" } }))
             } @else {
                 (table(&app, &page))
                 (paging::of(visit, page.total, OBJECTS_ON_A_PAGE).1)
@@ -94,7 +95,7 @@ fn pod_row(app: &AppVisit, pod: &PodStatus, is_nested: bool) -> Markup {
 }
 
 pub(crate) async fn one(app: AppVisit) -> Response {
-    let AppVisit { visit, row } = &app;
+    let AppVisit { visit, row, .. } = &app;
     let [group, kind, namespace, object] = ["group", "kind", "namespace", "name"].map(|it| visit.query.text(it));
     let id = ObjectId::new(group, kind, namespace, object);
     let body = app.read(row.object(visit.clusters(), &id)).await.map(|details| {
@@ -117,7 +118,8 @@ pub(crate) async fn one(app: AppVisit) -> Response {
                 }
             }
             h2 { "Manifest" }
-            @if manifest.is_empty() { p.aside { "The object does not exist in the cluster." } }
+            @if details.is_withheld { (notes::withheld("The manifest and messages are")) }
+            @else if manifest.is_empty() { p.aside { "The object does not exist in the cluster." } }
             (manifest.show(visit))
         }
     });

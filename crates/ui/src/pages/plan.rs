@@ -6,11 +6,13 @@ use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use tokio::time::timeout;
 use windlass_deploy::Document;
+use windlass_deploy::fleet::suspension_in_words;
+use windlass_plan::PlanDocument;
 use windlass_words::{Detail, plan, project};
 
 use super::frame::{self, Updates};
 use crate::address::Address;
-use crate::parts::badges::full_name;
+use crate::parts::badges::{Tone, full_name};
 use crate::parts::listing::Listing;
 use crate::parts::{forms, notes};
 use crate::plans::{KeptPlan, Planned, Recipe};
@@ -20,11 +22,11 @@ pub(crate) async fn of_project(visit: Visit) -> Response {
     start(&visit, Recipe::Project)
 }
 
-pub(crate) async fn of_app(AppVisit { visit, row }: AppVisit) -> Response {
+pub(crate) async fn of_app(AppVisit { visit, row, .. }: AppVisit) -> Response {
     start(&visit, Recipe::App(row.into()))
 }
 
-pub(crate) async fn of_rollback(AppVisit { visit, row }: AppVisit) -> Response {
+pub(crate) async fn of_rollback(AppVisit { visit, row, .. }: AppVisit) -> Response {
     if !visit.may_act() {
         return frame::read_only(&visit);
     }
@@ -98,30 +100,35 @@ pub(crate) async fn page(Path(id): Path<String>, visit: Visit) -> Response {
     frame::page(&visit, &title, if result.is_none() { Updates::with_fleet(&visit) } else { Updates::Never }, body)
 }
 
-fn shown(visit: &Visit, kept: &KeptPlan, Planned { document, has_changes, made, .. }: &Planned) -> Markup {
+fn shown(visit: &Visit, kept: &KeptPlan, Planned { document, diff, has_work, made, .. }: &Planned) -> Markup {
+    let is_diff = visit.query.get("diff").is_some();
     let is_unfolded = visit.query.get("unfold").is_some();
     let listing = listing_of(document, if is_unfolded { Detail::Full } else { Detail::Folded });
     let (summary, problems, is_refused) = match document {
         Document::App(plan) => (plan::summary(plan), plan.warnings.clone(), false),
         Document::Project(it) => {
             let is_refused = it.plans.iter().any(|entry| entry.plan.is_none() && !entry.unreachable);
-            (project::summary(it), it.problems(), is_refused)
+            let summary = if let [only] = &it.plans[..] { project::entry_summary(only) } else { project::summary(it) };
+            (summary, it.problems(), is_refused)
         }
     };
     let is_rollback = matches!(kept.recipe, Recipe::Rollback { .. });
     let has_canary = document.plans().iter().any(|plan| plan.canary.is_some());
     html! {
         (notes::problems(&problems))
+        @if let Some(suspension) = kept.recipe.row().and_then(|row| row.deployment()?.summary.suspended.as_ref()) {
+            (notes::note(Tone::Warn, &format!("The app is {}", suspension_in_words(suspension)), &[], None))
+        }
         div.card.padded.decision {
             p {
                 b { (summary) } br;
                 span.aside {
                     "Planned at " (made.strftime("%H:%M:%S")) " UTC. "
                     @if is_refused { "Mend what is refused, or plan the other apps one by one." }
-                    @else if *has_changes && visit.may_act() { "It is refused if it would do anything else by now." }
+                    @else if *has_work && visit.may_act() { "It is refused if it would do anything else by now." }
                 }
             }
-            @if *has_changes && !is_refused && visit.may_act() {
+            @if *has_work && !is_refused && visit.may_act() {
                 @if matches!(kept.recipe, Recipe::Rollback { is_full: false, .. }) && has_canary {
                     a.button href=(address_of(visit, &kept.recipe).with("full", "on")) { "Plan without the canary's steps" }
                 }
@@ -130,8 +137,16 @@ fn shown(visit: &Visit, kept: &KeptPlan, Planned { document, has_changes, made, 
                 }))
             }
         }
-        (listing.show(visit))
-        @if !is_unfolded && listing != listing_of(document, Detail::Full) {
+        @if !diff.is_empty() {
+            nav.tabs aria-label="The plan's views" {
+                @for (label, value) in [("Steps", ""), ("Whole objects", "on")] {
+                    @let is_current = is_diff != value.is_empty();
+                    a href=(visit.here.without("page").with("diff", value)) aria-current=[is_current.then_some("page")] { (label) }
+                }
+            }
+        }
+        (if is_diff { diff } else { &listing }.show(visit))
+        @if !is_diff && !is_unfolded && listing != listing_of(document, Detail::Full) {
             p.more { a href=(visit.here.without("page").with("unfold", "on")) { "Unfold every line" } }
         }
     }
@@ -140,12 +155,18 @@ fn shown(visit: &Visit, kept: &KeptPlan, Planned { document, has_changes, made, 
 fn listing_of(document: &Document, detail: Detail) -> Listing {
     let mut listing = Listing::default();
     match document {
-        Document::App(plan) => listing.push_plan(plan, detail),
+        Document::App(plan) => {
+            listing.push("title", &plan::title(&plan.app.name, plan));
+            listing.push_plan(plan, detail);
+        }
         Document::Project(document) => {
-            for entry in document.plans.iter().filter(|entry| entry.plan.as_ref().is_none_or(plan::has_lines)) {
+            let has_news = |plan: &PlanDocument| plan::has_lines(plan) || plan.resumes_revision.is_some();
+            for entry in document.plans.iter().filter(|entry| entry.plan.as_ref().is_none_or(has_news)) {
+                let title = entry.plan.as_ref().map_or(entry.name(), |plan| plan::title(&entry.name(), plan));
                 let stage =
                     if project::has_stages(document) { format!(" · stage {}", entry.stage) } else { String::new() };
-                listing.push("title", &format!("{}{stage} · {}", entry.name(), project::entry_summary(entry)));
+                listing.push("title", &format!("{title}{stage}"));
+                listing.push("aside", &project::entry_summary(entry));
                 project::gate(entry).inspect(|gate| listing.push("risky", gate));
                 entry.plan.as_ref().inspect(|plan| listing.push_plan(plan, detail));
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use axum::response::Response;
 use maud::{Markup, html};
 use windlass_deploy::CanaryStatus;
-use windlass_deploy::fleet::{Deployment, FleetApp};
+use windlass_deploy::fleet::{Deployment, FleetApp, Sync};
 use windlass_plan::{App, Goal, OutlinedWave, RevisionOutcome};
 use windlass_words::{name, plan, state};
 
@@ -43,7 +43,7 @@ fn newest(row: &FleetApp, outline: Option<&[OutlinedWave]>) -> Markup {
     html! {
         h2 {
             "Revision " (revision.revision) " "
-            @if revision.outcome == RevisionOutcome::Unfinished { (badges::state(row)) } @else { (history::outcome(revision.outcome)) }
+            @if revision.outcome == RevisionOutcome::Unfinished || row.state.sync == Sync::Withdrawn { (badges::state(row)) } @else { (history::outcome(revision.outcome)) }
             span.aside {
                 " began " (badges::ago(revision.started))
                 @if let Some(holder) = deployment.lock.as_ref().and_then(|lock| lock.holder.as_ref()) { ", run by " (holder) }
@@ -109,6 +109,11 @@ fn canary(status: &CanaryStatus, app: &App) -> Markup {
     }
 }
 
+/// The app's trouble may be of an object that a later wave has yet to write.
+fn is_about(trouble: &str, wave: &OutlinedWave) -> bool {
+    wave.steps.iter().any(|step| trouble.starts_with(&format!("{} ", step.id)))
+}
+
 /// The waves in their order, with the cause beside the one that has failed.
 fn waves(deployment: &Deployment, outline: &[OutlinedWave], app: &App) -> Markup {
     let failure = deployment.pending.as_ref().and_then(|it| it.failure.as_ref());
@@ -121,6 +126,9 @@ fn waves(deployment: &Deployment, outline: &[OutlinedWave], app: &App) -> Markup
         Some(std::cmp::Ordering::Equal) if running.is_some() => Some((Tone::Busy, "Running")),
         Some(std::cmp::Ordering::Equal) => Some((Tone::Bad, "Failed")),
         Some(std::cmp::Ordering::Greater) => Some((Tone::Quiet, "Not begun")),
+        None if deployment.canary.as_ref().is_some_and(|it| it.withdrawn.is_none()) => {
+            Some((Tone::Quiet, "With the canary"))
+        }
         None => None,
     };
     html! {
@@ -137,7 +145,7 @@ fn waves(deployment: &Deployment, outline: &[OutlinedWave], app: &App) -> Markup
                             (Some((Tone::Bad, _)), Some(failure), _) => {
                                 (notes::note(Tone::Bad, &failure.explanation.message, &failure.explanation.details, None))
                             },
-                            (Some((Tone::Busy, _)), _, Some(trouble)) => p.aside { "Waiting for " (trouble) },
+                            (Some((Tone::Busy, _)), _, Some(trouble)) if is_about(trouble, wave) => p.aside { (trouble) },
                             _ => {},
                         }
                     }

@@ -101,7 +101,7 @@ fn entries(journal: &Journal, names_apps: bool) -> Markup {
                 @if journal.dropped > 0 { li.aside { (journal.dropped) " earlier lines are left out." } }
                 @for entry in &journal.entries {
                     li class=(entry.tone.class()) {
-                        span.aside { (entry.time.strftime("%H:%M:%S")) " " }
+                        span.aside { (entry.time.strftime("%H:%M:%S UTC")) " " }
                         @if names_apps { b { (entry.app) " " } }
                         (clipped(&entry.text, 300))
                     }

@@ -6,7 +6,7 @@ use windlass_deploy::fleet::{FleetApp, Place, Sync};
 use windlass_fetch::git::abbreviate;
 use windlass_health::Status;
 use windlass_rollout::analysis::Verdict;
-use windlass_words::state;
+use windlass_words::{printable, state};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Tone {
@@ -115,7 +115,8 @@ pub(crate) fn commit_with(id: &str, subject: Option<&str>, author: Option<&str>)
     }
 }
 
-/// Cuts a text that is only a hint of what another view shows in full.
+/// A line without the colours of a terminal, and cut where it would spoil its view.
 pub(crate) fn clipped(text: &str, most: usize) -> String {
+    let text = &printable(anstream::adapter::strip_str(text));
     text.char_indices().nth(most).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
 }

@@ -28,6 +28,13 @@ fn number(measurement: &Measurement) -> Option<f64> {
     text.parse().ok().filter(|number: &f64| number.abs() < 1e100)
 }
 
+/// The number in a condition such as `result < 250`. One that compares more than once has none.
+fn limit(condition: &str) -> Option<f64> {
+    let (left, right) = condition.split_once(['<', '>'])?;
+    let is_plain = ["result", "result[0]"].contains(&left.trim());
+    right.trim_start_matches('=').trim().parse().ok().filter(|limit: &f64| is_plain && limit.abs() < 1e100)
+}
+
 fn round(number: f64) -> String {
     format!("{number:.1}")
 }
@@ -78,13 +85,17 @@ pub(crate) fn metric(measurements: &[&Measurement]) -> Markup {
     let points: Vec<_> = measurements.iter().filter_map(|it| Some((*it, number(it)?))).collect();
     let values = || points.iter().map(|(_, value)| *value);
     let (Some(least), Some(most)) = (values().reduce(f64::min), values().reduce(f64::max)) else { return html! {} };
+    let condition = measurements.last().and_then(|it| it.success_condition.as_ref().or(it.failure_condition.as_ref()));
+    let limit = condition.and_then(|condition| limit(condition));
+    let (low, high) = limit.map_or((least, most), |limit| (least.min(limit), most.max(limit)));
     let width = (WIDTH - LEFT) / points.len() as f64;
-    let share = |value: f64| if most > least { 0.1 + 0.8 * (value - least) / (most - least) } else { 0.5 };
+    let share = |value: f64| if high > low { 0.1 + 0.8 * (value - low) / (high - low) } else { 0.5 };
     let at = |index: usize, value| (round(LEFT + width * (index as f64 + 0.5)), height(share(value)));
     let line = values().enumerate().map(|(index, value)| at(index, value)).map(|(x, y)| format!("{x},{} ", round(y)));
     html! {
         svg.chart viewBox="0 0 480 152" role="img" aria-label=(format!("The measurements, from {least} to {most}.")) {
             (rule(0.0, ""))
+            @if let Some(limit) = limit { g.limit { (rule(share(limit), &limit.to_string())) } }
             polyline points=(String::from_iter(line)) {}
             @for (index, (measurement, value)) in points.iter().enumerate() {
                 @let (x, y) = at(index, *value);
@@ -106,5 +117,12 @@ mod tests {
     fn a_step_keeps_the_weight_of_the_one_before() {
         let steps = [Step::Pause(None), Step::Weight(25), Step::Pause(None), Step::Weight(50)];
         assert_eq!(weights(&steps.map(|step| step.to_string())), [0, 25, 25, 50]);
+    }
+
+    #[test]
+    fn only_a_plain_comparison_has_a_limit() {
+        let conditions =
+            ["result < 250", "result[0]>=0.99", "result > 1 && result < 5", "len(result) > 0", "result == 1"];
+        assert_eq!(conditions.map(limit), [Some(250.0), Some(0.99), None, None, None]);
     }
 }

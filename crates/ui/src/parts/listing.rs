@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use maud::{Markup, html};
+use windlass_manifest::{Node, ObjectId};
 use windlass_plan::PlanDocument;
-use windlass_words::{Detail, plan};
+use windlass_words::diff::{Side, unified};
+use windlass_words::{Detail, plan, printable};
 
 use super::paging;
 use crate::visit::Visit;
@@ -18,7 +20,9 @@ pub(crate) struct Listing(Vec<(&'static str, String)>);
 
 impl Listing {
     /// Adds a line. `class` is one of the stylesheet's.
-    pub fn push(&mut self, class: &'static str, mut text: &str) {
+    pub fn push(&mut self, class: &'static str, text: &str) {
+        let text = printable(text);
+        let mut text = text.as_str();
         while let Some((end, _)) = text.char_indices().nth(LONGEST_LINE) {
             self.0.push((class, text[..end].into()));
             text = &text[end..];
@@ -42,8 +46,14 @@ impl Listing {
         }
     }
 
-    /// Adds a unified diff without the two lines that name its files.
-    pub fn push_diff(&mut self, diff: &str) {
+    /// Adds the difference between an object's old and new version under `title`, and says whether there is any.
+    pub fn push_diff(&mut self, title: &str, id: &ObjectId, versions: [&Option<Node>; 2]) -> bool {
+        let [old, new] = versions.map(|object| Side { directory: String::new(), object });
+        let diff = unified(id, &old, &new);
+        if !diff.is_empty() {
+            self.push("title", title);
+        }
+        // The first two lines name files.
         for line in diff.lines().skip(2) {
             let class = match line.as_bytes().first() {
                 Some(b'+') => "added",
@@ -53,6 +63,7 @@ impl Listing {
             };
             self.push(class, line);
         }
+        !diff.is_empty()
     }
 
     pub fn is_empty(&self) -> bool {

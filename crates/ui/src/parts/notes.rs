@@ -40,6 +40,13 @@ pub(crate) fn problems(all: &[Diagnostic]) -> Markup {
     }
 }
 
+/// Says why a view has less than usual.
+pub(crate) fn withheld(what: &str) -> Markup {
+    let why =
+        format!("{what} not shown: the credentials may not read the app's Secrets, whose values would go unmasked.");
+    note(Tone::Quiet, &why, &[], None)
+}
+
 pub(crate) fn empty(title: &str, advice: Markup) -> Markup {
     html! { div.empty { h2 { (title) } p { (advice) } } }
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 use windlass_manifest::Diagnostic;
+pub use windlass_words::printable;
 
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
@@ -62,21 +63,6 @@ pub fn tell(text: &str) {
 /// `text` in a style, made [`printable`].
 pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{}{style:#}", printable(text))
-}
-
-/// Escapes what a terminal would obey instead of showing: control characters and changes of direction.
-pub fn printable(text: impl Display) -> String {
-    let is_command =
-        |c: char| (c.is_control() && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let mut shown = String::new();
-    for c in text.to_string().chars() {
-        if is_command(c) {
-            shown.extend(c.escape_default());
-        } else {
-            shown.push(c);
-        }
-    }
-    shown
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@
 
 mod access;
 mod browser;
+mod checkout;
 mod content;
 mod pins;
 mod rig;

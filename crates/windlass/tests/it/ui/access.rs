@@ -168,7 +168,10 @@ fn rules(resources: &[&str], verbs: &[&str]) -> Value {
 #[test]
 fn a_visitor_who_signs_in_sees_and_acts_with_their_own_rights() {
     let (app, other) = (TestApp::with_shop(&["1", "2"]), TestApp::with_shop(&["1"]));
-    let ui = Ui::start(&app, app.ui().arg("--sign-in"));
+    let ui = Ui::start(&app, app.ui().args("--sign-in --host fleet.example"));
+    let by_proxy = |scheme| ui.send("GET", "/", &[("host", "fleet.example"), ("x-forwarded-proto", scheme)], "");
+    by_proxy("http").is(401).has("takes HTTPS").lacks("kubernetes-token");
+    assert!(by_proxy("https").is(401).html.contains("kubernetes-token"));
     let enter = |token: &str| ui.welcomed(&ui.sign_in(token));
     // The server's own credentials are the administrator's, and must not stand in for a bad token.
     for token in ["no-token", "", "%20", "a%0Ab", "%C3%A9"] {
@@ -182,7 +185,8 @@ fn a_visitor_who_signs_in_sees_and_acts_with_their_own_rights() {
     let (forbidden, absent) = (format!("/apps/{}/shop", other.name), "/apps/$APP/absent");
     admin.sees(&forbidden, "ConfigMap/flags");
     reader.sees("/", &format!("{} Healthy", app.name)).lacks(&other.name);
-    reader.sees(SHOP, "ConfigMap/flags").lacks(&other.name);
+    reader.sees(SHOP, "ConfigMap/flags").lacks(&other.name).lacks("Roll back");
+    admin.sees(SHOP, "Roll back");
     let (_, key) = reader.get("/").forms().remove(0);
     for view in PATHS.iter().filter_map(|path| path.strip_prefix("/apps/{namespace}/{name}")) {
         let [forbidden, absent] = [&forbidden, absent].map(|path| format!("{path}{view}"));

@@ -121,3 +121,31 @@ fn no_page_has_a_secret_value_or_foreign_markup_and_looking_changes_nothing() {
     app.kubectl(&format!("delete job/migrate deployment/hook-{variable}")).succeeds();
     assert_harmless(visitor.submit(&visitor.get("/plan")).ended("Failed").has("no login with ***").has("hook-***"));
 }
+
+#[test]
+fn the_shipped_role_is_enough_for_a_shared_page_which_leaves_out_what_it_cannot_mask() {
+    let app = TestApp::shared();
+    let base = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../deploy/ui");
+    let rendered = app.windlass("render").arg(base).succeeds().stdout;
+    app.kubectl_apply(&rendered.replace("namespace: windlass\n", "namespace: $APP\n").replace("windlass-ui", "$APP"));
+    app.wait_until_allowed("watch deployments --as system:serviceaccount:$APP:$APP");
+
+    let password = VALUES[0];
+    let web = deployment("web", "web:1").in_container("args", json!([format!("-p{password}")]));
+    let stuck = deployment("stuck", "stuck:1").simulating("image-pull-error", &format!("denied {password}"));
+    app.source("shop", &[web, stuck, secret("db", password), config_map("copy", password)]);
+    app.source("plain", &[config_map("motto", "nothing to hide")]);
+    app.project(&[json!({"name": "shop"}), json!({"name": "plain"})]).windlass("apply --yes --no-wait").succeeds();
+    Ui::start(&app, app.ui()).visitor().sees("/apps/$APP/shop/events", "denied ***");
+
+    let shared = "ui --listen 127.0.0.1:0 -n $APP --host fleet.example --as system:serviceaccount:$APP:$APP";
+    let ui = Ui::start(&app, app.windlass(shared));
+    let visitor = ui.visitor();
+    visitor.sees(SHOP, "1/1 ready").has("may not read the app's Secrets");
+    let pages = crawl(&visitor);
+    pages.values().for_each(assert_harmless);
+    let page = |end: &str| pages.iter().find(|(link, _)| link.ends_with(end)).expect(end).1;
+    page("name=copy").has("not shown");
+    page("name=motto").has("nothing to hide");
+    page("/shop/events").has("Failed");
+}
