@@ -25,7 +25,9 @@ pub(crate) async fn carry_out(Path(id): Path<String>, visit: Visit) -> Response 
         return frame::read_only(&visit);
     }
     let Some(kept) = visit.site.plans.get(&visit, &id) else { return plan::expired(&visit) };
-    let Some(Ok(planned)) = kept.result.get() else { return visit.here.redirect().into_response() };
+    let Some(planned) = kept.result.get().and_then(|it| it.plan.as_ref()) else {
+        return visit.here.redirect().into_response();
+    };
     let started = {
         let mut earlier = kept.run.lock();
         if let Some(run) = &*earlier {
@@ -36,11 +38,9 @@ pub(crate) async fn carry_out(Path(id): Path<String>, visit: Visit) -> Response 
             *revision = planned.rollback_to;
         }
         let (title, place) = (plan::action_title(&recipe), recipe.row().map(|row| row.place.clone()));
-        let policy = RunPolicy {
-            settle: visit.site.settings.settle,
-            ..RunPolicy::new(Approval::Saved(planned.document.clone()))
-        };
+        let shown = planned.document();
         let started = visit.site.runs.start(&visit, title, place, |visit, run| async move {
+            let policy = RunPolicy { settle: visit.site.settings.settle, ..RunPolicy::new(Approval::Saved(shown?)) };
             let (deployer, proposal) = until_stopped(&run.stop, recipe.plan(&visit)).await?;
             Ok(run.follow(&visit.site, deployer.run(proposal, policy, run.stop.clone())).await)
         });

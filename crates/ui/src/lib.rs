@@ -16,16 +16,20 @@
 //! | `parts` | markup that several views use |
 //! | `offers` | which commands an app is open to, and what each is pinned to |
 //! | `actions` | the POSTs |
+//! | `checkout` | reads and plans the project |
+//! | `planned` | a plan in the words of the page |
 //! | `plans`, `runs` | work that outlives its request |
 //! | `live` | the streams that tell a page of changes |
 
 mod actions;
 mod address;
+mod checkout;
 mod guard;
 mod live;
 mod offers;
 mod pages;
 mod parts;
+mod planned;
 mod plans;
 mod routes;
 mod runs;
@@ -33,7 +37,8 @@ mod site;
 mod visit;
 mod visitors;
 
+pub use checkout::{Checkout, PlanRequest};
 pub use routes::PATHS;
-pub use site::{Checkout, Entrance, Server, Settings};
+pub use site::{Entrance, Server, Settings};
 
 type Problems = Vec<windlass_manifest::Diagnostic>;

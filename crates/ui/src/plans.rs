@@ -3,18 +3,16 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use windlass_deploy::fleet::FleetApp;
-use windlass_deploy::{
-    Access, Choices, Deployer, Document, Intent, ObjectDiff, Overrides, Proposal, Runner, add_departed,
-};
+use windlass_deploy::{Access, Deployer, Intent, Proposal};
 use windlass_manifest::Diagnostic;
 use windlass_plan::Options;
 
 use crate::Problems;
-use crate::parts::listing::Listing;
+use crate::checkout::PlanRequest;
+use crate::planned::Planned;
 use crate::visit::Visit;
 use crate::visitors::random;
 
@@ -40,19 +38,9 @@ pub(crate) struct KeptPlan {
     pub id: String,
     pub recipe: Recipe,
     user: Option<String>,
-    pub result: OnceLock<Result<Planned, Problems>>,
+    pub result: OnceLock<Planned>,
     /// The run that carries the plan out. A second click leads to the same.
     pub run: Mutex<Option<String>>,
-}
-
-pub(crate) struct Planned {
-    pub document: Document,
-    /// Each object before and after.
-    pub diff: Listing,
-    /// There are changes, or a revision to finish or to try again.
-    pub has_work: bool,
-    pub rollback_to: Option<u64>,
-    pub made: Timestamp,
 }
 
 #[derive(Default)]
@@ -60,32 +48,17 @@ pub(crate) struct Plans(Mutex<VecDeque<Arc<KeptPlan>>>);
 
 /// A deployer of one app. With a checkout it knows the app's sources, health rules and timeouts.
 pub(crate) async fn deployer_of(visit: &Visit, row: &FleetApp, access: Access) -> Result<Deployer, Problems> {
-    Ok(match visit.site.project_of(&row.place, access).await? {
-        Some(project) => Deployer::new(project, visit.clusters(), Overrides::default()),
-        None => row.deployer(visit.clusters()),
-    })
+    match &visit.site.settings.checkout {
+        Some(checkout) => {
+            checkout.deployer(visit.clusters(), (&row.place.app, row.place.context.as_deref()), access).await
+        }
+        None => Ok(row.deployer(visit.clusters())),
+    }
 }
 
 /// The same for work that needs no sources. A checkout that is being edited must not stand in its way.
 pub(crate) async fn deployer_without_sources(visit: &Visit, row: &FleetApp) -> Deployer {
     deployer_of(visit, row, Access::Concealed).await.unwrap_or_else(|_| row.deployer(visit.clusters()))
-}
-
-impl Planned {
-    fn of(proposal: &Proposal) -> Self {
-        let document = proposal.document();
-        let mut diff = Listing::default();
-        for ObjectDiff { unit, id, before, after, .. } in proposal.diffs() {
-            diff.push_diff(&unit.map_or(id.to_string(), |unit| format!("{unit} · {id}")), &id, [&before, &after]);
-        }
-        Self {
-            has_work: proposal.has_changes() || document.plans().iter().any(|plan| plan.resumes_revision.is_some()),
-            rollback_to: proposal.rollback_to(),
-            made: Timestamp::now(),
-            document,
-            diff,
-        }
-    }
 }
 
 impl Recipe {
@@ -96,27 +69,26 @@ impl Recipe {
         }
     }
 
+    fn request(&self, visit: &Visit) -> PlanRequest {
+        PlanRequest::new(self.row().map(|row| &row.place), !visit.may_act())
+    }
+
     pub async fn plan(&self, visit: &Visit) -> Result<(Deployer, Proposal), Problems> {
-        let apply = Intent::Apply(Choices { preview: !visit.may_act(), ..Choices::default() });
-        let (deployer, intent) = match (self, &visit.site.settings.checkout) {
-            (Self::Rollback { row, revision, is_full }, _) => {
-                let intent = Intent::Rollback { revision: *revision, is_full: *is_full, options: Options::default() };
-                (deployer_without_sources(visit, row).await, intent)
-            }
-            (_, None) => {
-                let problem = Diagnostic::error("the page has no checkout to plan");
-                return Err(problem.hint("run `windlass ui` in the directory of a project").into());
-            }
-            (Self::App(row), _) => (deployer_of(visit, row, Access::Full).await?, apply),
-            (Self::Project, Some(checkout)) => {
-                let mut project = (checkout.read)(Access::Full).await?;
-                add_departed(&mut project, visit.clusters(), Runner::Person).await;
-                (Deployer::new(project, visit.clusters(), Overrides::default()), apply)
-            }
+        let Self::Rollback { row, revision, is_full } = self else {
+            return self.request(visit).plan(visit.site.settings.checkout.as_ref(), visit.clusters()).await;
         };
-        visit.site.checkout_read.notify_one();
+        let deployer = deployer_without_sources(visit, row).await;
+        let intent = Intent::Rollback { revision: *revision, is_full: *is_full, options: Options::default() };
         let proposal = deployer.plan(intent).await?;
         Ok((deployer, proposal))
+    }
+
+    async fn plan_to_show(&self, visit: &Visit) -> Planned {
+        if matches!(self, Self::Rollback { .. }) || !visit.has_checkout() {
+            return Planned::of(self.plan(visit).await.map(|(_, proposal)| proposal));
+        }
+        visit.site.checkout_read.notify_one();
+        self.request(visit).plan_in_child().await
     }
 }
 
@@ -135,8 +107,7 @@ impl Plans {
         tokio::spawn(async move {
             let _turn = AT_ONCE.acquire().await;
             let Some(plan) = wanted.upgrade() else { return };
-            let planned = plan.recipe.plan(&visit).await.map(|(_, proposal)| Planned::of(&proposal));
-            let _ = plan.result.set(planned);
+            let _ = plan.result.set(plan.recipe.plan_to_show(&visit).await);
             visit.site.work.send_replace(());
         });
         Ok(plan)

@@ -1,18 +1,17 @@
 //! What all requests share, and the server's life.
 
 use std::net::{SocketAddr, TcpListener};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
-use windlass_deploy::fleet::{Fleet, FleetView, Place};
-use windlass_deploy::{Access, CancellationToken, Clusters, Project};
+use windlass_deploy::fleet::{Fleet, FleetView};
+use windlass_deploy::{Access, CancellationToken, Clusters};
 use windlass_manifest::Diagnostic;
 
+use crate::checkout::Checkout;
 use crate::plans::Plans;
 use crate::runs::Runs;
 use crate::visitors::Visitors;
@@ -42,13 +41,6 @@ pub enum Entrance {
     Token(Option<String>),
     /// A Kubernetes token of their own, with whose rights they see and act.
     SignIn,
-}
-
-/// The project in whose directory the server runs.
-pub struct Checkout {
-    pub file: PathBuf,
-    /// Reads the project as it is now.
-    pub read: Box<dyn Fn(Access) -> BoxFuture<'static, Result<Project, Problems>> + Send + Sync>,
 }
 
 pub(crate) struct Site {
@@ -163,19 +155,5 @@ impl Site {
                 return fleet;
             }
         }
-    }
-
-    /// The checkout's project, narrowed to the app at `place`. It is `None` without a checkout.
-    pub async fn project_of(&self, place: &Place, access: Access) -> Result<Option<Project>, Problems> {
-        let Some(checkout) = &self.settings.checkout else { return Ok(None) };
-        let mut project = (checkout.read)(access).await?;
-        project.retain(|unit| {
-            let context = unit.context.as_deref().or(self.clusters.given_context());
-            context == place.context.as_deref() && self.clusters.app_by_kubeconfig(unit).is_ok_and(|it| it == place.app)
-        });
-        if project.units.is_empty() {
-            return Err(Diagnostic::error(format!("the project no longer has the app {}", place.app.name)).into());
-        }
-        Ok(Some(project))
     }
 }

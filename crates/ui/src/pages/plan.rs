@@ -5,17 +5,14 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use tokio::time::timeout;
-use windlass_deploy::Document;
 use windlass_deploy::fleet::suspension_in_words;
-use windlass_plan::PlanDocument;
-use windlass_words::{Detail, plan, project};
 
 use super::frame::{self, Updates};
 use crate::address::Address;
 use crate::parts::badges::{Tone, full_name};
-use crate::parts::listing::Listing;
 use crate::parts::{forms, notes};
-use crate::plans::{KeptPlan, Planned, Recipe};
+use crate::planned::{Planned, Worded};
+use crate::plans::{KeptPlan, Recipe};
 use crate::visit::{AppVisit, Visit};
 
 pub(crate) async fn of_project(visit: Visit) -> Response {
@@ -78,7 +75,7 @@ pub(crate) async fn page(Path(id): Path<String>, visit: Visit) -> Response {
     let title = match (&kept.recipe, result) {
         (Recipe::Project, _) => "Plan of the checkout".into(),
         (Recipe::App(row), _) => format!("Plan of {}", full_name(&row.place)),
-        (Recipe::Rollback { row, is_full, .. }, Some(Ok(planned))) => {
+        (Recipe::Rollback { row, is_full, .. }, Some(Planned { plan: Some(planned), .. })) => {
             action_title(&Recipe::Rollback { row: row.clone(), revision: planned.rollback_to, is_full: *is_full })
         }
         (recipe, _) => action_title(recipe),
@@ -93,29 +90,22 @@ pub(crate) async fn page(Path(id): Path<String>, visit: Visit) -> Response {
         }
         @match result {
             None => (notes::empty("Planning…", html! { "The manifests are rendered and tried against the cluster. Nothing is changed." })),
-            Some(Err(problems)) => (notes::problems(problems)),
-            Some(Ok(planned)) => (shown(&visit, &kept, planned)),
+            Some(Planned { problems, plan }) => {
+                (notes::all(problems))
+                @if let Some(plan) = plan { (shown(&visit, &kept, plan)) }
+            },
         }
     };
     frame::page(&visit, &title, if result.is_none() { Updates::with_fleet(&visit) } else { Updates::Never }, body)
 }
 
-fn shown(visit: &Visit, kept: &KeptPlan, Planned { document, diff, has_work, made, .. }: &Planned) -> Markup {
+fn shown(visit: &Visit, kept: &KeptPlan, plan: &Worded) -> Markup {
+    let Worded { summary, is_refused, has_canary, has_work, made, steps, unfolded, diff, .. } = plan;
     let is_diff = visit.query.get("diff").is_some();
     let is_unfolded = visit.query.get("unfold").is_some();
-    let listing = listing_of(document, if is_unfolded { Detail::Full } else { Detail::Folded });
-    let (summary, problems, is_refused) = match document {
-        Document::App(plan) => (plan::summary(plan), plan.warnings.clone(), false),
-        Document::Project(it) => {
-            let is_refused = it.plans.iter().any(|entry| entry.plan.is_none() && !entry.unreachable);
-            let summary = if let [only] = &it.plans[..] { project::entry_summary(only) } else { project::summary(it) };
-            (summary, it.problems(), is_refused)
-        }
-    };
+    let listing = if is_diff { diff } else { unfolded.as_ref().filter(|_| is_unfolded).unwrap_or(steps) };
     let is_rollback = matches!(kept.recipe, Recipe::Rollback { .. });
-    let has_canary = document.plans().iter().any(|plan| plan.canary.is_some());
     html! {
-        (notes::problems(&problems))
         @if let Some(suspension) = kept.recipe.row().and_then(|row| row.deployment()?.summary.suspended.as_ref()) {
             (notes::note(Tone::Warn, &format!("The app is {}", suspension_in_words(suspension)), &[], None))
         }
@@ -124,12 +114,12 @@ fn shown(visit: &Visit, kept: &KeptPlan, Planned { document, diff, has_work, mad
                 b { (summary) } br;
                 span.aside {
                     "Planned at " (made.strftime("%H:%M:%S")) " UTC. "
-                    @if is_refused { "Mend what is refused, or plan the other apps one by one." }
+                    @if *is_refused { "Mend what is refused, or plan the other apps one by one." }
                     @else if *has_work && visit.may_act() { "It is refused if it would do anything else by now." }
                 }
             }
             @if *has_work && !is_refused && visit.may_act() {
-                @if matches!(kept.recipe, Recipe::Rollback { is_full: false, .. }) && has_canary {
+                @if matches!(kept.recipe, Recipe::Rollback { is_full: false, .. }) && *has_canary {
                     a.button href=(address_of(visit, &kept.recipe).with("full", "on")) { "Plan without the canary's steps" }
                 }
                 (forms::action(visit, &visit.address(&format!("/plans/{}", kept.id)), html! {
@@ -145,36 +135,9 @@ fn shown(visit: &Visit, kept: &KeptPlan, Planned { document, diff, has_work, mad
                 }
             }
         }
-        (if is_diff { diff } else { &listing }.show(visit))
-        @if !is_diff && !is_unfolded && listing != listing_of(document, Detail::Full) {
+        (listing.show(visit))
+        @if !is_diff && !is_unfolded && unfolded.is_some() {
             p.more { a href=(visit.here.without("page").with("unfold", "on")) { "Unfold every line" } }
         }
     }
-}
-
-fn listing_of(document: &Document, detail: Detail) -> Listing {
-    let mut listing = Listing::default();
-    match document {
-        Document::App(plan) => {
-            listing.push("title", &plan::title(&plan.app.name, plan));
-            listing.push_plan(plan, detail);
-        }
-        Document::Project(document) => {
-            let has_news = |plan: &PlanDocument| plan::has_lines(plan) || plan.resumes_revision.is_some();
-            for entry in document.plans.iter().filter(|entry| entry.plan.as_ref().is_none_or(has_news)) {
-                let title = entry.plan.as_ref().map_or(entry.name(), |plan| plan::title(&entry.name(), plan));
-                let stage =
-                    if project::has_stages(document) { format!(" · stage {}", entry.stage) } else { String::new() };
-                listing.push("title", &format!("{title}{stage}"));
-                listing.push("aside", &project::entry_summary(entry));
-                project::gate(entry).inspect(|gate| listing.push("risky", gate));
-                entry.plan.as_ref().inspect(|plan| listing.push_plan(plan, detail));
-            }
-            for held in &document.held {
-                let target = held.target.as_ref().map(|target| format!(" at {target}")).unwrap_or_default();
-                listing.push("title", &format!("{}{target} is held: {}", held.app, held.reason));
-            }
-        }
-    }
-    listing
 }

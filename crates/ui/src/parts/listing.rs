@@ -1,8 +1,10 @@
 //! Plans, diffs and manifests as lines, in pages of a bounded size.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use maud::{Markup, html};
+use serde::{Deserialize, Serialize};
 use windlass_manifest::{Node, ObjectId};
 use windlass_plan::PlanDocument;
 use windlass_words::diff::{Side, unified};
@@ -15,8 +17,8 @@ const PAGE_BYTES: usize = 180_000;
 /// A longer line goes on in the next, so that no page can outgrow its size and nothing is left out.
 const LONGEST_LINE: usize = 8000;
 
-#[derive(Default, PartialEq)]
-pub(crate) struct Listing(Vec<(&'static str, String)>);
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Listing(Vec<(Cow<'static, str>, String)>);
 
 impl Listing {
     /// Adds a line. `class` is one of the stylesheet's.
@@ -24,10 +26,10 @@ impl Listing {
         let text = printable(text);
         let mut text = text.as_str();
         while let Some((end, _)) = text.char_indices().nth(LONGEST_LINE) {
-            self.0.push((class, text[..end].into()));
+            self.0.push((class.into(), text[..end].into()));
             text = &text[end..];
         }
-        self.0.push((class, text.into()));
+        self.0.push((class.into(), text.into()));
     }
 
     pub fn push_plan(&mut self, document: &PlanDocument, detail: Detail) {

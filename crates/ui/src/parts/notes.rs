@@ -1,6 +1,7 @@
 //! Problems, causes and empty states.
 
 use maud::{Markup, html};
+use serde::{Deserialize, Serialize};
 use windlass_manifest::{Diagnostic, Severity};
 
 use super::badges::{Tone, clipped};
@@ -28,15 +29,42 @@ pub(crate) fn evidence(lines: &[String]) -> Markup {
     }
 }
 
-pub(crate) fn problem(problem: &Diagnostic) -> Markup {
-    let tone = if problem.severity == Severity::Error { Tone::Bad } else { Tone::Warn };
-    note(tone, &problem.to_string(), &problem.notes, problem.hint.as_deref())
+/// A diagnostic as it is shown.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Problem {
+    is_error: bool,
+    message: String,
+    notes: Vec<String>,
+    hint: Option<String>,
 }
 
-pub(crate) fn problems(all: &[Diagnostic]) -> Markup {
+impl Problem {
+    pub fn of(it: &Diagnostic) -> Self {
+        Self {
+            is_error: it.severity == Severity::Error,
+            message: it.to_string(),
+            notes: it.notes.clone(),
+            hint: it.hint.clone(),
+        }
+    }
+}
+
+pub(crate) fn problem(problem: &Diagnostic) -> Markup {
+    all(&[Problem::of(problem)])
+}
+
+pub(crate) fn problems(problems: &[Diagnostic]) -> Markup {
+    all(&Vec::from_iter(problems.iter().map(Problem::of)))
+}
+
+/// The errors come first, since only so many are shown.
+pub(crate) fn all(problems: &[Problem]) -> Markup {
+    let (errors, warnings): (Vec<_>, Vec<_>) = problems.iter().partition(|it| it.is_error);
     html! {
-        @for it in all.iter().take(MOST_PROBLEMS) { (problem(it)) }
-        @if all.len() > MOST_PROBLEMS { p.aside { "There are " (all.len() - MOST_PROBLEMS) " more." } }
+        @for it in errors.into_iter().chain(warnings).take(MOST_PROBLEMS) {
+            (note(if it.is_error { Tone::Bad } else { Tone::Warn }, &it.message, &it.notes, it.hint.as_deref()))
+        }
+        @if problems.len() > MOST_PROBLEMS { p.aside { "There are " (problems.len() - MOST_PROBLEMS) " more." } }
     }
 }
 

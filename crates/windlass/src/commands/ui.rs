@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use windlass_deploy::Clusters;
 use windlass_manifest::Diagnostic;
-use windlass_ui::{Checkout, Entrance, Server, Settings};
+use windlass_ui::{Checkout, Entrance, PlanRequest, Server, Settings};
 
 use super::{Outcome, bind, block_on};
 use crate::args::{PlaceArgs, SettleArg};
@@ -60,6 +60,13 @@ fn parse_base_path(text: &str) -> Result<String, String> {
 }
 
 pub fn run(args: Args) -> Outcome {
+    if let Some(request) = PlanRequest::of_parent() {
+        return block_on(async {
+            let clusters = args.place.cluster.clusters();
+            terminal::print_json(&request.answer(checkout(args.place, &clusters).as_ref(), &clusters).await)?;
+            Ok(ExitCode::SUCCESS)
+        });
+    }
     let (socket, address) = bind(args.listen, DEFAULT_PORT, "--listen")?;
     let is_shared = !address.ip().is_loopback() || !args.hosts.is_empty();
     let is_read_only = args.read_only || (is_shared && !args.sign_in);
