@@ -1,7 +1,7 @@
 //! The project in whose directory the server runs, and planning it.
 //!
-//! The plan of a large project takes more memory than all else, and a process does not give that back. So the plan that is
-//! only shown is made by a child: this program, with the same arguments.
+//! The plan of a large project takes more memory than all else, and a process does not give that back. So the plan
+//! that is only shown is made by a child: this program, with the same arguments.
 
 use std::env;
 use std::path::PathBuf;

@@ -146,7 +146,11 @@ impl Site {
                     sleep(FILE_LOOKED_AT_EVERY).await;
                 }
             };
-            tokio::select! { () = saved => {}, () = self.checkout_read.notified() => {}, () = sleep(PROJECT_READ_EVERY) => {} }
+            tokio::select! {
+                () = saved => {}
+                () = self.checkout_read.notified() => {}
+                () = sleep(PROJECT_READ_EVERY) => {}
+            }
             known = modified();
             let read = self.fleet().await;
             *self.project_problems.lock() = read.as_ref().err().cloned().unwrap_or_default();

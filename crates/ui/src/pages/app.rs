@@ -69,7 +69,9 @@ impl AppVisit {
             div #notes { (causes(row, tab)) }
             (facts(row, &self.context))
             nav #tabs.tabs aria-label="The app's views" {
-                @for (path, label) in TABS { a href=(self.address(path)) aria-current=[(path == tab).then_some("page")] { (label) } }
+                @for (path, label) in TABS {
+                    a href=(self.address(path)) aria-current=[(path == tab).then_some("page")] { (label) }
+                }
             }
             div #view { (body) }
         };
@@ -84,7 +86,9 @@ impl AppVisit {
         html! {
             @if self.may_act {
                 @for offer in Command::ALL.iter().filter_map(|command| command.offer(row)) {
-                    a.button.primary[offer.command == Command::Promote] href=(self.address(offer.command.path())) { (offer.verb(row)) }
+                    a.button.primary[offer.command == Command::Promote] href=(self.address(offer.command.path())) {
+                        (offer.verb(row))
+                    }
                 }
                 @if has_past && self.is_readable() { a.button href=(self.address("/rollback")) { "Roll back" } }
             }
@@ -111,7 +115,9 @@ fn causes(row: &FleetApp, tab: &str) -> Markup {
         Tone::Busy
     };
     html! {
-        @if let Some(cause) = &row.state.cause { (notes::note(tone, &cause.message, if is_repeated { &[] } else { &cause.details }, None)) }
+        @if let Some(cause) = &row.state.cause {
+            (notes::note(tone, &cause.message, if is_repeated { &[] } else { &cause.details }, None))
+        }
         @if let Some(trouble) = row.trouble.as_ref().filter(|_| row.is_ailing() && row.state.sync != Sync::Failed) {
             (notes::note(Tone::Bad, trouble, &[], None))
         }
@@ -139,7 +145,9 @@ fn facts(row: &FleetApp, context: &str) -> Markup {
             }
             @if !row.images.is_empty() {
                 (fact("Images", html! {
-                    @for image in row.images.iter().take(MOST_IMAGES) { code.image title=(image) { (short_image(image)) } " " }
+                    @for image in row.images.iter().take(MOST_IMAGES) {
+                        code.image title=(image) { (short_image(image)) } " "
+                    }
                     @if row.images.len() > MOST_IMAGES { "and " (row.images.len() - MOST_IMAGES) " more" }
                 }))
             }

@@ -39,7 +39,9 @@ pub(crate) async fn page(app: AppVisit) -> Response {
             input name="reason" placeholder="Why, for the others" aria-label="Reason" maxlength="200" autofocus;
         }
         button.primary.danger[offer.command == Command::Abort] { (verb) }
-        @if offer.command == Command::Promote && !is_at_gate { button name="full" value="on" { "Skip all remaining steps" } }
+        @if offer.command == Command::Promote && !is_at_gate {
+            button name="full" value="on" { "Skip all remaining steps" }
+        }
         a.button href=(app.address("")) { "Cancel" }
     };
     let title = format!("{verb}: {}", full_name(&row.place));
@@ -84,7 +86,9 @@ fn consequence(offer: &Offer, row: &FleetApp, has_checkout: bool) -> Markup {
                 @if let Some(commit) = &gate.commit { ", of commit " (badges::commit(commit)) "," }
                 " passes the gate of stage " (gate.stage) " with the plan below"
                 @match gate.soak_left(jiff::Timestamp::now()) {
-                    Some(until) if gate.awaits_approval() => { ", once the stage before has soaked until " (format!("{until:.0}")) "." },
+                    Some(until) if gate.awaits_approval() => {
+                        ", once the stage before has soaked until " (format!("{until:.0}")) "."
+                    },
                     Some(_) => ", without waiting for the stage before to soak.",
                     None => ".",
                 }
@@ -101,15 +105,22 @@ fn consequence(offer: &Offer, row: &FleetApp, has_checkout: bool) -> Markup {
                 }
             },
             (Command::Promote, None, _) => p { "Argo Rollouts takes the Rollouts below to their next steps." },
-            (Command::Abort, Some(_), _) => p { "All traffic returns to the stable version, and the canary's pods are removed." },
+            (Command::Abort, Some(_), _) => p {
+                "All traffic returns to the stable version, and the canary's pods are removed."
+            },
             (Command::Abort, None, _) => p { "Argo Rollouts returns the Rollouts below to their stable versions." },
-            (Command::Suspend, ..) => p { "Agents leave the app alone until it is resumed: no new commit is applied, and no drift is repaired. Its pods keep running." },
+            (Command::Suspend, ..) => p {
+                "Agents leave the app alone until it is resumed: "
+                "no new commit is applied, and no drift is repaired. Its pods keep running."
+            },
             (Command::Resume, ..) => {
                 @if let Some(suspension) = deployment.and_then(|it| it.summary.suspended.as_ref()) {
                     p { "The app is " (suspension_in_words(suspension)) }
                 }
                 p {
-                    @if has_agent { "Its agent will apply the newest commit, and undo whatever was changed by hand, a rollback too." }
+                    @if has_agent {
+                        "Its agent will apply the newest commit, and undo whatever was changed by hand, a rollback too."
+                    }
                     @else { "No agent follows the app now, so nothing in the cluster changes." }
                 }
             },

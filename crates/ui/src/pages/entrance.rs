@@ -22,7 +22,8 @@ pub(crate) enum Reason {
 
 /// It has no character that is escaped, so its hash in the policy is that of the page's text.
 const STYLE: &str = "body{font:15px/1.6 system-ui,sans-serif;display:grid;place-items:center;min-height:80vh}\
-    main{max-width:26rem;padding:1rem}input,button{font:inherit;padding:.35rem .8rem;border:1px solid gray;border-radius:6px}\
+    main{max-width:26rem;padding:1rem}\
+    input,button{font:inherit;padding:.35rem .8rem;border:1px solid gray;border-radius:6px}\
     button{background:#1d5fd1;border-color:#1d5fd1;color:#fff}";
 
 pub(crate) fn page(site: &Site, here: &Address, reason: Reason) -> Response {
@@ -50,7 +51,11 @@ pub(crate) fn page(site: &Site, here: &Address, reason: Reason) -> Response {
                             " " button { "Sign in" }
                         }
                     } @else if reason == Reason::NoHttps {
-                        p { "Signing in takes HTTPS. A proxy that provides it has to set " code { "X-Forwarded-Proto" } "." }
+                        p {
+                            "Signing in takes HTTPS. A proxy that provides it has to set " code {
+                                "X-Forwarded-Proto"
+                            } "."
+                        }
                     } @else {
                         p { "Sign in with a Kubernetes token of your own. You will see and do what it allows." }
                         form method="post" action=(here) {

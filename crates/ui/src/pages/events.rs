@@ -32,9 +32,15 @@ pub(super) fn table(events: &[AppEvent]) -> Markup {
                 @for event in events {
                     tr {
                         td.tight { @if let Some(time) = event.time { (badges::ago(time)) } }
-                        td.tight { (badges::badge(if event.is_warning { Tone::Warn } else { Tone::Quiet }, &event.reason)) }
+                        td.tight {
+                            (badges::badge(if event.is_warning { Tone::Warn } else { Tone::Quiet }, &event.reason))
+                        }
                         td { (event.object) }
-                        td { (clipped(&event.message, 1000)) @if event.count > 1 { span.aside { " (" (event.count) " times)" } } }
+                        td {
+                            (clipped(&event.message, 1000)) @if event.count > 1 {
+                                span.aside { " (" (event.count) " times)" }
+                            }
+                        }
                     }
                 }
             }

@@ -57,14 +57,20 @@ pub(crate) async fn page(visit: Visit) -> Response {
         all.iter().map(|row| row.place.context.as_ref().or(view.default_context.as_ref())).collect();
     let only_context = contexts.first().copied().flatten().filter(|_| contexts.len() == 1);
     let body = html! {
-        div #top.top { h1 { "Fleet" @if let Some(context) = only_context { " " span.aside { (context) } } } @if !all.is_empty() { (filters(&visit, &all)) } }
+        div #top.top {
+            h1 {
+                "Fleet" @if let Some(context) = only_context { " " span.aside { (context) } }
+            } @if !all.is_empty() { (filters(&visit, &all)) }
+        }
         div #notes { (notes::problems(&visit.site.project_problems.lock())) (warnings(&visit, &view, all.len())) }
         @if all.is_empty() {
             (nothing(&visit, &view))
         } @else {
             (states(&visit, &found))
             @if shown.is_empty() {
-                (notes::empty("No app matches", html! { a href=(visit.address("/")) { "Clear the search and the filters" } }))
+                (notes::empty("No app matches", html! {
+                    a href=(visit.address("/")) { "Clear the search and the filters" }
+                }))
             } @else if state == NEEDS_A_PERSON {
                 @let (range, links) = paging::of(&visit, urgent.len(), ROWS_ON_A_PAGE);
                 (attention(&visit, &urgent[range], html! {})) (links)
@@ -72,7 +78,9 @@ pub(crate) async fn page(visit: Visit) -> Response {
                 @if !urgent.is_empty() && paging::asked(&visit) == 0 {
                     (attention(&visit, &urgent[..urgent.len().min(MOST_URGENT_SHOWN)], html! {
                         @if urgent.len() > MOST_URGENT_SHOWN {
-                            p.more { a href=(visit.here.with("state", NEEDS_A_PERSON)) { "See all that need a person" } }
+                            p.more {
+                                a href=(visit.here.with("state", NEEDS_A_PERSON)) { "See all that need a person" }
+                            }
                         }
                     }))
                 }
@@ -159,10 +167,14 @@ fn attention(visit: &Visit, rows: &[&FleetApp], more: Markup) -> Markup {
                     @let address = |view| Address::of_app(&visit.site, &row.place, view);
                     li {
                         span { (badges::state(row)) }
-                        a.name href=(address("")) { b { (row.place.app.name) } " " span.aside { (place_name(&row.place)) } }
+                        a.name href=(address("")) {
+                            b { (row.place.app.name) } " " span.aside { (place_name(&row.place)) }
+                        }
                         span.cause { (clipped(row.cause().unwrap_or_default(), 300)) }
                         span.next {
-                            @if let Some((view, label)) = next_step(visit, row) { a.button href=(address(view)) { (label) } }
+                            @if let Some((view, label)) = next_step(visit, row) {
+                                a.button href=(address(view)) { (label) }
+                            }
                         }
                     }
                 }
@@ -198,7 +210,9 @@ fn matrix(visit: &Visit, rows: &[&FleetApp]) -> Markup {
                 table.matrix {
                     thead { tr {
                         th scope="col" { "App" }
-                        @for stage in &stages { th scope="col" { @if stages.len() > 1 { "Stage " (stage) } @else { "Targets" } } }
+                        @for stage in &stages {
+                            th scope="col" { @if stages.len() > 1 { "Stage " (stage) } @else { "Targets" } }
+                        }
                     } }
                     tbody {
                         @for app in rows.chunk_by(|a, b| a.place.app.name == b.place.app.name) {
@@ -206,7 +220,9 @@ fn matrix(visit: &Visit, rows: &[&FleetApp]) -> Markup {
                                 th scope="row" { (app[0].place.app.name) }
                                 @for stage in &stages {
                                     @let here: Vec<_> = app.iter().filter(|row| stage_of(row) == *stage).collect();
-                                    td { @if !here.is_empty() { div.tiles { @for row in here { (tile(visit, row)) } } } }
+                                    td {
+                                        @if !here.is_empty() { div.tiles { @for row in here { (tile(visit, row)) } } }
+                                    }
                                 }
                             }
                         }

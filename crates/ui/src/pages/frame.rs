@@ -47,12 +47,18 @@ pub(crate) fn page(visit: &Visit, title: &str, updates: Updates, body: Markup) -
             body {
                 a.skip href="#main" { "Skip to the content" }
                 header.bar {
-                    a.brand href=(visit.address("/")) { img src=(assets::address(visit, "icon.svg")) alt=""; span { "Windlass" } }
+                    a.brand href=(visit.address("/")) {
+                        img src=(assets::address(visit, "icon.svg")) alt=""; span { "Windlass" }
+                    }
                     nav #sections aria-label="Sections" {
-                        (link("/", visit.here.path() == visit.address("/").path() || is_under("/apps/"), html! { "Fleet" }))
+                        (link("/", visit.here.path() == visit.address("/").path() || is_under("/apps/"), html! {
+                            "Fleet"
+                        }))
                         @if visit.has_checkout() { (link("/plan", is_under("/plan"), html! { "Plan" })) }
                         @if visit.may_act() {
-                            (link("/runs", is_under("/runs"), html! { "Runs" @if at_work > 0 { span.count { (at_work) } } }))
+                            (link("/runs", is_under("/runs"), html! {
+                                "Runs" @if at_work > 0 { span.count { (at_work) } }
+                            }))
                         }
                     }
                     @if !visit.may_act() { span.aside { "Read-only" } }

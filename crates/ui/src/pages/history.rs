@@ -53,7 +53,13 @@ pub(crate) async fn list(app: AppVisit) -> Response {
         html! {
             (picker(&app, &revisions, [None, None]))
             div.card { table.rows {
-                thead { tr { th { "Revision" } th { "Outcome" } th { "Change" } th { "Applied" } th { span.unseen { "Actions" } } } }
+                thead {
+                    tr {
+                        th { "Revision" } th { "Outcome" } th { "Change" } th { "Applied" } th {
+                            span.unseen { "Actions" }
+                        }
+                    }
+                }
                 tbody { @for index in range { (row(&app, &revisions[index], revisions.get(index + 1))) } }
             } }
             (links)
@@ -73,8 +79,12 @@ fn row(app: &AppVisit, it: &RevisionSummary, before: Option<&RevisionSummary>) -
                 @if let Some(commit) = &it.commit {
                     div { (badges::commit_with(commit, it.subject.as_deref(), it.author.as_deref())) }
                 }
-                @for change in it.changed_images.iter().take(MOST_IMAGES) { div { code { (state::image_change(change)) } } }
-                @if it.changed_images.len() > MOST_IMAGES { div.aside { (it.changed_images.len() - MOST_IMAGES) " more images" } }
+                @for change in it.changed_images.iter().take(MOST_IMAGES) {
+                    div { code { (state::image_change(change)) } }
+                }
+                @if it.changed_images.len() > MOST_IMAGES {
+                    div.aside { (it.changed_images.len() - MOST_IMAGES) " more images" }
+                }
                 @if let Some(failure) = &it.failure { div.wrong { (clipped(&failure.explanation.message, 400)) } }
             }
             td {
@@ -84,10 +94,14 @@ fn row(app: &AppVisit, it: &RevisionSummary, before: Option<&RevisionSummary>) -
             }
             td.tight.next {
                 @if let Some(before) = before {
-                    a.button href=(app.address("/diff").with("from", before.revision).with("to", it.revision)) { "Changes" }
+                    a.button href=(app.address("/diff").with("from", before.revision).with("to", it.revision)) {
+                        "Changes"
+                    }
                 }
                 @if app.may_act && !is_in_place {
-                    " " a.button href=(app.address("/rollback").with("revision", it.revision)) { "Roll back to " (it.revision) }
+                    " " a.button href=(app.address("/rollback").with("revision", it.revision)) {
+                        "Roll back to " (it.revision)
+                    }
                 }
             }
         }
@@ -105,11 +119,17 @@ pub(crate) async fn diff(app: AppVisit) -> Response {
             count += usize::from(listing.push_diff(&name(id, &row.place.app), id, [before, after]));
         }
         html! {
-            h2 { "From revision " (from) " to " (to) span.aside { " · " (count) @if count == 1 { " object" } @else { " objects" } } }
+            h2 {
+                "From revision " (from) " to " (to) span.aside {
+                    " · " (count) @if count == 1 { " object" } @else { " objects" }
+                }
+            }
             @if count == 0 { (notes::empty("No difference", html! { "Both revisions have the same manifests." })) }
             (listing.show(visit))
         }
     });
-    let body = html! { (picker(&app, &revisions.unwrap_or_default(), [from, Some(to)])) (shown.unwrap_or_else(|instead| instead)) };
+    let body = html! {
+        (picker(&app, &revisions.unwrap_or_default(), [from, Some(to)])) (shown.unwrap_or_else(|instead| instead))
+    };
     app.page("/history", Updates::Never, body).await
 }

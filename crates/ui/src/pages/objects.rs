@@ -29,7 +29,9 @@ pub(crate) async fn list(app: AppVisit) -> Response {
             (notes::problems(page.problem.as_slice()))
             @if page.is_withheld { (notes::withheld("Messages are")) }
             @if page.rows.is_empty() {
-                (notes::empty(if page.total == 0 { "No object matches" } else { "There is no such page" }, html! { a href=(app.address("")) { "Show all objects" } }))
+                (notes::empty(if page.total == 0 { "No object matches" } else { "There is no such page" }, html! {
+                    a href=(app.address("")) { "Show all objects" }
+                }))
             } @else {
                 (table(&app, &page))
                 (paging::of(visit, page.total, OBJECTS_ON_A_PAGE).1)
@@ -70,7 +72,9 @@ fn worst_first(pods: &[PodStatus], most: usize) -> Vec<&PodStatus> {
 
 fn with_heads(first: &str, rows: Markup) -> Markup {
     html! {
-        div.card { table.rows.objects { thead { tr { th { (first) } th { "Health" } th { "Details" } } } tbody { (rows) } } }
+        div.card {
+            table.rows.objects { thead { tr { th { (first) } th { "Health" } th { "Details" } } } tbody { (rows) } }
+        }
     }
 }
 
@@ -84,7 +88,9 @@ fn pod_row(app: &AppVisit, pod: &PodStatus, is_nested: bool) -> Markup {
                 @if pod.health != Status::Healthy && !pod.message.is_empty() { (clipped(&pod.message, 300)) " · " }
                 span.aside {
                     (pod.phase) ", " (pod.ready_containers) "/" (pod.containers) " ready"
-                    @if pod.restarts > 0 { ", " (pod.restarts) @if pod.restarts == 1 { " restart" } @else { " restarts" } }
+                    @if pod.restarts > 0 {
+                        ", " (pod.restarts) @if pod.restarts == 1 { " restart" } @else { " restarts" }
+                    }
                     @if let Some(created) = pod.created { ", " (badges::ago(created)) }
                     " · "
                 }
@@ -100,7 +106,10 @@ pub(crate) async fn one(app: AppVisit) -> Response {
     let id = ObjectId::new(group, kind, namespace, object);
     let body = app.read(row.object(visit.clusters(), &id)).await.map(|details| {
         let Some(details) = details else {
-            return notes::empty("The app has no such object", html! { a href=(app.address("")) { "See its objects" } });
+            return notes::empty(
+                "The app has no such object",
+                html! { a href=(app.address("")) { "See its objects" } },
+            );
         };
         let mut manifest = Listing::default();
         yaml::write_all(&details.manifest).lines().for_each(|line| manifest.push("same", line));
@@ -108,8 +117,12 @@ pub(crate) async fn one(app: AppVisit) -> Response {
             h2 { (name(&id, &row.place.app)) }
             @if paging::asked(visit) == 0 {
                 @if !details.pods.is_empty() {
-                    (with_heads("Pod", html! { @for pod in worst_first(&details.pods, MOST_PODS) { (pod_row(&app, pod, false)) } }))
-                    @if details.pods.len() > MOST_PODS { p.aside { "There are " (details.pods.len() - MOST_PODS) " more." } }
+                    (with_heads("Pod", html! {
+                        @for pod in worst_first(&details.pods, MOST_PODS) { (pod_row(&app, pod, false)) }
+                    }))
+                    @if details.pods.len() > MOST_PODS {
+                        p.aside { "There are " (details.pods.len() - MOST_PODS) " more." }
+                    }
                 }
                 @match &details.events {
                     Ok(found) if found.is_empty() => {},

@@ -84,12 +84,16 @@ pub(crate) async fn page(Path(id): Path<String>, visit: Visit) -> Response {
         div #top.top {
             h1 { (title) }
             div.actions {
-                @if let Some(row) = kept.recipe.row() { a.button href=(Address::of_app(&visit.site, &row.place, "")) { "Back to the app" } }
+                @if let Some(row) = kept.recipe.row() {
+                    a.button href=(Address::of_app(&visit.site, &row.place, "")) { "Back to the app" }
+                }
                 @if result.is_some() { a.button href=(address_of(&visit, &kept.recipe)) { "Plan again" } }
             }
         }
         @match result {
-            None => (notes::empty("Planning…", html! { "The manifests are rendered and tried against the cluster. Nothing is changed." })),
+            None => (notes::empty("Planning…", html! {
+                "The manifests are rendered and tried against the cluster. Nothing is changed."
+            })),
             Some(Planned { problems, plan }) => {
                 (notes::all(problems))
                 @if let Some(plan) = plan { (shown(&visit, &kept, plan)) }
@@ -120,7 +124,9 @@ fn shown(visit: &Visit, kept: &KeptPlan, plan: &Worded) -> Markup {
             }
             @if *has_work && !is_refused && visit.may_act() {
                 @if matches!(kept.recipe, Recipe::Rollback { is_full: false, .. }) && *has_canary {
-                    a.button href=(address_of(visit, &kept.recipe).with("full", "on")) { "Plan without the canary's steps" }
+                    a.button href=(address_of(visit, &kept.recipe).with("full", "on")) {
+                        "Plan without the canary's steps"
+                    }
                 }
                 (forms::action(visit, &visit.address(&format!("/plans/{}", kept.id)), html! {
                     button.primary { @if is_rollback { "Roll back" } @else { "Apply" } }
@@ -131,7 +137,9 @@ fn shown(visit: &Visit, kept: &KeptPlan, plan: &Worded) -> Markup {
             nav.tabs aria-label="The plan's views" {
                 @for (label, value) in [("Steps", ""), ("Whole objects", "on")] {
                     @let is_current = is_diff != value.is_empty();
-                    a href=(visit.here.without("page").with("diff", value)) aria-current=[is_current.then_some("page")] { (label) }
+                    a href=(visit.here.without("page").with("diff", value)) aria-current=[is_current.then_some("page")] {
+                        (label)
+                    }
                 }
             }
         }

@@ -43,10 +43,16 @@ fn newest(row: &FleetApp, outline: Option<&[OutlinedWave]>) -> Markup {
     html! {
         h2 {
             "Revision " (revision.revision) " "
-            @if revision.outcome == RevisionOutcome::Unfinished || row.state.sync == Sync::Withdrawn { (badges::state(row)) } @else { (history::outcome(revision.outcome)) }
+            @if revision.outcome == RevisionOutcome::Unfinished || row.state.sync == Sync::Withdrawn {
+                (badges::state(row))
+            } @else {
+                (history::outcome(revision.outcome))
+            }
             span.aside {
                 " began " (badges::ago(revision.started))
-                @if let Some(holder) = deployment.lock.as_ref().and_then(|lock| lock.holder.as_ref()) { ", run by " (holder) }
+                @if let Some(holder) = deployment.lock.as_ref().and_then(|lock| lock.holder.as_ref()) {
+                    ", run by " (holder)
+                }
             }
         }
         (canaries(row))
@@ -62,7 +68,11 @@ pub(super) fn canaries(row: &FleetApp) -> Markup {
         @for it in deployment.iter().flat_map(|it| &it.rollouts).filter(|it| it.is_under_way).take(MOST_CANARIES) {
             section.card.padded {
                 h3 { (name(&it.rollout, app)) }
-                p { "Step " (it.step_count.min(it.step + 1)) " of " (it.step_count) ", at " (it.weight) "%" @if it.is_aborted { ", aborted" } }
+                p {
+                    "Step " (it.step_count.min(it.step + 1)) " of " (it.step_count) ", at " (it.weight) "%" @if it.is_aborted {
+                        ", aborted"
+                    }
+                }
                 progress max="100" value=(it.weight) aria-label="Weight" {}
             }
         }
@@ -88,7 +98,9 @@ fn canary(status: &CanaryStatus, app: &App) -> Markup {
                     (chart::steps(position))
                     ol.steps {
                         @for (index, step) in position.steps.iter().enumerate().take(100) {
-                            li.aside[index > position.step] aria-current=[(index == position.step).then_some("step")] { (step) }
+                            li.aside[index > position.step] aria-current=[(index == position.step).then_some("step")] {
+                                (step)
+                            }
                         }
                     }
                 }
@@ -136,16 +148,26 @@ fn waves(deployment: &Deployment, outline: &[OutlinedWave], app: &App) -> Markup
             ol.card.waves {
                 @for (index, wave) in outline.iter().enumerate() {
                     li {
-                        h3 { (plan::wave_name(wave.id.phase, wave.id.wave)) " " @if let Some((tone, text)) = state(index) { (badge(tone, text)) } }
+                        h3 {
+                            (plan::wave_name(wave.id.phase, wave.id.wave)) " " @if let Some((tone, text)) = state(index) {
+                                (badge(tone, text))
+                            }
+                        }
                         ul {
-                            @for step in &wave.steps { li { span.aside { (plan::verb(step.action, Goal::Apply)) " " } (name(&step.id, app)) } }
-                            @if wave.count > wave.steps.len() { li.aside { (wave.count) @if wave.count == 1 { " step" } @else { " steps in all" } } }
+                            @for step in &wave.steps {
+                                li { span.aside { (plan::verb(step.action, Goal::Apply)) " " } (name(&step.id, app)) }
+                            }
+                            @if wave.count > wave.steps.len() {
+                                li.aside { (wave.count) @if wave.count == 1 { " step" } @else { " steps in all" } }
+                            }
                         }
                         @match (state(index), failure, &deployment.trouble) {
                             (Some((Tone::Bad, _)), Some(failure), _) => {
                                 (notes::note(Tone::Bad, &failure.explanation.message, &failure.explanation.details, None))
                             },
-                            (Some((Tone::Busy, _)), _, Some(trouble)) if is_about(trouble, wave) => p.aside { (trouble) },
+                            (Some((Tone::Busy, _)), _, Some(trouble)) if is_about(trouble, wave) => p.aside {
+                                (trouble)
+                            },
                             _ => {},
                         }
                     }

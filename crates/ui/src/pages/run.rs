@@ -33,7 +33,9 @@ pub(crate) async fn list(visit: Visit) -> Response {
     let body = html! {
         div.top { h1 { "Runs" } }
         @if runs.is_empty() {
-            (notes::empty("No runs yet", html! { "What you begin from this page is listed here, and goes on if you close the tab." }))
+            (notes::empty("No runs yet", html! {
+                "What you begin from this page is listed here, and goes on if you close the tab."
+            }))
         } @else {
             div.card { table.rows {
                 thead { tr { th { "Action" } th { "Outcome" } th { "Began" } } }
@@ -72,7 +74,9 @@ pub(crate) async fn page(Path(id): Path<String>, visit: Visit) -> Response {
                     None => a.button href=(visit.address("/")) { "See the fleet" },
                 }
                 @if journal.outcome.is_none() {
-                    (forms::action(&visit, &visit.address(&format!("/runs/{}/stop", run.id)), html! { button { "Stop" } }))
+                    (forms::action(&visit, &visit.address(&format!("/runs/{}/stop", run.id)), html! {
+                        button { "Stop" }
+                    }))
                 }
             }
         }
