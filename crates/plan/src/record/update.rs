@@ -150,7 +150,8 @@ impl RecordUpdate {
         let Some(entry) = self.record.inventory.get_mut(&step.id) else { return };
         entry.fingerprint = fingerprint(payload, live, &self.key);
         // A run that finds nothing to do stores no record, and need not pay for this.
-        if step.is_change() || self.record.pending.is_some() {
+        // A mirror's fields change with the claims of other apps, so they tell of no edit.
+        if !entry.mirror && (step.is_change() || self.record.pending.is_some()) {
             entry.owned_fields = Some(owned_fields(live));
         }
         if !is_secret(&step.id) {
