@@ -11,7 +11,6 @@ use crate::cluster::{Call, Cluster, Collection};
 
 /// What the kubelet sends in place of a log that is gone, with the status 200.
 const NO_LOG: &str = "unable to retrieve container logs";
-const LOG_PREFIX: &str = "log: ";
 const LOG_LINES: &str = "10";
 const LOG_BYTES: &str = "1048576";
 const LONGEST_LINE: usize = 500;
@@ -118,7 +117,7 @@ pub(crate) async fn of_pod(cluster: &Cluster, pod: &Object, trouble: &PodTrouble
     };
     notes.extend(events.iter().filter(|event| !is_past(event)).map(|event| redactor.redact(event)));
     for line in redactor.redact(&log).lines() {
-        notes.push(format!("{LOG_PREFIX}{}", line.chars().take(LONGEST_LINE).collect::<String>()));
+        notes.push(format!("log: {}", line.chars().take(LONGEST_LINE).collect::<String>()));
     }
     notes
 }

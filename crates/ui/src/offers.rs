@@ -1,4 +1,4 @@
-//! The commands that an app is open to right now, and what each is pinned to. It is pure.
+//! The commands that an app is open to right now, and what each is pinned to.
 
 use windlass_deploy::Seen;
 use windlass_deploy::fleet::{FleetApp, Sync};

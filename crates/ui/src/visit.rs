@@ -1,12 +1,12 @@
 //! One request that has passed the guard, and the app that its path names.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{FromRequestParts, Path};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use std::time::Duration;
 use tokio::time::timeout;
 use windlass_deploy::Clusters;
 use windlass_deploy::fleet::{FleetApp, FleetView, Sync};

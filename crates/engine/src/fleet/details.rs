@@ -212,7 +212,6 @@ pub async fn app_events(cluster: &Cluster, state: &AppState) -> Result<Vec<AppEv
 pub async fn named_outline(cluster: &Cluster, state: &AppState) -> Result<Vec<OutlinedWave>, Diagnostic> {
     let record = read_record(cluster, &state.app).await?.map(|stored| stored.record).unwrap_or_default();
     AppSecrets::read(cluster, &state.app, &record, Exposure::Names).await?;
-    cluster.mask().learn(record.secrets_in_names());
     let mut outline = record.newest().map(|newest| newest.origin.outline.clone()).unwrap_or_default();
     for step in outline.iter_mut().flat_map(|wave| &mut wave.steps) {
         step.id = cluster.mask().id(&step.id);

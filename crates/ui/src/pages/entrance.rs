@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{DOCTYPE, html};
 use sha2::{Digest, Sha256};
 
+use super::frame;
 use crate::address::Address;
 use crate::guard::{KUBERNETES_TOKEN, POLICY};
 use crate::site::Site;
@@ -32,11 +33,8 @@ pub(crate) fn page(site: &Site, here: &Address, reason: Reason) -> Response {
         (DOCTYPE)
         html lang="en" {
             head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta name="color-scheme" content="light dark";
+                (frame::head("Sign in"))
                 @if reason == Reason::Link { meta http-equiv="refresh" content=(format!("0; url={here}")); }
-                title { "Sign in · Windlass" }
                 style { (STYLE) }
             }
             body {

@@ -24,6 +24,16 @@ impl Updates {
     }
 }
 
+/// What the head of every page begins with.
+pub(super) fn head(title: &str) -> Markup {
+    html! {
+        meta charset="utf-8";
+        meta name="viewport" content="width=device-width, initial-scale=1";
+        meta name="color-scheme" content="light dark";
+        title { (title) " · Windlass" }
+    }
+}
+
 pub(crate) fn page(visit: &Visit, title: &str, updates: Updates, body: Markup) -> Response {
     let runs = visit.site.runs.of(visit);
     let at_work = runs.iter().filter(|run| !run.is_finished()).count();
@@ -36,10 +46,7 @@ pub(crate) fn page(visit: &Visit, title: &str, updates: Updates, body: Markup) -
         (DOCTYPE)
         html lang="en" {
             head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta name="color-scheme" content="light dark";
-                title { (title) " · Windlass" }
+                (head(title))
                 link rel="icon" href=(assets::address(visit, "icon.svg"));
                 link rel="stylesheet" href=(assets::address(visit, "page.css"));
                 script type="module" src=(assets::address(visit, "page.js")) {}

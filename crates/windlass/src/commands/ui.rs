@@ -94,9 +94,12 @@ pub fn run(args: Args) -> Outcome {
 
 /// The project that the flags name, or that of the current directory. A namespace names the apps instead.
 fn checkout(place: PlaceArgs, clusters: &Clusters) -> Option<Checkout> {
-    let file = match place.project.file(None) {
-        _ if place.project.is_given() => place.project.file(None).unwrap_or_default(),
-        file => file.filter(|_| clusters.namespace.is_none())?,
+    let file = place.project.file(None);
+    // A project that was asked for and is missing is reported when it is read.
+    let file = if place.project.is_given() {
+        file.unwrap_or_default()
+    } else {
+        file.filter(|_| clusters.namespace.is_none())?
     };
     let (place, clusters) = (Arc::new(place), clusters.clone());
     let read = move |access| {
