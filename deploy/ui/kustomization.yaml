@@ -1,4 +1,4 @@
-# A shared, read-only page of the cluster's apps. docs/ui.md says how to set it up, and how to let visitors act.
+# A shared, read-only page of the cluster's apps. docs/guides/ui.md says how to set it up, and how to let visitors act.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: windlass

@@ -5,7 +5,7 @@ from enum import Enum
 
 
 class Departure(Enum):
-    """Every difference that is allowed. docs/from-helm.md lists them."""
+    """Every difference that is allowed. docs/guides/from-helm.md lists them."""
 
     NO_NEW_RELEASE = "the same command again is no release, so Helm sits it out and Windlass must write nothing"
     VALUE_KEPT = "a generated value is kept where Helm makes a new one, or goes back to an old one"

@@ -1,4 +1,4 @@
-//! What helm has made of a chart, and all that this depends on. A revision stores it: see `docs/record.md`.
+//! What helm has made of a chart, and all that this depends on. A revision stores it: see `docs/internals/record.md`.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,4 @@
-//! Schemas, three-way merge, JSON patch and field-level diff. `docs/merge.md` has the rules.
+//! Schemas, three-way merge, JSON patch and field-level diff. `docs/reference/merge.md` has the rules.
 //!
 //! A manifest goes through [`prepare`], then [`reconcile`] says what the live object should become, and whether
 //! a plain server-side apply gets there.

@@ -1,4 +1,4 @@
-//! Where an app's record, key and revisions are kept in its namespace. `docs/record.md` gives the formats.
+//! Where an app's record, key and revisions are kept in its namespace. `docs/internals/record.md` gives the formats.
 
 mod gate;
 mod packing;

@@ -1,4 +1,4 @@
-//! One rule of a user. This is a stored format: see `docs/record.md` before changing it.
+//! One rule of a user. This is a stored format: see `docs/internals/record.md` before changing it.
 
 use std::cmp::Reverse;
 use std::hash::{Hash, Hasher};

@@ -1,4 +1,5 @@
-//! What the record keeps of a hook that has failed. This is a stored format: see `docs/record.md` before changing it.
+//! What the record keeps of a hook that has failed.
+//! This is a stored format: see `docs/internals/record.md` before changing it.
 
 use serde::{Deserialize, Serialize};
 use windlass_manifest::{Diagnostic, ObjectId};

@@ -1,4 +1,5 @@
-//! A release that waits at the gate of its stage. This is a stored format: see `docs/record.md` before changing it.
+//! A release that waits at the gate of its stage.
+//! This is a stored format: see `docs/internals/record.md` before changing it.
 
 use std::hash::{BuildHasher, RandomState};
 

@@ -1,5 +1,5 @@
-//! What the record keeps of a first install that is not complete. This is a stored format: see `docs/record.md` before
-//! changing it.
+//! What the record keeps of a first install that is not complete.
+//! This is a stored format: see `docs/internals/record.md` before changing it.
 
 use std::collections::BTreeSet;
 

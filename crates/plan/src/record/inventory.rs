@@ -1,4 +1,4 @@
-//! The record's list of the app's objects. This is a stored format: see `docs/record.md` before changing it.
+//! The record's list of the app's objects. This is a stored format: see `docs/internals/record.md` before changing it.
 
 use std::collections::BTreeSet;
 

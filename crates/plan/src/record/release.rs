@@ -1,4 +1,4 @@
-//! What the record keeps of a release for those who look on. This is a stored format: see `docs/record.md`.
+//! What the record keeps of a release for those who look on. This is a stored format: see `docs/internals/record.md`.
 
 use std::collections::BTreeSet;
 

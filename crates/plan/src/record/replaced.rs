@@ -1,5 +1,5 @@
-//! What the record keeps of a StatefulSet while it is replaced. This is a stored format: see `docs/record.md` before
-//! changing it.
+//! What the record keeps of a StatefulSet while it is replaced.
+//! This is a stored format: see `docs/internals/record.md` before changing it.
 //!
 //! Between the deletion and the creation, nothing in the cluster says whose the pods are or how many there should be.
 //! The run that follows a kill makes a stand-in from this, and plans as if the deletion were still under way.

@@ -1,4 +1,5 @@
-//! What agents leave in the cluster for `status` and the page. These are stored formats: see `docs/record.md`.
+//! What agents leave in the cluster for `status` and the page.
+//! These are stored formats: see `docs/internals/record.md`.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,4 @@
-//! The record of an app, and its revisions. This is a stored format: see `docs/record.md` before changing it.
+//! The record of an app, and its revisions. This is a stored format: see `docs/internals/record.md` before changing it.
 
 use std::collections::{BTreeMap, BTreeSet};
 

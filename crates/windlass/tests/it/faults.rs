@@ -238,7 +238,7 @@ fn a_prune_spares_an_object_that_another_app_took_after_the_plan() {
 fn the_docs_name_tests_that_exist() {
     let tests = std::process::Command::new(std::env::current_exe().unwrap()).arg("--list").output().unwrap().stdout;
     let tests = String::from_utf8(tests).unwrap();
-    let quoted = include_str!("../../../../docs/reliability.md").split('`').skip(1).step_by(2);
+    let quoted = include_str!("../../../../docs/internals/reliability.md").split('`').skip(1).step_by(2);
     let names: Vec<_> = quoted.filter(|word| word.matches('_').count() >= 2 && !word.contains(' ')).collect();
     assert!(names.len() > 20);
     for name in names {

@@ -229,7 +229,7 @@ fn the_services_of_a_canary_lose_the_key_of_argo_rollouts() {
 #[test]
 fn the_docs_name_every_field_of_the_json_plan() {
     let plan = edited_app().planned("");
-    let docs = include_str!("../../../../docs/plan.md");
+    let docs = include_str!("../../../../docs/reference/plan.md");
     let step = items(&plan["steps"]).find(|step| step["kind"] == "Deployment").unwrap();
     for part in [&plan, &plan["cluster"], &plan["options"], step, &step["changes"][0]] {
         for key in part.as_object().unwrap().keys() {

@@ -126,7 +126,7 @@ fn jsonnet_can_emit_a_workload() {
 
 #[test]
 fn an_overlay_changes_a_workload_before_it_is_expanded() {
-    let docs = include_str!("../../../../docs/workload.md");
+    let docs = include_str!("../../../../docs/reference/workload.md");
     let configuration = docs.split("```yaml\n").find(|block| block.starts_with("images:")).unwrap();
     let app = TestApp::offline();
     app.write("fields.yaml", configuration.split("```").next().unwrap());

@@ -1,4 +1,4 @@
-//! What a StatefulSet needs beyond the write of its manifest. `docs/statefulsets.md` has the rules.
+//! What a StatefulSet needs beyond the write of its manifest. `docs/guides/statefulsets.md` has the rules.
 //!
 //! `sizes` keeps the sizes of its claim templates out of the update, which the server would refuse. Once the dry runs
 //! have decided that update, `orphaning` turns it into a replacement where it has to be one. `claims` and `pods` add

@@ -24,7 +24,7 @@ pub struct Args {
 enum Form {
     /// Write a man page for each command into a directory
     Man { dir: PathBuf },
-    /// Print docs/commands.md
+    /// Print docs/reference/commands.md
     Markdown,
 }
 

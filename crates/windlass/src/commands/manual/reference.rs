@@ -5,7 +5,7 @@ use clap::{Arg, ArgAction, Command};
 const INTRODUCTION: &str = "\
 # Commands
 
-<!-- Generated from the code: cargo run -q -- manual markdown >docs/commands.md -->
+<!-- Generated from the code: cargo run -q -- manual markdown >docs/reference/commands.md -->
 
 `windlass help COMMAND` and `man windlass-COMMAND` say the same. A flag with `...` may be repeated.
 [Output](output.md) has the exit codes.

@@ -17,7 +17,7 @@ use crate::charts::{EVERYTHING, state, without_helm, write_chart};
 use crate::fixtures::*;
 use crate::support::{Cluster, TestApp, eventually};
 
-/// Returns the record, the key and the revisions of the app `name`, decoded as docs/record.md describes.
+/// Returns the record, the key and the revisions of the app `name`, decoded as docs/internals/record.md describes.
 pub fn stored(app: &TestApp, namespace: &str, name: &str) -> Value {
     let list = |kinds| {
         let path = format!("/api/v1/namespaces/{namespace}/{kinds}?labelSelector=windlass.dev/record%3D{name}");

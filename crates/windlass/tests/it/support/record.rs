@@ -1,4 +1,4 @@
-//! An app's stored objects, read as docs/record.md describes them.
+//! An app's stored objects, read as docs/internals/record.md describes them.
 
 use std::io::Read;
 
