@@ -1,16 +1,18 @@
-"""What the benchmarks of many small apps share: their repository, a sandbox, and the server's count of requests."""
+"""What the benchmarks of many small apps share: their git repository, a sandbox, and a running agent."""
 
-import argparse
 import json
 import os
 import re
 import subprocess
 import sys
 import time
+import urllib.request
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from processes import cpu_seconds, run, seconds_until
 
 APP = """\
 {{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}, namespace: {namespace}}}}}
@@ -36,37 +38,28 @@ spec:
 """
 
 
-def run(*command: str | Path, cwd: Path | None = None) -> str:
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(f"failed: {' '.join(map(str, command))}\n{done.stderr[-2000:]}")
-    return done.stdout
-
-
-def seconds_until(is_so: Callable[[], bool], pause: float = 0.25) -> float:
-    began = time.monotonic()
-    while not is_so():
-        if time.monotonic() - began > 1200:
-            sys.exit("gave up after 20 minutes")
-        time.sleep(pause)
-    return time.monotonic() - began
-
-
 class Repository:
-    def __init__(self, directory: Path, options: argparse.Namespace) -> None:
-        self.directory, self.pods = directory, options.pods
-        self.namespaces = {f"app-{n:04}": f"team-{n % options.namespaces:03}" for n in range(options.apps)}
-        (directory / "apps").mkdir(parents=True)
+    """A project in git, with a directory of four objects for each app."""
+
+    def __init__(self, directory: Path, apps: int, namespaces: int, pods: int = 1) -> None:
+        self.directory, self.pods = directory, pods
+        # The keys are the apps' names.
+        self.namespaces = {f"app-{n:04}": f"team-{n % namespaces:03}" for n in range(apps)}
         for name in self.namespaces:
+            (directory / "apps" / name).mkdir(parents=True)
             self.write(name, "first")
-        apps = "".join(f"- {{name: {a}, namespace: {n}, source: apps/{a}.yaml}}\n" for a, n in self.namespaces.items())
-        (directory / "windlass.yaml").write_text(f"apiVersion: windlass.dev/v1\nkind: Project\napps:\n{apps}")
-        run("git", "init", "-q", cwd=directory)
+        entries = "".join(f"- {{name: {a}, namespace: {n}, source: apps/{a}}}\n" for a, n in self.namespaces.items())
+        (directory / "windlass.yaml").write_text(f"apiVersion: windlass.dev/v1\nkind: Project\napps:\n{entries}")
+        run("git", "init", "-q", "-b", "main", cwd=directory)
+        # Otherwise a large commit starts git's housekeeping, which would run beside the measurements.
+        run("git", "config", "gc.auto", "0", cwd=directory)
+        run("git", "config", "maintenance.auto", "false", cwd=directory)
         self.commit()
 
     def write(self, name: str, mode: str) -> None:
+        """Writes an app's manifests, with `mode` as the value in its ConfigMap."""
         text = APP.format(name=name, namespace=self.namespaces[name], mode=mode, pods=self.pods)
-        (self.directory / f"apps/{name}.yaml").write_text(text)
+        (self.directory / "apps" / name / "app.yaml").write_text(text)
 
     def commit(self) -> str:
         run("git", "add", "-A", cwd=self.directory)
@@ -74,28 +67,95 @@ class Repository:
         return run("git", "rev-parse", "HEAD", cwd=self.directory).strip()
 
 
+class Sandbox:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+
+    def cpu(self, *programs: str) -> float:
+        """Returns the CPU time so far of the named programs of the sandbox, or of all if none is named."""
+        files = [self.directory / "pid" / name for name in programs] or (self.directory / "pid").iterdir()
+        return cpu_seconds(int(file.read_text()) for file in files)
+
+    def wait_for_rest(self) -> None:
+        """Waits until the sandbox uses under a quarter of a core for one second, but for at most 20 seconds."""
+        for _ in range(20):
+            before = self.cpu()
+            time.sleep(1)
+            if self.cpu() - before < 0.25:
+                return
+
+
 @contextmanager
-def sandbox(binary: Path, directory: Path, repository: Repository) -> Iterator[None]:
-    """A fresh control plane that has the apps' namespaces."""
+def sandbox(windlass: Path, directory: Path, repository: Repository) -> Iterator[Sandbox]:
+    """Starts a new cluster that has the apps' namespaces, and points KUBECONFIG at it."""
     try:
-        os.environ["KUBECONFIG"] = run(binary, "sandbox", "up", "--dir", directory).strip()
+        os.environ["KUBECONFIG"] = run(windlass, "sandbox", "up", "--dir", directory).strip()
         names = sorted(set(repository.namespaces.values()))
-        listed = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in names]
-        (directory / "namespaces.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": listed}))
-        run("kubectl", "create", "-f", directory / "namespaces.json")
-        yield
+        items = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in names]
+        manifest = json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
+        run("kubectl", "create", "--validate=false", "-f", "-", stdin=manifest)
+        yield Sandbox(directory)
     finally:
-        run(binary, "sandbox", "down", "--dir", directory)
+        run(windlass, "sandbox", "down", "--dir", directory)
+
+
+class Agent:
+    """A running `windlass agent`, seen through its log and its metrics."""
+
+    def __init__(self, process: subprocess.Popen[bytes], directory: Path, apps: int) -> None:
+        self.process, self.pids, self.apps = process, [process.pid], apps
+        self.log, self.errors = directory / "agent.out", directory / "agent.err"
+        self.direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        seconds_until(self.is_listening, 0.01)
+        self.address = json.loads(self.log.read_text().splitlines()[0])["address"]
+
+    def check_alive(self) -> None:
+        if self.process.poll() is not None:
+            sys.exit(f"the agent has exited:\n{self.log.read_text()[-2000:]}\n{self.errors.read_text()[-2000:]}")
+
+    def is_listening(self) -> bool:
+        self.check_alive()
+        return '"address"' in self.log.read_text().rpartition("\n")[0]
+
+    def metrics(self) -> str:
+        self.check_alive()
+        with self.direct.open(f"http://{self.address}/metrics") as answer:
+            return answer.read().decode()
+
+    def has_outage(self) -> bool:
+        return 'windlass_apps{state="unhealthy"} 0\n' not in self.metrics()
+
+    def has_synced(self, commit: str = "") -> bool:
+        metrics = self.metrics()
+        return f'windlass_apps{{state="synced"}} {self.apps}\n' in metrics and commit in metrics
+
+    def notices(self, *reasons: str) -> int:
+        """Counts the lines of the log that have one of these reasons."""
+        log = self.log.read_text()
+        return sum(log.count(f'"reason":"{reason}"') for reason in reasons)
+
+
+@contextmanager
+def agent(windlass: Path, repository: Repository, directory: Path, *flags: str | Path) -> Iterator[Agent]:
+    """Runs an agent that keeps its logs and its cache in `directory`."""
+    command = [windlass, "agent", "--repo", f"file://{repository.directory}", "--settle=0", "--listen=127.0.0.1:0"]
+    environment = os.environ | {"XDG_CACHE_HOME": str(directory / "cache")}
+    directory.mkdir(exist_ok=True)
+    with (
+        (directory / "agent.out").open("w") as log,
+        (directory / "agent.err").open("w") as errors,
+        subprocess.Popen([*command, "-o", "json", *flags], stdout=log, stderr=errors, env=environment) as process,
+    ):
+        try:
+            yield Agent(process, directory, len(repository.namespaces))
+        finally:
+            process.terminate()
 
 
 def requests() -> Counter[tuple[bool, str]]:
-    """What the server has counted of all its clients, by whether it is a write and by resource."""
+    """Returns the server's count of the requests of all its clients, by whether they write and by resource."""
     counts: Counter[tuple[bool, str]] = Counter()
     pattern = r'^apiserver_request_total\{.*,resource="(\w+)".*verb="(\w+)".*} (\S+)$'
     for resource, verb, count in re.findall(pattern, run("kubectl", "get", "--raw", "/metrics"), re.MULTILINE):
         counts[verb not in ("GET", "LIST", "WATCH"), resource] += int(float(count))
     return counts
-
-
-def peak_mebibytes(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
