@@ -1,6 +1,6 @@
 //! One project, its connections, and what has been learnt of its units.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -38,6 +38,10 @@ pub(crate) struct Shared {
     scheduler: Mutex<Arc<Scheduler>>,
     /// When a run last changed each unit's objects.
     changed_at: Mutex<HashMap<usize, Instant>>,
+    /// When the deployer was made. An agent's units have been due since then.
+    pub made_at: Instant,
+    /// The units that an agent has rendered.
+    pub rendered: Mutex<HashSet<usize>>,
     commit: OnceCell<(Option<String>, Option<CommitNote>)>,
     pub soaks: Soaks,
 }
@@ -53,6 +57,8 @@ impl Deployer {
             scheduler: Mutex::new(Arc::new(Scheduler::new(&project.units))),
             cache: Mutex::new(project.cache.clone()),
             changed_at: Mutex::default(),
+            made_at: Instant::now(),
+            rendered: Mutex::default(),
             commit: OnceCell::new(),
             soaks: Soaks::default(),
             project,

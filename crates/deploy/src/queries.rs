@@ -86,7 +86,11 @@ impl Deployer {
         let look = async {
             let Location { cluster, app } = location.insert(self.locate(index).await?);
             // An outage must not go unnoticed behind the writes of a large release.
-            tracker.look(&cluster.urgent(), app, reread).await
+            let cluster = cluster.urgent();
+            match reread {
+                Reread::All => tracker.look(&cluster, app, reread).await,
+                Reread::Changed(_) => tracker.look(&cluster.trusting_watches(), app, reread).await,
+            }
         };
         let why = match timeout(HEALTH_WITHIN, look.boxed()).await {
             Ok(Ok(health)) => return (health, location),

@@ -40,7 +40,8 @@ pub(crate) async fn read_and_settle(
     let named = manifests.generating().filter(|(_, object)| !object.name().is_empty());
     let wanted: Vec<_> = named.map(|(index, object)| (index, id_of(object), object.version())).collect();
     let versions: HashMap<_, _> = wanted.iter().map(|(_, id, version)| (id, *version)).collect();
-    let found = read_in_versions(cluster, app, versions).await;
+    // Somebody may have rotated a value a moment ago, and an older answer would bring the old value back.
+    let found = read_in_versions(&cluster.current(), app, versions).await;
     let live: BTreeMap<_, _> =
         wanted.iter().filter_map(|(index, id, _)| Some((*index, found.live.get(id)?.clone()))).collect();
     // What cannot be read cannot be shown to need renewing.

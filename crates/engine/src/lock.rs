@@ -20,6 +20,8 @@ use crate::store::RECORD_LABEL;
 /// An app's lock, held by this process. A task renews it until it is released or dropped.
 pub struct Lock {
     pub(crate) fence: Fence,
+    /// The last holder did not give the lock back, and its Lease ran out.
+    pub(crate) was_abandoned: bool,
     /// Dropping this tells the task to give the lock back.
     release: oneshot::Sender<()>,
     renewer: JoinHandle<()>,
@@ -60,8 +62,11 @@ impl Lock {
         let identity = new_identity();
         let failed = |why: Rejection| Diagnostic::error(format!("cannot lock the app: {}", why.message));
         let mut wait = LeaseWait::new(longest_wait, timings);
+        // The lock is nearly always free, so the first attempt does not look before it creates the Lease.
+        let mut is_first = true;
         loop {
-            let lease = cluster.get(&id, "v1").await.map_err(failed)?;
+            let is_blind = std::mem::take(&mut is_first);
+            let lease = if is_blind { None } else { cluster.get(&id, "v1").await.map_err(failed)? };
             if let Some(lease) = &lease
                 && wait.must_wait_for(lease, emit)?
             {
@@ -76,8 +81,11 @@ impl Lock {
             let taken = if exists { cluster.update(&ours).await } else { cluster.create(&ours).await };
             match taken {
                 Ok(lease) => {
-                    return Ok(Self::hold(app.clone(), Renewer { cluster, timings, lease, identity }, asked_at));
+                    let lock = Self::hold(app.clone(), Renewer { cluster, timings, lease, identity }, asked_at);
+                    return Ok(Self { was_abandoned: exists, ..lock });
                 }
+                // A full quota forbids a new Lease, and may yet let an existing one be taken.
+                Err(rejection) if is_blind && rejection.code == 403 => {}
                 // Another run was quicker to take the lock, or to give it back.
                 Err(rejection) if rejection.code == 409 || (exists && rejection.is_not_found()) => {}
                 Err(rejection) => return Err(failed(rejection)),
@@ -104,7 +112,7 @@ impl Lock {
             // The next plan shows an exemption that stays.
             exemptions.end(&cluster, false).await;
         });
-        Self { fence, release, renewer, wave }
+        Self { fence, was_abandoned: false, release, renewer, wave }
     }
 
     /// Lets onlookers know which wave the run has come to. That costs no write of its own.

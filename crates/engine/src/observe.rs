@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
+use tokio::time::Instant;
 use windlass_manifest::{Diagnostic, Object, ObjectId, Text};
 use windlass_plan::{
     APP_LABEL, App, Desired, Lookups, Manifests, ManifestsDigest, Record, Rejection, Snapshot, Verdicts,
 };
 
-use crate::cluster::{Cluster, Collection};
+use crate::cluster::{Cluster, Collection, Recalled, Selection};
 use crate::store::{Store, has_secret_values, learn_secret_names, read_manifests, read_record};
 
 /// For more objects than this, one list is cheaper than asking for each.
@@ -44,13 +45,17 @@ pub(crate) async fn snapshot(
 ) -> Result<Snapshot, Diagnostic> {
     let app = &store.app;
     let digest = desired.digest(&store.key);
+    let own_autoscalers = autoscalers_in_lists(cluster, desired);
+    let is_known = |id: &ObjectId| known.contains_key(id) || own_autoscalers.contains_key(id);
     let (objects_and_revisions, namespace_secrets, autoscalers) = futures::join!(
-        read_objects_and_revisions(cluster, manifests, desired, &digest, store, known),
+        read_objects_and_revisions(cluster, manifests, desired, &digest, store, is_known),
         namespace_secrets(cluster, store, desired),
         autoscalers(cluster, desired),
     );
     let autoscalers = autoscalers?;
     let (mut objects, recorded) = objects_and_revisions?;
+    objects.live.extend(known.clone());
+    add_own_autoscalers(cluster, app, own_autoscalers, &autoscalers, &mut objects).await;
     read_unconverted(cluster, &mut objects).await;
     let (abandoned, missing_namespaces) = futures::join!(
         abandoned(cluster, app, &objects),
@@ -84,15 +89,15 @@ async fn read_objects_and_revisions(
     desired: &Desired,
     digest: &ManifestsDigest,
     store: &Store,
-    known: &HashMap<ObjectId, Object>,
+    is_known: impl Fn(&ObjectId) -> bool,
 ) -> Result<(LiveObjects, Vec<Manifests>), Diagnostic> {
     let Store { app, record, .. } = store;
     let read_objects = async || {
         let mut versions = versions_of(desired, record);
-        versions.retain(|id, _| !known.contains_key(*id));
-        let mut objects = read_in_versions(cluster, app, versions).await;
-        objects.live.extend(known.clone());
-        objects
+        versions.retain(|id, _| !is_known(id));
+        // The check under the lock looks only at the record, so the objects must be at least as new as that.
+        let cluster = store.read_at.map_or_else(|| cluster.clone(), |read_at| cluster.not_older_than(read_at));
+        read_in_versions(&cluster, app, versions).await
     };
     if let Some(recovered) = &store.recovered {
         learn_secret_names(cluster, app, record, [recovered, manifests]);
@@ -174,11 +179,20 @@ async fn read_collection(
     mut unread: HashSet<&ObjectId>,
 ) -> LiveObjects {
     let mut objects = LiveObjects::default();
+    let (version, selection) = (&collection.version, Some(Selection::AppObjects));
+    for id in Vec::from_iter(unread.iter().copied().filter(|_| cluster.reuses_others_reads())) {
+        if let Some(Recalled { object, .. }) = cluster.recall_if_known(id, version, selection).await {
+            unread.remove(id);
+            objects.live.extend(object.map(|object| (id.clone(), object)));
+        }
+    }
+    let asked_at = Instant::now();
     // For one object, a list costs the server more and saves no request.
     // Whatever keeps a list from working is met again below, where it is put down to each object.
     if unread.len() > 1
         && let Ok(labelled) = cluster.list(&collection, Some(("labelSelector", &selector(app)))).await
     {
+        cluster.note_own_list(&collection, &labelled.objects, asked_at);
         for object in labelled.objects {
             let id = object.id();
             if unread.remove(&id) {
@@ -188,14 +202,15 @@ async fn read_collection(
         if unread.len() > FEW
             && let Ok(all) = cluster.list_metadata(&collection, None).await
         {
+            cluster.count_request(collection.clone(), Selection::Names);
             let existing: HashSet<_> = all.iter().map(Object::id).collect();
             unread.retain(|id| existing.contains(id));
         }
     }
     let unread = Vec::from_iter(unread);
-    let answers = join_all(unread.iter().map(|id| cluster.get(id, &collection.version))).await;
+    let answers = join_all(unread.iter().map(|id| cluster.recall(id, version, selection))).await;
     for (id, answer) in unread.into_iter().zip(answers) {
-        match answer {
+        match answer.map(|recalled| recalled.object) {
             Ok(Some(object)) => {
                 objects.live.insert(id.clone(), object);
             }
@@ -237,7 +252,7 @@ pub(crate) async fn claim_own_namespace(cluster: &Cluster, store: &mut Store) ->
         return true;
     }
     let id = namespace_id(&store.app.namespace);
-    let Ok(Some(namespace)) = cluster.get(&id, "v1").await else { return false };
+    let Ok(Recalled { object: Some(namespace), .. }) = cluster.recall(&id, "v1", None).await else { return false };
     if App::marked_on(&namespace).as_ref() == Some(&store.app) {
         store.record.inventory.insert(id, Default::default());
     }
@@ -271,10 +286,39 @@ async fn autoscalers(cluster: &Cluster, desired: &Desired) -> Result<HashMap<Tex
     Ok(namespaces.into_iter().zip(lists).collect())
 }
 
+/// The app's autoscalers that the lists of [`autoscalers`] will have, so that they need no request of their own.
+fn autoscalers_in_lists<'a>(cluster: &Cluster, desired: &'a Desired) -> HashMap<&'a ObjectId, &'a str> {
+    // A list that other apps share may be older than this app's record.
+    let namespaces = if cluster.reuses_others_reads() { BTreeSet::new() } else { desired.scalable_namespaces() };
+    let is_listed = |(id, version): &(&ObjectId, &str)| {
+        id.is("autoscaling", "HorizontalPodAutoscaler")
+            && *version == "v2"
+            && !id.name.is_empty()
+            && namespaces.contains(&id.namespace)
+    };
+    desired.objects().filter(is_listed).collect()
+}
+
+/// Takes the app's `own` autoscalers from the `lists`, and reads those whose namespaces could not be listed.
+async fn add_own_autoscalers(
+    cluster: &Cluster,
+    app: &App,
+    mut own: HashMap<&ObjectId, &str>,
+    lists: &HashMap<Text, Option<Vec<Object>>>,
+    objects: &mut LiveObjects,
+) {
+    let listed = lists.values().flatten().flatten().map(|object| (object.id(), object.clone()));
+    objects.live.extend(listed.filter(|(id, _)| own.contains_key(id)));
+    own.retain(|id, _| lists.get(&id.namespace).is_none_or(Option::is_none));
+    let unlisted = read_in_versions(cluster, app, own).await;
+    objects.live.extend(unlisted.live);
+    objects.unreadable.extend(unlisted.unreadable);
+}
+
 /// Returns None if autoscalers may not be listed, or are not served.
-async fn autoscalers_in(cluster: &Cluster, namespace: &str) -> Result<Option<Vec<Object>>, Diagnostic> {
-    match cluster.list(&Collection::new("autoscaling", "v2", "HorizontalPodAutoscaler", namespace), None).await {
-        Ok(listing) => Ok(Some(listing.objects)),
+async fn autoscalers_in(cluster: &Cluster, namespace: &Text) -> Result<Option<Vec<Object>>, Diagnostic> {
+    match cluster.recall_autoscalers(namespace).await {
+        Ok(autoscalers) => Ok(Some(autoscalers)),
         Err(rejection) if matches!(rejection.code, 403 | 404) => Ok(None),
         Err(rejection) => {
             Err(Diagnostic::error(format!("cannot list the autoscalers in {namespace}: {}", rejection.message)))
@@ -293,6 +337,8 @@ async fn abandoned(cluster: &Cluster, app: &App, objects: &LiveObjects) -> HashS
             marked_by.entry(other).or_default().push(id);
         }
     }
+    // A record that is older than the object would not list it yet.
+    let cluster = &cluster.current();
     let records = join_all(marked_by.keys().map(|other| read_record(cluster, other))).await;
     let mut abandoned = HashSet::new();
     for (ids, stored) in marked_by.into_values().zip(records) {
@@ -336,5 +382,5 @@ async fn stand_in_namespace(cluster: &Cluster, missing: &BTreeSet<Text>) -> Text
 
 /// Returns whether a namespace is known not to exist. One that may not be read is taken to exist.
 async fn is_namespace_missing(cluster: &Cluster, name: &str) -> bool {
-    matches!(cluster.get(&namespace_id(name), "v1").await, Ok(None))
+    cluster.has_namespace(name).await == Some(false)
 }

@@ -20,6 +20,9 @@ pub struct Planned {
     /// The caller may put its own here, to be able to fail the run.
     pub halt: Halt,
     pub(crate) store: Store,
+    /// The store after the first save of the record, if that was made ahead of the run.
+    pub(crate) claimed: Option<Store>,
+    pub(crate) had_gate: bool,
     pub(crate) request: Request,
     /// Set if the plan may have to be made again after its hooks.
     pub(crate) sources: Option<Box<Sources>>,
@@ -57,7 +60,12 @@ pub(crate) async fn make_plan(
         }
     };
     let (store, schemas) = futures::join!(Store::open(cluster, &request.app), read_schemas);
-    plan_against(store?, cluster, request, manifests, &schemas, None).await
+    let store = store?;
+    let may_have_gate = store.exists() && manifests.project_context.is_some() && !request.is_unreviewed;
+    let look_for_gate = async { may_have_gate && StoredGate::exists(cluster, &request.app).await };
+    let (planned, had_gate) =
+        futures::join!(plan_against(store, cluster, request, manifests, &schemas, None), look_for_gate);
+    Ok(Planned { had_gate, ..planned? })
 }
 
 /// Makes the plan of one step of a canary. The steps share `schemas`, whose parsing is most of what a small plan costs.
@@ -146,7 +154,8 @@ async fn plan_against(
     if !store.exists() && !is_searched && snapshot.live.values().any(|live| app.is_evidenced_by(live)) {
         warnings.extend(store.recover(cluster, manifests, schemas).await?);
         store.record.inherit(&desired, app, &catalog);
-        snapshot = observe::snapshot(cluster, manifests, &desired, &store, own_namespace_exists, &known).await?;
+        let current = cluster.current();
+        snapshot = observe::snapshot(&current, manifests, &desired, &store, own_namespace_exists, &known).await?;
     }
     stand_ins::add(cluster, request, &mut snapshot).await?;
     snapshot.verdicts = judge(wanted_verdicts(request, &desired, &snapshot)).await;
@@ -174,6 +183,8 @@ async fn plan_against(
         plan,
         halt: Halt::default(),
         store,
+        claimed: None,
+        had_gate: false,
         request: request.clone(),
         superseding: None,
         project_context: None,

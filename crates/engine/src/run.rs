@@ -19,8 +19,13 @@ use crate::{canary, execute};
 /// `manifests` is not planned.
 pub async fn plan(cluster: &Cluster, request: &Request, manifests: &Manifests) -> Result<Planned, Vec<Diagnostic>> {
     cluster.mask().learn(manifests.secrets_in_names(&request.app));
-    let planned = make_plan(cluster, request, manifests).boxed().await?;
-    canary::dry_run_canary(cluster, request, &planned).boxed().await?;
+    let current = &cluster.current();
+    let planned = match make_plan(cluster, request, manifests).boxed().await {
+        // No refusal may rest on an answer that is out of date.
+        Err(_) if cluster.reuses_others_reads() => make_plan(current, request, manifests).boxed().await?,
+        planned => planned?,
+    };
+    canary::dry_run_canary(current, request, &planned).boxed().await?;
     Ok(planned)
 }
 
@@ -37,7 +42,7 @@ impl Planned {
 
     /// Whether the app is deployed, and something was stored at its gate when this plan was made.
     pub fn had_gate(&self) -> bool {
-        self.store.had_gate
+        self.had_gate
     }
 
     /// Creates the app's namespace if it is missing.
@@ -56,6 +61,18 @@ impl Planned {
     pub async fn prepare_to_lock(&self, cluster: &Cluster) -> Result<(), Diagnostic> {
         self.create_namespace(cluster).await?;
         canary::send_command_of_plan(cluster, self).await
+    }
+
+    /// Makes the run's first save of the record now, if the record is still as the plan found it. Returns whether it has.
+    ///
+    /// That spares a repair the reads of [`Self::is_stale`]. A plan that has anything to store before the record is
+    /// left alone.
+    pub async fn claim(&mut self, cluster: &Cluster, lock: &Lock) -> bool {
+        if self.plan.revision_objects.is_none() && self.plan.canary.is_none() && !lock.was_abandoned {
+            let cluster = cluster.fenced(lock.fence.clone());
+            self.claimed = self.store.claim(&cluster, self.plan.record_update.record()).await;
+        }
+        self.claimed.is_some()
     }
 
     /// Returns whether another run may have written to the app since this plan was made.

@@ -1,10 +1,13 @@
-//! A map kept sorted by key, so that lookups are logarithmic and its JSON is canonical.
+//! A map kept sorted by key, so that lookups in a large one are logarithmic and its JSON is canonical.
 
 use std::fmt;
 
 use ecow::EcoVec;
 
 use crate::{Node, Text};
+
+/// A map with more entries than this is searched by halves.
+const SCANNED_UP_TO: usize = 16;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Map(EcoVec<(Text, Node)>);
@@ -31,16 +34,24 @@ impl Map {
         self.0.binary_search_by(|(candidate, _)| candidate.as_str().cmp(key))
     }
 
+    /// Most maps are small. There, comparing lengths rules out nearly every key, and is quicker than a binary search.
+    fn index_of(&self, key: &str) -> Option<usize> {
+        if self.0.len() > SCANNED_UP_TO {
+            return self.find(key).ok();
+        }
+        self.0.iter().position(|(candidate, _)| candidate.as_str() == key)
+    }
+
     pub fn contains_key(&self, key: &str) -> bool {
-        self.find(key).is_ok()
+        self.index_of(key).is_some()
     }
 
     pub fn get(&self, key: &str) -> Option<&Node> {
-        self.find(key).ok().map(|index| &self.0[index].1)
+        self.index_of(key).map(|index| &self.0[index].1)
     }
 
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Node> {
-        self.find(key).ok().map(|index| &mut self.0.make_mut()[index].1)
+        self.index_of(key).map(|index| &mut self.0.make_mut()[index].1)
     }
 
     /// The value under `key`, which is added as null if it is absent.
@@ -57,7 +68,7 @@ impl Map {
     }
 
     pub fn remove(&mut self, key: &str) -> Option<Node> {
-        self.find(key).ok().map(|index| self.0.remove(index).1)
+        self.index_of(key).map(|index| self.0.remove(index).1)
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&str, &mut Node) -> bool) {

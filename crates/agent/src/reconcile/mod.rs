@@ -259,7 +259,7 @@ impl Reconcile<'_> {
         if unit.leaves_drift() || unit.deploys_nothing() || (unit.included.is_some() && !unit.problems().is_empty()) {
             return Ok(Conclusion::Unchanged);
         }
-        let record = deployer.record(location).await?;
+        let record = deployer.watched_record(location).await?;
         findings.record = Some(record.clone());
         let may_repair = self.is_ours && record.suspension.is_none() && record.has_completed_revision;
         if !may_repair || !self.manages(&record, location).await {

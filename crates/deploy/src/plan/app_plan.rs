@@ -65,8 +65,10 @@ impl PlanInput {
 
 impl AppPlan {
     /// Asks the engine for the plan of `input`. Other code calls [`Deployer::plan_input`], which guards the prunes too.
-    pub(super) async fn of(deployer: &Deployer, input: PlanInput) -> Result<Self, Problems> {
-        let cluster = &input.location.cluster;
+    pub(super) async fn of(deployer: &Deployer, mut input: PlanInput) -> Result<Self, Problems> {
+        // Only a unit's first plan reuses answers. Its run, and any plan that is made again, ask the cluster.
+        let current = input.location.cluster.current();
+        let cluster = &std::mem::replace(&mut input.location.cluster, current);
         let (planned, identity) =
             tokio::join!(windlass_engine::plan(cluster, &input.request, &input.manifests).boxed(), cluster.identity());
         let planned = planned.map_err(|problems| [input.warnings.clone(), problems].concat())?;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::join_all;
+use tokio::time::Instant;
 use windlass_manifest::{Diagnostic, ErrorKind, Object, Severity};
 use windlass_plan::{Options, PLAN_FORMAT, Request, Scope, Step, names_object};
 use windlass_project::{Prepared, checks};
@@ -48,15 +49,22 @@ impl Deployer {
     /// Renders each unit once those that it waits for are rendered.
     async fn render_all(&self, given: Options) -> Vec<Rendering> {
         let scheduler = self.scheduler();
+        let began = Instant::now();
         let start = |Turn { index, .. }, _, renderings: &[Option<Rendering>]| {
             let ancestors = scheduler.ancestors(index).into_iter();
             let earlier = ancestors.filter_map(|at| renderings[at].as_ref()?.as_ref().ok()?.clone()).collect();
-            self.render_after(index, earlier, given).boxed()
+            self.render_after(index, earlier, given, began).boxed()
         };
         scheduler.run_all(FailureScope::Dependents, AT_ONCE, |_| Progress::Complete, start).await
     }
 
-    async fn render_after(&self, index: usize, earlier: Vec<Arc<Prepared>>, given: Options) -> Rendering {
+    async fn render_after(
+        &self,
+        index: usize,
+        earlier: Vec<Arc<Prepared>>,
+        given: Options,
+        began: Instant,
+    ) -> Rendering {
         let unit = self.unit(index);
         if !unit.problems().is_empty() {
             return Err(unit.problems().to_vec());
@@ -64,7 +72,7 @@ impl Deployer {
         if unit.is_suspended() {
             return Ok(None);
         }
-        let location = self.locate(index).await?;
+        let location = self.reusing_reads(index, &self.locate(index).await?, began);
         let earlier: Vec<&Prepared> = earlier.iter().map(Arc::as_ref).collect();
         let mut prepared = self.prepare_unit(index, location, &earlier, given, &mut Vec::new()).await?;
         if let Some(overruled) = checks::overruled_flag(&self.shared.clusters, unit) {

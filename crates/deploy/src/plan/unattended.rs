@@ -17,6 +17,8 @@ use crate::{Deployer, Problems};
 const KINDS_FRESH_FOR: Duration = Duration::from_secs(10);
 /// How long after a dependency's run its CRDs and webhooks are waited for. The agent tries again later in any case.
 const ARRIVES_WITHIN: Duration = Duration::from_secs(10);
+/// A repair begins this soon after its drift, so it need not read again what a look at health has read meanwhile.
+const DRIFT_NOTICED_WITHIN: Duration = Duration::from_millis(500);
 
 /// A unit that has been rendered, and not yet planned.
 pub struct RenderedUnit {
@@ -75,7 +77,14 @@ impl Deployer {
         inputs: &mut Vec<Input>,
     ) -> Result<RenderedUnit, Problems> {
         location.cluster.refresh(KINDS_FRESH_FOR).await;
-        match self.prepare_unit(index, location.clone(), &[], Options::default(), inputs).await {
+        location.cluster.keep_copies();
+        // A unit's first turn at a commit comes with those of all others. A later one has a newer cause of its own.
+        let location = if self.shared.rendered.lock().insert(index) {
+            self.reusing_reads(index, location, self.shared.made_at)
+        } else {
+            Location { cluster: location.cluster.reusing_reads(Instant::now()), app: location.app.clone() }
+        };
+        match self.prepare_unit(index, location, &[], Options::default(), inputs).await {
             Ok(prepared) => {
                 let unit = self.unit(index);
                 let rules =
@@ -135,8 +144,38 @@ impl Deployer {
         earlier: &EarlierUnits,
         inputs: &mut Vec<Input>,
     ) -> Result<AppPlan, Problems> {
+        let known = inputs.len();
+        let trusting = self.trusting_watches(location);
+        match self.plan_repair_at(index, &trusting, record, earlier, inputs).await {
+            Ok(plan) if !plan.begins_revision() => return Ok(plan),
+            // The copy of the revision or of the key may be of an earlier app with the same name.
+            _ => inputs.truncate(known),
+        }
+        self.plan_repair_at(index, location, record, earlier, inputs).await
+    }
+
+    /// The app's record as the agent's watches have it. It is read only if they have seen it change.
+    pub async fn watched_record(&self, location: &Location) -> Result<RecordSummary, Diagnostic> {
+        self.record(&self.trusting_watches(location)).await
+    }
+
+    fn trusting_watches(&self, Location { cluster, app }: &Location) -> Location {
+        let now = Instant::now();
+        let cluster = cluster.trusting_watches().reusing_reads(now.checked_sub(DRIFT_NOTICED_WITHIN).unwrap_or(now));
+        Location { cluster, app: app.clone() }
+    }
+
+    async fn plan_repair_at(
+        &self,
+        index: usize,
+        location: &Location,
+        record: &RecordSummary,
+        earlier: &EarlierUnits,
+        inputs: &mut Vec<Input>,
+    ) -> Result<AppPlan, Problems> {
         let mut input = self.repair_input(index, location, record, inputs).await?;
-        let mirror_waits = self.hold_mirrors(index, location, &mut input.manifests, earlier).await;
+        let current = Location { cluster: location.cluster.current(), app: location.app.clone() };
+        let mirror_waits = self.hold_mirrors(index, &current, &mut input.manifests, earlier).await;
         match self.plan_input(input).await {
             Ok(plan) => Ok(AppPlan { mirror_waits, ..plan }),
             Err(problems) => Err(self.masked_all(&problems)),

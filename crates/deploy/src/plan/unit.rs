@@ -17,12 +17,24 @@ use super::{AppPlan, PlanInput};
 use crate::{Deployer, Problems};
 
 const PAUSE_BETWEEN_PLANS: Duration = Duration::from_secs(1);
+/// With fewer units than this, a shared list would spare too few requests to pay for itself.
+const SHARE_LISTS_FROM: usize = 6;
 
 /// What the units of each cluster declare, by server. Plans that are made together share one, to gather that once.
 #[derive(Default)]
 pub(crate) struct NeighbourCache(Mutex<HashMap<String, Arc<OnceCell<DeclaredObjects>>>>);
 
 impl Deployer {
+    /// The unit's location, for a render and a plan that have been due `since` then. They read nothing twice, and in a
+    /// project of many units they share lists with the others.
+    pub(super) fn reusing_reads(&self, index: usize, Location { cluster, app }: &Location, since: Instant) -> Location {
+        // An earlier unit may have written through another connection, which this one knows nothing of.
+        let since = self.ancestors_changed_at(index).map_or(since, |changed| changed.max(since));
+        let has_many = self.project().units.len() >= SHARE_LISTS_FROM;
+        let cluster = if has_many { cluster.sharing_lists(since) } else { cluster.reusing_reads(since) };
+        Location { cluster, app: app.clone() }
+    }
+
     /// Renders the unit at `index`. `earlier` are the units that will have been applied by then.
     pub(super) async fn prepare_unit(
         &self,

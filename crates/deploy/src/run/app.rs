@@ -77,9 +77,11 @@ impl<'a> AppRunner<'a> {
 
         if plan.planned.plan.needs_writing() && !plan.input.request.preview {
             self.take_lock(&plan).await?;
-            match until_stopped(stop, self.recheck(plan).boxed()).await? {
-                Some(current) => plan = current,
-                None => return Ok(Ending::Yielded),
+            if !self.claim_for_repair(&mut plan).boxed().await {
+                match until_stopped(stop, self.recheck(plan).boxed()).await? {
+                    Some(current) => plan = current,
+                    None => return Ok(Ending::Yielded),
+                }
             }
         }
         // A run that writes nothing builds on nothing.
@@ -130,6 +132,14 @@ impl<'a> AppRunner<'a> {
         until_stopped(stop, async { Ok(plan.planned.prepare_to_lock(&location.cluster).await?) }).await?;
         self.lock = lock::acquire(location, self.timing.timeout, &self.emitter, stop.cancelled()).await?;
         if stop.is_cancelled() { Err(interrupted().into()) } else { Ok(()) }
+    }
+
+    /// Lets a repair's first write of the record prove that nobody has written the app. Returns whether it has.
+    async fn claim_for_repair(&self, plan: &mut AppPlan) -> bool {
+        match (&self.context.policy.approval, &self.lock) {
+            (Approval::Repair, Some(lock)) => plan.planned.claim(&plan.input.location.cluster, lock).await,
+            _ => false,
+        }
     }
 
     /// Under the lock, plans again if another run may have written. The result is `None` if this run yields to that.

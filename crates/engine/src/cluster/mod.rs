@@ -9,6 +9,7 @@ mod forward;
 mod memo;
 mod objects;
 mod relay;
+mod reuse;
 mod schemas;
 mod transport;
 mod watch;
@@ -22,6 +23,8 @@ use memo::Memo;
 pub(crate) use objects::Mode;
 pub use objects::{Collection, Listing};
 use parking_lot::RwLock;
+use reuse::{Answers, Reuse};
+pub(crate) use reuse::{Recalled, Selection};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 pub(crate) use transport::Call;
@@ -42,6 +45,7 @@ pub struct Cluster {
     is_urgent: bool,
     /// The secret values in names, which the log of requests must not show.
     mask: NameMask,
+    reuse: Reuse,
 }
 
 /// What all handles on one cluster have in common.
@@ -61,6 +65,7 @@ struct Shared {
     version: Memo<String>,
     user: Memo<String>,
     may_do_anything: Memo<bool>,
+    answers: Answers,
 }
 
 impl Cluster {
@@ -80,8 +85,15 @@ impl Cluster {
             version: Memo::default(),
             user: Memo::default(),
             may_do_anything: Memo::default(),
+            answers: Answers::default(),
         };
-        Self { shared: Arc::new(shared), fence: None, is_urgent: false, mask: NameMask::default() }
+        Self {
+            shared: Arc::new(shared),
+            fence: None,
+            is_urgent: false,
+            mask: NameMask::default(),
+            reuse: Reuse::default(),
+        }
     }
 
     /// The arguments that name the app in a command. They include a context that the user chose, since the current

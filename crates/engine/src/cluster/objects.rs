@@ -1,6 +1,8 @@
 //! Reading and writing objects of any kind.
 
 use http::Method;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 use windlass_manifest::{Diagnostic, GroupKind, Node, Object, ObjectId, Text};
 use windlass_merge::{Schema, json_patch, three_way};
@@ -17,6 +19,8 @@ const MOST_RESTARTS: usize = 3;
 const MERGE_PATCH: &str = "application/merge-patch+json";
 pub(super) const METADATA_ONLY: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+pub(super) const METADATA_OF_ONE: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 /// The objects of one kind in one namespace, or in all if that is empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -53,6 +57,14 @@ pub struct Listing {
     pub resource_version: String,
 }
 
+/// One page of a list.
+#[derive(Deserialize)]
+struct Page<T> {
+    #[serde(default)]
+    metadata: Node,
+    items: Option<Vec<T>>,
+}
+
 impl Cluster {
     pub(crate) fn collection_url(&self, collection: &Collection) -> Result<String, Rejection> {
         let catalog = self.catalog();
@@ -80,6 +92,17 @@ impl Cluster {
         match read.await {
             Err(rejection) if rejection.is_not_found() => Ok(None),
             found => found,
+        }
+    }
+
+    /// Reads the metadata of one object of version v1. Returns None if it does not exist.
+    pub(crate) async fn get_metadata(&self, id: &ObjectId) -> Result<Option<Object>, Rejection> {
+        match self.fetch::<Object>(Call::get(self.object_url(id, "v1")?).accepting(METADATA_OF_ONE)).await {
+            Ok(found) => {
+                Ok(Some(json!({"apiVersion": "v1", "kind": id.kind, "metadata": found.get("metadata")}).into()))
+            }
+            Err(rejection) if rejection.is_not_found() => Ok(None),
+            Err(rejection) => Err(rejection),
         }
     }
 
@@ -140,8 +163,38 @@ impl Cluster {
         collection: &Collection,
         query: &[(&str, &str)],
     ) -> Result<Listing, Rejection> {
-        let url = self.collection_url(collection)?;
+        self.list_trimmed(accept, collection, query, |_| {}).await
+    }
+
+    /// The same, but `trim` takes from each object what is not needed before the next page is read.
+    pub(super) async fn list_trimmed(
+        &self,
+        accept: &'static str,
+        collection: &Collection,
+        query: &[(&str, &str)],
+        trim: impl Fn(&mut Object),
+    ) -> Result<Listing, Rejection> {
         let api_version = Text::from(collection.api_version());
+        let complete = |mut object: Object| {
+            // The items of a built-in kind's list do not say what they are.
+            object.set_at(&["apiVersion"], api_version.clone());
+            object.set_at(&["kind"], collection.kind.kind.clone());
+            trim(&mut object);
+            Some(object)
+        };
+        let (objects, resource_version) = self.list_items(accept, collection, query, complete).await?;
+        Ok(Listing { objects, resource_version })
+    }
+
+    /// Returns what `convert` makes of each item of a list, and the list's version. It fails if `convert` gives nothing.
+    pub(super) async fn list_items<T: DeserializeOwned, U>(
+        &self,
+        accept: &'static str,
+        collection: &Collection,
+        query: &[(&str, &str)],
+        mut convert: impl FnMut(T) -> Option<U>,
+    ) -> Result<(Vec<U>, String), Rejection> {
+        let url = self.collection_url(collection)?;
         let mut objects = Vec::new();
         let mut token = String::new();
         let mut restarts = 0;
@@ -153,7 +206,7 @@ impl Cluster {
                     call = call.query(key, value);
                 }
             }
-            let page: Node = match self.fetch(call).await {
+            let page: Page<T> = match self.fetch(call).await {
                 // The server has dropped the state that the earlier pages were of.
                 Err(rejection) if rejection.code == 410 && restarts < MOST_RESTARTS => {
                     objects.clear();
@@ -163,19 +216,24 @@ impl Cluster {
                 }
                 page => page?,
             };
-            for item in page.items_at(&["items"]) {
-                // The items of a built-in kind's list do not say what they are.
-                let mut object = Object(item.clone());
-                object.set_at(&["apiVersion"], api_version.clone());
-                object.set_at(&["kind"], collection.kind.kind.clone());
-                objects.push(object);
+            for item in page.items.unwrap_or_default() {
+                objects.push(convert(item).ok_or_else(|| local_rejection("the list was given up".into()))?);
             }
-            token = page.str_at(&["metadata", "continue"]).unwrap_or_default().into();
+            token = page.metadata.str_at(&["continue"]).unwrap_or_default().into();
             if token.is_empty() {
-                let resource_version = page.str_at(&["metadata", "resourceVersion"]).unwrap_or_default().into();
-                return Ok(Listing { objects, resource_version });
+                return Ok((objects, page.metadata.str_at(&["resourceVersion"]).unwrap_or_default().into()));
             }
         }
+    }
+
+    /// Sends a request that changes the object `id`, so that no earlier answer about it is reused.
+    async fn send_write(&self, id: &ObjectId, version: &str, call: Call<'_>) -> Result<Reply, Rejection> {
+        let is_deletion = call.is_deletion();
+        // The write may happen even if this future is dropped.
+        self.note_write(id, version, None);
+        let reply = self.send(call).await;
+        self.note_write(id, version, reply.as_ref().ok().filter(|_| !is_deletion).map(|reply| &*reply.body));
+        reply
     }
 
     /// Sends a write that is one request.
@@ -230,7 +288,7 @@ impl Cluster {
         let call = call.query("fieldManager", FIELD_MANAGER).query("fieldValidation", "Strict");
         match mode {
             Mode::DryRun => self.send(call.query("dryRun", "All").without_effect()).await,
-            Mode::Real => self.send(call).await,
+            Mode::Real => self.send_write(id, version, call).await,
         }
     }
 
@@ -243,7 +301,7 @@ impl Cluster {
         manager: &str,
     ) -> Result<(), Rejection> {
         let call = Call::with_body(Method::PATCH, self.object_url(id, version)?, MERGE_PATCH, patch);
-        self.send(call.query("fieldManager", manager)).await.map(drop)
+        self.send_write(id, version, call.query("fieldManager", manager)).await.map(drop)
     }
 
     /// Deletes an object if it meets `preconditions`, and leaves its dependents to the garbage collector.
@@ -272,7 +330,7 @@ impl Cluster {
         let call = Call::json(Method::DELETE, self.object_url(id, version)?, &options);
         match mode {
             Mode::DryRun => self.send(call.without_effect()).await,
-            Mode::Real => self.send(call).await,
+            Mode::Real => self.send_write(id, version, call).await,
         }
     }
 
@@ -286,7 +344,8 @@ impl Cluster {
     /// resourceVersion that `object` carries.
     pub async fn update(&self, object: &Object) -> Result<Object, Rejection> {
         let url = self.object_url(&object.id(), object.version())?;
-        let reply = self.send(Call::json(Method::PUT, url, object).query("fieldManager", FIELD_MANAGER)).await;
+        let call = Call::json(Method::PUT, url, object).query("fieldManager", FIELD_MANAGER);
+        let reply = self.send_write(&object.id(), object.version(), call).await;
         self.confirm(object, reply).await
     }
 
@@ -309,7 +368,7 @@ impl Cluster {
             json!({"uid": object.metadata("uid"), "resourceVersion": object.metadata("resourceVersion")});
         let options = json!({"preconditions": preconditions}).into();
         let url = self.object_url(&object.id(), object.version())?;
-        match self.send(Call::json(Method::DELETE, url, &options)).await {
+        match self.send_write(&object.id(), object.version(), Call::json(Method::DELETE, url, &options)).await {
             Err(rejection) if !rejection.is_not_found() => Err(rejection),
             _ => Ok(()),
         }

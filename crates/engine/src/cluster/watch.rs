@@ -5,19 +5,18 @@ use std::time::Duration;
 
 use futures::stream::{self, BoxStream};
 use futures::{AsyncBufReadExt, StreamExt};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use windlass_manifest::{Node, Object};
 use windlass_plan::Rejection;
 
-use super::objects::{FROM_CACHE, METADATA_ONLY};
+use super::objects::{FROM_CACHE, METADATA_OF_ONE, METADATA_ONLY};
+use super::reuse::WatchReporter;
 use super::transport::{JSON, rejection_of_status};
-use super::{Call, Cluster, Collection};
+use super::{Call, Cluster, Collection, Listing};
 
 /// The pause between two watches, which keeps a server that hangs up at once from being hammered.
 const BETWEEN_WATCHES: Duration = Duration::from_millis(100);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
-
-const METADATA_EVENTS: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 pub(crate) enum WatchEvent {
     /// The collection was listed, and these are all the objects that it has now.
@@ -36,11 +35,22 @@ pub(crate) struct WatchOptions {
     pub is_metadata_only: bool,
     /// Whether the list may be older than our own last write. The watch then catches up.
     pub may_lag: bool,
+    /// The watch selects by the presence of one label, or selects everything, and handles that trust watches go by it.
+    /// Its lists lack `managedFields`, which are most of the metadata of a large fleet.
+    pub confirms_copies: bool,
+    /// The resourceVersion to watch from, if the caller knows the selected objects at that version and needs no list.
+    pub from_version: Option<String>,
 }
 
 impl WatchOptions {
     pub fn labels(selector: impl Into<String>) -> Self {
-        Self { selector: ("labelSelector", selector.into()), is_metadata_only: false, may_lag: false }
+        Self {
+            selector: ("labelSelector", selector.into()),
+            is_metadata_only: false,
+            may_lag: false,
+            confirms_copies: false,
+            from_version: None,
+        }
     }
 
     /// Selects one object. The server looks a name up, where for labels it goes through the whole collection.
@@ -65,10 +75,12 @@ struct Watcher {
     /// The body of the watch that is open.
     lines: Option<Lines>,
     has_failed: bool,
+    /// It is set while the watch is in step with the server, if it confirms copies.
+    reporter: Option<WatchReporter>,
 }
 
 impl Cluster {
-    /// Returns an endless stream that starts with a list.
+    /// Returns an endless stream. It starts with a list, unless the options give a version.
     pub(crate) fn watch_collection(
         &self,
         collection: Collection,
@@ -78,8 +90,9 @@ impl Cluster {
             // A stream may go unpolled for long, and must not sit on a permit that others wait for.
             cluster: self.urgent(),
             collection,
+            resource_version: options.from_version.clone(),
             options,
-            resource_version: None,
+            reporter: None,
             lines: None,
             has_failed: false,
         };
@@ -109,10 +122,14 @@ impl Watcher {
         loop {
             let Some(resource_version) = self.resource_version.clone() else { return self.list().await };
             match self.read_event(&resource_version).await {
-                Ok(Some(event)) => return Ok(event),
+                Ok(Some(event)) => {
+                    self.report(&event);
+                    return Ok(event);
+                }
                 Ok(None) => {}
                 Err(rejection) => {
                     self.resource_version = None;
+                    self.reporter = None;
                     // The code 410 only says that the version has expired.
                     if rejection.code != 410 {
                         return Err(rejection);
@@ -123,14 +140,34 @@ impl Watcher {
         }
     }
 
+    /// Lets later reads profit from an event.
+    fn report(&self, event: &WatchEvent) {
+        match (&self.reporter, event) {
+            (Some(reporter), _) => reporter.on_event(event),
+            (None, WatchEvent::Changed(object)) if !self.options.is_metadata_only => {
+                self.cluster.note_object(object, Instant::now());
+            }
+            _ => {}
+        }
+    }
+
     async fn list(&mut self) -> Result<WatchEvent, Rejection> {
-        let WatchOptions { selector: (key, value), is_metadata_only, may_lag } = &self.options;
+        let WatchOptions { selector: (key, value), is_metadata_only, may_lag, confirms_copies, .. } = &self.options;
         let accept = if *is_metadata_only { METADATA_ONLY } else { JSON };
         let mut query = vec![(*key, value.as_str())];
         if *may_lag {
             query.push(FROM_CACHE);
         }
-        let listing = self.cluster.list_as(accept, &self.collection, &query).await?;
+        let trim = |object: &mut Object| {
+            if *confirms_copies {
+                object.remove_at(&["metadata", "managedFields"]);
+            }
+        };
+        let listing = self.cluster.list_trimmed(accept, &self.collection, &query, trim).await?;
+        if *confirms_copies {
+            let Listing { objects, resource_version } = &listing;
+            self.reporter = WatchReporter::begin(&self.cluster, &self.collection, value, objects, resource_version);
+        }
         self.resource_version = Some(listing.resource_version);
         Ok(WatchEvent::Listed(listing.objects))
     }
@@ -165,7 +202,7 @@ impl Watcher {
         let (key, value) = &self.options.selector;
         let call = Call::get(self.cluster.collection_url(&self.collection)?)
             .query("watch", "true")
-            .accepting(if self.options.is_metadata_only { METADATA_EVENTS } else { JSON })
+            .accepting(if self.options.is_metadata_only { METADATA_OF_ONE } else { JSON })
             .query(key, value)
             .query("allowWatchBookmarks", "true")
             .query("resourceVersion", resource_version)

@@ -122,6 +122,8 @@ pub(crate) struct Executor<'a> {
     halt: Halt,
     /// Where the record is saved, or None in a run that writes nothing.
     store: Option<Store>,
+    /// The last holder of the lock was killed, and may have left Secrets that the record does not name.
+    follows_a_kill: bool,
     record_update: RecordUpdate,
     /// The steps whose writes are done, each with the server's last answer until its wave has waited for it.
     written: HashMap<StepKey, Option<Object>>,
@@ -143,7 +145,9 @@ impl<'a> Executor<'a> {
         reporter: Reporter<'a>,
     ) -> Self {
         let cluster = cluster.fenced(lock.map_or_else(Fence::closed, |lock| lock.fence.clone()));
-        Self::fenced(planned, cluster, lock.is_some(), timing, reporter)
+        let mut executor = Self::fenced(planned, cluster, lock.is_some(), timing, reporter);
+        executor.follows_a_kill = lock.is_some_and(|lock| lock.was_abandoned);
+        executor
     }
 
     fn fenced(planned: &'a Planned, cluster: Cluster, has_lock: bool, timing: Timing, reporter: Reporter<'a>) -> Self {
@@ -165,7 +169,8 @@ impl<'a> Executor<'a> {
             timing,
             deadline: Instant::now() + timing.timeout,
             halt: planned.halt.clone(),
-            store: has_lock.then(|| planned.store.clone()),
+            store: has_lock.then(|| planned.claimed.as_ref().unwrap_or(&planned.store).clone()),
+            follows_a_kill: false,
             record_update: plan.record_update.clone(),
             written: HashMap::new(),
             touched: Arc::default(),
@@ -241,12 +246,15 @@ impl<'a> Executor<'a> {
             self.record_update.confirm_last();
         }
         store.save_key(&self.cluster).await?;
+        if self.follows_a_kill {
+            store.list_attachments(&self.cluster).await?;
+        }
         store.tidy(&self.cluster).await?;
         self.store_revision().await?;
-        if let Some(store) = &mut self.store {
-            store.begin_run();
-        }
-        Ok(self.save().await?)
+        let Some(store) = &mut self.store else { return Ok(()) };
+        store.begin_run();
+        store.save(&self.cluster, self.record_update.record()).await?;
+        Ok(store.tidy(&self.cluster).await?)
     }
 
     async fn save(&mut self) -> Result<(), Diagnostic> {

@@ -56,7 +56,12 @@ impl PodMonitor {
             }
             let selector = if selectors.len() < SEPARATE_WATCHES { wanted.clone() } else { PodSelector::default() };
             selectors.push(selector.clone());
-            let options = WatchOptions { may_lag: true, ..WatchOptions::labels(selector.to_query()) };
+            // A watch from version 0 begins with what there is, and so spares a list.
+            let options = WatchOptions {
+                may_lag: true,
+                from_version: Some("0".into()),
+                ..WatchOptions::labels(selector.to_query())
+            };
             let stream = self.cluster.watch_collection(collection.clone(), options);
             let watch = PodWatch { collection, selector };
             self.events.push(stream.map(move |event| (watch.clone(), event)).boxed());

@@ -21,6 +21,11 @@ impl Executor<'_> {
         let mut give_up_at = Instant::now() + QUOTA_LAG;
         while let Some(store) = &mut self.store {
             let Err(rejection) = store.save_revision(&self.cluster, &revision, manifests).await else { break };
+            // A run that has failed before it could save the record has left a revision of this number.
+            if store.list_attachments(&self.cluster).await? {
+                store.tidy(&self.cluster).await?;
+                continue;
+            }
             let Some(excess) = rejection.secrets_over_quota() else {
                 return Err(failed("store the revision")(rejection).into());
             };

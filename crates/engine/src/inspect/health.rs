@@ -160,7 +160,9 @@ impl HealthTracker {
         };
         let has_writer = stored.has_writer();
         let mut record = stored.record;
-        let secret_revisions = read_secret_revisions(cluster, app, &record).await?;
+        // What is to be masked is never taken from a copy.
+        let current = &cluster.current();
+        let secret_revisions = read_secret_revisions(current, app, &record).await?;
         if record.inventory.keys().any(|id| !cluster.catalog().kinds.contains_key(&id.group_kind())) {
             cluster.refresh(KINDS_FRESH_FOR).await;
         }
@@ -187,7 +189,7 @@ impl HealthTracker {
         }
         let mut health = self.sum_up(&record, is_being_written);
         if let Some(id) = &health.culprit {
-            let redacted = self.redacted_reason(id, cluster, app, &record, &secret_revisions).await;
+            let redacted = self.redacted_reason(id, current, app, &record, &secret_revisions).await;
             health.reason = cluster.mask().text(&redacted);
         } else {
             self.revision_secrets = RevisionSecrets::default();
@@ -227,7 +229,7 @@ impl HealthTracker {
         }
         verdict::consult_pods(cluster, self.objects.values_mut().map(|known| &mut known.verdict).collect()).await;
         let verdicts = self.objects.values_mut().map(|known| &mut known.verdict).collect();
-        self.declared.excuse_others(cluster, app, record, verdicts).await;
+        self.declared.excuse_others(&cluster.current(), app, record, verdicts).await;
     }
 
     fn must_read(&self, id: &ObjectId, reread: &Reread, rules: &HealthRules) -> bool {

@@ -100,6 +100,7 @@ impl Cluster {
             WatchFilter::Named(name) => WatchOptions::named(name),
         };
         options.is_metadata_only = scope.filter != WatchFilter::Records;
+        options.confirms_copies = matches!(scope.filter, WatchFilter::AppObjects | WatchFilter::Records);
         self.watch_collection(collection, options)
     }
 }

@@ -10,7 +10,7 @@ use windlass_plan::{App, PlanDocument, Promotion, RECORD_LABEL, WaitingRelease};
 
 use super::packing::{bytes_at, pack, unpack};
 use super::{failed, read_record};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Selection};
 use crate::signature::Signature;
 
 pub(crate) const GATE_LABEL: &str = "windlass.dev/gate";
@@ -35,6 +35,11 @@ impl StoredGate {
     pub async fn read(cluster: &Cluster, app: &App) -> Result<Option<Self>, Diagnostic> {
         let object = cluster.get(&gate_id(app), "v1").await.map_err(failed("read the app's gate"))?;
         Ok(object.map(|object| Self { object }))
+    }
+
+    /// Whether anything is known to be stored at the app's gate.
+    pub(crate) async fn exists(cluster: &Cluster, app: &App) -> bool {
+        cluster.recall(&gate_id(app), "v1", Some(Selection::Records)).await.is_ok_and(|found| found.object.is_some())
     }
 
     /// Like [`Self::read`], but gives nothing if another revision has begun since the release came to the gate.

@@ -1,5 +1,6 @@
 //! Where an app's record, key and revisions are kept in its namespace. `docs/internals/record.md` gives the formats.
 
+mod attachments;
 mod gate;
 mod packing;
 mod record;
@@ -13,9 +14,9 @@ mod suspension;
 
 use std::collections::BTreeSet;
 
+use attachments::{Attachments, Freshness, list_attachments};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use futures::future::try_join_all;
 pub(crate) use gate::{GATE_LABEL, release_of};
 pub use gate::{StoredGate, gate_id};
 pub(crate) use packing::{bytes_at, unpack};
@@ -36,7 +37,7 @@ use windlass_manifest::{Diagnostic, Object, ObjectId};
 pub(crate) use windlass_plan::RECORD_LABEL;
 use windlass_plan::{App, AppKey, Manifests, Record, Rejection};
 
-use crate::cluster::{Cluster, Collection};
+use crate::cluster::{Cluster, Selection};
 use crate::lease::new_identity;
 
 const REVISION_LABEL: &str = "windlass.dev/revision";
@@ -51,12 +52,13 @@ pub(crate) struct Store {
     head: Option<Object>,
     pub record: Record,
     pub key: AppKey,
-    /// The metadata of the key, the revisions and the record's further parts.
-    attachments: Vec<Object>,
-    /// A ConfigMap stood at the app's gate when this was read. It is no attachment, since others write it without the lock.
-    pub had_gate: bool,
+    /// When the record was read, if there was one.
+    pub read_at: Option<Instant>,
+    attachments: Attachments,
     /// The run that has begun to write and has not ended. Each save stores it.
     writer: Option<String>,
+    /// The writer is this run.
+    has_begun_run: bool,
     /// The run has failed, and says so past any webhook or policy of the app that rejects the record.
     pub has_run_failed: bool,
     /// The name of the webhook or policy that the failure has had to be stored past.
@@ -84,37 +86,31 @@ pub(crate) fn failed(what: &str) -> impl Fn(Rejection) -> Diagnostic {
 impl Store {
     pub async fn open(cluster: &Cluster, app: &App) -> Result<Self, Diagnostic> {
         let (stored, key) = futures::try_join!(read_record(cluster, app), read_key(cluster, app))?;
-        // The key is the first thing that a run stores, so without it nothing is recent, and at most the revisions of a
-        // record that was deleted by hand are in the way. A list that may not lag makes the server read all of the
-        // namespace's Secrets, which a thousand new apps could not afford.
-        let attachments = if stored.is_none() && is_fresh(&key) {
-            list_attachments(cluster, app, "Secret", Freshness::MayLag).await?
-        } else {
-            let (secrets, config_maps) = futures::try_join!(
-                list_attachments(cluster, app, "Secret", Freshness::Current),
-                list_attachments(cluster, app, "ConfigMap", Freshness::Current)
-            )?;
-            [secrets, config_maps].concat()
-        };
-        let (gates, attachments): (Vec<_>, _) = attachments.into_iter().partition(|it| it.label(GATE_LABEL).is_some());
         let mut store = Self {
             app: app.clone(),
             head: None,
             record: Record::default(),
             key,
-            attachments,
-            had_gate: !gates.is_empty(),
+            read_at: None,
+            attachments: Attachments::default(),
             writer: None,
+            has_begun_run: false,
             has_run_failed: false,
             got_past: None,
             recovered: None,
             dropped: BTreeSet::new(),
             made_room_at: None,
         };
-        if let Some(StoredRecord { head, record }) = stored {
+        if let Some(StoredRecord { head, record, read_at }) = stored {
             store.writer = head.str_at(&record::WRITER).map(String::from);
             store.head = Some(head);
             store.record = record;
+            store.read_at = Some(read_at);
+        }
+        if !store.exists() && is_fresh(&store.key) {
+            store.look_for_old_revisions(cluster).await?;
+        } else if !store.exists() || store.writer.is_some() {
+            store.list_attachments(cluster).await?;
         }
         Ok(store)
     }
@@ -133,12 +129,12 @@ impl Store {
 
     /// Whether nothing at all is kept for the app. A first install that was killed early has left a key, but no record.
     pub fn is_blank(&self) -> bool {
-        !self.exists() && self.attachments.is_empty()
+        !self.exists() && self.attachments.known.is_empty()
     }
 
     /// Whether a run is at work, or was killed and has left something to clear away.
     pub fn has_leftovers(&self) -> bool {
-        self.writer.is_some() || self.attachments.iter().any(|it| self.is_unreferenced(it))
+        self.writer.is_some() || self.has_unreferenced()
     }
 
     /// Returns whether no run has written to the app since this was read. A run that had begun by then may have.
@@ -148,34 +144,34 @@ impl Store {
         }
         let now = Self::open(cluster, &self.app).await?;
         let same_key = now.key == self.key || (is_fresh(&now.key) && is_fresh(&self.key));
-        Ok(self.writer.is_none() && now.head == self.head && now.attachments == self.attachments && same_key)
+        let same_attachments = now.attachments.known == self.attachments.known;
+        Ok(self.writer.is_none() && now.head == self.head && same_attachments && same_key)
     }
 
     /// Makes the next save name this run, which tells whoever plans meanwhile that the app is being written.
     pub fn begin_run(&mut self) {
-        self.writer = Some(new_identity());
+        if !std::mem::replace(&mut self.has_begun_run, true) {
+            self.writer = Some(new_identity());
+        }
     }
 
     /// Makes the last save of a run, and deletes what the record no longer names.
     pub async fn end_run(&mut self, cluster: &Cluster, record: &Record) -> Result<(), Diagnostic> {
-        self.writer = None;
+        self.has_begun_run = false;
+        if !self.leaves_unreferenced(record) {
+            self.writer = None;
+            self.save(cluster, record).await?;
+            return self.tidy(cluster).await;
+        }
+        // The record names this run until all is deleted, so that the run after a kill knows to look for leftovers.
         self.save(cluster, record).await?;
-        self.tidy(cluster).await
+        self.tidy(cluster).await?;
+        self.remove_writer(cluster).await
     }
 
     fn new_object(&self, kind: &str, name: &str) -> Object {
         let metadata = json!({"name": name, "namespace": self.app.namespace, "labels": {RECORD_LABEL: self.app.name}});
         json!({"apiVersion": "v1", "kind": kind, "metadata": metadata}).into()
-    }
-
-    /// Creates `objects` side by side, and remembers their metadata.
-    async fn create_attachments(&mut self, cluster: &Cluster, objects: &[Object]) -> Result<(), Rejection> {
-        for mut object in try_join_all(objects.iter().map(|object| cluster.create(object))).await? {
-            object.remove_at(&["data"]);
-            object.remove_at(&["binaryData"]);
-            self.attachments.push(object);
-        }
-        Ok(())
     }
 
     /// Stores the app's key, unless it is stored already.
@@ -189,30 +185,10 @@ impl Store {
         Ok(())
     }
 
-    /// Whether `attachment` is a revision or a part that the record does not name.
-    fn is_unreferenced(&self, attachment: &Object) -> bool {
-        let current_set = self.head.as_ref().and_then(|head| head.str_at(&record::PART_SET));
-        let is_named = |number: &str| {
-            self.record.kept().any(|it| it.number.to_string() == number && it.edition == edition_of(attachment))
-        };
-        attachment.label(REVISION_LABEL).is_some_and(|number| !is_named(number))
-            || attachment.label(PART_LABEL).is_some_and(|set| Some(set) != current_set)
-    }
-
-    /// Deletes what the record does not name: outdated revisions and parts, and those of a run that was killed.
-    pub async fn tidy(&mut self, cluster: &Cluster) -> Result<(), Diagnostic> {
-        let (unreferenced, named): (Vec<_>, _) =
-            self.attachments.iter().cloned().partition(|it| self.is_unreferenced(it));
-        try_join_all(unreferenced.iter().map(|it| cluster.delete(it)))
-            .await
-            .map_err(failed("delete an old revision"))?;
-        self.attachments = named;
-        Ok(())
-    }
-
     /// Deletes all that is kept for the app. The record goes last, so that an interrupted removal can be found and
     /// finished.
     pub async fn remove(&mut self, cluster: &Cluster) -> Result<(), Diagnostic> {
+        self.list_attachments(cluster).await?;
         if self.exists() {
             self.save(cluster, &Record::default()).await?;
         }
@@ -220,7 +196,7 @@ impl Store {
         if let Ok(Some(gate)) = StoredGate::read(cluster, &self.app).await {
             gate.remove(cluster).await;
         }
-        let objects: Vec<_> = self.attachments.iter().chain(&self.head).collect();
+        let objects: Vec<_> = self.attachments.known.iter().chain(&self.head).collect();
         for object in objects {
             cluster.delete(object).await.map_err(failed("remove the app's record"))?;
         }
@@ -243,34 +219,6 @@ fn is_fresh(key: &AppKey) -> bool {
     matches!(key, AppKey::Fresh(_))
 }
 
-enum Freshness {
-    Current,
-    /// The server may answer from its cache.
-    MayLag,
-}
-
-/// Lists the metadata of the app's attachments of one kind. Credentials that may not list them can still plan, and the
-/// check of rights keeps them from writing.
-async fn list_attachments(
-    cluster: &Cluster,
-    app: &App,
-    kind: &str,
-    freshness: Freshness,
-) -> Result<Vec<Object>, Diagnostic> {
-    let collection = Collection::new("", "v1", kind, &app.namespace);
-    let selector = format!("{RECORD_LABEL}={}", app.name);
-    let listed = match freshness {
-        Freshness::Current => cluster.list_metadata(&collection, Some(("labelSelector", &selector))).await,
-        Freshness::MayLag => cluster.list_cached_metadata(&collection, &selector).await,
-    };
-    let prefix = app.record_name() + ".";
-    match listed {
-        Ok(labelled) => Ok(labelled.into_iter().filter(|it| it.name().starts_with(&prefix)).collect()),
-        Err(rejection) if rejection.code == 403 => Ok(Vec::new()),
-        Err(rejection) => Err(failed("list the app's revisions")(rejection)),
-    }
-}
-
 fn key_id(app: &App) -> ObjectId {
     ObjectId::new("", "Secret", &app.namespace, &format!("{}.key", app.record_name()))
 }
@@ -278,7 +226,7 @@ fn key_id(app: &App) -> ObjectId {
 /// Reads the app's key, or makes a fresh one if none is stored.
 async fn read_key(cluster: &Cluster, app: &App) -> Result<AppKey, Diagnostic> {
     let id = key_id(app);
-    let secret = match cluster.get(&id, "v1").await {
+    let secret = match cluster.recall(&id, "v1", Some(Selection::Keys)).await.map(|recalled| recalled.object) {
         Ok(Some(secret)) => secret,
         Ok(None) => return fresh_key(),
         Err(rejection) if rejection.code == 403 => return Ok(AppKey::Unreadable),

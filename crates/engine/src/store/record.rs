@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 use windlass_manifest::{Diagnostic, ErrorKind, Node, Object, ObjectId};
-use windlass_plan::{App, RECORD_FORMAT, Record, Rejection, Write};
+use windlass_plan::{App, AppKey, RECORD_FORMAT, Record, Rejection, Write};
 
 use super::gate::StoredGate;
 use super::packing::{bytes_at, pack, unpack};
 use super::recovery::revisions_left;
 use super::{PART_LABEL, RECORD_LABEL, RecordSummary, Store, failed};
-use crate::cluster::{Cluster, Mode};
+use crate::cluster::{Cluster, Mode, Recalled, Selection};
 use crate::exemptions::write_record;
 
 const FORMAT: [&str; 2] = ["data", "format"];
@@ -31,10 +31,19 @@ const RETRY_EVERY: Duration = Duration::from_millis(500);
 pub(crate) struct StoredRecord {
     pub head: Object,
     pub record: Record,
+    /// When the server gave the head.
+    pub read_at: Instant,
 }
 
 fn part_name(head: &str, set: &str, index: usize) -> String {
     format!("{head}.{set}.{index}")
+}
+
+/// The ConfigMaps with the further parts of the record of `head`, in their order.
+pub(super) fn part_ids(head: &Object) -> impl Iterator<Item = ObjectId> {
+    let count = head.str_at(&PART_COUNT).and_then(|count| count.parse().ok()).unwrap_or(1);
+    let set = head.str_at(&PART_SET).unwrap_or_default();
+    (1..count).map(move |index| ObjectId { name: part_name(head.name(), set, index).into(), ..head.id() })
 }
 
 /// Returns the app whose record has `config_map` as its head, or None for one of a record's further parts.
@@ -46,25 +55,25 @@ pub(crate) fn app_of_record(config_map: &Object) -> Option<App> {
 /// Reads an app's record, and teaches the handle's mask the secret values in its names. Returns None if the app has none.
 pub(crate) async fn read_record(cluster: &Cluster, app: &App) -> Result<Option<StoredRecord>, Diagnostic> {
     let mut current = read_head(cluster, app).await?;
-    while let Some(head) = current {
+    while let Recalled { object: Some(head), read_at } = current {
         let problem = match StoredRecord::assemble(cluster, &head).await {
             Ok(stored) => {
                 cluster.mask().learn(stored.record.secrets_in_names());
-                return Ok(Some(stored));
+                return Ok(Some(StoredRecord { read_at, ..stored }));
             }
             Err(problem) => problem,
         };
         // A writer may have replaced the parts while they were read.
-        current = read_head(cluster, app).await?;
-        if current.as_ref() == Some(&head) {
+        current = read_head(&cluster.current(), app).await?;
+        if current.object.as_ref() == Some(&head) {
             return Err(problem);
         }
     }
     Ok(None)
 }
 
-async fn read_head(cluster: &Cluster, app: &App) -> Result<Option<Object>, Diagnostic> {
-    cluster.get(&app.record_id(), "v1").await.map_err(failed("read the app's record"))
+async fn read_head(cluster: &Cluster, app: &App) -> Result<Recalled, Diagnostic> {
+    cluster.recall(&app.record_id(), "v1", Some(Selection::Records)).await.map_err(failed("read the app's record"))
 }
 
 /// Reads the record of an app that has to exist.
@@ -105,18 +114,15 @@ impl StoredRecord {
             return Err(Diagnostic::error(text).hint("upgrade Windlass; a newer version has written it"));
         }
         let mut packed = bytes_at(head, &CONTENT).ok_or_else(|| damaged(head))?;
-        let count = head.str_at(&PART_COUNT).and_then(|count| count.parse().ok()).unwrap_or(1);
-        for index in 1..count {
-            let name = part_name(head.name(), head.str_at(&PART_SET).unwrap_or_default(), index);
-            let id = ObjectId { name: name.as_str().into(), ..head.id() };
+        for id in part_ids(head) {
             let part = cluster.get(&id, "v1").await.map_err(failed("read the app's record"))?;
             let Some(content) = part.and_then(|part| bytes_at(&part, &CONTENT)) else {
-                return Err(damaged(head).note(format!("its part ConfigMap/{name} is missing")));
+                return Err(damaged(head).note(format!("its part ConfigMap/{} is missing", id.name)));
             };
             packed.extend(content);
         }
         let record = unpack(&packed).ok_or_else(|| damaged(head))?;
-        Ok(Self { head: head.clone(), record })
+        Ok(Self { head: head.clone(), record, read_at: Instant::now() })
     }
 
     /// Whether a run has begun to write the app, and has not ended.
@@ -187,6 +193,17 @@ impl Store {
         if has_same_writer && record == self.record {
             return Ok(());
         }
+        let (mut head, further_parts) = self.packed(&record);
+        if !further_parts.is_empty() {
+            self.save_parts(cluster, &mut head, further_parts).await?;
+        }
+        let head = self.write_head(cluster, head).await.map_err(failed("write the app's record"))?;
+        self.note_saved(head, record);
+        Ok(())
+    }
+
+    /// The head that would hold `record`, and the content of any further parts.
+    fn packed(&self, record: &Record) -> (Object, Vec<String>) {
         let mut head = self.head.clone().unwrap_or_else(|| self.new_object("ConfigMap", &self.app.record_name()));
         if let Some(data) = head.get_mut("data").and_then(Node::as_map_mut) {
             data.retain(|key, _| key == SUSPENSION[1]);
@@ -195,14 +212,34 @@ impl Store {
         if let Some(writer) = &self.writer {
             head.set_at(&WRITER, writer.as_str());
         }
-        let mut parts = pack(&record).into_iter();
+        let mut parts = pack(record).into_iter();
         head.set_at(&CONTENT, parts.next().unwrap_or_default());
-        let further_parts: Vec<_> = parts.collect();
-        if !further_parts.is_empty() {
-            self.save_parts(cluster, &mut head, further_parts).await?;
+        (head, parts.collect())
+    }
+
+    /// Begins a run by saving `record`, and returns the store as that leaves it. The result is `None` if the head has
+    /// changed in any way since it was read, or if the run would have to write anything else first.
+    pub async fn claim(&self, cluster: &Cluster, record: &Record) -> Option<Self> {
+        if !self.exists() || self.has_leftovers() || !matches!(self.key, AppKey::Stored(_)) {
+            return None;
         }
-        self.head = Some(self.write_head(cluster, head).await.map_err(failed("write the app's record"))?);
-        self.record = record;
+        let mut claimed = self.clone();
+        claimed.begin_run();
+        let (head, further_parts) = claimed.packed(record);
+        if !further_parts.is_empty() {
+            return None;
+        }
+        claimed.note_saved(cluster.update(&head).await.ok()?, record.clone());
+        Some(claimed)
+    }
+
+    /// Makes the stored record name no run, and leaves the rest of it as it is.
+    pub(super) async fn remove_writer(&mut self, cluster: &Cluster) -> Result<(), Diagnostic> {
+        self.writer = None;
+        let Some(mut head) = self.head.clone() else { return Ok(()) };
+        if head.remove_at(&WRITER).is_some() {
+            self.head = Some(self.write_head(cluster, head).await.map_err(failed("write the app's record"))?);
+        }
         Ok(())
     }
 

@@ -29,7 +29,7 @@ struct Search {
 impl Store {
     /// Whether the manifests of any revision are stored.
     pub fn has_revisions(&self) -> bool {
-        self.attachments.iter().any(|attachment| revision_of(attachment).is_some())
+        self.attachments.known.iter().any(|attachment| revision_of(attachment).is_some())
     }
 
     /// Rebuilds the record in memory, if the cluster shows that there has been one. Returns the warning that says so.
@@ -77,7 +77,7 @@ impl Store {
         cluster: &Cluster,
         schemas: &Schemas,
     ) -> Result<Vec<(Revision, Manifests)>, Diagnostic> {
-        let revisions = revisions_among(&self.attachments);
+        let revisions = revisions_among(&self.attachments.known);
         let read = try_join_all(revisions.iter().map(|it| read_manifests(cluster, &self.app, it))).await?;
         let mut readable = Vec::new();
         for (revision, manifests) in revisions.into_iter().zip(read) {

@@ -39,7 +39,7 @@ impl Store {
             secret.set_at(&["type"], "windlass.dev/revision");
             secret.set_at(&PART_COUNT, count.as_str());
             secret.set_at(&CONTENT, part);
-            if self.attachments.iter().all(|stored| stored.name() != secret.name()) {
+            if self.attachments.known.iter().all(|stored| stored.name() != secret.name()) {
                 self.create_attachments(cluster, &[secret]).await?;
             }
         }

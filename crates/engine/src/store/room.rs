@@ -23,6 +23,7 @@ impl Store {
         secrets: usize,
         beginning: Option<&Revision>,
     ) -> Result<Vec<u64>, Diagnostic> {
+        self.list_attachments(cluster).await?;
         let dropped = self.revisions_to_drop(secrets, beginning);
         self.dropped.extend(&dropped);
         if !dropped.is_empty() && self.exists() {
@@ -34,6 +35,7 @@ impl Store {
 
     /// The same for whoever does not hold the lock, and so leaves the record naming them. Returns whether any went.
     pub async fn make_room_unlocked(&mut self, cluster: &Cluster, secrets: usize) -> Result<bool, Diagnostic> {
+        self.list_attachments(cluster).await?;
         let dropped = self.revisions_to_drop(secrets, None);
         self.delete_revisions(cluster, &dropped).await?;
         Ok(!dropped.is_empty())
@@ -55,7 +57,7 @@ impl Store {
         spare.sort_by_key(|number| Some(*number) == beginning.and_then(|revision| revision.origin.rollback_to));
         let mut dropped = Vec::new();
         for number in spare {
-            let parts = self.attachments.iter().filter(|it| revision_of(it) == Some(number)).count();
+            let parts = self.attachments.known.iter().filter(|it| revision_of(it) == Some(number)).count();
             if secrets > 0 && parts > 0 {
                 secrets = secrets.saturating_sub(parts);
                 dropped.push(number);
@@ -69,9 +71,9 @@ impl Store {
             return Ok(());
         }
         let is_meant = |it: &Object| revision_of(it).is_some_and(|number| numbers.contains(&number));
-        let deletions = self.attachments.iter().filter(|it| is_meant(it)).map(|it| cluster.delete(it));
+        let deletions = self.attachments.known.iter().filter(|it| is_meant(it)).map(|it| cluster.delete(it));
         try_join_all(deletions).await.map_err(failed("delete an old revision"))?;
-        self.attachments.retain(|it| !is_meant(it));
+        self.attachments.known.retain(|it| !is_meant(it));
         self.made_room_at = Some(Instant::now());
         Ok(())
     }

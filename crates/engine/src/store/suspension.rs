@@ -23,7 +23,7 @@ pub async fn suspend(cluster: &Cluster, app: &App, reason: Option<&str>) -> Resu
     let by = cluster.author().await.unwrap_or_else(|| "unknown".into());
     let new = Suspension { by, reason: reason.map(String::from), since: Timestamp::now() };
     loop {
-        let StoredRecord { mut head, record } = existing_record(cluster, app).await?;
+        let StoredRecord { mut head, record, .. } = existing_record(cluster, app).await?;
         if let Some(earlier) = suspension_of(&head)
             && (reason.is_none() || earlier == new)
         {
@@ -39,7 +39,7 @@ pub async fn suspend(cluster: &Cluster, app: &App, reason: Option<&str>) -> Resu
 /// Ends the app's suspension, and returns the suspension that there was.
 pub async fn resume(cluster: &Cluster, app: &App) -> Result<Option<Suspension>, Diagnostic> {
     loop {
-        let StoredRecord { mut head, record } = existing_record(cluster, app).await?;
+        let StoredRecord { mut head, record, .. } = existing_record(cluster, app).await?;
         let Some(ended) = suspension_of(&head) else { return Ok(None) };
         head.remove_at(&SUSPENSION);
         if try_update(cluster, app, &record, &head).await? {

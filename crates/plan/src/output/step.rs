@@ -264,6 +264,8 @@ pub struct Step {
     pub settling: Settling,
     /// The object is of a custom kind whose definition has a status.
     pub(crate) declares_status: bool,
+    /// The live object has the fingerprint that the record gives it.
+    pub(crate) has_recorded_fingerprint: bool,
     /// The object as it was when planned.
     pub live: Option<Object>,
     /// The object's namespace is new, so the step is dry-run again once that exists and before anything else is
@@ -322,6 +324,7 @@ impl Step {
             wait: Wait::Nothing,
             settling: Settling::None,
             declares_status: false,
+            has_recorded_fingerprint: false,
             live: None,
             recheck: false,
             needs: Vec::new(),

@@ -148,7 +148,9 @@ impl RecordUpdate {
         }
         let Some(payload) = &step.payload else { return };
         let Some(entry) = self.record.inventory.get_mut(&step.id) else { return };
-        entry.fingerprint = fingerprint(payload, live, &self.key);
+        if step.is_change() || !step.has_recorded_fingerprint || entry.fingerprint.is_none() {
+            entry.fingerprint = fingerprint(payload, live, &self.key);
+        }
         // A run that finds nothing to do stores no record, and need not pay for this.
         // A mirror's fields change with the claims of other apps, so they tell of no edit.
         if !entry.mirror && (step.is_change() || self.record.pending.is_some()) {

@@ -165,6 +165,7 @@ impl ObjectPlanner<'_> {
         let Self { item, inputs, .. } = *self;
         let adopting = is_adopted(item, live, inputs);
         if !adopting && self.has_recorded_fingerprint(live) {
+            candidate.step.has_recorded_fingerprint = true;
             candidate.step.action = Action::Unchanged;
             candidate.step.repairs.clear();
             return;

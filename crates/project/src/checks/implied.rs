@@ -121,8 +121,6 @@ fn used_by(unit: &Prepared) -> BTreeSet<Prerequisite> {
 async fn is_lacking(cluster: &Cluster, prerequisite: &Prerequisite) -> bool {
     match prerequisite {
         Prerequisite::Kind(kind) => !cluster.catalog().kinds.contains_key(kind),
-        Prerequisite::Namespace(name) => {
-            matches!(cluster.read(&ObjectId::new("", "Namespace", "", name)).await, Ok(None))
-        }
+        Prerequisite::Namespace(name) => cluster.has_namespace(name).await == Some(false),
     }
 }

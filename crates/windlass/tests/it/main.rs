@@ -43,6 +43,7 @@ mod plans;
 mod projects;
 mod refusals;
 mod released;
+mod requests;
 mod revisions;
 mod rollbacks;
 mod sandbox;

@@ -66,6 +66,10 @@ impl<'a> Call<'a> {
         Self { has_no_effect: true, ..self }
     }
 
+    pub fn is_deletion(&self) -> bool {
+        self.method == Method::DELETE
+    }
+
     pub(super) fn is_write(&self) -> bool {
         self.method != Method::GET && !self.has_no_effect
     }

@@ -155,7 +155,7 @@ impl<'a> Waiter<'a> {
             if self.watched.contains(&collection) {
                 continue;
             }
-            let mut stream = self.open_watch(&collection);
+            let mut stream = self.open_watch(&collection, None);
             if let Some(WatchEvent::Listed(objects)) = stream.next().await {
                 self.listed_before_writes.extend(objects.into_iter().map(|object| (object.id(), object)));
                 self.add_watch(collection, stream);
@@ -164,10 +164,15 @@ impl<'a> Waiter<'a> {
     }
 
     /// Watches the app's objects in `collection`: by name if the plan has only one of that kind, or else by label.
-    fn open_watch(&self, collection: &Collection) -> BoxStream<'static, WatchEvent> {
+    ///
+    /// `written` is an object as this run has just left it. If it is the only one, the watch needs no list first.
+    fn open_watch(&self, collection: &Collection, written: Option<&Object>) -> BoxStream<'static, WatchEvent> {
         let mut of_kind = steps_with_failure_hooks(self.plan).filter(|step| step.id.group_kind() == collection.kind);
         let options = match (of_kind.next(), of_kind.next()) {
-            (Some(only), None) => WatchOptions::named(&only.id.name),
+            (Some(only), None) => WatchOptions {
+                from_version: written.and_then(|object| object.metadata("resourceVersion")).map(String::from),
+                ..WatchOptions::named(&only.id.name)
+            },
             _ => WatchOptions::labels(observe::selector(&self.plan.app)),
         };
         self.cluster.watch_collection(collection.clone(), options)
@@ -276,10 +281,14 @@ impl<'a> Waiter<'a> {
         }
         let collection = awaited.collection();
         if !self.watched.contains(&collection) {
-            let stream = self.open_watch(&collection);
+            let is_just_written = awaited.step.is_change() && !self.purpose.is_review();
+            let stream = self.open_watch(&collection, is_just_written.then_some(&awaited.latest));
             self.add_watch(collection, stream);
         }
-        if self.began.elapsed() > PODS_AFTER {
+        // A Deployment has no pods before its controller has given it a status.
+        let is_untouched =
+            awaited.latest.is("apps", "Deployment") && awaited.latest.at(&["status", "observedGeneration"]).is_none();
+        if self.began.elapsed() > PODS_AFTER && !is_untouched {
             self.pods.watch_pods_of(&awaited.latest);
         }
         self.awaited.insert(awaited.latest.id(), awaited);

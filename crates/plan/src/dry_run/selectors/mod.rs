@@ -77,10 +77,10 @@ impl<'a> Service<'a> {
 
     fn check(&self, sources: &[PodSource], plan: &Plan) -> Option<UnmatchedService> {
         let namespace = &self.item.id.namespace;
-        let (nearby, elsewhere): (Vec<_>, Vec<_>) = sources.iter().partition(|source| source.may_run_in(namespace));
-        if nearby.iter().any(|source| source.may_match(&self.selector)) {
+        if sources.iter().any(|source| source.may_match(&self.selector) && source.may_run_in(namespace)) {
             return None;
         }
+        let (nearby, elsewhere): (Vec<_>, Vec<_>) = sources.iter().partition(|source| source.may_run_in(namespace));
         let (workloads, custom): (Vec<_>, Vec<_>) = nearby.into_iter().partition(|source| source.has_template);
         let misspelt = workloads.iter().copied().find(|source| source.is_misspelt_in(&self.selector));
         if misspelt.is_none() && custom.iter().any(|source| source.is_named_in(&self.selector)) {
