@@ -20,6 +20,8 @@ pub struct ProjectDocument {
     pub project: String,
     /// The plan covers only a part of the project.
     pub narrowed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Since>,
     pub options: Options,
     pub only: Vec<String>,
     /// One entry for each unit, in the order in which they run.
@@ -29,6 +31,17 @@ pub struct ProjectDocument {
     pub held: Vec<HeldEntry>,
     #[serde(skip_deserializing)]
     pub warnings: Vec<Diagnostic>,
+}
+
+/// The commit that a plan is limited to the changes since.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Since {
+    #[serde(rename = "ref")]
+    pub reference: String,
+    pub commit: String,
+    /// How many units have not been planned for that.
+    pub left_out: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,13 +81,15 @@ pub struct GateDocument {
 impl Document {
     /// Reads a plan that was saved for `project`, and narrows the project to the units that the plan covers.
     pub fn parse_for(project: &mut Project, json: &str) -> Result<Self, Diagnostic> {
-        if project.is_standalone {
+        let saved = parse_saved::<ProjectDocument>(json, "a project");
+        let is_empty = |saved: &ProjectDocument| saved.since.is_some() && saved.plans.is_empty();
+        if project.is_standalone && !saved.as_ref().is_ok_and(is_empty) {
             return Ok(Self::App(Box::new(PlanDocument::parse(json)?)));
         }
-        let saved: ProjectDocument = parse_saved(json, "a project")?;
+        let saved = saved?;
         if saved.narrowed {
             project.retain(|unit| saved.entry_for(unit).is_some());
-            if project.units.is_empty() {
+            if project.units.is_empty() && !is_empty(&saved) {
                 let problem = Diagnostic::error("the saved plan covers none of these apps and targets");
                 return Err(problem.hint("leave out --app and --target, or plan again"));
             }

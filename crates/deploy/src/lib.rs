@@ -35,12 +35,12 @@ mod stages;
 mod subject;
 
 pub use deployer::Deployer;
-pub use document::{Document, GateDocument, HeldEntry, ProjectDocument, ProjectEntry};
+pub use document::{Document, GateDocument, HeldEntry, ProjectDocument, ProjectEntry, Since};
 pub use drift::Drift;
 pub use event::{AppRef, Envelope, Event, ReplanCause, UnitOutcome, UnitResult};
 pub use gates::{AtGate, Passage};
 pub use plan::{
-    AppPlan, AppliedObject, Choices, EarlierUnits, Intent, MirrorFacts, ObjectDiff, PriorTrouble, Proposal,
+    AppPlan, AppliedObject, Choices, EarlierUnits, Intent, MirrorFacts, ObjectDiff, PriorTrouble, Proposal, Provenance,
     RenderedUnit,
 };
 pub use queries::{AppList, AtTarget, DetailedStatus, Logs, deployed_apps, list};
@@ -55,7 +55,9 @@ pub use windlass_engine::{
 };
 pub use windlass_project::checks::{Runner, add_departed};
 pub use windlass_project::import::{Access, Hold, WorkingTree};
-pub use windlass_project::{Agent, Clusters, Inclusion, Input, LiveInputs, Location, Overrides, Project, Unit};
+pub use windlass_project::{
+    Agent, Baseline, Clusters, Inclusion, Input, LiveInputs, Location, Overrides, Project, Unit,
+};
 
 /// All that is wrong, warnings included.
 type Problems = Vec<windlass_manifest::Diagnostic>;

@@ -9,8 +9,10 @@
 //! | `clusters` | opens one connection for each context |
 //! | `health_rules` | reads users' health rules, in the forms of Flux and Argo CD |
 //! | `prepare` | reads what a unit takes from clusters, and renders it |
+//! | `changes` | tells which units have other inputs than at another commit |
 //! | [`checks`] | finds what no single unit's plan can see |
 
+mod changes;
 pub mod checks;
 mod clusters;
 mod health_rules;
@@ -18,6 +20,7 @@ mod includes;
 mod model;
 mod prepare;
 
+pub use changes::{Baseline, Basis, Checkout};
 pub use clusters::{Clusters, Location};
 pub use includes::{Inclusion, LiveInputs};
 pub use model::{Project, StageGate, Unit};

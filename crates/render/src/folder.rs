@@ -9,6 +9,7 @@ use crate::bounds::{Guard, Stop};
 use crate::cache::Cache;
 use crate::io::fence::Fence;
 use crate::io::files;
+use crate::io::reads::{Look, Reads};
 use crate::origin::Origin;
 use crate::reader::Reader;
 
@@ -27,6 +28,18 @@ impl Folder {
         let fence = Fence::of_project(confine_to, &cache)?;
         let reader = Reader { fence, cache, ..Reader::default() };
         Ok(Self { directory: directory.to_owned(), project: reader.clone(), reader })
+    }
+
+    /// The same folder, which notes in `reads` what it looks at.
+    pub fn noting(mut self, reads: &Reads) -> Self {
+        self.reader = Reader { fence: self.reader.fence.noting(reads), reads: reads.clone(), ..self.reader };
+        self.project = self.reader.clone();
+        self
+    }
+
+    /// Notes that the caller depends on the file at `path`, or on all below that directory.
+    pub fn depend_on(&self, path: &Path) {
+        self.reader.fence.note(Look::Whole, path);
     }
 
     pub fn check_out(&self, git: &Git) -> Result<Self, Diagnostic> {

@@ -3,12 +3,13 @@
 //! [`render`] takes the sources of a command line, and [`Declared::render`] those of an app in a project. Both hand
 //! them to `pipeline`. It renders each with the module for its kind in `sources`, applies the `transforms`, joins the
 //! results, and expands each `workload`. Files are read through `reader`, which is built on `io`.
-//! `bounds` keeps all of that from running away.
+//! `bounds` keeps all of that from running away. A render can note its [`Reads`], and `disk` says what those find.
 
 mod bounds;
 mod cache;
 mod declared;
 mod disguised_runs;
+mod disk;
 mod duplicates;
 mod folder;
 mod glob;
@@ -32,12 +33,14 @@ use windlass_manifest::{Diagnostic, Object};
 pub use bounds::{Stop, stop_all_renders};
 pub use cache::Cache;
 pub use declared::Declared;
+pub use disk::{Disk, Entry, Fact};
 pub use folder::Folder;
 pub use io::files;
+pub use io::reads::{Footprint, Look, Reads};
 pub use io::secrets::hide_in as hide_secrets_in;
 pub use options::{
     Answers, ChartRendering, Cluster, Destination, HelmOptions, JsonnetArgument, JsonnetOptions, Options, Past, Relay,
-    Scene, Search, Serving, Storage,
+    Scene, Scouting, Search, Serving, Storage,
 };
 pub use origin::Origin;
 use pipeline::{OnConflict, PreparedSource};

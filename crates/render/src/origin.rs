@@ -48,7 +48,9 @@ impl Reader {
     pub fn checkout(&self, repository: &git::Source) -> Result<(PathBuf, Fence), Diagnostic> {
         self.fence.check_git_address(&repository.url)?;
         let may_go_on = || self.guard.check();
-        let revision = self.cache.revision(&Remote::Git(repository.clone()), may_go_on)?;
+        let remote = Remote::Git(repository.clone());
+        self.note_remote(remote.is_pinned());
+        let revision = self.cache.revision(&remote, may_go_on)?;
         let directory = self.cache.checkouts.get(repository.clone(), || {
             let _at_work = AtWork::begin();
             repository.check_out(&revision, may_go_on)
@@ -68,7 +70,9 @@ impl Reader {
         let signed_by = written.verify.as_ref().map(|verify| self.keys(verify, base)).transpose()?;
         let selection = Selection { layer: written.layer.clone(), signed_by };
         let may_go_on = || self.guard.check();
-        let revision = self.cache.revision(&Remote::Oci(source.clone()), may_go_on)?;
+        let remote = Remote::Oci(source.clone());
+        self.note_remote(remote.is_pinned());
+        let revision = self.cache.revision(&remote, may_go_on)?;
         let key = (source.clone(), selection.clone());
         let directory = self.cache.artifacts.get(key, || source.unpack(&revision, &selection, may_go_on))?;
         let fence = Fence::around(&directory, &format!("{}//", source.repository))?;

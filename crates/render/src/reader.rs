@@ -10,6 +10,7 @@ use crate::bounds::Guard;
 use crate::cache::Cache;
 use crate::io::fence::Fence;
 use crate::io::files;
+use crate::io::reads::{Look, Reads};
 use crate::io::secrets::Secrets;
 use crate::options::Options;
 use crate::transforms::sops::{Cleartext, Mode, Sops};
@@ -27,6 +28,8 @@ pub(crate) struct Reader {
     pub guard: Guard,
     /// Whether charts are fetched again although an earlier run has kept them.
     pub refetches_charts: bool,
+    pub reads: Reads,
+    pub is_scouting: bool,
 }
 
 impl Reader {
@@ -39,6 +42,7 @@ impl Reader {
         let reader = Self::new(options)?;
         let outcome =
             if options.has_own_threads { own_threads()?.install(|| render(&reader)) } else { render(&reader) };
+        reader.reads.note(|footprint| footprint.has_sealed_file |= reader.sops.has_unopened());
         let mut outcome = reader.guard.conclude(reader.sops.conclude(outcome));
         match &mut outcome {
             Ok(rendered) => {
@@ -51,7 +55,7 @@ impl Reader {
     }
 
     fn new(options: &Options) -> Result<Self, Diagnostic> {
-        let fence = Fence::of_project(options.confine_to.as_deref(), &options.cache)?;
+        let fence = Fence::of_project(options.confine_to.as_deref(), &options.cache)?.noting(&options.reads);
         let secrets = Secrets::default();
         for value in &options.secret_values {
             secrets.add(value);
@@ -66,7 +70,16 @@ impl Reader {
         };
         let guard = Guard::new(options.stop.clone());
         let sops = Arc::new(Sops::new(mode, options.cache.cleartexts.clone(), secrets.clone(), guard.clone()));
-        Ok(Self { fence, sops, secrets, cache: options.cache.clone(), guard, refetches_charts: options.rerender })
+        Ok(Self {
+            fence,
+            sops,
+            secrets,
+            cache: options.cache.clone(),
+            guard,
+            refetches_charts: options.rerender,
+            reads: options.reads.clone(),
+            is_scouting: options.scouting.is_some(),
+        })
     }
 
     /// Returns a reader for the same render that keeps within another fence.
@@ -87,13 +100,27 @@ impl Reader {
     /// Reads a text file without decrypting it.
     pub fn text_as_it_stands(&self, path: &Path) -> Result<String, Diagnostic> {
         self.guard.check()?;
-        self.fence.check(path)?;
+        self.check_file(path)?;
         files::read_text(path)
     }
 
     pub fn bytes(&self, path: &Path) -> Result<Vec<u8>, Diagnostic> {
-        self.fence.check(path)?;
+        self.check_file(path)?;
         self.sops.open_bytes(files::read_bytes(path)?, files::name(path))
+    }
+
+    fn check_file(&self, path: &Path) -> Result<(), Diagnostic> {
+        self.fence.check(path)?;
+        self.fence.note(Look::Whole, path);
+        if self.is_scouting && !path.is_file() {
+            return Err(Diagnostic::error("a pipe can be read only once, and is left to the render that counts"));
+        }
+        Ok(())
+    }
+
+    /// Notes that something is fetched which may be different next time, unless it `is_pinned`.
+    pub fn note_remote(&self, is_pinned: bool) {
+        self.reads.note(|footprint| footprint.has_moving_remote |= !is_pinned);
     }
 }
 

@@ -28,7 +28,17 @@ pub fn summary(document: &ProjectDocument) -> String {
         (document.held.len(), "held"),
     ];
     let counts: Vec<_> = counts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{n} {what}")).collect();
-    if counts.is_empty() { "The project has no apps.".into() } else { format!("Project: {}.", counts.join(", ")) }
+    // A ref may hold any text, and this line goes into Markdown too.
+    let since = document.since.as_ref().map(|since| (since.commit.get(..10).unwrap_or_default(), since.left_out));
+    match (counts.join(", ").as_str(), since) {
+        ("", Some((commit, _))) => format!("No app has changed since {commit}, so none was planned."),
+        ("", None) if document.narrowed => "No app is planned.".into(),
+        ("", None) => "The project has no apps.".into(),
+        (counts, Some((commit, left_out @ 1..))) => {
+            format!("Project: {counts}. Left out: {left_out} with the same inputs as at {commit}.")
+        }
+        (counts, _) => format!("Project: {counts}."),
+    }
 }
 
 /// What the release of an entry waits for before it begins.

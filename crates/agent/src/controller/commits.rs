@@ -122,13 +122,14 @@ impl Controller<'_> {
         let deployer = Deployer::new(project, clusters, overrides);
         let commit = Rc::new(Commit { id, deployer, _checkout: checkout });
         self.notifier.follow(commit.clone());
-        self.commit = Some(commit);
+        self.commit = Some(commit.clone());
         self.cache_used_at = None;
         for unit in self.units.values_mut() {
             unit.schedule.is_behind = true;
             unit.reported_hold = None;
         }
         self.share_out(Occasion::NewCommit);
+        self.look_for_untouched(commit);
     }
 
     pub(super) fn on_replicas(&mut self) {

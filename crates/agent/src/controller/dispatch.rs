@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use windlass_deploy::{EarlierUnits, FailureScope, Gate, MirrorFacts, Progress};
 
 use super::tracked::UnitKey;
+use super::untouched::Verdict;
 use super::{Controller, Finished, Running, Work};
 use crate::drift::Watched;
 use crate::reconcile::{Assignment, Before, Control, Reconcile};
@@ -118,7 +119,12 @@ impl Controller<'_> {
                 _ => unit.progress(),
             };
         }
-        let gates = commit.deployer.scheduler().gates(FailureScope::Dependents, &progress);
+        let gates = loop {
+            let gates = commit.deployer.scheduler().gates(FailureScope::Dependents, &progress);
+            if !self.pass_untouched(&gates, &mut progress) {
+                break gates;
+            }
+        };
 
         let now = Instant::now();
         let mut due = Vec::new();
@@ -136,6 +142,9 @@ impl Controller<'_> {
                 continue;
             }
             let Some(task) = unit.schedule.due(now, self.confirmed_at, is_gate_open) else { continue };
+            if task == Task::Compare && unit.verdict == Verdict::Awaited {
+                continue;
+            }
             let load = loads.entry(units[unit.index].context.clone()).or_default();
             if load.has_room_for(task) {
                 load.add(task, false);

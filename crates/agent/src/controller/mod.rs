@@ -6,6 +6,7 @@ mod dispatch;
 mod health;
 mod outcomes;
 mod tracked;
+mod untouched;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::pin::pin;
@@ -47,6 +48,8 @@ enum Work {
     Orphans(Vec<Diagnostic>),
     /// The apps of the home cluster whose records name this agent.
     Deployed(Vec<App>),
+    /// The indexes of the units that a commit has left alone.
+    Untouched(Rc<Commit>, Vec<usize>),
 }
 
 /// A reconcile that is under way.
@@ -241,6 +244,7 @@ impl<'a> Controller<'a> {
                 self.on_reconciled(*finished);
             }
             Work::Deployed(apps) => self.on_deployed(apps),
+            Work::Untouched(commit, indexes) => self.on_untouched(&commit, indexes),
             Work::Orphans(orphans) => {
                 self.metrics.orphans.set(orphans.len() as i64);
                 for orphan in orphans {

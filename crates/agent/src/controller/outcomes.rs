@@ -9,6 +9,7 @@ use windlass_manifest::Diagnostic;
 use windlass_plan::WaitingRelease;
 
 use super::tracked::{Tracked, UnitKey};
+use super::untouched::Verdict;
 use super::{Controller, Finished};
 use crate::drift::Watched;
 use crate::notice::first_few;
@@ -56,6 +57,10 @@ impl Controller<'_> {
         // Another process may have announced that the unit's drift cannot be repaired.
         let may_have_failed_to_repair = unit.schedule.has_failed_to_repair || unit.schedule.state == State::Waiting;
         let mut notice = None;
+        if task != Task::Repair {
+            // Only `on_sync` makes the state that of the manifests which were rendered.
+            (unit.provenance, unit.verdict) = (None, Verdict::Unknown);
+        }
         match conclusion {
             Conclusion::GaveWay => {
                 unit.schedule.require_fetch(now);
@@ -113,6 +118,7 @@ impl Controller<'_> {
         let schedule = &mut unit.schedule;
         schedule.on_rendered(self.commit.as_ref().is_some_and(|followed| !assignment.is_at(followed)));
         unit.inputs = findings.inputs.iter().map(Watched::input).collect();
+        unit.provenance.clone_from(&findings.provenance);
         let at_gate = if let Conclusion::AtGate(waiting) = &conclusion { Some(waiting.clone()) } else { None };
         let refusal = if let Conclusion::Refused(why) = &conclusion { Some(assignment.refusal(why)) } else { None };
         let Assessment { state, is_complete, notice } = assess(conclusion, findings)?;

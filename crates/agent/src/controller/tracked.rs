@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::time::Instant;
-use windlass_deploy::{AtGate, Location, Progress, Unit};
+use windlass_deploy::{AtGate, Location, Progress, Provenance, Unit};
 use windlass_health::Status;
 use windlass_manifest::ObjectId;
 use windlass_plan::{AgentSource, Report};
 
+use super::untouched::Verdict;
 use crate::drift::{Comparison, DriftWatcher, Watched};
 use crate::health::HealthWatch;
 use crate::reconcile::Findings;
@@ -45,6 +46,9 @@ pub(super) struct Tracked {
     pub objects: Vec<Watched>,
     /// The other agent that the app was last found to belong to.
     pub owner: Option<AgentSource>,
+    /// What the manifests that the state is about were rendered from.
+    pub provenance: Option<Provenance>,
+    pub verdict: Verdict,
     pub mirrors: MirrorState,
     pub health: HealthWatch,
     pub hold: Option<Hold>,
@@ -99,6 +103,8 @@ impl Tracked {
             inputs: Vec::new(),
             objects: Vec::new(),
             owner: None,
+            provenance: None,
+            verdict: Verdict::Unknown,
             mirrors: MirrorState::default(),
             health: HealthWatch::default(),
             hold: None,

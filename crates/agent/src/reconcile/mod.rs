@@ -134,6 +134,7 @@ impl Reconcile<'_> {
             return Ok(Conclusion::GaveWay);
         };
         let mut rendered = rendered?;
+        findings.provenance = deployer.provenance(&rendered).await;
         let digest = rendered.digest();
         let is_changed = self.before.digest != Some(digest);
         if task == Task::Compare && !is_changed {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use windlass_deploy::{AppliedObject, AtGate, Drift, Input, Location, RecordSummary, Summary};
+use windlass_deploy::{AppliedObject, AtGate, Drift, Input, Location, Provenance, RecordSummary, Summary};
 use windlass_manifest::{Diagnostic, ObjectId, Position};
 use windlass_plan::AgentSource;
 
@@ -62,6 +62,8 @@ pub(crate) struct Findings {
     /// The plan's warnings, as far as they have not been reported yet.
     pub warnings: Vec<Diagnostic>,
     pub inputs: Vec<Input>,
+    /// What the manifests were rendered from.
+    pub provenance: Option<Provenance>,
     /// The record as the reconcile has left it. It is `None` if it cannot be read.
     pub record: Option<RecordSummary>,
     /// The objects as the reconcile has left them. It is `None` if they may not be as their manifests say.

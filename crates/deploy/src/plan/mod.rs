@@ -8,8 +8,12 @@ mod gating;
 mod mirrors;
 mod project;
 mod proposal;
+mod since;
 mod unattended;
 mod unit;
+mod untouched;
+
+use std::sync::Arc;
 
 pub(crate) use app_plan::PlanInput;
 pub use app_plan::{AppPlan, AppliedObject};
@@ -19,8 +23,10 @@ pub use proposal::{ObjectDiff, Proposal};
 pub(crate) use proposal::{Plans, UnitPlan};
 pub use unattended::RenderedUnit;
 pub(crate) use unit::plan_patiently;
+pub use untouched::Provenance;
 use windlass_manifest::Diagnostic;
 use windlass_plan::Options;
+use windlass_project::Baseline;
 
 use crate::{Deployer, Document, Problems};
 
@@ -47,6 +53,8 @@ pub struct Choices {
     pub only: Vec<String>,
     /// The plan will only be shown. So a missing permission leaves a step unverified, and does not refuse it.
     pub preview: bool,
+    /// Only the units that have changed since this commit are planned, and those that they affect.
+    pub since: Option<Arc<Baseline>>,
 }
 
 impl Choices {
@@ -64,7 +72,7 @@ impl Choices {
             return Err(problem.hint("leave them out: a saved plan brings its own"));
         }
         let options = Options { no_wait: self.options.no_wait || saved_options.no_wait, ..saved_options };
-        Ok(Self { options, only: saved_only.clone(), preview: self.preview })
+        Ok(Self { options, only: saved_only.clone(), preview: self.preview, since: None })
     }
 }
 

@@ -17,15 +17,18 @@ use crate::stages::{FailureScope, Progress, Scheduler, Turn};
 use crate::{Deployer, GateDocument, HeldEntry, Problems, ProjectDocument, ProjectEntry, Unit};
 
 /// How many units are rendered or planned at once. More would only queue for the same processors and connections.
-const AT_ONCE: usize = 16;
+pub(super) const AT_ONCE: usize = 16;
 
 /// It is `None` for a unit that has nothing to do.
-type Rendering = Result<Option<Arc<Prepared>>, Problems>;
+pub(super) type Rendering = Result<Option<Arc<Prepared>>, Problems>;
 
 impl Deployer {
     pub(super) async fn plan_project(&self, choices: &Choices) -> Result<Proposal, Problems> {
         checks::refuse_unused_flags(&self.shared.clusters, self.project())?;
-        let renderings = self.render_all(choices.options).await;
+        let (renderings, is_chosen) = match &choices.since {
+            Some(baseline) => self.render_changed(baseline, choices.options).boxed().await?,
+            None => (self.render_all(choices.options).await, Vec::new()),
+        };
         self.find_all_implied_waits(&renderings).await;
         let mut units = self.plan_all(&renderings, choices).await;
 
@@ -41,7 +44,10 @@ impl Deployer {
             }
         }
         refuse_unmatched(&choices.only, &units)?;
-        let document = self.project_document(&units, choices).await;
+        let mut document = self.project_document(&units, choices).await;
+        if let Some(baseline) = &choices.since {
+            self.limit(&mut document, baseline, &is_chosen);
+        }
         Ok(Proposal { plans: Plans::Project { units, document: Box::new(document) } })
     }
 
@@ -56,7 +62,7 @@ impl Deployer {
         scheduler.run_all(FailureScope::Dependents, AT_ONCE, |_| Progress::Complete, start).await
     }
 
-    async fn render_after(&self, index: usize, earlier: Vec<Arc<Prepared>>, given: Options) -> Rendering {
+    pub(super) async fn render_after(&self, index: usize, earlier: Vec<Arc<Prepared>>, given: Options) -> Rendering {
         let unit = self.unit(index);
         if !unit.problems().is_empty() {
             return Err(unit.problems().to_vec());
@@ -167,6 +173,8 @@ impl Deployer {
                 diagnostics,
             });
         }
+        let seeks_orphans = choices.since.as_ref().is_none_or(|baseline| baseline.may_have_lost_apps());
+        let orphans = if seeks_orphans { self.orphans().await } else { Vec::new() };
         let document = ProjectDocument {
             format_version: PLAN_FORMAT,
             project: project.name.clone(),
@@ -175,13 +183,14 @@ impl Deployer {
             only: choices.only.clone(),
             plans,
             held: project.units.iter().filter_map(held).collect(),
-            warnings: [project.warnings.clone(), self.orphans().await].concat(),
+            warnings: [project.warnings.clone(), orphans].concat(),
+            since: None,
         };
         document.masked(&self.shared.mask)
     }
 }
 
-fn held(unit: &Unit) -> Option<HeldEntry> {
+pub(super) fn held(unit: &Unit) -> Option<HeldEntry> {
     let reason = unit.hold().filter(|_| unit.is_suspended())?.reason().into();
     Some(HeldEntry { app: unit.app.clone(), target: unit.target.clone(), reason })
 }

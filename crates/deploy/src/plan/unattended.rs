@@ -10,7 +10,7 @@ use windlass_plan::{AgentSource, Management, Options, ProjectContext, Request, S
 use windlass_project::{Input, Location, Prepared, checks, read_mirrors};
 
 use super::unit::{NeighbourCache, goal_of};
-use super::{AppPlan, EarlierUnits, PlanInput, plan_patiently};
+use super::{AppPlan, EarlierUnits, PlanInput, Provenance, plan_patiently};
 use crate::{Deployer, Problems};
 
 /// How old the knowledge of a cluster's kinds may be.
@@ -84,6 +84,11 @@ impl Deployer {
             }
             Err(problems) => Err(self.masked_all(&problems)),
         }
+    }
+
+    /// What the unit was rendered from, for [`Deployer::untouched`] at a later commit. Ask once for each render.
+    pub async fn provenance(&self, rendered: &RenderedUnit) -> Option<Provenance> {
+        self.provenance_of(rendered.index, &rendered.prepared).await
     }
 
     /// Tells the scheduler of the units that bring this one's CRDs and namespaces. Returns whether it has new waits.

@@ -1,4 +1,4 @@
-//! Runs the `git` program. Every call of git goes through [`Git::run`].
+//! Runs the `git` program. Every call of git goes through [`Git::output`].
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -75,6 +75,11 @@ impl Git {
 
     /// Runs a subcommand, and returns its standard output without the white space around it.
     pub async fn run(&self, subcommand: &'static str, arguments: &[&str]) -> Result<String, Failure> {
+        Ok(String::from_utf8_lossy(&self.output(subcommand, arguments).await?).trim().to_owned())
+    }
+
+    /// Runs a subcommand, and returns its standard output as it is.
+    pub async fn output(&self, subcommand: &'static str, arguments: &[&str]) -> Result<Vec<u8>, Failure> {
         let started = Instant::now();
         let outcome = timeout(self.timeout, output_of(self.command().arg(subcommand).args(arguments))).await;
         let status = match &outcome {
@@ -86,7 +91,7 @@ impl Git {
 
         let output = outcome.map_err(|_| Failure::TimedOut(self.timeout))?.map_err(Failure::CannotStart)?;
         if output.status.success() {
-            return Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned());
+            return Ok(output.stdout);
         }
         let mut stderr = String::from_utf8_lossy(&output.stderr).trim().to_owned();
         if let Some(url) = &self.url {

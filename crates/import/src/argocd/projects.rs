@@ -15,6 +15,7 @@ use crate::{Problems, ServiceAccount, nodes};
 const DEFAULT: &str = "default";
 
 /// What an Application may deploy.
+#[derive(Debug)]
 pub struct Limits {
     name: String,
     /// Copies of the AppProject that differ, as those for several installations do. Any one of them may allow a thing.
@@ -23,7 +24,7 @@ pub struct Limits {
     cluster: Vec<(String, String)>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Project {
     source_repos: Vec<String>,
@@ -41,7 +42,7 @@ struct Project {
     namespace: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Place {
     name: String,
@@ -50,7 +51,7 @@ struct Place {
     default_service_account: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Resource {
     group: String,
@@ -58,7 +59,7 @@ struct Resource {
     name: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Window {
     applications: Vec<String>,

@@ -24,8 +24,8 @@ pub fn refuse_same_place(preparer: Preparer<'_>, index: usize, location: &Locati
 }
 
 /// An object that a unit wants for its app.
-struct Claim {
-    id: ObjectId,
+pub(super) struct Claim {
+    pub id: ObjectId,
     position: Option<Position>,
     /// The original, if the object is a mirror.
     source: Option<MirrorSource>,
@@ -77,7 +77,7 @@ pub async fn shared_objects(
     problems
 }
 
-fn claims_of(unit: &Prepared, expected: &[Object]) -> Vec<Claim> {
+pub(super) fn claims_of(unit: &Prepared, expected: &[Object]) -> Vec<Claim> {
     let Location { cluster, app } = &unit.location;
     let catalog = cluster.catalog();
     let mut coming = HashMap::new();

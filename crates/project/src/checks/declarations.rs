@@ -58,18 +58,27 @@ impl MirrorSource {
     }
 }
 
+/// A declaration that the unit's files alone decide. It holds for as long as they do, so no check renders the unit.
+#[derive(Clone)]
+pub(crate) struct Fixed(Arc<Declaration>);
+
+impl Fixed {
+    pub fn new(app: &App, objects: &[Object], is_idle: bool) -> Self {
+        Self(Arc::new(Declaration::of_objects(app, objects, is_idle)))
+    }
+}
+
 impl Declaration {
-    pub fn of(unit: &Prepared) -> Self {
-        let app = &unit.location.app;
+    fn of_objects(app: &App, objects: &[Object], is_idle: bool) -> Self {
         let mut declaration = Self {
             app: app.clone(),
             objects: HashSet::from([app.record_id()]),
             exclusive: HashSet::new(),
             mirrors: HashMap::new(),
-            shared: unit.manifests.objects.iter().filter_map(prerequisite_in).collect(),
-            is_idle: unit.is_idle,
+            shared: objects.iter().filter_map(prerequisite_in).collect(),
+            is_idle,
         };
-        for object in &unit.manifests.objects {
+        for object in objects {
             for namespace in [object.namespace_or(&app.namespace), ""] {
                 let id = ObjectId { namespace: namespace.into(), ..object.id() };
                 if is_lasting(object) && !is_shareable(&id) {
@@ -78,6 +87,12 @@ impl Declaration {
                 declaration.objects.insert(id);
             }
         }
+        declaration
+    }
+
+    pub fn of(unit: &Prepared) -> Self {
+        let app = &unit.location.app;
+        let mut declaration = Self::of_objects(app, &unit.manifests.objects, unit.is_idle);
         for mirror in unit.mirrors() {
             if !is_own_original(mirror, &unit.location) {
                 declaration.mirrors.insert(mirror.copy_id(app), MirrorSource::of(mirror));
@@ -144,6 +159,7 @@ struct Attempt {
     ended: Instant,
     /// When the first render began that gave these very objects.
     same_since: Instant,
+    is_fixed: bool,
 }
 
 impl Entry {
@@ -155,6 +171,7 @@ impl Entry {
     fn believed(&self, thoroughness: Thoroughness) -> Option<Attempt> {
         let last = self.last.lock().clone()?;
         let stands_for = match thoroughness {
+            _ if last.is_fixed => Duration::MAX,
             Thoroughness::Complete { since: Some(since) } if last.began < since => return None,
             Thoroughness::Complete { .. } if last.declaration.is_none() => FAILURE_STANDS_FOR,
             _ => SUCCESS_STANDS_FOR,
@@ -171,7 +188,13 @@ impl Entry {
             }
             _ => began,
         };
-        *last = Some(Attempt { declaration: declaration.clone(), began, ended: Instant::now(), same_since });
+        *last = Some(Attempt {
+            declaration: declaration.clone(),
+            began,
+            ended: Instant::now(),
+            same_since,
+            is_fixed: false,
+        });
         declaration
     }
 
@@ -217,6 +240,19 @@ impl Declarations {
     /// Whether the project has no second unit, so that no check has anything to find.
     pub(super) fn is_alone(&self) -> bool {
         self.entries.len() < 2
+    }
+
+    /// Takes what the unit at `index` declares as known, unless it has been rendered meanwhile.
+    pub(crate) fn fix(&self, index: usize, Fixed(declaration): Fixed) {
+        let now = Instant::now();
+        let attempt =
+            Attempt { declaration: Some(declaration), began: now, ended: now, same_since: now, is_fixed: true };
+        self.entries[index].last.lock().get_or_insert(attempt);
+    }
+
+    /// What the unit at `index` has last declared, for a caller who knows that its files alone decide that.
+    pub(crate) fn as_fixed(&self, index: usize) -> Option<Fixed> {
+        self.entries[index].last.lock().as_ref()?.declaration.clone().map(Fixed)
     }
 
     /// Renders the unit at `index` as [`Preparer::prepare`] does, and remembers what it declares.

@@ -15,6 +15,7 @@ mod list;
 mod text;
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -25,7 +26,7 @@ use windlass_formats::project::{HealthEntry, HealthSource};
 use windlass_formats::{MapOr, Written};
 use windlass_health::HealthRules;
 use windlass_manifest::{Diagnostic, FileName, Node};
-use windlass_render::{Cache, Folder, files};
+use windlass_render::{Cache, Folder, Reads, files};
 
 use crate::Overrides;
 
@@ -52,11 +53,20 @@ struct DeclaredList {
     /// The keys of Argo CD's ConfigMap, which stand in place of the entries.
     scripts: Option<Arc<Node>>,
     compiled: Compiled,
+    digest: OnceLock<u64>,
 }
 
 impl DeclaredList {
     fn new(entries: &[Written<HealthEntry>], scripts: Option<Arc<Node>>) -> Arc<Self> {
-        Arc::new(Self { entries: entries.to_vec(), scripts, compiled: OnceLock::new() })
+        Arc::new(Self { entries: entries.to_vec(), scripts, compiled: OnceLock::new(), digest: OnceLock::new() })
+    }
+
+    fn digest(&self) -> u64 {
+        *self.digest.get_or_init(|| {
+            let mut hasher = DefaultHasher::new();
+            format!("{:?}", (&self.entries, &self.scripts)).hash(&mut hasher);
+            hasher.finish()
+        })
     }
 
     fn compile(&self, text: FileText) -> Result<List, Problems> {
@@ -98,28 +108,45 @@ impl DeclaredRules {
         declared
     }
 
+    /// A digest of each list as it is written, without the files that it names.
+    pub fn digest(&self) -> Vec<u64> {
+        self.lists.iter().map(|list| list.digest()).collect()
+    }
+
     /// All rules in the order in which they win, from those of `--health-rules` on.
     ///
     /// `base` is the directory of the project's file.
-    pub async fn read(&self, base: &Path, overrides: &Overrides, cache: Cache) -> Result<HealthRules, Problems> {
+    pub async fn read(
+        &self,
+        base: &Path,
+        overrides: &Overrides,
+        cache: Cache,
+        reads: Reads,
+    ) -> Result<HealthRules, Problems> {
         if self.lists.is_empty() && overrides.health_rules.is_empty() {
             return Ok(HealthRules::default());
         }
         let declared = self.clone();
         let base = base.to_owned();
         let overrides = overrides.clone();
-        let reading = tokio::task::spawn_blocking(move || declared.read_blocking(&base, &overrides, &cache));
+        let reading = tokio::task::spawn_blocking(move || declared.read_blocking(&base, &overrides, &cache, &reads));
         reading.await.map_err(|why| Diagnostic::error(format!("reading health rules has ended abnormally: {why}")))?
     }
 
-    fn read_blocking(&self, base: &Path, overrides: &Overrides, cache: &Cache) -> Result<HealthRules, Problems> {
+    pub fn read_blocking(
+        &self,
+        base: &Path,
+        overrides: &Overrides,
+        cache: &Cache,
+        reads: &Reads,
+    ) -> Result<HealthRules, Problems> {
         let mut layers = Vec::new();
-        let current_directory = Folder::new(Path::new(""), None, cache.clone())?;
+        let current_directory = Folder::new(Path::new(""), None, cache.clone())?.noting(reads);
         for path in &overrides.health_rules {
             self.add_path(&current_directory, path, 0, &mut layers)?;
         }
         if !self.lists.is_empty() {
-            let folder = Folder::new(base, overrides.confine_to.as_deref(), cache.clone())?;
+            let folder = Folder::new(base, overrides.confine_to.as_deref(), cache.clone())?.noting(reads);
             for declared in &self.lists {
                 let list = declared.compiled.get_or_init(|| declared.compile(FileText::new(&self.text)));
                 self.add_list(&list.clone()?, &folder, 0, &mut layers)?;
@@ -178,6 +205,8 @@ impl DeclaredRules {
         layers: &mut Vec<HealthRules>,
     ) -> Result<(), Problems> {
         let path = folder.locate(path)?;
+        // Another unit may have read it already, and then nothing below would note it.
+        folder.depend_on(&path);
         let entry = self.read_before.lock().entry(path.clone()).or_default().clone();
         let read = || {
             if path.is_dir() {

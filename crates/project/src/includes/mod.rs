@@ -27,13 +27,15 @@ pub struct Inclusion {
     pub targets: Vec<String>,
     /// The checkout of an agent, outside which nothing may be read. Otherwise git is asked about the project's directory.
     pub checkout: Option<WorkingTree>,
+    /// The files of an earlier commit, which are read in place of the working tree and as freely.
+    pub stand_in: Option<WorkingTree>,
     pub cache: Cache,
 }
 
 impl Inclusion {
     pub fn new(clusters: &Clusters, access: Access) -> Self {
         let (vars, targets, cache) = Default::default();
-        Self { clusters: clusters.clone(), access, vars, targets, checkout: None, cache }
+        Self { clusters: clusters.clone(), access, vars, targets, checkout: None, stand_in: None, cache }
     }
 
     /// Flux deploys only to its own cluster, so such an include has nothing for any other target.
@@ -150,9 +152,9 @@ struct Job {
 
 impl Job {
     fn read(self, includes: Vec<Written<Include>>) -> Result<Vec<(Written<Include>, Reading)>, Diagnostic> {
-        let Inclusion { access, vars, checkout, cache, .. } = self.inclusion;
+        let Inclusion { access, vars, checkout, stand_in, cache, .. } = self.inclusion;
         let confine_to = checkout.as_ref().map(|tree| tree.root.clone());
-        let mut tree = checkout.unwrap_or_else(|| WorkingTree::around(&self.base));
+        let mut tree = checkout.or(stand_in).unwrap_or_else(|| WorkingTree::around(&self.base));
         tree.stands_for.extend(self.working_tree);
         let request = Request {
             base: &self.base,

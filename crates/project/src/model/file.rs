@@ -28,12 +28,16 @@ impl Project {
     ///
     /// `place` says where the file is kept. It names a project that has no `metadata.name`.
     pub fn read(file: &Path, shown_as: &Path, place: &str) -> Result<Self, Vec<Diagnostic>> {
-        let text = files::read_text(file)?;
-        let document = parse_document(&text, FileName::new(&shown_as.to_string_lossy()))?;
+        Self::parse(&files::read_text(file)?, file, shown_as, place)
+    }
+
+    /// Reads a project as if `file` held `text`.
+    pub(crate) fn parse(text: &str, file: &Path, shown_as: &Path, place: &str) -> Result<Self, Vec<Diagnostic>> {
+        let document = parse_document(text, FileName::new(&shown_as.to_string_lossy()))?;
         let written = windlass_formats::Project::read(&document)?;
         let mut units = order::units(&written);
         refuse_doubled_targets(&units)?;
-        let health_rules = DeclaredRules::of_project(&written.health, &text);
+        let health_rules = DeclaredRules::of_project(&written.health, text);
         let rules_of_apps: HashMap<_, _> =
             written.apps.iter().map(|app| (app.name.as_str(), health_rules.under(&app.health))).collect();
         for unit in &mut units {
@@ -52,7 +56,9 @@ impl Project {
             ..Includes::default()
         };
         let windlass_formats::Project { prune_apps: prunes_apps, stages, notify, .. } = written;
-        let project = Self { health_rules, includes, prunes_apps, stages, notify, ..Self::new(name, base, units) };
+        let file = Some((file.to_owned(), place.to_owned()));
+        let project =
+            Self { file, health_rules, includes, prunes_apps, stages, notify, ..Self::new(name, base, units) };
         let problems = if project.has_includes() { Vec::new() } else { project.problems_of_stages() };
         if problems.is_empty() { Ok(project) } else { Err(problems) }
     }

@@ -9,7 +9,7 @@ use windlass_formats::{Written, choices};
 use windlass_health::HealthRules;
 use windlass_manifest::Diagnostic;
 use windlass_plan::App;
-use windlass_render::{Cache, Options, Source};
+use windlass_render::{Cache, Options, Reads, Source};
 
 use super::{GivenSources, Unit, order};
 use crate::Overrides;
@@ -21,6 +21,8 @@ pub struct Project {
     pub name: String,
     /// The directory that the project's paths are relative to, and whose commit goes into the history.
     pub base: PathBuf,
+    /// The project's file, and the place where that is kept.
+    pub(crate) file: Option<(PathBuf, String)>,
     /// The units that the run is for, in the order in which they run.
     pub units: Vec<Unit>,
     /// The units that `--app` and `--target` have left out. They are never applied, but an object may move to one.
@@ -112,7 +114,7 @@ impl Project {
             None => None,
         };
         let declared = unit.map_or(&self.health_rules, |unit| &unit.health_rules);
-        declared.read(&self.base, overrides, self.cache.clone()).await
+        declared.read(&self.base, overrides, self.cache.clone(), Reads::default()).await
     }
 
     pub fn is_narrowed(&self) -> bool {

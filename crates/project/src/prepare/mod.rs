@@ -4,6 +4,7 @@ mod charts;
 mod included;
 mod inputs;
 mod preview;
+mod scout;
 mod settings;
 
 use std::collections::BTreeMap;
@@ -22,7 +23,7 @@ use windlass_health::HealthRules;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::mirror::Mirror;
 use windlass_plan::{AgentSource, CommitNote, Management, Manifests, ProjectContext};
-use windlass_render::{Cache, Declared, Destination, Options, Past, Rendered, Stop, Storage};
+use windlass_render::{Cache, Declared, Destination, Options, Past, Reads, Rendered, Stop, Storage};
 
 use crate::{Clusters, Location, Project, Unit};
 
@@ -87,6 +88,8 @@ pub struct Prepared {
     pub inventory: Vec<ObjectId>,
     /// There is nothing to do, and no record to make for that: the unit is suspended, or has never had an object.
     pub is_idle: bool,
+    /// What the render has looked at. It is noted only under an agent.
+    pub(crate) reads: Reads,
 }
 
 impl Prepared {
@@ -137,11 +140,12 @@ impl Preparer<'_> {
         let settings = settings?;
         let mut deployed = deployed?;
         let past = Past::of(&deployed.objects);
+        let reads = if self.overrides.agent.is_some() { Reads::recording() } else { Reads::default() };
         let render_sources = |for_charts| {
             let (app, namespace) = (Some(app.name.clone()), Some(app.namespace.clone()));
             let destination =
                 Destination { app, namespace, cluster: Some(for_charts), past: past.clone(), settings: Vec::new() };
-            self.render(unit, destination, settings.clone(), true).boxed()
+            self.render(unit, destination, settings.clone(), true, reads.clone()).boxed()
         };
 
         let mut project_context = None;
@@ -154,7 +158,7 @@ impl Preparer<'_> {
                 ..ProjectContext::new(self.management(unit), mirrors)
             });
         }
-        let health_rules = self.health_rules(unit).await?;
+        let health_rules = self.health_rules(unit, reads.clone()).await?;
         let wishes = Wishes {
             rerender: self.rerender,
             is_of_agent: self.overrides.agent.is_some(),
@@ -176,7 +180,7 @@ impl Preparer<'_> {
         self.clusters.mask().learn(manifests.secrets_in_names(app));
         let Deployed { record_summary: record, inventory, .. } = deployed;
         let is_idle = manifests.may_be_empty && manifests.objects.is_empty() && record.newest_revision.is_none();
-        Ok(Prepared { location, manifests, warnings, record, inventory, is_idle })
+        Ok(Prepared { location, manifests, warnings, record, inventory, is_idle, reads })
     }
 
     fn departed_on(&self, server: &str) -> Vec<windlass_plan::App> {
@@ -202,14 +206,16 @@ impl Preparer<'_> {
         let manifests = Manifests { may_be_empty: true, project_context: Some(context), ..Manifests::default() };
         // An app of the same name that this project has not deployed is none of its business.
         let is_idle = record.management.as_ref().is_none_or(|stored| stored.project != self.project.name);
-        Ok(Prepared { location, manifests, warnings: Vec::new(), record, inventory, is_idle })
+        Ok(Prepared { location, manifests, warnings: Vec::new(), record, inventory, is_idle, reads: Reads::default() })
     }
 
     /// What is wrong with the sources of a unit, as far as that can be told without its cluster.
     pub async fn problems_offline(&self, unit: &Unit) -> Problems {
         let destination = Destination { app: Some(unit.app.clone()), ..Destination::default() };
-        let mut problems = self.health_rules(unit).await.err().unwrap_or_default();
-        problems.extend(self.render(unit, destination, Settings::new(), true).await.err().unwrap_or_default());
+        let mut problems = self.health_rules(unit, Reads::default()).await.err().unwrap_or_default();
+        problems.extend(
+            self.render(unit, destination, Settings::new(), true, Reads::default()).await.err().unwrap_or_default(),
+        );
         problems
     }
 
@@ -223,9 +229,9 @@ impl Preparer<'_> {
         mirrors
     }
 
-    async fn health_rules(&self, unit: &Unit) -> Result<HealthRules, Problems> {
+    async fn health_rules(&self, unit: &Unit, reads: Reads) -> Result<HealthRules, Problems> {
         let cache = self.cache.lock().clone();
-        unit.health_rules.read(&self.project.base, self.overrides, cache).await
+        unit.health_rules.read(&self.project.base, self.overrides, cache, reads).await
     }
 
     fn management(&self, unit: &Unit) -> Management {
@@ -247,6 +253,7 @@ impl Preparer<'_> {
         destination: Destination,
         settings: Settings,
         decrypt: bool,
+        reads: Reads,
     ) -> Result<Rendered, Problems> {
         if !decrypt && unit.included.as_ref().is_some_and(|app| app.is_decrypted) {
             let problem = Diagnostic::error("its environment has secrets, which helmfile has decrypted");
@@ -259,6 +266,7 @@ impl Preparer<'_> {
             has_own_threads: agent.is_some(),
             rerender: self.rerender,
             decrypt,
+            reads,
             cache: self.cache.lock().clone(),
             ..self.options(unit, destination, settings)?
         };

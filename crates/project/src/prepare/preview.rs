@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use windlass_manifest::{Diagnostic, Node, Object, ObjectId};
 use windlass_plan::is_secret;
-use windlass_render::{Destination, Rendered};
+use windlass_render::{Destination, Reads, Rendered};
 
 use super::Preparer;
 use super::settings::{self, Settings};
@@ -68,7 +68,7 @@ pub async fn preview(preparer: Preparer<'_>, reveal: bool) -> Vec<Result<Rendere
             conceal(&mut unit, &mut settings);
         }
         let destination = Destination { app: Some(unit.app.clone()), namespace: Some(namespace), ..Default::default() };
-        let rendered = preparer.render(&unit, destination, settings, reveal).await;
+        let rendered = preparer.render(&unit, destination, settings, reveal, Reads::default()).await;
         results.push(rendered.map(|it| Rendered { warnings: [warnings, it.warnings].concat(), ..it }));
     }
     results

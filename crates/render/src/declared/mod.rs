@@ -19,7 +19,7 @@ use crate::origin::Origin;
 use crate::pipeline::{self, Input, OnConflict, PreparedSource, with_default_position};
 use crate::reader::Reader;
 use crate::sources::detect::{self, Kind};
-use crate::sources::helm::{ChartSource, Helm};
+use crate::sources::helm::{self, ChartSource, Helm};
 use crate::sources::kustomize::Overlay;
 use crate::sources::plain::{Filter, Ignored};
 use crate::transforms::variables::{Replacer, Variables};
@@ -108,7 +108,7 @@ impl<'a> Entry<'a> {
             is_as_edited: self.source.imported.is_as_edited,
         };
         let mut overlay = self.source.kustomize.as_ref().map(|fields| as_overlay(&fields.node));
-        let post_renderers = self.source.imported.post_renderers.iter().map(as_overlay).collect();
+        let post_renderers: Vec<_> = self.source.imported.post_renderers.iter().map(as_overlay).collect();
         if let Some(variables) = self.variables_in_values() {
             let mut replacer = Replacer::new(variables, &self.reader.secrets);
             if let Some(overlay) = &mut overlay {
@@ -122,7 +122,12 @@ impl<'a> Entry<'a> {
             }
         }
         let helm = Helm::new(&self.reader, &options);
-        let input = self.input(&options, &helm)?;
+        // An overlay may fail without the chart's objects, and so not come to read its files.
+        let passes_over = self.reader.is_scouting && overlay.iter().chain(&post_renderers).all(Overlay::reads_no_file);
+        let input = self.input(|| match passes_over {
+            true => self.pass_over_chart(),
+            false => self.chart(&options, &helm).map(Input::Chart),
+        })?;
         settings::check(self.source, &input)?;
         let Self { source, reader, .. } = self;
         Ok(PreparedSource {
@@ -139,8 +144,8 @@ impl<'a> Entry<'a> {
         })
     }
 
-    fn input(&self, options: &Options, helm: &Helm) -> Result<Input, Vec<Diagnostic>> {
-        let Some(path) = &self.path else { return self.chart(options, helm).map(Input::Chart) };
+    fn input(&self, chart: impl FnOnce() -> Result<Input, Vec<Diagnostic>>) -> Result<Input, Vec<Diagnostic>> {
+        let Some(path) = &self.path else { return chart() };
         let kind = detect::kind_of(path);
         if let Some(directory) = &self.source.directory
             && path.is_dir()
@@ -160,9 +165,15 @@ impl<'a> Entry<'a> {
             }
         }
         if self.source.imported.read_as == Some(ReadAs::Chart) {
-            return self.chart(options, helm).map(Input::Chart);
+            return chart();
         }
-        Input::detect(path, || self.chart(options, helm))
+        Input::detect(path, chart)
+    }
+
+    fn pass_over_chart(&self) -> Result<Input, Vec<Diagnostic>> {
+        self.values(None)?;
+        helm::pass_over(self.path.as_deref(), &self.reader)?;
+        Ok(Input::PassedOver)
     }
 
     fn chart(&self, options: &Options, helm: &Helm) -> Result<ChartSource, Vec<Diagnostic>> {

@@ -62,7 +62,7 @@ fn arguments(texts: &BTreeMap<String, String>, codes: &BTreeMap<String, String>)
 /// Refuses fields that would be lost without a word.
 pub(super) fn check(source: &Written<Source>, input: &Input) -> Result<(), Vec<Diagnostic>> {
     let lost = [
-        (&FOR_A_CHART[..], "a Helm chart", matches!(input, Input::Chart(_))),
+        (&FOR_A_CHART[..], "a Helm chart", matches!(input, Input::Chart(_) | Input::PassedOver)),
         (&FOR_JSONNET[..], "jsonnet", matches!(input, Input::Jsonnet(_) | Input::Directory(..))),
     ];
     let refusals = lost.into_iter().filter(|(.., is_used)| !is_used).flat_map(|(fields, user, _)| {

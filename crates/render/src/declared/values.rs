@@ -115,6 +115,8 @@ impl Entry<'_> {
                 let prefix = format!("{}/", address::shown(self.source.chart.as_deref().unwrap_or("chart")));
                 (chart.to_owned(), self.project.within(Fence::around(chart, &prefix)?))
             }
+            // The chart has been passed over, and counts as read with all its files.
+            (None, None) if file.place == Place::Chart && self.reader.is_scouting => return Ok(None),
             (None, None) => (self.app.base.to_owned(), self.project.clone()),
         };
         let path = root.join(&file.path);

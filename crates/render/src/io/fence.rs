@@ -1,4 +1,4 @@
-//! Keeps reading within one directory.
+//! Keeps reading within one directory, and notes what is asked for.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,11 +8,16 @@ use windlass_manifest::Diagnostic;
 
 use super::alias::{Alias, shown};
 use super::files;
+use super::reads::{Look, Reads};
 use crate::cache::Cache;
 
 /// The directory that a render may read in. The default lets everything pass.
 #[derive(Clone, Default)]
-pub(crate) struct Fence(Option<Arc<Enclosure>>);
+pub(crate) struct Fence {
+    enclosure: Option<Arc<Enclosure>>,
+    /// Only the fence of the project's own files takes notes.
+    reads: Reads,
+}
 
 struct Enclosure {
     /// The directory's absolute path, without links.
@@ -32,25 +37,35 @@ impl Fence {
         confine_to.map_or(Ok(Self::default()), |root| Self::new(root, "", cache.admits_local_git))
     }
 
+    pub fn noting(self, reads: &Reads) -> Self {
+        Self { reads: reads.clone(), ..self }
+    }
+
+    /// Notes that the render depends on `path`. [`Fence::admits`] does so for its [`Look::Kind`].
+    pub fn note(&self, look: Look, path: &Path) {
+        self.reads.look(look, path);
+    }
+
     /// This fence, or else one around `directory` that changes no name of a file.
     pub fn or_around(&self, directory: &Path) -> Result<Self, Diagnostic> {
         if self.is_up() {
             return Ok(self.clone());
         }
         let root = Path::new(".").join(directory).canonicalize().map_err(|why| files::unreadable(directory, why))?;
-        Ok(Self(Some(Arc::new(Enclosure { root, admits_local_git: true, _aliases: Vec::new() }))))
+        let enclosure = Some(Arc::new(Enclosure { root, admits_local_git: true, _aliases: Vec::new() }));
+        Ok(Self { enclosure, reads: self.reads.clone() })
     }
 
     fn new(directory: &Path, prefix: &str, admits_local_git: bool) -> Result<Self, Diagnostic> {
         let directory = if directory == Path::new("") { Path::new(".") } else { directory };
         let root = directory.canonicalize().map_err(|why| files::unreadable(directory, why))?;
         let _aliases = vec![Alias::new(directory, prefix), Alias::new(&root, prefix)];
-        Ok(Self(Some(Arc::new(Enclosure { root, admits_local_git, _aliases }))))
+        Ok(Self { enclosure: Some(Arc::new(Enclosure { root, admits_local_git, _aliases })), reads: Reads::default() })
     }
 
     /// Whether reading is confined at all.
     pub fn is_up(&self) -> bool {
-        self.0.is_some()
+        self.enclosure.is_some()
     }
 
     /// Whether `path` may be read.
@@ -58,7 +73,8 @@ impl Fence {
     /// A missing file is judged by the nearest directory that exists, so that no error tells what there is outside.
     /// `.git` is no part of a checkout, and may hold credentials.
     pub fn admits(&self, path: &Path) -> bool {
-        let Some(enclosure) = &self.0 else { return true };
+        self.note(Look::Kind, path);
+        let Some(enclosure) = &self.enclosure else { return true };
         let real = Path::new(".").join(path).ancestors().find_map(|part| part.canonicalize().ok());
         let within = real.as_ref().and_then(|real| real.strip_prefix(&enclosure.root).ok());
         within.is_some_and(|within| !within.iter().any(|part| part.eq_ignore_ascii_case(".git")))
@@ -81,7 +97,8 @@ impl Fence {
 
     /// Does the same for git, unless the project itself has come from a repository on this machine.
     pub fn check_git_address(&self, url: &str) -> Result<(), Diagnostic> {
-        let is_admitted = self.0.as_ref().is_some_and(|enclosure| enclosure.admits_local_git) && address::is_local(url);
+        let is_admitted =
+            self.enclosure.as_ref().is_some_and(|enclosure| enclosure.admits_local_git) && address::is_local(url);
         if is_admitted { Ok(()) } else { self.check_address(url) }
     }
 }

@@ -5,4 +5,5 @@ pub(crate) mod fence;
 pub mod files;
 pub(crate) mod memo;
 pub(crate) mod process;
+pub(crate) mod reads;
 pub(crate) mod secrets;

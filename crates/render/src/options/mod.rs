@@ -14,6 +14,7 @@ use windlass_manifest::Object;
 
 use crate::bounds::Stop;
 use crate::cache::Cache;
+use crate::io::reads::Reads;
 use crate::transforms::variables::Variables;
 pub use cluster::{Answers, ChartRendering, Cluster, Relay, Scene, Serving};
 pub use past::Past;
@@ -41,6 +42,10 @@ pub struct Options {
     pub secret_values: BTreeSet<String>,
     /// Render only the charts that may give what is searched for.
     pub search: Option<Arc<Search>>,
+    /// Notes what the render looks at.
+    pub reads: Reads,
+    /// The render is made for its `reads`, and its objects are not deployed.
+    pub scouting: Option<Scouting>,
     /// The directory outside which nothing may be read. Messages name files relative to it.
     pub confine_to: Option<PathBuf>,
     pub cache: Cache,
@@ -48,6 +53,15 @@ pub struct Options {
     pub stop: Stop,
     /// Use threads that no other render shares, so that a program which hangs holds up only this one.
     pub has_own_threads: bool,
+}
+
+/// What a scouting render is after. It neither fetches nor runs a chart, unless that decides which files are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scouting {
+    /// It ends once all files are read, and gives no objects.
+    Files,
+    /// It gives the objects too, unless it has passed over a chart.
+    Objects,
 }
 
 /// A render that is only after certain objects.

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use windlass_manifest::{Diagnostic, Object};
 
 use crate::bounds::Tally;
-use crate::options::Options;
+use crate::options::{Options, Scouting};
 use crate::sources::detect::Kind;
 use crate::sources::helm::Run;
 use crate::transforms::{images, variables};
@@ -49,6 +49,10 @@ pub(crate) fn render(
     on_conflict: OnConflict,
     options: &Options,
 ) -> Result<Rendered, Vec<Diagnostic>> {
+    // Nothing after the build reads a file, and it might fail for want of what a scouting render lacks.
+    if options.scouting == Some(Scouting::Files) || sources.iter().any(|it| matches!(it.input, Input::PassedOver)) {
+        return all(sources.iter().map(PreparedSource::build)).map(|_| Rendered::default());
+    }
     let size = sources.first().map(|source| Tally::new(&source.reader.guard));
     let render_and_count = |source: &PreparedSource| {
         let part = source.render()?;

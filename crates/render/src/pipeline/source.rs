@@ -7,6 +7,7 @@ use windlass_formats::Written;
 use windlass_formats::project::{Mark, Selector};
 use windlass_manifest::{Diagnostic, Object, Position};
 
+use crate::io::reads::Look;
 use crate::options::Options;
 use crate::reader::Reader;
 use crate::sources::detect::{self, Kind};
@@ -46,19 +47,18 @@ pub(crate) enum Input {
     Kustomization(PathBuf),
     Jsonnet(PathBuf),
     Chart(ChartSource),
+    /// A chart that a scouting render does without.
+    PassedOver,
 }
 
 impl Input {
     /// Chooses the input by the kind of `path`. `chart` is called only if that is a chart.
-    pub fn detect(
-        path: &Path,
-        chart: impl FnOnce() -> Result<ChartSource, Vec<Diagnostic>>,
-    ) -> Result<Self, Vec<Diagnostic>> {
+    pub fn detect(path: &Path, chart: impl FnOnce() -> Result<Self, Vec<Diagnostic>>) -> Result<Self, Vec<Diagnostic>> {
         Ok(match detect::kind_of(path) {
             Kind::Plain => Self::Plain(path.into()),
             Kind::Kustomization => Self::Kustomization(path.into()),
             Kind::Jsonnet => Self::Jsonnet(path.into()),
-            Kind::Chart => Self::Chart(chart()?),
+            Kind::Chart => chart()?,
         })
     }
 
@@ -67,7 +67,7 @@ impl Input {
             Self::Stdin | Self::Plain(_) | Self::Directory(..) => Kind::Plain,
             Self::Kustomization(_) | Self::FluxDirectory(..) => Kind::Kustomization,
             Self::Jsonnet(_) => Kind::Jsonnet,
-            Self::Chart(_) => Kind::Chart,
+            Self::Chart(_) | Self::PassedOver => Kind::Chart,
         }
     }
 }
@@ -77,9 +77,18 @@ impl<'a> PreparedSource<'a> {
     pub fn new(source: &Source, options: &'a Options, reader: &Reader) -> Result<Self, Vec<Diagnostic>> {
         let helm = Helm::new(reader, options);
         let values = || helm::values::read_all(&options.helm, reader);
+        let pass_over = |chart| {
+            values()?;
+            helm::pass_over(chart, reader)?;
+            Ok::<_, Vec<Diagnostic>>(Input::PassedOver)
+        };
+        if reader.is_scouting && (*source == Source::Stdin || options.helm.reads_of_stdin() > 0) {
+            return Err(Diagnostic::error("standard input can be read only once").into());
+        }
         let input = match source {
             Source::Stdin => Input::Stdin,
             Source::Kustomization(path) => Input::Kustomization(path.clone()),
+            Source::Path(path) if reader.is_scouting && helm::is_remote(path, &options.helm) => pass_over(None)?,
             Source::Path(path) if helm::is_remote(path, &options.helm) => {
                 let name = path.to_string_lossy();
                 // Several sources share --repo, which is for those that have a bare name.
@@ -87,7 +96,11 @@ impl<'a> PreparedSource<'a> {
                 Input::Chart(ChartSource::remote(&name, repo, values()?, &options.helm, &helm)?)
             }
             Source::Path(path) => {
-                Input::detect(path, || Ok(ChartSource::local(path, values()?, &options.helm, &helm)?))?
+                reader.fence.note(Look::Kind, path);
+                Input::detect(path, || match reader.is_scouting {
+                    true => pass_over(Some(path)),
+                    false => Ok(Input::Chart(ChartSource::local(path, values()?, &options.helm, &helm)?)),
+                })?
             }
         };
         let options = Cow::Borrowed(options);
@@ -115,7 +128,7 @@ impl<'a> PreparedSource<'a> {
     }
 
     /// Runs the module for the source's kind, and applies the overlays.
-    fn build(&self) -> Result<Rendered, Vec<Diagnostic>> {
+    pub(super) fn build(&self) -> Result<Rendered, Vec<Diagnostic>> {
         let Self { options, reader, helm, .. } = self;
         let builder = kustomize::Builder::new(&options.kustomize, reader, helm);
         let mut rendered = match &self.input {
@@ -126,6 +139,7 @@ impl<'a> PreparedSource<'a> {
             }
             Input::Jsonnet(path) => jsonnet::render(path, options, reader, helm)?,
             Input::Chart(chart) => chart.render(options, helm)?,
+            Input::PassedOver => return Ok(Rendered::default()),
             Input::Kustomization(path) => return Ok(builder.build(path, self.overlay.as_ref())?),
             Input::FluxDirectory(path, filter) => {
                 let (resources, warnings) = plain::list_for_flux(path, filter, &reader.fence)?;

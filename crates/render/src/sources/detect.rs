@@ -14,7 +14,7 @@ pub enum Kind {
 }
 
 /// The files that give a directory its kind. The first that is there decides.
-const MARKERS: [(&str, Kind); 5] = [
+pub(crate) const MARKERS: [(&str, Kind); 5] = [
     ("kustomization.yaml", Kind::Kustomization),
     ("kustomization.yml", Kind::Kustomization),
     ("Kustomization", Kind::Kustomization),

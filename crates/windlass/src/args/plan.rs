@@ -1,9 +1,10 @@
 //! The arguments that say how to plan.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use windlass_deploy::{
-    Access, Choices, Clusters, Deployer, Document, Intent, Overrides, Project, Proposal, Runner, add_departed,
+    Access, Baseline, Choices, Clusters, Deployer, Document, Intent, Overrides, Project, Proposal, Runner, add_departed,
 };
 use windlass_manifest::Diagnostic;
 use windlass_plan::Options;
@@ -140,16 +141,21 @@ impl PlanArgs {
             options: Options { rerender: self.rerender, ..self.options.options() },
             only: self.only.clone(),
             preview: false,
+            since: None,
         }
     }
 
     /// The project with its includes, and with the apps that `pruneApps` is to delete.
     pub async fn project(&self, clusters: &Clusters) -> Result<Project, Vec<Diagnostic>> {
         let mut project = self.subject.project(clusters, Access::Full).await?;
-        if !self.subject.names_apps() && self.only.is_empty() && !self.options.no_prune {
-            add_departed(&mut project, clusters, Runner::Person).await;
-        }
+        self.add_departed(&mut project, clusters).await;
         Ok(project)
+    }
+
+    async fn add_departed(&self, project: &mut Project, clusters: &Clusters) {
+        if !self.subject.names_apps() && self.only.is_empty() && !self.options.no_prune {
+            add_departed(project, clusters, Runner::Person).await;
+        }
     }
 
     pub fn deployer(&self, project: Project, clusters: &Clusters) -> Deployer {
@@ -162,5 +168,17 @@ impl PlanArgs {
         let clusters = self.cluster.clusters();
         let deployer = self.deployer(self.project(&clusters).await?, &clusters);
         deployer.plan(Intent::Apply(Choices { preview: true, ..self.choices() })).await
+    }
+
+    /// Makes such a plan of the apps that have changed since the commit `reference`.
+    pub async fn preview_since(&self, reference: &str) -> Result<Proposal, Vec<Diagnostic>> {
+        let clusters = self.cluster.clusters();
+        let mut project = self.subject.project(&clusters, Access::Full).await?;
+        let baseline = Baseline::read(&project, reference, self.subject.inclusion(&clusters, Access::Full)).await?;
+        if baseline.may_have_lost_apps() {
+            self.add_departed(&mut project, &clusters).await;
+        }
+        let choices = Choices { preview: true, since: Some(Arc::new(baseline)), ..self.choices() };
+        self.deployer(project, &clusters).plan(Intent::Apply(choices)).await
     }
 }

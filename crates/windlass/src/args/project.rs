@@ -119,12 +119,15 @@ impl SubjectArgs {
             let problem = Diagnostic::error("flags for kustomize, Helm and jsonnet do not apply to a project");
             return Err(problem.hint("write them under the app's `source`").into());
         }
-        let targets = self.project.targets.clone();
-        project
-            .include(Inclusion { vars: self.sources.variables(), targets, ..Inclusion::new(clusters, access) })
-            .await?;
+        project.include(self.inclusion(clusters, access)).await?;
         project.narrow(&self.apps, &self.project.targets)?;
         Ok(project)
+    }
+
+    /// How the flags want a project's includes to be read.
+    pub fn inclusion(&self, clusters: &Clusters, access: Access) -> Inclusion {
+        let targets = self.project.targets.clone();
+        Inclusion { vars: self.sources.variables(), targets, ..Inclusion::new(clusters, access) }
     }
 
     /// A deployer of the deployed app that the one PATH, or `--app`, names.

@@ -38,6 +38,10 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 
+    /// Plan only the apps whose inputs in the working tree differ from those at this git ref, and the apps that they affect
+    #[arg(long, value_name = "REF")]
+    since: Option<String>,
+
     #[command(flatten)]
     plan: PlanArgs,
 }
@@ -50,7 +54,10 @@ impl Args {
 
 pub fn run(args: Args) -> Outcome {
     block_on(async {
-        let proposal = args.plan.preview().await?;
+        let proposal = match &args.since {
+            Some(reference) => args.plan.preview_since(reference).await?,
+            None => args.plan.preview().await?,
+        };
         let mut document = proposal.document();
         if args.out.is_some()
             && let Some(warning) = document.unpinned_secrets()

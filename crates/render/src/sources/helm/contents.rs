@@ -11,6 +11,7 @@ use windlass_manifest::{Diagnostic, FileName, Node, Value};
 
 use crate::io::fence::{self, Fence};
 use crate::io::files;
+use crate::io::reads::Look;
 
 const SCHEMA: &str = "values.schema.json";
 const DESCRIPTIONS: [&str; 3] = ["Chart.yaml", "requirements.yaml", SCHEMA];
@@ -27,7 +28,10 @@ pub(super) struct File {
 }
 
 /// Refuses a chart that would make helm read outside the fence: through a link, or through a reference in a schema.
+///
+/// Every chart on disk comes by here before helm gets it, so this is where the render's reads gain it.
 pub(crate) fn confine(chart: &Path, fence: &Fence) -> Result<(), Diagnostic> {
+    fence.note(Look::Whole, chart);
     if fence.is_up() { refuse_schemas_on_disk(chart, &list(chart, fence)?) } else { Ok(()) }
 }
 

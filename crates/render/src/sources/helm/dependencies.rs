@@ -1,6 +1,7 @@
 //! Completes a chart whose `charts/` lacks dependencies, in a copy. `helm dependency build` would write into the
 //! user's directory, and want every repository added first.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -10,6 +11,8 @@ use windlass_manifest::{Diagnostic, Node};
 use super::program::{Helm, no_scratch};
 use super::{Remote, confine};
 use crate::io::files;
+use crate::io::reads::Look;
+use crate::reader::Reader;
 
 pub(super) struct Completer<'a> {
     pub helm: &'a Helm,
@@ -82,6 +85,23 @@ impl Completer<'_> {
         })?;
         fs::rename(archive, place).map_err(no_scratch)
     }
+}
+
+/// Notes what rendering a chart would read, and neither fetches nor runs anything. `chart` is `None` for a remote one.
+pub(crate) fn pass_over(chart: Option<&Path>, reader: &Reader) -> Result<(), Diagnostic> {
+    reader.reads.note(|footprint| footprint.has_chart = true);
+    let mut pending = Vec::from_iter(chart.map(Path::to_owned));
+    let mut seen = HashSet::new();
+    while let Some(chart) = pending.pop() {
+        reader.fence.check(&chart)?;
+        reader.fence.note(Look::Whole, &chart);
+        if seen.insert(chart.canonicalize().map_err(|why| files::unreadable(&chart, why))?) {
+            for (_, dependency) in missing(&chart)? {
+                pending.extend(field(&dependency, "repository").strip_prefix("file://").map(|path| chart.join(path)));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn field<'a>(dependency: &'a Node, name: &str) -> &'a str {

@@ -24,6 +24,7 @@ mod template;
 pub(crate) mod values;
 
 pub(crate) use contents::confine;
+pub(crate) use dependencies::pass_over;
 pub(crate) use disguise::is_image_of;
 pub(crate) use program::{Helm, no_scratch, scratch};
 pub(crate) use pull::Remote;

@@ -34,6 +34,7 @@ impl Helm {
             self.reader.fence.check_address(chart)?;
         }
         self.reader.cache.check_online(&format!("the chart {}", address::shown(chart)))?;
+        self.reader.note_remote(remote.lasting_name().is_some());
         let key = format!("{:?}", (program, chart, repo, version, plain_http));
         let bytes = self.reader.cache.charts.get(key, || self.find_or_download(program, remote))?;
         let archive = TempDir::new_in(directory).map_err(no_scratch)?.keep().join("chart.tgz");

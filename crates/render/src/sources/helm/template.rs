@@ -38,6 +38,7 @@ pub(crate) struct Template<'a> {
 impl Helm {
     /// The documents that a chart gives, in helm's order. Their positions name the template that each came from.
     pub fn template(&self, template: &Template<'_>, dialect: Dialect) -> Result<Vec<Node>, Diagnostic> {
+        self.reader.reads.note(|footprint| footprint.has_chart = true);
         let shown = template.shown_as.map_or_else(|| alias::shown(&template.chart), Into::into);
         let template = &Template { shown_as: Some(&shown), ..template.clone() };
         let text = match &self.cluster {

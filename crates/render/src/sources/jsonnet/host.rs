@@ -114,7 +114,7 @@ impl<'a> Host<'a> {
         let directories = || beside.into_iter().chain(self.project.search.iter().map(PathBuf::as_path));
         let candidates = || directories().map(|directory| directory.join(path));
         let fence = &self.reader.fence;
-        candidates().find(|file| file.is_file() && fence.admits(file)).ok_or_else(|| {
+        candidates().find(|file| fence.admits(file) && file.is_file()).ok_or_else(|| {
             if !candidates().all(|file| fence.admits(&file)) {
                 return fence::outside(path);
             }

@@ -40,6 +40,7 @@ pub(crate) fn render(
     reader: &Reader,
     helm: &Helm,
 ) -> Result<Rendered, Vec<Diagnostic>> {
+    reader.reads.note(|footprint| footprint.has_jsonnet = true);
     let mut result = evaluate_noting_secrets(path, options, reader, helm);
     match &mut result {
         Ok(rendered) => hide_arguments(&options.jsonnet, &mut rendered.warnings),

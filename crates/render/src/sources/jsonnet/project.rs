@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use windlass_manifest::{Diagnostic, Node};
 
 use crate::io::fence::Fence;
+use crate::io::reads::Look;
 use crate::io::{alias, files};
 use crate::options::JsonnetOptions;
 
@@ -25,7 +26,10 @@ impl Project {
         let base = entry.parent().unwrap_or(Path::new("")).to_owned();
         let real = Path::new(".").join(&base).canonicalize().map_err(|why| files::unreadable(&entry, why))?;
         let marked = |marker: &str| {
-            real.ancestors().take_while(|it| fence.admits(it)).find(|directory| directory.join(marker).is_file())
+            real.ancestors().take_while(|it| fence.admits(it)).find(|directory| {
+                fence.note(Look::Kind, &directory.join(marker));
+                directory.join(marker).is_file()
+            })
         };
         let root = marked("tkrc.yaml").or_else(|| marked("jsonnetfile.json"));
         let own = root
@@ -46,6 +50,7 @@ fn briefly(path: &Path) -> &Path {
 
 fn read_spec(file: &Path, default_name: &Path, fence: &Fence) -> Result<Option<Node>, Diagnostic> {
     fence.check(file)?;
+    fence.note(Look::Whole, file);
     if !file.is_file() {
         return Ok(None);
     }

@@ -15,6 +15,7 @@ use super::remote;
 use crate::io::fence::{self, Fence};
 use crate::io::files;
 use crate::io::memo::Memo;
+use crate::io::reads::Look;
 use crate::reader::Reader;
 use crate::transforms::sops::Cleartext;
 
@@ -160,6 +161,7 @@ impl Loader {
                 false => problem.hint("move it inside, or pass --load-restrictor LoadRestrictionsNone"),
             });
         }
+        root.fence.note(Look::Whole, &real);
         Ok(File { name: files::name(&shown(root, name)), location: Location::Disk(real) })
     }
 
@@ -172,6 +174,7 @@ impl Loader {
             Location::Disk(path) => files::read_bytes(path),
             Location::Web(url) => {
                 self.reader.cache.check_online(&address::shown(url))?;
+                self.reader.note_remote(false);
                 Ok(self.downloads.get(url.clone(), || remote::download(url).map(Arc::from))?.to_vec())
             }
         }

@@ -24,6 +24,16 @@ pub(crate) struct Overlay {
 }
 
 impl Overlay {
+    /// Whether its fields are sure to name no file.
+    pub fn reads_no_file(&self) -> bool {
+        self.fields.entries_at(&[]).all(|(key, value)| match key.as_str() {
+            "patches" | "patchesJson6902" => value.items_at(&[]).iter().all(|patch| patch.get("path").is_none()),
+            "namespace" | "namePrefix" | "nameSuffix" | "images" | "replicas" => true,
+            "labels" | "commonLabels" | "commonAnnotations" => true,
+            _ => false,
+        })
+    }
+
     /// Edits a kustomization as Flux and Argo CD do, and does not wrap it: a prefix replaces the one that is there.
     pub(super) fn merge_into(&self, document: &Node) -> Node {
         let mut merged = document.as_map().cloned().unwrap_or_default();

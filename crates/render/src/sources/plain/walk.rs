@@ -9,6 +9,7 @@ use windlass_manifest::Diagnostic;
 use super::Filter;
 use crate::io::fence::Fence;
 use crate::io::files;
+use crate::io::reads::Look;
 use crate::sources::detect::{self, Kind};
 
 /// The settings of sops and Argo CD, which nobody expects to be deployed.
@@ -89,6 +90,7 @@ impl Walk<'_> {
                 .at(files::whole(directory))
                 .hint("name it as a source of its own, and name the plain files or their directories beside it"));
         }
+        self.fence.note(Look::Manifests, directory);
         let listed = fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut paths: Vec<PathBuf> = listed.map_err(unreadable)?;
         paths.sort();

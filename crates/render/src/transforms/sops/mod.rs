@@ -76,6 +76,11 @@ impl Sops {
         self.mode == Mode::Decrypt
     }
 
+    /// Whether a file has stayed encrypted so far.
+    pub fn has_unopened(&self) -> bool {
+        !self.unopened.lock().is_empty()
+    }
+
     pub fn open(&self, text: String, name: FileName) -> Result<Cleartext, Diagnostic> {
         match self.decrypt_file(&text, name)? {
             Some(bytes) => Cleartext::decrypted(bytes, text, name),

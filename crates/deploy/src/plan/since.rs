@@ -1,0 +1,85 @@
+//! Renders only the units that have changed since a commit, and those that their change affects.
+//!
+//! The others stay in the project, so the checks across apps see them, but they get no plan.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::{FutureExt, StreamExt, stream};
+use windlass_manifest::Diagnostic;
+use windlass_plan::Options;
+use windlass_project::{Baseline, Prepared, checks};
+
+use super::project::{AT_ONCE, Rendering};
+use crate::{Deployer, ProjectDocument, Since};
+
+impl Deployer {
+    /// Returns the rendering of each unit, and whether it was chosen.
+    pub(super) async fn render_changed(
+        &self,
+        baseline: &Arc<Baseline>,
+        given: Options,
+    ) -> Result<(Vec<Rendering>, Vec<bool>), Diagnostic> {
+        let (deployer, baseline) = (self.clone(), baseline.clone());
+        let scout = move || baseline.changed_units(deployer.preparer(), &deployer.shared.declarations);
+        let scouted = tokio::task::spawn_blocking(scout).await;
+        let mut is_chosen =
+            scouted.map_err(|why| Diagnostic::error(format!("a render has ended abnormally: {why}")))??;
+        checks::choose_takers_behind(self.project(), &mut is_chosen);
+
+        let mut renderings: Vec<Rendering> = vec![Ok(None); is_chosen.len()];
+        let mut was_chosen = vec![false; is_chosen.len()];
+        while was_chosen != is_chosen {
+            let rounds = self.rounds(&is_chosen, &was_chosen);
+            for round in rounds.values() {
+                self.render_round(round, given, &mut renderings).await;
+            }
+            was_chosen.clone_from(&is_chosen);
+            let changed: Vec<&Prepared> =
+                rounds.values().flatten().filter_map(|index| renderings[*index].as_ref().ok()?.as_deref()).collect();
+            checks::choose_affected(&self.shared.declarations, self.preparer(), &changed, &mut is_chosen).boxed().await;
+        }
+        Ok((renderings, is_chosen))
+    }
+
+    /// The units that are newly chosen, and the chosen ones behind those. Each is in a later round than all it waits for.
+    fn rounds(&self, is_chosen: &[bool], was_chosen: &[bool]) -> BTreeMap<usize, Vec<usize>> {
+        let mut rounds: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        // The first round in which a unit that waits for each can be rendered. It is 0 behind nothing new.
+        let mut free_from = vec![0; is_chosen.len()];
+        for (index, unit) in self.project().units.iter().enumerate() {
+            let round = unit.after.iter().map(|at| free_from[*at]).max().unwrap_or(0);
+            let is_due = is_chosen[index] && (round > 0 || !was_chosen[index]);
+            if is_due {
+                rounds.entry(round).or_default().push(index);
+            }
+            free_from[index] = round + usize::from(is_due);
+        }
+        rounds
+    }
+
+    async fn render_round(&self, round: &[usize], given: Options, renderings: &mut [Rendering]) {
+        let mut renders = Vec::new();
+        for &index in round {
+            let ancestors = self.project().ancestors(index).into_iter();
+            let earlier = ancestors.filter_map(|at| renderings[at].as_ref().ok()?.clone()).collect();
+            renders.push(self.render_after(index, earlier, given).map(move |rendering| (index, rendering)).boxed());
+        }
+        for (index, rendering) in stream::iter(renders).buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
+            renderings[index] = rendering;
+        }
+    }
+
+    /// Makes the document say what it is limited to. Like any narrowed plan, it is then applied to its own apps alone.
+    pub(super) fn limit(&self, document: &mut ProjectDocument, baseline: &Baseline, is_chosen: &[bool]) {
+        let units = || self.project().units.iter().zip(is_chosen);
+        document.narrowed = true;
+        document.held =
+            units().filter(|(_, is_chosen)| **is_chosen).filter_map(|(unit, _)| super::project::held(unit)).collect();
+        document.since = Some(Since {
+            reference: baseline.reference.clone(),
+            commit: baseline.commit().into(),
+            left_out: units().filter(|(_, is_chosen)| !**is_chosen).count(),
+        });
+    }
+}

@@ -1,0 +1,18 @@
+//! Tells which units have other inputs than at another version of the project's files.
+//!
+//! A unit's inputs are its settings, and all that its render looks at. If they are the same, so is the render.
+//!
+//! | module | job |
+//! |---|---|
+//! | `settings` | makes a digest of all that the project says of a unit |
+//! | `baseline` | compares the working tree with a commit, for `plan --since` |
+//! | `basis` | remembers the inputs of a render, for the agent's next commit |
+//!
+//! Invariant: what cannot be told counts as changed.
+
+mod baseline;
+mod basis;
+mod settings;
+
+pub use baseline::Baseline;
+pub use basis::{Basis, Checkout};
