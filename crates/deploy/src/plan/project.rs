@@ -123,7 +123,8 @@ impl Deployer {
             };
             planning.map(judge).boxed()
         };
-        scheduler.run_all(FailureScope::Dependents, AT_ONCE, |_| Progress::Complete, start).await
+        let left_out = super::since::without_a_turn(&scheduler, renderings);
+        scheduler.run_rest(left_out, FailureScope::Dependents, AT_ONCE, |_| Progress::Complete, start).await
     }
 
     /// What to ask of the planner for one unit. The result is `None` if `--only` names none of its objects.

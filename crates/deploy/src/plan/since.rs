@@ -10,8 +10,21 @@ use windlass_manifest::Diagnostic;
 use windlass_plan::Options;
 use windlass_project::{Baseline, Prepared, checks};
 
+use super::UnitPlan;
 use super::project::{AT_ONCE, Rendering};
-use crate::{Deployer, ProjectDocument, Since};
+use crate::{Deployer, ProjectDocument, Scheduler, Since};
+
+/// The plans of the units that need no turn: they have nothing to do, and pass no wait on to one that has.
+pub(super) fn without_a_turn(scheduler: &Scheduler, renderings: &[Rendering]) -> Vec<Option<UnitPlan>> {
+    let mut plans: Vec<_> = renderings.iter().map(|_| Some(UnitPlan::LeftOut)).collect();
+    // Most waits are for earlier units, so going backwards finds most of them marked already.
+    for (index, rendering) in renderings.iter().enumerate().rev() {
+        if !matches!(rendering, Ok(None)) && plans[index].take().is_some() {
+            scheduler.ancestors(index).into_iter().for_each(|at| plans[at] = None);
+        }
+    }
+    plans
+}
 
 impl Deployer {
     /// Returns the rendering of each unit, and whether it was chosen.

@@ -174,11 +174,23 @@ impl Scheduler {
         scope: FailureScope,
         limit: usize,
         progress_of: fn(&T) -> Progress,
+        start: impl FnMut(Turn, Option<Obstacle>, &[Option<T>]) -> BoxFuture<'a, T>,
+    ) -> Vec<T> {
+        self.run_rest(self.units.iter().map(|_| None).collect(), scope, limit, progress_of, start).await
+    }
+
+    /// Does the same for the units that have none of `results` yet. What the others wait for holds up nothing.
+    pub(crate) async fn run_rest<'a, T: Send + 'a>(
+        &self,
+        mut results: Vec<Option<T>>,
+        scope: FailureScope,
+        limit: usize,
+        progress_of: fn(&T) -> Progress,
         mut start: impl FnMut(Turn, Option<Obstacle>, &[Option<T>]) -> BoxFuture<'a, T>,
     ) -> Vec<T> {
-        let mut results: Vec<Option<T>> = self.units.iter().map(|_| None).collect();
-        let mut progress = vec![Progress::Pending; self.units.len()];
-        let mut unstarted: Vec<usize> = (0..self.units.len()).collect();
+        let mut progress: Vec<_> =
+            results.iter().map(|it| it.as_ref().map_or(Progress::Pending, progress_of)).collect();
+        let mut unstarted: Vec<usize> = (0..self.units.len()).filter(|index| results[*index].is_none()).collect();
         let mut running = FuturesUnordered::new();
         let mut settlings = Settlings::default();
         let (sender, mut signals) = mpsc::unbounded_channel();

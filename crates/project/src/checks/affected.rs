@@ -85,7 +85,7 @@ async fn is_served_as_it_is(unit: &Prepared, crd: &Object) -> bool {
     live.ok().flatten().is_some_and(|live| live.at(&["spec", "versions"]) == crd.at(&["spec", "versions"]))
 }
 
-/// The objects that the unit reads or mirrors. An original that names no namespace has none here, and so matches any.
+/// The objects that the unit reads or mirrors. An original that names no namespace has none here, as `given` lists each object too.
 fn taken_by(preparer: Preparer<'_>, unit: &Unit) -> Vec<ObjectId> {
     if !unit.takes_objects() {
         return Vec::new();

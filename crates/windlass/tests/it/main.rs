@@ -49,6 +49,7 @@ mod sandbox;
 mod secrets;
 mod selectors;
 mod settling;
+mod since;
 mod sources;
 pub mod statefulsets;
 mod status;

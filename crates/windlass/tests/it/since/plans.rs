@@ -1,0 +1,67 @@
+//! What `--since` plans on a cluster, and how such a plan is applied.
+
+use crate::includes::config_map;
+use crate::support::{Proxy, TestApp};
+
+#[test]
+fn the_changed_apps_are_planned_with_those_that_they_affect_and_the_others_cost_nothing() {
+    let app = TestApp::shared();
+    let project = |apps: &str| {
+        let taker = "{name: taker, source: taker.yaml, varsFrom: [{kind: ConfigMap, name: giver, optional: true}]}";
+        let apps = apps.split(' ').map(|name| format!("{{name: {name}, source: {name}.yaml}}, "));
+        let apps = String::from_iter(apps) + taker;
+        app.write(
+            "windlass.yaml",
+            &format!("{{apiVersion: windlass.dev/v1, kind: Project, pruneApps: true, apps: [{apps}]}}"),
+        );
+    };
+    for name in ["first", "giver", "quiet", "taker"] {
+        app.write(&format!("{name}.yaml"), &config_map(name, "x"));
+    }
+    project("first giver quiet");
+    app.push();
+    app.windlass("apply -n $APP --yes").succeeds();
+    let proxy = Proxy::plain(&app);
+    let plan = |flags: &str| app.windlass(&format!("plan -n $APP --since main {flags}")).through(&proxy);
+    let chosen = || app.chosen(&format!("-n {} --since main", app.name));
+
+    plan("--exit-code -o markdown --out .saved").succeeds().stdout_has("**No app has changed since");
+    assert!(proxy.take_log().is_empty());
+    app.write("first.yaml", &(config_map("first", "z") + &config_map("new", "z")));
+    app.windlass("apply -n $APP --plan .saved").succeeds();
+    assert!(app.try_get("configmap/new").is_none());
+
+    plan("--exit-code --out .saved").run().exits(2).stdout_has("1 with changes. Left out: 3 with the same inputs");
+    let mut urls = proxy.take_log().into_iter().map(|request| request.url);
+    assert_eq!(urls.find(|url| url.contains("quiet")), None);
+    app.write("quiet.yaml", &config_map("quiet", "unplanned"));
+    app.windlass("apply -n $APP --plan .saved").succeeds();
+    assert_eq!([app.get("configmap/new"), app.get("configmap/quiet")].map(|it| it["data"]["key"].clone()), ["z", "x"]);
+    app.write("quiet.yaml", &config_map("quiet", "x"));
+    app.push();
+
+    app.write("giver.yaml", &config_map("giver", "z"));
+    assert_eq!(chosen(), ["giver", "taker"]);
+    app.git("checkout -q .");
+
+    // The app that has this object already is not deployed yet, and comes later.
+    app.write("later.yaml", &config_map("contested", "x"));
+    project("first giver quiet later");
+    app.push();
+    app.write("first.yaml", &config_map("contested", "z"));
+    plan("").fails().stderr_has("belongs to both first and later");
+    app.git("checkout -q .");
+
+    let definition = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, \
+        metadata: {name: ponds.$APP.example.com}, spec: {group: $APP.example.com, scope: Namespaced, \
+        names: {kind: Pond, plural: ponds}, versions: [{name: v1, served: true, storage: true, \
+        schema: {openAPIV3Schema: {type: object}}}]}}";
+    app.write("later.yaml", "{apiVersion: $APP.example.com/v1, kind: Pond, metadata: {name: deep}}");
+    app.push();
+    app.write("first.yaml", definition);
+    plan("").succeeds().stdout_has("+ Pond/deep").stdout_has("Left out: 3");
+    app.git("checkout -q .");
+
+    project("first giver later");
+    plan("").succeeds().stdout_has("- ConfigMap/quiet").stdout_lacks("later");
+}
