@@ -20,7 +20,7 @@ mod includes;
 mod model;
 mod prepare;
 
-pub use changes::{Baseline, Basis, Checkout};
+pub use changes::{Baseline, Basis, Checkout, Choice};
 pub use clusters::{Clusters, Location};
 pub use includes::{Inclusion, LiveInputs};
 pub use model::{Project, StageGate, Unit};

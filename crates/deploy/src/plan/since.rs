@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures::{FutureExt, StreamExt, stream};
 use windlass_manifest::Diagnostic;
 use windlass_plan::Options;
-use windlass_project::{Baseline, Prepared, checks};
+use windlass_project::{Baseline, Choice, Prepared, checks};
 
 use super::UnitPlan;
 use super::project::{AT_ONCE, Rendering};
@@ -34,25 +34,28 @@ impl Deployer {
         given: Options,
     ) -> Result<(Vec<Rendering>, Vec<bool>), Diagnostic> {
         let (deployer, baseline) = (self.clone(), baseline.clone());
-        let scout = move || baseline.changed_units(deployer.preparer(), &deployer.shared.declarations);
+        let scout = move || baseline.choose(deployer.preparer(), &deployer.shared.declarations);
         let scouted = tokio::task::spawn_blocking(scout).await;
-        let mut is_chosen =
+        let mut choices =
             scouted.map_err(|why| Diagnostic::error(format!("a render has ended abnormally: {why}")))??;
-        checks::choose_takers_behind(self.project(), &mut is_chosen);
+        Choice::spread(self.project(), &mut choices);
 
-        let mut renderings: Vec<Rendering> = vec![Ok(None); is_chosen.len()];
-        let mut was_chosen = vec![false; is_chosen.len()];
-        while was_chosen != is_chosen {
+        let mut renderings: Vec<Rendering> = vec![Ok(None); choices.len()];
+        let mut was_chosen = vec![false; choices.len()];
+        loop {
+            let is_chosen: Vec<_> = choices.iter().map(|choice| choice.is_chosen()).collect();
+            if is_chosen == was_chosen {
+                return Ok((renderings, is_chosen));
+            }
             let rounds = self.rounds(&is_chosen, &was_chosen);
             for round in rounds.values() {
                 self.render_round(round, given, &mut renderings).await;
             }
-            was_chosen.clone_from(&is_chosen);
+            was_chosen = is_chosen;
             let changed: Vec<&Prepared> =
                 rounds.values().flatten().filter_map(|index| renderings[*index].as_ref().ok()?.as_deref()).collect();
-            checks::choose_affected(&self.shared.declarations, self.preparer(), &changed, &mut is_chosen).boxed().await;
+            checks::choose_affected(&self.shared.declarations, self.preparer(), &changed, &mut choices).boxed().await;
         }
-        Ok((renderings, is_chosen))
     }
 
     /// The units that are newly chosen, and the chosen ones behind those. Each is in a later round than all it waits for.

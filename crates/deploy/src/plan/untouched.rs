@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::task::spawn_blocking;
 use windlass_manifest::Object;
 use windlass_plan::{Redactor, is_secret};
-use windlass_project::{Basis, Checkout, Prepared};
+use windlass_project::{Basis, Checkout, Choice, Prepared};
 
 use crate::Deployer;
 
@@ -35,19 +35,22 @@ impl Deployer {
     }
 
     /// The indexes of those `units` that have the same inputs in this commit as in their provenance.
+    ///
+    /// A unit is not among them if it may take something from one that it waits for and that is to be rendered.
     pub async fn untouched(&self, units: Vec<(usize, Provenance)>) -> Vec<usize> {
         let deployer = self.clone();
         let examine = move || {
             let mut checkout = deployer.checkout()?;
-            let mut untouched = Vec::new();
+            let mut choices = vec![Choice::Chosen; deployer.project().units.len()];
             for (index, Provenance(parts)) in units {
-                if checkout.confirms(index, &parts.basis, &deployer.shared.declarations) {
+                choices[index] = checkout.judge(index, &parts.basis, &deployer.shared.declarations);
+                if !choices[index].is_chosen() {
                     let redactor = Redactor::default().learning(&parts.secrets).knowing(&parts.secret_values);
                     deployer.shared.subject.learn(index, &redactor);
-                    untouched.push(index);
                 }
             }
-            Some(untouched)
+            Choice::spread(deployer.project(), &mut choices);
+            Some((0..choices.len()).filter(|index| !choices[*index].is_chosen()).collect())
         };
         spawn_blocking(examine).await.ok().flatten().unwrap_or_default()
     }

@@ -14,7 +14,7 @@ use windlass_import::WorkingTree;
 use windlass_manifest::Diagnostic;
 use windlass_render::{Disk, Entry, Fact, Look};
 
-use super::settings;
+use super::{Choice, settings};
 use crate::checks::Declarations;
 use crate::{Inclusion, Preparer, Project, Unit};
 
@@ -102,26 +102,26 @@ impl Baseline {
         Some(real.strip_prefix(&self.earlier.root).ok()?.to_owned())
     }
 
-    /// Whether each unit's own inputs have changed. It blocks while it scouts them, on all processors.
+    /// Chooses the units whose own inputs have changed. It blocks while it scouts them, on all processors.
     ///
     /// `declarations` learns what the others declare, as far as their files alone decide that.
-    pub fn changed_units(&self, preparer: Preparer<'_>, declarations: &Declarations) -> Result<Vec<bool>, Diagnostic> {
+    pub fn choose(&self, preparer: Preparer<'_>, declarations: &Declarations) -> Result<Vec<Choice>, Diagnostic> {
         let count = preparer.project.units.len();
         let next = AtomicUsize::new(0);
-        let find_unchanged = || -> Result<Vec<usize>, Diagnostic> {
+        let work = || -> Result<Vec<(usize, Choice)>, Diagnostic> {
             let mut comparison = Comparison::new(self)?;
             let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|at| *at < count);
-            Ok(indexes.filter(|index| comparison.is_unchanged(preparer, *index, declarations)).collect())
+            Ok(indexes.map(|index| (index, comparison.judge(preparer, index, declarations))).collect())
         };
         let threads = thread::available_parallelism().map_or(1, usize::from).min(count);
-        let mut is_changed = vec![true; count];
+        let mut choices = vec![Choice::Chosen; count];
         thread::scope(|scope| {
-            let start = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, find_unchanged);
+            let start = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
             for worker in (0..threads).map(start).collect::<Result<Vec<_>, _>>().map_err(cannot_examine)? {
-                let unchanged = worker.join().map_err(|_| Diagnostic::error("a render has ended abnormally"))??;
-                unchanged.into_iter().for_each(|index| is_changed[index] = false);
+                let judged = worker.join().map_err(|_| Diagnostic::error("a render has ended abnormally"))??;
+                judged.into_iter().for_each(|(index, choice)| choices[index] = choice);
             }
-            Ok(is_changed)
+            Ok(choices)
         })
     }
 
@@ -166,22 +166,22 @@ impl<'a> Comparison<'a> {
     }
 
     /// A unit that fails counts as changed, since it has not come to look at all that it needs.
-    fn is_unchanged(&mut self, preparer: Preparer<'_>, index: usize, declarations: &Declarations) -> bool {
+    fn judge(&mut self, preparer: Preparer<'_>, index: usize, declarations: &Declarations) -> Choice {
         let unit = &preparer.project.units[index];
         let has_same_settings = self.baseline.settings.as_ref().is_none_or(|before| {
             before.get(&key(unit)) == Some(&settings::digest(preparer.project, unit, self.disk.root()))
         });
         if !has_same_settings || unit.is_departed || !unit.problems.is_empty() {
-            return false;
+            return Choice::Chosen;
         }
-        let Some(scouted) = preparer.scout(unit) else { return false };
+        let Some(scouted) = preparer.scout(unit) else { return Choice::Chosen };
         if !scouted.footprint.looks.into_iter().all(|(look, path)| self.is_same(look, path)) {
-            return false;
+            return Choice::Chosen;
         }
         if let Some(declared) = scouted.declared {
             declarations.fix(index, declared);
         }
-        true
+        Choice::of_unchanged(scouted.footprint.asks_cluster)
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use windlass_render::{Disk, Fact, Footprint, Look, files};
 
-use super::settings;
+use super::{Choice, settings};
 use crate::checks::{Declarations, Fixed};
 use crate::{Prepared, Project};
 
@@ -16,6 +16,7 @@ pub struct Basis {
     looks: Box<[(Look, Box<Path>)]>,
     /// A digest of the unit's settings, and of what each look has found.
     digest: u64,
+    asks_cluster: bool,
     declared: Option<Fixed>,
 }
 
@@ -37,7 +38,7 @@ impl<'a> Checkout<'a> {
     /// The basis of a render of the unit at `index`. There is none if the same files may give another result.
     pub fn basis_of(&mut self, index: usize, prepared: &Prepared, declarations: &Declarations) -> Option<Basis> {
         let unit = &self.project.units[index];
-        let Footprint { looks: noted, has_moving_remote, has_chart, .. } = prepared.reads.take();
+        let Footprint { looks: noted, has_moving_remote, has_chart, asks_cluster, .. } = prepared.reads.take();
         if has_moving_remote || unit.is_departed {
             return None;
         }
@@ -53,16 +54,16 @@ impl<'a> Checkout<'a> {
         }
         let is_fixed = !has_chart && !unit.takes_objects();
         let declared = declarations.as_fixed(index).filter(|_| is_fixed);
-        Some(Basis { digest: self.digest(index, &looks)?, looks: looks.into(), declared })
+        Some(Basis { digest: self.digest(index, &looks)?, looks: looks.into(), asks_cluster, declared })
     }
 
-    /// Whether the unit at `index` has the inputs of `basis` here. If so, `declarations` learns what it declares.
-    pub fn confirms(&mut self, index: usize, basis: &Basis, declarations: &Declarations) -> bool {
+    /// Chooses the unit at `index` unless it has the inputs of `basis` here. Then `declarations` learns what it declares.
+    pub fn judge(&mut self, index: usize, basis: &Basis, declarations: &Declarations) -> Choice {
         let is_same = self.digest(index, &basis.looks) == Some(basis.digest);
         if let Some(declared) = basis.declared.as_ref().filter(|_| is_same) {
             declarations.fix(index, declared.clone());
         }
-        is_same
+        if is_same { Choice::of_unchanged(basis.asks_cluster) } else { Choice::Chosen }
     }
 
     fn digest(&mut self, index: usize, looks: &[(Look, Box<Path>)]) -> Option<u64> {

@@ -6,7 +6,7 @@ use std::fmt::{Debug, Write};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-use windlass_import::{Ancestor, App};
+use windlass_import::{Ancestor, App, Tool};
 use windlass_manifest::{Node, Value};
 
 use crate::{Project, Unit};
@@ -53,15 +53,18 @@ pub(super) fn digest(project: &Project, unit: &Unit, root: &Path) -> u64 {
     let mut text = Text::default();
     text.add((&project.name, app, target, context, namespace, account, is_departed, problems.len()));
     text.add((stage, after, has_later_stage, project.gate_of(unit), timeout, settle, rolls_back_on_failure, options));
-    text.add((sources, values_files, values, vars, vars_from, is_lenient, images, storage, ignored));
+    // helmfile names a chart outside the project's directory by its absolute path.
+    let is_of_helmfile = included.as_ref().is_some_and(|app| app.tool == Tool::Helmfile);
+    let written = format!("{sources:?}");
+    text.add(if is_of_helmfile { written.replace(&format!("\"{}/", root.display()), "\"//") } else { written });
+    text.add((values_files, values, vars, vars_from, is_lenient, images, storage, ignored));
     text.add((Vec::from_iter(unit.originals()), health_rules.digest()));
     if let Some(app) = included {
         text.add_included(app, root);
     }
 
     let mut hasher = DefaultHasher::new();
-    // helmfile names a chart outside the project's directory by its absolute path.
-    text.0.replace(&format!("\"{}/", root.display()), "\"//").hash(&mut hasher);
+    text.0.hash(&mut hasher);
     let trees = sources.iter().flat_map(|source| {
         let written = source.values.iter().chain(&source.kustomize).map(|map| &map.node);
         written.chain(&source.imported.post_renderers)

@@ -8,16 +8,7 @@ use windlass_plan::defined_by;
 use super::Declarations;
 use super::clashes::claims_of;
 use super::declarations::{Declaration, Thoroughness};
-use crate::{Prepared, Preparer, Project, Unit};
-
-/// Chooses each unit that takes objects from its cluster and waits for a chosen one, which may write them or have done so.
-pub fn choose_takers_behind(project: &Project, is_chosen: &mut [bool]) {
-    let mut is_behind = vec![false; is_chosen.len()];
-    for (index, unit) in project.units.iter().enumerate() {
-        is_behind[index] = unit.after.iter().any(|at| is_chosen[*at] || is_behind[*at]);
-        is_chosen[index] |= is_behind[index] && unit.takes_objects();
-    }
-}
+use crate::{Choice, Prepared, Preparer, Unit};
 
 /// What the changed units of one cluster do that concerns the others there.
 #[derive(Default)]
@@ -35,9 +26,9 @@ pub async fn choose_affected(
     declarations: &Declarations,
     preparer: Preparer<'_>,
     changed: &[&Prepared],
-    is_chosen: &mut [bool],
+    choices: &mut [Choice],
 ) {
-    if !is_chosen.contains(&false) {
+    if choices.iter().all(|choice| choice.is_chosen()) {
         return;
     }
     let mut given = HashSet::new();
@@ -65,18 +56,21 @@ pub async fn choose_affected(
         if objects.is_empty() && kinds.is_empty() {
             continue;
         }
-        let is_wanted = |index| is_chosen.get(index) == Some(&false);
+        let is_wanted = |index: usize| choices.get(index).is_some_and(|choice| !choice.is_chosen());
         let others = declarations.on_server(preparer, server, is_wanted, Thoroughness::Complete { since: None }).await;
         for other in others {
             let is_at_stake = |id: &ObjectId| objects.contains(id) || kinds.contains(&id.group_kind());
-            is_chosen[other.index] =
-                other.declaration.is_some_and(|it| it.objects.iter().chain(it.mirrors.keys()).any(is_at_stake));
+            if other.declaration.is_some_and(|it| it.objects.iter().chain(it.mirrors.keys()).any(is_at_stake)) {
+                choices[other.index] = Choice::Chosen;
+            }
         }
     }
-    for (unit, is_chosen) in preparer.project.units.iter().zip(is_chosen.iter_mut()) {
-        *is_chosen = *is_chosen || taken_by(preparer, unit).iter().any(|id| given.contains(id));
+    for (unit, choice) in preparer.project.units.iter().zip(choices.iter_mut()) {
+        if taken_by(preparer, unit).iter().any(|id| given.contains(id)) {
+            *choice = Choice::Chosen;
+        }
     }
-    choose_takers_behind(preparer.project, is_chosen);
+    Choice::spread(preparer.project, choices);
 }
 
 /// Whether the cluster has this CRD with the same versions and schemas.

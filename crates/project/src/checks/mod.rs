@@ -11,7 +11,7 @@ mod implied;
 mod neighbours;
 mod orphans;
 
-pub use affected::{choose_affected, choose_takers_behind};
+pub use affected::choose_affected;
 pub use clashes::{refuse_same_place, shared_objects};
 pub use declarations::Declarations;
 pub(crate) use declarations::Fixed;

@@ -171,8 +171,8 @@ impl<'a> Entry<'a> {
     }
 
     fn pass_over_chart(&self) -> Result<Input, Vec<Diagnostic>> {
-        self.values(None)?;
-        helm::pass_over(self.path.as_deref(), &self.reader)?;
+        let given = format!("{:?}", (self.values(None)?, &self.source.set, &self.source.set_string));
+        helm::pass_over(self.path.as_deref(), &given, &self.reader)?;
         Ok(Input::PassedOver)
     }
 

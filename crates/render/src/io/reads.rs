@@ -31,6 +31,8 @@ pub struct Footprint {
     pub has_moving_remote: bool,
     /// It has met a chart, whose objects may depend on the cluster.
     pub has_chart: bool,
+    /// A chart may call `lookup`, or ask which APIs are served.
+    pub asks_cluster: bool,
     pub has_jsonnet: bool,
     /// It has read a file that SOPS has encrypted, and left it so.
     pub has_sealed_file: bool,

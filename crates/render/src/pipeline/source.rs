@@ -78,8 +78,7 @@ impl<'a> PreparedSource<'a> {
         let helm = Helm::new(reader, options);
         let values = || helm::values::read_all(&options.helm, reader);
         let pass_over = |chart| {
-            values()?;
-            helm::pass_over(chart, reader)?;
+            helm::pass_over(chart, &values()?.to_json(), reader)?;
             Ok::<_, Vec<Diagnostic>>(Input::PassedOver)
         };
         if reader.is_scouting && (*source == Source::Stdin || options.helm.reads_of_stdin() > 0) {

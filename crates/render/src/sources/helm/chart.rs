@@ -69,6 +69,12 @@ impl Chart {
         Ok(Self { files, digest: digest.finalize().into() })
     }
 
+    /// Whether the chart's text or its values name `lookup` or `APIVersions`.
+    pub fn may_ask_cluster(&self, values: &str) -> bool {
+        let files = self.files.iter().filter(|(path, _)| !(is_crd_file(path) || path.ends_with(".md")));
+        files.map(|(_, bytes)| bytes.as_slice()).chain([values.as_bytes()]).any(|text| is_in(&DISCOVERY, text))
+    }
+
     pub fn needs(&self, values: &str) -> Needs {
         let files = self.files.iter().filter(|(path, _)| !(is_crd_file(path) || path.ends_with(".md")));
         let texts: Vec<_> = files.map(|(_, bytes)| bytes.as_slice()).chain([values.as_bytes()]).collect();

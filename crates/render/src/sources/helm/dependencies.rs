@@ -8,6 +8,7 @@ use std::{fs, io};
 use rayon::prelude::*;
 use windlass_manifest::{Diagnostic, Node};
 
+use super::chart::Chart;
 use super::program::{Helm, no_scratch};
 use super::{Remote, confine};
 use crate::io::files;
@@ -88,19 +89,30 @@ impl Completer<'_> {
 }
 
 /// Notes what rendering a chart would read, and neither fetches nor runs anything. `chart` is `None` for a remote one.
-pub(crate) fn pass_over(chart: Option<&Path>, reader: &Reader) -> Result<(), Diagnostic> {
-    reader.reads.note(|footprint| footprint.has_chart = true);
+///
+/// `values` is the text of all that the chart is given.
+pub(crate) fn pass_over(chart: Option<&Path>, values: &str, reader: &Reader) -> Result<(), Diagnostic> {
+    // What has not been fetched may ask anything.
+    let mut asks_cluster = chart.is_none();
     let mut pending = Vec::from_iter(chart.map(Path::to_owned));
     let mut seen = HashSet::new();
     while let Some(chart) = pending.pop() {
         reader.fence.check(&chart)?;
         reader.fence.note(Look::Whole, &chart);
         if seen.insert(chart.canonicalize().map_err(|why| files::unreadable(&chart, why))?) {
+            asks_cluster = asks_cluster || Chart::read(&chart, values)?.may_ask_cluster(values);
             for (_, dependency) in missing(&chart)? {
-                pending.extend(field(&dependency, "repository").strip_prefix("file://").map(|path| chart.join(path)));
+                match field(&dependency, "repository").strip_prefix("file://") {
+                    Some(path) => pending.push(chart.join(path)),
+                    None => asks_cluster = true,
+                }
             }
         }
     }
+    reader.reads.note(|footprint| {
+        footprint.has_chart = true;
+        footprint.asks_cluster |= asks_cluster;
+    });
     Ok(())
 }
 

@@ -49,6 +49,7 @@ impl Helm {
         let settings = template.settings();
         let read = || Ok(Arc::new(Chart::read(&template.chart, &settings)?));
         let chart = self.charts.get((template.chart.clone(), settings.clone()), read)?;
+        self.reader.reads.note(|footprint| footprint.asks_cluster |= chart.may_ask_cluster(&settings));
         let namespace = template.namespace.unwrap_or(&cluster.default_namespace);
         let key = hex::encode(
             Sha256::new().chain_update(chart.digest).chain_update(namespace).chain_update(&settings).finalize(),

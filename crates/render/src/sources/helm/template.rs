@@ -8,6 +8,7 @@ use windlass_manifest::{Diagnostic, FileName, Node, Position};
 use super::output;
 use super::program::{Call, Helm};
 use super::values::visit_scalars;
+use crate::io::fence::Fence;
 use crate::io::{alias, files};
 
 /// One rendering of a chart. What is left at its default is left to helm.
@@ -43,7 +44,16 @@ impl Helm {
         let template = &Template { shown_as: Some(&shown), ..template.clone() };
         let text = match &self.cluster {
             Some(cluster) => self.rendered_text(template, cluster),
-            None => self.run(template.offline_call()?, "render the chart"),
+            None => {
+                if self.reader.is_scouting {
+                    super::pass_over(
+                        Some(&template.chart),
+                        &template.settings(),
+                        &self.reader.within(Fence::default()),
+                    )?;
+                }
+                self.run(template.offline_call()?, "render the chart")
+            }
         };
         let whole_chart = Position::whole_file(FileName::new(&shown));
         let text =

@@ -113,6 +113,12 @@ fn an_edit_chooses_the_included_apps_that_it_reaches() {
     check(INCLUDING, OF_INCLUDED_APPS);
 }
 
+fn commit_first(app: &TestApp) {
+    for line in ["init -q -b main", "add -A", "commit -q -m first"] {
+        app.git(line);
+    }
+}
+
 fn project(app: &TestApp, apps: &str) {
     app.write("windlass.yaml", &format!("{{apiVersion: windlass.dev/v1, kind: Project, apps: [{apps}]}}"));
 }
@@ -128,9 +134,7 @@ fn what_git_does_not_watch_is_chosen_and_a_submodule_is_looked_into() {
     for line in ["init -q", "add -A", "commit -q -m first"] {
         app.git(&format!("-C module {line}"));
     }
-    for line in ["init -q -b main", "add -A", "commit -q -m first"] {
-        app.git(line);
-    }
+    commit_first(&app);
     let apps = "{name: a, source: module/a.yaml}, {name: b, source: module/b.yaml}, {name: c, source: assumed.yaml}";
     project(&app, &format!("{apps}, {{name: d, source: {}}}", outside.path().display()));
     assert_eq!(app.chosen("--since main"), ["a", "b", "c", "d"], "the project is new");
@@ -147,6 +151,25 @@ fn what_git_does_not_watch_is_chosen_and_a_submodule_is_looked_into() {
 }
 
 #[test]
+fn a_chart_that_asks_the_cluster_is_chosen_behind_another_app_that_has_changed() {
+    let app = TestApp::offline();
+    app.files(CHART).files(&CHART.replace("=== chart", "=== asking").replace(".Values", ".Capabilities.APIVersions"));
+    app.write("first.yaml", &config_map("first", "x"));
+    app.write("values.yaml", "a: one");
+    let targets = "[{name: a, namespace: a, valuesFiles: [values.yaml]}, {name: b, namespace: b, stage: 2}]";
+    let asking = format!("{{name: asking, source: asking, dependsOn: [first], targets: {targets}}}");
+    project(
+        &app,
+        &format!("{{name: first, source: first.yaml}}, {{name: mute, source: chart, dependsOn: [first]}}, {asking}"),
+    );
+    commit_first(&app);
+    app.write("values.yaml", "a: two");
+    assert_eq!(app.chosen("--since main"), ["asking"]);
+    app.write("first.yaml", &config_map("first", "z"));
+    assert_eq!(app.chosen("--since main"), ["asking", "asking", "first"]);
+}
+
+#[test]
 fn a_helmfile_is_read_at_both_commits() {
     let app = TestApp::offline();
     app.files(CHART).files(
@@ -154,9 +177,7 @@ fn a_helmfile_is_read_at_both_commits() {
          === fleet/helmfile.yaml\nreleases: [{name: a, chart: ../chart, values: [a.yaml]}, {name: b, chart: ../chart}]\n\
          === fleet/a.yaml\nword: one\n",
     );
-    for line in ["init -q -b main", "add -A", "commit -q -m first"] {
-        app.git(line);
-    }
+    commit_first(&app);
     app.write("fleet/a.yaml", "word: two");
     assert_eq!(app.chosen("fleet --since main"), ["a"]);
 }
@@ -167,9 +188,7 @@ fn a_path_is_left_out_only_if_all_its_files_are_the_same_and_needs_no_helm_for_t
     app.files(CHART).files("=== values.yaml\na: b\n=== text\none\n");
     let plan = |flags: &str| app.windlass(&format!("plan chart --app a --values values.yaml --since {flags}"));
     plan("main").fails().stderr_has("is in no working tree of git");
-    for line in ["init -q -b main", "add -A", "commit -q -m first"] {
-        app.git(line);
-    }
+    commit_first(&app);
     plan("nowhere").fails().stderr_has("git knows no commit `nowhere`");
     app.windlass("plan chart --app a --since=--output=x").fails().stderr_has("git knows no commit `--output=x`");
     app.git("clone -q --depth 1 --no-local . shallow");
