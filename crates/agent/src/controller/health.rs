@@ -66,7 +66,7 @@ impl Controller<'_> {
     }
 
     /// Starts the looks that are due: first those that follow news, and up to `most_polls` others for each cluster.
-    fn start_looks(&mut self, most_polls: usize) {
+    pub(super) fn start_looks(&mut self, most_polls: usize) {
         let Some(commit) = self.commit.clone() else { return };
         let now = Instant::now();
         let mut due = Vec::new();
@@ -135,7 +135,7 @@ impl Controller<'_> {
                 self.report_health(&key, signal);
             }
         }
-        self.start_looks(0);
+        self.dispatch.request();
     }
 
     fn report_health(&mut self, key: &UnitKey, signal: Signal) {

@@ -5,7 +5,9 @@ mod commits;
 mod dispatch;
 mod health;
 mod outcomes;
+mod pace;
 mod tracked;
+mod untouched;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::pin::pin;
@@ -17,6 +19,7 @@ use futures::StreamExt;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use health::EndedLook;
+use pace::Pace;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 use tracked::{Tracked, UnitKey};
@@ -47,6 +50,8 @@ enum Work {
     Orphans(Vec<Diagnostic>),
     /// The apps of the home cluster whose records name this agent.
     Deployed(Vec<App>),
+    /// The indexes of the units that a commit has left alone.
+    Untouched(Rc<Commit>, Vec<usize>),
 }
 
 /// A reconcile that is under way.
@@ -117,6 +122,8 @@ pub(crate) struct Controller<'a> {
     /// When the first reconcile since the render cache was last cleared began.
     cache_used_at: Option<Instant>,
     tidied_at: Instant,
+    /// When reconciles and looks are started between two ticks.
+    dispatch: Pace,
 }
 
 impl<'a> Controller<'a> {
@@ -147,6 +154,7 @@ impl<'a> Controller<'a> {
             earlier_outages: EarlierOutages::default(),
             cache_used_at: None,
             tidied_at: Instant::now(),
+            dispatch: Pace::default(),
         }
     }
 
@@ -167,7 +175,13 @@ impl<'a> Controller<'a> {
                 Some(update) = self.updates.recv() => self.on_update(update),
                 Some(work) = self.work.next() => {
                     self.on_work(work);
+                    self.dispatch.request();
+                }
+                () = self.dispatch.due() => {
+                    let began = Instant::now();
                     self.start_what_is_due();
+                    self.start_looks(0);
+                    self.dispatch.on_done(began);
                 }
                 Some(look) = self.looks.next() => self.on_look(look),
                 Some(warning) = self.notifier.notifications.trouble() => self.notifier.about_destination(warning),
@@ -241,6 +255,7 @@ impl<'a> Controller<'a> {
                 self.on_reconciled(*finished);
             }
             Work::Deployed(apps) => self.on_deployed(apps),
+            Work::Untouched(commit, indexes) => self.on_untouched(&commit, indexes),
             Work::Orphans(orphans) => {
                 self.metrics.orphans.set(orphans.len() as i64);
                 for orphan in orphans {

@@ -24,8 +24,8 @@ pub fn refuse_same_place(preparer: Preparer<'_>, index: usize, location: &Locati
 }
 
 /// An object that a unit wants for its app.
-struct Claim {
-    id: ObjectId,
+pub(super) struct Claim {
+    pub id: ObjectId,
     position: Option<Position>,
     /// The original, if the object is a mirror.
     source: Option<MirrorSource>,
@@ -60,7 +60,9 @@ pub async fn shared_objects(
 
     let server = prepared.location.cluster.server();
     let mut earlier = declarations.on_server(preparer, server, |other| other < index, Thoroughness::Quick).await;
-    earlier.retain(|other| claims.iter().any(|claim| other.declaration.as_ref().is_some_and(|it| clashes(it, claim))));
+    let hashes: Vec<_> = claims.iter().map(|claim| Declaration::hash_of(&claim.id)).collect();
+    let is_rival = |it: &Declaration| it.may_hold_any(&hashes) && claims.iter().any(|claim| clashes(it, claim));
+    earlier.retain(|other| other.declaration.as_deref().is_some_and(is_rival));
     // An object may have left such a unit since it was rendered.
     for other in &mut earlier {
         declarations.refresh(preparer, other, index).await;
@@ -77,7 +79,7 @@ pub async fn shared_objects(
     problems
 }
 
-fn claims_of(unit: &Prepared, expected: &[Object]) -> Vec<Claim> {
+pub(super) fn claims_of(unit: &Prepared, expected: &[Object]) -> Vec<Claim> {
     let Location { cluster, app } = &unit.location;
     let catalog = cluster.catalog();
     let mut coming = HashMap::new();

@@ -1,15 +1,19 @@
 //! Completes a chart whose `charts/` lacks dependencies, in a copy. `helm dependency build` would write into the
 //! user's directory, and want every repository added first.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use rayon::prelude::*;
 use windlass_manifest::{Diagnostic, Node};
 
+use super::chart::Chart;
 use super::program::{Helm, no_scratch};
 use super::{Remote, confine};
 use crate::io::files;
+use crate::io::reads::Look;
+use crate::reader::Reader;
 
 pub(super) struct Completer<'a> {
     pub helm: &'a Helm,
@@ -82,6 +86,34 @@ impl Completer<'_> {
         })?;
         fs::rename(archive, place).map_err(no_scratch)
     }
+}
+
+/// Notes what rendering a chart would read, and neither fetches nor runs anything. `chart` is `None` for a remote one.
+///
+/// `values` is the text of all that the chart is given.
+pub(crate) fn pass_over(chart: Option<&Path>, values: &str, reader: &Reader) -> Result<(), Diagnostic> {
+    // What has not been fetched may ask anything.
+    let mut asks_cluster = chart.is_none();
+    let mut pending = Vec::from_iter(chart.map(Path::to_owned));
+    let mut seen = HashSet::new();
+    while let Some(chart) = pending.pop() {
+        reader.fence.check(&chart)?;
+        reader.fence.note(Look::Whole, &chart);
+        if seen.insert(chart.canonicalize().map_err(|why| files::unreadable(&chart, why))?) {
+            asks_cluster = asks_cluster || Chart::read(&chart, values)?.may_ask_cluster(values);
+            for (_, dependency) in missing(&chart)? {
+                match field(&dependency, "repository").strip_prefix("file://") {
+                    Some(path) => pending.push(chart.join(path)),
+                    None => asks_cluster = true,
+                }
+            }
+        }
+    }
+    reader.reads.note(|footprint| {
+        footprint.has_chart = true;
+        footprint.asks_cluster |= asks_cluster;
+    });
+    Ok(())
 }
 
 fn field<'a>(dependency: &'a Node, name: &str) -> &'a str {
