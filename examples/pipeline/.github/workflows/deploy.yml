@@ -118,7 +118,7 @@ jobs:
           windlass apply --yes || status=$?
           case $status in
             3)
-              echo '::notice::A canary waits. Run "windlass promote APP", then this job again; or "windlass abort APP".'
+              echo '::notice::A canary or a stage waits for approval. Run "windlass promote APP", then this job again.'
               exit 0
               ;;
             4) echo '::error::A canary failed and was withdrawn. The earlier revision serves all traffic.' ;;
