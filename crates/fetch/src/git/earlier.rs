@@ -1,4 +1,4 @@
-//! An earlier commit of the user's clone, and how the working tree differs from it. Nothing in the clone is changed.
+//! An earlier commit of the user's clone, and how the working tree differs from it.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
