@@ -20,8 +20,6 @@ use crate::store::RECORD_LABEL;
 /// An app's lock, held by this process. A task renews it until it is released or dropped.
 pub struct Lock {
     pub(crate) fence: Fence,
-    /// The last holder did not give the lock back, and its Lease ran out.
-    pub(crate) was_abandoned: bool,
     /// Dropping this tells the task to give the lock back.
     release: oneshot::Sender<()>,
     renewer: JoinHandle<()>,
@@ -81,8 +79,7 @@ impl Lock {
             let taken = if exists { cluster.update(&ours).await } else { cluster.create(&ours).await };
             match taken {
                 Ok(lease) => {
-                    let lock = Self::hold(app.clone(), Renewer { cluster, timings, lease, identity }, asked_at);
-                    return Ok(Self { was_abandoned: exists, ..lock });
+                    return Ok(Self::hold(app.clone(), Renewer { cluster, timings, lease, identity }, asked_at));
                 }
                 // A full quota forbids a new Lease, and may yet let an existing one be taken.
                 Err(rejection) if is_blind && rejection.code == 403 => {}
@@ -112,7 +109,7 @@ impl Lock {
             // The next plan shows an exemption that stays.
             exemptions.end(&cluster, false).await;
         });
-        Self { fence, was_abandoned: false, release, renewer, wave }
+        Self { fence, release, renewer, wave }
     }
 
     /// Lets onlookers know which wave the run has come to. That costs no write of its own.

@@ -96,6 +96,7 @@ async fn read_objects_and_revisions(
         let mut versions = versions_of(desired, record);
         versions.retain(|id, _| !is_known(id));
         // The check under the lock looks only at the record, so the objects must be at least as new as that.
+        // A repair may go by a watch that lags: it prunes nothing, and the watch then reports what was missed.
         let cluster = store.read_at.map_or_else(|| cluster.clone(), |read_at| cluster.not_older_than(read_at));
         read_in_versions(&cluster, app, versions).await
     };

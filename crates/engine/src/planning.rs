@@ -21,7 +21,7 @@ pub struct Planned {
     pub halt: Halt,
     pub(crate) store: Store,
     /// The store after the first save of the record, if that was made ahead of the run.
-    pub(crate) claimed: Option<Store>,
+    pub(crate) claimed: Option<Box<Store>>,
     pub(crate) had_gate: bool,
     pub(crate) request: Request,
     /// Set if the plan may have to be made again after its hooks.

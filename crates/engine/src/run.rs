@@ -19,14 +19,22 @@ use crate::{canary, execute};
 /// `manifests` is not planned.
 pub async fn plan(cluster: &Cluster, request: &Request, manifests: &Manifests) -> Result<Planned, Vec<Diagnostic>> {
     cluster.mask().learn(manifests.secrets_in_names(&request.app));
-    let current = &cluster.current();
-    let planned = match make_plan(cluster, request, manifests).boxed().await {
-        // No refusal may rest on an answer that is out of date.
-        Err(_) if cluster.reuses_others_reads() => make_plan(current, request, manifests).boxed().await?,
-        planned => planned?,
-    };
-    canary::dry_run_canary(current, request, &planned).boxed().await?;
+    let planned = make_plan_or_ask_again(cluster, request, manifests).boxed().await?;
+    canary::dry_run_canary(&cluster.current(), request, &planned).boxed().await?;
     Ok(planned)
+}
+
+/// No refusal may rest on a shared list that is out of date.
+async fn make_plan_or_ask_again(
+    cluster: &Cluster,
+    request: &Request,
+    manifests: &Manifests,
+) -> Result<Planned, Vec<Diagnostic>> {
+    match make_plan(cluster, request, manifests).boxed().await {
+        Err(_) if cluster.shares_lists() => {}
+        planned => return planned,
+    }
+    make_plan(&cluster.current(), request, manifests).boxed().await
 }
 
 impl Planned {
@@ -68,9 +76,9 @@ impl Planned {
     /// That spares a repair the reads of [`Self::is_stale`]. A plan that has anything to store before the record is
     /// left alone.
     pub async fn claim(&mut self, cluster: &Cluster, lock: &Lock) -> bool {
-        if self.plan.revision_objects.is_none() && self.plan.canary.is_none() && !lock.was_abandoned {
+        if self.plan.revision_objects.is_none() && self.plan.canary.is_none() {
             let cluster = cluster.fenced(lock.fence.clone());
-            self.claimed = self.store.claim(&cluster, self.plan.record_update.record()).await;
+            self.claimed = self.store.claim(&cluster, self.plan.record_update.record()).await.map(Box::new);
         }
         self.claimed.is_some()
     }

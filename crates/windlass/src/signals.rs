@@ -66,6 +66,20 @@ pub fn take_over() -> Result<[Signal; 2], Diagnostic> {
     Ok(streams)
 }
 
+/// Does `work`, and drops it before Ctrl-C or SIGTERM ends the process. That removes its temporary files.
+pub async fn dropping_first<T>(work: impl Future<Output = T>) -> Result<T, Diagnostic> {
+    let [mut interrupt, mut terminate] = take_over()?;
+    let signal = tokio::select! {
+        result = work => {
+            IS_LEFT_TO_COMMAND.store(false, SeqCst);
+            return Ok(result);
+        }
+        _ = interrupt.recv() => SIGINT,
+        _ = terminate.recv() => SIGTERM,
+    };
+    end_by(signal)
+}
+
 /// Catches Ctrl-C and SIGTERM from now on. The first one cancels the token.
 pub fn catch() -> Result<CancellationToken, Diagnostic> {
     let [mut interrupt, mut terminate] = take_over()?;

@@ -31,7 +31,7 @@ pub fn summary(document: &ProjectDocument) -> String {
     // A ref may hold any text, and this line goes into Markdown too.
     let since = document.since.as_ref().map(|since| (since.commit.get(..10).unwrap_or_default(), since.left_out));
     match (counts.join(", ").as_str(), since) {
-        ("", Some((commit, _))) => format!("No app has changed since {commit}, so none was planned."),
+        ("", Some((commit, _))) => format!("No app of this run has changed since {commit}, so none was planned."),
         ("", None) if document.narrowed => "No app is planned.".into(),
         ("", None) => "The project has no apps.".into(),
         (counts, Some((commit, left_out @ 1..))) => {

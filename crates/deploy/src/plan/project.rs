@@ -44,7 +44,7 @@ impl Deployer {
                 Some(UnitPlan::LeftOut) | None => {}
             }
         }
-        refuse_unmatched(&choices.only, &units)?;
+        refuse_unmatched(choices, &units)?;
         let mut document = self.project_document(&units, choices).await;
         if let Some(baseline) = &choices.since {
             self.limit(&mut document, baseline, &is_chosen);
@@ -242,7 +242,11 @@ fn written_by(prepared: &Prepared, plan: &UnitPlan) -> Vec<Object> {
 }
 
 /// Refuses a name under `--only` that no unit has. A unit without a plan may have any.
-fn refuse_unmatched(only: &[String], units: &[UnitPlan]) -> Result<(), Problems> {
+fn refuse_unmatched(Choices { only, since, .. }: &Choices, units: &[UnitPlan]) -> Result<(), Problems> {
+    let hint = match since {
+        Some(_) => "write KIND/NAME, as the plan does; if its app has not changed, leave out --since",
+        None => "write KIND/NAME, as the plan does",
+    };
     let mut problems = Vec::new();
     for text in only {
         let may_match = |unit: &UnitPlan| match unit {
@@ -252,7 +256,7 @@ fn refuse_unmatched(only: &[String], units: &[UnitPlan]) -> Result<(), Problems>
         };
         if !units.iter().any(may_match) {
             let problem = Diagnostic::error(format!("--only names {text}, which no app of this run has"));
-            problems.push(problem.hint("write KIND/NAME, as the plan does"));
+            problems.push(problem.hint(hint));
         }
     }
     if problems.is_empty() { Ok(()) } else { Err(problems) }

@@ -78,7 +78,7 @@ impl Deployer {
     ) -> Result<RenderedUnit, Problems> {
         location.cluster.refresh(KINDS_FRESH_FOR).await;
         location.cluster.keep_copies();
-        // A unit's first turn at a commit comes with those of all others. A later one has a newer cause of its own.
+        // A unit's first render at a commit is due since that commit. A later one has a newer cause of its own.
         let location = if self.shared.rendered.lock().insert(index) {
             self.reusing_reads(index, location, self.shared.made_at)
         } else {
@@ -153,7 +153,7 @@ impl Deployer {
         let trusting = self.trusting_watches(location);
         match self.plan_repair_at(index, &trusting, record, earlier, inputs).await {
             Ok(plan) if !plan.begins_revision() => return Ok(plan),
-            // The copy of the revision or of the key may be of an earlier app with the same name.
+            // A copy may be out of date. That of the revision or the key may be of an earlier app with the same name.
             _ => inputs.truncate(known),
         }
         self.plan_repair_at(index, location, record, earlier, inputs).await

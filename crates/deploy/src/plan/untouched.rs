@@ -1,11 +1,9 @@
 //! Tells the agent which units a commit has left alone, so that it need not render them.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tokio::task::spawn_blocking;
-use windlass_manifest::Object;
-use windlass_plan::{Redactor, is_secret};
+use windlass_plan::Redactor;
 use windlass_project::{Basis, Checkout, Choice, Prepared};
 
 use crate::Deployer;
@@ -16,9 +14,8 @@ pub struct Provenance(Arc<Parts>);
 
 struct Parts {
     basis: Basis,
-    /// The subject of a later commit is masked with these, as it would be after a render.
-    secrets: Vec<Object>,
-    secret_values: BTreeSet<String>,
+    /// The subject of a later commit is masked with this, as it would be after a render.
+    redactor: Redactor,
 }
 
 impl Deployer {
@@ -27,9 +24,8 @@ impl Deployer {
         let (deployer, prepared) = (self.clone(), prepared.clone());
         let examine = move || {
             let basis = deployer.checkout()?.basis_of(index, &prepared, &deployer.shared.declarations)?;
-            let secrets = prepared.manifests.objects.iter().filter(|it| is_secret(&it.id())).cloned().collect();
-            let secret_values = prepared.manifests.secret_values.iter().cloned().collect();
-            Some(Provenance(Arc::new(Parts { basis, secrets, secret_values })))
+            let redactor = Redactor::default().learning_revisions(std::slice::from_ref(&prepared.manifests));
+            Some(Provenance(Arc::new(Parts { basis, redactor })))
         };
         spawn_blocking(examine).await.ok()?
     }
@@ -45,8 +41,7 @@ impl Deployer {
             for (index, Provenance(parts)) in units {
                 choices[index] = checkout.judge(index, &parts.basis, &deployer.shared.declarations);
                 if !choices[index].is_chosen() {
-                    let redactor = Redactor::default().learning(&parts.secrets).knowing(&parts.secret_values);
-                    deployer.shared.subject.learn(index, &redactor);
+                    deployer.shared.subject.learn(index, &parts.redactor);
                 }
             }
             Choice::spread(deployer.project(), &mut choices);

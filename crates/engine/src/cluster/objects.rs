@@ -180,19 +180,20 @@ impl Cluster {
             object.set_at(&["apiVersion"], api_version.clone());
             object.set_at(&["kind"], collection.kind.kind.clone());
             trim(&mut object);
-            Some(object)
+            object
         };
-        let (objects, resource_version) = self.list_items(accept, collection, query, complete).await?;
+        let (objects, resource_version) = self.list_items(accept, collection, query, usize::MAX, complete).await?;
         Ok(Listing { objects, resource_version })
     }
 
-    /// Returns what `convert` makes of each item of a list, and the list's version. It fails if `convert` gives nothing.
+    /// Returns what `convert` makes of each item of a list, and the list's version. It fails past `most_bytes`.
     pub(super) async fn list_items<T: DeserializeOwned, U>(
         &self,
         accept: &'static str,
         collection: &Collection,
         query: &[(&str, &str)],
-        mut convert: impl FnMut(T) -> Option<U>,
+        mut most_bytes: usize,
+        convert: impl Fn(T) -> U,
     ) -> Result<(Vec<U>, String), Rejection> {
         let url = self.collection_url(collection)?;
         let mut objects = Vec::new();
@@ -206,7 +207,7 @@ impl Cluster {
                     call = call.query(key, value);
                 }
             }
-            let page: Page<T> = match self.fetch(call).await {
+            let reply = match self.send(call.at_most(most_bytes)).await {
                 // The server has dropped the state that the earlier pages were of.
                 Err(rejection) if rejection.code == 410 && restarts < MOST_RESTARTS => {
                     objects.clear();
@@ -214,11 +215,11 @@ impl Cluster {
                     restarts += 1;
                     continue;
                 }
-                page => page?,
+                reply => reply?,
             };
-            for item in page.items.unwrap_or_default() {
-                objects.push(convert(item).ok_or_else(|| local_rejection("the list was given up".into()))?);
-            }
+            most_bytes -= reply.body.len();
+            let page: Page<T> = reply.parse()?;
+            objects.extend(page.items.unwrap_or_default().into_iter().map(&convert));
             token = page.metadata.str_at(&["continue"]).unwrap_or_default().into();
             if token.is_empty() {
                 return Ok((objects, page.metadata.str_at(&["resourceVersion"]).unwrap_or_default().into()));

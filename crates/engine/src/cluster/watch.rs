@@ -12,7 +12,7 @@ use windlass_plan::Rejection;
 use super::objects::{FROM_CACHE, METADATA_OF_ONE, METADATA_ONLY};
 use super::reuse::WatchReporter;
 use super::transport::{JSON, rejection_of_status};
-use super::{Call, Cluster, Collection, Listing};
+use super::{Call, Cluster, Collection};
 
 /// The pause between two watches, which keeps a server that hangs up at once from being hammered.
 const BETWEEN_WATCHES: Duration = Duration::from_millis(100);
@@ -163,10 +163,10 @@ impl Watcher {
                 object.remove_at(&["metadata", "managedFields"]);
             }
         };
+        let asked_at = Instant::now();
         let listing = self.cluster.list_trimmed(accept, &self.collection, &query, trim).await?;
         if *confirms_copies {
-            let Listing { objects, resource_version } = &listing;
-            self.reporter = WatchReporter::begin(&self.cluster, &self.collection, value, objects, resource_version);
+            self.reporter = WatchReporter::begin(&self.cluster, &self.collection, value, &listing, asked_at);
         }
         self.resource_version = Some(listing.resource_version);
         Ok(WatchEvent::Listed(listing.objects))

@@ -122,8 +122,6 @@ pub(crate) struct Executor<'a> {
     halt: Halt,
     /// Where the record is saved, or None in a run that writes nothing.
     store: Option<Store>,
-    /// The last holder of the lock was killed, and may have left Secrets that the record does not name.
-    follows_a_kill: bool,
     record_update: RecordUpdate,
     /// The steps whose writes are done, each with the server's last answer until its wave has waited for it.
     written: HashMap<StepKey, Option<Object>>,
@@ -145,9 +143,7 @@ impl<'a> Executor<'a> {
         reporter: Reporter<'a>,
     ) -> Self {
         let cluster = cluster.fenced(lock.map_or_else(Fence::closed, |lock| lock.fence.clone()));
-        let mut executor = Self::fenced(planned, cluster, lock.is_some(), timing, reporter);
-        executor.follows_a_kill = lock.is_some_and(|lock| lock.was_abandoned);
-        executor
+        Self::fenced(planned, cluster, lock.is_some(), timing, reporter)
     }
 
     fn fenced(planned: &'a Planned, cluster: Cluster, has_lock: bool, timing: Timing, reporter: Reporter<'a>) -> Self {
@@ -169,8 +165,7 @@ impl<'a> Executor<'a> {
             timing,
             deadline: Instant::now() + timing.timeout,
             halt: planned.halt.clone(),
-            store: has_lock.then(|| planned.claimed.as_ref().unwrap_or(&planned.store).clone()),
-            follows_a_kill: false,
+            store: has_lock.then(|| planned.claimed.as_deref().unwrap_or(&planned.store).clone()),
             record_update: plan.record_update.clone(),
             written: HashMap::new(),
             touched: Arc::default(),
@@ -246,13 +241,19 @@ impl<'a> Executor<'a> {
             self.record_update.confirm_last();
         }
         store.save_key(&self.cluster).await?;
-        if self.follows_a_kill {
-            store.list_attachments(&self.cluster).await?;
-        }
         store.tidy(&self.cluster).await?;
-        self.store_revision().await?;
-        let Some(store) = &mut self.store else { return Ok(()) };
         store.begin_run();
+        if self.plan.revision_objects.is_some() {
+            // If the run ends before the record names the revision, its name there tells the next run to clear up.
+            store.save_writer(&self.cluster).await?;
+        }
+        let stored = self.store_revision().await;
+        let Some(store) = &mut self.store else { return Ok(()) };
+        if stored.is_err() {
+            // What cannot be cleared up now is left to the next run.
+            let _ = store.clear_up(&self.cluster).await;
+            return stored;
+        }
         store.save(&self.cluster, self.record_update.record()).await?;
         Ok(store.tidy(&self.cluster).await?)
     }

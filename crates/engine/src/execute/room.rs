@@ -21,7 +21,7 @@ impl Executor<'_> {
         let mut give_up_at = Instant::now() + QUOTA_LAG;
         while let Some(store) = &mut self.store {
             let Err(rejection) = store.save_revision(&self.cluster, &revision, manifests).await else { break };
-            // A run that has failed before it could save the record has left a revision of this number.
+            // Whatever the cause, a leftover may be in the way: by its name, or by its share of a quota.
             if store.list_attachments(&self.cluster).await? {
                 store.tidy(&self.cluster).await?;
                 continue;

@@ -6,7 +6,7 @@ use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::{App, AppKey, Desired, HelmRelease, Manifests, Record, Revision};
 
 use crate::cluster::Cluster;
-use crate::store::{RecordSummary, read_last_objects, read_manifests, read_record, revisions_left};
+use crate::store::{RecordSummary, Store, read_last_objects, read_manifests, read_record, revisions_left};
 
 /// An app as it is in the cluster.
 #[derive(Default)]
@@ -47,6 +47,14 @@ pub async fn deployed(cluster: &Cluster, app: &App, helm_release: Option<&str>) 
         inventory,
         ..Deployed::default()
     })
+}
+
+/// Whether the app's last revision is complete and has these manifests. It is false where that cannot be told.
+pub async fn is_deployed_as(cluster: &Cluster, app: &App, manifests: &Manifests) -> bool {
+    let (store, schemas) = futures::join!(Store::open(cluster, app), cluster.schemas(&manifests.objects));
+    let Ok(Store { record: Record { last: Some(last), pending: None, .. }, key, .. }) = store else { return false };
+    let digest = Desired::new(manifests, app, &cluster.catalog(), &schemas).digest(&key);
+    last.manifests.matches(&digest) && last.manifests.secret == digest.secret
 }
 
 impl Deployed {

@@ -1,14 +1,14 @@
 //! The objects that are kept beside an app's record: its key, its revisions, and the record's further parts.
 //!
 //! A list by label makes the server go through all Secrets of the namespace. So attachments are found by the names that
-//! follow from the record. They are listed only where the record may not name them all: if it is missing, after a run
-//! was killed or could not store a revision, to make room under a quota, and to delete the app.
+//! follow from the record. They are listed only where the record may not name them all: if it is missing or has
+//! parts, after a run was killed, when a revision cannot be stored, to make room under a quota, and to delete the app.
 
 use futures::future::try_join_all;
-use windlass_manifest::{Diagnostic, Object, ObjectId};
+use windlass_manifest::{Diagnostic, Object};
 use windlass_plan::{App, Record, Rejection, Revision};
 
-use super::record::{PART_SET, part_ids};
+use super::record::PART_SET;
 use super::{GATE_LABEL, PART_LABEL, RECORD_LABEL, REVISION_LABEL, Store, edition_of, failed, revision_part_id};
 use crate::cluster::{Cluster, Collection};
 
@@ -20,8 +20,6 @@ pub(super) struct Attachments {
     is_listed: bool,
     /// The revisions that the record has ceased to name, and whose Secrets are still to be looked up.
     outdated_revisions: Vec<Revision>,
-    /// The same for the parts of an earlier record.
-    outdated_parts: Vec<ObjectId>,
 }
 
 pub(super) enum Freshness {
@@ -114,21 +112,24 @@ impl Store {
     }
 
     pub(super) fn has_unreferenced(&self) -> bool {
-        let Attachments { known, outdated_revisions, outdated_parts, .. } = &self.attachments;
-        !outdated_revisions.is_empty() || !outdated_parts.is_empty() || known.iter().any(|it| self.is_unreferenced(it))
+        let Attachments { known, outdated_revisions, .. } = &self.attachments;
+        !outdated_revisions.is_empty() || known.iter().any(|it| self.is_unreferenced(it))
+    }
+
+    /// Whether the record is too large for one ConfigMap.
+    pub(super) fn has_parts(&self) -> bool {
+        self.head.as_ref().is_some_and(|head| head.at(&PART_SET).is_some())
     }
 
     /// Whether there will be something to delete once `record` is saved.
     pub(super) fn leaves_unreferenced(&self, record: &Record) -> bool {
-        let has_parts = self.head.as_ref().is_some_and(|head| head.at(&PART_SET).is_some());
-        has_parts || self.has_unreferenced() || dropped_revisions(&self.record, record).next().is_some()
+        self.has_parts() || self.has_unreferenced() || dropped_revisions(&self.record, record).next().is_some()
     }
 
     /// Takes a record that has just been saved for the present one, and notes what only the earlier one has named.
     pub(super) fn note_saved(&mut self, head: Object, record: Record) {
         if !self.attachments.is_listed {
             self.attachments.outdated_revisions.extend(dropped_revisions(&self.record, &record).cloned());
-            self.attachments.outdated_parts.extend(self.head.iter().flat_map(part_ids));
         }
         self.head = Some(head);
         self.record = record;
@@ -148,9 +149,6 @@ impl Store {
 
     async fn look_up_outdated(&mut self, cluster: &Cluster) -> Result<(), Rejection> {
         let mut found = Vec::new();
-        for id in &self.attachments.outdated_parts {
-            found.extend(cluster.get_metadata(id).await?);
-        }
         for revision in &self.attachments.outdated_revisions {
             for index in 0.. {
                 let Some(part) = cluster.get_metadata(&revision_part_id(&self.app, revision, index)).await? else {
@@ -159,12 +157,11 @@ impl Store {
                 found.push(part);
             }
         }
-        let Attachments { known, outdated_revisions, outdated_parts, .. } = &mut self.attachments;
+        let Attachments { known, outdated_revisions, .. } = &mut self.attachments;
         found
             .retain(|it| it.label(RECORD_LABEL) == Some(&self.app.name) && known.iter().all(|own| own.id() != it.id()));
         known.append(&mut found);
         outdated_revisions.clear();
-        outdated_parts.clear();
         Ok(())
     }
 }

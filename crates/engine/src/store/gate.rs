@@ -37,9 +37,10 @@ impl StoredGate {
         Ok(object.map(|object| Self { object }))
     }
 
-    /// Whether anything is known to be stored at the app's gate.
+    /// Whether anything may be stored at the app's gate.
     pub(crate) async fn exists(cluster: &Cluster, app: &App) -> bool {
-        cluster.recall(&gate_id(app), "v1", Some(Selection::Records)).await.is_ok_and(|found| found.object.is_some())
+        let found = cluster.recall(&gate_id(app), "v1", Some(Selection::Records)).await;
+        !found.is_ok_and(|found| found.object.is_none())
     }
 
     /// Like [`Self::read`], but gives nothing if another revision has begun since the release came to the gate.

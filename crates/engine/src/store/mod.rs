@@ -109,7 +109,7 @@ impl Store {
         }
         if !store.exists() && is_fresh(&store.key) {
             store.look_for_old_revisions(cluster).await?;
-        } else if !store.exists() || store.writer.is_some() {
+        } else if !store.exists() || store.writer.is_some() || store.has_parts() {
             store.list_attachments(cluster).await?;
         }
         Ok(store)
@@ -165,8 +165,14 @@ impl Store {
         }
         // The record names this run until all is deleted, so that the run after a kill knows to look for leftovers.
         self.save(cluster, record).await?;
+        self.clear_up(cluster).await
+    }
+
+    /// Deletes what the stored record does not name, and then makes that name no run.
+    pub async fn clear_up(&mut self, cluster: &Cluster) -> Result<(), Diagnostic> {
         self.tidy(cluster).await?;
-        self.remove_writer(cluster).await
+        (self.writer, self.has_begun_run) = (None, false);
+        self.save_writer(cluster).await
     }
 
     fn new_object(&self, kind: &str, name: &str) -> Object {

@@ -40,7 +40,7 @@ fn part_name(head: &str, set: &str, index: usize) -> String {
 }
 
 /// The ConfigMaps with the further parts of the record of `head`, in their order.
-pub(super) fn part_ids(head: &Object) -> impl Iterator<Item = ObjectId> {
+fn part_ids(head: &Object) -> impl Iterator<Item = ObjectId> {
     let count = head.str_at(&PART_COUNT).and_then(|count| count.parse().ok()).unwrap_or(1);
     let set = head.str_at(&PART_SET).unwrap_or_default();
     (1..count).map(move |index| ObjectId { name: part_name(head.name(), set, index).into(), ..head.id() })
@@ -233,13 +233,16 @@ impl Store {
         Some(claimed)
     }
 
-    /// Makes the stored record name no run, and leaves the rest of it as it is.
-    pub(super) async fn remove_writer(&mut self, cluster: &Cluster) -> Result<(), Diagnostic> {
-        self.writer = None;
-        let Some(mut head) = self.head.clone() else { return Ok(()) };
-        if head.remove_at(&WRITER).is_some() {
-            self.head = Some(self.write_head(cluster, head).await.map_err(failed("write the app's record"))?);
+    /// Stores which run is writing the app, if any, and leaves the rest of the record as it is.
+    pub async fn save_writer(&mut self, cluster: &Cluster) -> Result<(), Diagnostic> {
+        let Some(mut head) = self.head.clone().filter(|head| head.str_at(&WRITER) != self.writer.as_deref()) else {
+            return Ok(());
+        };
+        head.remove_at(&WRITER);
+        if let Some(writer) = &self.writer {
+            head.set_at(&WRITER, writer.as_str());
         }
+        self.head = Some(self.write_head(cluster, head).await.map_err(failed("write the app's record"))?);
         Ok(())
     }
 

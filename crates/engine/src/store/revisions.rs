@@ -56,9 +56,9 @@ pub(crate) async fn read_manifests(
 ) -> Result<Option<Manifests>, Diagnostic> {
     let mut packed = Vec::new();
     for index in 0.. {
-        let secret = match cluster.get(&revision_part_id(app, revision, index), "v1").await {
+        let secret = match cluster.recall(&revision_part_id(app, revision, index), "v1", None).await {
             Err(rejection) if rejection.code == 403 => None,
-            read => read.map_err(failed("read a stored revision"))?,
+            read => read.map_err(failed("read a stored revision"))?.object,
         };
         let Some(secret) = secret else { return Ok(None) };
         packed.extend(bytes_at(&secret, &CONTENT).unwrap_or_default());

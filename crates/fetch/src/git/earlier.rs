@@ -69,14 +69,17 @@ impl Earlier {
 
     /// Whether a file or a link that the commit has may be different in the working tree.
     pub fn is_edited(&self, path: &Path) -> bool {
-        self.edited.contains(path.as_os_str())
+        // Attributes decide how the files below them are checked out, such as with which line ends.
+        let has_other_attributes =
+            |directory: &Path| self.edited.contains(directory.join(".gitattributes").as_os_str());
+        self.edited.contains(path.as_os_str()) || path.ancestors().skip(1).any(has_other_attributes)
     }
 
-    /// The text that a file had, unless it was no such file.
-    pub async fn text_of(&self, file: &Path) -> Option<String> {
+    /// What a file held, unless it was no such file.
+    pub async fn content_of(&self, file: &Path) -> Option<Vec<u8>> {
         let (module, commit) = self.modules.iter().rfind(|(module, _)| file.starts_with(module))?;
         let object = format!("{commit}:{}", file.strip_prefix(module).ok()?.to_str()?);
-        String::from_utf8(self.git(module).output("cat-file", &["--filters", &object]).await.ok()?).ok()
+        self.git(module).output("cat-file", &["--filters", &object]).await.ok()
     }
 
     /// Writes all files of the commit into a temporary directory.
@@ -167,7 +170,7 @@ async fn resolve(directory: &Path, reference: &str) -> Result<(PathBuf, String),
             .hint("run this in a clone, or leave out --since")
     };
     let clone = clone.map_err(|failure| match failure {
-        Failure::Exited { stderr } => no_clone().note(stderr),
+        Failure::Exited { stderr } if stderr.contains("not a git repository") => no_clone(),
         other => other.into(),
     })?;
     let mut answers = clone.lines();

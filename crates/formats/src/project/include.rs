@@ -7,8 +7,8 @@ use serde::Deserialize;
 use windlass_manifest::Diagnostic;
 
 use super::{Selector, SourceOrPath, Vars};
-use crate::Written;
 use crate::values::{Scalar, Whole};
+use crate::{MapOr, Written};
 
 /// The labels or the annotations of a cluster.
 pub type Labels = BTreeMap<String, Written<Scalar>>;
@@ -66,6 +66,17 @@ pub struct Include {
     /// Documents to leave out, with all that they lead to.
     #[serde(default)]
     pub skip: Vec<Written<Selector>>,
+}
+
+impl Include {
+    /// The file or directory that is included, unless it is in another repository.
+    pub fn path(&self) -> Option<&str> {
+        let of_argocd = self.argocd.as_ref().and_then(|source| match &source.value {
+            MapOr::Map(source) => source.path.as_deref().filter(|_| source.git.is_none() && source.oci.is_none()),
+            MapOr::Other(path) => Some(path.as_str()),
+        });
+        self.flux.as_deref().or(self.helmfile.as_deref()).or(of_argocd)
+    }
 }
 
 impl Written<Include> {

@@ -12,7 +12,7 @@ use std::thread;
 use windlass_fetch::git::{Earlier, Was};
 use windlass_import::WorkingTree;
 use windlass_manifest::Diagnostic;
-use windlass_render::{Disk, Entry, Fact, Look};
+use windlass_render::{Disk, Entry, Fact, Look, files};
 
 use super::{Choice, settings};
 use crate::checks::Declarations;
@@ -64,16 +64,28 @@ impl Baseline {
     /// A project that was missing or could not be read has no settings, so each unit is new.
     async fn read_settings(&mut self, project: &Project, inclusion: Inclusion) -> Result<(), Diagnostic> {
         (self.settings, self.may_have_lost_apps) = (Some(HashMap::new()), true);
-        let Some(mut before) = self.earlier_project(project).await else { return Ok(()) };
-        let mut files = None;
+        let all_are_new = |why: &str| {
+            tracing::debug!(target: "windlass::since", "every app is chosen, since {why}");
+            Ok(())
+        };
+        let Some(mut before) = self.earlier_project(project).await else {
+            return all_are_new("the commit has no project's file that can be read");
+        };
+        let mut checkout = None;
         if before.has_includes() {
-            let root = &files.insert(self.earlier.check_out().await?).root;
+            let root = &checkout.insert(self.earlier.check_out().await?).root;
             let Some(base) = self.within(&project.base) else { return Ok(()) };
             before.base = root.join(base);
+            // Such an include would be read as it is now, and so look unchanged.
+            let leads_outside =
+                |path: &str| before.base.join(path).canonicalize().is_ok_and(|it| !it.starts_with(root));
+            if before.includes.entries.iter().filter_map(|include| include.path()).any(leads_outside) {
+                return all_are_new("an include has an absolute path, or leads out of the repository");
+            }
             let commit = Some(self.earlier.commit.clone());
             let stand_in = Some(WorkingTree { root: root.clone(), commit, ..WorkingTree::around(&project.base) });
             if before.include(Inclusion { stand_in, cache: project.cache.clone(), ..inclusion }).await.is_err() {
-                return Ok(());
+                return all_are_new("the commit's includes cannot be read");
             }
         }
         self.may_have_lost_apps = has_lost_apps(&before, project);
@@ -82,7 +94,7 @@ impl Baseline {
         if !left_out.is_empty() {
             before.retain(|unit| !left_out.contains(&key(unit)));
         }
-        let root = files.as_ref().map_or(&self.earlier.root, |files| &files.root);
+        let root = checkout.as_ref().map_or(&self.earlier.root, |checkout| &checkout.root);
         self.settings = Some(before.units.iter().map(|it| (key(it), settings::digest(&before, it, root))).collect());
         Ok(())
     }
@@ -92,7 +104,7 @@ impl Baseline {
         if !Comparison::new(self).ok()?.is_same(Look::Kind, file.into()) {
             return None;
         }
-        let text = self.earlier.text_of(&self.within(file)?).await?;
+        let text = files::decode(self.earlier.content_of(&self.within(file)?).await?).ok()?;
         Project::parse(&text, file, file, place).ok()
     }
 
@@ -171,12 +183,17 @@ impl<'a> Comparison<'a> {
         let has_same_settings = self.baseline.settings.as_ref().is_none_or(|before| {
             before.get(&key(unit)) == Some(&settings::digest(preparer.project, unit, self.disk.root()))
         });
+        let chosen = |why: &str| {
+            tracing::debug!(target: "windlass::since", "{unit} is chosen, since {why}");
+            Choice::Chosen
+        };
         if !has_same_settings || unit.is_departed || !unit.problems.is_empty() {
-            return Choice::Chosen;
+            return chosen("it is new, has left, has a problem, or has other settings");
         }
-        let Some(scouted) = preparer.scout(unit) else { return Choice::Chosen };
-        if !scouted.footprint.looks.into_iter().all(|(look, path)| self.is_same(look, path)) {
-            return Choice::Chosen;
+        let Some(scouted) = preparer.scout(unit) else { return chosen("it does not render without its cluster") };
+        let mut looks = scouted.footprint.looks.into_iter();
+        if let Some((_, path)) = looks.find(|(look, path)| !self.is_same(*look, path.clone())) {
+            return chosen(&format!("{} differs", files::name(Path::new(&path))));
         }
         if let Some(declared) = scouted.declared {
             declarations.fix(index, declared);

@@ -6,6 +6,8 @@ use crate::Project;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Choice {
     Chosen,
+    /// It is chosen, but will write nothing that another app could take.
+    Harmless,
     /// Its own inputs are the same, and it has no chart that asks the cluster anything.
     Unchanged,
     /// Its own inputs are the same, but a chart may look up an object or an API that another app brings.
@@ -18,7 +20,7 @@ impl Choice {
     }
 
     pub fn is_chosen(self) -> bool {
-        self == Self::Chosen
+        matches!(self, Self::Chosen | Self::Harmless)
     }
 
     /// Chooses each unit that takes something from a cluster and waits for a chosen one of another app, which may write it.
@@ -28,12 +30,14 @@ impl Choice {
         let mut is_behind_another = vec![false; choices.len()];
         for (index, unit) in project.units.iter().enumerate() {
             for &at in &unit.after {
-                let passes_on = choices[at].is_chosen() || is_behind[at];
+                let passes_on = choices[at] == Self::Chosen || is_behind[at];
                 is_behind[index] |= passes_on;
                 is_behind_another[index] |=
                     if project.units[at].app == unit.app { is_behind_another[at] } else { passes_on };
             }
-            if is_behind_another[index] && (choices[index] == Self::Inquisitive || unit.takes_objects()) {
+            let is_open =
+                choices[index] == Self::Inquisitive || (choices[index] == Self::Unchanged && unit.takes_objects());
+            if is_behind_another[index] && is_open {
                 choices[index] = Self::Chosen;
             }
         }

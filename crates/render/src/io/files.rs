@@ -52,7 +52,8 @@ pub(crate) fn read_all(reader: impl Read, size: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub(crate) fn decode(bytes: Vec<u8>) -> Result<String, Diagnostic> {
+/// Turns the bytes of a file into text, as [`read_text`] does.
+pub fn decode(bytes: Vec<u8>) -> Result<String, Diagnostic> {
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(Cow::into_owned(text)),
         (text, encoding, true) => {

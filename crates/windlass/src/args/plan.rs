@@ -174,7 +174,8 @@ impl PlanArgs {
     pub async fn preview_since(&self, reference: &str) -> Result<Proposal, Vec<Diagnostic>> {
         let clusters = self.cluster.clusters();
         let mut project = self.subject.project(&clusters, Access::Full).await?;
-        let baseline = Baseline::read(&project, reference, self.subject.inclusion(&clusters, Access::Full)).await?;
+        let reading = Baseline::read(&project, reference, self.subject.inclusion(&clusters, Access::Full));
+        let baseline = crate::signals::dropping_first(reading).await??;
         if baseline.may_have_lost_apps() {
             self.add_departed(&mut project, &clusters).await;
         }

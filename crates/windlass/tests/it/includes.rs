@@ -31,7 +31,7 @@ impl TestApp {
     }
 
     /// Writes a project with these fields.
-    fn including(&self, fields: &str) -> &Self {
+    pub fn including(&self, fields: &str) -> &Self {
         let head = format!("apiVersion: windlass.dev/v1\nkind: Project\nworkingTree: [{{url: '{URL}'}}]");
         self.write("windlass.yaml", &format!("{head}\nmetadata: {{name: $APP}}\n{fields}\n"));
         self

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::agent::rig::Agent;
 use crate::fixtures::items;
 use crate::includes::config_map;
-use crate::support::{Proxy, Request, TestApp, eventually};
+use crate::support::{Fault, Proxy, Request, TestApp, eventually};
 
 fn is_list_of(request: &Request, resource: &str) -> bool {
     request.method == "GET" && request.path().ends_with(&format!("/{resource}"))
@@ -53,6 +53,22 @@ fn a_revision_that_a_failed_run_has_left_is_not_taken_for_the_next_one() {
 
     app.manifests(&config_map("flags", "second")).apply().succeeds();
     app.windlass("render $APP -n $APP --revision 2").succeeds().stdout_has("second");
+}
+
+#[test]
+fn the_revision_of_a_run_that_could_not_save_the_record_is_cleared_away_by_a_run_with_no_change() {
+    let app = TestApp::shared();
+    app.manifests(&config_map("flags", "first")).apply().succeeds();
+    let mut has_stored_revision = false;
+    let proxy = Proxy::start(&app, move |request| {
+        has_stored_revision |= request.is_write() && request.path().ends_with("/secrets");
+        let is_refused = has_stored_revision && request.is_write() && request.path().contains("/configmaps/windlass.");
+        if is_refused { Fault::Status(403) } else { Fault::None }
+    });
+    app.manifests(&config_map("flags", "second")).apply().through(&proxy).fails();
+    assert_eq!(app.stored_revisions(), [1, 2]);
+    app.manifests(&config_map("flags", "first")).apply().succeeds();
+    assert_eq!(app.stored_revisions(), [1]);
 }
 
 #[test]

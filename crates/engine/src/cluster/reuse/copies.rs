@@ -113,10 +113,13 @@ impl Copies {
         self.0.get(id).filter(|copy| copy.version == version).cloned()
     }
 
-    /// Keeps `copy`, unless the one that is kept has a later resourceVersion.
+    /// Keeps `copy`, unless it may be older than the one that is kept.
     pub fn insert(&mut self, id: &ObjectId, copy: Copied) {
-        let kept = self.0.peek(id).and_then(|kept| kept.resource_version);
-        if copy.resource_version.is_none_or(|version| Some(version) >= kept) {
+        let replaces = |kept: &Copied| {
+            let is_asked_later = !copy.needs_confirming && copy.span.asked_at >= kept.span.read_at;
+            is_asked_later || copy.resource_version >= kept.resource_version
+        };
+        if self.0.peek(id).is_none_or(replaces) {
             self.0.insert(id.clone(), copy);
         }
     }

@@ -1,7 +1,7 @@
 //! Lists of a namespace that its apps share.
 //!
-//! A list is made only once the single requests that it would have spared have cost about as much as it will. So a few
-//! apps in a large namespace never list it, and a thousand apps list it once.
+//! A list is made after a few single requests that it would have spared. Once its size is known, it is made again only
+//! when such requests have cost about as much as it will. So a thousand apps list their namespace once.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
@@ -17,7 +17,7 @@ use windlass_plan::{APP_LABEL, RECORD_LABEL};
 use super::copies::{Copied, Header};
 use super::{RECENT, Span};
 use crate::cluster::objects::METADATA_ONLY;
-use crate::cluster::transport::JSON;
+use crate::cluster::transport::{JSON, TOO_LARGE};
 use crate::cluster::{Cluster, Collection};
 
 /// The least number of single requests after which a list is made.
@@ -25,7 +25,9 @@ const FEWEST_REQUESTS: usize = 2;
 /// This many bytes of a list cost the server and the client about as much as one single request.
 const BYTES_PER_REQUEST: usize = 64 << 10;
 /// A list is given up at this size, and its objects are read one by one.
-const MOST_BYTES: usize = 32 << 20;
+const MOST_BYTES: usize = 16 << 20;
+/// No further list is made while those of a cluster hold this much.
+const MOST_BYTES_IN_ALL: usize = 64 << 20;
 
 /// Which objects of a collection a shared list has.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -85,11 +87,24 @@ impl Slot {
 
 type Key = (Collection, Selection);
 
+fn bytes_held(slots: &HashMap<Key, Slot>) -> usize {
+    slots.values().filter(|slot| slot.list.is_some() && slot.bytes < MOST_BYTES).map(|slot| slot.bytes).sum()
+}
+
 #[derive(Default)]
 pub(super) struct SharedLists {
     slots: Mutex<HashMap<Key, Slot>>,
-    /// The lists that every app would make as a whole.
-    whole: Mutex<HashMap<Collection, Arc<List<Vec<Object>>>>>,
+    /// The autoscalers of each namespace. Every app would list all of them, so these lists are always worth sharing.
+    autoscalers: Mutex<HashMap<Text, Arc<List<Vec<Object>>>>>,
+}
+
+impl SharedLists {
+    /// Drops the list of autoscalers that would lack a write to the object `id`.
+    pub fn outdate(&self, id: &ObjectId) {
+        if id.is("autoscaling", "HorizontalPodAutoscaler") {
+            self.autoscalers.lock().remove(&id.namespace);
+        }
+    }
 }
 
 impl Cluster {
@@ -131,14 +146,15 @@ impl Cluster {
             let mut slots = self.answers().lists.slots.lock();
             let slot = slots.get_mut(&key)?;
             if slot.list.as_ref().is_none_or(|list| !self.reuse.is_recent(list.asked_at)) {
-                if !slot.is_worth_listing() {
+                if !slot.is_worth_listing() || bytes_held(&slots) >= MOST_BYTES_IN_ALL {
                     return None;
                 }
+                let slot = slots.get_mut(&key)?;
                 slot.requests.clear();
                 slot.list = Some(List::new());
                 tokio::spawn(self.clone().drop_when_old(key.clone()));
             }
-            slot.list.clone()?
+            slots.get(&key)?.list.clone()?
         };
         list.content.get_or_init(|| self.fetch_items(&key, list.asked_at)).await;
         Some(list)
@@ -147,18 +163,22 @@ impl Cluster {
     async fn fetch_items(&self, key: &Key, asked_at: Instant) -> Option<Items> {
         let (collection, selection) = key;
         let has_content = *selection != Selection::Names;
-        let mut bytes = 0;
         let condense = |json: Box<RawValue>| {
-            bytes += json.get().len();
-            let header: Header = serde_json::from_str(json.get()).ok().filter(|_| bytes < MOST_BYTES)?;
-            Some((header.metadata.name, has_content.then_some(json)))
+            let header: Header = serde_json::from_str(json.get()).unwrap_or_default();
+            (header.metadata.name, json.get().len(), has_content.then_some(json))
         };
         let accept = if has_content { JSON } else { METADATA_ONLY };
-        let listed = self.list_items(accept, collection, selection.query().as_slice(), condense).await;
+        let listed = self.list_items(accept, collection, selection.query().as_slice(), MOST_BYTES, condense).await;
         if let Some(slot) = self.answers().lists.slots.lock().get_mut(key) {
-            slot.bytes = bytes;
+            slot.bytes = match &listed {
+                Ok((items, _)) => items.iter().map(|(_, bytes, _)| bytes).sum(),
+                Err(rejection) if rejection.code == TOO_LARGE => MOST_BYTES,
+                Err(_) => 0,
+            };
         }
-        Some(Items { by_name: listed.ok()?.0.into_iter().collect(), span: Span::since(asked_at) })
+        let by_name: BTreeMap<_, _> = listed.ok()?.0.into_iter().map(|(name, _, json)| (name, json)).collect();
+        // An item whose name cannot be read would look absent.
+        (!by_name.contains_key("")).then(|| Items { by_name, span: Span::since(asked_at) })
     }
 
     /// Frees the memory of a list that can no longer be reused.
@@ -169,18 +189,18 @@ impl Cluster {
         }
     }
 
-    /// Lists all of a collection, once for all apps that ask. The result is `None` if the caller has to list it.
-    pub(super) async fn shared_whole_list(&self, collection: &Collection) -> Option<Vec<Object>> {
+    /// Lists the autoscalers of a namespace, once for all apps that ask. The result is `None` if the caller has to list them.
+    pub(super) async fn shared_autoscalers(&self, collection: &Collection) -> Option<Vec<Object>> {
         if !self.reuse.shares_lists {
             return None;
         }
         let list = {
-            let mut lists = self.answers().lists.whole.lock();
-            if lists.get(collection).is_none_or(|list| !self.reuse.is_recent(list.asked_at)) {
+            let mut lists = self.answers().lists.autoscalers.lock();
+            if lists.get(&collection.namespace).is_none_or(|list| !self.reuse.is_recent(list.asked_at)) {
                 lists.retain(|_, list| list.asked_at.elapsed() < RECENT);
-                lists.insert(collection.clone(), List::new());
+                lists.insert(collection.namespace.clone(), List::new());
             }
-            lists.get(collection)?.clone()
+            lists.get(&collection.namespace)?.clone()
         };
         let fetch = || async { Some(self.list(collection, None).await.ok()?.objects) };
         list.content.get_or_init(fetch).await.clone()

@@ -112,13 +112,17 @@ impl Cluster {
         Self { reuse: Reuse::default(), ..self.clone() }
     }
 
-    /// Returns a handle that reuses no recent answer from before `time`.
+    /// Returns a handle that reuses no answer from before `time`, unless it trusts a watch that confirms that answer.
     pub(crate) fn not_older_than(&self, time: Instant) -> Self {
         let since = self.reuse.since.map(|since| since.max(time));
         Self { reuse: Reuse { since, ..self.reuse }, ..self.clone() }
     }
 
-    /// Whether the handle may be given answers that were asked for by other work than its own.
+    pub(crate) fn shares_lists(&self) -> bool {
+        self.reuse.shares_lists
+    }
+
+    /// Whether answers may come from a shared list or from the copies that watches confirm.
     pub(crate) fn reuses_others_reads(&self) -> bool {
         self.reuse.shares_lists || self.reuse.trusts_watches
     }
@@ -182,7 +186,8 @@ impl Cluster {
         if let Some(copy) = copy.filter(|copy| self.may_reuse(id, copy)) {
             return copy.recalled(id);
         }
-        let listed = self.find_in_lists(id, version, selection?).await.filter(|copy| self.may_reuse(id, copy))?;
+        let listed =
+            Box::pin(self.find_in_lists(id, version, selection?)).await.filter(|copy| self.may_reuse(id, copy))?;
         if self.keeps_copies() && !listed.is_absence() {
             self.keep(id, listed.clone());
         }
@@ -242,6 +247,7 @@ impl Cluster {
         writes.times.insert(id.clone(), now);
         drop(writes);
         self.answers().copies.lock().remove(id);
+        self.answers().lists.outdate(id);
         if made.is_some() && self.keeps_copies() && !matches!(id.kind.as_str(), "Lease" | "Event") {
             self.keep(id, Copied::new(version, made, Span { asked_at: now, read_at: now }));
         }
@@ -253,7 +259,7 @@ impl Cluster {
         if self.reuse.trusts_watches && self.answers().watches.lock().shows_none(&collection) {
             return Ok(Vec::new());
         }
-        match self.shared_whole_list(&collection).await {
+        match self.shared_autoscalers(&collection).await {
             Some(objects) => Ok(objects),
             None => Ok(self.list(&collection, None).await?.objects),
         }

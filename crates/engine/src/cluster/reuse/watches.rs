@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use futures::StreamExt;
+use tokio::time::Instant;
 use windlass_manifest::{GroupKind, Object, ObjectId, Text};
 use windlass_plan::{APP_LABEL, RECORD_LABEL};
 
 use super::copies::Copied;
-use crate::cluster::{Cluster, Collection, WatchEvent, WatchOptions};
+use crate::cluster::{Cluster, Collection, Listing, WatchEvent, WatchOptions};
 
 /// A kind, a namespace or none for all, and a label or none for all objects.
 type Scope = (GroupKind, Text, Text);
@@ -16,6 +17,8 @@ type Scope = (GroupKind, Text, Text);
 struct Seen {
     /// Tells this watch from another of the same scope.
     owner: u64,
+    /// When the watch last asked for a list.
+    listed_at: Instant,
     /// The watch has reported every change up to this resourceVersion.
     position: u64,
     /// The resourceVersion of each object, by namespace and name.
@@ -45,7 +48,11 @@ impl Watches {
             return watches.any(|seen| seen.versions.contains_key(&key)).then_some(false);
         }
         match (copy.label.and_then(watch_of), copy.resource_version) {
-            (Some(seen), Some(version)) => Some(version > seen.position || seen.versions.get(&key) == Some(&version)),
+            (Some(seen), Some(version)) => {
+                // A copy from before the list is ahead of it only if versions have gone back, as after a restore of etcd.
+                let is_ahead = version > seen.position && copy.span.read_at >= seen.listed_at;
+                Some(is_ahead || seen.versions.get(&key) == Some(&version))
+            }
             _ => None,
         }
     }
@@ -76,8 +83,8 @@ impl WatchReporter {
         cluster: &Cluster,
         collection: &Collection,
         label: &str,
-        objects: &[Object],
-        resource_version: &str,
+        Listing { objects, resource_version }: &Listing,
+        listed_at: Instant,
     ) -> Option<Self> {
         let position = resource_version.parse().ok()?;
         let versions = objects.iter().map(entry_of).collect::<Option<_>>()?;
@@ -85,7 +92,7 @@ impl WatchReporter {
         let mut watches = cluster.answers().watches.lock();
         watches.last_owner += 1;
         let owner = watches.last_owner;
-        watches.by_scope.insert(scope.clone(), Seen { owner, position, versions });
+        watches.by_scope.insert(scope.clone(), Seen { owner, listed_at, position, versions });
         Some(Self { cluster: cluster.clone(), scope, owner })
     }
 
@@ -131,15 +138,21 @@ pub(super) async fn watch_autoscalers(cluster: Cluster) {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use serde_json::json;
-    use tokio::time::Instant;
 
     use super::*;
-    use crate::cluster::reuse::Span;
+    use crate::cluster::reuse::{Copies, Span};
 
     /// A watch of the namespace `shop` that has come to version 20, and has last seen ConfigMap/flags at version 10.
     fn watches(label: &str) -> Watches {
-        let seen = Seen { owner: 1, position: 20, versions: [(("shop".into(), "flags".into()), 10)].into() };
+        let seen = Seen {
+            owner: 1,
+            listed_at: Instant::now(),
+            position: 20,
+            versions: [(("shop".into(), "flags".into()), 10)].into(),
+        };
         let scope = (GroupKind::new("", "ConfigMap"), "shop".into(), label.into());
         Watches { by_scope: [(scope, seen)].into(), last_owner: 1 }
     }
@@ -162,10 +175,27 @@ mod tests {
             let json = copy.map(|(version, label)| {
                 json!({"metadata": {"name": name, "resourceVersion": version, "labels": {label: "x"}}}).to_string()
             });
+            let watches = watches(APP_LABEL);
             let copy = Copied::new("v1", json.as_ref().map(String::as_bytes), Span::since(Instant::now()));
             let id = ObjectId::new("", "ConfigMap", namespace, name);
-            assert_eq!(watches(APP_LABEL).confirm(&id, &copy), want, "{case}");
+            assert_eq!(watches.confirm(&id, &copy), want, "{case}");
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_copy_from_before_versions_went_back_is_neither_confirmed_nor_kept() {
+        let id = ObjectId::new("", "ConfigMap", "shop", "flags");
+        let read = |version: &str| {
+            let json = json!({"metadata": {"resourceVersion": version, "labels": {APP_LABEL: "x"}}}).to_string();
+            Copied::new("v1", Some(json.as_bytes()), Span::since(Instant::now()))
+        };
+        let mut copies = Copies::default();
+        copies.insert(&id, read("900"));
+        tokio::time::advance(Duration::from_secs(1)).await;
+        let restored = watches(APP_LABEL);
+        assert_eq!(restored.confirm(&id, &copies.get(&id, "v1").unwrap()), Some(false));
+        copies.insert(&id, read("10"));
+        assert_eq!(restored.confirm(&id, &copies.get(&id, "v1").unwrap()), Some(true));
     }
 
     #[test]

@@ -31,11 +31,21 @@ pub(crate) struct Call<'a> {
     body: Option<(&'static str, &'a Node)>,
     has_no_effect: bool,
     known_etag: Option<&'a str>,
+    /// The call fails once its answer has more bytes than this.
+    pub(super) most_bytes: usize,
 }
 
 impl<'a> Call<'a> {
     pub fn get(url: impl Into<String>) -> Self {
-        Self { method: Method::GET, url: url.into(), accept: JSON, body: None, has_no_effect: false, known_etag: None }
+        Self {
+            method: Method::GET,
+            url: url.into(),
+            accept: JSON,
+            body: None,
+            has_no_effect: false,
+            known_etag: None,
+            most_bytes: usize::MAX,
+        }
     }
 
     pub fn with_body(method: Method, url: String, content_type: &'static str, body: &'a Node) -> Self {
@@ -53,6 +63,10 @@ impl<'a> Call<'a> {
     /// Asks for a rejection with the code 304 if the document still has this ETag.
     pub fn if_none_match(self, known_etag: Option<&'a str>) -> Self {
         Self { known_etag, ..self }
+    }
+
+    pub fn at_most(self, most_bytes: usize) -> Self {
+        Self { most_bytes, ..self }
     }
 
     pub fn query(mut self, key: &str, value: &str) -> Self {

@@ -15,7 +15,7 @@ pub(super) use call::{JSON, JSON_PATCH, Reply, SERVER_SIDE_APPLY, escape};
 pub(super) use errors::{Failure, describe_error, local_rejection, rejection_of_answer, rejection_of_status};
 use futures::{AsyncBufRead, TryStreamExt};
 use http::header::RETRY_AFTER;
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 pub(super) use log::LoggedAttempt;
 use outage::Outages;
@@ -25,6 +25,9 @@ use tokio::time::{Instant, sleep, timeout};
 use windlass_plan::Rejection;
 
 use super::Cluster;
+
+/// The code of the rejection of an answer that has passed its call's limit.
+pub(super) const TOO_LARGE: u16 = 413;
 
 /// The client of one API server, and what all requests to it share.
 pub(super) struct Transport {
@@ -149,7 +152,14 @@ impl Cluster {
         let mut logged = LoggedAttempt::begin(&call.method, &call.url, &self.mask);
         let exchange = async {
             let (head, body) = self.start(call, &mut logged).await?.into_parts();
-            let body = body.collect_bytes().await.map_err(Failure::of_library)?;
+            let body = Limited::new(body, call.most_bytes).collect().await.map_err(|why| {
+                match why.downcast::<kube::Error>() {
+                    Ok(why) => Failure::of_library(*why),
+                    // The code says that no second attempt would mend this.
+                    Err(_) => Rejection { code: TOO_LARGE, ..local_rejection("the answer is too large".into()) }.into(),
+                }
+            })?;
+            let body = body.to_bytes();
             Ok::<_, Failure>((head, body))
         };
         let (head, body) = timeout(deadline, exchange).await.map_err(|_| Failure::timed_out(deadline))??;

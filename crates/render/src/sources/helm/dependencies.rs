@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use windlass_manifest::{Diagnostic, Node};
 
 use super::chart::Chart;
+use super::contents::{list, refuse_schemas_on_disk};
 use super::program::{Helm, no_scratch};
 use super::{Remote, confine};
 use crate::io::files;
@@ -100,6 +101,8 @@ pub(crate) fn pass_over(chart: Option<&Path>, values: &str, reader: &Reader) -> 
         reader.fence.check(&chart)?;
         reader.fence.note(Look::Whole, &chart);
         if seen.insert(chart.canonicalize().map_err(|why| files::unreadable(&chart, why))?) {
+            // Helm would read the file that a schema refers to, and no note would say so.
+            refuse_schemas_on_disk(&chart, &list(&chart, &reader.fence)?)?;
             asks_cluster = asks_cluster || Chart::read(&chart, values)?.may_ask_cluster(values);
             for (_, dependency) in missing(&chart)? {
                 match field(&dependency, "repository").strip_prefix("file://") {

@@ -1,7 +1,10 @@
 //! The agent on commits that change one app.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
 use crate::agent::rig::Agent;
-use crate::includes::config_map;
+use crate::includes::{CHART, config_map};
 use crate::support::{Proxy, TestApp, eventually};
 
 #[test]
@@ -43,4 +46,29 @@ fn an_untouched_app_costs_no_request_and_still_passes_the_wait_on() {
     app.push();
     app.wait_for("configmap/last", "/data/key", "z");
     app.get("configmap/added");
+}
+
+#[test]
+fn the_subject_of_a_commit_is_masked_with_the_generated_password_of_an_untouched_app() {
+    let app = TestApp::shared();
+    app.files(CHART);
+    let secret =
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\nstringData: {password: p{{ randAlphaNum 20 }} }";
+    app.write("chart/templates/all.yaml", secret);
+    let apps = "{name: chart, source: chart}, {name: web, source: web.yaml, dependsOn: [chart]}";
+    app.write("windlass.yaml", &format!("{{apiVersion: windlass.dev/v1, kind: Project, apps: [{apps}]}}"));
+    app.write("web.yaml", &config_map("web", "x"));
+    app.push();
+    app.windlass("apply -n $APP --yes").succeeds();
+    // This agent has not made the password, and knows it only from the stored revision.
+    let agent = Agent::start(&app, app.agent());
+    eventually("both are in sync", || (agent.apps("synced").len() == 2).then_some(()));
+
+    let encoded = app.get("secret/login")["data"]["password"].as_str().unwrap().to_owned();
+    let password = String::from_utf8(STANDARD.decode(encoded).unwrap()).unwrap();
+    app.write("web.yaml", &config_map("web", "z"));
+    app.git(&format!("commit -qam use:{password}"));
+    app.git("push -q origin main");
+    agent.says("Applied", "ConfigMap/web");
+    app.windlass("history web -n $APP -o json").succeeds().stdout_has("use:***").never_says(&password);
 }

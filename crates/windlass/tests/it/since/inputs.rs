@@ -170,6 +170,23 @@ fn a_chart_that_asks_the_cluster_is_chosen_behind_another_app_that_has_changed()
 }
 
 #[test]
+fn attributes_and_the_file_that_a_schema_refers_to_are_inputs_and_the_log_says_why() {
+    let app = TestApp::offline();
+    app.files(CHART);
+    let schema = app.write("shared.json", "{}");
+    app.write("chart/values.schema.json", &format!(r#"{{"$ref": "file://{}"}}"#, schema.display()));
+    app.write("a/map.yaml", &config_map("a", "x"));
+    app.write("b/map.yaml", &config_map("b", "x"));
+    project(&app, "{name: a, source: a}, {name: b, source: b/map.yaml}, {name: c, source: chart}");
+    commit_first(&app);
+    assert_eq!(app.chosen("--since main"), ["c"]);
+    app.write("b/.gitattributes", "*.yaml eol=crlf");
+    app.git("add -A");
+    assert_eq!(app.chosen("--since main"), ["b", "c"]);
+    app.windlass("plan --since main -v").run().stderr_has("b is chosen, since b/map.yaml differs");
+}
+
+#[test]
 fn a_helmfile_is_read_at_both_commits() {
     let app = TestApp::offline();
     app.files(CHART).files(
@@ -194,7 +211,10 @@ fn a_path_is_left_out_only_if_all_its_files_are_the_same_and_needs_no_helm_for_t
     app.git("clone -q --depth 1 --no-local . shallow");
     app.windlass("plan shallow/chart --app a --since HEAD~").fails().stderr_has("this clone is shallow");
 
-    plan("main --set-file b=text -v --exit-code").succeeds().stdout_has("No app has changed").never_says("helm");
+    plan("main --set-file b=text -v --exit-code")
+        .succeeds()
+        .stdout_has("No app of this run has changed")
+        .never_says("helm");
     app.write("text", "two");
     assert_eq!(plan("main -o json").succeeds().json()["plans"], serde_json::json!([]));
     for flags in ["main --set-file b=text", "main --values -"] {

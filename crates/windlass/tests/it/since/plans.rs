@@ -1,6 +1,6 @@
 //! What `--since` plans on a cluster, and how such a plan is applied.
 
-use crate::includes::config_map;
+use crate::includes::{CHART, URL, config_map, kustomization, release};
 use crate::support::{Proxy, TestApp};
 
 #[test]
@@ -25,7 +25,7 @@ fn the_changed_apps_are_planned_with_those_that_they_affect_and_the_others_cost_
     let plan = |flags: &str| app.windlass(&format!("plan -n $APP --since main {flags}")).through(&proxy);
     let chosen = || app.chosen(&format!("-n {} --since main", app.name));
 
-    plan("--exit-code -o markdown --out .saved").succeeds().stdout_has("**No app has changed since");
+    plan("--exit-code -o markdown --out .saved").succeeds().stdout_has("**No app of this run has changed since");
     assert!(proxy.take_log().is_empty());
     app.write("first.yaml", &(config_map("first", "z") + &config_map("new", "z")));
     app.windlass("apply -n $APP --plan .saved").succeeds();
@@ -64,4 +64,41 @@ fn the_changed_apps_are_planned_with_those_that_they_affect_and_the_others_cost_
 
     project("first giver later");
     plan("").succeeds().stdout_has("- ConfigMap/quiet").stdout_lacks("later");
+}
+
+#[test]
+fn a_release_that_asks_the_cluster_is_chosen_with_its_parent_only_if_the_parents_own_objects_change() {
+    let app = TestApp::shared();
+    app.files(&CHART.replace("toJson .Values", r#".Capabilities.APIVersions.Has "v1" | toJson"#));
+    app.including("include: [{flux: sync}]");
+    app.write("sync/parent.yaml", &kustomization("parent", "./children", "targetNamespace: $APP"));
+    let children = |size: u32, value: &str| {
+        let documents = [release("edited", &format!("values: {{size: {size}}}")), release("sibling", "")];
+        app.write("children/all.yaml", &(documents.concat() + &config_map("own", value)));
+    };
+    children(1, "x");
+    app.push();
+    app.windlass("apply --yes --app parent").succeeds();
+    let chosen = || app.chosen("--since main");
+    children(2, "x");
+    assert_eq!(chosen(), ["edited-release", "parent"]);
+    children(1, "z");
+    assert_eq!(chosen(), ["edited-release", "parent", "sibling-release"]);
+
+    app.including(&format!("include: [{{argocd: {}/sync}}]", app.dir().display()));
+    let application = |path: &str| {
+        let spec = format!(
+            "{{project: default, source: {{repoURL: '{URL}', path: {path}}}, destination: {{name: in-cluster, namespace: $APP}}}}"
+        );
+        app.write(
+            "sync/parent.yaml",
+            &format!("{{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {{name: web}}, spec: {spec}}}"),
+        );
+    };
+    app.write("one/a.yaml", &config_map("a", "x"));
+    app.write("two/a.yaml", &config_map("a", "z"));
+    application("one");
+    app.push();
+    application("two");
+    assert_eq!(chosen(), ["web"], "an include with an absolute path cannot be read as it was");
 }
