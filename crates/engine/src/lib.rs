@@ -59,8 +59,8 @@ pub use inspect::{
     AppHealth, AppStatus, AppSummary, CanaryPlace, CanaryRunStatus, CanaryStatus, Change, Deployed, HealthTracker,
     ImageChange, ListedApp, LogItem, LogLine, LogOptions, ObjectStatus, PodStatus, Presence, Recheck, Reread,
     RevisedObject, RevisionSummary, RollbackTarget, Seen, Soaked, State, TrackedObject, WatchFilter, WatchScope,
-    deployed, find_helm_release, health, healthy_since, history, is_deployed_as, list, list_with_health, load_revision,
-    logs, repository_of, revision_diff, revision_objects, status,
+    deployed, find_helm_release, health, healthy_since, history, list, list_with_health, load_revision, logs,
+    repository_of, revision_diff, revision_objects, status,
 };
 pub use lease::LockTimings;
 pub use lock::Lock;

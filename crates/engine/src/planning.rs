@@ -91,7 +91,8 @@ async fn restate_if_same(
     desired: &mut Desired,
     schemas: &Schemas,
 ) -> Result<(), Diagnostic> {
-    if manifests.secret_values.is_empty() && !desired.repeats_env_names() {
+    // The digest is all that tells a wrong copy of a revision or a key, so it is never changed on a copy's word.
+    if cluster.trusts_watches() || (manifests.secret_values.is_empty() && !desired.repeats_env_names()) {
         return Ok(());
     }
     let digest = desired.digest(&store.key);

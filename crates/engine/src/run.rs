@@ -3,6 +3,7 @@
 //! Their large futures are boxed here, since a debug build keeps several copies of each on its caller's stack.
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 use windlass_manifest::Diagnostic;
 use windlass_plan::{Manifests, Origin, Plan, Request, WaveId, Write};
@@ -17,11 +18,17 @@ use crate::{canary, execute};
 
 /// Plans `request`, and writes nothing. A refusal gives all that is wrong, with the warnings first. For a deletion,
 /// `manifests` is not planned.
-pub async fn plan(cluster: &Cluster, request: &Request, manifests: &Manifests) -> Result<Planned, Vec<Diagnostic>> {
-    cluster.mask().learn(manifests.secrets_in_names(&request.app));
-    let planned = make_plan_or_ask_again(cluster, request, manifests).boxed().await?;
-    canary::dry_run_canary(&cluster.current(), request, &planned).boxed().await?;
-    Ok(planned)
+pub fn plan<'a>(
+    cluster: &'a Cluster,
+    request: &'a Request,
+    manifests: &'a Manifests,
+) -> BoxFuture<'a, Result<Planned, Vec<Diagnostic>>> {
+    Box::pin(async move {
+        cluster.mask().learn(manifests.secrets_in_names(&request.app));
+        let planned = make_plan_or_ask_again(cluster, request, manifests).boxed().await?;
+        canary::dry_run_canary(&cluster.current(), request, &planned).boxed().await?;
+        Ok(planned)
+    })
 }
 
 /// No refusal may rest on a shared list that is out of date.

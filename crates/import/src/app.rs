@@ -52,6 +52,8 @@ pub struct App {
     pub managed_namespace: Option<Object>,
     /// The document has no objects of its own, only other documents or nothing. This is told before any render.
     pub is_empty: bool,
+    /// For a parent, a digest of the objects that are no documents, if all are known. It may cover secret values.
+    pub own_objects: Option<u64>,
     /// The controller prunes the last object of an app, as it does any other.
     pub may_be_empty: bool,
     pub vars: BTreeMap<String, String>,

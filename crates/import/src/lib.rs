@@ -28,6 +28,7 @@ use windlass_manifest::{Diagnostic, Object};
 pub use app::{Ancestor, App, Behaviour, Document, Grant, Hold, ServiceAccount, app_name};
 pub use argocd::Limits;
 pub use flux::Alert;
+pub use nodes::hash_spellings;
 pub use reader::within;
 pub use request::{Access, Live, Request, WorkingTree, is_same_repository};
 

@@ -1,5 +1,7 @@
 //! Reads the fields of a controller's document, and builds those of a kustomization.
 
+use std::hash::{Hash, Hasher};
+
 use serde::de::DeserializeOwned;
 use windlass_formats::Written;
 use windlass_formats::project::Selector;
@@ -107,4 +109,13 @@ pub fn text_under(object: &Object, key: &str) -> Option<String> {
 /// The keys of a ConfigMap or a Secret.
 pub fn keys_of(object: &Object) -> impl Iterator<Item = &str> {
     object.entries_at(&["data"]).chain(object.entries_at(&["stringData"])).map(|(key, _)| key.as_str())
+}
+
+/// JSON does not show whether a variable had quotes, which decides the type of its value.
+pub fn hash_spellings(node: &Node, hasher: &mut impl Hasher) {
+    match &node.value {
+        Value::List(items) => items.iter().for_each(|item| hash_spellings(item, hasher)),
+        Value::Map(map) => map.iter().for_each(|(_, value)| hash_spellings(value, hasher)),
+        _ => format!("{:?}", node.spelling).hash(hasher),
+    }
 }

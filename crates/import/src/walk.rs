@@ -4,12 +4,14 @@
 //! until that stays the same. Renders are remembered, and so a repetition costs little.
 
 use std::collections::{BTreeSet, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use rayon::prelude::*;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 
+use crate::nodes::hash_spellings;
 use crate::pool::{Given, Pool};
-use crate::reader::Reader;
+use crate::reader::{Reader, Sight};
 use crate::{App, Document, Hold, Problems};
 
 /// With variables in their names, or through a chart, documents can give new ones without end.
@@ -67,6 +69,20 @@ pub struct Visit<H> {
     pub referable: Vec<Given>,
     /// The objects that it deploys itself, as far as they have been rendered.
     pub own: Vec<Object>,
+}
+
+impl<H> Visit<H> {
+    /// Notes which objects a parent deploys itself, so that an edit of a child can be told from one of those.
+    pub fn note_own_objects(&mut self, sight: &Sight) {
+        if !sight.is_partial && !self.children.is_empty() {
+            let mut hasher = DefaultHasher::new();
+            for object in &self.own {
+                object.to_json().hash(&mut hasher);
+                hash_spellings(object, &mut hasher);
+            }
+            self.app.own_objects = Some(hasher.finish());
+        }
+    }
 }
 
 /// A document that has been visited. The first of a tree is the entry, whose document is empty.

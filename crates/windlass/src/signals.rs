@@ -3,7 +3,7 @@
 //! In a command that writes to a cluster, the first Ctrl-C or SIGTERM asks the run to stop; the second ends the process.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
 use std::{fs, process, thread};
 
 use parking_lot::Mutex;
@@ -17,6 +17,8 @@ use crate::output::terminal;
 
 /// The command has its own answer to Ctrl-C and SIGTERM.
 static IS_LEFT_TO_COMMAND: AtomicBool = AtomicBool::new(false);
+/// The last signal that has come, or 0.
+static LAST_SIGNAL: AtomicI32 = AtomicI32::new(0);
 /// Held from the arrival of a signal until the process has ended by it.
 static ENDING: Mutex<()> = Mutex::new(());
 
@@ -24,7 +26,11 @@ static ENDING: Mutex<()> = Mutex::new(());
 pub fn without_orphans<T>(command: impl FnOnce() -> Result<T, Vec<Diagnostic>>) -> Result<T, Vec<Diagnostic>> {
     let mut signals = Signals::new(fatal_signals()).map_err(cannot_catch)?;
     let watch = move || {
-        if let Some(signal) = signals.forever().find(|signal| *signal == SIGHUP || !IS_LEFT_TO_COMMAND.load(SeqCst)) {
+        if let Some(signal) = signals
+            .forever()
+            .inspect(|signal| LAST_SIGNAL.store(*signal, SeqCst))
+            .find(|signal| *signal == SIGHUP || !IS_LEFT_TO_COMMAND.load(SeqCst))
+        {
             end_by(signal);
         }
     };
@@ -72,7 +78,11 @@ pub async fn dropping_first<T>(work: impl Future<Output = T>) -> Result<T, Diagn
     let signal = tokio::select! {
         result = work => {
             IS_LEFT_TO_COMMAND.store(false, SeqCst);
-            return Ok(result);
+            // A signal may have come while `work` was ending, and so was left to nobody.
+            match LAST_SIGNAL.load(SeqCst) {
+                0 => return Ok(result),
+                signal => signal,
+            }
         }
         _ = interrupt.recv() => SIGINT,
         _ = terminate.recv() => SIGTERM,

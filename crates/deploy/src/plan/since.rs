@@ -9,7 +9,7 @@ use futures::{FutureExt, StreamExt, stream};
 use tokio::time::Instant;
 use windlass_manifest::Diagnostic;
 use windlass_plan::Options;
-use windlass_project::{Baseline, Choice, Location, Prepared, checks};
+use windlass_project::{Baseline, Choice, Prepared, checks};
 
 use super::UnitPlan;
 use super::project::{AT_ONCE, Rendering};
@@ -39,6 +39,7 @@ impl Deployer {
         let scouted = tokio::task::spawn_blocking(scout).await;
         let mut choices =
             scouted.map_err(|why| Diagnostic::error(format!("a render has ended abnormally: {why}")))??;
+        Choice::spread(self.project(), &mut choices);
 
         let mut renderings: Vec<Rendering> = vec![Ok(None); choices.len()];
         let mut was_chosen = vec![false; choices.len()];
@@ -52,29 +53,10 @@ impl Deployer {
                 self.render_round(round, given, &mut renderings).await;
             }
             was_chosen = is_chosen;
-            for &index in rounds.values().flatten() {
-                let is_harmless = self.is_harmless(index, &renderings[index]).boxed().await;
-                choices[index] = if is_harmless { Choice::Harmless } else { Choice::Chosen };
-            }
+            let may_differ = rounds.values().flatten().filter(|index| choices[**index] != Choice::Harmless);
             let changed: Vec<&Prepared> =
-                rounds.values().flatten().filter_map(|index| renderings[*index].as_ref().ok()?.as_deref()).collect();
+                may_differ.filter_map(|index| renderings[*index].as_ref().ok()?.as_deref()).collect();
             checks::choose_affected(&self.shared.declarations, self.preparer(), &changed, &mut choices).boxed().await;
-        }
-    }
-
-    /// Whether the unit is an included document whose own objects are deployed as they are now.
-    ///
-    /// A parent reads the file of each of its children, and they all wait for it. Without this, an edit of one
-    /// HelmRelease would choose all its siblings.
-    async fn is_harmless(&self, index: usize, rendering: &Rendering) -> bool {
-        match rendering {
-            _ if self.unit(index).included.is_none() => false,
-            Ok(Some(prepared)) => {
-                let Location { cluster, app } = &prepared.location;
-                windlass_engine::is_deployed_as(cluster, app, &prepared.manifests).await
-            }
-            Ok(None) => true,
-            Err(_) => false,
         }
     }
 

@@ -149,14 +149,25 @@ impl Deployer {
         earlier: &EarlierUnits,
         inputs: &mut Vec<Input>,
     ) -> Result<AppPlan, Problems> {
-        let known = inputs.len();
-        let trusting = self.trusting_watches(location);
-        match self.plan_repair_at(index, &trusting, record, earlier, inputs).await {
-            Ok(plan) if !plan.begins_revision() => return Ok(plan),
-            // A copy may be out of date. That of the revision or the key may be of an earlier app with the same name.
-            _ => inputs.truncate(known),
+        let plan_at = async |location: &Location, inputs: &mut Vec<Input>| {
+            let mut input = self.repair_input(index, location, record, inputs).await?;
+            let current = Location { cluster: location.cluster.current(), app: location.app.clone() };
+            let mirror_waits = self.hold_mirrors(index, &current, &mut input.manifests, earlier).await;
+            match self.plan_input(input).await {
+                Ok(plan) => Ok(AppPlan { mirror_waits, ..plan }),
+                Err(problems) => Err(self.masked_all(&problems)),
+            }
+        };
+        // The copy of the revision or the key may be of an earlier app with the same name. A plan from such a copy would
+        // begin a revision, but only if none is pending.
+        if !record.is_unfinished {
+            let known = inputs.len();
+            match plan_at(&self.trusting_watches(location), inputs).await {
+                Ok(plan) if !plan.begins_revision() => return Ok(plan),
+                _ => inputs.truncate(known),
+            }
         }
-        self.plan_repair_at(index, location, record, earlier, inputs).await
+        plan_at(location, inputs).await
     }
 
     /// The app's record as the agent's watches have it. It is read only if they have seen it change.
@@ -168,23 +179,6 @@ impl Deployer {
         let now = Instant::now();
         let cluster = cluster.trusting_watches().reusing_reads(now.checked_sub(DRIFT_NOTICED_WITHIN).unwrap_or(now));
         Location { cluster, app: app.clone() }
-    }
-
-    async fn plan_repair_at(
-        &self,
-        index: usize,
-        location: &Location,
-        record: &RecordSummary,
-        earlier: &EarlierUnits,
-        inputs: &mut Vec<Input>,
-    ) -> Result<AppPlan, Problems> {
-        let mut input = self.repair_input(index, location, record, inputs).await?;
-        let current = Location { cluster: location.cluster.current(), app: location.app.clone() };
-        let mirror_waits = self.hold_mirrors(index, &current, &mut input.manifests, earlier).await;
-        match self.plan_input(input).await {
-            Ok(plan) => Ok(AppPlan { mirror_waits, ..plan }),
-            Err(problems) => Err(self.masked_all(&problems)),
-        }
     }
 
     /// Plans the repair of the one unit, only to look at it.

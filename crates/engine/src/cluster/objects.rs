@@ -1,5 +1,6 @@
 //! Reading and writing objects of any kind.
 
+use futures::future::BoxFuture;
 use http::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -157,13 +158,13 @@ impl Cluster {
     }
 
     /// Lists all pages of a collection, in the form that `accept` asks for.
-    pub(super) async fn list_as(
-        &self,
+    pub(super) fn list_as<'a>(
+        &'a self,
         accept: &'static str,
-        collection: &Collection,
-        query: &[(&str, &str)],
-    ) -> Result<Listing, Rejection> {
-        self.list_trimmed(accept, collection, query, |_| {}).await
+        collection: &'a Collection,
+        query: &'a [(&'a str, &'a str)],
+    ) -> BoxFuture<'a, Result<Listing, Rejection>> {
+        Box::pin(async move { self.list_trimmed(accept, collection, query, |_| {}).await })
     }
 
     /// The same, but `trim` takes from each object what is not needed before the next page is read.

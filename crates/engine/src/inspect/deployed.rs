@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::{App, AppKey, Desired, HelmRelease, Manifests, Record, Revision};
 
 use crate::cluster::Cluster;
-use crate::store::{RecordSummary, Store, read_last_objects, read_manifests, read_record, revisions_left};
+use crate::store::{RecordSummary, read_last_objects, read_manifests, read_record, revisions_left};
 
 /// An app as it is in the cluster.
 #[derive(Default)]
@@ -27,34 +28,32 @@ pub struct Deployed {
 }
 
 /// Reads how an app is deployed. `helm_release` is None if no source is a chart.
-pub async fn deployed(cluster: &Cluster, app: &App, helm_release: Option<&str>) -> Result<Deployed, Diagnostic> {
-    let Some(stored) = read_record(cluster, app).await? else {
-        let Some(name) = helm_release else { return Ok(Deployed::default()) };
-        let helm_release = super::helm_release::read(cluster, &app.namespace, name).await.map(Arc::new);
-        let is_installed = helm_release.as_ref().is_some_and(|release| !release.is_uninstalled);
-        return Ok(Deployed { is_installed, helm_release, ..Deployed::default() });
-    };
-    let record = &stored.record;
-    let has_workloads = record.last.as_ref().is_some_and(|revision| revision.has_workloads);
-    let objects = if has_workloads { read_last_objects(cluster, app, record).await? } else { Vec::new() };
-    let inventory = record.inventory.iter().filter(|(_, entry)| !entry.hook).map(|(id, _)| id.clone()).collect();
-    Ok(Deployed {
-        is_installed: record.is_installed(),
-        owes_install_hooks: record.owes_install_hooks,
-        objects,
-        record: record.clone(),
-        record_summary: stored.summary(),
-        inventory,
-        ..Deployed::default()
+pub fn deployed<'a>(
+    cluster: &'a Cluster,
+    app: &'a App,
+    helm_release: Option<&'a str>,
+) -> BoxFuture<'a, Result<Deployed, Diagnostic>> {
+    Box::pin(async move {
+        let Some(stored) = read_record(cluster, app).await? else {
+            let Some(name) = helm_release else { return Ok(Deployed::default()) };
+            let helm_release = super::helm_release::read(cluster, &app.namespace, name).await.map(Arc::new);
+            let is_installed = helm_release.as_ref().is_some_and(|release| !release.is_uninstalled);
+            return Ok(Deployed { is_installed, helm_release, ..Deployed::default() });
+        };
+        let record = &stored.record;
+        let has_workloads = record.last.as_ref().is_some_and(|revision| revision.has_workloads);
+        let objects = if has_workloads { read_last_objects(cluster, app, record).await? } else { Vec::new() };
+        let inventory = record.inventory.iter().filter(|(_, entry)| !entry.hook).map(|(id, _)| id.clone()).collect();
+        Ok(Deployed {
+            is_installed: record.is_installed(),
+            owes_install_hooks: record.owes_install_hooks,
+            objects,
+            record: record.clone(),
+            record_summary: stored.summary(),
+            inventory,
+            ..Deployed::default()
+        })
     })
-}
-
-/// Whether the app's last revision is complete and has these manifests. It is false where that cannot be told.
-pub async fn is_deployed_as(cluster: &Cluster, app: &App, manifests: &Manifests) -> bool {
-    let (store, schemas) = futures::join!(Store::open(cluster, app), cluster.schemas(&manifests.objects));
-    let Ok(Store { record: Record { last: Some(last), pending: None, .. }, key, .. }) = store else { return false };
-    let digest = Desired::new(manifests, app, &cluster.catalog(), &schemas).digest(&key);
-    last.manifests.matches(&digest) && last.manifests.secret == digest.secret
 }
 
 impl Deployed {

@@ -19,7 +19,7 @@ mod watch;
 mod writer;
 
 pub use canaries::{CanaryPlace, CanaryRunStatus, CanaryStatus};
-pub use deployed::{Deployed, deployed, is_deployed_as};
+pub use deployed::{Deployed, deployed};
 pub use health::{AppHealth, HealthTracker, Presence, Reread, TrackedObject, health};
 pub use helm_release::find_helm_release;
 pub use history::{ImageChange, RevisionSummary, RollbackTarget, history, load_revision, repository_of};

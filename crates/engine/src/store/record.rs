@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout};
 use windlass_manifest::{Diagnostic, ErrorKind, Node, Object, ObjectId};
 use windlass_plan::{App, AppKey, RECORD_FORMAT, Record, Rejection, Write};
@@ -53,23 +54,28 @@ pub(crate) fn app_of_record(config_map: &Object) -> Option<App> {
 }
 
 /// Reads an app's record, and teaches the handle's mask the secret values in its names. Returns None if the app has none.
-pub(crate) async fn read_record(cluster: &Cluster, app: &App) -> Result<Option<StoredRecord>, Diagnostic> {
-    let mut current = read_head(cluster, app).await?;
-    while let Recalled { object: Some(head), read_at } = current {
-        let problem = match StoredRecord::assemble(cluster, &head).await {
-            Ok(stored) => {
-                cluster.mask().learn(stored.record.secrets_in_names());
-                return Ok(Some(StoredRecord { read_at, ..stored }));
+pub(crate) fn read_record<'a>(
+    cluster: &'a Cluster,
+    app: &'a App,
+) -> BoxFuture<'a, Result<Option<StoredRecord>, Diagnostic>> {
+    Box::pin(async move {
+        let mut current = read_head(cluster, app).await?;
+        while let Recalled { object: Some(head), read_at } = current {
+            let problem = match StoredRecord::assemble(cluster, &head).await {
+                Ok(stored) => {
+                    cluster.mask().learn(stored.record.secrets_in_names());
+                    return Ok(Some(StoredRecord { read_at, ..stored }));
+                }
+                Err(problem) => problem,
+            };
+            // A writer may have replaced the parts while they were read.
+            current = read_head(&cluster.current(), app).await?;
+            if current.object.as_ref() == Some(&head) {
+                return Err(problem);
             }
-            Err(problem) => problem,
-        };
-        // A writer may have replaced the parts while they were read.
-        current = read_head(&cluster.current(), app).await?;
-        if current.object.as_ref() == Some(&head) {
-            return Err(problem);
         }
-    }
-    Ok(None)
+        Ok(None)
+    })
 }
 
 async fn read_head(cluster: &Cluster, app: &App) -> Result<Recalled, Diagnostic> {

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use futures::future::BoxFuture;
 use windlass_manifest::{Diagnostic, Object, ObjectId};
 use windlass_plan::{App, Manifests, Record, Rejection, Revision};
 
@@ -49,27 +50,29 @@ impl Store {
 
 /// Reads the manifests of a revision, and teaches the handle's mask the secret values in their names. Returns None if
 /// they are gone or damaged, or may not be read.
-pub(crate) async fn read_manifests(
-    cluster: &Cluster,
-    app: &App,
-    revision: &Revision,
-) -> Result<Option<Manifests>, Diagnostic> {
-    let mut packed = Vec::new();
-    for index in 0.. {
-        let secret = match cluster.recall(&revision_part_id(app, revision, index), "v1", None).await {
-            Err(rejection) if rejection.code == 403 => None,
-            read => read.map_err(failed("read a stored revision"))?.object,
-        };
-        let Some(secret) = secret else { return Ok(None) };
-        packed.extend(bytes_at(&secret, &CONTENT).unwrap_or_default());
-        if part_count(&secret).is_none_or(|count| index + 1 >= count) {
-            break;
+pub(crate) fn read_manifests<'a>(
+    cluster: &'a Cluster,
+    app: &'a App,
+    revision: &'a Revision,
+) -> BoxFuture<'a, Result<Option<Manifests>, Diagnostic>> {
+    Box::pin(async move {
+        let mut packed = Vec::new();
+        for index in 0.. {
+            let secret = match cluster.recall(&revision_part_id(app, revision, index), "v1", None).await {
+                Err(rejection) if rejection.code == 403 => None,
+                read => read.map_err(failed("read a stored revision"))?.object,
+            };
+            let Some(secret) = secret else { return Ok(None) };
+            packed.extend(bytes_at(&secret, &CONTENT).unwrap_or_default());
+            if part_count(&secret).is_none_or(|count| index + 1 >= count) {
+                break;
+            }
         }
-    }
-    let Some(mut manifests) = unpack::<Manifests>(&packed) else { return Ok(None) };
-    manifests.health_rules = revision.health_rules.clone();
-    cluster.mask().learn(manifests.secrets_in_names(app));
-    Ok(Some(manifests))
+        let Some(mut manifests) = unpack::<Manifests>(&packed) else { return Ok(None) };
+        manifests.health_rules = revision.health_rules.clone();
+        cluster.mask().learn(manifests.secrets_in_names(app));
+        Ok(Some(manifests))
+    })
 }
 
 fn part_count(secret: &Object) -> Option<usize> {

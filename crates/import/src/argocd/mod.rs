@@ -196,6 +196,7 @@ impl ArgoCd<'_> {
         for source in &mut app.sources {
             source.value.skip.extend(KINDS.map(|kind| nodes::every(GROUP, Some(kind))));
         }
+        visit.note_own_objects(sight);
     }
 }
 

@@ -181,6 +181,7 @@ impl Flux<'_> {
         for source in &mut app.sources {
             source.value.skip = skip.clone();
         }
+        visit.note_own_objects(sight);
     }
 }
 

@@ -33,6 +33,8 @@ pub struct Baseline {
     current_directory: PathBuf,
     /// The digest of each unit's settings. It is `None` if they are known to be what they are now.
     settings: Option<HashMap<Key, u64>>,
+    /// The digest of the objects that each included parent deployed itself.
+    own_objects: HashMap<Key, u64>,
     may_have_lost_apps: bool,
 }
 
@@ -43,8 +45,14 @@ impl Baseline {
         let base = current_directory.join(&project.base);
         let directory = base.ancestors().find(|it| it.is_dir()).unwrap_or(&current_directory);
         let earlier = Earlier::read(directory, reference).await?;
-        let mut baseline =
-            Self { reference: reference.into(), earlier, current_directory, settings: None, may_have_lost_apps: false };
+        let mut baseline = Self {
+            reference: reference.into(),
+            earlier,
+            current_directory,
+            settings: None,
+            own_objects: HashMap::new(),
+            may_have_lost_apps: false,
+        };
         let Some((file, _)) = &project.file else { return Ok(baseline) };
         if project.has_includes() || !Comparison::new(&baseline)?.is_same(Look::Whole, file.into()) {
             baseline.read_settings(project, inclusion).await?;
@@ -96,6 +104,7 @@ impl Baseline {
         }
         let root = checkout.as_ref().map_or(&self.earlier.root, |checkout| &checkout.root);
         self.settings = Some(before.units.iter().map(|it| (key(it), settings::digest(&before, it, root))).collect());
+        self.own_objects = before.units.iter().filter_map(|it| Some((key(it), own_objects(it)?))).collect();
         Ok(())
     }
 
@@ -193,7 +202,13 @@ impl<'a> Comparison<'a> {
         let Some(scouted) = preparer.scout(unit) else { return chosen("it does not render without its cluster") };
         let mut looks = scouted.footprint.looks.into_iter();
         if let Some((_, path)) = looks.find(|(look, path)| !self.is_same(*look, path.clone())) {
-            return chosen(&format!("{} differs", files::name(Path::new(&path))));
+            let choice = chosen(&format!("{} differs", files::name(Path::new(&path))));
+            // A parent reads the file of each of its children, and they all wait for it. So an edit of one HelmRelease
+            // would otherwise choose all its siblings.
+            let has_same_objects =
+                own_objects(unit).is_some_and(|now| self.baseline.own_objects.get(&key(unit)) == Some(&now));
+            let depends_on_cluster = scouted.footprint.asks_cluster || unit.takes_objects();
+            return if has_same_objects && !depends_on_cluster { Choice::Harmless } else { choice };
         }
         if let Some(declared) = scouted.declared {
             declarations.fix(index, declared);
@@ -204,6 +219,10 @@ impl<'a> Comparison<'a> {
 
 fn key(unit: &Unit) -> Key {
     (unit.app.clone(), unit.target.clone())
+}
+
+fn own_objects(unit: &Unit) -> Option<u64> {
+    unit.included.as_ref()?.own_objects
 }
 
 /// Whether the search for apps that have left could find another answer than before.

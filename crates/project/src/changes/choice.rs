@@ -6,7 +6,7 @@ use crate::Project;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Choice {
     Chosen,
-    /// It is chosen, but will write nothing that another app could take.
+    /// It is chosen for the documents among its files, and its own objects are the same.
     Harmless,
     /// Its own inputs are the same, and it has no chart that asks the cluster anything.
     Unchanged,

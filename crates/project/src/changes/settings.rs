@@ -6,8 +6,7 @@ use std::fmt::{Debug, Write};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-use windlass_import::{Ancestor, App, Tool};
-use windlass_manifest::{Node, Value};
+use windlass_import::{Ancestor, App, Tool, hash_spellings};
 
 use crate::{Project, Unit};
 
@@ -93,14 +92,5 @@ impl Text {
         let base = Path::new(".").join(base).canonicalize().unwrap_or_else(|_| base.clone());
         self.add((tool, controller, cluster, hold, outlives_its_document, base.strip_prefix(root).ok(), behaviour));
         self.add((managed_namespace, is_empty, may_be_empty, settings, is_decrypted, grants, limits));
-    }
-}
-
-/// JSON does not show whether a variable had quotes, which decides the type of its value.
-fn hash_spellings(node: &Node, hasher: &mut DefaultHasher) {
-    match &node.value {
-        Value::List(items) => items.iter().for_each(|item| hash_spellings(item, hasher)),
-        Value::Map(map) => map.iter().for_each(|(_, value)| hash_spellings(value, hasher)),
-        _ => format!("{:?}", node.spelling).hash(hasher),
     }
 }

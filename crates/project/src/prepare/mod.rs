@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use charts::{Outcome, Release, Wishes};
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use futures::future::try_join_all;
 pub use inputs::{Input, read_mirrors};
 use parking_lot::Mutex;
@@ -116,71 +117,73 @@ impl Preparer<'_> {
     ///
     /// `earlier` are the units that will have been applied by then, so what they render counts before what is live.
     /// `inputs` gains the objects that were read, even if the result is an error.
-    pub async fn prepare(
-        &self,
-        unit: &Unit,
+    pub fn prepare<'a>(
+        &'a self,
+        unit: &'a Unit,
         location: Location,
-        earlier: &[&Prepared],
-        inputs: &mut Vec<Input>,
-    ) -> Result<Prepared, Problems> {
-        if !unit.problems.is_empty() {
-            return Err(unit.problems.clone());
-        }
-        if unit.deploys_nothing() {
-            return self.prepare_nothing(unit, location).boxed().await;
-        }
-        self.check_grants(unit).await?;
-        let Location { cluster, app } = &location;
-        let release_name = unit.release_name(&self.project.base);
-        let (settings, deployed, version) = tokio::join!(
-            self.read_settings(unit, &location, earlier, inputs),
-            windlass_engine::deployed(cluster, app, release_name),
-            cluster.version(),
-        );
-        let settings = settings?;
-        let mut deployed = deployed?;
-        let past = Past::of(&deployed.objects);
-        let reads = if self.overrides.agent.is_some() { Reads::recording() } else { Reads::default() };
-        let render_sources = |for_charts| {
-            let (app, namespace) = (Some(app.name.clone()), Some(app.namespace.clone()));
-            let destination =
-                Destination { app, namespace, cluster: Some(for_charts), past: past.clone(), settings: Vec::new() };
-            self.render(unit, destination, settings.clone(), true, reads.clone()).boxed()
-        };
+        earlier: &'a [&'a Prepared],
+        inputs: &'a mut Vec<Input>,
+    ) -> BoxFuture<'a, Result<Prepared, Problems>> {
+        Box::pin(async move {
+            if !unit.problems.is_empty() {
+                return Err(unit.problems.clone());
+            }
+            if unit.deploys_nothing() {
+                return self.prepare_nothing(unit, location).boxed().await;
+            }
+            self.check_grants(unit).await?;
+            let Location { cluster, app } = &location;
+            let release_name = unit.release_name(&self.project.base);
+            let (settings, deployed, version) = tokio::join!(
+                self.read_settings(unit, &location, earlier, inputs),
+                windlass_engine::deployed(cluster, app, release_name),
+                cluster.version(),
+            );
+            let settings = settings?;
+            let mut deployed = deployed?;
+            let past = Past::of(&deployed.objects);
+            let reads = if self.overrides.agent.is_some() { Reads::recording() } else { Reads::default() };
+            let render_sources = |for_charts| {
+                let (app, namespace) = (Some(app.name.clone()), Some(app.namespace.clone()));
+                let destination =
+                    Destination { app, namespace, cluster: Some(for_charts), past: past.clone(), settings: Vec::new() };
+                self.render(unit, destination, settings.clone(), true, reads.clone()).boxed()
+            };
 
-        let mut project_context = None;
-        if !self.project.is_standalone {
-            let mirrors = self.mirrors(unit, earlier, inputs).await;
-            let departed = self.departed_on(location.cluster.server());
-            project_context = Some(ProjectContext {
-                departed,
-                prunes_if_confirmed: unit.prunes_if_confirmed(),
-                ..ProjectContext::new(self.management(unit), mirrors)
-            });
-        }
-        let health_rules = self.health_rules(unit, reads.clone()).await?;
-        let wishes = Wishes {
-            rerender: self.rerender,
-            is_of_agent: self.overrides.agent.is_some(),
-            has_hooks: !self.no_hooks && !unit.options.no_hooks,
-        };
-        let version = version.unwrap_or_default();
-        let Outcome { mut manifests, mut warnings } =
-            Release::new(&location, earlier, &version, wishes, &render_sources)
-                .render(&mut deployed, release_name)
-                .boxed()
-                .await?;
-        included::check_limits(unit, &location, &manifests.objects)?;
-        warnings.extend(health_rules.near_misses(&manifests.objects));
-        manifests.health_rules = health_rules.narrowed_to(&manifests.objects);
-        manifests.project_context = project_context;
-        manifests.skips_crds = unit.skips_crds();
-        manifests.may_be_empty = unit.included.as_ref().is_some_and(|app| app.may_be_empty);
-        manifests.helm_release = deployed.helm_release.clone();
-        self.clusters.mask().learn(manifests.secrets_in_names(app));
-        let Deployed { record_summary: record, inventory, .. } = deployed;
-        let is_idle = manifests.may_be_empty && manifests.objects.is_empty() && record.newest_revision.is_none();
-        Ok(Prepared { location, manifests, warnings, record, inventory, is_idle, reads })
+            let mut project_context = None;
+            if !self.project.is_standalone {
+                let mirrors = self.mirrors(unit, earlier, inputs).await;
+                let departed = self.departed_on(location.cluster.server());
+                project_context = Some(ProjectContext {
+                    departed,
+                    prunes_if_confirmed: unit.prunes_if_confirmed(),
+                    ..ProjectContext::new(self.management(unit), mirrors)
+                });
+            }
+            let health_rules = self.health_rules(unit, reads.clone()).await?;
+            let wishes = Wishes {
+                rerender: self.rerender,
+                is_of_agent: self.overrides.agent.is_some(),
+                has_hooks: !self.no_hooks && !unit.options.no_hooks,
+            };
+            let version = version.unwrap_or_default();
+            let Outcome { mut manifests, mut warnings } =
+                Release::new(&location, earlier, &version, wishes, &render_sources)
+                    .render(&mut deployed, release_name)
+                    .boxed()
+                    .await?;
+            included::check_limits(unit, &location, &manifests.objects)?;
+            warnings.extend(health_rules.near_misses(&manifests.objects));
+            manifests.health_rules = health_rules.narrowed_to(&manifests.objects);
+            manifests.project_context = project_context;
+            manifests.skips_crds = unit.skips_crds();
+            manifests.may_be_empty = unit.included.as_ref().is_some_and(|app| app.may_be_empty);
+            manifests.helm_release = deployed.helm_release.clone();
+            self.clusters.mask().learn(manifests.secrets_in_names(app));
+            let Deployed { record_summary: record, inventory, .. } = deployed;
+            let is_idle = manifests.may_be_empty && manifests.objects.is_empty() && record.newest_revision.is_none();
+            Ok(Prepared { location, manifests, warnings, record, inventory, is_idle, reads })
+        })
     }
 
     fn departed_on(&self, server: &str) -> Vec<windlass_plan::App> {

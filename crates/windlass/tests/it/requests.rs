@@ -110,11 +110,13 @@ fn the_apps_of_a_namespace_share_lists_and_get_the_plans_that_each_would_get_alo
 }
 
 #[test]
-fn a_repair_reads_only_what_has_drifted_and_follows_a_revision_that_a_person_has_written() {
+fn a_repair_reads_only_what_has_drifted_and_follows_a_revision_that_another_has_written() {
     let app = TestApp::shared();
     write_project(&app, &["shop".into()]);
-    let account = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: runner}}";
-    app.write("shop.yaml", &format!("{}\n---\n{account}", config_map("flags", "x")));
+    // With a repeated name in `env`, a plan compares the revision by its content and not only by its digest.
+    let template = "{apiVersion: v1, kind: PodTemplate, metadata: {name: runner}, template: {spec: {containers: \
+        [{name: main, image: web, env: [{name: A, value: a}, {name: A, value: b}]}]}}}";
+    app.write("shop.yaml", &format!("{}\n---\n{template}", config_map("flags", "x")));
     app.push();
     let proxy = Proxy::plain(&app);
     let agent = Agent::start(&app, app.agent().through(&proxy));
@@ -137,10 +139,13 @@ fn a_repair_reads_only_what_has_drifted_and_follows_a_revision_that_a_person_has
     let signal = |name| crate::support::signal(name, &agent.id());
     eventually("the repair has ended", || app.try_get("lease/windlass.shop").is_none().then_some(()));
     signal("STOP");
-    app.write("shop.yaml", &format!("{}\n---\n{account}", config_map("flags", "z")));
+    app.write("shop.yaml", &format!("{}\n---\n{template}", config_map("flags", "z")));
     app.push();
     app.windlass("delete shop -n $APP --yes").succeeds();
-    app.windlass("apply -n $APP --yes").succeeds();
+    let other_replica = Agent::start(&app, app.agent().args("--app shop"));
+    other_replica.says("Applied", "revision 1");
+    other_replica.stop();
     signal("CONT");
     repair("z");
+    assert_eq!(app.windlass("history shop -n $APP -o json").succeeds().json()["revisions"][1], Value::Null);
 }

@@ -22,6 +22,7 @@ pub(super) mod tls;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use windlass_manifest::{Diagnostic, ErrorKind};
 
 use super::Cluster;
@@ -76,8 +77,8 @@ struct Context {
 
 impl Connection {
     /// Connects, and learns which kinds the cluster serves. Every error is of the kind [`ErrorKind::Unreachable`].
-    pub async fn open(&self) -> Result<Cluster, Diagnostic> {
-        self.connect().await.map_err(|error| error.of_kind(ErrorKind::Unreachable))
+    pub fn open(&self) -> BoxFuture<'_, Result<Cluster, Diagnostic>> {
+        Box::pin(async move { self.connect().await.map_err(|error| error.of_kind(ErrorKind::Unreachable)) })
     }
 
     /// Reads where the connection leads from the kubeconfig alone, with no network and no credential plugin.

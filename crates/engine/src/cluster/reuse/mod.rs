@@ -17,6 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use copies::{Copied, Copies};
+use futures::future::BoxFuture;
 pub(crate) use lists::Selection;
 use lists::SharedLists;
 use parking_lot::Mutex;
@@ -118,6 +119,10 @@ impl Cluster {
         Self { reuse: Reuse { since, ..self.reuse }, ..self.clone() }
     }
 
+    pub(crate) fn trusts_watches(&self) -> bool {
+        self.reuse.trusts_watches
+    }
+
     pub(crate) fn shares_lists(&self) -> bool {
         self.reuse.shares_lists
     }
@@ -136,34 +141,36 @@ impl Cluster {
     }
 
     /// Reads one object like [`Self::get`], unless the handle may reuse an answer. A list of `selection` would have it.
-    pub(crate) async fn recall(
-        &self,
-        id: &ObjectId,
-        version: &str,
+    pub(crate) fn recall<'a>(
+        &'a self,
+        id: &'a ObjectId,
+        version: &'a str,
         selection: Option<Selection>,
-    ) -> Result<Recalled, Rejection> {
-        if let Some(known) = self.recall_if_known(id, version, selection).await {
-            return Ok(known);
-        }
-        let asked_at = Instant::now();
-        let read = async { self.send(Call::get(self.object_url(id, version)?)).await };
-        let reply = match read.await {
-            Ok(reply) => Some(reply),
-            Err(rejection) if rejection.is_not_found() => None,
-            Err(rejection) => return Err(rejection),
-        };
-        let span = Span::since(asked_at);
-        let object = reply.as_ref().map(|reply| reply.parse()).transpose()?;
-        if let Some(selection) = selection {
-            self.count_request(
-                Collection::of(id, version),
-                if object.is_some() { selection } else { Selection::Names },
-            );
-        }
-        if self.reuse.since.is_some() || self.keeps_copies() {
-            self.keep(id, Copied::new(version, reply.as_ref().map(|reply| &*reply.body), span));
-        }
-        Ok(Recalled { object, read_at: span.read_at })
+    ) -> BoxFuture<'a, Result<Recalled, Rejection>> {
+        Box::pin(async move {
+            if let Some(known) = self.recall_if_known(id, version, selection).await {
+                return Ok(known);
+            }
+            let asked_at = Instant::now();
+            let read = async { self.send(Call::get(self.object_url(id, version)?)).await };
+            let reply = match read.await {
+                Ok(reply) => Some(reply),
+                Err(rejection) if rejection.is_not_found() => None,
+                Err(rejection) => return Err(rejection),
+            };
+            let span = Span::since(asked_at);
+            let object = reply.as_ref().map(|reply| reply.parse()).transpose()?;
+            if let Some(selection) = selection {
+                self.count_request(
+                    Collection::of(id, version),
+                    if object.is_some() { selection } else { Selection::Names },
+                );
+            }
+            if self.reuse.since.is_some() || self.keeps_copies() {
+                self.keep(id, Copied::new(version, reply.as_ref().map(|reply| &*reply.body), span));
+            }
+            Ok(Recalled { object, read_at: span.read_at })
+        })
     }
 
     /// Whether a namespace exists. It is `None` if the cluster does not say.

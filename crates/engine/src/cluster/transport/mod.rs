@@ -13,6 +13,7 @@ use std::time::Duration;
 pub(crate) use call::Call;
 pub(super) use call::{JSON, JSON_PATCH, Reply, SERVER_SIDE_APPLY, escape};
 pub(super) use errors::{Failure, describe_error, local_rejection, rejection_of_answer, rejection_of_status};
+use futures::future::BoxFuture;
 use futures::{AsyncBufRead, TryStreamExt};
 use http::header::RETRY_AFTER;
 use http_body_util::{BodyExt, Limited};
@@ -91,60 +92,62 @@ impl Cluster {
         if let Some(failure) = transport.outages.given_up_since(queued_at) {
             return Err(failure);
         }
-        // The future is boxed, since thousands of requests wait for a permit at once.
-        Box::pin(self.send_with_retries(&call)).await
+        self.send_with_retries(&call).await
     }
 
-    async fn send_with_retries(&self, call: &Call<'_>) -> Result<Reply, Failure> {
-        let transport = &self.shared.transport;
-        let mut deadline = transport.request_timeout;
-        let mut failures = 0;
-        let mut first_failure = None;
-        let mut is_repeat = false;
-        let mut is_known_ready = false;
-        loop {
-            let fence_guard = match &self.fence {
-                Some(fence) if call.is_write() => Some(fence.pass().await?),
-                _ => None,
-            };
-            let round = transport.throttle.round();
-            let result = self.attempt(call, deadline).await;
-            drop(fence_guard);
-            let mut failure = match result {
-                Ok(reply) => {
-                    transport.outages.note_success();
-                    transport.throttle.succeeded();
-                    return Ok(reply);
+    /// The future is boxed, since thousands of requests wait for a permit at once.
+    fn send_with_retries<'a>(&'a self, call: &'a Call<'a>) -> BoxFuture<'a, Result<Reply, Failure>> {
+        Box::pin(async move {
+            let transport = &self.shared.transport;
+            let mut deadline = transport.request_timeout;
+            let mut failures = 0;
+            let mut first_failure = None;
+            let mut is_repeat = false;
+            let mut is_known_ready = false;
+            loop {
+                let fence_guard = match &self.fence {
+                    Some(fence) if call.is_write() => Some(fence.pass().await?),
+                    _ => None,
+                };
+                let round = transport.throttle.round();
+                let result = self.attempt(call, deadline).await;
+                drop(fence_guard);
+                let mut failure = match result {
+                    Ok(reply) => {
+                        transport.outages.note_success();
+                        transport.throttle.succeeded();
+                        return Ok(reply);
+                    }
+                    Err(failure) => failure,
+                };
+                failures += 1;
+                let outage_began = transport.outages.note_failure(&failure);
+
+                // A server that has just started forbids everything until it has read its roles. It may get ready between
+                // a refusal and our question, so only a refusal that follows its yes is believed.
+                failure.may_be_starting =
+                    failure.rejection.code == 403 && !is_known_ready && transport.outages.was_away_lately();
+                is_known_ready = failure.may_be_starting && self.attempt(&Call::get("/readyz"), deadline).await.is_ok();
+                if failure.is_push_back() {
+                    transport.throttle.pushed_back(round);
                 }
-                Err(failure) => failure,
-            };
-            failures += 1;
-            let outage_began = transport.outages.note_failure(&failure);
 
-            // A server that has just started forbids everything until it has read its roles. It may get ready between
-            // a refusal and our question, so only a refusal that follows its yes is believed.
-            failure.may_be_starting =
-                failure.rejection.code == 403 && !is_known_ready && transport.outages.was_away_lately();
-            is_known_ready = failure.may_be_starting && self.attempt(&Call::get("/readyz"), deadline).await.is_ok();
-            if failure.is_push_back() {
-                transport.throttle.pushed_back(round);
-            }
+                let first_failure = *first_failure.get_or_insert_with(Instant::now);
+                let failing_since = outage_began.map_or(first_failure, |began| began.min(first_failure));
+                let pause = failure.pause(failures, retry::jitter());
+                let has_time = failing_since.elapsed().saturating_add(pause) < transport.outage_budget();
+                if !has_time || failures >= failure.attempts(transport.has_answered.load(Ordering::Relaxed)) {
+                    return Err(transport.give_up(failure, failures, is_repeat));
+                }
 
-            let first_failure = *first_failure.get_or_insert_with(Instant::now);
-            let failing_since = outage_began.map_or(first_failure, |began| began.min(first_failure));
-            let pause = failure.pause(failures, retry::jitter());
-            let has_time = failing_since.elapsed().saturating_add(pause) < transport.outage_budget();
-            if !has_time || failures >= failure.attempts(transport.has_answered.load(Ordering::Relaxed)) {
-                return Err(transport.give_up(failure, failures, is_repeat));
+                is_repeat |= failure.may_have_happened();
+                if failure.has_timed_out {
+                    deadline = transport.outage_budget().min(deadline * 2);
+                }
+                log::log_retry(call, &self.mask, &failure, failures, pause);
+                sleep(pause).await;
             }
-
-            is_repeat |= failure.may_have_happened();
-            if failure.has_timed_out {
-                deadline = transport.outage_budget().min(deadline * 2);
-            }
-            log::log_retry(call, &self.mask, &failure, failures, pause);
-            sleep(pause).await;
-        }
+        })
     }
 
     /// Sends a request once, and reads all of its answer within `deadline`.

@@ -84,6 +84,8 @@ fn a_release_that_asks_the_cluster_is_chosen_with_its_parent_only_if_the_parents
     assert_eq!(chosen(), ["edited-release", "parent"]);
     children(1, "z");
     assert_eq!(chosen(), ["edited-release", "parent", "sibling-release"]);
+    app.windlass("apply --yes --app parent").succeeds();
+    assert_eq!(chosen(), ["edited-release", "parent", "sibling-release"], "a run may end between the two");
 
     app.including(&format!("include: [{{argocd: {}/sync}}]", app.dir().display()));
     let application = |path: &str| {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use http::Uri;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{AlertDescription, CertificateError, ClientConfig, Error};
+use rustls::{AlertDescription, CertificateError, ClientConfig, Error, NamedGroup};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tower::BoxError;
@@ -40,7 +40,10 @@ impl Tls {
             deprecated,
             reason = "ring has no post-quantum key exchange, but it is the one TLS backend in the binary"
         )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let mut provider = rustls::crypto::ring::default_provider();
+        // The first group is the one that a handshake uses, and P-384 costs many times as much as X25519.
+        provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+        let provider = Arc::new(provider);
         let builder = ClientConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()
             .map_err(|why| why.to_string())?
